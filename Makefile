@@ -1,0 +1,43 @@
+# Every target works in a fresh clone: what it needs is found, installed or named first.
+# One profile serves them all, so that the dependencies are compiled once.
+CARGO ?= cargo
+EVERYTHING := --release --workspace
+TOOLHOST := target/release/toolhost
+NPM_BIN := runtime-js/node_modules/.bin
+
+.PHONY: build demo test lint bench dist configure
+
+build: configure
+	$(CARGO) build $(EVERYTHING)
+
+demo: build
+	@scripts/demo $(TOOLHOST)
+
+# ARGS goes to cargo, as in `make test ARGS="--test blackbox reload"`.
+test: configure tests/node_modules
+	@scripts/require git python3
+	$(CARGO) test $(EVERYTHING) $(ARGS)
+
+lint: configure runtime-js/node_modules
+	cargo fmt --all --check
+	$(NPM_BIN)/oxlint --deny-warnings
+	$(NPM_BIN)/tsc --project runtime-js
+	$(NPM_BIN)/tsc --project bench
+	$(CARGO) clippy $(EVERYTHING) --all-targets -- -D warnings
+
+# ARGS names rows, as in `make bench ARGS="--quick list pipelined"`. ARGS=--help lists them.
+bench: build tests/node_modules
+	tests/node_modules/.bin/bun bench/main.ts $(ARGS)
+
+dist: build runtime-js/node_modules
+	@scripts/dist $(TOOLHOST)
+
+configure:
+	@scripts/configure
+
+# Bun and Deno put their binaries in place with an install script. No other package gets to run one.
+tests/node_modules: SCRIPTED := bun deno
+%/node_modules: %/package.json %/package-lock.json
+	@scripts/require node=nodejs npm
+	cd $* && npm ci --ignore-scripts $(if $(SCRIPTED),&& npm rebuild $(SCRIPTED))
+	@touch $@
