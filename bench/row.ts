@@ -1,0 +1,64 @@
+// What a line of the table is made of.
+import { Contender, type Name } from "./contenders.ts";
+import { answer, type Files, INPUT } from "./files.ts";
+import { expect } from "./messages.ts";
+import { Client } from "./stdio.ts";
+
+/** Takes one measurement, in MB or milliseconds. Less is better. */
+export type Sample = () => number | Promise<number>;
+
+export interface Row {
+  name: string;
+  title: string;
+  unit: "ms" | "µs" | "MB";
+  rounds: number;
+  /** How many times better than Bun toolhost must be, and should be. */
+  ratio?: { must?: number; goal?: number };
+  /** For a row that has no rival: the most that toolhost may take, in the row's unit. */
+  limit?: number;
+  /** Sets up a contender. `scale` shrinks the work in a quick run. Nothing is returned if the row does not apply. */
+  prepare(name: Name, scale: number): Sample | undefined | Promise<Sample>;
+}
+
+type Step = (contender: Contender) => void;
+
+export function timeToList(name: Name, files: Files | undefined, count: number, before?: Step): Sample {
+  const contender = new Contender(name, files);
+  return () => {
+    before?.(contender);
+    return Client.session(contender, (client) => {
+      expect(client.list(), count);
+      return client.elapsed();
+    });
+  };
+}
+
+export function timeOneShot(contender: Contender, tool: string, input: object, expected: string): Sample {
+  const command = contender.callCommand(tool, input);
+  return () => {
+    const start = performance.now();
+    const output = contender.run(command);
+    const milliseconds = performance.now() - start;
+    expect(output, expected);
+    return milliseconds;
+  };
+}
+
+interface Calls {
+  tool?: string;
+  input?: object;
+  expected?: string;
+  count: number;
+  inFlight?: number;
+}
+
+/** The cost of a call in a fresh server, once as many calls again have warmed it up. */
+export function timeWarmCalls(contender: Contender, calls: Calls): Sample {
+  const { tool = "tool_0", input = INPUT, expected = answer(0), count, inFlight } = calls;
+  return () =>
+    Client.session(contender, (client) => {
+      const time = () => client.timeCalls(tool, input, expected, Math.ceil(count), inFlight);
+      time();
+      return time();
+    });
+}
