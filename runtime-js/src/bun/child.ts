@@ -1,0 +1,47 @@
+// What `Bun.spawn` and the shell share about child processes.
+
+import childProcess, { type ChildProcess } from "node:child_process";
+import fs from "node:fs";
+import os from "node:os";
+import { unlessAbsent } from "./errors.ts";
+import { which } from "./which.ts";
+
+export type Environment = Record<string, string | undefined>;
+export type Descriptor = "pipe" | "ignore" | "inherit" | number;
+
+export interface Launch {
+  cwd?: string;
+  env?: Environment;
+  argv0?: string;
+  detached?: boolean;
+  stdio: Descriptor[];
+}
+
+/** Starts a program, or throws why it did not start. Node would say so only a tick later. */
+export function startChild(program: string, args: string[], launch: Launch): ChildProcess {
+  const child = childProcess.spawn(program, args, launch);
+  child.on("error", () => {});
+  if (child.pid === undefined) throw startFailure(program, launch);
+  // A child may exit without reading its input.
+  child.stdin?.on("error", () => {});
+  return child;
+}
+
+/** Why a program did not start, in Bun's words. */
+export function startFailure(program: string, { cwd, env }: Launch): Error {
+  const found = which(program, { PATH: env?.PATH, cwd }) !== null;
+  const failure = (code: "ENOENT" | "EACCES", message: string) =>
+    Object.assign(new Error(message), { code, path: program, errno: -os.constants.errno[code] });
+  if (!found && !program.includes("/")) return failure("ENOENT", `Executable not found in $PATH: "${program}"`);
+  if (!found || (cwd !== undefined && !unlessAbsent(() => fs.statSync(cwd)))) {
+    return failure("ENOENT", `ENOENT: no such file or directory, posix_spawn '${program}'`);
+  }
+  return failure("EACCES", `EACCES: permission denied, posix_spawn '${program}'`);
+}
+
+/** Resolves to the exit code as a shell reports it: 128 plus the number of a fatal signal. */
+export function exitStatus(child: ChildProcess): Promise<number> {
+  return new Promise((resolve) => {
+    child.once("exit", (code, signal) => resolve(signal ? 128 + os.constants.signals[signal] : code ?? 1));
+  });
+}

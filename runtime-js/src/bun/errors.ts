@@ -1,0 +1,20 @@
+/** The `code` of a system error, such as "ENOENT". */
+export function errorCode(error: unknown): string | undefined {
+  return (error as { code?: string } | null | undefined)?.code;
+}
+
+/** Whether an error says that nothing is at a path. A refusal is not such an error. */
+export function isAbsent(error: unknown): boolean {
+  const code = errorCode(error);
+  return code === "ENOENT" || code === "ENOTDIR";
+}
+
+/** The result of `look`, or undefined where its path leads nowhere. */
+export function unlessAbsent<T>(look: () => T): T | undefined {
+  try {
+    return look();
+  } catch (error) {
+    if (isAbsent(error)) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,184 @@
+// `Bun.file` and `Bun.write`.
+
+import { Buffer } from "node:buffer";
+import fs from "node:fs";
+import fsp from "node:fs/promises";
+import path from "node:path";
+import { Readable } from "node:stream";
+import url from "node:url";
+import { type Body, type ByteStream, decodeText, isBytes, ownBytes, readAll, toBuffer, toByteStream } from "./bytes.ts";
+import { errorCode, unlessAbsent } from "./errors.ts";
+import { mimeTypeOf } from "./mime.ts";
+import { FileSink } from "./sink.ts";
+
+type Place = string | number;
+
+/** What Bun reports as the modification time of a file that is not there. */
+const NEVER_MODIFIED = 2 ** 52 - 1;
+
+/** A lazy reference to a file, or to a range of its bytes. */
+export class BunFile {
+  readonly #place: Place;
+  readonly #type: string | undefined;
+  readonly #start: number;
+  readonly #end: number;
+
+  constructor(place: Place, type?: string, start = 0, end = Infinity) {
+    this.#place = place;
+    this.#type = type;
+    this.#start = start;
+    this.#end = Math.max(start, end);
+  }
+
+  /**
+   * Lets a file go wherever a Blob can, such as into FormData. The runtime keeps
+   * a Blob's content under symbols, which are answered here by reading the file.
+   * Done on first use, since Blob is loaded lazily.
+   */
+  static inheritFromBlob(): void {
+    if (BunFile.prototype instanceof Blob) return;
+    for (const key of Object.getOwnPropertySymbols(new Blob())) {
+      Object.defineProperty(BunFile.prototype, key, {
+        get(this: BunFile): unknown {
+          return Reflect.get(new Blob([ownBytes(BunFile.readSync(this))], { type: this.type }), key);
+        },
+      });
+    }
+    Object.setPrototypeOf(BunFile.prototype, Blob.prototype);
+  }
+
+  static placeOf(file: BunFile): Place {
+    return file.#place;
+  }
+
+  static readSync(file: BunFile): Buffer {
+    return fs.readFileSync(file.#place).subarray(file.#start, file.#end);
+  }
+
+  get name(): string | undefined {
+    return typeof this.#place === "string" ? this.#place : undefined;
+  }
+
+  get type(): string {
+    return this.#type ?? mimeTypeOf(this.name ?? "");
+  }
+
+  get size(): number {
+    return Math.max(0, Math.min(this.#statIfPresent()?.size ?? 0, this.#end) - this.#start);
+  }
+
+  get lastModified(): number {
+    return Math.floor(this.#statIfPresent()?.mtimeMs ?? NEVER_MODIFIED);
+  }
+
+  async exists(): Promise<boolean> {
+    return this.#statIfPresent()?.isDirectory() === false;
+  }
+
+  async stat(): Promise<fs.Stats> {
+    return this.#stat();
+  }
+
+  async text(): Promise<string> {
+    return decodeText(await this.#read());
+  }
+
+  async json(): Promise<unknown> {
+    return JSON.parse(await this.text());
+  }
+
+  async bytes(): Promise<Uint8Array<ArrayBuffer>> {
+    return ownBytes(await this.#read());
+  }
+
+  async arrayBuffer(): Promise<ArrayBuffer> {
+    return (await this.bytes()).buffer;
+  }
+
+  stream(): ByteStream {
+    return toByteStream(this.#open());
+  }
+
+  slice(start = 0, end = Infinity, type?: string): BunFile {
+    const locate = (offset: number) =>
+      Math.min(this.#end, this.#start + (offset < 0 ? Math.max(0, this.size + offset) : offset));
+    return new BunFile(this.#place, type ?? this.#type, locate(start), locate(end));
+  }
+
+  write(data: Body | BunFile): Promise<number> {
+    return write(this, data);
+  }
+
+  writer(): FileSink {
+    if (typeof this.#place === "number") return FileSink.toDescriptor(this.#place, () => {});
+    const fd = fs.openSync(this.#place, "w");
+    return FileSink.toDescriptor(fd, () => fs.closeSync(fd));
+  }
+
+  async delete(): Promise<void> {
+    if (this.name === undefined) throw new TypeError("A file descriptor cannot be deleted");
+    await fsp.unlink(this.name);
+  }
+
+  unlink(): Promise<void> {
+    return this.delete();
+  }
+
+  #stat(): fs.Stats {
+    return typeof this.#place === "number" ? fs.fstatSync(this.#place) : fs.statSync(this.#place);
+  }
+
+  #statIfPresent(): fs.Stats | undefined {
+    return unlessAbsent(() => this.#stat());
+  }
+
+  #open(): Readable {
+    if (this.#start === this.#end) return Readable.from([]);
+    const range = { start: this.#start || undefined, end: this.#end - 1 };
+    return typeof this.#place === "number"
+      ? fs.createReadStream("", { ...range, fd: this.#place, autoClose: false })
+      : fs.createReadStream(this.#place, range);
+  }
+
+  async #read(): Promise<Buffer> {
+    const whole = this.#start === 0 && this.#end === Infinity;
+    if (whole && this.name !== undefined) return await fsp.readFile(this.name);
+    return Buffer.concat(await this.#open().toArray());
+  }
+}
+
+function toPlace(target: Place | URL | BunFile): Place {
+  if (typeof target === "string" || typeof target === "number") return target;
+  if (target instanceof BunFile) return BunFile.placeOf(target);
+  if (target instanceof URL) return url.fileURLToPath(target);
+  throw new TypeError("Expected file path string or file descriptor");
+}
+
+export function file(target: Place | URL, options?: { type?: string }): BunFile {
+  BunFile.inheritFromBlob();
+  return new BunFile(toPlace(target), options?.type);
+}
+
+/** Replaces a file's content, making its folders if need be. Resolves to the number of bytes. */
+export async function write(
+  target: Place | URL | BunFile,
+  data: Body | BunFile,
+  options: { createPath?: boolean; mode?: number } = {},
+): Promise<number> {
+  const place = toPlace(target);
+  if (data === undefined || data === null) {
+    throw new TypeError("Bun.write(pathOrFdOrBlob, blob) expects a Blob-y thing to write");
+  }
+  // Read first: a source that fails, or is the target itself, must not cost the old content.
+  const content = isBytes(data) ? toBuffer(data) : await (data instanceof BunFile ? data.bytes() : readAll(data));
+  // Synchronous, as in Bun, where tools get away with not awaiting a small write.
+  const save = () => fs.writeFileSync(place, content, { mode: options.mode });
+  try {
+    save();
+  } catch (error) {
+    if (errorCode(error) !== "ENOENT" || options.createPath === false || typeof place === "number") throw error;
+    fs.mkdirSync(path.dirname(place), { recursive: true });
+    save();
+  }
+  return content.length;
+}

@@ -1,0 +1,42 @@
+import type { ChildProcess } from "node:child_process";
+import type { Readable } from "node:stream";
+import { exitStatus, startChild } from "../child.ts";
+import { errorCode } from "../errors.ts";
+import type { Io, Output } from "./io.ts";
+import { CommandFailure, type Scope } from "./scope.ts";
+
+async function forward(source: Readable | null, output: Output): Promise<void> {
+  try {
+    for await (const chunk of source ?? []) await output.write(chunk);
+  } catch (error) {
+    // Leaving the loop closed the pipe, which is how the program learns of it.
+    if (errorCode(error) !== "EPIPE") throw error;
+  }
+}
+
+/** Runs one program to its end, and resolves to its exit status. */
+export async function runProgram(name: string, args: string[], io: Io, scope: Scope): Promise<number> {
+  const { stdin, stdout, stderr } = io;
+  const source = typeof stdin === "object" ? stdin : undefined;
+  let child: ChildProcess;
+  try {
+    child = startChild(name, args, {
+      cwd: scope.cwd,
+      env: scope.environment(),
+      stdio: [typeof stdin === "object" ? "pipe" : stdin, stdout.descriptor ?? "pipe", stderr.descriptor ?? "pipe"],
+    });
+  } catch (error) {
+    throw errorCode(error) === "ENOENT" ? new CommandFailure(`bun: command not found: ${name}\n`) : error;
+  }
+
+  let inputFailure: unknown;
+  const abandon = (error: unknown) => {
+    inputFailure = error;
+    child.kill();
+  };
+  source?.once("error", abandon).pipe(child.stdin!);
+  const [status] = await Promise.all([exitStatus(child), forward(child.stdout, stdout), forward(child.stderr, stderr)]);
+  source?.unpipe(child.stdin!);
+  if (inputFailure) throw inputFailure;
+  return status;
+}

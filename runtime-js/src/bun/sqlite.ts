@@ -1,0 +1,293 @@
+// The module "bun:sqlite", over `node:sqlite`.
+
+import fs from "node:fs";
+import process from "node:process";
+import type { DatabaseSync, SQLInputValue, StatementSync } from "node:sqlite";
+import { errorCode, unlessAbsent } from "./errors.ts";
+import { unsupported } from "./unsupported.ts";
+
+type Row = Record<string, unknown>;
+
+interface Changes {
+  changes: number;
+  lastInsertRowid: number | bigint;
+}
+
+interface Options {
+  readonly?: boolean;
+  create?: boolean;
+  readwrite?: boolean;
+  safeIntegers?: boolean;
+  strict?: boolean;
+}
+
+export const constants = { SQLITE_OPEN_READONLY: 1, SQLITE_OPEN_READWRITE: 2, SQLITE_OPEN_CREATE: 4 };
+
+const CODE_NAMES: Record<number, string> = {
+  5: "SQLITE_BUSY",
+  6: "SQLITE_LOCKED",
+  8: "SQLITE_READONLY",
+  11: "SQLITE_CORRUPT",
+  14: "SQLITE_CANTOPEN",
+  19: "SQLITE_CONSTRAINT",
+  20: "SQLITE_MISMATCH",
+  26: "SQLITE_NOTADB",
+  275: "SQLITE_CONSTRAINT_CHECK",
+  787: "SQLITE_CONSTRAINT_FOREIGNKEY",
+  1299: "SQLITE_CONSTRAINT_NOTNULL",
+  1555: "SQLITE_CONSTRAINT_PRIMARYKEY",
+  2067: "SQLITE_CONSTRAINT_UNIQUE",
+};
+
+export class SQLiteError extends Error {
+  override readonly name = "SQLiteError";
+  readonly errno: number;
+  readonly code: string | undefined;
+
+  constructor(message: string, errno: number) {
+    super(message);
+    this.errno = errno;
+    this.code = CODE_NAMES[errno];
+  }
+}
+
+/** Runs `action`, giving SQLite's errors the shape that they have in Bun. */
+function translating<T>(action: () => T): T {
+  try {
+    return action();
+  } catch (error) {
+    const { errcode = 1, message } = error as { errcode?: number; message: string };
+    throw errorCode(error) === "ERR_SQLITE_ERROR" ? new SQLiteError(message, errcode) : error;
+  }
+}
+
+/** Node binds every number as a float, which a TEXT column would store as "1.0". */
+function toSqlValue(value: unknown): SQLInputValue {
+  if (typeof value === "boolean" || Number.isSafeInteger(value)) return BigInt(value as number | boolean);
+  return (value ?? null) as SQLInputValue;
+}
+
+/** Bun takes values one by one, as an array, or as an object of named ones. */
+function toBindings(given: unknown[]): SQLInputValue[] {
+  const [first] = given;
+  if (Array.isArray(first)) return first.map(toSqlValue);
+  if (typeof first !== "object" || first === null || ArrayBuffer.isView(first)) return given.map(toSqlValue);
+  return [Object.fromEntries(Object.entries(first).map(([name, value]) => [name, toSqlValue(value)])) as never];
+}
+
+export class Statement {
+  readonly #native: StatementSync;
+  #bindings: SQLInputValue[];
+  #safeIntegers: boolean;
+  #rowPrototype: object = Object.prototype;
+  isFinalized = false;
+
+  constructor(native: StatementSync, options: Options, bindings: unknown[]) {
+    this.#native = native;
+    this.#bindings = toBindings(bindings);
+    this.#safeIntegers = options.safeIntegers ?? false;
+    // Node refuses to round a large integer; Bun rounds it.
+    native.setReadBigInts(true);
+    native.setAllowUnknownNamedParameters(true);
+  }
+
+  get columnNames(): string[] {
+    return this.#native.columns().map((column) => column.name);
+  }
+
+  all(...bindings: unknown[]): Row[] {
+    return this.#use(bindings, (values) => this.#native.all(...values)).map((row) => this.#toRow(row));
+  }
+
+  get(...bindings: unknown[]): Row | null {
+    const row = this.#use(bindings, (values) => this.#native.get(...values));
+    return row ? this.#toRow(row) : null;
+  }
+
+  *iterate(...bindings: unknown[]): Generator<Row> {
+    for (const row of this.#use(bindings, (values) => this.#native.iterate(...values))) yield this.#toRow(row);
+  }
+
+  values(...bindings: unknown[]): unknown[][] {
+    this.#native.setReturnArrays(true);
+    try {
+      const rows = this.#use(bindings, (values) => this.#native.all(...values)) as unknown as unknown[][];
+      return rows.map((row) => row.map((value) => this.#toValue(value)));
+    } finally {
+      this.#native.setReturnArrays(false);
+    }
+  }
+
+  run(...bindings: unknown[]): Changes {
+    const { changes, lastInsertRowid } = this.#use(bindings, (values) => this.#native.run(...values));
+    return { changes: Number(changes), lastInsertRowid: this.#toValue(lastInsertRowid) as number | bigint };
+  }
+
+  as(type: { prototype: object }): this {
+    this.#rowPrototype = type.prototype;
+    return this;
+  }
+
+  safeIntegers(enabled?: boolean): this | boolean {
+    if (enabled === undefined) return this.#safeIntegers;
+    this.#safeIntegers = enabled;
+    return this;
+  }
+
+  finalize(): void {
+    this.isFinalized = true;
+  }
+
+  toString(): string {
+    return this.#native.expandedSQL;
+  }
+
+  [Symbol.iterator](): Generator<Row> {
+    return this.iterate();
+  }
+
+  [Symbol.dispose](): void {
+    this.finalize();
+  }
+
+  /** A call without values reuses the last ones. */
+  #use<T>(given: unknown[], action: (values: SQLInputValue[]) => T): T {
+    if (this.isFinalized) throw new Error("Statement has finalized");
+    if (given.length > 0) this.#bindings = toBindings(given);
+    return translating(() => action(this.#bindings));
+  }
+
+  #toValue(value: unknown): unknown {
+    return typeof value === "bigint" && !this.#safeIntegers ? Number(value) : value;
+  }
+
+  #toRow(row: Row): Row {
+    const entries = Object.entries(row).map(([name, value]) => [name, this.#toValue(value)]);
+    return Object.setPrototypeOf(Object.fromEntries(entries), this.#rowPrototype);
+  }
+}
+
+const QUERY_CACHE_SIZE = 20;
+
+export class Database {
+  readonly filename: string;
+  readonly #native: DatabaseSync;
+  readonly #options: Options;
+  readonly #queries = new Map<string, Statement>();
+
+  constructor(filename = ":memory:", given: Options | number = {}) {
+    const options = this.#options = typeof given === "number"
+      ? {
+        readonly: (given & constants.SQLITE_OPEN_READONLY) !== 0,
+        create: (given & constants.SQLITE_OPEN_CREATE) !== 0,
+      }
+      : given;
+    const location = this.filename = filename || ":memory:";
+    const mayCreate = location === ":memory:" || (options.create ?? !(options.readwrite || options.readonly));
+    if (!mayCreate && !unlessAbsent(() => fs.statSync(location))) {
+      throw new SQLiteError("unable to open database file", 14);
+    }
+    const { DatabaseSync } = process.getBuiltinModule("node:sqlite");
+    this.#native = translating(() =>
+      new DatabaseSync(location, {
+        readOnly: options.readonly ?? false,
+        enableForeignKeyConstraints: false,
+        enableDoubleQuotedStringLiterals: true,
+      })
+    );
+  }
+
+  static open(filename?: string, options?: Options | number): Database {
+    return new Database(filename, options);
+  }
+
+  static deserialize(): never {
+    throw unsupported("Database.deserialize of bun:sqlite");
+  }
+
+  static setCustomSQLite(): never {
+    throw unsupported("Database.setCustomSQLite of bun:sqlite");
+  }
+
+  get inTransaction(): boolean {
+    return this.#native.isTransaction;
+  }
+
+  prepare(sql: string, ...bindings: unknown[]): Statement {
+    return new Statement(translating(() => this.#native.prepare(sql)), this.#options, bindings);
+  }
+
+  query(sql: string): Statement {
+    const cached = this.#queries.get(sql);
+    if (cached && !cached.isFinalized) return cached;
+    const statement = this.prepare(sql);
+    if (cached || this.#queries.size < QUERY_CACHE_SIZE) this.#queries.set(sql, statement);
+    return statement;
+  }
+
+  /** Without values, `sql` may hold several statements. */
+  run(sql: string, ...bindings: unknown[]): Changes {
+    if (toBindings(bindings).length > 0 || /^\s*\w[^;]*;?\s*$/.test(sql)) return this.prepare(sql).run(...bindings);
+    const totals = () => this.query("SELECT total_changes() AS changes, last_insert_rowid() AS lastInsertRowid").get()!;
+    const before = Number(totals().changes);
+    translating(() => this.#native.exec(sql));
+    const { changes, lastInsertRowid } = totals();
+    return { changes: Number(changes) - before, lastInsertRowid: lastInsertRowid as number | bigint };
+  }
+
+  exec(sql: string, ...bindings: unknown[]): Changes {
+    return this.run(sql, ...bindings);
+  }
+
+  transaction<A extends unknown[], T>(body: (...args: A) => T) {
+    const atomically = (mode: string, action: () => T) => this.#atomically(mode, action);
+    const inMode = (mode: string) =>
+      function (this: unknown, ...args: A): T {
+        return atomically(mode, () => body.apply(this, args));
+      };
+    return Object.assign(inMode(""), {
+      deferred: inMode("DEFERRED"),
+      immediate: inMode("IMMEDIATE"),
+      exclusive: inMode("EXCLUSIVE"),
+    });
+  }
+
+  close(): void {
+    this.#queries.clear();
+    if (this.#native.isOpen) this.#native.close();
+  }
+
+  serialize(): never {
+    throw unsupported("Database.serialize of bun:sqlite");
+  }
+
+  loadExtension(): never {
+    throw unsupported("Database.loadExtension of bun:sqlite");
+  }
+
+  fileControl(): never {
+    throw unsupported("Database.fileControl of bun:sqlite");
+  }
+
+  [Symbol.dispose](): void {
+    this.close();
+  }
+
+  #atomically<T>(mode: string, action: () => T): T {
+    const [begin, commit, undo] = this.inTransaction
+      ? ["SAVEPOINT nested", "RELEASE nested", "ROLLBACK TO nested; RELEASE nested"]
+      : [`BEGIN ${mode}`, "COMMIT", "ROLLBACK"];
+    this.run(begin);
+    try {
+      const result = action();
+      this.run(commit);
+      return result;
+    } catch (error) {
+      // Some errors end the transaction by themselves.
+      if (this.inTransaction) this.run(undo);
+      throw error;
+    }
+  }
+}
+
+export default Database;

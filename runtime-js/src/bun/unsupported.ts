@@ -1,0 +1,19 @@
+/** The error for a part of Bun that toolhost lacks. */
+export function unsupported(name: string): Error {
+  const message = `${name} is not supported by toolhost. Use a node: module or an npm package instead`;
+  return Object.assign(new Error(message), { code: "ERR_NOT_IMPLEMENTED" });
+}
+
+/** A stand-in that can be imported and passed around, and throws when it is used. */
+export function standIn(name: string): unknown {
+  const refuse = (): never => {
+    throw unsupported(name);
+  };
+  return new Proxy(function () {}, {
+    apply: refuse,
+    construct: refuse,
+    // Promises and inspectors probe any value that they are handed.
+    get: (target, key) =>
+      typeof key === "symbol" || key === "then" || key in target ? Reflect.get(target, key) : refuse(),
+  });
+}
