@@ -267,4 +267,5 @@ declare module "fs/promises" {
   function exists(path: import("node:fs").PathLike): Promise<boolean>;
 }
 
+// oxlint-disable-next-line no-var -- only `var` also declares globalThis.Bun
 declare var Bun: typeof import("bun");

@@ -37,7 +37,7 @@ export class BunFile {
    */
   static inheritFromBlob(): void {
     if (BunFile.prototype instanceof Blob) return;
-    for (const key of Object.getOwnPropertySymbols(new Blob())) {
+    for (const key of Object.getOwnPropertySymbols(new Blob([]))) {
       Object.defineProperty(BunFile.prototype, key, {
         get(this: BunFile): unknown {
           return Reflect.get(new Blob([ownBytes(BunFile.readSync(this))], { type: this.type }), key);

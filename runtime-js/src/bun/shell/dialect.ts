@@ -7,13 +7,10 @@
  */
 export const KEYWORD_MARK = "\uE002";
 
-const KEYWORDS: Record<string, string> = {
-  if: `(${KEYWORD_MARK}if;`,
-  then: `${KEYWORD_MARK}then;`,
-  elif: `${KEYWORD_MARK}elif;`,
-  else: `${KEYWORD_MARK}else;`,
-  fi: ")",
-};
+function disguise(keyword: string): string {
+  if (keyword === "fi") return ")";
+  return `${keyword === "if" ? "(" : ""}${KEYWORD_MARK}${keyword};`;
+}
 
 const WORD_START = String.raw`(?<=^|[\s;&|(])`;
 
@@ -61,7 +58,7 @@ export function adaptDialect(source: string, hold: (text: string) => string): st
     else if (kind.escaped) text = hold(token.slice(1));
     else if (kind.literal) text = hold(token);
     else if (kind.redirect) text = ` ${token}`;
-    else if (kind.keyword && atCommand) text = KEYWORDS[token]!;
+    else if (kind.keyword && atCommand) text = disguise(token);
     else if (kind.opener) open.push(token);
     else if (kind.closer) open.pop();
 

@@ -35,8 +35,7 @@ export class ShellOutput {
   }
 }
 
-export interface ShellError extends ShellOutput {}
-
+/** Has the fields and methods of a `ShellOutput` too. */
 export class ShellError extends Error {
   constructor(output: ShellOutput) {
     super(`Failed with exit code ${output.exitCode}`);

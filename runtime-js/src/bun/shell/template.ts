@@ -100,6 +100,7 @@ class ShellPromise extends Promise<ShellOutput> {
     return this;
   }
 
+  // oxlint-disable-next-line no-thenable -- this is a promise
   override then<A = ShellOutput, B = never>(
     fulfilled?: ((output: ShellOutput) => A | PromiseLike<A>) | null,
     rejected?: ((reason: unknown) => B | PromiseLike<B>) | null,
