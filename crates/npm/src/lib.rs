@@ -1,0 +1,21 @@
+//! Installs npm packages, with no Node.
+//!
+//! Invariant: `package.json` and lock files come from a clone and are not trusted. They choose package names and
+//! versions, and nothing else: where a package is downloaded from is always the registry's answer.
+//!
+//! Invariant: no install script runs, and nothing in `node_modules` that another package manager made is changed.
+
+mod download;
+mod error;
+mod install;
+mod layout;
+mod manifest;
+mod registry;
+mod resolution;
+#[cfg(test)]
+mod tests;
+
+pub use download::download;
+pub use error::Error;
+pub use install::{Install, install};
+pub use manifest::{ZOD_INTEGRITY, ZOD_VERSION, missing};

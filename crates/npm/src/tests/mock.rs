@@ -1,0 +1,78 @@
+//! An npm registry on loopback.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::sync::{Arc, Mutex};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha512};
+
+#[derive(Default)]
+struct State {
+    bodies: HashMap<String, Vec<u8>>,
+    requests: Vec<String>,
+}
+
+pub struct Registry {
+    pub url: String,
+    state: Arc<Mutex<State>>,
+}
+
+impl Registry {
+    pub fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let registry = Self { url: format!("http://{}", listener.local_addr().unwrap()), state: Arc::default() };
+        let state = registry.state.clone();
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+                let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+                let Some(path) = head.first().and_then(|line| line.split(' ').nth(1)) else { continue };
+                let mut state = state.lock().unwrap();
+                state.requests.push(head.join("\n"));
+                let (status, body) = match state.bodies.get(&path.to_lowercase().replace("%2f", "/")) {
+                    Some(body) => ("200 OK", &body[..]),
+                    None => ("404 Not Found", &[][..]),
+                };
+                let head = format!("HTTP/1.1 {status}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n", body.len());
+                let _ = stream.write_all(&[head.as_bytes(), body].concat());
+            }
+        });
+        registry
+    }
+
+    /// Adds a version whose `package.json` also has the fields of `manifest`. Returns its checksum.
+    pub fn publish(&self, name: &str, version: &str, mut manifest: Value) -> String {
+        manifest["name"] = name.into();
+        manifest["version"] = version.into();
+        let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), Default::default()));
+        let text = manifest.to_string();
+        let mut header = tar::Header::new_gnu();
+        header.set_size(text.len() as u64);
+        header.set_mode(0o644);
+        tar.append_data(&mut header, "package/package.json", text.as_bytes()).unwrap();
+        let tarball = tar.into_inner().unwrap().finish().unwrap();
+        let integrity = format!("sha512-{}", BASE64_STANDARD.encode(Sha512::digest(&tarball)));
+
+        let path = format!("/{name}/-/{}-{version}.tgz", name.rsplit('/').next().unwrap());
+        manifest["dist"] = json!({ "tarball": format!("{}{path}", self.url), "integrity": integrity });
+        let earlier = self.state.lock().unwrap().bodies.remove(&format!("/{name}"));
+        let mut listing = earlier.map_or(json!({ "name": name }), |body| serde_json::from_slice(&body).unwrap());
+        listing["versions"][version] = manifest;
+        listing["dist-tags"]["latest"] = version.into();
+        self.serve(&format!("/{name}"), listing.to_string().into());
+        self.serve(&path, tarball);
+        integrity
+    }
+
+    pub fn serve(&self, path: &str, body: Vec<u8>) {
+        self.state.lock().unwrap().bodies.insert(path.into(), body);
+    }
+
+    /// The head of each request so far.
+    pub fn requests(&self) -> Vec<String> {
+        self.state.lock().unwrap().requests.clone()
+    }
+}
