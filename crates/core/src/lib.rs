@@ -1,0 +1,4 @@
+pub mod audit;
+pub mod fetch;
+pub mod mask;
+pub mod secrets;

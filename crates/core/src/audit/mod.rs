@@ -1,0 +1,161 @@
+//! The audit log: one JSON line for each call, and a short one before a call's first effect.
+//!
+//! Invariant: a line has been handed to the kernel when [`AuditLog::commit`] returns, so it outlives the host.
+
+mod file;
+mod read;
+mod record;
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::task::Poll;
+
+use parking_lot::Mutex;
+
+use self::file::LogFile;
+pub use self::read::{AuditReader, Follower, Query};
+pub use self::record::{Effect, EffectEntry, Entry, Record, Status};
+
+/// How much is held in memory for a log that cannot be written. No call runs meanwhile, so only refusals pile up.
+const MAX_BACKLOG_BYTES: usize = 16 << 20;
+
+/// The audit log cannot be written or read.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum AuditError {
+    /// Writing failed. Calls are refused until it works again.
+    #[error("cannot write the audit log ({place}): {cause}. Calls are refused until it can be written")]
+    Write {
+        /// The file, or standard output.
+        place: String,
+        /// What the system said.
+        cause: Arc<io::Error>,
+    },
+    /// Reading failed.
+    #[error("cannot read the audit log ({}): {cause}", path.display())]
+    Read {
+        /// The log.
+        path: PathBuf,
+        /// What the system said.
+        cause: Arc<io::Error>,
+    },
+}
+
+/// Where records go.
+pub struct AuditLog(Mutex<State>);
+
+struct State {
+    sink: Sink,
+    /// Whole lines that wait for the next write.
+    pending: Vec<u8>,
+    /// How many writes have succeeded, which tells a caller whether another's write took its line along.
+    writes: u64,
+    failing: bool,
+}
+
+enum Sink {
+    File(LogFile),
+    Stdout,
+}
+
+impl AuditLog {
+    /// A log in an owner-only file that git ignores. Nothing is opened until the first call.
+    pub fn file(path: PathBuf) -> Self {
+        Self::new(Sink::File(LogFile::new(path, file::ROTATE_AT_BYTES)))
+    }
+
+    /// A log on standard output, for a collector to pick up.
+    pub fn stdout() -> Self {
+        Self::new(Sink::Stdout)
+    }
+
+    fn new(sink: Sink) -> Self {
+        Self(Mutex::new(State { sink, pending: Vec::new(), writes: 0, failing: false }))
+    }
+
+    /// Whether a call may start. After a failure, this tries again to write what was held back.
+    pub fn ready(&self) -> Result<(), AuditError> {
+        let mut state = self.0.lock();
+        let unopened = matches!(&state.sink, Sink::File(file) if !file.is_open());
+        if state.failing || unopened { state.flush() } else { Ok(()) }
+    }
+
+    /// Writes one record. Calls that finish in the same turn of the runtime share one write.
+    pub async fn commit(&self, record: &Record<'_>) -> Result<(), AuditError> {
+        let writes = self.0.lock().append(record)?;
+        let mut turn = Turn { log: self, writes: Some(writes) };
+        go_to_back_of_queue().await;
+        turn.finish()
+    }
+
+    /// Writes one record at once, for callers that cannot wait, such as a destructor.
+    pub fn commit_now(&self, record: &Record<'_>) -> Result<(), AuditError> {
+        let mut state = self.0.lock();
+        state.append(record)?;
+        state.flush()
+    }
+}
+
+impl State {
+    fn append(&mut self, record: &Record<'_>) -> Result<u64, AuditError> {
+        if self.pending.len() > MAX_BACKLOG_BYTES {
+            self.flush()?;
+        }
+        record.write_line(&mut self.pending);
+        Ok(self.writes)
+    }
+
+    fn flush(&mut self) -> Result<(), AuditError> {
+        let written = match &mut self.sink {
+            Sink::File(file) => file.append(&self.pending),
+            Sink::Stdout => io::stdout().lock().write_all(&self.pending),
+        };
+        self.failing = written.is_err();
+        written.map_err(|cause| {
+            let place = match &self.sink {
+                Sink::File(file) => file.path().display().to_string(),
+                Sink::Stdout => "standard output".to_owned(),
+            };
+            AuditError::Write { place, cause: Arc::new(cause) }
+        })?;
+        self.pending.clear();
+        self.writes += 1;
+        Ok(())
+    }
+}
+
+/// Sees a line written, even if the future that appended it is dropped.
+struct Turn<'a> {
+    log: &'a AuditLog,
+    writes: Option<u64>,
+}
+
+impl Turn<'_> {
+    fn finish(&mut self) -> Result<(), AuditError> {
+        let Some(writes) = self.writes.take() else { return Ok(()) };
+        let mut state = self.log.0.lock();
+        if state.writes == writes { state.flush() } else { Ok(()) }
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        // A failure is kept in the state, and refuses the next call.
+        _ = self.finish();
+    }
+}
+
+/// Unlike `tokio::task::yield_now`, this does not wait for a poll of the I/O driver, which costs a system call.
+async fn go_to_back_of_queue() {
+    let mut yielded = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}

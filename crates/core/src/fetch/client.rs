@@ -1,0 +1,104 @@
+//! Which connections a request may use.
+
+use std::error::Error;
+use std::net::SocketAddr;
+use std::sync::OnceLock;
+
+use hyper_util::client::proxy::matcher::Matcher;
+use reqwest::Client;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use tokio::sync::OnceCell;
+use toolhost_policy::{Endpoint, Reach, is_public_address};
+use url::Url;
+
+type BoxError = Box<dyn Error + Send + Sync>;
+
+/// A host that must be public is not.
+#[derive(Debug, thiserror::Error)]
+#[error("the host has no public address")]
+pub struct PrivateAddress;
+
+/// Each way has its own pool, or a request that must stay public could reuse a connection to a private address.
+#[derive(Clone, Copy)]
+enum Way {
+    Direct,
+    PublicOnly,
+    Proxy,
+}
+
+/// Clients by way, without and with the system's certificates, which take milliseconds to load.
+#[derive(Default)]
+pub struct Clients {
+    clients: [[OnceCell<Client>; 2]; 3],
+    proxies: OnceLock<Matcher>,
+}
+
+impl Clients {
+    pub async fn for_url(&self, url: &Url, reach: Reach) -> Result<&Client, BoxError> {
+        let endpoint = Endpoint::from_url(url);
+        // Resolvers are not asked about a written address.
+        if reach == Reach::PublicOnly && endpoint.address().is_some_and(|address| !is_public_address(address)) {
+            return Err(PrivateAddress.into());
+        }
+        let proxy = match is_loopback(&endpoint) {
+            true => None,
+            false => {
+                self.proxies.get_or_init(Matcher::from_system).intercept(&url.origin().ascii_serialization().parse()?)
+            }
+        };
+        let way = match (&proxy, reach) {
+            (None, Reach::Named) => Way::Direct,
+            (None, Reach::PublicOnly) => Way::PublicOnly,
+            (Some(_), Reach::Named) => Way::Proxy,
+            (Some(_), Reach::PublicOnly) => {
+                // The proxy resolves the name itself, and may be the only one that can. Refuse what is known here.
+                if let Ok(addresses) = tokio::net::lookup_host((endpoint.host.as_str(), 0)).await {
+                    public_only(addresses)?;
+                }
+                Way::Proxy
+            }
+        };
+        let tls = url.scheme() == "https" || proxy.is_some_and(|proxy| proxy.uri().scheme_str() == Some("https"));
+        let build = || async move { Ok(tokio::task::spawn_blocking(move || build(way, tls)).await??) };
+        self.clients[way as usize][usize::from(tls)].get_or_try_init(build).await
+    }
+}
+
+fn build(way: Way, tls: bool) -> reqwest::Result<Client> {
+    let builder = Client::builder()
+        .user_agent(concat!("toolhost/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(std::time::Duration::from_secs(10));
+    let builder = if tls { builder } else { builder.tls_certs_only([]) };
+    match way {
+        Way::Direct => builder.no_proxy(),
+        Way::PublicOnly => builder.no_proxy().dns_resolver(PublicResolver),
+        Way::Proxy => builder,
+    }
+    .build()
+}
+
+/// A proxy would take these to mean its own machine.
+fn is_loopback(endpoint: &Endpoint) -> bool {
+    match endpoint.address() {
+        Some(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
+        None => endpoint.host == "localhost" || endpoint.host.ends_with(".localhost"),
+    }
+}
+
+/// Checks addresses where the connection gets them, since a second lookup could answer differently.
+struct PublicResolver;
+
+impl Resolve for PublicResolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        Box::pin(async move {
+            let addresses = public_only(tokio::net::lookup_host((name.as_str(), 0)).await?)?;
+            Ok(Box::new(addresses.into_iter()) as Addrs)
+        })
+    }
+}
+
+fn public_only(addresses: impl Iterator<Item = SocketAddr>) -> Result<Vec<SocketAddr>, PrivateAddress> {
+    let public: Vec<_> = addresses.filter(|address| is_public_address(address.ip())).collect();
+    if public.is_empty() { Err(PrivateAddress) } else { Ok(public) }
+}

@@ -1,0 +1,248 @@
+//! Outbound HTTP for every kind of tool.
+//!
+//! Invariant: each redirect is authorised like a new request, because an allowed server can point anywhere.
+//!
+//! Invariant: a host that is granted by a wildcard is reached only at the public address that was checked.
+
+mod client;
+mod provider;
+mod redirect;
+mod retry;
+#[cfg(test)]
+mod tests;
+
+use std::error::Error;
+use std::io;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use futures::stream::{self, BoxStream, StreamExt};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use toolhost_policy::{Endpoint, Provider, Reach, Template};
+use url::Url;
+
+use self::client::{Clients, PrivateAddress};
+use self::provider::Route;
+use self::retry::{Failure, Retries};
+
+const MAX_REDIRECTS: usize = 20;
+
+/// What a request is checked against, on behalf of one call.
+pub trait Gate: Send + Sync {
+    /// Asked for the URL that the tool gave and for each redirect. The error is the refusal's message.
+    fn authorize<'a>(&'a self, endpoint: &'a Endpoint) -> BoxFuture<'a, Result<Reach, String>>;
+    /// Reports that a [`Reach::PublicOnly`] host has a private address, and gives the refusal's message.
+    fn refuse_address(&self, endpoint: &Endpoint) -> String;
+    /// Fills in the value of a provider's header.
+    fn render<'a>(&'a self, template: &'a Template) -> BoxFuture<'a, Result<String, String>>;
+}
+
+/// A request as the tool made it.
+pub struct Request {
+    pub method: Method,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Body,
+    pub redirect: Redirect,
+}
+
+impl Request {
+    /// A request with no headers and no body, which follows redirects.
+    pub fn new(method: Method, url: Url) -> Self {
+        Self { method, url, headers: HeaderMap::new(), body: Body::Empty, redirect: Redirect::Follow }
+    }
+}
+
+/// What a request carries.
+#[derive(Default)]
+pub enum Body {
+    #[default]
+    Empty,
+    Bytes(Bytes),
+    /// Can be sent once only, so it is neither retried nor sent on after a redirect.
+    Stream(BoxStream<'static, io::Result<Bytes>>),
+}
+
+/// What to do with a redirect.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Redirect {
+    #[default]
+    Follow,
+    /// Hand it to the tool.
+    Manual,
+    Error,
+}
+
+/// A response whose body is still arriving. Dropping the body ends the transfer.
+pub struct Response {
+    pub status: StatusCode,
+    /// As the tool knows it, and not where a provider sent it.
+    pub url: Url,
+    pub redirected: bool,
+    pub headers: HeaderMap,
+    pub body: BoxStream<'static, io::Result<Bytes>>,
+}
+
+/// A request that got no response.
+#[derive(Debug, thiserror::Error)]
+pub enum FetchError {
+    /// The gate's refusal.
+    #[error("{0}")]
+    Denied(String),
+    /// `url` lacks its query and password, which often hold secrets.
+    #[error("fetch failed for {url}: {cause}")]
+    Failed { url: String, cause: String },
+}
+
+impl FetchError {
+    /// Whether a permission stopped the request.
+    pub fn is_denial(&self) -> bool {
+        matches!(self, Self::Denied(_))
+    }
+
+    fn failed(url: &Url, cause: impl Into<String>) -> Self {
+        let url = match url.has_host() {
+            true => format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPath]),
+            false => format!("a {}: URL", url.scheme()),
+        };
+        Self::Failed { url, cause: cause.into() }
+    }
+}
+
+/// Sends requests, and keeps connections for the next ones.
+#[derive(Default)]
+pub struct Fetcher {
+    clients: Clients,
+}
+
+impl Fetcher {
+    /// Sends `request` by the first of `providers` that matches it, if any. Dropping the future cancels it.
+    pub async fn send(
+        &self,
+        mut request: Request,
+        providers: &[Provider],
+        gate: &dyn Gate,
+    ) -> Result<Response, FetchError> {
+        sanitize(&mut request)?;
+        let origin = request.url.origin();
+        let mut left_origin = false;
+        for redirects in 0..=MAX_REDIRECTS {
+            if !matches!(request.url.scheme(), "http" | "https") {
+                return Err(FetchError::failed(&request.url, "only http: and https: URLs can be fetched"));
+            }
+            request.url.set_fragment(None);
+            let reach = gate.authorize(&Endpoint::from_url(&request.url)).await.map_err(FetchError::Denied)?;
+            let route = Route::find(providers, &request.url)?;
+            left_origin |= request.url.origin() != origin;
+            // Another server must not be able to aim a provider's credentials, not even at the provider.
+            let mut headers =
+                if left_origin { redirect::without_credentials(&request.headers) } else { request.headers.clone() };
+            if !left_origin {
+                route.add_headers(&mut headers, gate).await?;
+            }
+
+            let streamed = matches!(request.body, Body::Stream(_));
+            let mut response = self.exchange(&mut request, headers, &route, reach, gate).await?;
+            let status = response.status();
+            let mut headers = std::mem::take(response.headers_mut());
+            route.hide_base_url(&mut headers);
+            if !redirect::advance(&mut request, status, &headers, streamed)? {
+                let body = body_stream(response, route.timeout());
+                return Ok(Response { status, url: request.url, redirected: redirects > 0, headers, body });
+            }
+        }
+        Err(FetchError::failed(&request.url, format!("more than {MAX_REDIRECTS} redirects")))
+    }
+
+    /// One hop, with its retries.
+    async fn exchange(
+        &self,
+        request: &mut Request,
+        headers: HeaderMap,
+        route: &Route<'_>,
+        reach: Reach,
+        gate: &dyn Gate,
+    ) -> Result<reqwest::Response, FetchError> {
+        let explain = |error: &(dyn Error + 'static)| match causes(error).any(|cause| cause.is::<PrivateAddress>()) {
+            true => FetchError::Denied(gate.refuse_address(&Endpoint::from_url(&route.asked))),
+            false => route.failed(describe(error)),
+        };
+        // A base URL is named in trusted configuration, so it may be private.
+        let reach = if route.is_rewritten() { Reach::Named } else { reach };
+        let client = self.clients.for_url(&route.target, reach).await.map_err(|error| explain(&*error))?;
+        let mut retries = Retries::new(request, &headers, route.attempts());
+        loop {
+            let attempt = client.request(request.method.clone(), route.target.clone()).headers(headers.clone());
+            let attempt = match &mut request.body {
+                Body::Empty if matches!(request.method, Method::POST | Method::PUT | Method::PATCH) => {
+                    attempt.header(header::CONTENT_LENGTH, 0)
+                }
+                Body::Empty => attempt,
+                Body::Bytes(bytes) => attempt.body(bytes.clone()),
+                Body::Stream(body) => {
+                    attempt.body(reqwest::Body::wrap_stream(std::mem::replace(body, stream::empty().boxed())))
+                }
+            };
+            let (failure, outcome) = match within(route.timeout(), attempt.send()).await {
+                Ok(Ok(response)) => (Failure::of_response(&response), Ok(response)),
+                Ok(Err(error)) => (Failure::of_error(&error), Err(explain(&error.without_url()))),
+                Err(timeout) => (Some(Failure::Unknown), Err(explain(&timeout))),
+            };
+            let asked_pause = outcome.as_ref().ok().and_then(|response| retry::asked_pause(response.headers()));
+            let denied = outcome.as_ref().is_err_and(FetchError::is_denial);
+            let Some(pause) = failure.filter(|_| !denied).and_then(|failure| retries.next(failure, asked_pause)) else {
+                return outcome;
+            };
+            drop(outcome);
+            tokio::time::sleep(pause).await;
+        }
+    }
+}
+
+/// Takes out what would let a request go elsewhere than its URL says, or read a provider's headers back.
+fn sanitize(request: &mut Request) -> Result<(), FetchError> {
+    if ["CONNECT", "TRACE", "TRACK"].iter().any(|name| request.method.as_str().eq_ignore_ascii_case(name)) {
+        return Err(FetchError::failed(&request.url, format!("the method {} is not allowed", request.method)));
+    }
+    let headers = &mut request.headers;
+    for name in ["host", "connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "expect"] {
+        headers.remove(name);
+    }
+    if !matches!(request.body, Body::Stream(_)) {
+        headers.remove(header::CONTENT_LENGTH);
+    }
+    // A range of compressed bytes cannot be decompressed.
+    if headers.contains_key(header::RANGE) {
+        headers.entry(header::ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
+    }
+    Ok(())
+}
+
+fn body_stream(response: reqwest::Response, timeout: Option<Duration>) -> BoxStream<'static, io::Result<Bytes>> {
+    let next = move |mut response: reqwest::Response| async move {
+        let chunk = within(timeout, response.chunk()).await?;
+        let broken = |error: reqwest::Error| io::Error::other(describe(&error.without_url()));
+        Ok(chunk.map_err(broken)?.map(|chunk| (chunk, response)))
+    };
+    stream::try_unfold(response, next).fuse().boxed()
+}
+
+async fn within<T>(timeout: Option<Duration>, work: impl Future<Output = T>) -> io::Result<T> {
+    let Some(timeout) = timeout else { return Ok(work.await) };
+    let timed_out = |_| io::Error::new(io::ErrorKind::TimedOut, format!("timed out after {} ms", timeout.as_millis()));
+    tokio::time::timeout(timeout, work).await.map_err(timed_out)
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
+fn describe(error: &(dyn Error + 'static)) -> String {
+    let mut texts: Vec<String> = causes(error).map(ToString::to_string).collect();
+    texts.dedup();
+    // The outermost layers only say that there was an error.
+    let noise = |text: &&String| *text == "error sending request" || text.starts_with("client error (");
+    let skipped = texts.iter().take_while(noise).count().min(texts.len() - 1);
+    texts[skipped..].join(": ")
+}
