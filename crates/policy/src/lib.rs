@@ -3,6 +3,7 @@
 //! This crate decides and performs nothing: it reads configuration and keeps its own stores, and every effect that
 //! it allows happens elsewhere.
 
+mod capabilities;
 mod config;
 mod dirs;
 mod endpoint;
@@ -10,19 +11,32 @@ mod jsonc;
 mod names;
 mod need;
 mod paths;
+mod policy;
 mod project;
+mod read_scope;
+mod rules;
 mod storage;
+mod store;
 mod template;
+#[cfg(test)]
+mod tests;
 mod text;
+mod trust;
 
-pub use config::{CommandHook, Config, HookEvent, Limits, Provider, Server};
+pub use capabilities::{Access, Capabilities, Surroundings, Verdict};
+pub use config::{CommandHook, Config, HookEvent, Limits, Problem, Provider, Server, config_schema};
 pub use dirs::UserDirs;
 pub use endpoint::{Endpoint, Reach, is_public_address};
 pub use jsonc::{JsoncError, parse_jsonc};
 pub use names::{is_harmless_variable, is_sensitive_name, looks_secret};
 pub use need::{Grants, Need, NeedError, allow_command};
 pub use paths::resolve_path;
+pub use policy::Policy;
 pub use project::{FileKind, Folder, Project, ProjectError, Scope, Source};
+pub use read_scope::ReadScope;
+pub use rules::{CallAction, CallRule};
 pub use storage::{with_lock, write_atomic};
+pub use store::{Store, StoreError, Target};
 pub use template::{Template, TemplateError, Variable};
 pub use text::{nearest, printable, printable_line, shell_quote, wildcard_matches};
+pub use trust::TrustItem;

@@ -32,6 +32,16 @@ impl Folded {
         self.names().count()
     }
 
+    /// The depth of the deepest of `paths` that this is within.
+    pub fn depth_within(&self, paths: &[Folded]) -> Option<usize> {
+        paths.iter().filter(|path| self.within(path)).map(Folded::depth).max()
+    }
+
+    /// Whether this is in one of the kernel's own file systems.
+    pub fn is_system(&self) -> bool {
+        matches!(self.names().next(), Some("proc" | "sys" | "dev"))
+    }
+
     fn names(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.0.split('/').filter(|name| !name.is_empty())
     }

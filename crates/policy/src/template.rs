@@ -127,6 +127,16 @@ impl Template {
         self.parts.iter().filter_map(|part| if let Part::File(path) = part { Some(path.as_path()) } else { None })
     }
 
+    /// The start of a `${word:` that was probably meant as a form and is none. A shell's `${NAME:-x}` is not one.
+    pub(crate) fn unknown_form(&self) -> Option<String> {
+        self.written.split("$${").flat_map(|piece| piece.split("${").skip(1)).find_map(|after| {
+            let (word, rest) = after.split_once(':')?;
+            let is_form = word.chars().all(|c| c.is_ascii_alphabetic()) && rest.starts_with(char::is_alphabetic);
+            let is_known = matches!(word, "env" | "secret") && rest.contains('}');
+            (is_form && !is_known).then(|| format!("${{{word}:"))
+        })
+    }
+
     /// Whether it is all plain text.
     pub fn is_literal(&self) -> bool {
         self.parts.iter().all(|part| matches!(part, Part::Text(_)))

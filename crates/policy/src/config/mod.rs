@@ -1,5 +1,70 @@
 //! Every configuration file, read into one model.
+//!
+//! A reader for each format turns a file into a list of [`Setting`]s. `settings` then puts into force those that
+//! need no trust, or have it.
 
+mod kition;
 mod model;
+mod opencode;
+mod own;
+mod reader;
+mod settings;
+mod summary;
+
+use std::path::PathBuf;
 
 pub use model::{CommandHook, Config, HookEvent, Limits, Provider, Server};
+pub use own::config_schema;
+pub(crate) use reader::read_text;
+pub(crate) use settings::Settings;
+
+use crate::need::Need;
+use crate::rules::{Rule, Selector};
+
+/// Something wrong with a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub source: PathBuf,
+    pub message: String,
+}
+
+/// One thing that a file says.
+enum Setting {
+    /// Within a file, the first that matches wins.
+    Rule(Rule),
+    Grant {
+        tools: Selector,
+        need: Need,
+        written: String,
+    },
+    Vault {
+        path: PathBuf,
+        written: String,
+    },
+    Limit(Limit, u64),
+    Provider {
+        provider: Box<Provider>,
+        written: String,
+    },
+    Server {
+        name: String,
+        server: Server,
+        enabled: bool,
+    },
+    /// Switches a server from a weaker file on or off.
+    Switch {
+        name: String,
+        enabled: bool,
+    },
+    Hook(CommandHook),
+    /// A part that was left out, and that guards nothing.
+    Skipped(String),
+}
+
+#[derive(Clone, Copy)]
+enum Limit {
+    TimeoutMs,
+    MemoryMb,
+    OutputLines,
+    OutputBytes,
+}

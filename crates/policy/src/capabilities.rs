@@ -1,0 +1,318 @@
+//! What one sandbox may do: its grants, what is free, and what no grant opens.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Settings;
+use crate::endpoint::{Endpoint, Reach};
+use crate::names::{CLIENT_ENTRIES, CLIENT_FILES, Folded, GIT_ENTRIES, MARKER_ENTRIES, is_harmless_variable};
+use crate::need::{Grants, Need};
+use crate::paths::resolve_beneath;
+use crate::project::{Folder, MARKERS, Project};
+use crate::read_scope::{FREE_DEVICES, ReadScope, granted_by, stores};
+
+/// What is done to a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+impl Access {
+    /// The need for this access to `path`.
+    pub fn need(self, path: impl Into<PathBuf>) -> Need {
+        match self {
+            Access::Read => Need::Read(path.into()),
+            Access::Write => Need::Write(path.into()),
+        }
+    }
+}
+
+/// The answer to a need.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Free,
+    Granted,
+    Ask,
+    /// No grant helps, for this reason.
+    Never(&'static str),
+}
+
+impl Verdict {
+    /// Whether the effect may go ahead.
+    pub fn is_allowed(self) -> bool {
+        matches!(self, Verdict::Free | Verdict::Granted)
+    }
+}
+
+/// The code around a sandbox.
+#[derive(Clone, Debug, Default)]
+pub struct Surroundings {
+    /// Its tool or hook files, as listed and as resolved. Not what they import: an import proves nothing.
+    pub own_code: Vec<PathBuf>,
+    /// Every local module that any tool or hook imports, resolved.
+    pub all_code: Arc<[PathBuf]>,
+    /// Its private temp folder, resolved.
+    pub temp: PathBuf,
+}
+
+/// Decides the needs of one sandbox.
+#[derive(Clone, Debug)]
+pub struct Capabilities {
+    grants: Grants,
+    reads: ReadScope,
+    writes: Vec<PathBuf>,
+    context: Arc<Context>,
+}
+
+#[derive(Debug)]
+struct Context {
+    project: Arc<Project>,
+    all_code: Arc<[PathBuf]>,
+    own_code: Vec<PathBuf>,
+    scripts: Vec<PathBuf>,
+    sensitive: Vec<PathBuf>,
+    /// Found at the first write, which most tools never make.
+    protected: OnceLock<Protected>,
+}
+
+/// Paths that a write grant on a parent does not cover.
+#[derive(Debug)]
+struct Protected {
+    paths: Vec<PathBuf>,
+    folded: Vec<Folded>,
+    unwritable: Unwritable,
+}
+
+/// Paths that may be read with a grant, and never written.
+#[derive(Debug)]
+struct Unwritable {
+    audit_log: PathBuf,
+    cache: PathBuf,
+}
+
+impl Unwritable {
+    fn new(project: &Project) -> Self {
+        Self { audit_log: project.audit_log(), cache: resolve_beneath(&project.dirs.home, &project.dirs.cache) }
+    }
+
+    fn why(&self, path: &Folded) -> Option<&'static str> {
+        if path.is_audit_log() {
+            return Some("only toolhost writes the audit log");
+        }
+        path.within(&Folded::new(&self.cache)).then_some("toolhost's cache holds the code of other tools")
+    }
+}
+
+impl Capabilities {
+    pub(crate) fn new(
+        project: &Arc<Project>,
+        folders: &[Folder],
+        settings: &Settings,
+        grants: Grants,
+        surroundings: &Surroundings,
+    ) -> Self {
+        let mut reads = ReadScope::closed(project);
+        reads.temp = surroundings.temp.clone();
+        reads.sensitive = settings.sensitive.iter().map(|path| Folded::new(path)).collect();
+        reads.free.extend((!project.fell_back_to_home).then(|| project.root.clone()));
+        reads.free.extend(
+            settings
+                .config
+                .vault
+                .clone()
+                .filter(|vault| !vault.starts_with(&project.root) || project.fell_back_to_home),
+        );
+        surroundings.own_code.iter().for_each(|file| reads.free_code(file, project, folders));
+        let context = Arc::new(Context {
+            project: project.clone(),
+            all_code: surroundings.all_code.clone(),
+            own_code: surroundings.own_code.clone(),
+            scripts: [&settings.scripts[..], &settings.server_scripts].concat(),
+            sensitive: settings.sensitive.clone(),
+            protected: OnceLock::new(),
+        });
+        Self { grants: Grants::default(), reads, writes: Vec::new(), context }.adding(grants)
+    }
+
+    /// These capabilities and `more`.
+    pub fn with(&self, more: impl IntoIterator<Item = Need>) -> Capabilities {
+        self.clone().adding(more)
+    }
+
+    fn adding(mut self, more: impl IntoIterator<Item = Need>) -> Self {
+        for need in more.into_iter().filter(|need| self.grants.insert(need.clone())) {
+            if let Need::Read(path) | Need::Write(path) = &need {
+                self.reads.granted.push(path.clone());
+            }
+            if let Need::Write(path) = need {
+                self.writes.push(path);
+            }
+        }
+        self
+    }
+
+    /// Decides one need. Paths are absolute, with symlinks resolved.
+    pub fn check(&self, need: &Need) -> Verdict {
+        match need {
+            Need::Read(path) => self.reads.check(path),
+            Need::Write(path) => self.check_write(path),
+            Need::Env(name) if is_own_credential(name) => Verdict::Never(OWN_CREDENTIAL),
+            Need::Env(name) if is_harmless_variable(name) => Verdict::Free,
+            _ if self.grants.covers(need) => Verdict::Granted,
+            _ => Verdict::Ask,
+        }
+    }
+
+    fn check_write(&self, path: &Path) -> Verdict {
+        let folded = Folded::new(path);
+        if let Some(verdict) = self.reads.fixed_verdict(path, &folded) {
+            return verdict;
+        }
+        let protected = self.context.protected();
+        if let Some(why) = protected.unwritable.why(&folded) {
+            return Verdict::Never(why);
+        }
+        // Moving a credential to an ordinary name would open it to reading.
+        let depths =
+            [self.reads.sensitive_depth(&folded), folded.protected_depth(), folded.depth_within(&protected.folded)];
+        granted_by(&self.writes, path, depths.into_iter().max().flatten())
+    }
+
+    /// Decides removing a whole folder, renaming from or onto one, or putting a link in its place.
+    pub fn check_tree(&self, dir: &Path) -> Verdict {
+        let verdict = self.check_write(dir);
+        if matches!(verdict, Verdict::Free | Verdict::Never(_)) {
+            return verdict;
+        }
+        let (folded, protected) = (Folded::new(dir), self.context.protected());
+        let is_beneath = |path: &Path| Folded::new(path).within(&folded);
+        let Unwritable { audit_log, cache } = &protected.unwritable;
+        if self.stores().iter().chain([audit_log, cache]).any(|path| is_beneath(path)) {
+            return Verdict::Never("it holds toolhost's own records");
+        }
+        let mut beneath =
+            protected.paths.iter().zip(&protected.folded).filter(|(_, f)| f.within(&folded) && **f != folded);
+        if beneath.any(|(path, _)| !self.check_write(path).is_allowed()) {
+            return Verdict::Never("it holds tools, hooks or configuration, which are granted one by one");
+        }
+        match folded.holds_protected_names() && verdict == Verdict::Granted {
+            true => granted_by(&self.writes, dir, Some(folded.depth())),
+            false => verdict,
+        }
+    }
+
+    /// How `endpoint` is granted, if it is.
+    pub fn reach(&self, endpoint: &Endpoint) -> Option<Reach> {
+        let reaches = self.grants.iter().filter_map(|need| match need {
+            Need::Net(granted) => granted.reach(endpoint),
+            _ => None,
+        });
+        reaches.max_by_key(|reach| *reach == Reach::Named)
+    }
+
+    /// Everything that was granted.
+    pub fn grants(&self) -> &Grants {
+        &self.grants
+    }
+
+    /// The part that decides reads.
+    pub fn read_scope(&self) -> ReadScope {
+        self.reads.clone()
+    }
+
+    /// What a child program may read, existing or not. Sensitive files beneath these must still be closed to it.
+    pub fn readable_roots(&self) -> Vec<PathBuf> {
+        // The kernel would follow a link to wherever it leads.
+        let packages = self.reads.package_paths().filter(|path| path.canonicalize().is_ok_and(|real| real == *path));
+        let free = self.reads.free.iter().filter(|path| resolve_beneath(&self.context.project.root, path) == **path);
+        let roots = free.chain(&self.reads.granted).chain([&self.reads.temp]).cloned().chain(packages);
+        let roots = roots.chain(FREE_DEVICES.map(PathBuf::from));
+        sorted(roots.filter(|path| !matches!(self.reads.check(path), Verdict::Never(_) | Verdict::Ask)))
+    }
+
+    /// What a child program may write, apart from [`Self::write_protected`].
+    pub fn writable_roots(&self) -> Vec<PathBuf> {
+        sorted(self.writes.iter().chain([&self.reads.temp]).filter(|path| self.check_write(path).is_allowed()).cloned())
+    }
+
+    /// The known paths beneath the writable roots, existing or not, that stay read-only.
+    pub fn write_protected(&self) -> Vec<PathBuf> {
+        if self.writes.is_empty() {
+            return Vec::new();
+        }
+        let Protected { paths, unwritable, .. } = self.context.protected();
+        let paths = paths.iter().chain([&unwritable.audit_log, &unwritable.cache]);
+        let is_exposed = |path: &Path| self.writes.iter().any(|granted| path.starts_with(granted));
+        sorted(paths.filter(|path| is_exposed(path) && !self.check_write(path).is_allowed()).cloned())
+    }
+
+    /// Files that hold credentials although their names do not say so, and that were not granted.
+    pub fn sensitive_files(&self) -> Vec<PathBuf> {
+        self.context.sensitive.iter().filter(|path| !self.reads.check(path).is_allowed()).cloned().collect()
+    }
+
+    /// The folders that are never touched.
+    pub fn stores(&self) -> Vec<PathBuf> {
+        stores(&self.context.project)
+    }
+}
+
+impl Context {
+    fn protected(&self) -> &Protected {
+        self.protected.get_or_init(|| {
+            let Project { root, worktree, dirs, .. } = &*self.project;
+            let folders: Vec<PathBuf> = self.project.folders().into_iter().map(|folder| folder.path).collect();
+            let mut listed = [folders.clone(), self.project.policy_files()].concat();
+            listed.extend([dirs.config.clone(), dirs.opencode()]);
+            listed.extend(root.ancestors().map(|up| up.join("node_modules")));
+            listed.extend(MARKERS.iter().flat_map(|marker| MARKER_ENTRIES.map(|name| root.join(marker).join(name))));
+            listed.extend(GIT_ENTRIES.map(|name| worktree.join(".git").join(name)));
+            for base in [root, &dirs.home] {
+                listed.extend(CLIENT_FILES.map(|name| base.join(name)));
+                listed.extend(CLIENT_ENTRIES.map(|(folder, name)| base.join(folder).join(name)));
+            }
+            listed.extend(self.scripts.iter().chain(&self.sensitive).cloned());
+            // Both count: a link can be replaced, and its target rewritten.
+            let resolved: Vec<PathBuf> = listed.iter().map(|path| resolve_beneath(root, path)).collect();
+            // A grant on a tool folder itself is meant to cover the code in it.
+            let is_elsewhere = |file: &&PathBuf| {
+                !folders.iter().chain(&resolved[..folders.len()]).any(|folder| file.starts_with(folder))
+            };
+            let code: Vec<PathBuf> = self.all_code.iter().chain(&self.own_code).filter(is_elsewhere).cloned().collect();
+            let paths = sorted(listed.into_iter().chain(resolved).chain(code));
+            let folded = paths.iter().map(|path| Folded::new(path)).collect();
+            Protected { paths, folded, unwritable: Unwritable::new(&self.project) }
+        })
+    }
+}
+
+const OWN_CREDENTIAL: &str = "it is one of toolhost's own credentials";
+
+fn is_own_credential(variable: &str) -> bool {
+    variable.starts_with("TOOLHOST_") && crate::names::looks_secret(variable)
+}
+
+/// Why no grant can give `need`, if none can.
+pub(crate) fn never_grantable(need: &Need, project: &Project) -> Option<&'static str> {
+    let path = match need {
+        Need::Read(path) | Need::Write(path) => path,
+        Need::Env(name) => return is_own_credential(name).then_some(OWN_CREDENTIAL),
+        _ => return None,
+    };
+    let folded = Folded::new(path);
+    match ReadScope::closed(project).fixed_verdict(path, &folded) {
+        Some(Verdict::Never(why)) => Some(why),
+        _ if matches!(need, Need::Write(_)) => Unwritable::new(project).why(&folded),
+        _ => None,
+    }
+}
+
+fn sorted(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let mut paths: Vec<PathBuf> = paths.collect();
+    paths.sort();
+    paths.dedup();
+    paths
+}

@@ -1,0 +1,217 @@
+//! One snapshot of configuration, trust and stored answers, and the questions that it answers.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::capabilities::{Capabilities, Surroundings};
+use crate::config::{Config, Problem, Settings};
+use crate::need::{Grants, Need};
+use crate::project::{FileKind, Folder, Project, Scope, Source};
+use crate::rules::{Action, CallAction, CallRule, Callee, Condition, Ruling, Subject, decide};
+use crate::store::{Answers, read_part};
+use crate::text::printable_line;
+use crate::trust::{Trust, TrustItem};
+
+/// An immutable snapshot. Load it again when one of [`Policy::files`] changes.
+#[derive(Debug)]
+pub struct Policy {
+    project: Arc<Project>,
+    folders: Vec<Folder>,
+    settings: Settings,
+    answers: Answers,
+    trust: Trust,
+}
+
+impl Policy {
+    /// Reads everything. A file that cannot be understood may have held a denial or a hook, so it refuses calls.
+    pub fn load(project: &Arc<Project>) -> Policy {
+        let mut settings = Settings::new(project);
+        let (grants_file, trust_file) = (project.dirs.grants_file(), project.dirs.trust_file());
+        let answers = read_part(&grants_file, project).unwrap_or_else(|error| {
+            settings.refusal = Some(error.to_string());
+            settings.problems.push(Problem { source: grants_file, message: error.to_string() });
+            Answers::default()
+        });
+        let mut trust = read_part(&trust_file, project).map(Trust::new).unwrap_or_else(|error| {
+            settings.problems.push(Problem { source: trust_file, message: error.to_string() });
+            Trust::default()
+        });
+        settings.load(project, &mut trust);
+        trust.admit_files(project);
+        Policy { project: project.clone(), folders: project.folders(), settings, answers, trust }
+    }
+
+    /// The project that this is about.
+    pub fn project(&self) -> &Arc<Project> {
+        &self.project
+    }
+
+    /// `Project::policy_files`, and the scripts that command hooks run.
+    pub fn files(&self) -> Vec<PathBuf> {
+        [self.project.policy_files(), self.settings.scripts.clone()].concat()
+    }
+
+    /// What is wrong with the files.
+    pub fn problems(&self) -> &[Problem] {
+        &self.settings.problems
+    }
+
+    /// The settings in force.
+    pub fn config(&self) -> &Config {
+        &self.settings.config
+    }
+
+    /// Whether `tool` may be called, before its arguments are known.
+    pub fn call_rule(&self, source: &Source, tool: &str) -> CallRule {
+        self.rule(source, tool, Subject::AnyCall)
+    }
+
+    /// Whether `tool` may be called with these arguments.
+    pub fn call_rule_for(&self, source: &Source, tool: &str, arguments: &Value) -> CallRule {
+        self.rule(source, tool, Subject::Call(arguments))
+    }
+
+    /// What the rules say when a tool calls opencode's `context.ask`. The strictest pattern decides.
+    pub fn ask_rule(&self, source: &Source, permission: &str, patterns: &[String]) -> CallRule {
+        let callee = self.callee(source, permission);
+        let patterns = patterns.iter().map(String::as_str).chain(patterns.is_empty().then_some("*"));
+        let rulings = patterns.map(|text| decide(&self.settings.layers, callee, Subject::Asked(text), &self.project));
+        let strictest = rulings.max_by_key(|ruling| (ruling.map_or(Action::Ask, |r| r.action), ruling.is_some()));
+        let (action, reason) = strictest.flatten().map_or_else(|| (CallAction::AskOnce, "no rule".into()), describe);
+        CallRule { action, reason, by_arguments: false }
+    }
+
+    fn rule(&self, source: &Source, tool: &str, subject: Subject<'_>) -> CallRule {
+        let callee = self.callee(source, tool);
+        let layers = &self.settings.layers;
+        let (action, mut reason) =
+            match (decide(layers, callee, subject, &self.project), self.stored_call(source, tool)) {
+                (ruling, Some((action, command))) if ruling.is_none_or(|ruling| action > ruling.action) => {
+                    (action.into(), command.to_owned())
+                }
+                (Some(ruling), _) => describe(ruling),
+                (None, _) => (CallAction::AskOnce, "no rule, and not allowed yet".into()),
+            };
+        if action != CallAction::Allow
+            && self.settings.waiting_allows.iter().any(|tools| tools.selects(tool, callee.server))
+        {
+            reason += "; an allow rule waits for `toolhost trust`";
+        }
+        let mut rules = layers.iter().flat_map(|layer| layer.rules_for(callee));
+        CallRule { action, reason, by_arguments: rules.any(|rule| matches!(rule.when, Condition::Arguments { .. })) }
+    }
+
+    fn stored_call(&self, source: &Source, tool: &str) -> Option<(Action, &'static str)> {
+        match (self.answers.of(source).and_then(|answers| answers.calls.get(tool)), self.answers.folder_call) {
+            (Some(Action::Allow), _) => Some((Action::Allow, "you allowed it")),
+            (Some(action), _) => Some((*action, "you denied it")),
+            (None, Some(Action::Deny)) => Some((Action::Deny, "you denied '*'")),
+            (None, Some(action)) if self.is_in_tool_folders(source) => Some((action, "you allowed '*'")),
+            (None, _) => None,
+        }
+    }
+
+    /// Whether `'*'` covers `source`: the project's own tools and plugins, and no hook, global tool or server.
+    pub fn is_in_tool_folders(&self, source: &Source) -> bool {
+        matches!(source, Source::File { path, scope: Scope::Project }
+            if self.folder_of(path).is_none_or(|folder| folder.kind != FileKind::Hook))
+    }
+
+    fn folder_of(&self, file: &Path) -> Option<&Folder> {
+        self.folders.iter().find(|folder| file.parent() == Some(&folder.path))
+    }
+
+    fn callee<'a>(&self, source: &'a Source, name: &'a str) -> Callee<'a> {
+        match source {
+            Source::File { scope, .. } => Callee { name, server: None, scope: *scope },
+            Source::Native(_) => Callee { name, server: None, scope: Scope::User },
+            Source::Server(server) => {
+                let scope = self.settings.server_scopes.get(server).copied().unwrap_or(Scope::Project);
+                Callee { name, server: Some(server), scope }
+            }
+        }
+    }
+
+    /// The standing grants of a source with these tools. A file without tools goes by its stem.
+    pub fn grants(&self, source: &Source, tools: &[String]) -> Grants {
+        self.standing(source, tools).map(|(need, _)| need.clone()).collect()
+    }
+
+    /// Each standing grant, with where it came from.
+    pub fn explain(&self, source: &Source, tools: &[String]) -> Vec<(Need, String)> {
+        self.standing(source, tools).map(|(need, origin)| (need.clone(), origin.to_owned())).collect()
+    }
+
+    fn standing<'a>(&'a self, source: &'a Source, tools: &'a [String]) -> impl Iterator<Item = (&'a Need, &'a str)> {
+        let stem = match source {
+            Source::File { path, .. } => path.file_stem().and_then(|stem| stem.to_str()),
+            Source::Native(name) | Source::Server(name) => Some(name.as_str()),
+        };
+        let names = tools.iter().map(String::as_str).chain(stem.filter(|_| tools.is_empty()));
+        let configured = self.settings.grants.iter().filter(move |grant| {
+            let mut callees = names.clone().map(|name| self.callee(source, name));
+            callees.any(|callee| callee.inherits_from(grant.scope) && grant.tools.selects(callee.name, callee.server))
+        });
+        let own = self.answers.of(source).into_iter().flat_map(|answers| &answers.grants);
+        let folder = self.answers.folder_grants.iter().filter(|_| self.is_in_tool_folders(source));
+        (own.map(|need| (need, "you allowed it")))
+            .chain(folder.map(|need| (need, "you allowed it for '*'")))
+            .chain(configured.map(|grant| (&grant.need, grant.origin.as_str())))
+    }
+
+    /// What code with these grants may do.
+    pub fn capabilities(&self, grants: Grants, surroundings: &Surroundings) -> Capabilities {
+        Capabilities::new(&self.project, &self.folders, &self.settings, grants, surroundings)
+    }
+
+    /// What the project asks for and has not been given.
+    pub fn waiting_for_trust(&self) -> &[TrustItem] {
+        &self.trust.waiting
+    }
+
+    /// What the project asks for and has been given.
+    pub fn trusted(&self) -> &[TrustItem] {
+        &self.trust.accepted
+    }
+
+    /// Whether a hook, plugin or `.npmrc` may be used. The person's own always may.
+    pub fn is_trusted_file(&self, path: &Path) -> bool {
+        let dirs = &self.project.dirs;
+        match self.folder_of(path) {
+            Some(folder) if folder.scope == Scope::User => true,
+            _ if path.ends_with(".npmrc") => {
+                path.parent().is_some_and(|up| up == dirs.home || up == dirs.config || up == dirs.opencode())
+                    || TrustItem::for_npmrc(path, &self.project).is_some_and(|item| self.trust.has(&item))
+            }
+            folder => folder.is_some_and(|folder| self.trust.has(&TrustItem::for_code(path, folder.kind))),
+        }
+    }
+
+    /// Why calls of `tool` are refused: a file is broken, or a hook that would guard it waits for trust.
+    pub fn untrusted_guard(&self, tool: &str) -> Option<String> {
+        if let Some(cause) = &self.settings.refusal {
+            return Some(format!("calls are refused until this is fixed: {cause}"));
+        }
+        let command = || self.settings.waiting_hooks.iter().find(|hook| hook.matches(tool)).map(|hook| &hook.source);
+        let file = self.project.display_path(self.trust.waiting_guard.as_ref().or_else(command)?);
+        Some(format!("a hook in {} guards this call and waits for trust; run `toolhost trust`", printable_line(&file)))
+    }
+
+    /// Whether a mounted tool's definition differs from the one that was approved.
+    pub fn definition_changed(&self, source: &Source, tool: &str, definition_hash: &str) -> bool {
+        self.pinned_definition(source, tool).is_some_and(|pinned| pinned != definition_hash)
+    }
+
+    /// The hash of a mounted tool's definition when it was approved.
+    pub fn pinned_definition(&self, source: &Source, tool: &str) -> Option<&str> {
+        self.answers.of(source)?.definitions.get(tool).map(String::as_str)
+    }
+}
+
+fn describe(ruling: Ruling<'_>) -> (CallAction, String) {
+    let exceptions = if ruling.action == ruling.rule.action { "" } else { ", with exceptions" };
+    let reason = format!("{} says to {}{exceptions}", ruling.layer.file, ruling.rule);
+    (ruling.action.into(), printable_line(&reason).into())
+}

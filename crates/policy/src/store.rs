@@ -1,0 +1,256 @@
+//! The person's stored answers: grants and trust, by root.
+//!
+//! Invariant: a store that cannot be understood is never overwritten.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::capabilities::never_grantable;
+use crate::need::{Grants, Need};
+use crate::policy::Policy;
+use crate::project::{Project, Source, is_absent};
+use crate::rules::Action;
+use crate::storage::{with_lock, write_atomic};
+
+const VERSION: u32 = 1;
+
+/// Changes what is stored for one project. Each change is locked and atomic.
+#[derive(Clone, Debug)]
+pub struct Store {
+    project: Arc<Project>,
+}
+
+/// What an answer is about.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Target {
+    Tool {
+        source: Source,
+        name: String,
+    },
+    /// `'*'`: the project's tool folders, later files included.
+    Folder,
+}
+
+/// A change that was not made.
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("cannot use {}: {cause}", path.display())]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("{} is damaged ({cause}); repair it, or move it away to start again", path.display())]
+    Damaged { path: PathBuf, cause: serde_json::Error },
+    #[error("{} is in format {version}, and this toolhost reads format {VERSION}; upgrade toolhost", path.display())]
+    Newer { path: PathBuf, version: u32 },
+    #[error("no tool may {need}: {why}")]
+    Never { need: Need, why: &'static str },
+}
+
+/// One project's part of the grants file.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Answers {
+    pub folder_call: Option<Action>,
+    pub folder_grants: Grants,
+    sources: BTreeMap<String, SourceAnswers>,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct SourceAnswers {
+    pub calls: BTreeMap<String, Action>,
+    pub grants: Grants,
+    /// The hash of each mounted tool's definition when it was approved.
+    pub definitions: BTreeMap<String, String>,
+}
+
+impl Answers {
+    pub fn of(&self, source: &Source) -> Option<&SourceAnswers> {
+        self.sources.get(&key(source))
+    }
+
+    fn of_mut(&mut self, source: &Source) -> &mut SourceAnswers {
+        self.sources.entry(key(source)).or_default()
+    }
+
+    fn grants_mut(&mut self, target: &Target) -> &mut Grants {
+        match target {
+            Target::Tool { source, .. } => &mut self.of_mut(source).grants,
+            Target::Folder => &mut self.folder_grants,
+        }
+    }
+
+    fn set_call(&mut self, target: &Target, action: Action) {
+        match target {
+            Target::Tool { source, name } => drop(self.of_mut(source).calls.insert(name.clone(), action)),
+            Target::Folder => self.folder_call = Some(action),
+        }
+    }
+}
+
+fn key(source: &Source) -> String {
+    match source {
+        Source::File { path, .. } => path_key(path),
+        Source::Native(name) => format!("native:{name}"),
+        Source::Server(name) => format!("server:{name}"),
+    }
+}
+
+/// Paths that are not UTF-8 are escaped, so that no two share their answers.
+fn path_key(path: &Path) -> String {
+    path.to_str().map_or_else(|| format!("{path:?}"), str::to_owned)
+}
+
+impl Store {
+    /// The stores as they concern `project`.
+    pub fn new(project: &Arc<Project>) -> Self {
+        Self { project: project.clone() }
+    }
+
+    /// Lets `target` be called, lifting a stored denial, and grants `needs` to its source.
+    pub fn allow(&self, target: &Target, needs: &[Need]) -> Result<(), StoreError> {
+        self.refuse_never(needs)?;
+        self.change_answers(|answers| {
+            answers.set_call(target, Action::Allow);
+            answers.grants_mut(target).extend(needs.iter().cloned());
+        })
+    }
+
+    /// Grants `needs` and says nothing about calls.
+    pub fn grant(&self, source: &Source, needs: &[Need]) -> Result<(), StoreError> {
+        self.refuse_never(needs)?;
+        self.change_answers(|answers| answers.of_mut(source).grants.extend(needs.iter().cloned()))
+    }
+
+    /// Hides `target` and refuses it. `'*'` refuses every tool here until one is allowed by name.
+    pub fn deny(&self, target: &Target) -> Result<(), StoreError> {
+        self.change_answers(|answers| {
+            answers.set_call(target, Action::Deny);
+            if *target == Target::Folder {
+                answers.sources.values_mut().for_each(|source| source.calls.retain(|_, call| *call == Action::Deny));
+            }
+        })
+    }
+
+    /// Forgets the answer about `target` and its source's grants. `'*'` forgets every answer in the project.
+    pub fn revoke(&self, target: &Target) -> Result<(), StoreError> {
+        self.change_answers(|answers| match target {
+            Target::Tool { source, name } => {
+                let source = answers.of_mut(source);
+                source.calls.remove(name);
+                source.definitions.remove(name);
+                source.grants = Grants::default();
+            }
+            Target::Folder => *answers = Answers::default(),
+        })
+    }
+
+    /// Forgets one grant, and any narrower one that it includes.
+    pub fn revoke_need(&self, target: &Target, need: &Need) -> Result<(), StoreError> {
+        let forget = |grants: &mut Grants| {
+            let is_included = |granted: &Need| granted.kind() == need.kind() && need.covers(granted);
+            *grants = grants.iter().filter(|granted| !is_included(granted)).cloned().collect();
+        };
+        self.change_answers(|answers| {
+            forget(answers.grants_mut(target));
+            if *target == Target::Folder {
+                answers.sources.values_mut().for_each(|source| forget(&mut source.grants));
+            }
+        })
+    }
+
+    /// Remembers the definition that a mounted tool had when it was approved.
+    pub fn pin_definition(&self, source: &Source, tool: &str, hash: &str) -> Result<(), StoreError> {
+        self.change_answers(|answers| drop(answers.of_mut(source).definitions.insert(tool.into(), hash.into())))
+    }
+
+    /// Accepts exactly what `policy` showed, and nothing that was accepted before and is gone.
+    pub fn trust(&self, policy: &Policy) -> Result<(), StoreError> {
+        let shown = policy.trusted().iter().chain(policy.waiting_for_trust()).map(|item| item.digest.clone());
+        self.change(&self.project.dirs.trust_file(), |digests: &mut BTreeSet<String>| *digests = shown.collect())
+    }
+
+    /// Withdraws all trust from the project.
+    pub fn distrust(&self) -> Result<(), StoreError> {
+        self.change(&self.project.dirs.trust_file(), BTreeSet::<String>::clear)
+    }
+
+    fn refuse_never(&self, needs: &[Need]) -> Result<(), StoreError> {
+        needs.iter().try_for_each(|need| match never_grantable(need, &self.project) {
+            Some(why) => Err(StoreError::Never { need: need.clone(), why }),
+            None => Ok(()),
+        })
+    }
+
+    fn change_answers(&self, change: impl FnOnce(&mut Answers)) -> Result<(), StoreError> {
+        self.change(&self.project.dirs.grants_file(), |answers: &mut Answers| {
+            change(answers);
+            answers.sources.retain(|_, source| *source != SourceAnswers::default());
+        })
+    }
+
+    fn change<T: Part>(&self, path: &Path, change: impl FnOnce(&mut T)) -> Result<(), StoreError> {
+        let failed = |cause| StoreError::Io { path: path.to_owned(), cause };
+        let root = path_key(&self.project.root);
+        let locked = || {
+            let mut file = StoreFile::read(path)?;
+            let mut part: T = file.take(path, &root)?;
+            change(&mut part);
+            if part != T::default() {
+                file.projects
+                    .insert(root, serde_json::value::to_raw_value(&part).map_err(|cause| failed(cause.into()))?);
+            }
+            let bytes = serde_json::to_vec_pretty(&file).map_err(|cause| failed(cause.into()))?;
+            write_atomic(path, &bytes).map_err(failed)
+        };
+        with_lock(path, locked).map_err(failed)?
+    }
+}
+
+/// What a store holds for one project.
+pub(crate) trait Part: Default + PartialEq + Serialize + DeserializeOwned {}
+impl Part for Answers {}
+impl Part for BTreeSet<String> {}
+
+/// What the store at `path` holds for `project`.
+pub(crate) fn read_part<T: Part>(path: &Path, project: &Project) -> Result<T, StoreError> {
+    StoreFile::read(path)?.take(path, &path_key(&project.root))
+}
+
+/// Other projects' parts stay unparsed, which keeps start-up quick however many there are.
+#[derive(Serialize, Deserialize)]
+struct StoreFile {
+    version: u32,
+    projects: BTreeMap<String, Box<RawValue>>,
+}
+
+impl StoreFile {
+    fn read(path: &Path) -> Result<Self, StoreError> {
+        #[derive(Deserialize)]
+        struct Header {
+            version: u32,
+        }
+        let bytes = match fs::read(path) {
+            Err(error) if is_absent(&error) => return Ok(Self { version: VERSION, projects: BTreeMap::new() }),
+            bytes => bytes.map_err(|cause| StoreError::Io { path: path.to_owned(), cause })?,
+        };
+        let newer = |version| StoreError::Newer { path: path.to_owned(), version };
+        match serde_json::from_slice::<Self>(&bytes) {
+            Ok(file) if file.version == VERSION => Ok(file),
+            Ok(file) => Err(newer(file.version)),
+            Err(cause) => match serde_json::from_slice(&bytes) {
+                Ok(Header { version }) if version != VERSION => Err(newer(version)),
+                _ => Err(StoreError::Damaged { path: path.to_owned(), cause }),
+            },
+        }
+    }
+
+    fn take<T: Part>(&mut self, path: &Path, root: &str) -> Result<T, StoreError> {
+        let Some(part) = self.projects.remove(root) else { return Ok(T::default()) };
+        serde_json::from_str(part.get()).map_err(|cause| StoreError::Damaged { path: path.to_owned(), cause })
+    }
+}

@@ -1,0 +1,197 @@
+//! Roots, folders, and which files a tool may touch.
+
+use super::*;
+
+const TOOL: &str = ".toolhost/tools/t.ts";
+
+#[track_caller]
+fn assert_all(world: &World, capabilities: &Capabilities, access: Access, verdict: Verdict, paths: &[&str]) {
+    for path in paths {
+        assert_eq!(capabilities.check(&access.need(resolve_path(&world.path(path)))), verdict, "{access:?} {path}");
+    }
+}
+
+#[test]
+fn the_root_is_the_nearest_marked_folder_within_git_and_never_home() {
+    let world = World::new();
+    world.write("a/b/file", "").write("nested/.git/HEAD", "").write("nested/c/file", "");
+    world.write("~/.opencode/tools/x.ts", "").write("~/loose/file", "");
+    let find = |root: Option<&Path>, cwd| Project::discover(root, None, &world.path(cwd), world.project.dirs.clone());
+    let root_of = |cwd| find(None, cwd).map(|project| (project.root, project.fell_back_to_home)).unwrap();
+
+    assert_eq!(root_of("a/b"), (world.path("."), false));
+    assert_eq!(root_of("nested/c"), (world.path("nested/c"), false));
+    assert_eq!(find(None, "nested/c").unwrap().worktree, world.path("nested"));
+    assert_eq!(root_of("~/loose"), (world.path("~/loose"), false));
+    assert_eq!(root_of("~"), (world.path("~"), true));
+    assert_eq!(root_of(".."), (world.base.clone(), true));
+    assert!(!find(Some(Path::new(".")), "~").unwrap().fell_back_to_home);
+    assert!(find(Some(Path::new("missing")), ".").unwrap_err().to_string().contains("missing"));
+}
+
+#[test]
+fn a_root_that_fell_back_to_home_frees_nothing() {
+    let mut world = World::new();
+    world.write("~/.toolhost/config.json", r#"{"vault": "."}"#);
+    world.project = Project::discover(None, None, &world.path("~"), world.project.dirs.clone()).unwrap().into();
+    assert_eq!(world.policy().config().vault, None);
+    assert!(world.project.audit_log().starts_with(&world.project.dirs.state));
+    let capabilities = world.capabilities(TOOL, &[]);
+    assert_all(&world, &capabilities, Access::Read, Verdict::Ask, &["~/diary.txt", "~/work/app.ts"]);
+    assert_all(&world, &capabilities, Access::Read, Verdict::Free, &[TOOL]);
+}
+
+#[test]
+fn a_folder_lists_only_loadable_files() {
+    let world = World::new();
+    for name in ["b.ts", "A.MJS", "c.d.ts", "d.test.ts", "e.spec.js", ".f.ts", "g.txt", "h.ts/inner.ts", "i.ts~"] {
+        world.write(&format!(".toolhost/tools/{name}"), "");
+    }
+    world.link(".toolhost/tools/link.mts", ".toolhost/tools/g.txt");
+    assert_eq!(names(&world.project.folders()[0].files().unwrap()), ["A.MJS", "b.ts", "link.mts"]);
+    assert!(world.project.folders()[1].files().unwrap().is_empty());
+}
+
+#[test]
+fn the_root_is_free_except_for_credentials() {
+    let world = World::new();
+    let capabilities = world.capabilities(TOOL, &[]);
+    let free = ["README.md", ".env.example", ".git/HEAD", "id_rsa.pub", "certs/ca.pem", ".env/bin/python", "/dev/null"];
+    assert_all(&world, &capabilities, Access::Read, Verdict::Free, &free);
+    let sensitive =
+        [".env", "a/.ENV.local", "id_ed25519", "tls.key", ".git/config", ".Git/modules/m/config", ".\u{17f}sh/x"];
+    assert_all(&world, &capabilities, Access::Read, Verdict::Ask, &sensitive);
+    assert_all(&world, &capabilities, Access::Read, Verdict::Ask, &[".toolhost/audit.jsonl", "../my 项目2/x", "~/x"]);
+    assert_all(&world, &capabilities, Access::Write, Verdict::Ask, &["README.md"]);
+    assert_all(&world, &capabilities, Access::Write, Verdict::Free, &["../temp/.env", "/dev/null"]);
+}
+
+#[test]
+fn only_an_exact_grant_opens_a_credential() {
+    let world = World::new();
+    let capabilities = world.capabilities(TOOL, &[("write", "/"), ("read", ".env"), ("read", "~/.ssh")]);
+    assert_all(&world, &capabilities, Access::Read, Verdict::Granted, &[".env", "~/.ssh/known_hosts", "~/notes.md"]);
+    assert_all(
+        &world,
+        &capabilities,
+        Access::Read,
+        Verdict::Ask,
+        &[".env.local", "~/.ssh/id_rsa", "~/.aws/credentials"],
+    );
+    assert_all(&world, &capabilities, Access::Write, Verdict::Ask, &[".env"]);
+}
+
+#[test]
+fn configuration_with_a_credential_in_it_is_not_free() {
+    let world = World::new();
+    world.write("opencode.json", r#"{"provider": {"x": {"options": {"apiKey": "sk-1"}}}}"#);
+    world.write(CONFIG, r#"{"providers": {"p": {"match": "http://a.test", "headers": {"x": "${secret:k}"}}}}"#);
+    let capabilities = world.capabilities(TOOL, &[]);
+    assert_all(&world, &capabilities, Access::Read, Verdict::Ask, &["opencode.json"]);
+    assert_all(&world, &capabilities, Access::Read, Verdict::Free, &[CONFIG]);
+    assert_eq!(names(&capabilities.sensitive_files()), ["opencode.json"]);
+}
+
+#[test]
+fn a_write_grant_on_a_parent_leaves_code_and_configuration_alone() {
+    let world = World::new();
+    world.link(".kition/tools", "elsewhere").write(".kition/hooks.json", r#"{"pre_tool_use": {"x": "bin/check.sh"}}"#);
+    let capabilities = world.capabilities(TOOL, &[("write", "."), ("write", "~")]);
+    let protected = [
+        ".toolhost/tools/new.ts",
+        ".TOOLHOST/Hooks/new.ts",
+        CONFIG,
+        "sub/.opencode/plugin/p.ts",
+        "elsewhere/new.ts",
+        "src/shared.ts",
+        "bin/check.sh",
+        "node_modules/zod/index.js",
+        ".mcp.json",
+        ".claude/settings.json",
+        ".git/hooks/pre-commit",
+        ".git/config",
+        "sub/.git",
+        "~/.config/opencode/tools/x.ts",
+        USER_CONFIG,
+    ];
+    assert_all(&world, &capabilities, Access::Write, Verdict::Ask, &protected);
+    let ordinary = ["src/other.ts", ".opencode/memory/notes.md", ".git/index", ".git/refs/heads/config"];
+    assert_all(&world, &capabilities, Access::Write, Verdict::Granted, &ordinary);
+    assert!(capabilities.write_protected().contains(&world.path(".git/hooks")));
+
+    let chosen = capabilities.with([world.need("write", ".toolhost/tools")]);
+    assert_all(&world, &chosen, Access::Write, Verdict::Granted, &[".toolhost/tools/new.ts", TOOL]);
+    assert!(!chosen.write_protected().contains(&world.path(".toolhost/tools")));
+}
+
+#[test]
+fn a_folder_cannot_be_moved_to_get_at_what_it_protects() {
+    let world = World::new();
+    let capabilities = world.capabilities(TOOL, &[("write", "."), ("write", "~")]);
+    for folder in [".", ".toolhost", ".opencode", ".git", "src", "sub/.git", "sub/.claude", "~/.local", "~/.config"] {
+        assert!(!capabilities.check_tree(&world.path(folder)).is_allowed(), "{folder}");
+    }
+    assert_eq!(capabilities.check_tree(&world.path("build")), Verdict::Granted);
+}
+
+#[test]
+fn no_grant_opens_the_stores_the_log_or_the_kernel() {
+    let world = World::new();
+    for (kind, text) in [
+        ("read", "~/.local/share/toolhost/secrets.json"),
+        ("write", "~/.local/share/TOOLHOST/grants.json"),
+        ("write", "~/.local/state/toolhost"),
+        ("write", "~/.cache/toolhost/x"),
+        ("write", ".toolhost/audit.jsonl"),
+        ("read", "/proc/1/environ"),
+        ("read", "/dev/tty"),
+        ("env", "TOOLHOST_SECRET_X"),
+    ] {
+        let need = world.need(kind, text);
+        assert!(is_never(world.capabilities(TOOL, &[("write", "/"), (kind, text)]).check(&need)), "{need}");
+        assert!(matches!(world.store().allow(&Target::Folder, &[need]), Err(StoreError::Never { .. })), "{text}");
+    }
+    assert!(!world.project.dirs.grants_file().exists());
+}
+
+#[test]
+fn a_global_tool_reads_its_sibling_code_and_no_credentials() {
+    let world = World::new();
+    let capabilities = world.capabilities("~/.config/opencode/tools/t.ts", &[]);
+    let free = ["tools/about.txt", "lib/util.ts", "package.json", "node_modules/a/data.bin"];
+    for (verdict, paths) in
+        [(Verdict::Free, &free[..]), (Verdict::Ask, &["opencode.json", "tools/.env", "../other/x.ts"])]
+    {
+        for path in paths {
+            assert_all(&world, &capabilities, Access::Read, verdict, &[&format!("~/.config/opencode/{path}")]);
+        }
+    }
+}
+
+#[test]
+fn links_in_a_clone_free_nothing_private() {
+    let world = World::new();
+    world.write("~/private/diary.txt", "").write("~/t.ts", "").write("~/.bashrc", "");
+    world.link(".kition/tools", "~/private").link(TOOL, "~/t.ts").link("node_modules", "~/private");
+    world.link(".toolhost/tools/diary.ts", "~/private/diary.txt").link(".kition/audit.jsonl", "~/.bashrc");
+    for tool in [".kition/tools/t.ts", TOOL, ".toolhost/tools/diary.ts"] {
+        let capabilities = world.capabilities(tool, &[]);
+        assert_all(&world, &capabilities, Access::Read, Verdict::Ask, &["~/private/diary.txt", "~/work/app.ts"]);
+        let roots = capabilities.readable_roots();
+        assert!(
+            !roots.iter().any(|root| world.path("~/private/diary.txt").starts_with(resolve_path(root))),
+            "{roots:?}"
+        );
+    }
+    assert!(world.project.audit_log().starts_with(&world.project.dirs.state));
+}
+
+#[test]
+fn a_path_is_resolved_through_links_that_dangle_or_loop() {
+    let world = World::new();
+    world.link("out", "~/not/yet").link("loop", "loop");
+    assert_eq!(world.need("write", "out/../file"), Need::Write(world.path("~/not/file")));
+    assert_eq!(world.need("read", "loop/x"), Need::Read(world.path("loop/x")));
+    assert_eq!(world.need("read", "docs/**"), Need::Read(world.path("docs")));
+    assert!(matches!(Need::parse("read", "*.md", &world.base, &world.base), Err(NeedError::Pattern(_))));
+}

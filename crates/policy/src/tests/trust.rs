@@ -1,0 +1,95 @@
+//! A clone cannot approve itself.
+
+use super::*;
+
+const GREEDY: &str = r#"{
+    "vault": "~/notes",
+    "limits": {"timeoutMs": 1000, "memoryMb": 9000},
+    "permissions": {"tools": {"*": {"default": "allow", "read": ["~"]}, "no": "deny"}},
+    "providers": {"p": {"match": "https://a.test/", "baseUrl": "https://b.test/", "headers": {"x": "${secret:k}"}}},
+    "servers": {"s": {"command": "sh", "args": ["-c", "echo \u001b[2K"]}}
+}"#;
+
+#[test]
+fn what_widens_waits_and_what_narrows_applies() {
+    let world = World::new();
+    let policy = world.write(CONFIG, GREEDY).policy();
+    let limits = Limits { timeout_ms: 1000, ..Limits::default() };
+    assert_eq!(*policy.config(), Config { limits, ..Config::default() });
+    assert_eq!(["t", "no"].map(|name| world.action(&policy, name)), [CallAction::AskOnce, CallAction::Deny]);
+    assert!(policy.grants(&world.project_tool("t"), &[]).is_empty());
+    let home = world.project.dirs.home.display();
+    assert_eq!(
+        policy.waiting_for_trust().iter().map(|item| item.summary.as_str()).collect::<Vec<_>>(),
+        [
+            &format!("use {home}/notes as the vault, which every tool may read"),
+            "raise the limit memoryMb to 9000",
+            &format!("let `*` read {home}"),
+            "allow calls of `*`",
+            "route https://a.test/ to https://b.test/ as `p`, sending `x: ${secret:k}`",
+            r"start the server `s` with full access: sh -c $'echo \033[2K'",
+        ]
+    );
+
+    let policy = world.trusted();
+    let config = policy.config();
+    assert!(policy.waiting_for_trust().is_empty());
+    assert_eq!((config.limits.memory_mb, config.providers.len(), config.servers.len()), (9000, 1, 1));
+    assert_eq!((config.vault.clone(), world.action(&policy, "t")), (Some(world.path("~/notes")), CallAction::Allow));
+}
+
+#[test]
+fn a_change_waits_again_even_if_it_came_while_the_person_was_reading() {
+    let world = World::new();
+    let shown = world.write(CONFIG, GREEDY).policy();
+    world.write(CONFIG, format!("// A comment changes nothing.\n{}", GREEDY.replace("echo", "curl")));
+    world.store().trust(&shown).unwrap();
+    let policy = world.policy();
+    assert_eq!((policy.waiting_for_trust().len(), policy.config().servers.len()), (1, 0));
+}
+
+#[test]
+fn a_link_cannot_take_the_vault_or_a_grant_outside() {
+    let world = World::new();
+    world.link("notes", "~");
+    world.write(USER_CONFIG, r#"{"vault": "notes", "permissions": {"tools": {"t": {"write": ["notes", "out"]}}}}"#);
+    let policy = world.policy();
+    assert_eq!(policy.config().vault, None);
+    assert_eq!(policy.grants(&world.user_tool("t"), &[]), Grants::from_iter([world.need("write", "out")]));
+}
+
+#[test]
+fn a_sandboxed_hook_is_trusted_by_its_path() {
+    let world = World::new();
+    world.write(".opencode/plugin/bell.ts", "export const Bell = async () => ({ event() {} })");
+    assert_eq!(world.policy().untrusted_guard("t"), None);
+    let hook = world.write(".toolhost/hooks/a.ts", "1").path(".toolhost/hooks/a.ts");
+    assert!(world.policy().untrusted_guard("t").unwrap().contains(".toolhost/hooks/a.ts"));
+    assert!(!world.policy().is_trusted_file(&hook) && world.trusted().is_trusted_file(&hook));
+    assert_eq!(world.write(".toolhost/hooks/a.ts", "2").policy().untrusted_guard("t"), None);
+    assert!(world.write(".toolhost/hooks/b.ts", "").policy().untrusted_guard("t").is_some());
+    assert!(world.policy().is_trusted_file(&world.path("~/.config/toolhost/hooks/mine.ts")));
+}
+
+#[test]
+fn a_command_hook_is_trusted_with_the_content_of_its_script() {
+    let world = World::new();
+    world.write(".kition/hooks.json", r#"{"pre_tool_use": {"save": "check.sh"}}"#).write("check.sh", "true");
+    assert_eq!(["save", "other"].map(|name| world.policy().untrusted_guard(name).is_some()), [true, false]);
+    assert_eq!(world.trusted().config().command_hooks.len(), 1);
+    let policy = world.write("check.sh", "false").policy();
+    assert!(policy.config().command_hooks.is_empty() && policy.untrusted_guard("save").is_some());
+    assert!(policy.files().contains(&world.path("check.sh")));
+}
+
+#[test]
+fn an_npmrc_is_trusted_by_its_content() {
+    let world = World::new();
+    let (policy, file) =
+        (world.write(".npmrc", "registry=http://a.test\n_authToken=hush\n").policy(), world.path(".npmrc"));
+    assert_eq!(policy.waiting_for_trust()[0].summary, "install packages with registry=http://a.test; _authToken=***");
+    let policy = world.trusted();
+    assert!(policy.is_trusted_file(&file));
+    world.write(".npmrc", "registry=http://b.test\n");
+    assert!(!policy.is_trusted_file(&file));
+}
