@@ -43,7 +43,7 @@ pub enum NeedError {
 impl Need {
     /// Reads a need as people write it. Paths start at `root`, `~` is `home`, and symlinks are resolved.
     pub fn parse(kind: &str, text: &str, root: &Path, home: &Path) -> Result<Need, NeedError> {
-        if text.trim().is_empty() {
+        if text.is_empty() {
             return Err(NeedError::Empty(kind.into()));
         }
         let shown = || printable_line(text).into_owned();
