@@ -28,7 +28,7 @@ pub use config::{CommandHook, Config, HookEvent, Limits, Problem, Provider, Serv
 pub use dirs::UserDirs;
 pub use endpoint::{Endpoint, Reach, is_public_address};
 pub use jsonc::{JsoncError, parse_jsonc};
-pub use names::{is_harmless_variable, is_sensitive_name, looks_secret};
+pub use names::{is_harmless_variable, is_protected_name, is_sensitive_name, looks_secret};
 pub use need::{Grants, Need, NeedError, allow_command};
 pub use paths::resolve_path;
 pub use policy::Policy;

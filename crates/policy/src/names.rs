@@ -173,6 +173,11 @@ pub fn is_sensitive_name(path: &Path) -> bool {
     Folded::new(path).sensitive_depth().is_some()
 }
 
+/// Whether the name of `path` says that some program runs or obeys it, so that a grant on a parent does not write it.
+pub fn is_protected_name(path: &Path) -> bool {
+    Folded::new(path).protected_depth().is_some()
+}
+
 /// Whether any tool may read this variable: it describes the machine, or is a switch that Node and packages probe.
 pub fn is_harmless_variable(name: &str) -> bool {
     const NAMES: &str = "HOME PATH PWD USER USERNAME LOGNAME SHELL HOSTNAME LANG LANGUAGE TZ TMPDIR TMP TEMP OS OSTYPE \

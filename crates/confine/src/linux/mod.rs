@@ -1,0 +1,144 @@
+//! Confinement on Linux: namespaces decide what a program sees, and Landlock and seccomp stand behind them.
+
+mod filter;
+mod keeper;
+mod mounts;
+mod network;
+mod notify;
+mod proxy;
+mod restrict;
+mod script;
+mod tree;
+mod view;
+mod wall;
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+
+use rustix::fs::{FileType, fstat};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use toolhost_policy::Need;
+pub use wall::wall;
+
+use self::network::Network;
+use self::notify::{Call, Listener};
+use self::tree::{Draft, Tree};
+use self::view::View;
+use crate::child::Blocked;
+use crate::command::Command;
+use crate::{Child, Launch, Signaller};
+
+/// Goes through every step of confinement, short of running a program.
+pub fn probe() -> io::Result<()> {
+    let null = || File::open("/dev/null").map(OwnedFd::from);
+    start_confined(&[null()?, null()?, null()?], &View::default(), &[], None).map(drop)
+}
+
+pub fn spawn(launch: Launch, mut command: Command) -> io::Result<Child> {
+    // Before Linux 5.9 there can be no keeper.
+    // SAFETY: no descriptor has this number.
+    static CAN_KEEP: LazyLock<bool> = LazyLock::new(|| unsafe { libc::syscall(libc::SYS_close_range, -1, -1, 0) } == 0);
+    if command.unconfined && *CAN_KEEP {
+        let tree = Draft::new(&launch.stdio, None, false)?.start(Some(&command))?;
+        return Ok(adopt(tree, Blocked::default(), async {}));
+    }
+    if command.unconfined || !crate::can_confine() {
+        return crate::portable::spawn(launch, command);
+    }
+    for descriptor in &launch.stdio {
+        // Through a folder's descriptor the program could walk the host's own tree.
+        if FileType::from_raw_mode(fstat(descriptor)?.st_mode).is_dir() {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "a folder cannot be a program's input or output"));
+        }
+    }
+    let view = View::build(&launch, &mut command)?;
+    network::set_proxy_variables(&mut command);
+    let names = network::granted_names(&launch.capabilities);
+    let (tree, listener) = start_confined(&launch.stdio, &view, &names, Some(&command))?;
+    let blocked = Blocked::default();
+    let network = Network::new(tree.keeper.control.clone(), launch.capabilities, blocked.clone());
+    let View { reserved, placeholders, .. } = view;
+    let calls = answer_calls(listener.map(Listener::new).transpose()?, network, reserved, blocked.clone());
+    Ok(adopt(tree, blocked, async move {
+        let _placeholders = placeholders;
+        calls.await;
+    }))
+}
+
+/// Also returns the seccomp listener, unless the program has ended already.
+fn start_confined(
+    stdio: &[OwnedFd; 3],
+    view: &View,
+    names: &[String],
+    command: Option<&Command>,
+) -> io::Result<(Tree, Option<OwnedFd>)> {
+    let ruleset = restrict::ruleset(stdio)?;
+    let mut draft = Draft::new(stdio, Some(ruleset.descriptor.as_raw_fd()), true)?;
+    mounts::build(&mut draft.setup, view, &network::hosts_file(names), &ruleset);
+    network::raise_loopback(&mut draft.setup);
+    let listener = restrict::apply(&mut draft.program, &ruleset, !view.reserved.is_empty());
+    let tree = draft.start(command)?;
+    let listener = match tree.keeper.control.descriptor(tree.keeper.orders.program.value(listener) as i32) {
+        Err(error) if matches!(error.raw_os_error(), Some(libc::ESRCH | libc::EBADF)) => None,
+        listener => Some(listener?),
+    };
+    Ok((tree, listener))
+}
+
+/// Looks after a tree until it is gone, with `service` running meanwhile.
+fn adopt(tree: Tree, blocked: Blocked, service: impl Future<Output = ()> + Send + 'static) -> Child {
+    let Tree { pid, status: pipe, keeper } = tree;
+    let (signaller, (report, status)) = (Signaller(keeper.control.clone()), watch::channel(None));
+    tokio::spawn(async move {
+        let lifetime = async {
+            if let Some(status) = tree::read_status(pipe).await {
+                report.send_replace(Some(status));
+            }
+            let _ = keeper.gone().await;
+        };
+        tokio::join!(lifetime, service);
+    });
+    Child { pid, signaller, status, blocked }
+}
+
+async fn answer_calls(listener: Option<Listener>, network: Network, reserved: Vec<PathBuf>, blocked: Blocked) {
+    let Some(listener) = listener.map(Arc::new) else { return };
+    let (network, mut connecting) = (Arc::new(network), JoinSet::new());
+    while let Some(call) = listener.next().await {
+        if !call.is_connect() {
+            let taken = reserved_name(&call, &reserved);
+            let errno = taken.is_some().then_some(libc::EROFS);
+            taken.into_iter().for_each(|path| blocked.record(Need::Write(path)));
+            listener.answer(&call, errno);
+        } else if let Some(address) = call.tcp_destination() {
+            let (listener, network) = (listener.clone(), network.clone());
+            connecting.spawn(async move {
+                let _ = network.prepare(address).await;
+                listener.answer(&call, None);
+            });
+            while connecting.try_join_next().is_some() {}
+        } else {
+            listener.answer(&call, None);
+        }
+    }
+    network.finish().await;
+}
+
+/// The protected path that `call` would bring into being. An empty folder above one is harmless; a link, or a folder
+/// moved into place, is not.
+fn reserved_name(call: &Call, reserved: &[PathBuf]) -> Option<PathBuf> {
+    let name = call.new_name()?;
+    let takes = |path: &&PathBuf| name.starts_with(path) || path.starts_with(&name) && !call.is_mkdir();
+    reserved.iter().find(takes).cloned()
+}
+
+fn watch_readable(descriptor: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: an owned descriptor stays open, and the same, for as long as the result holds it.
+    Ok(unsafe { AsyncFd::register_with_interest(descriptor, Interest::READABLE) }?)
+}

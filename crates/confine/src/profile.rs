@@ -1,0 +1,92 @@
+//! What the system and each program bring along, as listed in `profiles.json`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+pub(crate) static DATA: LazyLock<Data> =
+    LazyLock::new(|| serde_json::from_str(include_str!("profiles.json")).expect("profiles.json is valid"));
+
+#[derive(Deserialize)]
+pub(crate) struct Data {
+    pub system: System,
+    pub installations: Vec<Installation>,
+    profiles: Vec<Profile>,
+    /// Where, beneath the home folder, each variable used in a path points when it is not set.
+    defaults: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct System {
+    pub read: Vec<PathBuf>,
+    /// File modes keep these from everyone but root.
+    pub closed: Vec<PathBuf>,
+}
+
+/// A version manager's folder: a program found in it needs `read`, which is relative to it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Installation {
+    pub folder: String,
+    pub read: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Profile {
+    programs: Vec<String>,
+    summary: String,
+    pub read: Vec<String>,
+    /// Folders, which are made if missing.
+    pub write: Vec<String>,
+    /// Other programs that this one starts.
+    pub runs: Vec<String>,
+    /// Variables passed on from the host.
+    pub inherit: Vec<String>,
+    /// Variables set unless the tool set them. `$TEMP` is the tool's temp folder.
+    pub set: BTreeMap<String, String>,
+    /// Whether it reads the git repository around the root.
+    pub repository: bool,
+}
+
+/// One line on what granting `program` opens besides the tool's own grants.
+pub fn profile_summary(program: &str) -> Option<String> {
+    profile(program).map(|profile| profile.summary.clone())
+}
+
+/// Profiles go by bare name only: a project's own `./git` gets nothing of git's.
+pub(crate) fn profile(program: &str) -> Option<&'static Profile> {
+    DATA.profiles.iter().find(|profile| profile.programs.iter().any(|known| known == program))
+}
+
+/// Expands a leading `~` or `$VARIABLE`. Variables are the host's, since a tool could aim its own anywhere.
+pub(crate) fn expand(text: &str, home: &Path) -> PathBuf {
+    let (first, rest) = text.split_once('/').unwrap_or((text, ""));
+    let base = match first.strip_prefix('$') {
+        Some(name) => {
+            let set = std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+            set.unwrap_or_else(|| home.join(&DATA.defaults[name]))
+        }
+        None if first == "~" => home.to_owned(),
+        None => return text.into(),
+    };
+    base.join(rest).components().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_profile_has_a_summary_and_absolute_paths() {
+        assert!(DATA.profiles.iter().all(|profile| !profile.summary.is_empty()));
+        let paths = DATA.profiles.iter().flat_map(|profile| profile.read.iter().chain(&profile.write));
+        for path in paths.chain(DATA.installations.iter().map(|installation| &installation.folder)) {
+            assert!(expand(path, Path::new("/home/me")).is_absolute(), "{path}");
+        }
+        assert_eq!(profile_summary("/project/git"), None);
+    }
+}
