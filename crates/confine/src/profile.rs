@@ -38,7 +38,7 @@ pub(crate) struct Installation {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Profile {
     programs: Vec<String>,
-    summary: String,
+    summary: Option<String>,
     pub read: Vec<String>,
     /// Folders, which are made if missing.
     pub write: Vec<String>,
@@ -48,13 +48,17 @@ pub(crate) struct Profile {
     pub inherit: Vec<String>,
     /// Variables set unless the tool set them. `$TEMP` is the tool's temp folder.
     pub set: BTreeMap<String, String>,
+    /// More variables, for when the working directory lacks this entry and the tool may not make it.
+    pub without: BTreeMap<String, BTreeMap<String, String>>,
+    /// Whether it opens every file that it comes across, and fails if one is closed.
+    pub searches: bool,
     /// Whether it reads the git repository around the root.
     pub repository: bool,
 }
 
 /// One line on what granting `program` opens besides the tool's own grants.
 pub fn profile_summary(program: &str) -> Option<String> {
-    profile(program).map(|profile| profile.summary.clone())
+    profile(program).and_then(|profile| profile.summary.clone())
 }
 
 /// Profiles go by bare name only: a project's own `./git` gets nothing of git's.
@@ -82,7 +86,8 @@ mod tests {
 
     #[test]
     fn every_profile_has_a_summary_and_absolute_paths() {
-        assert!(DATA.profiles.iter().all(|profile| !profile.summary.is_empty()));
+        let opens_nothing = |profile: &Profile| profile.read.is_empty() && profile.write.is_empty();
+        assert!(DATA.profiles.iter().all(|profile| profile.summary.is_some() || opens_nothing(profile)));
         let paths = DATA.profiles.iter().flat_map(|profile| profile.read.iter().chain(&profile.write));
         for path in paths.chain(DATA.installations.iter().map(|installation| &installation.folder)) {
             assert!(expand(path, Path::new("/home/me")).is_absolute(), "{path}");

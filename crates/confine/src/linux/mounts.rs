@@ -21,6 +21,7 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
 ];
 const PLAIN: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 const READ_ONLY: u64 = PLAIN | MOUNT_ATTR_RDONLY;
+const DEVICE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY;
 const FSCONFIG_SET_STRING: u32 = 1;
 const FSCONFIG_CMD_CREATE: u32 = 6;
 
@@ -86,7 +87,7 @@ impl<'a> Builder<'a> {
     fn devices(&mut self) {
         for device in DEVICES.map(Path::new) {
             self.make(device, false);
-            self.bind(device, device, MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY, Some(false));
+            self.bind(device, device, DEVICE, Some(false));
         }
         for (target, link) in DEVICE_LINKS {
             step!(self.script, SYS_symlinkat, target, AT_FDCWD, link);
@@ -145,6 +146,7 @@ impl<'a> Builder<'a> {
                 self.attach(cover, path);
                 self.covers.push(cover);
             }
+            Kind::Blank => self.bind(Path::new("/dev/null"), path, DEVICE, None),
             // A device on a mount without devices cannot be opened, even by root.
             Kind::Closed => self.bind(Path::new("/dev/null"), path, READ_ONLY, None),
         }

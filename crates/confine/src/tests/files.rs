@@ -17,6 +17,16 @@ async fn the_home_folder_and_keys_are_closed_until_granted() {
 }
 
 #[tokio::test]
+async fn a_search_passes_over_keys_unless_it_names_one() {
+    let world = World::new();
+    world.write("project/.env", "word=private");
+    world.write("project/notes", "word");
+    assert_eq!(world.run(&["grep", "-r", "word", "."]).await.ok(), "./notes:word\n");
+    let refused = world.run(&["grep", "word", ".env"]).await;
+    assert_eq!((refused.exit.code, refused.stdout.as_str()), (Some(2), ""));
+}
+
+#[tokio::test]
 async fn a_link_opens_nothing() {
     let world = World::new();
     symlink(world.write("home/diary.txt", "private"), world.root.join("out")).unwrap();

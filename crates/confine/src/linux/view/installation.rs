@@ -60,7 +60,10 @@ fn apply(profile: &Profile, view: &mut View, launch: &Launch, command: &mut Comm
         show_installation(view, launch, &file, 0);
     }
     profile.inherit.iter().for_each(|name| command.inherit(name));
-    for (name, value) in &profile.set {
+    let is_lacking = |entry: &Path| !entry.exists() && !view.is_writable(entry);
+    let without = profile.without.iter().filter(|(entry, _)| is_lacking(&command.cwd.join(entry)));
+    let without: Vec<_> = without.flat_map(|(_, variables)| variables).collect();
+    for (name, value) in profile.set.iter().chain(without) {
         command.set_default(name, value.replace("$TEMP", &launch.temp.to_string_lossy()));
     }
 }

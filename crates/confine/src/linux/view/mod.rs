@@ -15,7 +15,7 @@ use toolhost_policy::{Capabilities, Need, is_protected_name};
 use self::placeholder::Placeholder;
 use crate::Launch;
 use crate::command::Command;
-use crate::profile::DATA;
+use crate::profile::{DATA, profile};
 
 const MAX_LINKS: usize = 40;
 /// A program has its own of these, whatever is granted.
@@ -27,6 +27,8 @@ pub enum Kind {
     Write,
     /// Covered, so that it cannot be opened.
     Closed,
+    /// A closed file that reads as empty.
+    Blank,
     /// A symlink on the way to something that is shown.
     Link(PathBuf),
     /// A folder that is there, with nothing in it.
@@ -84,6 +86,9 @@ impl View {
         granted.retain(|path| *path != launch.temp);
         let is_opened = |path: &Path| repository.as_ref().is_some_and(|repository| repository.opens(path));
         view.carve(granted, capabilities, is_opened)?;
+        if command.programs.iter().filter_map(|program| profile(&program.name)).any(|profile| profile.searches) {
+            view.blank_closed_files(&command.args);
+        }
         for folder in [&command.cwd, &launch.home, Path::new("/tmp")] {
             if let Some(folder) = view.follow(folder).filter(|folder| !is_private(folder)) {
                 view.entries.entry(folder).or_insert(Entry { kind: Kind::Empty, is_folder: true });
@@ -112,6 +117,16 @@ impl View {
             }
         }
         Ok(())
+    }
+
+    /// Lets a search pass over closed files. One that it was asked for by name still fails, and says why.
+    fn blank_closed_files(&mut self, args: &[String]) {
+        for (path, entry) in self.entries.iter_mut().filter(|(_, entry)| entry.kind == Kind::Closed) {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            if !entry.is_folder && !args.iter().any(|arg| arg.contains(&*name)) {
+                entry.kind = Kind::Blank;
+            }
+        }
     }
 
     fn kind(&self, path: &Path) -> Option<&Kind> {
