@@ -1,4 +1,36 @@
+//! The host: finds tools, runs every call through one pipeline, supervises sandboxes, and keeps secrets and the audit
+//! log. Start at [`Host`]; a call's way is in `pipeline`.
+//!
+//! Invariant: no JavaScript runs in this process, and nothing that a sandbox sends is trusted.
+//!
+//! Nothing here knows about MCP or the terminal. Both are a [`Caller`].
+
 pub mod audit;
+mod builder;
+mod call;
+mod caller;
+mod catalog;
+mod context;
+mod external;
 pub mod fetch;
+mod host;
+mod json;
 pub mod mask;
+mod packages;
+mod permission;
+mod pipeline;
+mod registry;
+mod sandbox;
 pub mod secrets;
+
+pub use builder::{BuildError, HostBuilder};
+pub use call::{Call, CallError, Output, Reply};
+pub use caller::{Caller, Choice, ClientMethod, LogLine, Progress, Prompt, Session};
+pub use catalog::{Catalog, LoadProblem, Permission, ToolInfo};
+pub use context::{Context, ContextError};
+pub use external::{AfterHook, Before, BeforeHook, ExternalTool, Runner};
+pub use host::{Host, UnknownTool};
+pub use permission::{ApprovalError, Approvals, PendingRequest};
+pub use registry::code_frame;
+pub use tokio_util::sync::CancellationToken;
+pub use toolhost_protocol::Level;

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use serde::{Deserialize, Serialize};
+
 use crate::dirs::UserDirs;
 use crate::paths::{relative_text, resolve_beneath};
 use crate::text::digest;
@@ -35,7 +37,7 @@ pub struct ProjectError {
 }
 
 /// What the files of a folder are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum FileKind {
     Tool,
     Hook,
@@ -43,7 +45,7 @@ pub enum FileKind {
 }
 
 /// Who supplied a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Scope {
     /// The project, which may be someone else's clone; also `--tools`.
     Project,
@@ -60,7 +62,7 @@ pub struct Folder {
 }
 
 /// What a grant belongs to.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Source {
     /// A file, by its path as listed in its folder.
     File { path: PathBuf, scope: Scope },

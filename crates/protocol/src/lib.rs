@@ -1,0 +1,19 @@
+//! The messages between the host and a sandbox.
+//!
+//! A sandbox starts with two sockets. The main one carries [`ToSandbox`] and [`FromSandbox`] frames in batches. The
+//! blocking one carries one [`Question`] and its [`Answer`] at a time, for checks inside synchronous calls, and is the
+//! only one that passes descriptors.
+//!
+//! Invariant: arguments and results are JSON text here, and nothing in this crate parses them.
+
+mod frame;
+mod launch;
+mod manifest;
+mod message;
+mod request;
+
+pub use frame::{FrameError, Inbox, MOST_FRAME_BYTES, encode, receive_with_descriptors, send_with_descriptors};
+pub use launch::{Flavor, LaunchOptions, SANDBOX_ARGUMENT};
+pub use manifest::{Hint, LoadError, Manifest, Module, Position, ToolDefinition};
+pub use message::{ActivityId, Ending, FromSandbox, Level, Load, Start, ToSandbox};
+pub use request::{Answer, Command, Fault, FetchHead, FetchStart, Question, Reply, Request, UploadBody};

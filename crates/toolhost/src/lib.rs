@@ -1,0 +1,13 @@
+//! Run TypeScript and Rust tools for AI agents: sandboxed, hooked and audited.
+
+pub use toolhost_core::*;
+pub use toolhost_policy as policy;
+
+static IMAGES: toolhost_sandbox::Images = include!(concat!(env!("OUT_DIR"), "/images.rs"));
+
+/// Call this first in `main`, before any thread or runtime starts.
+///
+/// Sandboxes are this same executable, started again. In one, this function runs the sandbox and never returns.
+pub fn init() {
+    toolhost_sandbox::run_if_sandbox(&IMAGES);
+}

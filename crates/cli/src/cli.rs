@@ -1,0 +1,108 @@
+//! The command line's shape. Each command's own arguments are beside its code.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use toolhost::{Host, HostBuilder, Level};
+
+use crate::commands::{approve, call, grants, list};
+use crate::exit::Usage;
+use crate::output;
+
+/// Save a .ts file in a folder, and it is a live, sandboxed, audited tool in every MCP client.
+#[derive(Parser)]
+#[command(name = "toolhost", version, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The project's folder [default: the nearest one with .toolhost, .kition or .opencode]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub root: Option<PathBuf>,
+    /// One more tool folder, stronger than all others
+    #[arg(long, global = true, value_name = "DIR")]
+    pub tools: Option<PathBuf>,
+    /// The least that is logged to standard error [default: info; also KITION_LOG_LEVEL]
+    #[arg(
+        long,
+        global = true,
+        value_name = "LEVEL",
+        env = "TOOLHOST_LOG_LEVEL",
+        ignore_case = true,
+        hide_env_values = true
+    )]
+    pub log_level: Option<LogLevel>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogLevel {
+    #[value(alias = "trace")]
+    Debug,
+    Info,
+    #[value(alias = "warning")]
+    Warn,
+    Error,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the tools, and the files that did not load
+    List(list::Args),
+    /// Call one tool
+    Call(call::Args),
+    /// `list` and `call`, as Kition spells them
+    #[command(subcommand)]
+    Tools(ToolsCommand),
+    /// Let a tool be called, and add to what it may do
+    Allow(grants::AllowArgs),
+    /// Hide a tool and refuse its calls
+    Deny(grants::ToolArg),
+    /// Forget what was allowed or denied for a tool
+    Revoke(grants::ToolArg),
+    /// List or answer the requests that are waiting for a person
+    Approve(approve::Args),
+}
+
+#[derive(Subcommand)]
+pub enum ToolsCommand {
+    /// List the tools, and the files that did not load
+    List(list::Args),
+    /// Call one tool
+    Call(call::Args),
+}
+
+impl Global {
+    /// A builder for this project that logs to standard error.
+    pub fn builder(&self) -> HostBuilder {
+        let kition = || LogLevel::from_str(&std::env::var("KITION_LOG_LEVEL").ok()?, true).ok();
+        let least = match self.log_level.or_else(kition).unwrap_or(LogLevel::Info) {
+            LogLevel::Debug => Level::Debug,
+            LogLevel::Info => Level::Info,
+            LogLevel::Warn => Level::Warn,
+            LogLevel::Error => Level::Error,
+        };
+        let mut builder = Host::builder().on_log(move |line| {
+            if line.level >= least {
+                output::log(line);
+            }
+        });
+        if let Some(root) = &self.root {
+            builder = builder.root(root);
+        }
+        if let Some(folder) = &self.tools {
+            builder = builder.tool_folder(folder);
+        }
+        builder
+    }
+
+    /// A host for one command.
+    pub fn host(&self) -> anyhow::Result<Host> {
+        Ok(self.builder().build().map_err(Usage::new)?)
+    }
+}

@@ -1,0 +1,138 @@
+//! `toolhost call`.
+
+use std::ffi::OsString;
+use std::io::{IsTerminal, Read};
+use std::sync::Arc;
+
+use serde_json::value::RawValue;
+use tokio::signal::unix::{SignalKind, signal};
+use toolhost::{Call, Host, Output, Reply};
+
+use super::fields;
+use crate::cli::Global;
+use crate::exit::{self, Silent, Usage};
+use crate::output;
+use crate::terminal::Terminal;
+
+/// The flags of `call` itself, each with a value. A field of the same name goes after `--`.
+const OWN_FLAGS: [&str; 5] = ["--json", "--record", "--root", "--tools", "--log-level"];
+/// Above what the pipeline accepts, so that it is the one to refuse.
+const MOST_STDIN_BYTES: u64 = 32 << 20;
+
+#[derive(clap::Args)]
+#[command(override_usage = "toolhost call <NAME> [--json <OBJECT>] [--<FIELD> <VALUE>]...")]
+pub struct Args {
+    /// The tool
+    name: String,
+    /// The arguments as a JSON object; `-` reads it from standard input
+    #[arg(long, value_name = "OBJECT")]
+    json: Option<String>,
+    /// Arguments one by one, as in `--text hello --count 3`, typed by the tool's schema
+    #[arg(last = true, value_name = "FIELDS")]
+    fields: Vec<String>,
+}
+
+/// Moves a call's `--FIELD VALUE` pairs behind `--`, where clap takes flags that it does not know.
+pub fn set_fields_aside(arguments: Vec<OsString>) -> Vec<OsString> {
+    let (mut ours, mut fields, mut words) = (Vec::new(), Vec::new(), Vec::new());
+    let mut rest = arguments.into_iter();
+    ours.extend(rest.next());
+    while let Some(argument) = rest.next() {
+        let text = argument.to_string_lossy().into_owned();
+        let has_name =
+            matches!(words.iter().map(String::as_str).collect::<Vec<_>>()[..], ["call", _] | ["tools", "call", _]);
+        if OWN_FLAGS.contains(&text.split('=').next().unwrap_or_default()) {
+            ours.push(argument);
+            ours.extend((!text.contains('=')).then(|| rest.next()).flatten());
+        } else if has_name && text == "--" {
+            fields.extend(rest.by_ref());
+        } else if has_name && text != "--help" {
+            fields.push(argument);
+        } else {
+            ours.push(argument);
+            words.push(text);
+        }
+    }
+    let separator = (!fields.is_empty()).then(|| "--".into());
+    ours.into_iter().chain(separator).chain(fields).collect()
+}
+
+pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
+    let host = global.host()?;
+    let arguments = arguments(&host, &args).await?;
+    let call = Call { is_direct: true, ..Call::new(args.name, arguments, Arc::new(Terminal::new())) };
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let cancel = call.cancel.clone();
+    tokio::spawn(async move {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        cancel.cancel();
+    });
+    show(host.submit(call).await)
+}
+
+async fn arguments(host: &Host, args: &Args) -> anyhow::Result<Box<RawValue>> {
+    let mut text = args.json.clone().unwrap_or_else(|| "{}".into());
+    if text == "-" {
+        let mut bytes = Vec::new();
+        std::io::stdin().take(MOST_STDIN_BYTES).read_to_end(&mut bytes)?;
+        let (decoded, _, has_errors) = encoding_rs::UTF_8.decode(&bytes);
+        if has_errors {
+            return Err(Usage::new("standard input is not valid UTF-8").into());
+        }
+        text = decoded.into_owned();
+    }
+    // Strict JSON passes through as written; comments and trailing commas take the slower way.
+    let given = match serde_json::from_str::<Box<RawValue>>(&text) {
+        Ok(given) => given,
+        Err(error) if text.trim().is_empty() => return Err(Usage::new(format!("--json is empty: {error}")).into()),
+        Err(_) => {
+            let value: serde_json::Value = toolhost::policy::parse_jsonc(&text).map_err(|error| {
+                Usage::new(format!(
+                    "--json is not valid JSON: {error}. Give an object, as in --json '{{\"text\": \"hi\"}}'"
+                ))
+            })?;
+            serde_json::value::to_raw_value(&value)?
+        }
+    };
+    if args.fields.is_empty() {
+        return Ok(given);
+    }
+    // An unknown tool is the pipeline's to report.
+    let Some(tool) = host.tool(&args.name).await else { return Ok(given) };
+    Ok(fields::merge(&given, &args.fields, &tool.input_schema).map_err(Usage::new)?)
+}
+
+fn show(reply: Reply) -> anyhow::Result<()> {
+    let (said, outcome) = match &reply.result {
+        Ok(output) => (String::new(), print(output)),
+        Err(error) => {
+            output::tell(&format!("error: {error}"));
+            (error.to_string(), Err(Silent(exit::code_of(error)).into()))
+        }
+    };
+    reply
+        .notices
+        .iter()
+        .filter(|notice| !said.contains(*notice))
+        .for_each(|notice| output::tell(&format!("note: {notice}")));
+    outcome
+}
+
+fn print(output: &Output) -> anyhow::Result<()> {
+    if output.is_string() || !std::io::stdout().is_terminal() {
+        output::print(&if output.is_string() {
+            output.parse::<String>()?.into()
+        } else {
+            std::borrow::Cow::from(output.value.get())
+        })?;
+    } else {
+        output::print_json(&output.value)?;
+    }
+    if !output.attachments.is_empty() {
+        output::tell(&format!(
+            "note: the result has {} attachment(s), which only an MCP client shows",
+            output.attachments.len()
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,85 @@
+//! `--FIELD VALUE` pairs as JSON, typed by a tool's input schema.
+
+use indexmap::IndexMap;
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Map, Value};
+
+/// `given` with the fields in `words` set on top.
+pub fn merge(given: &RawValue, words: &[String], schema: &RawValue) -> Result<Box<RawValue>, String> {
+    let schema: Value = serde_json::from_str(schema.get()).unwrap_or_default();
+    let mut fields = Map::new();
+    let mut words = words.iter().map(String::as_str).peekable();
+    while let Some(word) = words.next() {
+        let flag = word
+            .strip_prefix("--")
+            .ok_or_else(|| format!("expected --FIELD before `{word}`; quote a value that has spaces"))?;
+        let (flag, attached) = flag.split_once('=').map_or((flag, None), |(flag, value)| (flag, Some(value)));
+        let (name, property) = find_property(&schema, flag)?;
+        let kinds = kinds_of(property);
+        let is_switch = kinds.contains(&"boolean") && words.peek().is_none_or(|next| next.starts_with("--"));
+        let text = attached.or_else(|| if is_switch { Some("true") } else { words.next() });
+        let value = typed(text.ok_or_else(|| format!("--{flag} needs a value"))?, property)
+            .map_err(|cause| format!("--{flag}: {cause}"))?;
+        match (fields.get_mut(name), value) {
+            (None, value) => drop(fields.insert(name.into(), value)),
+            (Some(Value::Array(earlier)), Value::Array(more)) => earlier.extend(more),
+            _ => return Err(format!("--{flag} is given twice, but is not a list")),
+        }
+    }
+    let mut merged: IndexMap<String, Box<RawValue>> =
+        serde_json::from_str(given.get()).map_err(|_| "--json must be an object")?;
+    merged.extend(fields.into_iter().filter_map(|(name, value)| Some((name, to_raw_value(&value).ok()?))));
+    to_raw_value(&merged).map_err(|error| error.to_string())
+}
+
+/// `--split-on-punctuation` also names `splitOnPunctuation` and `split_on_punctuation`.
+fn find_property<'a>(schema: &'a Value, flag: &'a str) -> Result<(&'a str, &'a Value), String> {
+    let Some(properties) = schema["properties"].as_object() else { return Ok((flag, &schema["additionalProperties"])) };
+    let plain = |name: &str| name.replace(['-', '_'], "").to_lowercase();
+    let found =
+        properties.get_key_value(flag).or_else(|| properties.iter().find(|(name, _)| plain(name) == plain(flag)));
+    match (found, &schema["additionalProperties"]) {
+        (Some((name, property)), _) => Ok((name, property)),
+        (None, others @ (Value::Object(_) | Value::Bool(true))) => Ok((flag, others)),
+        (None, _) => Err(match toolhost::policy::nearest(flag, properties.keys().map(String::as_str)) {
+            Some(near) => format!("this tool has no field `{flag}`. Did you mean --{near}?"),
+            None if properties.is_empty() => format!("this tool has no field `{flag}`; it takes no arguments"),
+            None => format!(
+                "this tool has no field `{flag}`; it takes --{}",
+                properties.keys().cloned().collect::<Vec<_>>().join(", --")
+            ),
+        }),
+    }
+}
+
+fn alternatives(schema: &Value) -> impl Iterator<Item = &Value> {
+    ["anyOf", "oneOf"].into_iter().filter_map(|key| schema[key].as_array()).flatten()
+}
+
+fn kinds_of(schema: &Value) -> Vec<&str> {
+    let own = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
+    own.iter().filter_map(Value::as_str).chain(alternatives(schema).flat_map(kinds_of)).collect()
+}
+
+/// Text stays text wherever the schema takes a string, so `--zip 01234` keeps its zero.
+fn typed(text: &str, schema: &Value) -> Result<Value, String> {
+    let kinds = kinds_of(schema);
+    let takes = |kind| kinds.is_empty() || kinds.contains(&kind);
+    let lowered = text.to_lowercase();
+    let parsed =
+        serde_json::from_str::<Value>(if matches!(lowered.as_str(), "true" | "false") { &lowered } else { text });
+    match parsed {
+        Ok(list @ Value::Array(_)) if takes("array") => Ok(list),
+        Ok(object @ Value::Object(_)) if takes("object") => Ok(object),
+        _ if kinds.contains(&"string") => Ok(text.into()),
+        Ok(number @ Value::Number(_)) if takes("number") || takes("integer") => Ok(number),
+        Ok(flag @ Value::Bool(_)) if takes("boolean") => Ok(flag),
+        Ok(Value::Null) if takes("null") => Ok(Value::Null),
+        _ if kinds.contains(&"array") => {
+            let items = std::iter::once(schema).chain(alternatives(schema)).find_map(|list| list.get("items"));
+            Ok(vec![typed(text, items.unwrap_or(&Value::Null))?].into())
+        }
+        _ if kinds.is_empty() => Ok(text.into()),
+        _ => Err(format!("expected {}, but got `{text}`", kinds.join(" or "))),
+    }
+}

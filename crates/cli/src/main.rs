@@ -1,0 +1,22 @@
+//! The `toolhost` command. It uses only the public API of the `toolhost` crate.
+
+mod cli;
+mod commands;
+mod exit;
+mod output;
+mod terminal;
+
+use clap::Parser;
+
+fn main() {
+    toolhost::init();
+    let cli = cli::Cli::parse_from(commands::call::set_fields_aside(std::env::args_os().collect()));
+    // One thread answers sooner than several, and leaves the other cores to the sandboxes.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = runtime
+        .as_ref()
+        .map_err(|error| anyhow::anyhow!("{error}"))
+        .and_then(|runtime| runtime.block_on(commands::run(cli)));
+    // Without dropping the runtime, which would wait for a prompt or an install that nobody needs any more.
+    std::process::exit(exit::report(outcome));
+}

@@ -1,0 +1,55 @@
+//! Writing to the standard streams. Text from tools and files never reaches a terminal as control codes.
+
+use std::io::{self, IsTerminal, Write};
+
+use toolhost::policy::{printable, printable_line};
+use toolhost::{Level, LogLine};
+
+/// A result, on standard output. A pipe gets it exactly.
+pub fn print(text: &str) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    let text = if stdout.is_terminal() { printable(text) } else { text.into() };
+    stdout.write_all(text.as_bytes())?;
+    stdout.write_all(if text.ends_with('\n') { b"" } else { b"\n" })
+}
+
+/// JSON on standard output: indented for a person, on one line for a pipe.
+pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    let json = if io::stdout().is_terminal() {
+        serde_json::to_string_pretty(&serde_json::to_value(value)?)?
+    } else {
+        serde_json::to_string(value)?
+    };
+    Ok(print(&json)?)
+}
+
+/// A message for the person, on standard error.
+pub fn tell(text: &str) {
+    io::stderr().write_all(format!("{}\n", printable(text)).as_bytes()).ok();
+}
+
+/// Later lines are indented, so that a tool cannot pass its text off as a prompt or as the host's.
+pub fn log(line: &LogLine) {
+    let level = match line.level {
+        Level::Debug => "debug",
+        Level::Info => "info",
+        Level::Warn => "warn",
+        Level::Error => "error",
+    };
+    let fields = line.fields.as_ref().map(|fields| format!(" {fields}")).unwrap_or_default();
+    let text = format!("[{level}] {}: {}{fields}", printable_line(&line.origin), line.message).replace('\n', "\n    ");
+    crate::terminal::tell_unless_asking(text);
+}
+
+/// Rows with every column but the last padded to one width.
+pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
+    let rows: Vec<_> = rows.iter().map(|row| row.each_ref().map(|cell| printable_line(cell))).collect();
+    let width_of = |cell: &str| unicode_width::UnicodeWidthStr::width(cell);
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| width_of(&row[column])).max().unwrap_or(0));
+    let line = |row: &[std::borrow::Cow<str>; N]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell}{}", " ".repeat(width - width_of(cell))));
+        format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
+    };
+    rows.iter().map(line).collect()
+}

@@ -1,0 +1,101 @@
+//! Setting a host up.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use toolhost_policy::{Project, ProjectError, UserDirs};
+
+use crate::{AfterHook, BeforeHook, Choice, ExternalTool, Host, LogLine, Prompt};
+
+pub(crate) type LogSink = Box<dyn Fn(&LogLine) + Send + Sync>;
+pub(crate) type Asker = Box<dyn Fn(Prompt) -> BoxFuture<'static, Option<Choice>> + Send + Sync>;
+
+/// Made by [`Host::builder`].
+#[derive(Default)]
+pub struct HostBuilder {
+    root: Option<PathBuf>,
+    tool_folder: Option<PathBuf>,
+    pub(crate) is_long_lived: bool,
+    pub(crate) audits_to_stdout: bool,
+    pub(crate) tools: Vec<ExternalTool>,
+    pub(crate) before_hooks: Vec<BeforeHook>,
+    pub(crate) after_hooks: Vec<AfterHook>,
+    pub(crate) on_log: Option<LogSink>,
+    pub(crate) on_ask: Option<Asker>,
+}
+
+/// Why there is no host.
+#[derive(Debug, thiserror::Error)]
+pub enum BuildError {
+    #[error(transparent)]
+    Project(#[from] ProjectError),
+    #[error("cannot read the working directory: {0}")]
+    WorkingDirectory(#[from] std::io::Error),
+}
+
+impl HostBuilder {
+    /// The project's folder. By default it is found from the working directory.
+    pub fn root(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.root = Some(folder.into());
+        self
+    }
+
+    /// One more tool folder, stronger than all others.
+    pub fn tool_folder(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.tool_folder = Some(folder.into());
+        self
+    }
+
+    /// Reloads files as they are saved, and keeps a spare sandbox started. For a host that outlives a few calls.
+    pub fn watch(mut self) -> Self {
+        self.is_long_lived = true;
+        self
+    }
+
+    /// Writes audit records to standard output instead of the project's log.
+    pub fn audit_to_stdout(mut self) -> Self {
+        self.audits_to_stdout = true;
+        self
+    }
+
+    /// Adds a tool of the program's own. A file tool of the same name overrides it.
+    pub fn tool(mut self, tool: impl Into<ExternalTool>) -> Self {
+        self.tools.push(tool.into());
+        self
+    }
+
+    /// Runs before every call, in the order added and ahead of hooks from files.
+    pub fn before_hook(mut self, hook: BeforeHook) -> Self {
+        self.before_hooks.push(hook);
+        self
+    }
+
+    /// Runs after every call that ran, in the order added and ahead of hooks from files.
+    pub fn after_hook(mut self, hook: AfterHook) -> Self {
+        self.after_hooks.push(hook);
+        self
+    }
+
+    /// Receives every log line, masked.
+    pub fn on_log(mut self, sink: impl Fn(&LogLine) + Send + Sync + 'static) -> Self {
+        self.on_log = Some(Box::new(sink));
+        self
+    }
+
+    /// Answers the prompts that a call's own [`Caller`](crate::Caller) does not. `None` refuses.
+    pub fn on_ask<F>(mut self, ask: impl Fn(Prompt) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Option<Choice>> + Send + 'static,
+    {
+        self.on_ask = Some(Box::new(move |prompt| Box::pin(ask(prompt))));
+        self
+    }
+
+    /// Finds the project and starts loading its tools. Must be called inside a tokio runtime.
+    pub fn build(self) -> Result<Host, BuildError> {
+        let (root, tools) = (self.root.as_deref(), self.tool_folder.as_deref());
+        let project = Project::discover(root, tools, &std::env::current_dir()?, UserDirs::from_env())?;
+        Ok(Host::start(Arc::new(project), self))
+    }
+}

@@ -1,0 +1,151 @@
+//! The front end that a call came from, as the pipeline sees it.
+
+use futures::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use toolhost_policy::Need;
+use toolhost_protocol::Level;
+
+/// A terminal, an MCP request or an embedding program. Everything passed to it is already masked.
+pub trait Caller: Send + Sync {
+    /// Who is calling.
+    fn session(&self) -> &Session;
+
+    /// Puts a question to a person, never to the model. `None` means that nobody answered.
+    fn ask<'a>(&'a self, _prompt: &'a Prompt) -> BoxFuture<'a, Option<Choice>> {
+        Box::pin(std::future::ready(None))
+    }
+
+    /// The tool reported progress.
+    fn progress(&self, _progress: Progress) {}
+
+    /// The tool logged a line. The host's own log gets it too.
+    fn log(&self, _line: &LogLine) {}
+
+    /// Relays `ctx.elicit`, `ctx.sample` or `ctx.roots`. Both sides have MCP's shape; `params` may add a `key`.
+    fn request(&self, method: ClientMethod, _params: Value) -> BoxFuture<'_, Result<Value, String>> {
+        Box::pin(std::future::ready(Err(format!("this caller cannot answer ctx.{}()", method.name()))))
+    }
+}
+
+/// A caller that nobody can be asked through.
+impl Caller for Session {
+    fn session(&self) -> &Session {
+        self
+    }
+}
+
+/// What tools see as `ctx.session`.
+#[derive(Clone, Debug)]
+pub struct Session {
+    id: String,
+    /// Made once, since every call carries it.
+    json: String,
+}
+
+impl Session {
+    /// A new session for the named client.
+    pub fn new(client: &str) -> Self {
+        let id = format!("{:016x}", rand::random::<u64>());
+        let json = serde_json::json!({ "id": id, "agent": client, "client": client }).to_string();
+        Self { id, json }
+    }
+
+    /// As in the audit log.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub(crate) fn json(&self) -> &str {
+        &self.json
+    }
+}
+
+/// A question for a person.
+#[derive(Clone, Debug)]
+pub struct Prompt {
+    pub tool: String,
+    /// The whole question, over several lines, with control characters escaped.
+    pub text: String,
+    /// What a yes would grant, besides the call itself.
+    pub needs: Vec<Need>,
+    /// The answers that make sense, in the order to offer them.
+    pub choices: &'static [Choice],
+}
+
+/// A person's answer.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Choice {
+    Once,
+    /// Always, for this tool.
+    Always,
+    /// Always, for every tool of this project.
+    Folder,
+    Deny,
+}
+
+impl Choice {
+    /// All four.
+    pub const ALL: &[Self] = &[Self::Once, Self::Always, Self::Folder, Self::Deny];
+    /// For a question that is asked every time.
+    pub const YES_OR_NO: &[Self] = &[Self::Once, Self::Deny];
+
+    /// The word that picks it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Once => "once",
+            Self::Always => "always",
+            Self::Folder => "folder",
+            Self::Deny => "deny",
+        }
+    }
+
+    /// What it means, for a menu.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Once => "Allow once",
+            Self::Always => "Always allow for this tool",
+            Self::Folder => "Always allow for every tool in this project",
+            Self::Deny => "Deny",
+        }
+    }
+}
+
+/// From `ctx.progress` or opencode's `context.metadata`.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Progress {
+    pub progress: Option<f64>,
+    pub total: Option<f64>,
+    pub message: Option<String>,
+}
+
+/// From `ctx.log`, `console`, or the host itself.
+#[derive(Clone, Debug)]
+pub struct LogLine {
+    pub level: Level,
+    /// A tool, a file or `toolhost`.
+    pub origin: String,
+    pub message: String,
+    /// A JSON object.
+    pub fields: Option<String>,
+}
+
+/// What a tool can ask of an MCP client.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum ClientMethod {
+    Elicit,
+    Sample,
+    Roots,
+}
+
+impl ClientMethod {
+    /// Its name on `ctx`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Elicit => "elicit",
+            Self::Sample => "sample",
+            Self::Roots => "roots",
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The tools of a host at one moment.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+/// Serialises as `toolhost list --json` prints it.
+#[derive(Debug, Default, Serialize)]
+pub struct Catalog {
+    /// Sorted by name. Denied tools are here too; hide them from clients.
+    pub tools: Vec<Arc<ToolInfo>>,
+    pub errors: Vec<LoadProblem>,
+    /// Grows whenever the rest differs from the catalog before.
+    #[serde(skip)]
+    pub revision: u64,
+}
+
+impl Catalog {
+    /// The tool of that name.
+    pub fn tool(&self, name: &str) -> Option<&Arc<ToolInfo>> {
+        self.tools.binary_search_by(|tool| tool.name.as_str().cmp(name)).ok().map(|index| &self.tools[index])
+    }
+
+    /// The tools that clients and models are shown.
+    pub fn visible(&self) -> impl Iterator<Item = &Arc<ToolInfo>> {
+        self.tools.iter().filter(|tool| tool.permission != Permission::Deny)
+    }
+}
+
+/// One tool.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolInfo {
+    pub name: String,
+    pub title: Option<String>,
+    pub description: String,
+    pub input_schema: Box<RawValue>,
+    pub output_schema: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub annotations: Option<Box<RawValue>>,
+    /// A file, relative to the root where it can be; `server:NAME`; or `native`.
+    pub source: String,
+    pub permission: Permission,
+    /// The sources of weaker tools with this name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shadows: Vec<String>,
+    /// Things that its author should know.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+impl PartialEq for ToolInfo {
+    fn eq(&self, other: &Self) -> bool {
+        fn json(tool: &ToolInfo) -> [Option<&str>; 3] {
+            [Some(&tool.input_schema), tool.output_schema.as_ref(), tool.annotations.as_ref()]
+                .map(|json| Some(json?.get()))
+        }
+        (&self.name, &self.title, &self.description, &self.source)
+            == (&other.name, &other.title, &other.description, &other.source)
+            && (self.permission, &self.shadows, &self.warnings) == (other.permission, &other.shadows, &other.warnings)
+            && json(self) == json(other)
+    }
+}
+
+/// What happens when a client calls a tool.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Permission {
+    Allow,
+    Ask,
+    Deny,
+}
+
+/// A file, a configuration or a server that is not working.
+#[derive(Clone, Debug, Eq, PartialEq, Serialize)]
+pub struct LoadProblem {
+    pub source: String,
+    /// The cause, with the line and a code frame where they are known.
+    pub message: String,
+}

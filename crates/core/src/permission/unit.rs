@@ -1,0 +1,167 @@
+//! The unit of capabilities: the files that share one sandbox, or one native tool or server.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use toolhost_files::{Vault, content_hash};
+use toolhost_policy::{Capabilities, Endpoint, Grants, Need, Policy, Source, Surroundings, Verdict};
+use toolhost_protocol::{Flavor, Hint};
+
+use crate::host::Inner;
+use crate::registry::Described;
+use crate::secrets::Secrets;
+
+/// One holder of grants.
+#[derive(Clone)]
+pub struct Member {
+    pub source: Source,
+    /// How prompts name it.
+    pub label: String,
+    pub tools: Vec<String>,
+    pub file: Option<Arc<Described>>,
+}
+
+pub struct Unit {
+    pub policy: Arc<Policy>,
+    /// Never empty. All hold the same grants.
+    pub members: Vec<Member>,
+    pub grants: Grants,
+    all_code: Arc<[PathBuf]>,
+    /// Seeds the name of the temp folder, so that nobody can predict it.
+    salt: String,
+    capabilities: OnceLock<Arc<Capabilities>>,
+    key: OnceLock<u128>,
+}
+
+impl Unit {
+    pub fn new(
+        host: &Inner,
+        policy: &Arc<Policy>,
+        members: Vec<Member>,
+        grants: Grants,
+        all_code: &Arc<[PathBuf]>,
+    ) -> Self {
+        let (policy, all_code, salt) = (policy.clone(), all_code.clone(), host.session.id().to_owned());
+        Self { policy, members, grants, all_code, salt, capabilities: OnceLock::new(), key: OnceLock::new() }
+    }
+
+    /// The same members under a newer policy, holding `more` besides.
+    pub fn under(&self, host: &Inner, policy: &Arc<Policy>, more: &Grants) -> Self {
+        let mut each = self.members.iter().map(|member| policy.grants(&member.source, &member.tools));
+        let first = each.next().unwrap_or_default();
+        let mut shared = each.fold(first, |shared, own| shared.into_iter().filter(|need| own.covers(need)).collect());
+        shared.extend(more.iter().cloned());
+        Self::new(host, policy, self.members.clone(), shared, &self.all_code)
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &Arc<Described>> {
+        self.members.iter().filter_map(|member| member.file.as_ref())
+    }
+
+    /// Equal for two units exactly when one sandbox can serve both. Other grants are checked as they are used.
+    pub fn key(&self) -> u128 {
+        *self.key.get_or_init(|| {
+            let versions: Vec<_> = self.files().map(|file| file.version).collect();
+            let held: Vec<_> = self.grants.iter().filter(|need| matches!(need, Need::Env(_))).collect();
+            let config = self.policy.config();
+            content_hash(format!("{versions:?}{held:?}{:?}{}", config.vault, config.limits.memory_mb).as_bytes())
+        })
+    }
+
+    pub fn flavor(&self) -> Flavor {
+        self.files().map(|file| file.manifest.flavor).max().unwrap_or_default()
+    }
+
+    pub fn temp(&self) -> PathBuf {
+        let name = content_hash(format!("{}{}", self.salt, self.members[0].label).as_bytes()) as u64;
+        toolhost_policy::resolve_path(&std::env::temp_dir()).join(format!("toolhost-{name:016x}"))
+    }
+
+    pub fn vault(&self) -> Option<Vault> {
+        let project = self.policy.project();
+        let root = (!project.fell_back_to_home).then(|| project.root.clone());
+        self.policy.config().vault.clone().or(root).map(Vault::new)
+    }
+
+    pub fn capabilities(&self) -> &Arc<Capabilities> {
+        self.capabilities.get_or_init(|| {
+            let listed = self.members.iter().filter_map(|member| match &member.source {
+                Source::File { path, .. } => Some([path.clone(), toolhost_policy::resolve_path(path)]),
+                _ => None,
+            });
+            let surroundings = Surroundings {
+                own_code: listed.flatten().collect(),
+                all_code: self.all_code.clone(),
+                temp: self.temp(),
+            };
+            Arc::new(self.policy.capabilities(self.grants.clone(), &surroundings))
+        })
+    }
+
+    /// Whether a sandbox holds this variable of the host's. Secrets passed by variable go only through `ctx.secrets`.
+    pub fn holds_variable(&self, name: &str) -> bool {
+        !Secrets::is_secret_variable(name) && self.capabilities().check(&Need::Env(name.into())).is_allowed()
+    }
+
+    /// What the files were refused while loading, less what is granted by now.
+    pub fn refused_at_load(&self) -> Vec<Need> {
+        let refused =
+            self.files().flat_map(|file| &file.refused).filter(|need| matches!(need, Need::Env(_) | Need::Read(_)));
+        refused.filter(|need| self.capabilities().check(need) == Verdict::Ask).cloned().collect()
+    }
+
+    /// What the files declare, were refused while loading, or seem to need, less what they or `more` hold.
+    pub fn anticipated(&self, more: &Grants) -> Vec<Need> {
+        let manifests = || self.files().map(|file| &file.manifest);
+        let declared = manifests().flat_map(|manifest| &manifest.tools).filter_map(|tool| tool.permissions.as_deref());
+        let declared = declared.flat_map(|json| parse_permissions(json, &self.policy).unwrap_or_default());
+        let hinted = manifests().flat_map(|manifest| &manifest.hints).flat_map(|hint| self.needs_behind(hint));
+        let capabilities = self.capabilities().with(more.iter().cloned());
+        let all: Grants = declared.chain(self.refused_at_load()).chain(hinted).map(as_enforced).collect();
+        let is_open = |need: &&Need| match need {
+            Need::Env(name) if !name.ends_with('*') && std::env::var_os(name).is_none() => false,
+            _ => capabilities.check(need) == Verdict::Ask,
+        };
+        all.iter().filter(is_open).cloned().collect()
+    }
+
+    fn needs_behind(&self, hint: &Hint) -> Vec<Need> {
+        let project = self.policy.project();
+        let write = |path: &str, base: &std::path::Path| Need::parse("write", path, base, &project.dirs.home).ok();
+        let one = match hint {
+            Hint::Variable(name) => Some(Need::Env(name.clone())),
+            Hint::Secret(key) => Some(Need::Secret(key.clone())),
+            Hint::Url(url) => {
+                url::Url::parse(url).ok().filter(url::Url::has_host).map(|url| Need::Net(Endpoint::from_url(&url)))
+            }
+            Hint::Program(program) => Some(Need::Run(program.clone())),
+            Hint::CommandLine(line) => {
+                return toolhost_confine::programs_in(line).into_iter().flatten().map(Need::Run).collect();
+            }
+            Hint::Write(path) => write(path, &project.root),
+            Hint::VaultWrite(path) => self.vault().and_then(|vault| write(path, vault.folder())),
+        };
+        one.into_iter().collect()
+    }
+}
+
+/// Where the kernel cannot confine a program, running it is full access, and is asked for and recorded as that.
+pub fn as_enforced(need: Need) -> Need {
+    match need {
+        Need::Run(program) if !toolhost_confine::can_confine() => Need::Unconfined(program),
+        other => other,
+    }
+}
+
+/// A tool's declared `permissions`.
+pub fn parse_permissions(json: &str, policy: &Policy) -> Result<Vec<Need>, String> {
+    let project = policy.project();
+    let lists: BTreeMap<String, Vec<String>> =
+        serde_json::from_str(json).map_err(|_| "it must hold lists of strings")?;
+    let needs = lists.iter().flat_map(|(kind, texts)| {
+        let kind = if kind == "secrets" { "secret" } else { kind };
+        texts.iter().map(move |text| Need::parse(kind, text, &project.root, &project.dirs.home))
+    });
+    needs.collect::<Result<_, _>>().map_err(|error| error.to_string())
+}

@@ -1,0 +1,118 @@
+//! The "run" step, in a sandbox or in Rust, and reading what comes back.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use toolhost_policy::Grants;
+use toolhost_protocol::Ending;
+
+use super::timed_out;
+use crate::permission::{Access, Ledger, Mode, Unit};
+use crate::registry::{Runs, Tool};
+use crate::sandbox::Invocation;
+use crate::{CallError, Context, Output, Runner};
+
+pub async fn run(tool: &Tool, input: &RawValue, ledger: &Arc<Ledger>, once: Grants) -> Result<Output, CallError> {
+    match &tool.runs {
+        Runs::File { file, entry } => {
+            in_sandbox(&tool.unit, &Invocation { file, entry, input: input.get(), only_validate: false }, ledger, once)
+                .await
+        }
+        Runs::External { runner, definition } => {
+            // What a mounted server does is unseen, so the call itself counts as an effect.
+            if definition.is_some() {
+                ledger.announce().await.map_err(|error| CallError::Refused(error.to_string()))?;
+            }
+            Box::pin(in_host(&**runner, &tool.unit, input, ledger, once)).await
+        }
+    }
+}
+
+/// Parses the input with the tool's own schema, and runs nothing else.
+pub async fn validate(tool: &Tool, input: &RawValue, ledger: &Arc<Ledger>) -> Result<(), CallError> {
+    let Runs::File { file, entry } = &tool.runs else { return Ok(()) };
+    let invocation = Invocation { file, entry, input: input.get(), only_validate: true };
+    in_sandbox(&tool.unit, &invocation, ledger, Grants::default()).await.map(drop)
+}
+
+pub async fn in_sandbox(
+    unit: &Arc<Unit>,
+    call: &Invocation<'_>,
+    ledger: &Arc<Ledger>,
+    once: Grants,
+) -> Result<Output, CallError> {
+    let host = &ledger.host;
+    // What a file reads while loading stays in its memory, so "once" needs a sandbox that ends with the call.
+    let is_throwaway = !once.is_empty() && unit.refused_at_load().iter().any(|need| once.covers(need));
+    let sandbox = match is_throwaway {
+        true => host.pool.start(host, &Arc::new(unit.under(host, &unit.policy, &once)), unit.flavor()),
+        false => host.pool.sandbox_for(host, unit),
+    };
+    let sandbox = sandbox.map_err(CallError::Failed)?;
+    let mode = if call.only_validate { Mode::Loading } else { Mode::Calling };
+    let ended = sandbox.clone().call(call, Access::new(ledger, unit, &sandbox.clock, mode, once));
+    if is_throwaway {
+        sandbox.retire();
+    }
+
+    let (ending, text) = ended.await?;
+    let malformed = |error: serde_json::Error| CallError::Failed(format!("the result is malformed: {error}"));
+    match ending {
+        Ending::Value => RawValue::from_string(text).map(Output::from).map_err(malformed),
+        Ending::Rich => serde_json::from_str::<Rich>(&text).map(Output::from).map_err(malformed),
+        Ending::Invalid => Err(CallError::Invalid(format!("invalid arguments for {}: {text}", ledger.name))),
+        Ending::Failed => Err(CallError::Failed(tidy_error(&text, unit))),
+    }
+}
+
+#[derive(Deserialize)]
+struct Rich {
+    value: Box<RawValue>,
+    attachments: Vec<Value>,
+    title: Option<String>,
+    metadata: Option<Value>,
+}
+
+impl From<Rich> for Output {
+    fn from(Rich { value, attachments, title, metadata }: Rich) -> Self {
+        Self { attachments, title, metadata, ..value.into() }
+    }
+}
+
+/// Stack frames as paths that an editor opens, and a failed allocation as the limit that it is.
+fn tidy_error(text: &str, unit: &Unit) -> String {
+    let project = unit.policy.project();
+    let tidy_frame = |line: &str| {
+        let (before, url) = line.split_once("file://").filter(|_| line.starts_with("    at "))?;
+        let path = percent_encoding::percent_decode_str(url).decode_utf8().ok()?;
+        Some(format!("{before}{}", project.display_path(path.as_ref().as_ref())))
+    };
+    let mut tidied =
+        text.lines().map(|line| tidy_frame(line).unwrap_or_else(|| line.into())).collect::<Vec<_>>().join("\n");
+    if text.contains("allocation failed") {
+        tidied += &format!("\nThe memory limit is {} MB (`limits.memoryMb`).", unit.policy.config().limits.memory_mb);
+    }
+    tidied
+}
+
+async fn in_host(
+    runner: &dyn Runner,
+    unit: &Arc<Unit>,
+    input: &RawValue,
+    ledger: &Arc<Ledger>,
+    once: Grants,
+) -> Result<Output, CallError> {
+    let access = Access::new(ledger, unit, &Arc::default(), Mode::Calling, once);
+    let limit = unit.policy.config().limits.timeout_ms;
+    let run =
+        futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(runner.run(input, Context(access.clone()))));
+    tokio::select! {
+        biased;
+        result = run => result.unwrap_or_else(|_| Err(CallError::Failed("the tool panicked".into()))),
+        () = ledger.cancel.cancelled() => Err(CallError::cancelled()),
+        () = access.clock.run_out(Duration::from_millis(limit)) => Err(timed_out(limit)),
+    }
+}

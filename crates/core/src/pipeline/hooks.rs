@@ -1,0 +1,125 @@
+//! One chain of hooks around every call: the embedding program's, then files and plugins, then commands.
+//!
+//! Invariant: a hook that fails refuses the call. After hooks change what is said, never whether the call worked.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use toolhost_policy::{Grants, HookEvent};
+
+use super::{command_hooks, execute};
+use crate::host::Inner;
+use crate::permission::Ledger;
+use crate::registry::{Hook, State};
+use crate::sandbox::Invocation;
+use crate::{Before, CallError, Output, json};
+
+/// What `runtime-js/src/formats/entry.ts` calls `HookInput`.
+#[derive(Serialize)]
+pub struct HookInput<'a> {
+    pub name: &'a str,
+    pub args: &'a RawValue,
+    pub result: Option<&'a RawValue>,
+    pub failed: bool,
+}
+
+/// A replacement or none; `Err` holds a reason to refuse.
+pub type Verdict = Result<Option<Box<RawValue>>, String>;
+
+pub fn any(state: &State, host: &Inner) -> bool {
+    !(state.hooks.is_empty()
+        && host.before_hooks.is_empty()
+        && host.after_hooks.is_empty()
+        && state.policy.config().command_hooks.is_empty())
+}
+
+/// The arguments, if any hook replaced them.
+pub async fn before(state: &State, ledger: &Arc<Ledger>) -> Result<Option<Box<RawValue>>, CallError> {
+    let name = ledger.name.as_str();
+    let mut args = ledger.input.clone();
+    for hook in &ledger.host.before_hooks {
+        match hook(name.into(), parsed(&args)).await {
+            Before::Continue => {}
+            Before::Replace(replacement) => args = json::raw(&replacement),
+            Before::Refuse(reason) => return Err(refusal(ledger, "a hook", reason)),
+        }
+    }
+    for hook in state.hooks.iter().filter(|hook| hook.file.manifest.has_before_hook) {
+        let verdict =
+            in_sandbox(hook, "#before", &HookInput { name, args: &args, result: None, failed: false }, ledger).await;
+        args = verdict.map_err(|reason| refusal(ledger, &hook.label, reason))?.unwrap_or(args);
+    }
+    for hook in command_hooks::matching(state, HookEvent::Before, name) {
+        let verdict =
+            command_hooks::run(hook, &HookInput { name, args: &args, result: None, failed: false }, ledger).await;
+        args = verdict.map_err(|reason| refusal(ledger, &hook.command, reason))?.unwrap_or(args);
+    }
+    Ok((args.get() != ledger.input.get()).then_some(args))
+}
+
+pub async fn after(
+    state: &State,
+    ledger: &Arc<Ledger>,
+    args: &RawValue,
+    mut result: Result<Output, CallError>,
+) -> Result<Output, CallError> {
+    let (name, failed) = (ledger.name.as_str(), result.is_err());
+    let original = match &result {
+        Ok(output) => output.value.clone(),
+        Err(error) => json::raw(&error.to_string()),
+    };
+    let mut said = original.clone();
+    let withheld =
+        |hook: &str, reason| refusal(ledger, hook, format!("{reason}\nThe tool did run; its result is withheld."));
+    for hook in &ledger.host.after_hooks {
+        let outcome = if failed { Err(as_text(&said)) } else { Ok(parsed(&said)) };
+        said = hook(name.into(), parsed(args), outcome).await.map_or(said, |replacement| json::raw(&replacement));
+    }
+    for hook in state.hooks.iter().filter(|hook| hook.file.manifest.has_after_hook) {
+        let verdict = in_sandbox(hook, "#after", &HookInput { name, args, result: Some(&said), failed }, ledger).await;
+        said = verdict.map_err(|reason| withheld(&hook.label, reason))?.unwrap_or(said);
+    }
+    for hook in command_hooks::matching(state, HookEvent::After, name) {
+        let verdict = command_hooks::run(hook, &HookInput { name, args, result: Some(&said), failed }, ledger).await;
+        said = verdict.map_err(|reason| withheld(&hook.command, reason))?.unwrap_or(said);
+    }
+
+    match &mut result {
+        _ if said.get() == original.get() => {}
+        // Other wordings of the old value would undo a redaction.
+        Ok(output) => *output = Output { attachments: std::mem::take(&mut output.attachments), ..said.into() },
+        Err(error) => *error.message_mut() = as_text(&said),
+    }
+    result
+}
+
+async fn in_sandbox(hook: &Hook, entry: &str, input: &HookInput<'_>, ledger: &Arc<Ledger>) -> Verdict {
+    let input = json::raw(input);
+    let invocation = Invocation { file: &hook.file, entry, input: input.get(), only_validate: false };
+    let output = execute::in_sandbox(&hook.unit, &invocation, ledger, Grants::default())
+        .await
+        .map_err(|error| error.to_string())?;
+    match output.parse::<Option<Vec<Box<RawValue>>>>() {
+        Ok(Some(mut replacement)) => Ok(replacement.pop()),
+        Ok(None) => Err("it returned null".into()),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+fn refusal(ledger: &Ledger, hook: &str, reason: String) -> CallError {
+    if ledger.cancel.is_cancelled() {
+        return CallError::cancelled();
+    }
+    ledger.decide(format!("hook: {hook}"));
+    CallError::Refused(format!("the call of {} was refused by {hook}: {reason}", ledger.name))
+}
+
+fn parsed(json: &RawValue) -> Value {
+    serde_json::from_str(json.get()).unwrap_or_default()
+}
+
+fn as_text(json: &RawValue) -> String {
+    Output::from(json.to_owned()).to_text().into_owned()
+}

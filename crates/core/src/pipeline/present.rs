@@ -1,0 +1,107 @@
+//! The "mask" and "truncate" steps.
+
+use std::borrow::Cow;
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+use toolhost_policy::Limits;
+
+use crate::host::Inner;
+use crate::permission::Ledger;
+use crate::{CallError, Output};
+
+const FULL_TEXT_LASTS: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+pub fn mask(host: &Inner, result: &mut Result<Output, CallError>) {
+    let masker = &host.masker;
+    if masker.is_empty() {
+        return;
+    }
+    let mask_text = |text: &mut String| *text = masker.text(text).into_owned();
+    let mask_value =
+        |value: &mut Value| *value = serde_json::from_str(&masker.json(&value.to_string())).unwrap_or_default();
+    match result {
+        Ok(output) => {
+            if let Cow::Owned(masked) = masker.json(output.value.get()) {
+                output.value = RawValue::from_string(masked).unwrap_or_default();
+            }
+            output.text.iter_mut().chain(&mut output.title).for_each(mask_text);
+            output.attachments.iter_mut().chain(&mut output.metadata).for_each(mask_value);
+        }
+        Err(error) => mask_text(error.message_mut()),
+    }
+}
+
+/// Keeps leading whole lines within the limits, and the whole text in a file.
+pub fn truncate(ledger: &Ledger, limits: &Limits, output: &mut Output) {
+    // JSON is never shorter than its text, and each line takes at least a byte.
+    if output.text.as_deref().unwrap_or(output.value.get()).len() <= limits.output_bytes.min(limits.output_lines) {
+        return;
+    }
+    let text = output.to_text();
+    let kept = leading_lines(&text, limits);
+    if kept.len() == text.len() {
+        return;
+    }
+    let file = ledger.host.project.root.join(".toolhost/output").join(&ledger.id).with_extension("txt");
+    let whereabouts = match save(&file, &text) {
+        Ok(()) => format!("The full text is in {}", file.display()),
+        Err(error) => format!("The full text could not be saved: {error}"),
+    };
+    let notice = format!("[truncated: {} of {} bytes shown. {whereabouts}]", kept.len(), text.len());
+    output.text = Some(format!("{}\n\n{notice}", kept.trim_end_matches('\n')));
+    output.is_truncated = true;
+}
+
+fn leading_lines<'a>(text: &'a str, limits: &Limits) -> &'a str {
+    let fits = &text[..text.floor_char_boundary(limits.output_bytes)];
+    let mut line_ends = memchr::memchr_iter(b'\n', fits.as_bytes());
+    match line_ends.nth(limits.output_lines.saturating_sub(1)) {
+        Some(end) => &text[..=end],
+        None if fits.len() == text.len() => text,
+        // One long line, such as JSON, is cut inside rather than dropped.
+        None => fits.rfind('\n').map_or(fits, |end| &text[..=end]),
+    }
+}
+
+/// Inside the project, where the agent's own file tools can read it, and ignored by git.
+fn save(file: &Path, text: &str) -> std::io::Result<()> {
+    use rustix::fs::OFlags;
+    let folder = file.parent().unwrap_or(file);
+    toolhost_files::Pinned::create_folders(folder, 0o700)?;
+    let create = |path: &Path, text: &str| {
+        let mut created = toolhost_files::open_resolved(path, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, 0o600)?;
+        std::io::Write::write_all(&mut created, text.as_bytes())
+    };
+    create(file, text)?;
+    create(&folder.join(".gitignore"), "*\n").ok();
+    let is_old = |entry: &std::fs::DirEntry| {
+        entry
+            .metadata()
+            .and_then(|found| found.modified())
+            .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > FULL_TEXT_LASTS))
+    };
+    let saved = folder
+        .read_dir()?
+        .flatten()
+        .filter(|entry| entry.path().extension().is_some_and(|extension| extension == "txt"));
+    saved.filter(is_old).for_each(|entry| drop(std::fs::remove_file(entry.path())));
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whole_lines_are_kept_within_both_limits() {
+        let limits = Limits { output_lines: 2, output_bytes: 8, ..Limits::default() };
+        assert_eq!(leading_lines("a\nb", &limits), "a\nb");
+        assert_eq!(leading_lines("a\nb\n", &limits), "a\nb\n");
+        assert_eq!(leading_lines("a\nb\nc", &limits), "a\nb\n");
+        assert_eq!(leading_lines("abcde\nfghij", &limits), "abcde\n");
+        assert_eq!(leading_lines("中文中文", &limits), "中文");
+    }
+}

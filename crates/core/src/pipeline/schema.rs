@@ -1,0 +1,89 @@
+//! Plain JSON Schemas, which have no parser in the sandbox.
+
+use std::sync::OnceLock;
+
+use jsonschema::Validator;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::{CallError, json};
+
+const MOST_PROBLEMS: usize = 20;
+const MOST_PROBLEM_BYTES: usize = 300;
+
+/// Compiled on first use, since a listing needs none.
+pub struct SchemaCheck {
+    text: Box<RawValue>,
+    compiled: OnceLock<Result<(Value, Validator), String>>,
+}
+
+impl SchemaCheck {
+    pub fn new(schema: &RawValue) -> Self {
+        Self { text: schema.to_owned(), compiled: OnceLock::new() }
+    }
+
+    /// The input with the schema's defaults filled in.
+    pub fn parse_input(&self, input: &RawValue, tool: &str) -> Result<Box<RawValue>, CallError> {
+        let (schema, validator) = self.compiled()?;
+        let invalid = |problems| CallError::Invalid(format!("invalid arguments for {tool}: {problems}"));
+        let mut value = serde_json::from_str(input.get()).map_err(|error| invalid(error.to_string()))?;
+        let has_defaults = fill_defaults(schema, &mut value);
+        check(validator, &value).map_err(invalid)?;
+        // Untouched text keeps numbers that a float cannot hold.
+        Ok(if has_defaults { json::raw(&value) } else { input.to_owned() })
+    }
+
+    pub fn check_output(&self, output: &RawValue) -> Result<(), CallError> {
+        let (_, validator) = self.compiled()?;
+        let checked = serde_json::from_str(output.get())
+            .map_err(|error| error.to_string())
+            .and_then(|value| check(validator, &value));
+        checked.map_err(|problems| CallError::Failed(format!("the result does not match `output`: {problems}")))
+    }
+
+    fn compiled(&self) -> Result<&(Value, Validator), CallError> {
+        let compiled = self.compiled.get_or_init(|| {
+            let schema: Value = serde_json::from_str(self.text.get()).map_err(|error| error.to_string())?;
+            let validator = jsonschema::validator_for(&schema).map_err(|error| error.to_string())?;
+            Ok((schema, validator))
+        });
+        compiled
+            .as_ref()
+            .map_err(|cause| CallError::Failed(format!("the tool's schema is not valid JSON Schema: {cause}")))
+    }
+}
+
+fn check(validator: &Validator, value: &Value) -> Result<(), String> {
+    let problems = validator.iter_errors(value).take(MOST_PROBLEMS).map(|error| {
+        let field = error.instance_path().to_string().trim_start_matches('/').replace('/', ".");
+        // The message quotes the value, which may be megabytes.
+        let message = Some(error.to_string()).filter(|message| message.len() <= MOST_PROBLEM_BYTES);
+        let message = message.unwrap_or_else(|| error.masked().to_string());
+        if field.is_empty() { message } else { format!("{field}: {message}") }
+    });
+    let problems: Vec<_> = problems.collect();
+    if problems.is_empty() { Ok(()) } else { Err(problems.join("; ")) }
+}
+
+/// Tells whether it added anything.
+fn fill_defaults(schema: &Value, value: &mut Value) -> bool {
+    let mut has_added = false;
+    match (value, schema.get("properties").and_then(Value::as_object), schema.get("items")) {
+        (Value::Object(fields), Some(properties), _) => {
+            for (name, property) in properties {
+                if let Some(default) =
+                    property.get("default").filter(|default| !default.is_null() && !fields.contains_key(name))
+                {
+                    fields.insert(name.clone(), default.clone());
+                    has_added = true;
+                }
+                has_added |= fields.get_mut(name).is_some_and(|field| fill_defaults(property, field));
+            }
+        }
+        (Value::Array(items), _, Some(item_schema)) => {
+            items.iter_mut().for_each(|item| has_added |= fill_defaults(item_schema, item))
+        }
+        _ => {}
+    }
+    has_added
+}

@@ -1,0 +1,313 @@
+//! From described files, native tools and servers to one [`State`]: precedence, sharing of sandboxes, and rules.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::value::RawValue;
+use toolhost_files::content_hash;
+use toolhost_policy::{CallAction, FileKind, Grants, Source};
+use toolhost_protocol::{LoadError, ToolDefinition};
+
+use super::state::FileStatus;
+use super::{Described, Files, Hook, Runs, Slot, State, Tool, diagnostics};
+use crate::host::Inner;
+use crate::permission::{Member, Unit};
+use crate::pipeline::SchemaCheck;
+use crate::{Catalog, ExternalTool, LoadProblem, Permission, ToolInfo, json};
+
+/// opencode lets a file replace these. Over MCP the client keeps its own beside ours.
+const CLIENT_BUILT_INS: [&str; 9] = ["bash", "edit", "glob", "grep", "read", "shell", "webfetch", "websearch", "write"];
+
+/// A tool before its rule is known.
+struct Candidate {
+    info: ToolInfo,
+    source: Source,
+    unit: Arc<Unit>,
+    runs: Runs,
+    checks: [bool; 2],
+    stale_notice: Option<String>,
+    latest: Option<Arc<Described>>,
+}
+
+struct Assembly<'a> {
+    host: &'a Inner,
+    files: &'a Files,
+    all_code: Arc<[PathBuf]>,
+    candidates: BTreeMap<String, Candidate>,
+    units: Vec<Arc<Unit>>,
+    errors: Vec<LoadProblem>,
+}
+
+pub fn assemble(host: &Inner, files: &Files, before: &State) -> State {
+    let project = &host.project;
+    let described = files.slots.values().flat_map(|slot| [&slot.latest, &slot.good]).flatten();
+    let all_code: BTreeSet<_> = described.flat_map(|file| &file.manifest.modules).map(|module| &module.path).collect();
+    let problems = files.policy.problems().iter();
+    let errors = problems
+        .map(|problem| LoadProblem { source: project.display_path(&problem.source), message: problem.message.clone() });
+    let mut assembly = Assembly {
+        host,
+        files,
+        all_code: all_code.into_iter().cloned().collect(),
+        candidates: BTreeMap::new(),
+        units: Vec::new(),
+        errors: errors.chain(files.folder_problems.iter().cloned()).collect(),
+    };
+
+    let unit_of = assembly.group_files();
+    let (mut statuses, mut hooks, mut broken_hook) = (Vec::new(), Vec::new(), None);
+    for (path, slot) in &files.slots {
+        let problem = slot.latest.as_ref().and_then(|file| diagnostics::explain(file, project));
+        let problem = problem.filter(|_| !assembly.is_switched_off(path, slot));
+        if let Some(problem) = problem.as_ref().filter(|_| may_guard(path, slot.kind)) {
+            broken_hook = Some(format!("the hook {} did not load: {}", problem.source, problem.message));
+        }
+        if let (Some(file), Some(unit)) = (&slot.good, unit_of.get(path.as_path())) {
+            assembly.add_file(slot, file, unit, problem.as_ref());
+            if file.manifest.has_before_hook || file.manifest.has_after_hook {
+                hooks.push(Hook { file: file.clone(), unit: unit.clone(), label: project.display_path(path) });
+            }
+        }
+        statuses.push(FileStatus {
+            path: path.clone(),
+            source: slot.source.clone(),
+            kind: slot.kind,
+            is_loading: slot.loading.is_some(),
+            is_slow: slot.is_slow,
+            is_first_load: slot.latest.is_none() && slot.was_there_at_start,
+            problem: problem.as_ref().map(|problem| problem.message.clone()),
+        });
+        assembly.errors.extend(problem);
+    }
+    for tool in &files.native {
+        assembly.add_external(Source::Native(tool.name.clone()), "native", std::slice::from_ref(tool));
+    }
+    for (name, offer) in &files.servers {
+        let label = format!("server:{name}");
+        match offer {
+            Some(Ok(tools)) => assembly.add_external(Source::Server(name.clone()), &label, tools),
+            Some(Err(message)) => assembly.errors.push(LoadProblem { source: label, message: message.clone() }),
+            None => {}
+        }
+    }
+
+    let Assembly { candidates, units, mut errors, all_code, .. } = assembly;
+    errors.iter_mut().for_each(|error| error.message = host.masker.text(&error.message).into_owned());
+    let tools: Vec<Arc<Tool>> =
+        candidates.into_values().map(|candidate| Arc::new(with_rule(candidate, files))).collect();
+    let infos: Vec<_> = tools.iter().map(|tool| tool.info.clone()).collect();
+    let is_same = before.catalog.revision > 0 && before.catalog.tools == infos && before.catalog.errors == errors;
+    State {
+        policy: files.policy.clone(),
+        catalog: match is_same {
+            true => before.catalog.clone(),
+            false => Arc::new(Catalog { tools: infos, errors, revision: before.catalog.revision + 1 }),
+        },
+        tools: tools.into_iter().map(|tool| (tool.info.name.clone(), tool)).collect(),
+        hooks,
+        broken_hook,
+        units,
+        all_code,
+        has_loading_files: statuses.iter().any(|file| file.is_loading),
+        has_starting_servers: files.servers.values().any(Option::is_none),
+        files: statuses,
+        made: Instant::now(),
+    }
+}
+
+/// Many plugins only send notifications, and one of those failing is no reason to refuse every call.
+fn may_guard(path: &Path, kind: FileKind) -> bool {
+    match kind {
+        FileKind::Tool => false,
+        FileKind::Hook => true,
+        FileKind::Plugin => std::fs::read_to_string(path).map_or(true, |text| text.contains("tool.execute")),
+    }
+}
+
+fn with_rule(candidate: Candidate, files: &Files) -> Tool {
+    let Candidate { mut info, source, unit, runs, checks: [checks_input, checks_output], stale_notice, latest } =
+        candidate;
+    let mut rule = files.policy.call_rule(&source, &info.name);
+    if let Runs::External { definition: Some(hash), .. } = &runs
+        && rule.action == CallAction::Allow
+        && files.policy.definition_changed(&source, &info.name, hash)
+    {
+        (rule.action, rule.reason) = (CallAction::AskOnce, "its definition changed after it was allowed".into());
+    }
+    info.permission = match rule.action {
+        CallAction::Allow => Permission::Allow,
+        CallAction::AskOnce | CallAction::AskAlways => Permission::Ask,
+        CallAction::Deny => Permission::Deny,
+    };
+    Tool {
+        guard: files.policy.untrusted_guard(&info.name),
+        input_check: checks_input.then(|| SchemaCheck::new(&info.input_schema)),
+        output_check: info.output_schema.as_deref().filter(|_| checks_output).map(SchemaCheck::new),
+        info: Arc::new(info),
+        source,
+        unit,
+        runs,
+        rule,
+        stale_notice,
+        latest,
+    }
+}
+
+impl<'a> Assembly<'a> {
+    /// Tool files that share a local module and hold the same grants share a unit, and so that module's state.
+    fn group_files(&mut self) -> HashMap<&'a Path, Arc<Unit>> {
+        let mut groups: Vec<(Grants, Vec<Member>)> = Vec::new();
+        let mut group_of: HashMap<(&Path, FileKind, Grants), usize> = HashMap::new();
+        for (path, slot) in &self.files.slots {
+            let is_used = |file: &&Arc<Described>| {
+                !file.manifest.tools.is_empty() || file.manifest.has_before_hook || file.manifest.has_after_hook
+            };
+            let Some(file) = slot.good.as_ref().filter(is_used) else { continue };
+            let tools = file.tool_names();
+            let grants = self.files.policy.grants(&slot.source, &tools);
+            let member = Member {
+                source: slot.source.clone(),
+                label: self.host.project.display_path(path),
+                tools,
+                file: Some(file.clone()),
+            };
+
+            // The last good version of a broken file needs its own copies of what it imports.
+            let may_share = slot.latest.as_ref().is_some_and(|latest| Arc::ptr_eq(latest, file));
+            let modules = file.manifest.modules.iter().filter(|_| may_share);
+            let keys: Vec<_> = modules.map(|module| (module.path.as_path(), slot.kind, grants.clone())).collect();
+            let joined: BTreeSet<usize> = keys.iter().filter_map(|key| group_of.get(key).copied()).collect();
+            let own = joined.first().copied().unwrap_or(groups.len());
+            groups.extend(joined.is_empty().then(|| (grants, Vec::new())));
+            for &other in joined.iter().skip(1) {
+                let moved = std::mem::take(&mut groups[other].1);
+                groups[own].1.extend(moved);
+                group_of.values_mut().filter(|group| **group == other).for_each(|group| *group = own);
+            }
+            groups[own].1.push(member);
+            group_of.extend(keys.into_iter().map(|key| (key, own)));
+        }
+
+        let mut unit_of = HashMap::new();
+        for (grants, members) in groups.into_iter().filter(|(_, members)| !members.is_empty()) {
+            let unit = self.add_unit(members, grants);
+            let paths = unit.files().filter_map(|file| self.files.slots.get_key_value(&file.path));
+            unit_of.extend(paths.map(|(path, _)| (path.as_path(), unit.clone())));
+        }
+        unit_of
+    }
+
+    fn add_unit(&mut self, members: Vec<Member>, grants: Grants) -> Arc<Unit> {
+        let unit = Arc::new(Unit::new(self.host, &self.files.policy, members, grants, &self.all_code));
+        self.units.push(unit.clone());
+        unit
+    }
+
+    /// A file that is denied by its name is not wanted, so its failure is nobody's problem.
+    fn is_switched_off(&self, path: &Path, slot: &Slot) -> bool {
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        slot.kind == FileKind::Tool && self.files.policy.call_rule(&slot.source, &stem).action == CallAction::Deny
+    }
+
+    fn add_file(&mut self, slot: &Slot, file: &Arc<Described>, unit: &Arc<Unit>, problem: Option<&LoadProblem>) {
+        let label = self.host.project.display_path(&file.path);
+        // Between folders a clash is an override. Inside one it is a mistake.
+        let clash = file.manifest.tools.iter().find_map(|tool| match &self.candidates.get(&tool.name)?.runs {
+            Runs::File { file: other, .. } if other.path.parent() == file.path.parent() => Some((tool, &other.path)),
+            _ => None,
+        });
+        if let Some((tool, other)) = clash {
+            let message = format!(
+                "the name `{}` is already taken by {}; rename one",
+                tool.name,
+                self.host.project.display_path(other)
+            );
+            let error =
+                LoadError { message, position: None, export: Some(tool.entry.clone()), key: Some("name".into()) };
+            return self.errors.push(diagnostics::locate(file, &error, &self.host.project));
+        }
+        for tool in &file.manifest.tools {
+            let stale_notice = problem.map(|problem| {
+                format!("{label} has an error, so this result comes from its last good version: {}", problem.message)
+            });
+            self.add(Candidate {
+                info: self.info_of(tool, &label, &file.notices),
+                source: slot.source.clone(),
+                unit: unit.clone(),
+                runs: Runs::File { file: file.clone(), entry: tool.entry.clone() },
+                checks: [tool.host_checks_input, tool.host_checks_output],
+                stale_notice,
+                latest: slot.latest.clone(),
+            });
+        }
+    }
+
+    fn info_of(&self, tool: &ToolDefinition, source: &str, load_notices: &[String]) -> ToolInfo {
+        let masker = &self.host.masker;
+        let raw = |text: &String| RawValue::from_string(masker.json(text).into_owned()).unwrap_or_default();
+        let built_in = CLIENT_BUILT_INS.contains(&tool.name.as_str()).then(|| {
+            format!(
+                "over MCP this cannot replace the client's own `{}`; deny that one in the client's settings",
+                tool.name
+            )
+        });
+        ToolInfo {
+            name: tool.name.clone(),
+            title: tool.title.as_ref().map(|title| masker.text(title).into_owned()),
+            description: masker.text(&tool.description).into_owned(),
+            input_schema: raw(&tool.input_schema),
+            output_schema: tool.output_schema.as_ref().map(raw),
+            annotations: tool.annotations.as_ref().map(raw),
+            source: source.into(),
+            permission: Permission::Ask,
+            shadows: Vec::new(),
+            warnings: built_in
+                .into_iter()
+                .chain(load_notices.iter().map(|notice| format!("while loading: {notice}")))
+                .collect(),
+        }
+    }
+
+    fn add_external(&mut self, source: Source, label: &str, tools: &[ExternalTool]) {
+        let names: Vec<_> = tools.iter().map(|tool| tool.name.clone()).collect();
+        let grants = self.files.policy.grants(&source, &names);
+        let unit = self
+            .add_unit(vec![Member { source: source.clone(), label: label.into(), tools: names, file: None }], grants);
+        for tool in tools {
+            let info = ToolInfo {
+                name: tool.name.clone(),
+                title: tool.title.clone(),
+                description: tool.description.clone(),
+                input_schema: json::raw(&tool.input_schema),
+                output_schema: tool.output_schema.as_ref().map(json::raw),
+                annotations: tool.annotations.as_ref().map(json::raw),
+                source: label.into(),
+                permission: Permission::Ask,
+                shadows: Vec::new(),
+                warnings: Vec::new(),
+            };
+            let definition = matches!(source, Source::Server(_))
+                .then(|| format!("{:032x}", content_hash(json::raw(&info).get().as_bytes())));
+            let runs = Runs::External { runner: tool.runner.clone(), definition };
+            self.add(Candidate {
+                info,
+                source: source.clone(),
+                unit: unit.clone(),
+                runs,
+                checks: [true; 2],
+                stale_notice: None,
+                latest: None,
+            });
+        }
+    }
+
+    /// Candidates come strongest first.
+    fn add(&mut self, candidate: Candidate) {
+        match self.candidates.get_mut(&candidate.info.name) {
+            Some(stronger) => stronger.info.shadows.push(candidate.info.source),
+            None => drop(self.candidates.insert(candidate.info.name.clone(), candidate)),
+        }
+    }
+}

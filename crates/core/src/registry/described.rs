@@ -1,0 +1,127 @@
+//! What loading a file found, whether that still holds, and the cache that lets a listing start no V8.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use toolhost_files::{Observation, content_hash, read_cached, write_cached};
+use toolhost_policy::{FileKind, Grants, Need, Policy, Project, Source};
+use toolhost_protocol::Manifest;
+
+use crate::host::Inner;
+use crate::permission::{Member, Unit};
+
+/// One attempt to load one file.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Described {
+    pub path: PathBuf,
+    pub kind: FileKind,
+    pub manifest: Manifest,
+    /// What it tried and was refused, and what the host said about that.
+    pub refused: Vec<Need>,
+    pub notices: Vec<String>,
+    /// The grants that it had, if it read anything through one.
+    pub relied_on: Grants,
+    pub variables_seen: u128,
+    /// Differs whenever loading again could give other code or other state.
+    pub version: u128,
+    /// It failed for a reason that may be gone next time, such as a registry being down.
+    pub is_transient: bool,
+}
+
+impl Described {
+    pub fn tool_names(&self) -> Vec<String> {
+        self.manifest.tools.iter().map(|tool| tool.name.clone()).collect()
+    }
+}
+
+/// A unit of one file, which is how every file is described.
+pub fn solo_unit(host: &Inner, policy: &Arc<Policy>, path: &Path, source: &Source, tools: Vec<String>) -> Unit {
+    let grants = policy.grants(source, &tools);
+    let member = Member { source: source.clone(), label: host.project.display_path(path), tools, file: None };
+    Unit::new(host, policy, vec![member], grants, &host.registry.state().all_code)
+}
+
+/// A hash of the values that `unit` would see for `names`.
+pub fn variables_seen(unit: &Unit, names: &[String]) -> u128 {
+    let wanted = |name: &str| names.iter().any(|known| known == name || known == "*");
+    let variables =
+        std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(|name| wanted(name) && name != "PWD"));
+    // A withheld variable counts by its name, since reading it is then a refusal.
+    let mut seen: Vec<_> =
+        variables.map(|(name, value)| (unit.holds_variable(&name.to_string_lossy()).then_some(value), name)).collect();
+    seen.retain(|(value, name)| value.is_some() || names.iter().any(|known| name == known.as_str()));
+    seen.sort();
+    content_hash(format!("{seen:?}").as_bytes())
+}
+
+/// Checks descriptions against the disk and the policy, looking at each shared dependency once.
+pub struct Freshness<'a> {
+    host: &'a Inner,
+    policy: Arc<Policy>,
+    changed: Option<&'a HashSet<PathBuf>>,
+    observations: HashMap<Observation, bool>,
+    versions: HashSet<u128>,
+}
+
+impl<'a> Freshness<'a> {
+    pub fn new(host: &'a Inner, policy: &Arc<Policy>, changed: Option<&'a HashSet<PathBuf>>) -> Self {
+        Self { host, policy: policy.clone(), changed, observations: HashMap::new(), versions: HashSet::new() }
+    }
+
+    pub fn holds(&mut self, file: &Described, source: &Source) -> bool {
+        let holds = self.versions.contains(&file.version)
+            || (file.manifest.observed.iter().all(|seen| self.is_current(seen)) && self.grants_agree(file, source));
+        self.versions.extend(holds.then_some(file.version));
+        holds
+    }
+
+    fn is_current(&mut self, seen: &Observation) -> bool {
+        let is_affected = |changed: &HashSet<PathBuf>| {
+            seen.path.ancestors().any(|path| changed.contains(path))
+                || changed.iter().any(|path| path.parent() == Some(&seen.path))
+        };
+        !self.changed.is_none_or(is_affected)
+            || *self.observations.entry(seen.clone()).or_insert_with(|| seen.is_current())
+    }
+
+    fn grants_agree(&self, file: &Described, source: &Source) -> bool {
+        if file.refused.is_empty() && file.relied_on.is_empty() && file.manifest.variables.is_empty() {
+            return true;
+        }
+        let unit = solo_unit(self.host, &self.policy, &file.path, source, file.tool_names());
+        let is_now_readable =
+            |need: &Need| matches!(need, Need::Read(_)) && unit.capabilities().check(need).is_allowed();
+        !file.refused.iter().any(is_now_readable)
+            && file.relied_on.iter().all(|need| unit.grants.covers(need))
+            && variables_seen(&unit, &file.manifest.variables) == file.variables_seen
+    }
+}
+
+/// One project's descriptions, in one file.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Saved {
+    pub files: HashMap<PathBuf, Arc<Described>>,
+    pub slow: HashSet<PathBuf>,
+}
+
+impl Saved {
+    pub fn read(project: &Project) -> Self {
+        read_cached(&Self::path(project)).unwrap_or_default()
+    }
+
+    pub fn write(&self, project: &Project) {
+        write_cached(&Self::path(project), self);
+    }
+
+    /// Another build may describe the same file differently.
+    fn path(project: &Project) -> PathBuf {
+        let build = Observation::stamp(Path::new("/proc/self/exe")).seen;
+        let key = format!(
+            "{build:?}{:?}",
+            (&project.root, &project.worktree, &project.extra_tools, project.fell_back_to_home)
+        );
+        project.dirs.cache.join(format!("listings/{:032x}", content_hash(key.as_bytes())))
+    }
+}

@@ -1,0 +1,248 @@
+//! Describing a file in a sandbox of its own, where nothing that it does can touch another.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::{CancellationToken, DropGuard};
+use toolhost_files::{Observation, content_hash};
+use toolhost_policy::{FileKind, Grants, Need, Source};
+use toolhost_protocol::{ActivityId, Flavor, Level, LoadError, Manifest};
+
+use super::described::{Freshness, solo_unit, variables_seen};
+use super::{Described, Slot, diagnostics};
+use crate::host::Inner;
+use crate::packages;
+use crate::permission::{Access, Ledger, Mode, Unit};
+use crate::sandbox::Sandbox;
+
+pub const MOST_AT_ONCE: usize = 4;
+/// After this, listings and other tools go ahead without the file.
+const PATIENCE: Duration = Duration::from_secs(3);
+/// A file may need a second load for the grants that its tools' names bring, and a third if it was saved meanwhile.
+const MOST_ATTEMPTS: usize = 3;
+/// Lets the call that took the spare have the processor first.
+const SPARE_DELAY: Duration = Duration::from_millis(25);
+
+/// Dropping it abandons the load.
+pub struct Loading {
+    text: Observation,
+    _abandon: DropGuard,
+}
+
+impl Loading {
+    pub fn is_of_current_text(&self) -> bool {
+        self.text.is_current()
+    }
+}
+
+/// A sandbox that is retired unless the pool takes it.
+struct Trial {
+    sandbox: Option<Arc<Sandbox>>,
+    unit: Arc<Unit>,
+    load: ActivityId,
+}
+
+impl Drop for Trial {
+    fn drop(&mut self) {
+        self.sandbox.take().inspect(|sandbox| sandbox.kill("its load is over".into()));
+    }
+}
+
+struct Job {
+    host: Arc<Inner>,
+    path: PathBuf,
+    kind: FileKind,
+    source: Source,
+    abandoned: CancellationToken,
+}
+
+/// With `keeps_sandbox`, the sandbox goes on to serve the file's calls: a file that was just saved is about to be tried.
+pub fn begin(host: &Arc<Inner>, path: &Path, slot: &mut Slot, keeps_sandbox: bool) {
+    let abandoned = host.registry.stopped.child_token();
+    slot.loading = Some(Loading { text: Observation::content(path), _abandon: abandoned.clone().drop_guard() });
+    // A file that was slow when this process last tried it gets another chance after an edit.
+    slot.is_slow &= slot.latest.is_none() && host.registry.state().catalog.revision == 0;
+    let job = Job {
+        host: host.clone(),
+        path: path.into(),
+        kind: slot.kind,
+        source: slot.source.clone(),
+        abandoned: abandoned.clone(),
+    };
+    let earlier = slot.good.clone();
+    tokio::spawn(abandoned.run_until_cancelled_owned(async move {
+        let (file, trial) = job.describe_until_settled(earlier).await;
+        job.finish(Arc::new(file), trial.filter(|_| keeps_sandbox));
+    }));
+}
+
+impl Job {
+    async fn describe_until_settled(&self, earlier: Option<Arc<Described>>) -> (Described, Option<Trial>) {
+        let mut tools = earlier.as_ref().map(|file| file.tool_names()).unwrap_or_default();
+        let mut flavor = earlier.map_or(Flavor::Lean, |file| file.manifest.flavor);
+        let mut attempts = 0;
+        loop {
+            attempts += 1;
+            let (file, trial) = self.describe(tools, flavor).await;
+            let installed = match packages::installable(&self.path, &file.manifest.missing_packages) {
+                Ok(Some(folder)) if attempts < MOST_ATTEMPTS => {
+                    self.mark_slow();
+                    packages::install(&self.host, folder).await
+                }
+                outcome => outcome.map(drop),
+            };
+            if let Err(cause) = installed {
+                return (self.failure(format!("its packages could not be installed: {cause}")), None);
+            }
+            let policy = self.host.registry.state().policy.clone();
+            if attempts >= MOST_ATTEMPTS || Freshness::new(&self.host, &policy, None).holds(&file, &self.source) {
+                return (file, trial);
+            }
+            (tools, flavor) = (file.tool_names(), file.manifest.flavor);
+        }
+    }
+
+    async fn describe(&self, tools: Vec<String>, flavor: Flavor) -> (Described, Option<Trial>) {
+        let turn = self.host.registry.turns.acquire().await;
+        let policy = self.host.registry.state().policy.clone();
+        let unit = Arc::new(solo_unit(&self.host, &policy, &self.path, &self.source, tools));
+        let sandbox = match self.host.pool.start(&self.host, &unit, flavor) {
+            Ok(sandbox) => sandbox,
+            Err(cause) => return (self.failure(cause), None),
+        };
+        let mut trial = Trial { sandbox: Some(sandbox.clone()), unit: unit.clone(), load: 0 };
+        let ledger = Ledger::unattended(&self.host, &unit.members[0].label);
+        let access = Access::new(&ledger, &unit, &sandbox.clock, Mode::Loading, Grants::default());
+
+        let mut loaded = std::pin::pin!(sandbox.describe(&self.path, self.kind, access));
+        let outcome = match tokio::time::timeout(PATIENCE, &mut loaded).await {
+            Ok(outcome) => outcome,
+            Err(_) => {
+                drop(turn);
+                self.mark_slow();
+                loaded.await
+            }
+        };
+        let mut manifest = match outcome {
+            Ok((load, manifest)) => {
+                trial.load = load;
+                manifest
+            }
+            Err(cause) => return (self.failure(cause), None),
+        };
+        diagnostics::vet(&mut manifest, &unit);
+        if manifest.error.is_some() {
+            manifest.observed.extend(self.first_suspects());
+        }
+
+        let effects = ledger.effects();
+        let refused: Vec<Need> =
+            effects.iter().filter(|effect| !effect.allowed).map(|effect| effect.need.clone()).collect();
+        let has_read = effects.iter().any(|effect| effect.allowed);
+        let relied_on = unit
+            .grants
+            .iter()
+            .filter(|need| has_read && matches!(need, Need::Read(_) | Need::Write(_)))
+            .cloned()
+            .collect();
+        let variables_seen = variables_seen(&unit, &manifest.variables);
+        let version =
+            content_hash(format!("{:?}", (&self.path, &manifest.observed, &refused, variables_seen)).as_bytes());
+        let (path, kind, notices) = (self.path.clone(), self.kind, ledger.take_notices());
+        (
+            Described {
+                path,
+                kind,
+                manifest,
+                refused,
+                notices,
+                relied_on,
+                variables_seen,
+                version,
+                is_transient: false,
+            },
+            Some(trial),
+        )
+    }
+
+    /// What a person would edit to mend a file that did not load.
+    fn first_suspects(&self) -> impl Iterator<Item = Observation> {
+        let manifests = packages::manifest_folders(&self.path).map(|folder| folder.join("package.json"));
+        manifests.chain([self.path.clone()]).map(|file| Observation::content(&file))
+    }
+
+    fn failure(&self, message: String) -> Described {
+        let mut observed: Vec<_> = self.first_suspects().collect();
+        let earlier = self.host.registry.files.lock().slots.get(&self.path).and_then(|slot| slot.good.clone());
+        observed.extend(
+            earlier.iter().flat_map(|file| &file.manifest.modules).map(|module| Observation::content(&module.path)),
+        );
+        Described {
+            path: self.path.clone(),
+            kind: self.kind,
+            manifest: Manifest {
+                error: Some(LoadError { message, ..LoadError::default() }),
+                observed,
+                ..Manifest::default()
+            },
+            refused: Vec::new(),
+            notices: Vec::new(),
+            relied_on: Grants::default(),
+            variables_seen: 0,
+            version: rand::random(),
+            is_transient: true,
+        }
+    }
+
+    fn mark_slow(&self) {
+        let files = &mut *self.host.registry.files.lock();
+        if let Some(slot) = files.slots.get_mut(&self.path).filter(|slot| !slot.is_slow) {
+            slot.is_slow = true;
+            files.publish(&self.host);
+            files.to_saved().write(&self.host.project);
+        }
+    }
+
+    fn finish(&self, file: Arc<Described>, trial: Option<Trial>) {
+        let host = &self.host;
+        let files = &mut *host.registry.files.lock();
+        let Some(slot) = files.slots.get_mut(&self.path).filter(|_| !self.abandoned.is_cancelled()) else { return };
+        let was_slow = slot.is_slow;
+        slot.loading = None;
+        slot.is_slow &= file.is_transient;
+        slot.latest = Some(file.clone());
+        match diagnostics::explain(&file, &host.project) {
+            None => slot.good = Some(file.clone()),
+            Some(problem) if host.is_long_lived => drop(host.log(Level::Error, &problem.source, &problem.message, "")),
+            Some(_) => {}
+        }
+
+        // Publishing after each of a thousand files would take longer than loading them.
+        if was_slow || files.slots.values().all(|slot| slot.loading.is_none() || slot.is_slow) {
+            files.publish(host);
+            files.to_saved().write(&host.project);
+        }
+        let state = host.registry.state();
+        let is_its_own = |unit: &&Arc<Unit>| unit.members.len() == 1 && unit.files().any(|own| Arc::ptr_eq(own, &file));
+        if let (Some(mut trial), Some(unit)) = (trial, state.units.iter().find(is_its_own))
+            && let Some(sandbox) =
+                trial.sandbox.take_if(|sandbox| trial.unit.grants == unit.grants && sandbox.follow(unit))
+        {
+            sandbox.keep_load(file.version, trial.load);
+            host.pool.keep(unit.key(), sandbox);
+        }
+    }
+}
+
+/// A started process answers a first call, or a save, several times sooner.
+pub async fn keep_a_spare(host: Arc<Inner>) {
+    loop {
+        let state = host.registry.state();
+        let flavor = state.units.iter().map(|unit| unit.flavor()).max().unwrap_or_default();
+        host.pool.warm(&host, flavor, state.policy.config().limits.memory_mb);
+        drop(state);
+        host.registry.needs_spare.notified().await;
+        tokio::time::sleep(SPARE_DELAY).await;
+    }
+}

@@ -1,0 +1,163 @@
+//! Everything that a call needs to know, as of one moment. A call keeps the state that it started with.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use toolhost_files::{Fingerprint, Observation};
+use toolhost_policy::{CallRule, FileKind, Policy, Source, nearest};
+
+use super::{Described, Patience};
+use crate::permission::Unit;
+use crate::pipeline::SchemaCheck;
+use crate::{Catalog, Runner, ToolInfo};
+
+/// A state this young need not be compared with the disk again. Nobody can save a file and call within it.
+const NEW_FOR: Duration = Duration::from_millis(1);
+
+pub struct State {
+    pub policy: Arc<Policy>,
+    pub catalog: Arc<Catalog>,
+    pub tools: HashMap<String, Arc<Tool>>,
+    /// In the order that they run.
+    pub hooks: Vec<Hook>,
+    /// Why no call may run: a hook that would guard it did not load.
+    pub broken_hook: Option<String>,
+    pub units: Vec<Arc<Unit>>,
+    /// Every local module of any tool or hook.
+    pub all_code: Arc<[PathBuf]>,
+    pub(super) files: Vec<FileStatus>,
+    pub(super) has_starting_servers: bool,
+    pub(super) has_loading_files: bool,
+    pub(super) made: Instant,
+}
+
+pub(super) struct FileStatus {
+    pub path: PathBuf,
+    pub source: Source,
+    pub kind: FileKind,
+    pub is_loading: bool,
+    pub is_slow: bool,
+    pub is_first_load: bool,
+    pub problem: Option<String>,
+}
+
+pub struct Tool {
+    pub info: Arc<ToolInfo>,
+    pub source: Source,
+    pub unit: Arc<Unit>,
+    pub runs: Runs,
+    pub rule: CallRule,
+    /// Why calls are refused whatever the rule says.
+    pub guard: Option<String>,
+    /// Set where the sandbox has no parser for the schema.
+    pub input_check: Option<SchemaCheck>,
+    pub output_check: Option<SchemaCheck>,
+    /// Said beside each result while a broken save keeps the last good version serving.
+    pub stale_notice: Option<String>,
+    /// The newest attempt to load its file, which is not the one that runs after a broken save.
+    pub(super) latest: Option<Arc<Described>>,
+}
+
+pub enum Runs {
+    File {
+        file: Arc<Described>,
+        entry: String,
+    },
+    /// `definition` is a hash that an approval of a mounted tool is bound to.
+    External {
+        runner: Arc<dyn Runner>,
+        definition: Option<String>,
+    },
+}
+
+pub struct Hook {
+    pub file: Arc<Described>,
+    pub unit: Arc<Unit>,
+    pub label: String,
+}
+
+impl Tool {
+    pub(super) fn is_unedited(&self) -> bool {
+        let is_code = |seen: &&Observation| matches!(seen.seen, Fingerprint::Content(Some(_)));
+        self.latest.iter().flat_map(|file| &file.manifest.observed).filter(is_code).all(Observation::is_current)
+    }
+}
+
+impl State {
+    pub(super) fn empty(policy: &Arc<Policy>) -> Self {
+        Self {
+            policy: policy.clone(),
+            catalog: Arc::default(),
+            tools: HashMap::new(),
+            hooks: Vec::new(),
+            broken_hook: None,
+            units: Vec::new(),
+            all_code: Arc::default(),
+            files: Vec::new(),
+            has_starting_servers: false,
+            has_loading_files: false,
+            made: Instant::now(),
+        }
+    }
+
+    pub(super) fn is_new(&self) -> bool {
+        self.made.elapsed() < NEW_FOR
+    }
+
+    fn loading(&self) -> impl Iterator<Item = &FileStatus> {
+        self.files.iter().take_while(|_| self.has_loading_files).filter(|file| file.is_loading)
+    }
+
+    pub(super) fn is_settled(&self, patience: Patience) -> bool {
+        match patience {
+            Patience::Brief => self.loading().all(|file| file.is_slow),
+            Patience::Full => !self.has_loading_files && !self.has_starting_servers,
+        }
+    }
+
+    /// A call waits for hooks and, unless they are slow, for its own file and for any that might have had its name all along.
+    pub(super) fn is_ready_for(&self, name: &str) -> bool {
+        let Some(tool) = self.tools.get(name) else { return self.is_settled(Patience::Full) };
+        self.loading().all(|file| {
+            let is_own = tool.unit.members.iter().any(|member| member.source == file.source);
+            file.kind == FileKind::Tool && (file.is_slow || !(is_own || file.is_first_load))
+        })
+    }
+
+    fn file_named(&self, stem: &str) -> Option<&FileStatus> {
+        self.files.iter().find(|file| file.path.file_stem().is_some_and(|own| own == stem))
+    }
+
+    pub fn source_named(&self, name: &str) -> Option<Source> {
+        self.tools.get(name).map(|tool| tool.source.clone()).or_else(|| Some(self.file_named(name)?.source.clone()))
+    }
+
+    pub fn sources(&self) -> Vec<(Source, Vec<String>)> {
+        let members = self.units.iter().flat_map(|unit| &unit.members);
+        let broken = self.files.iter().filter(|file| !members.clone().any(|member| member.source == file.source));
+        let broken: Vec<_> = broken.map(|file| (file.source.clone(), Vec::new())).collect();
+        members.map(|member| (member.source.clone(), member.tools.clone())).chain(broken).collect()
+    }
+
+    /// The load error of the file that would have had this tool.
+    pub fn load_problem_for(&self, name: &str) -> Option<String> {
+        let plain = |text: &str| text.to_lowercase().replace('-', "_");
+        let file = self.files.iter().filter(|file| file.problem.is_some()).find(|file| {
+            let (stem, name) = (plain(&file.path.file_stem().unwrap_or_default().to_string_lossy()), plain(name));
+            name == stem || name.starts_with(&format!("{stem}_"))
+        })?;
+        Some(format!("{} did not load: {}", self.policy.project().display_path(&file.path), file.problem.as_ref()?))
+    }
+
+    pub fn unknown_tool(&self, name: &str) -> String {
+        let hint =
+            match (self.load_problem_for(name), nearest(name, self.catalog.visible().map(|tool| tool.name.as_str()))) {
+                (Some(problem), _) => problem,
+                (None, Some(near)) => format!("Did you mean `{near}`?"),
+                (None, None) => "`toolhost list` shows the tools, and the files that did not load.".into(),
+            };
+        format!("there is no tool named `{name}`. {hint}")
+    }
+}

@@ -1,0 +1,170 @@
+//! Turns file system events into refreshes.
+//!
+//! Folders are watched, never files, so that rename-over saves are seen. For a path that does not exist yet, the
+//! nearest folder that does is watched.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use notify::event::{AccessKind, AccessMode, ModifyKind};
+use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use toolhost_files::{Fingerprint, Observation};
+use toolhost_policy::resolve_path;
+use toolhost_protocol::Level;
+
+use super::Registry;
+use crate::host::Inner;
+
+/// A client's first listing goes ahead of setting up watches.
+const START_DELAY: Duration = Duration::from_millis(15);
+/// How long a file that has vanished or is still empty gets to be written, as editors do in steps.
+const SAVE_GRACE: Duration = Duration::from_millis(25);
+/// Where the kernel has no watches left to give.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Shared with the thread that `notify` calls back on.
+#[derive(Default)]
+struct Shared {
+    interest: Mutex<Interest>,
+    changes: Mutex<Changes>,
+    has_changes: Notify,
+}
+
+#[derive(Default)]
+struct Interest {
+    /// The paths that matter, and the folders above them.
+    paths: HashSet<PathBuf>,
+    /// Folders whose every entry matters.
+    listings: HashSet<PathBuf>,
+}
+
+#[derive(Default)]
+struct Changes {
+    paths: HashSet<PathBuf>,
+    /// Events were lost.
+    is_unknown: bool,
+}
+
+pub async fn watch(host: Arc<Inner>) {
+    tokio::time::sleep(START_DELAY).await;
+    if let Err(error) = follow_events(&host).await {
+        host.log(
+            Level::Warn,
+            "toolhost",
+            &format!("files cannot be watched ({error}), so they are polled instead"),
+            "",
+        );
+    }
+    loop {
+        tokio::time::sleep(POLL_INTERVAL).await;
+        Registry::refresh(&host, None);
+    }
+}
+
+async fn follow_events(host: &Arc<Inner>) -> notify::Result<()> {
+    let shared = Arc::new(Shared::default());
+    let receiver = shared.clone();
+    let mut watcher = notify::recommended_watcher(move |event| receiver.receive(event))?;
+    let mut watched = HashSet::new();
+    loop {
+        // Anything may have happened in a folder before it was watched.
+        while rewatch(host, &shared, &mut watcher, &mut watched)? {
+            Registry::refresh(host, None);
+        }
+        tokio::select! {
+            () = host.registry.needs_rewatch.notified() => continue,
+            () = shared.has_changes.notified() => {}
+        }
+        if shared.changes.lock().paths.iter().any(|path| !path.metadata().is_ok_and(|found| found.len() > 0)) {
+            tokio::time::sleep(SAVE_GRACE).await;
+        }
+        let changes = std::mem::take(&mut *shared.changes.lock());
+        // A folder that was replaced has lost its watch.
+        watched.retain(|folder: &PathBuf| !folder.ancestors().any(|path| changes.paths.contains(path)));
+        let has_link = changes.paths.iter().any(|path| path.is_symlink());
+        Registry::refresh(host, (!changes.is_unknown && !has_link).then_some(&changes.paths));
+    }
+}
+
+impl Shared {
+    fn receive(&self, event: notify::Result<notify::Event>) {
+        let event = event.ok().filter(|event| !event.need_rescan());
+        // Acting on each write would load half a file; its closing follows.
+        let is_noise = |kind: &EventKind| match kind {
+            EventKind::Access(access) => *access != AccessKind::Close(AccessMode::Write),
+            EventKind::Modify(ModifyKind::Data(_)) => cfg!(target_os = "linux"),
+            _ => false,
+        };
+        match event {
+            Some(event) if is_noise(&event.kind) => return,
+            Some(mut event) => {
+                let interest = self.interest.lock();
+                event.paths.retain(|path| {
+                    interest.paths.contains(path) || path.parent().is_some_and(|up| interest.listings.contains(up))
+                });
+                if event.paths.is_empty() {
+                    return;
+                }
+                self.changes.lock().paths.extend(event.paths);
+            }
+            None => self.changes.lock().is_unknown = true,
+        }
+        self.has_changes.notify_one();
+    }
+}
+
+/// Brings the watches in line with what matters now. Tells whether it added any.
+fn rewatch(
+    host: &Inner,
+    shared: &Shared,
+    watcher: &mut RecommendedWatcher,
+    watched: &mut HashSet<PathBuf>,
+) -> notify::Result<bool> {
+    let (files, listings) = what_matters(host);
+    let nearest_folder = |path: &Path| path.ancestors().find(|folder| folder.is_dir()).map(Path::to_owned);
+    let parents: HashSet<&Path> = files.iter().chain(&listings).filter_map(|path| path.parent()).collect();
+    let wanted: HashSet<PathBuf> =
+        parents.into_iter().chain(listings.iter().map(PathBuf::as_path)).filter_map(nearest_folder).collect();
+    let paths = files.iter().chain(&listings).flat_map(|path| path.ancestors()).collect::<HashSet<_>>();
+    *shared.interest.lock() = Interest { paths: paths.into_iter().map(Path::to_owned).collect(), listings };
+
+    for folder in watched.difference(&wanted) {
+        watcher.unwatch(folder).ok();
+    }
+    let mut has_added = false;
+    for folder in wanted.difference(watched) {
+        match watcher.watch(folder, RecursiveMode::NonRecursive) {
+            Err(error) if matches!(error.kind, notify::ErrorKind::MaxFilesWatch) => return Err(error),
+            outcome => has_added |= outcome.is_ok(),
+        }
+    }
+    *watched = wanted;
+    Ok(has_added)
+}
+
+/// The files, and the folders whose listing matters.
+fn what_matters(host: &Inner) -> (HashSet<PathBuf>, HashSet<PathBuf>) {
+    let project = &host.project;
+    let known = host.registry.files.lock();
+    let imported = host.pool.imported();
+    let described = known.slots.values().filter_map(|slot| slot.latest.as_ref());
+    // Probes for packages reach up to `/`, and packages have thousands of files. The next listing checks those.
+    let is_worth_watching = |seen: &&Observation| {
+        let in_packages = seen.path.components().filter(|part| part.as_os_str() == "node_modules").count();
+        let is_absent = matches!(seen.seen, Fingerprint::Content(None) | Fingerprint::Stamp(None));
+        (in_packages == 0 || (in_packages == 1 && seen.path.ends_with("package.json")))
+            && (!is_absent
+                || seen.path.starts_with(&project.worktree)
+                || seen.path.starts_with(project.dirs.home.join(".config")))
+    };
+    let observed = described.flat_map(|file| &file.manifest.observed).chain(&imported).filter(is_worth_watching);
+    let policy = known.policy_seen.iter().flat_map(|seen| [seen.path.clone(), resolve_path(&seen.path)]);
+    let (mut listings, files): (HashSet<_>, HashSet<_>) =
+        observed.map(|seen| seen.path.clone()).collect::<HashSet<_>>().into_iter().partition(|path| path.is_dir());
+    listings.extend(project.folders().into_iter().flat_map(|folder| [resolve_path(&folder.path), folder.path]));
+    (files.into_iter().chain(policy).collect(), listings)
+}

@@ -1,0 +1,297 @@
+//! One running sandbox: what is sent to it, and what is waiting on it.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+use tokio_util::sync::CancellationToken;
+use toolhost_files::Observation;
+use toolhost_policy::FileKind;
+use toolhost_protocol::{ActivityId, Ending, Load, Manifest, Module, Start, ToSandbox, encode};
+
+use super::fetches::Fetches;
+use super::inbound;
+use super::process::Process;
+use super::programs::Programs;
+use crate::CallError;
+use crate::host::Inner;
+use crate::permission::{Access, Clock, Ledger, Mode, Unit};
+use crate::registry::Described;
+
+/// Loading only defines things, so this is far above real use, even for a large package.
+const LOAD_LIMIT: Duration = Duration::from_secs(20);
+/// How long a call has to heed its signal before its sandbox is killed.
+const GRACE: Duration = Duration::from_secs(1);
+
+pub struct Sandbox {
+    pub(super) host: Arc<Inner>,
+    pub clock: Arc<Clock>,
+    pub(super) table: Mutex<Table>,
+    pub(super) has_mail: Notify,
+    /// Fires when the process is to be killed, or has gone.
+    pub(super) stopped: CancellationToken,
+    pub(super) fetches: Fetches,
+    pub(super) programs: Programs,
+}
+
+pub(super) struct Table {
+    /// Follows the policy, for effects outside any call.
+    pub unit: Arc<Unit>,
+    pub outbox: Vec<u8>,
+    last_id: ActivityId,
+    pub activities: HashMap<ActivityId, Activity>,
+    /// By the version of the file.
+    loads: HashMap<u128, ActivityId>,
+    /// Files that running calls imported, which no manifest lists.
+    pub imported: Vec<Observation>,
+    /// Its code is out of date: it ends with its last call.
+    is_retired: bool,
+    pub has_been_called: bool,
+    pub cause_of_death: Option<String>,
+}
+
+pub(super) struct Activity {
+    pub access: Arc<Access>,
+    pub waiter: Waiter,
+}
+
+pub(super) enum Waiter {
+    Load(Option<oneshot::Sender<Manifest>>),
+    Call(oneshot::Sender<(Ending, String)>),
+}
+
+/// One call of one export.
+pub struct Invocation<'a> {
+    pub file: &'a Described,
+    pub entry: &'a str,
+    pub input: &'a str,
+    pub only_validate: bool,
+}
+
+impl Sandbox {
+    pub(super) fn adopt(host: &Arc<Inner>, process: Process, unit: &Arc<Unit>) -> Arc<Self> {
+        let sandbox = Arc::new(Self {
+            host: host.clone(),
+            clock: Arc::default(),
+            table: Mutex::new(Table {
+                unit: unit.clone(),
+                outbox: Vec::new(),
+                last_id: 0,
+                activities: HashMap::new(),
+                loads: HashMap::new(),
+                imported: Vec::new(),
+                is_retired: false,
+                has_been_called: false,
+                cause_of_death: None,
+            }),
+            has_mail: Notify::new(),
+            stopped: CancellationToken::new(),
+            fetches: Fetches::default(),
+            programs: Programs::default(),
+        });
+        sandbox.send(&ToSandbox::Start(Box::new(start_message(host, unit))));
+        tokio::spawn(inbound::supervise(sandbox.clone(), process));
+        sandbox
+    }
+
+    pub(super) fn send(&self, message: &ToSandbox) {
+        self.queue(&mut self.table.lock(), message);
+    }
+
+    fn queue(&self, table: &mut Table, message: &ToSandbox) {
+        match encode(message, &mut table.outbox) {
+            Ok(()) => self.has_mail.notify_one(),
+            Err(error) => self.stop(table, error.to_string()),
+        }
+    }
+
+    /// Loads a file for the first time and reports what it holds.
+    pub async fn describe(
+        &self,
+        file: &Path,
+        kind: FileKind,
+        access: Arc<Access>,
+    ) -> Result<(ActivityId, Manifest), String> {
+        let (sender, receiver) = oneshot::channel();
+        let id = self.start_load(
+            &mut self.table.lock(),
+            file,
+            kind,
+            Vec::new(),
+            Activity { access, waiter: Waiter::Load(Some(sender)) },
+        );
+        match tokio::time::timeout(LOAD_LIMIT, receiver).await {
+            Ok(manifest) => manifest.map(|manifest| (id, manifest)).map_err(|_| self.cause_of_death()),
+            Err(_) => Err(format!("it did not finish loading within the limit of {} seconds", LOAD_LIMIT.as_secs())),
+        }
+    }
+
+    /// Lets calls use the load that described a file.
+    pub fn keep_load(&self, version: u128, load: ActivityId) {
+        self.table.lock().loads.insert(version, load);
+    }
+
+    fn start_load(
+        &self,
+        table: &mut Table,
+        file: &Path,
+        kind: FileKind,
+        pinned: Vec<Module>,
+        activity: Activity,
+    ) -> ActivityId {
+        let kind = match kind {
+            FileKind::Tool => "tool",
+            FileKind::Hook => "hook",
+            FileKind::Plugin => "plugin",
+        };
+        let describe = matches!(activity.waiter, Waiter::Load(Some(_)));
+        let id = table.begin(activity);
+        self.queue(
+            table,
+            &ToSandbox::Load(id, Box::new(Load { file: file.into(), kind: kind.into(), describe, pinned })),
+        );
+        id
+    }
+
+    /// Sends a call at once, loading its file first if need be. The future gives its end, within the deadline.
+    pub fn call(
+        self: Arc<Self>,
+        call: &Invocation,
+        access: Arc<Access>,
+    ) -> impl Future<Output = Result<(Ending, String), CallError>> + use<> {
+        let (sender, mut receiver) = oneshot::channel();
+        let id = {
+            let table = &mut *self.table.lock();
+            let load = table.loads.get(&call.file.version).copied().unwrap_or_else(|| {
+                let ledger = Ledger::unattended(&self.host, &access.ledger.name);
+                let loading = Access::new(&ledger, &access.unit, &self.clock, Mode::Loading, access.once());
+                let (file, activity) = (call.file, Activity { access: loading, waiter: Waiter::Load(None) });
+                let load = self.start_load(table, &file.path, file.kind, file.manifest.modules.clone(), activity);
+                table.loads.insert(file.version, load);
+                load
+            });
+            table.has_been_called |= !call.only_validate;
+            let id = table.begin(Activity { access: access.clone(), waiter: Waiter::Call(sender) });
+            let Invocation { entry, input, only_validate, .. } = *call;
+            self.queue(
+                table,
+                &ToSandbox::Call {
+                    id,
+                    load,
+                    entry,
+                    input,
+                    session: access.ledger.caller.session().json(),
+                    only_validate,
+                },
+            );
+            id
+        };
+        async move {
+            let limit = access.unit.policy.config().limits.timeout_ms;
+            let interruption = tokio::select! {
+                biased;
+                ended = &mut receiver => return ended.map_err(|_| CallError::Failed(self.cause_of_death())),
+                () = access.ledger.cancel.cancelled() => CallError::cancelled(),
+                () = self.clock.run_out(Duration::from_millis(limit)) => crate::pipeline::timed_out(limit),
+            };
+            self.send(&ToSandbox::Cancel(id));
+            self.programs.kill_those_of(&access);
+            self.fetches.abort_those_of(&access);
+            if tokio::time::timeout(GRACE, receiver).await.is_err() {
+                self.kill(format!(
+                    "its sandbox was killed, because a call of {} in it would not stop",
+                    access.ledger.name
+                ));
+            }
+            Err(interruption)
+        }
+    }
+
+    pub fn kill(&self, cause: String) {
+        self.stop(&mut self.table.lock(), cause);
+    }
+
+    fn stop(&self, table: &mut Table, cause: String) {
+        table.cause_of_death.get_or_insert(cause);
+        self.stopped.cancel();
+    }
+
+    /// Lets running calls finish on the old code, then ends.
+    pub fn retire(&self) {
+        let mut table = self.table.lock();
+        table.is_retired = true;
+        self.stop_if_done(&mut table);
+    }
+
+    pub(super) fn finish(&self, id: ActivityId) -> Option<Activity> {
+        let mut table = self.table.lock();
+        let activity = table.activities.remove(&id);
+        self.stop_if_done(&mut table);
+        activity
+    }
+
+    fn stop_if_done(&self, table: &mut Table) {
+        if table.is_retired && table.activities.is_empty() {
+            self.stop(table, "its sandbox was replaced".into());
+        }
+    }
+
+    pub fn is_usable(&self) -> bool {
+        let table = self.table.lock();
+        table.cause_of_death.is_none() && !table.is_retired
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.table.lock().activities.is_empty()
+    }
+
+    /// Moves to a newer policy, unless that takes away a read that the sandbox decides for itself.
+    pub fn follow(&self, unit: &Arc<Unit>) -> bool {
+        let mut table = self.table.lock();
+        let is_narrower = !table.unit.grants.iter().all(|need| unit.grants.covers(need));
+        table.unit = unit.clone();
+        !is_narrower && table.imported.iter().all(Observation::is_current)
+    }
+
+    pub fn imported(&self) -> Vec<Observation> {
+        self.table.lock().imported.clone()
+    }
+
+    fn cause_of_death(&self) -> String {
+        self.table.lock().cause_of_death.clone().unwrap_or_else(|| "its sandbox stopped".into())
+    }
+}
+
+impl Table {
+    fn begin(&mut self, activity: Activity) -> ActivityId {
+        // Ids stay within what JavaScript holds as a small integer.
+        self.last_id = self.last_id % (1 << 30) + 1;
+        // Otherwise the waiter is dropped here, and learns of the death at once.
+        if self.cause_of_death.is_none() {
+            self.activities.insert(self.last_id, activity);
+        }
+        self.last_id
+    }
+}
+
+fn start_message(host: &Inner, unit: &Unit) -> Start {
+    let temp = unit.temp();
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    let replaced = [("TMPDIR", &temp), ("PWD", &host.project.root)];
+    let names = names.filter(|name| !replaced.iter().any(|(ours, _)| ours == name));
+    let (held, withheld): (Vec<_>, Vec<_>) = names.partition(|name| unit.holds_variable(name));
+    let held = held.into_iter().filter_map(|name| host.variable(&name).map(|value| (name, value)));
+    Start {
+        root: host.project.root.clone(),
+        worktree: host.project.worktree.clone(),
+        vault: unit.vault(),
+        cache: host.project.dirs.cache.join("code"),
+        readable: unit.capabilities().read_scope(),
+        variables: held.chain(replaced.map(|(name, path)| (name.into(), path.to_string_lossy().into()))).collect(),
+        withheld,
+        temp,
+    }
+}

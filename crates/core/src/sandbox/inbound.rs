@@ -1,0 +1,222 @@
+//! The task that owns a sandbox's process and sockets, from its start to its death.
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, Interest};
+use tokio::net::UnixStream;
+use tokio::net::unix::{ReadHalf, WriteHalf};
+use toolhost_protocol::{ActivityId, FromSandbox, Inbox, Level, Question, ToSandbox, encode, receive_with_descriptors};
+
+use super::Sandbox;
+use super::handle::{Activity, Waiter};
+use super::process::Process;
+use super::requests;
+use crate::audit::Status;
+use crate::permission::{Access, Ledger, Mode};
+use crate::registry::Registry;
+
+const MOST_LINES_A_SECOND: u32 = 1000;
+const MOST_LINE_BYTES: u64 = 16 << 10;
+const MOST_IMPORTS: usize = 10_000;
+
+pub async fn supervise(sandbox: Arc<Sandbox>, mut process: Process) {
+    let (reader, writer) = process.main.split();
+    let printed = process.child.stderr.take().map(|pipe| tokio::spawn(relay_printing(sandbox.clone(), pipe)));
+    let ended = tokio::select! {
+        biased;
+        ended = write_main(&sandbox, writer) => ended,
+        ended = read_main(&sandbox, reader) => ended,
+        ended = serve_blocking(&sandbox, &mut process.blocking) => ended,
+        () = sandbox.stopped.cancelled() => Ok(()),
+    };
+    if let Err(error) =
+        ended.or_else(|error| if error.kind() == io::ErrorKind::InvalidData { Err(error) } else { Ok(()) })
+    {
+        sandbox.kill(format!("its sandbox was killed after it sent {error}"));
+    }
+    sandbox.programs.kill_all();
+    sandbox.fetches.abort_all();
+    process.child.start_kill().ok();
+    let status = process.child.wait().await;
+    let last_words = match printed {
+        Some(printed) => tokio::time::timeout(Duration::from_millis(200), printed).await.ok().and_then(Result::ok),
+        None => None,
+    };
+    sandbox.kill(explain_exit(status, &last_words.unwrap_or_default(), process.options.memory_mb));
+
+    let mut table = sandbox.table.lock();
+    table.activities.clear();
+    // Anything left in it was meant to be kept.
+    std::fs::remove_dir(table.unit.temp()).ok();
+}
+
+fn explain_exit(status: io::Result<std::process::ExitStatus>, last_words: &str, memory_mb: u64) -> String {
+    match status.map(|status| (status.signal(), status.code())) {
+        _ if last_words.contains("memory")
+            || last_words.contains("invalid size")
+            || last_words.contains("invalid array length") =>
+        {
+            format!("the tool used more than its memory limit of {memory_mb} MB (`limits.memoryMb`)")
+        }
+        Ok((Some(signal), _)) => format!("its sandbox was killed by signal {signal}. {last_words}").trim_end().into(),
+        _ => format!("its sandbox stopped unexpectedly. {last_words}").trim_end().into(),
+    }
+}
+
+/// Never returns while the sandbox lives, so that a failed write still lets its last frames be read.
+async fn write_main(sandbox: &Sandbox, mut socket: WriteHalf<'_>) -> io::Result<()> {
+    let mut batch = Vec::new();
+    loop {
+        sandbox.has_mail.notified().await;
+        std::mem::swap(&mut batch, &mut sandbox.table.lock().outbox);
+        socket.write_all(&batch).await.ok();
+        batch.clear();
+        batch.shrink_to(4 << 20);
+    }
+}
+
+async fn read_main(sandbox: &Arc<Sandbox>, mut socket: ReadHalf<'_>) -> io::Result<()> {
+    let (mut inbox, mut rate) = (Inbox::default(), Rate::default());
+    while socket.read_buf(inbox.buffer()).await? > 0 {
+        while let Some(message) = inbox.take().map_err(malformed)? {
+            sandbox.receive(message, &mut rate);
+        }
+    }
+    Ok(())
+}
+
+/// Like [`write_main`], leaves noticing the sandbox's end to the reader.
+async fn serve_blocking(sandbox: &Arc<Sandbox>, socket: &mut UnixStream) -> io::Result<()> {
+    let (mut inbox, mut descriptors) = (Inbox::default(), Vec::new());
+    loop {
+        let received =
+            socket.async_io(Interest::READABLE, || receive_with_descriptors(&*socket, &mut inbox, &mut descriptors));
+        if !received.await.is_ok_and(|count| count > 0) {
+            return std::future::pending().await;
+        }
+        while let Some(question) = inbox.take::<Question>().map_err(malformed)? {
+            let answer = requests::answer(sandbox, question, std::mem::take(&mut descriptors)).await;
+            let mut frame = Vec::new();
+            encode(&answer, &mut frame).map_err(malformed)?;
+            socket.write_all(&frame).await.ok();
+        }
+    }
+}
+
+fn malformed(error: toolhost_protocol::FrameError) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, error)
+}
+
+/// Logs what the sandbox and its children write to their standard streams. Gives the line that best explains a crash.
+async fn relay_printing(sandbox: Arc<Sandbox>, pipe: impl AsyncRead + Unpin) -> String {
+    let (mut pipe, mut rate, mut line, mut last_words) =
+        (BufReader::new(pipe), Rate::default(), Vec::new(), String::new());
+    while (&mut pipe).take(MOST_LINE_BYTES).read_until(b'\n', &mut line).await.is_ok_and(|count| count > 0) {
+        let text = String::from_utf8_lossy(&line);
+        if ["Fatal", "memory allocation", "the sandbox stopped", "overflowed"].iter().any(|sign| text.contains(sign)) {
+            last_words = text.trim_matches(['#', ' ', '\n']).into();
+        }
+        if rate.admits(&sandbox) {
+            sandbox.access_of(0).ledger.log(Level::Info, text.trim_end(), "");
+        }
+        line.clear();
+    }
+    last_words
+}
+
+/// Drops log lines and progress past a rate, and says so once a second.
+#[derive(Default)]
+struct Rate {
+    second: Option<Instant>,
+    count: u32,
+}
+
+impl Rate {
+    fn admits(&mut self, sandbox: &Sandbox) -> bool {
+        if self.second.is_none_or(|second| second.elapsed() >= Duration::from_secs(1)) {
+            *self = Self { second: Some(Instant::now()), count: 0 };
+        }
+        self.count = self.count.saturating_add(1);
+        if self.count == MOST_LINES_A_SECOND + 1 {
+            let notice = format!("log lines past the limit of {MOST_LINES_A_SECOND} a second were dropped");
+            sandbox.access_of(0).ledger.log(Level::Warn, &notice, "");
+        }
+        self.count <= MOST_LINES_A_SECOND
+    }
+}
+
+impl Sandbox {
+    /// The activity that a message is for. Code that outlived its own call, such as a pooled connection's, acts for the
+    /// newest one still running.
+    pub(super) fn access_of(&self, id: ActivityId) -> Arc<Access> {
+        let table = self.table.lock();
+        let newest = || table.activities.iter().max_by_key(|(id, _)| **id).map(|(_, activity)| activity);
+        table.activities.get(&id).or_else(newest).map(|activity| activity.access.clone()).unwrap_or_else(|| {
+            let ledger = Ledger::unattended(&self.host, &table.unit.members[0].label);
+            // A file that was only listed has nobody's consent to do anything.
+            let mode = if table.has_been_called { Mode::Background } else { Mode::Loading };
+            Access::new(&ledger, &table.unit, &self.clock, mode, Default::default())
+        })
+    }
+
+    fn receive(self: &Arc<Self>, message: FromSandbox, rate: &mut Rate) {
+        match message {
+            FromSandbox::Ended { id, ending, text } => {
+                if let Some(Activity { waiter: Waiter::Call(waiter), .. }) = self.finish(id) {
+                    waiter.send((ending, text.into())).ok();
+                }
+            }
+            FromSandbox::Loaded(id, manifest) => match self.finish(id) {
+                Some(Activity { waiter: Waiter::Load(Some(waiter)), .. }) => drop(waiter.send(*manifest)),
+                // V8 remembers a failed import, so the next call needs a fresh start.
+                _ if manifest.error.is_some() => self.retire(),
+                _ => {}
+            },
+            FromSandbox::Question(number, question) => {
+                let (sandbox, answer) = (self.clone(), requests::answer(self, question, Vec::new()));
+                tokio::spawn(async move {
+                    if let Some(answer) = sandbox.stopped.run_until_cancelled(answer).await.filter(|_| number != 0) {
+                        sandbox.send(&ToSandbox::Answer(number, answer));
+                    }
+                });
+            }
+            FromSandbox::Log { id, level, message, fields } if rate.admits(self) => {
+                let is_json = fields.is_empty() || serde_json::from_str::<serde::de::IgnoredAny>(fields).is_ok();
+                self.access_of(id).ledger.log(level, message, if is_json { fields } else { "" });
+            }
+            FromSandbox::Progress(id, progress) if rate.admits(self) => {
+                let access = self.table.lock().activities.get(&id).map(|activity| activity.access.clone());
+                if let (Some(access), Ok(progress)) = (access, serde_json::from_str(progress)) {
+                    access.ledger.progress(progress);
+                }
+            }
+            FromSandbox::Stray(error) if rate.admits(self) => {
+                let ledger = Ledger::unattended(&self.host, &self.table.lock().unit.members[0].label);
+                let error = self
+                    .host
+                    .log(Level::Error, &ledger.name, &format!("uncaught outside any call: {error}"), "")
+                    .message;
+                if self.table.lock().has_been_called {
+                    tokio::spawn(async move { ledger.commit(Status::Failed, None, Some(&error)).await });
+                }
+            }
+            FromSandbox::Log { .. } | FromSandbox::Progress(..) | FromSandbox::Stray(_) => {}
+            FromSandbox::Used(id, need) => self.access_of(id).ledger.effect(need, true),
+            FromSandbox::Refused(id, need, why) => drop(self.access_of(id).refuse(need, why)),
+            FromSandbox::Imported(file) => {
+                let mut table = self.table.lock();
+                if table.imported.len() < MOST_IMPORTS
+                    && table.unit.capabilities().read_scope().check(&file.path).is_allowed()
+                {
+                    table.imported.push(file);
+                    drop(table);
+                    Registry::rewatch(&self.host);
+                }
+            }
+            FromSandbox::Dying(cause) => self.kill(cause.into()),
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! The host's side of its sandboxes: starting them, running loads and calls in them, and serving their requests.
+
+mod fetches;
+mod handle;
+mod inbound;
+mod pool;
+mod process;
+mod programs;
+mod requests;
+
+pub use handle::{Invocation, Sandbox};
+pub use pool::Pool;

@@ -1,0 +1,117 @@
+//! Which sandboxes are alive: one for each unit in use, least recently used out first, and a spare.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use toolhost_files::Observation;
+use toolhost_protocol::Flavor;
+
+use super::Sandbox;
+use super::process::Process;
+use crate::host::Inner;
+use crate::permission::Unit;
+use crate::registry::Registry;
+
+/// Past this, idle sandboxes make way. Busy ones never do: the limit on calls bounds those.
+const MOST_LIVE: usize = 32;
+
+#[derive(Default)]
+pub struct Pool(Mutex<Live>);
+
+#[derive(Default)]
+struct Live {
+    by_key: HashMap<u128, Entry>,
+    spare: Option<Process>,
+    uses: u64,
+    is_stopped: bool,
+}
+
+struct Entry {
+    sandbox: Arc<Sandbox>,
+    last_use: u64,
+}
+
+impl Pool {
+    /// The unit's sandbox, started if need be.
+    pub fn sandbox_for(&self, host: &Arc<Inner>, unit: &Arc<Unit>) -> Result<Arc<Sandbox>, String> {
+        {
+            let live = &mut *self.0.lock();
+            live.uses += 1;
+            if let Some(entry) = live.by_key.get_mut(&unit.key()).filter(|entry| entry.sandbox.is_usable()) {
+                entry.last_use = live.uses;
+                return Ok(entry.sandbox.clone());
+            }
+        }
+        let started = self.start(host, unit, unit.flavor())?;
+        Ok(self.keep(unit.key(), started))
+    }
+
+    /// A sandbox that the pool does not hold. Retire it, or [`keep`](Self::keep) it.
+    pub fn start(&self, host: &Arc<Inner>, unit: &Arc<Unit>, flavor: Flavor) -> Result<Arc<Sandbox>, String> {
+        let memory_mb = unit.policy.config().limits.memory_mb;
+        let mut live = self.0.lock();
+        if live.is_stopped {
+            return Err("the host has shut down".into());
+        }
+        live.spare.take_if(|spare| spare.options.memory_mb != memory_mb || !matches!(spare.child.try_wait(), Ok(None)));
+        let spare = live.spare.take_if(|spare| spare.options.flavor >= flavor);
+        drop(live);
+        Registry::replace_spare(host);
+        let process = spare.map_or_else(|| Process::start(&host.project, flavor, memory_mb), Ok);
+        Ok(Sandbox::adopt(host, process.map_err(|error| format!("cannot start a sandbox: {error}"))?, unit))
+    }
+
+    /// Gives the sandbox that now serves `key`, which is an earlier one if two were started at once.
+    pub fn keep(&self, key: u128, sandbox: Arc<Sandbox>) -> Arc<Sandbox> {
+        let live = &mut *self.0.lock();
+        live.by_key.retain(|_, entry| entry.sandbox.is_usable());
+        if let Some(earlier) = live.by_key.get(&key) {
+            sandbox.retire();
+            return earlier.sandbox.clone();
+        }
+        while live.by_key.len() >= MOST_LIVE {
+            let idle = live.by_key.iter().filter(|(_, entry)| entry.sandbox.is_idle());
+            let Some(oldest) = idle.min_by_key(|(_, entry)| entry.last_use).map(|(key, _)| *key) else { break };
+            live.by_key.remove(&oldest).inspect(|entry| entry.sandbox.retire());
+        }
+        live.by_key.insert(key, Entry { sandbox: sandbox.clone(), last_use: live.uses });
+        sandbox
+    }
+
+    /// Starts a process ahead of need, unless one is waiting.
+    pub fn warm(&self, host: &Inner, flavor: Flavor, memory_mb: u64) {
+        let mut live = self.0.lock();
+        if !live.is_stopped && live.spare.as_ref().is_none_or(|spare| spare.options.flavor < flavor) {
+            live.spare = Process::start(&host.project, flavor, memory_mb).ok();
+        }
+    }
+
+    /// Retires every sandbox whose code or grants are no longer those of one of `units`.
+    pub fn reconcile(&self, units: &[Arc<Unit>]) {
+        let mut live = self.0.lock();
+        if live.by_key.is_empty() {
+            return;
+        }
+        let units: HashMap<u128, _> = units.iter().map(|unit| (unit.key(), unit)).collect();
+        live.by_key.retain(|key, entry| {
+            let stays = units.get(key).is_some_and(|unit| entry.sandbox.follow(unit));
+            if !stays {
+                entry.sandbox.retire();
+            }
+            stays
+        });
+    }
+
+    /// The files that running calls have imported.
+    pub fn imported(&self) -> Vec<Observation> {
+        self.0.lock().by_key.values().flat_map(|entry| entry.sandbox.imported()).collect()
+    }
+
+    pub fn stop(&self) {
+        let mut live = self.0.lock();
+        live.is_stopped = true;
+        live.spare = None;
+        live.by_key.drain().for_each(|(_, entry)| entry.sandbox.kill("the host has shut down".into()));
+    }
+}

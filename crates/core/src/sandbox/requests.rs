@@ -1,0 +1,69 @@
+//! Answers what a sandbox asks. Every arm passes through [`Access`] before anything happens.
+
+use std::os::fd::OwnedFd;
+use std::path::Component;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use toolhost_files::Touch;
+use toolhost_protocol::{Answer, Fault, Question, Reply, Request};
+
+use super::Sandbox;
+use crate::audit::Status;
+use crate::permission::{Access, Mode};
+
+/// What depends on the order of questions happens before this returns.
+pub fn answer(sandbox: &Arc<Sandbox>, question: Question, descriptors: Vec<OwnedFd>) -> BoxFuture<'static, Answer> {
+    let access = sandbox.access_of(question.activity);
+    let work = match question.request {
+        Request::Fetch(start) => sandbox.fetches.start(&access, *start).boxed(),
+        Request::FetchUpload(id, chunk) => sandbox.fetches.upload(id, chunk).boxed(),
+        Request::FetchDownload(id) => sandbox.fetches.download(id).boxed(),
+        Request::FetchAbort(id) => {
+            sandbox.fetches.abort(id);
+            std::future::ready(Ok(Reply::Done)).boxed()
+        }
+        request => perform(sandbox.clone(), access.clone(), request, descriptors).boxed(),
+    };
+    if access.mode != Mode::Background {
+        return work;
+    }
+    // No call's record will mention this, so it gets one of its own.
+    Box::pin(async move {
+        let answer = work.await;
+        if !access.ledger.effects().is_empty() {
+            let status = if access.ledger.has_denial() { Status::Refused } else { Status::Ok };
+            access.ledger.decide("outside any call".into());
+            access.ledger.commit(status, None, None).await.ok();
+        }
+        answer
+    })
+}
+
+async fn perform(sandbox: Arc<Sandbox>, access: Arc<Access>, request: Request, descriptors: Vec<OwnedFd>) -> Answer {
+    match request {
+        Request::Touch(_, path)
+            if !path.is_absolute() || path.components().any(|part| part == Component::ParentDir) =>
+        {
+            Err(Fault::Failed("the path is not resolved".into()))
+        }
+        Request::Touch(touch @ (Touch::Inspect | Touch::Read), path) => {
+            access.touch(touch, path).await?;
+            // The sandbox's own unit, and not the call's: what was allowed once must not be remembered there.
+            Ok(Reply::Readable(sandbox.table.lock().unit.capabilities().read_scope()))
+        }
+        Request::Touch(touch, path) => access.touch(touch, path).await.map(|()| Reply::Done),
+        Request::Connect(endpoint) => access.connect(endpoint).await.map(|()| Reply::Done),
+        Request::Resolve(endpoint) => access.resolve(&endpoint).await.map(Reply::Addresses),
+        Request::Variable(name) => access.variable(&name).await.map(Reply::Text),
+        Request::Secret(key) => access.secret(&key).await.map(Reply::Text),
+        Request::Client { method, params } => access.ask_client(&method, &params).await.map(Reply::Text),
+        Request::Spawn(command) => sandbox.programs.start(&access, *command, descriptors).await,
+        Request::Wait(pid) => sandbox.programs.wait(pid).await,
+        Request::Signal(pid, signal) => sandbox.programs.signal(pid, signal),
+        Request::Fetch(_) | Request::FetchUpload(..) | Request::FetchDownload(_) | Request::FetchAbort(_) => {
+            unreachable!("`answer` takes these")
+        }
+    }
+}

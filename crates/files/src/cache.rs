@@ -1,0 +1,32 @@
+//! Cache files that check themselves: a missing, torn or damaged one reads as absent and is simply made again.
+
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::content_hash;
+
+/// The value stored at `path`, if it is whole.
+pub fn read_cached<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    let bytes = std::fs::read(path).ok()?;
+    let (body, checksum) = bytes.split_last_chunk()?;
+    (content_hash(body) == u128::from_le_bytes(*checksum)).then(|| postcard::from_bytes(body).ok())?
+}
+
+/// Stores `value`, owner-only. A cache that cannot be written only costs time, so failure is not reported.
+pub fn write_cached(path: &Path, value: &impl Serialize) {
+    let write = || -> io::Result<()> {
+        let mut bytes = postcard::to_stdvec(value).map_err(io::Error::other)?;
+        bytes.extend(content_hash(&bytes).to_le_bytes());
+        let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(&bytes)?;
+        draft.persist(path)?;
+        Ok(())
+    };
+    write().ok();
+}

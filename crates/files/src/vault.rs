@@ -1,0 +1,219 @@
+//! `ctx.vault`: file operations that stay beneath one folder.
+
+use std::fs::{self, Metadata};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use rustix::fs::OFlags;
+use serde::{Deserialize, Serialize};
+
+use crate::{Follow, Guard, Pinned, Touch, open_resolved, resolve};
+
+/// One operation. Paths are relative to the vault.
+#[derive(Clone, Debug, Eq, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum VaultOp {
+    Read { path: String },
+    Write { path: String },
+    Append { path: String },
+    List { path: String },
+    Glob { pattern: String },
+    Stat { path: String },
+    Exists { path: String },
+    Mkdir { path: String },
+    Rename { path: String, to: String },
+    Remove { path: String, recursive: bool },
+}
+
+/// The answer to a [`VaultOp`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum VaultReply {
+    Done,
+    Bytes(Vec<u8>),
+    Entries(Vec<VaultEntry>),
+    Paths(Vec<String>),
+    Stat(VaultStat),
+    Exists(bool),
+}
+
+/// A file or folder in a listing.
+#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct VaultEntry {
+    pub name: String,
+    pub path: String,
+    pub is_directory: bool,
+}
+
+/// Size, kind and age of a file or folder.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct VaultStat {
+    pub size: u64,
+    pub is_file: bool,
+    pub is_directory: bool,
+    pub modified_ms: f64,
+}
+
+/// Why a vault operation failed.
+#[derive(Debug, thiserror::Error)]
+pub enum VaultError {
+    #[error("`{path}` is outside the vault")]
+    Outside { path: String, resolved: PathBuf },
+    #[error(transparent)]
+    Pattern(#[from] globset::Error),
+    #[error("`{path}`: {cause}")]
+    Io { path: String, cause: io::Error },
+}
+
+/// A folder that relative paths, absolute paths and links cannot leave.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Vault {
+    folder: PathBuf,
+}
+
+impl Vault {
+    /// `folder` must be absolute, with links resolved.
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    /// The vault's own folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Runs `op`. `data` is what a write or an append stores.
+    pub fn perform(&self, op: &VaultOp, data: &[u8], guard: Guard) -> Result<VaultReply, VaultError> {
+        let mut reach = |path: &str, touch: Touch| self.reach(path, touch, guard);
+        let (path, outcome) = match op {
+            VaultOp::Read { path } => (path, read(&reach(path, Touch::Read)?).map(VaultReply::Bytes)),
+            VaultOp::Write { path } => (path, replace(&reach(path, Touch::Write)?, data).map(done)),
+            VaultOp::Append { path } => (path, append(&reach(path, Touch::Write)?, data).map(done)),
+            VaultOp::List { path } => (path, self.list(&reach(path, Touch::Read)?).map(VaultReply::Entries)),
+            VaultOp::Glob { pattern } => return self.glob(pattern, guard).map(VaultReply::Paths),
+            VaultOp::Stat { path } => (path, reach(path, Touch::Inspect)?.symlink_metadata().and_then(stat)),
+            VaultOp::Exists { path } => (path, Ok(VaultReply::Exists(reach(path, Touch::Inspect)?.exists()))),
+            VaultOp::Mkdir { path } if reach(path, Touch::Inspect)?.is_dir() => return Ok(VaultReply::Done),
+            VaultOp::Mkdir { path } => (path, Pinned::create_folders(&reach(path, Touch::Write)?, 0o777).map(done)),
+            VaultOp::Rename { path, to } => {
+                (path, rename(&reach(path, Touch::Replace)?, &reach(to, Touch::Replace)?).map(done))
+            }
+            VaultOp::Remove { path, recursive } => (path, remove(&reach(path, Touch::Replace)?, *recursive).map(done)),
+        };
+        outcome.map_err(|cause| VaultError::Io { path: path.clone(), cause })
+    }
+
+    fn reach(&self, path: &str, touch: Touch, guard: Guard) -> Result<PathBuf, VaultError> {
+        let failed = |cause| VaultError::Io { path: path.into(), cause };
+        let follow = if touch == Touch::Replace { Follow::No } else { Follow::Yes };
+        let resolved = resolve(&self.folder.join(path), follow).map_err(failed)?;
+        if !resolved.starts_with(&self.folder) || (touch == Touch::Replace && resolved == self.folder) {
+            return Err(VaultError::Outside { path: path.into(), resolved });
+        }
+        guard(touch, &resolved).map_err(failed)?;
+        Ok(resolved)
+    }
+
+    fn list(&self, folder: &Path) -> io::Result<Vec<VaultEntry>> {
+        let relative = folder.strip_prefix(&self.folder).unwrap_or(folder);
+        let mut entries = Vec::new();
+        for entry in fs::read_dir(Pinned::file(folder)?.path())? {
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let path = relative.join(&name).to_string_lossy().into_owned();
+            entries.push(VaultEntry { name, path, is_directory: entry.file_type()?.is_dir() });
+        }
+        entries.sort();
+        Ok(entries)
+    }
+
+    /// Files only, as a shell would match them: hidden names need a pattern that spells the dot.
+    fn glob(&self, pattern: &str, guard: Guard) -> Result<Vec<String>, VaultError> {
+        let parts: Vec<&str> = pattern.split('/').collect();
+        let fixed = parts[..parts.len() - 1].iter().take_while(|part| !part.contains(['*', '?', '[', '{'])).count();
+        let base = self.reach(&parts[..fixed].join("/"), Touch::Read, guard)?;
+        let rest = parts[fixed..].join("/");
+        let matcher = globset::GlobBuilder::new(&rest).literal_separator(true).build()?.compile_matcher();
+        let most_depth = if rest.contains("**") { usize::MAX } else { parts.len() - fixed };
+        let wants_hidden = parts[fixed..].iter().any(|part| part.starts_with('.'));
+        let base_in_vault = base.strip_prefix(&self.folder).unwrap_or(&base);
+
+        let mut found = Vec::new();
+        let mut folders = vec![(base.clone(), 1)];
+        while let Some((folder, depth)) = folders.pop() {
+            let entries = match self.list(&folder) {
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
+                listed => listed.map_err(|cause| VaultError::Io { path: pattern.into(), cause })?,
+            };
+            for entry in entries.into_iter().filter(|entry| wants_hidden || !entry.name.starts_with('.')) {
+                if entry.is_directory {
+                    folders.extend((depth < most_depth).then(|| (folder.join(&entry.name), depth + 1)));
+                } else if Path::new(&entry.path).strip_prefix(base_in_vault).is_ok_and(|path| matcher.is_match(path)) {
+                    found.push(entry.path);
+                }
+            }
+        }
+        found.sort();
+        Ok(found)
+    }
+}
+
+fn done((): ()) -> VaultReply {
+    VaultReply::Done
+}
+
+fn read(file: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open_resolved(file, OFlags::RDONLY, 0)?.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn stat(found: Metadata) -> io::Result<VaultReply> {
+    let modified_ms = found.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64() * 1e3;
+    let (size, is_file, is_directory) = (found.len(), found.is_file(), found.is_dir());
+    Ok(VaultReply::Stat(VaultStat { size, is_file, is_directory, modified_ms }))
+}
+
+fn make_parent(file: &Path) -> io::Result<&Path> {
+    let parent = file.parent().ok_or(io::ErrorKind::IsADirectory)?;
+    Pinned::create_folders(parent, 0o777)?;
+    Ok(parent)
+}
+
+/// Readers see the old text or the new, and a full disk leaves the old.
+fn replace(file: &Path, data: &[u8]) -> io::Result<()> {
+    let folder = Pinned::file(make_parent(file)?)?;
+    let mut draft =
+        tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder.path())?;
+    if let Ok(old) = file.symlink_metadata() {
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    draft.as_file_mut().write_all(data)?;
+    draft.as_file().sync_data()?;
+    draft.persist(Pinned::entry(file)?.path())?;
+    Ok(())
+}
+
+fn append(file: &Path, data: &[u8]) -> io::Result<()> {
+    make_parent(file)?;
+    open_resolved(file, OFlags::WRONLY | OFlags::CREATE | OFlags::APPEND, 0o666)?.write_all(data)
+}
+
+fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    from.symlink_metadata()?;
+    make_parent(to)?;
+    fs::rename(Pinned::entry(from)?.path(), Pinned::entry(to)?.path())
+}
+
+fn remove(path: &Path, recursive: bool) -> io::Result<()> {
+    let entry = Pinned::entry(path)?;
+    match (entry.path().symlink_metadata()?.is_dir(), recursive) {
+        (true, true) => fs::remove_dir_all(entry.path()),
+        (true, false) => fs::remove_dir(entry.path()),
+        (false, _) => fs::remove_file(entry.path()),
+    }
+}

@@ -1,0 +1,124 @@
+//! What a sandbox asks its host to allow or to do.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use toolhost_files::Touch;
+use toolhost_policy::{Endpoint, ReadScope};
+
+use crate::ActivityId;
+
+/// A request, and the call or load that it is made for.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Question {
+    pub activity: ActivityId,
+    pub request: Request,
+}
+
+/// The host's answer to a [`Question`].
+pub type Answer = Result<Reply, Fault>;
+
+/// Each variant names the [`Reply`] that it gets.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// `Readable` or `Done`.
+    Touch(Touch, PathBuf),
+    /// `Done`. The sandbox will resolve the name itself, so a wildcard grant is not enough for one.
+    Connect(Endpoint),
+    /// `Addresses`, each allowed on that port.
+    Resolve(Endpoint),
+    /// `Text`.
+    Variable(String),
+    /// `Text`.
+    Secret(String),
+    /// `Head`.
+    Fetch(Box<FetchStart>),
+    /// `Done`, once there is room for more. `None` ends the body.
+    FetchUpload(u32, Option<ByteBuf>),
+    /// `Chunk`.
+    FetchDownload(u32),
+    /// No reply.
+    FetchAbort(u32),
+    /// `Started`. Sent on the blocking socket, with the child's three standard descriptors.
+    Spawn(Box<Command>),
+    /// `Exited`.
+    Wait(u32),
+    /// `Done`.
+    Signal(u32, i32),
+    /// `Text` holding JSON. `method` is `ask`, `elicit`, `sample` or `roots`.
+    Client { method: String, params: String },
+}
+
+/// See [`Request`].
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Done,
+    /// Allowed, with the standing read grants as they are now.
+    Readable(ReadScope),
+    Addresses(Vec<IpAddr>),
+    Text(String),
+    Head(FetchHead),
+    Chunk {
+        bytes: ByteBuf,
+        is_last: bool,
+    },
+    Started(u32),
+    Exited {
+        code: Option<i32>,
+        signal: Option<i32>,
+    },
+}
+
+/// Why the host did not do it.
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+pub enum Fault {
+    #[error("{0}")]
+    Denied(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// An HTTP request. The sandbox picks `id`, so that it can upload and abort before the head arrives.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FetchStart {
+    pub id: u32,
+    pub method: String,
+    pub url: String,
+    pub headers: Vec<(Vec<u8>, Vec<u8>)>,
+    pub body: UploadBody,
+    /// `follow`, `manual` or `error`.
+    pub redirect: String,
+}
+
+/// A request's body.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum UploadBody {
+    Empty,
+    Whole(ByteBuf),
+    /// Follows as [`Request::FetchUpload`].
+    Streamed,
+}
+
+/// A response up to its body.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FetchHead {
+    pub status: u16,
+    pub status_text: String,
+    pub url: String,
+    pub redirected: bool,
+    pub headers: Vec<(Vec<u8>, Vec<u8>)>,
+}
+
+/// A program to start, as the tool asked for it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Command {
+    pub program: String,
+    pub args: Vec<String>,
+    pub argv0: Option<String>,
+    pub cwd: PathBuf,
+    pub env: Vec<(String, String)>,
+}

@@ -1,0 +1,20 @@
+//! The checks beneath Deno's own ops.
+//!
+//! Deno's permission container is told to allow all files and variables, because it compares paths before resolving
+//! links. Files are checked in [`CheckedFs`] and in SQLite's `open` instead, and `ops::middleware` switches off the few
+//! ops that reach the disk by another way.
+
+mod file_system;
+mod network;
+mod sqlite;
+mod touch;
+
+pub use file_system::CheckedFs;
+pub use network::{SystemCertificates, deno_permissions, forget_network_answers, op_resolve_host};
+pub use touch::{check_module_read, check_touch};
+
+/// Hooks into the libraries that take no per-runtime state.
+pub fn install() {
+    network::install();
+    sqlite::install();
+}

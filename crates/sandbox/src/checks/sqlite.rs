@@ -1,0 +1,59 @@
+//! SQLite opens files itself, also for `VACUUM INTO` and backups, so the check sits in its own `open` call.
+
+use std::ffi::{CStr, OsStr, c_char, c_int};
+use std::io;
+use std::os::fd::IntoRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use rustix::fs::OFlags;
+use toolhost_files::{Follow, Touch, open_resolved, resolve};
+
+use super::check_touch;
+
+/// Files that SQLite keeps beside a database. A grant on the database covers them.
+const COMPANION_SUFFIXES: [&str; 3] = ["-journal", "-wal", "-shm"];
+
+type Open = extern "C" fn(*const c_char, c_int, c_int) -> c_int;
+
+pub fn install() {
+    // SAFETY: the default VFS is a static of the bundled library, and `open` has the signature that it expects under
+    // that name; the C API takes every system call as a pointer to a function without arguments.
+    let status = unsafe {
+        let vfs = libsqlite3_sys::sqlite3_vfs_find(std::ptr::null());
+        let replace = (*vfs).xSetSystemCall.expect("the unix VFS can replace system calls");
+        replace(vfs, c"open".as_ptr(), Some(std::mem::transmute::<Open, unsafe extern "C" fn()>(open)))
+    };
+    assert_eq!(status, libsqlite3_sys::SQLITE_OK, "SQLite must not open files unchecked");
+}
+
+extern "C" fn open(path: *const c_char, flags: c_int, mode: c_int) -> c_int {
+    // SAFETY: SQLite passes a C string that outlives this call.
+    let path = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes()));
+    match open_checked(path, OFlags::from_bits_retain(flags.cast_unsigned()), mode.cast_unsigned()) {
+        Ok(file) => file.into_raw_fd(),
+        Err(error) => {
+            // SAFETY: the location is this thread's own `errno`.
+            unsafe { *libc::__errno_location() = error.raw_os_error().unwrap_or(libc::EACCES) };
+            -1
+        }
+    }
+}
+
+fn open_checked(path: &Path, flags: OFlags, mode: u32) -> io::Result<std::fs::File> {
+    let resolved = resolve(path, Follow::Yes)?;
+    let name = resolved.to_string_lossy();
+    let database = COMPANION_SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix));
+    let writes = flags.intersects(OFlags::ACCMODE | OFlags::CREATE);
+    match database {
+        // Readers of a write-ahead log open these for writing too; the database itself stays read-only to them.
+        Some(database) if name.ends_with("-shm") && Path::new(database).is_file() => {
+            check_touch(Touch::Read, database.as_ref())?
+        }
+        Some(database) => check_touch(if writes { Touch::Write } else { Touch::Read }, database.as_ref())?,
+        // Opened only to sync a rename or a removal.
+        None if resolved.is_dir() && !writes => {}
+        None => check_touch(if writes { Touch::Write } else { Touch::Read }, &resolved)?,
+    }
+    open_resolved(&resolved, flags, mode)
+}

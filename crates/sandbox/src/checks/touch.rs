@@ -1,0 +1,73 @@
+//! Whether a resolved path may be touched: reads from the scope at hand, anything else by asking the host.
+
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+use std::sync::Once;
+
+use toolhost_files::{Observation, Touch};
+use toolhost_policy::{Need, Verdict};
+use toolhost_protocol::{FromSandbox, Reply, Request};
+
+use crate::world::{self, world};
+use crate::{activity, link};
+
+/// Checks a touch by the tool's own code. While a file is described, its description then depends on that path.
+pub fn check_touch(touch: Touch, path: &Path) -> io::Result<()> {
+    check(touch, path)?;
+    match touch {
+        Touch::Inspect => world::observe(Observation::kind, path),
+        Touch::Read => world::observe(Observation::content, path),
+        Touch::Write | Touch::Replace => {}
+    }
+    Ok(())
+}
+
+/// Loading a module is a read.
+pub fn check_module_read(path: &Path) -> io::Result<()> {
+    check(Touch::Read, path)
+}
+
+fn check(touch: Touch, path: &Path) -> io::Result<()> {
+    let world = world();
+    let is_write = matches!(touch, Touch::Write | Touch::Replace);
+    if path == Path::new("/dev/null") && touch != Touch::Replace {
+        return Ok(());
+    }
+    if path.starts_with(&world.temp) && !(is_write && activity::load().is_some()) {
+        static CREATED: Once = Once::new();
+        CREATED.call_once(|| drop(std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&world.temp)));
+        return Ok(());
+    }
+    if !is_write && is_readable(touch, path) {
+        return Ok(());
+    }
+    if let Reply::Readable(scope) =
+        link::ask_blocking(Request::Touch(touch, path.into()), &[]).map_err(link::io_error)?
+    {
+        *world.readable.write() = scope;
+    }
+    Ok(())
+}
+
+fn is_readable(touch: Touch, path: &Path) -> bool {
+    let world = world();
+    let readable = world.readable.read();
+    match readable.check(path) {
+        Verdict::Free => true,
+        Verdict::Granted => {
+            link::send(&FromSandbox::Used(activity::current(), Need::Read(path.into())));
+            true
+        }
+        Verdict::Never(_) => false,
+        // A listing of the parent would tell as much, so `existsSync(".env")` and a missing `.env` ask nothing.
+        Verdict::Ask => {
+            let is_listed =
+                path.parent().is_some_and(|up| matches!(readable.check(up), Verdict::Free | Verdict::Granted));
+            match touch {
+                Touch::Inspect => is_listed || world.root.starts_with(path) || world.temp.starts_with(path),
+                _ => is_listed && path.symlink_metadata().is_err(),
+            }
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The message loop: hands the host's frames to JavaScript, and turns V8's event loop between them.
+
+use std::collections::VecDeque;
+use std::io;
+use std::task::{Context, Poll};
+
+use deno_core::{JsRuntime, v8};
+use deno_runtime::worker::MainWorker;
+use rustix::net::RecvFlags;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use toolhost_protocol::{ActivityId, Inbox, Load, ToSandbox};
+
+use crate::modules::Loader;
+use crate::{activity, checks, link, world};
+
+/// The functions that `runtime-js/src/main.ts` leaves for us.
+struct Entries {
+    start: v8::Global<v8::Function>,
+    load: v8::Global<v8::Function>,
+    call: v8::Global<v8::Function>,
+    cancel: v8::Global<v8::Function>,
+}
+
+enum Argument<'a> {
+    Number(u32),
+    Text(&'a str),
+    Flag(bool),
+}
+
+struct Driver {
+    worker: MainWorker,
+    loader: Loader,
+    entries: Entries,
+    /// Loads run one at a time, so that what a load does is never put down to another.
+    queued_loads: VecDeque<(ActivityId, Box<Load>)>,
+}
+
+/// Runs until the host closes its socket.
+pub async fn serve((mut worker, loader): (MainWorker, Loader)) -> io::Result<()> {
+    let entries = take_entries(&mut worker.js_runtime).ok_or_else(|| io::Error::other("the snapshot is not ours"))?;
+    let mut driver = std::mem::ManuallyDrop::new(Driver { worker, loader, entries, queued_loads: VecDeque::new() });
+    // SAFETY: the socket stays open until the process exits.
+    let socket = unsafe { AsyncFd::register_with_interest(link::sockets()[0], Interest::READABLE) }?;
+    let mut inbox = Inbox::default();
+
+    std::future::poll_fn(|cx| {
+        while let Poll::Ready(ready) = socket.poll_read_ready(cx) {
+            let buffer = inbox.buffer();
+            let room = buffer.capacity() - buffer.len();
+            match rustix::net::recv(&socket, rustix::buffer::spare_capacity(buffer), RecvFlags::DONTWAIT) {
+                Ok((0, _)) => return Poll::Ready(Ok(())),
+                Ok((count, _)) if count == room => {}
+                Ok(_) | Err(rustix::io::Errno::AGAIN) => ready?.clear_ready(),
+                Err(error) => return Poll::Ready(Err(error.into())),
+            }
+            while let Some(message) = inbox.take().map_err(io::Error::other)? {
+                driver.handle(message)?;
+            }
+        }
+        driver.turn(cx);
+        Poll::Pending
+    })
+    .await
+}
+
+impl Driver {
+    fn handle(&mut self, message: ToSandbox) -> io::Result<()> {
+        use Argument::{Flag, Number, Text};
+        let runtime = &mut self.worker.js_runtime;
+        match message {
+            ToSandbox::Start(start) => {
+                world::enter(*start)?;
+                let world = world::world();
+                let (root, worktree) = (world.root.to_string_lossy(), world.worktree.to_string_lossy());
+                invoke(runtime, &self.entries.start, [Text(&root), Text(&worktree)]);
+            }
+            ToSandbox::Load(id, load) => self.queued_loads.push_back((id, load)),
+            ToSandbox::Call { id, load, entry, input, session, only_validate } => {
+                activity::call_started(id);
+                let arguments =
+                    [Number(id), Number(load), Text(entry), Text(input), Text(session), Flag(only_validate)];
+                invoke(runtime, &self.entries.call, arguments);
+            }
+            ToSandbox::Cancel(id) => invoke(runtime, &self.entries.cancel, [Number(id)]),
+            ToSandbox::Answer(number, answer) => link::deliver(number, answer),
+        }
+        Ok(())
+    }
+
+    fn turn(&mut self, cx: &mut Context) {
+        loop {
+            self.start_next_load();
+            if let Poll::Ready(Err(error)) = self.worker.js_runtime.poll_event_loop(cx, Default::default()) {
+                link::die(&error.to_string());
+            }
+            if self.queued_loads.is_empty() || activity::load().is_some() {
+                break;
+            }
+        }
+        checks::forget_network_answers(&self.worker.js_runtime);
+        link::flush();
+    }
+
+    fn start_next_load(&mut self) {
+        use Argument::{Flag, Number, Text};
+        let Some((id, load)) = self.queued_loads.pop_front_if(|_| activity::load().is_none()) else { return };
+        activity::set_load(Some(id));
+        if load.describe {
+            world::begin_description();
+        }
+        let url = self.loader.prepare_entry(&load.file, &load.pinned);
+        let stem = load.file.file_stem().unwrap_or_default().to_string_lossy();
+        let arguments = [Number(id), Text(url.as_str()), Text(&stem), Text(&load.kind), Flag(load.describe)];
+        invoke(&mut self.worker.js_runtime, &self.entries.load, arguments);
+    }
+}
+
+fn take_entries(runtime: &mut JsRuntime) -> Option<Entries> {
+    deno_core::scope!(scope, runtime);
+    let global = scope.get_current_context().global(scope);
+    let name = v8::String::new(scope, "toolhostBoot")?;
+    let boot = global.get(scope, name.into())?.try_cast::<v8::Function>().ok()?;
+    global.delete(scope, name.into());
+    let entries = boot.call(scope, global.into(), &[])?.try_cast::<v8::Object>().ok()?;
+    let entry = |name| {
+        let function = entries.get(scope, v8::String::new(scope, name)?.into())?.try_cast::<v8::Function>().ok()?;
+        Some(v8::Global::new(scope, function))
+    };
+    Some(Entries { start: entry("start")?, load: entry("load")?, call: entry("call")?, cancel: entry("cancel")? })
+}
+
+fn invoke<const N: usize>(runtime: &mut JsRuntime, function: &v8::Global<v8::Function>, arguments: [Argument; N]) {
+    deno_core::scope!(scope, runtime);
+    v8::tc_scope!(scope, scope);
+    let receiver = v8::undefined(scope).into();
+    let arguments: [v8::Local<v8::Value>; N] = arguments.map(|argument| match argument {
+        Argument::Number(number) => v8::Integer::new_from_unsigned(scope, number).into(),
+        Argument::Text(text) => v8::String::new(scope, text).map_or(receiver, Into::into),
+        Argument::Flag(flag) => v8::Boolean::new(scope, flag).into(),
+    });
+    if function.open(scope).call(scope, receiver, &arguments).is_none() {
+        let exception = scope.exception().map(|exception| exception.to_rust_string_lossy(scope));
+        link::die(&format!("the tool broke its sandbox: {}", exception.unwrap_or_default()));
+    }
+}

@@ -1,0 +1,58 @@
+//! The imports that work with no `node_modules`.
+//!
+//! They live under `node:/`, the one scheme that may import Deno's `ext:` modules and that tools may import in turn.
+
+use std::path::Path;
+
+use deno_core::url::Url;
+use deno_semver::Version;
+use serde::Deserialize;
+use toolhost_files::Observation;
+use toolhost_protocol::Flavor;
+
+use crate::snapshot::ZOD;
+use crate::world;
+
+/// Our own modules, which no installed package replaces.
+pub fn ours(specifier: &str) -> Option<Url> {
+    let file = match specifier {
+        "toolhost" | "@kition/tools" => "api/toolhost.ts",
+        "@opencode-ai/plugin" | "@opencode-ai/plugin/tool" => "api/opencode.ts",
+        "bun" => "bun/index.ts",
+        "bun:sqlite" => "bun/sqlite.ts",
+        _ => return None,
+    };
+    if specifier.starts_with("bun") {
+        world::note(|manifest| manifest.flavor = Flavor::Full);
+    }
+    Url::parse(&format!("node:/toolhost/{file}")).ok()
+}
+
+/// The built-in zod, unless `installed` is one that it cannot stand in for: version 3, or a newer one.
+pub fn zod(specifier: &str, installed: Option<&Path>) -> Option<Url> {
+    let file = match specifier.strip_prefix("zod")? {
+        "" => "index.js",
+        "/v4" => "v4/index.js",
+        "/v4/core" => "v4/core/index.js",
+        "/v3" => "v3/index.js",
+        "/mini" | "/v4-mini" | "/v4/mini" => "v4/mini/index.js",
+        _ => return None,
+    };
+    let is_covered =
+        |version: Version| version.major == 4 && Version::parse_standard(ZOD.version).is_ok_and(|ours| version <= ours);
+    if installed.is_some_and(|folder| !installed_version(folder).is_some_and(is_covered)) {
+        return None;
+    }
+    Url::parse(&format!("node:/zod/{file}")).ok()
+}
+
+fn installed_version(folder: &Path) -> Option<Version> {
+    #[derive(Deserialize)]
+    struct Package {
+        version: String,
+    }
+    let manifest = folder.join("package.json");
+    world::observe(Observation::stamp, &manifest);
+    let package: Package = serde_json::from_slice(&std::fs::read(manifest).ok()?).ok()?;
+    Version::parse_standard(&package.version).ok()
+}

@@ -1,0 +1,132 @@
+//! A local file as JavaScript: types removed, and the names that Bun gives every module filled in.
+
+use std::path::Path;
+
+use deno_ast::diagnostics::Diagnostic;
+use deno_ast::{DecoratorsTranspileOption, EmitOptions, MediaType, ParseDiagnostic, ParseParams, ParsedSource};
+use deno_ast::{ModuleKind, SourceMapOption, TranspileError, TranspileModuleOptions, TranspileOptions};
+use deno_core::url::Url;
+use deno_error::JsErrorBox;
+use serde::{Deserialize, Serialize};
+use toolhost_protocol::{Flavor, Hint};
+
+use super::scan;
+
+/// What goes in front of a module that uses one of these without declaring it.
+const PRELUDES: [(&str, &str); 4] = [
+    ("require", r#"const require = globalThis[Symbol.for("toolhost.require")](import.meta.url);"#),
+    ("__dirname", "const __dirname = import.meta.dirname;"),
+    ("__filename", "const __filename = import.meta.filename;"),
+    (scan::IMPORT_META, r#"globalThis[Symbol.for("toolhost.meta")](import.meta);"#),
+];
+
+/// Globals that the lean snapshot would have to load on first use.
+const FULL_GLOBALS: [&str; 10] = [
+    "Buffer",
+    "Bun",
+    "ReadableStream",
+    "Response",
+    "fetch",
+    "process",
+    "require",
+    "setImmediate",
+    "setInterval",
+    "setTimeout",
+];
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Compiled {
+    /// For a file that is not code, its text.
+    pub code: String,
+    pub source_map: Option<String>,
+    pub is_commonjs: bool,
+    pub hints: Vec<Hint>,
+    pub flavor: Flavor,
+}
+
+fn is_code(media: MediaType) -> bool {
+    media.is_emittable() || matches!(media, MediaType::JavaScript | MediaType::Mjs | MediaType::Cjs)
+}
+
+pub fn compile(path: &Path, media: MediaType, text: String) -> Result<Compiled, JsErrorBox> {
+    if !is_code(media) {
+        return Ok(Compiled { code: text, ..Compiled::default() });
+    }
+    let url = deno_path_util::url_from_file_path(path).map_err(JsErrorBox::from_err)?;
+    let parsed = parse(&url, media, &text)?.into_with_scope_analysis();
+    let scan::Findings { hints, globals } = scan::scan(&parsed);
+    let uses = |name: &str| globals.contains(name);
+    let flavor = if FULL_GLOBALS.into_iter().any(uses) { Flavor::Full } else { Flavor::Lean };
+    if !media.is_emittable() && parsed.compute_is_script() && (uses("module") || uses("exports")) {
+        return Ok(Compiled { code: text, source_map: None, is_commonjs: true, hints, flavor });
+    }
+
+    let emitted = parsed.transpile(
+        &TranspileOptions { decorators: DecoratorsTranspileOption::Ecma, ..Default::default() },
+        &TranspileModuleOptions { module_kind: Some(ModuleKind::Esm) },
+        &EmitOptions {
+            source_map: SourceMapOption::Separate,
+            inline_sources: false,
+            remove_comments: true,
+            ..Default::default()
+        },
+    );
+    let emitted = emitted.map_err(|error| match error {
+        TranspileError::ParseErrors(errors) if !errors.0.is_empty() => syntax_error(&errors.0[0]),
+        other => JsErrorBox::from_err(other),
+    })?;
+    let emitted = emitted.into_source();
+
+    // The prelude takes a line of its own, and the source map skips it. A shebang is only legal on the first.
+    let prelude: String = PRELUDES.iter().filter(|(name, _)| uses(name)).map(|(_, code)| *code).collect();
+    let hide_shebang = if emitted.text.starts_with("#!") { "//" } else { "" };
+    let code = format!("{prelude}\n{hide_shebang}{}", emitted.text);
+    let source_map = emitted.source_map.map(|map| map.replacen(r#""mappings":""#, r#""mappings":";"#, 1));
+    Ok(Compiled { code, source_map, is_commonjs: false, hints, flavor })
+}
+
+/// Code as it is; JSON and any other text as a module whose default export it is.
+pub fn as_module(media: MediaType, text: String) -> String {
+    if is_code(media) {
+        return text;
+    }
+    let literal = serde_json::Value::String(text.clone());
+    let Some(value) = toolhost_policy::parse_jsonc::<serde_json::Value>(&text)
+        .ok()
+        .filter(|_| matches!(media, MediaType::Json | MediaType::Jsonc))
+    else {
+        let value = if media == MediaType::Json { format!("JSON.parse({literal})") } else { literal.to_string() };
+        return format!("export default {value};");
+    };
+    let mut code =
+        format!("const value = JSON.parse({}); export default value;", serde_json::Value::String(value.to_string()));
+    let keys = value.as_object().into_iter().flat_map(|object| object.keys()).filter(|key| *key != "default");
+    for (index, key) in keys.map(|key| serde_json::Value::from(key.as_str())).enumerate() {
+        code += &format!("const field{index} = value[{key}]; export {{ field{index} as {key} }};");
+    }
+    code
+}
+
+pub fn parse(url: &Url, media_type: MediaType, text: &str) -> Result<ParsedSource, JsErrorBox> {
+    let params = ParseParams {
+        specifier: url.clone(),
+        text: text.into(),
+        media_type,
+        capture_tokens: false,
+        scope_analysis: false,
+        maybe_syntax: None,
+    };
+    deno_ast::parse_program(params).map_err(|error| syntax_error(&error))
+}
+
+/// Shaped like a stack, so that the place is read from it as from any other error.
+fn syntax_error(error: &ParseDiagnostic) -> JsErrorBox {
+    let at = error.display_position();
+    JsErrorBox::generic(format!(
+        "syntax error: {}\n    at {}:{}:{}",
+        error.message(),
+        error.specifier(),
+        at.line_number,
+        at.column_number
+    ))
+}

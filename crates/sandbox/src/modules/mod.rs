@@ -1,0 +1,210 @@
+//! The module loader: turns what `resolve` found into code for V8.
+//!
+//! Invariant: every file is read through [`read_source`], which checks it as a read.
+
+mod builtin;
+mod cache;
+mod commonjs;
+mod compile;
+mod resolve;
+mod scan;
+mod tsconfig;
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use deno_ast::MediaType;
+use deno_core::url::Url;
+use deno_core::{ModuleLoadOptions, ModuleLoadReferrer, ModuleLoadResponse, ModuleLoader, ModuleSource};
+use deno_core::{ModuleSourceCode, ModuleType, RequestedModuleType, ResolutionKind, SourceCodeCacheInfo};
+use deno_error::JsErrorBox;
+use rustix::fs::OFlags;
+use toolhost_files::{Fingerprint, Follow, Observation, content_hash, open_resolved};
+use toolhost_protocol::{Flavor, FromSandbox, Module};
+
+use self::cache::Cache;
+use self::commonjs::{NodeServices, Packages};
+use self::compile::Compiled;
+use crate::{activity, checks, link, world};
+
+/// Far above any hand-written file or bundle; parsing takes about thirty times a file's size in memory.
+const MOST_SOURCE_BYTES: u64 = 32 << 20;
+/// V8 compiles less than this faster than a code cache can be read.
+const LEAST_CODE_CACHED_BYTES: usize = 2 << 10;
+/// Carries a failed resolution to `load`, which alone is told where the import stands.
+const UNRESOLVED: &str = "unresolved:";
+
+#[derive(Clone)]
+pub struct Loader(Rc<State>);
+
+struct State {
+    cache: Cache,
+    packages: Packages,
+    pinned: RefCell<HashMap<PathBuf, u128>>,
+    /// Where each symlinked tool file is listed, by its real path.
+    listed_at: RefCell<HashMap<PathBuf, PathBuf>>,
+    source_maps: RefCell<HashMap<String, Vec<u8>>>,
+    failures: RefCell<Vec<String>>,
+}
+
+impl Loader {
+    pub fn new(build_id: &'static str) -> (Self, NodeServices) {
+        let cache = Cache { build_id };
+        let (pinned, listed_at, source_maps, failures) = Default::default();
+        let packages = Packages::new(cache);
+        let loader = Self(Rc::new(State { cache, packages, pinned, listed_at, source_maps, failures }));
+        let services = loader.0.packages.services(Rc::new(loader.clone()));
+        (loader, services)
+    }
+
+    pub fn code_cache(&self) -> Arc<Cache> {
+        Arc::new(self.0.cache)
+    }
+
+    /// The URL to import for a listed file.
+    pub fn prepare_entry(&self, file: &Path, pinned: &[Module]) -> Url {
+        self.0.pinned.borrow_mut().extend(pinned.iter().map(|module| (module.path.clone(), module.hash)));
+        let real = toolhost_files::resolve(file, Follow::Yes).unwrap_or_else(|_| file.into());
+        if real != file {
+            world::observe(Observation::target, file);
+            self.0.listed_at.borrow_mut().insert(real.clone(), file.into());
+        }
+        Url::from_file_path(real).expect("tool folders are absolute")
+    }
+
+    /// A local file, compiled; from the cache alone when it is pinned.
+    fn local_module(&self, path: &Path, media: MediaType) -> Result<Compiled, JsErrorBox> {
+        if let Some(&hash) = self.0.pinned.borrow().get(path) {
+            checks::check_module_read(path).map_err(JsErrorBox::from_err)?;
+            if let Some(compiled) = self.0.cache.read(("module", path, media as u8, hash)) {
+                return Ok(compiled);
+            }
+        }
+        let (text, hash) = read_source(path)?;
+        let compiled: Compiled =
+            self.0.cache.read_or(("module", path, media as u8, hash), || compile::compile(path, media, text))?;
+        world::note(|manifest| {
+            manifest.hints.extend(compiled.hints.iter().cloned());
+            manifest.flavor = manifest.flavor.max(compiled.flavor);
+        });
+        Ok(compiled)
+    }
+
+    fn module(&self, url: &Url, requested: &RequestedModuleType) -> Result<ModuleSource, JsErrorBox> {
+        let path = url.to_file_path().map_err(|()| JsErrorBox::type_error(format!("cannot import {url}")))?;
+        let media = match requested {
+            RequestedModuleType::None => MediaType::from_path(&path),
+            _ => MediaType::Unknown,
+        };
+        let is_javascript = matches!(media, MediaType::JavaScript | MediaType::Mjs | MediaType::Cjs);
+        let compiled = match is_javascript && is_in_package(&path) {
+            true => Compiled { code: read_source(&path)?.0, ..Compiled::default() },
+            false => self.local_module(&path, media)?,
+        };
+        let (kind, code) = match requested {
+            RequestedModuleType::Json => (ModuleType::Json, compiled.code),
+            RequestedModuleType::Text => (ModuleType::Text, compiled.code),
+            _ if is_javascript && (compiled.is_commonjs || is_in_package(&path)) => {
+                world::note(|manifest| manifest.flavor = Flavor::Full);
+                (ModuleType::JavaScript, self.0.packages.to_module(url, compiled.code)?)
+            }
+            _ => (ModuleType::JavaScript, compile::as_module(media, compiled.code)),
+        };
+        if let Some(map) = compiled.source_map {
+            self.0.source_maps.borrow_mut().insert(url.to_string(), map.into_bytes());
+        }
+        let code_cache = (kind == ModuleType::JavaScript).then(|| self.get_code_cache(url, &code)).flatten();
+        Ok(ModuleSource::new(kind, ModuleSourceCode::String(code.into()), url, code_cache))
+    }
+}
+
+fn is_in_package(path: &Path) -> bool {
+    path.components().any(|part| part.as_os_str() == "node_modules")
+}
+
+/// The text of a resolved path and the hash of its bytes. Whatever was loaded depends on it from now on.
+fn read_source(path: &Path) -> Result<(String, u128), JsErrorBox> {
+    checks::check_module_read(path).map_err(JsErrorBox::from_err)?;
+    let stamp = Observation::stamp(path);
+    let mut bytes = Vec::new();
+    let read = open_resolved(path, OFlags::RDONLY, 0)
+        .and_then(|file| file.take(MOST_SOURCE_BYTES + 1).read_to_end(&mut bytes));
+    let hash = content_hash(&bytes);
+    if is_in_package(path) || !read.as_ref().is_ok_and(|&size| size as u64 <= MOST_SOURCE_BYTES) {
+        world::note(|manifest| manifest.observed.push(stamp));
+    } else {
+        let seen = Observation { path: path.into(), seen: Fingerprint::Content(Some(hash)) };
+        if activity::load().is_none() {
+            link::send(&FromSandbox::Imported(seen.clone()));
+        }
+        world::note(|manifest| {
+            manifest.observed.push(seen);
+            manifest.modules.push(Module { path: path.into(), hash });
+        });
+    }
+    let failed =
+        |cause: &dyn std::fmt::Display| JsErrorBox::generic(format!("cannot load {}: {cause}", path.display()));
+    if read.map_err(|error| failed(&error))? as u64 > MOST_SOURCE_BYTES {
+        return Err(failed(&format!("it is larger than {} MB", MOST_SOURCE_BYTES >> 20)));
+    }
+    // Honours a byte order mark, for UTF-16 too, and refuses bytes that would change what the code says.
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok((text.into_owned(), hash)),
+        (text, _, true) if is_in_package(path) => Ok((text.into_owned(), hash)),
+        _ => Err(failed(&"it is not valid UTF-8; save it as UTF-8")),
+    }
+}
+
+impl ModuleLoader for Loader {
+    fn resolve(&self, specifier: &str, referrer: &str, _: ResolutionKind) -> Result<Url, JsErrorBox> {
+        self.import_meta_resolve(specifier, referrer).or_else(|error| {
+            let mut failures = self.0.failures.borrow_mut();
+            let message = error.to_string();
+            let index = failures.iter().position(|known| *known == message).unwrap_or_else(|| {
+                failures.push(message);
+                failures.len() - 1
+            });
+            Url::parse(&format!("{UNRESOLVED}{index}")).map_err(JsErrorBox::from_err)
+        })
+    }
+
+    fn import_meta_resolve(&self, specifier: &str, referrer: &str) -> Result<Url, JsErrorBox> {
+        resolve::resolve(&self.0, specifier, referrer)
+    }
+
+    fn load(&self, url: &Url, referrer: Option<&ModuleLoadReferrer>, options: ModuleLoadOptions) -> ModuleLoadResponse {
+        let failure = url.as_str().strip_prefix(UNRESOLVED).and_then(|index| index.parse::<usize>().ok());
+        let loaded = match failure.and_then(|index| self.0.failures.borrow().get(index).cloned()) {
+            Some(message) => Err(JsErrorBox::generic(message)),
+            None if url.scheme() == "node" => Err(JsErrorBox::generic(format!("{url} is not available in toolhost"))),
+            None => self.module(url, &options.requested_module_type),
+        };
+        ModuleLoadResponse::Sync(loaded.map_err(|error| match referrer {
+            Some(at) if at.specifier.scheme() == "file" && !error.to_string().contains("\n    at ") => {
+                JsErrorBox::generic(format!("{error}\n    at {}:{}:{}", at.specifier, at.line_number, at.column_number))
+            }
+            _ => error,
+        }))
+    }
+
+    fn get_source_map(&self, url: &str) -> Option<Cow<'_, [u8]>> {
+        self.0.source_maps.borrow().get(url).cloned().map(Cow::Owned)
+    }
+
+    fn get_code_cache(&self, url: &Url, source: &str) -> Option<SourceCodeCacheInfo> {
+        world::try_world().filter(|_| source.len() >= LEAST_CODE_CACHED_BYTES)?;
+        let hash = content_hash(source.as_bytes()) as u64;
+        Some(SourceCodeCacheInfo { hash, data: self.0.cache.read_code(url, hash).map(Cow::Owned) })
+    }
+
+    fn code_cache_ready(&self, url: Url, hash: u64, data: &[u8]) -> Pin<Box<dyn Future<Output = ()>>> {
+        self.0.cache.write_code(&url, hash, data);
+        Box::pin(std::future::ready(()))
+    }
+}

@@ -1,0 +1,83 @@
+//! Relays `fetch` to the host, which checks, routes and retries it. The JavaScript half is `runtime-js/src/fetch.ts`.
+
+use deno_core::{ByteString, JsBuffer, ToJsBuffer, op2};
+use deno_error::JsErrorBox;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use toolhost_protocol::{Answer, Fault, FetchStart, Reply, Request, UploadBody};
+
+use super::js_error;
+use crate::link;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Outgoing {
+    id: u32,
+    method: String,
+    url: String,
+    headers: Vec<(ByteString, ByteString)>,
+    body: Option<JsBuffer>,
+    is_streamed: bool,
+    redirect: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Head {
+    status: u16,
+    status_text: String,
+    url: String,
+    redirected: bool,
+    headers: Vec<(ByteString, ByteString)>,
+}
+
+/// A network failure is a `TypeError`, as the standard says; a denial is not, so that it is not retried.
+fn failure(answer: Answer) -> JsErrorBox {
+    match answer.err().unwrap_or_else(link::unexpected) {
+        denial @ Fault::Denied(_) => js_error(denial),
+        fault => JsErrorBox::type_error(fault.to_string()),
+    }
+}
+
+#[op2]
+#[serde]
+pub async fn op_toolhost_fetch(#[smi] activity: u32, #[serde] request: Outgoing) -> Result<Head, JsErrorBox> {
+    let Outgoing { id, method, url, headers, body, is_streamed, redirect } = request;
+    let headers = headers.into_iter().map(|(name, value)| (name.to_vec(), value.to_vec())).collect();
+    let body = match body {
+        Some(bytes) => UploadBody::Whole(ByteBuf::from(bytes.to_vec())),
+        None if is_streamed => UploadBody::Streamed,
+        None => UploadBody::Empty,
+    };
+    match link::ask(activity, Request::Fetch(Box::new(FetchStart { id, method, url, headers, body, redirect }))).await {
+        Ok(Reply::Head(head)) => Ok(Head {
+            status: head.status,
+            status_text: head.status_text,
+            url: head.url,
+            redirected: head.redirected,
+            headers: head.headers.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
+        }),
+        other => Err(failure(other)),
+    }
+}
+
+#[op2]
+pub async fn op_toolhost_fetch_upload(#[smi] id: u32, #[buffer] chunk: Option<JsBuffer>) -> Result<(), JsErrorBox> {
+    let chunk = chunk.map(|bytes| ByteBuf::from(bytes.to_vec()));
+    link::ask(0, Request::FetchUpload(id, chunk)).await.map(drop).map_err(|fault| failure(Err(fault)))
+}
+
+/// The next bytes of the body, and whether they are the last.
+#[op2]
+#[serde]
+pub async fn op_toolhost_fetch_download(#[smi] id: u32) -> Result<(ToJsBuffer, bool), JsErrorBox> {
+    match link::ask(0, Request::FetchDownload(id)).await {
+        Ok(Reply::Chunk { bytes, is_last }) => Ok((bytes.into_vec().into(), is_last)),
+        other => Err(failure(other)),
+    }
+}
+
+#[op2(fast)]
+pub fn op_toolhost_fetch_abort(#[smi] id: u32) {
+    link::tell(Request::FetchAbort(id));
+}

@@ -1,0 +1,117 @@
+//! Our ops, and which of Deno's they replace or switch off.
+
+mod calls;
+mod environment;
+mod fetch;
+mod pipes;
+mod process;
+mod services;
+
+use deno_core::{Extension, OpDecl, op2};
+use deno_error::JsErrorBox;
+use toolhost_protocol::Fault;
+
+use crate::{checks, link};
+
+deno_core::extension!(
+    toolhost,
+    ops = [
+        calls::op_toolhost_described,
+        calls::op_toolhost_end,
+        calls::op_toolhost_load_failed,
+        calls::op_toolhost_log,
+        calls::op_toolhost_progress,
+        calls::op_toolhost_stray,
+        fetch::op_toolhost_fetch,
+        fetch::op_toolhost_fetch_abort,
+        fetch::op_toolhost_fetch_download,
+        fetch::op_toolhost_fetch_upload,
+        process::op_toolhost_parse_shell,
+        process::op_toolhost_which,
+        services::op_toolhost_client,
+        services::op_toolhost_secret,
+        services::op_toolhost_vault,
+        services::op_toolhost_vault_read,
+    ],
+    middleware = middleware,
+);
+
+/// The same ops in the same order when the snapshot is made and when it is loaded.
+pub fn extension() -> Extension {
+    toolhost::init()
+}
+
+/// Ops that reach files, the network or other processes without passing our checks, by the start of their names.
+const SWITCHED_OFF: &[&str] = &[
+    "op_bundle",
+    "op_cache_",
+    "op_create_worker",
+    "op_cron_",
+    "op_desktop_",
+    "op_dns_resolve",
+    "op_fetch_custom_client",
+    "op_ffi_",
+    "op_fs_events_",
+    "op_inspector_open",
+    "op_kill",
+    "op_kv_",
+    "op_module_hooks_register",
+    "op_net_connect_tls",
+    "op_net_connect_unix",
+    "op_net_connect_vsock",
+    "op_net_listen_tunnel",
+    "op_net_listen_unix",
+    "op_net_listen_vsock",
+    "op_node_getnameinfo",
+    "op_node_load_env_file",
+    "op_quic_",
+    "op_read_line_prompt",
+    "op_request_permission",
+    "op_run_status",
+    "op_v8_set_heap_snapshot_near_heap_limit",
+    "op_webgpu_",
+    "op_webtransport_",
+    // These change a file through a descriptor that may have been opened for reading.
+    "op_fs_fchmod",
+    "op_fs_fchown",
+    "op_fs_futime",
+    "op_node_fs_fchmod",
+    "op_node_fs_fchown",
+    "op_node_fs_futimes",
+];
+
+fn middleware(op: OpDecl) -> OpDecl {
+    let replacement = match op.name {
+        "op_get_env" => environment::op_read_variable(),
+        "op_get_env_no_permission_check" => environment::op_peek_variable(),
+        "op_env" => environment::op_list_variables(),
+        "op_set_env" => environment::op_set_variable(),
+        "op_delete_env" => environment::op_delete_variable(),
+        "op_exit" => calls::op_exit_sandbox(),
+        "op_print" => calls::op_print_to_log(),
+        "op_node_getaddrinfo" => checks::op_resolve_host(),
+        "op_node_spawn_child" => process::op_start_program(),
+        "op_spawn_sync" => process::op_run_program(),
+        "op_spawn_wait" => process::op_wait_for_program(),
+        "op_spawn_kill" => process::op_signal_program(),
+        "op_node_process_kill" => process::op_signal_by_pid(),
+        "op_spawn_child_ref" | "op_spawn_child_unref" => process::op_keep_program(),
+        "op_napi_open" => op_refuse_add_on(),
+        "op_fetch" | "op_run" | "op_spawn_child" => op.disable(),
+        name if SWITCHED_OFF.iter().any(|start| name.starts_with(start)) => op.disable(),
+        _ => return op,
+    };
+    op.with_implementation_from(&replacement)
+}
+
+#[op2(fast)]
+fn op_refuse_add_on(#[string] path: &str) -> Result<(), JsErrorBox> {
+    Err(JsErrorBox::generic(format!(
+        "{path} is a native add-on, which cannot run in the sandbox. Use a plain JavaScript package, or put this \
+         tool in an MCP server and mount that under `servers` in .toolhost/config.json"
+    )))
+}
+
+fn js_error(fault: Fault) -> JsErrorBox {
+    JsErrorBox::from_err(link::io_error(fault))
+}

@@ -1,0 +1,89 @@
+//! A child program's standard descriptors, and moving bytes through them for a synchronous run.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::time::Instant;
+
+use deno_core::OpState;
+use deno_runtime::deno_io::FdTable;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use serde::Deserialize;
+
+/// What Deno's Node layer asks for: `piped`, `null`, `inherit`, or one of the tool's descriptors.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum Stdio {
+    Mode(String),
+    Descriptor(i32),
+}
+
+/// The three descriptors that the child gets, and our end of each one that is a pipe.
+pub fn connect(state: &OpState, wanted: [&Stdio; 3]) -> io::Result<(Vec<OwnedFd>, [Option<OwnedFd>; 3])> {
+    let (mut theirs, mut ours) = (Vec::new(), [None, None, None]);
+    for (index, stdio) in wanted.into_iter().enumerate() {
+        theirs.push(match stdio {
+            Stdio::Mode(mode) if mode == "piped" => {
+                let (reader, writer) = io::pipe()?;
+                let (their_end, our_end) =
+                    if index == 0 { (reader.into(), writer.into()) } else { (writer.into(), reader.into()) };
+                ours[index] = Some(our_end);
+                their_end
+            }
+            Stdio::Mode(mode) if mode == "inherit" => duplicate(state, index as i32)?,
+            Stdio::Mode(_) => File::options().read(true).write(true).open("/dev/null")?.into(),
+            Stdio::Descriptor(descriptor) => duplicate(state, *descriptor)?,
+        });
+    }
+    Ok((theirs, ours))
+}
+
+/// Only descriptors that the tool opened itself, or it could hand a child the host's sockets.
+fn duplicate(state: &OpState, descriptor: i32) -> io::Result<OwnedFd> {
+    if !(0..=2).contains(&descriptor) && state.borrow::<FdTable>().get(descriptor).is_none() {
+        return Err(rustix::io::Errno::BADF.into());
+    }
+    // SAFETY: the descriptor is a standard one or held open by the table.
+    unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned()
+}
+
+/// Why [`pump`] stopped.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Stop {
+    Closed,
+    TimedOut,
+    TooMuchOutput,
+}
+
+/// Feeds `input` and collects both outputs, until they close or a limit is reached.
+pub fn pump(
+    mut pipes: [Option<OwnedFd>; 3],
+    mut input: &[u8],
+    deadline: Option<Instant>,
+    most_bytes: usize,
+) -> io::Result<([Vec<u8>; 2], Stop)> {
+    let mut outputs = [Vec::new(), Vec::new()];
+    pipes.iter().flatten().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
+    loop {
+        pipes[0].take_if(|stdin| match rustix::io::write(stdin, input) {
+            Ok(count) => input.split_off(..count).is_some() && input.is_empty(),
+            Err(error) => error != rustix::io::Errno::AGAIN,
+        });
+        for (pipe, output) in pipes[1..].iter_mut().zip(&mut outputs) {
+            output.reserve(64 << 10);
+            pipe.take_if(|pipe| rustix::io::read(pipe, rustix::buffer::spare_capacity(output)) == Ok(0));
+        }
+        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        if outputs.iter().any(|output| output.len() > most_bytes) {
+            return Ok((outputs, Stop::TooMuchOutput));
+        } else if pipes.iter().all(Option::is_none) {
+            return Ok((outputs, Stop::Closed));
+        } else if left.is_some_and(|left| left.is_zero()) {
+            return Ok((outputs, Stop::TimedOut));
+        }
+        let open = pipes.iter().zip([PollFlags::OUT, PollFlags::IN, PollFlags::IN]);
+        let mut waits: Vec<_> = open.filter_map(|(pipe, flags)| Some(PollFd::new(pipe.as_ref()?, flags))).collect();
+        let timeout = left.and_then(|left| Timespec::try_from(left).ok());
+        rustix::io::retry_on_intr(|| poll(&mut waits, timeout.as_ref()))?;
+    }
+}

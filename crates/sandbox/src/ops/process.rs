@@ -1,0 +1,200 @@
+//! Stand-ins for Deno's spawning ops. The host checks and starts each program; only the pipes end here.
+
+use std::io;
+use std::os::fd::{AsFd, IntoRawFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use deno_core::{JsBuffer, OpState, ToJsBuffer, op2};
+use deno_error::JsErrorBox;
+use serde::{Deserialize, Serialize};
+use toolhost_files::Touch;
+use toolhost_protocol::{Answer, Command, Reply, Request};
+
+use super::pipes::{self, Stdio, Stop};
+use crate::world::world;
+use crate::{checks, link};
+
+/// What a shell reports for a program that it may not run.
+const REFUSED_EXIT_CODE: i32 = 126;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spawn {
+    cmd: String,
+    args: Vec<String>,
+    argv0: Option<String>,
+    cwd: Option<String>,
+    #[serde(default)]
+    clear_env: bool,
+    env: Vec<(String, String)>,
+    stdin: Stdio,
+    stdout: Stdio,
+    stderr: Stdio,
+    input: Option<JsBuffer>,
+    timeout: Option<u64>,
+    max_buffer: Option<usize>,
+    kill_signal: Option<Signal>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Signal {
+    Name(String),
+    Number(i32),
+}
+
+impl Signal {
+    fn number(&self) -> io::Result<i32> {
+        match self {
+            Self::Name(name) => deno_signals::signal_str_to_int(name).map_err(io::Error::other),
+            Self::Number(number) => Ok(*number),
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Child {
+    rid: u32,
+    pid: u32,
+    stdin_fd: Option<i32>,
+    stdout_fd: Option<i32>,
+    stderr_fd: Option<i32>,
+    ipc_pipe_rid: Option<u32>,
+    extra_pipe_fds: Vec<i32>,
+}
+
+#[derive(Serialize)]
+struct Status {
+    success: bool,
+    code: i32,
+    signal: Option<&'static str>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Finished {
+    pid: u32,
+    status: Status,
+    stdout: Option<ToJsBuffer>,
+    stderr: Option<ToJsBuffer>,
+    killed_by_timeout: bool,
+    killed_by_max_buffer: bool,
+}
+
+fn start(state: &OpState, spawn: &Spawn) -> io::Result<(u32, [Option<OwnedFd>; 3])> {
+    // The child's temp folder is created by its first touch.
+    checks::check_touch(Touch::Inspect, &world().temp)?;
+    let mut env = if spawn.clear_env { Default::default() } else { world().variables.lock().clone() };
+    env.extend(spawn.env.iter().cloned());
+    let command = Command {
+        program: spawn.cmd.clone(),
+        args: spawn.args.clone(),
+        argv0: spawn.argv0.clone(),
+        cwd: std::env::current_dir()?.join(spawn.cwd.as_deref().unwrap_or_default()),
+        env: env.into_iter().collect(),
+    };
+    let (theirs, ours) = pipes::connect(state, [&spawn.stdin, &spawn.stdout, &spawn.stderr])?;
+    let descriptors: Vec<_> = theirs.iter().map(AsFd::as_fd).collect();
+    match link::ask_blocking(Request::Spawn(Box::new(command)), &descriptors) {
+        Ok(Reply::Started(pid)) => Ok((pid, ours)),
+        other => Err(link::io_error(other.err().unwrap_or_else(link::unexpected))),
+    }
+}
+
+fn status(answer: Answer) -> io::Result<Status> {
+    match answer {
+        Ok(Reply::Exited { code, signal }) => Ok(Status {
+            success: code == Some(0),
+            code: code.unwrap_or(128 + signal.unwrap_or(0)),
+            signal: signal.and_then(|signal| deno_signals::signal_int_to_str(signal).ok()),
+        }),
+        other => Err(link::io_error(other.err().unwrap_or_else(link::unexpected))),
+    }
+}
+
+fn signal(pid: u32, signal: i32) -> io::Result<()> {
+    link::ask_blocking(Request::Signal(pid, signal), &[]).map(drop).map_err(link::io_error)
+}
+
+#[op2]
+#[serde]
+pub fn op_start_program(state: &mut OpState, #[serde] spawn: Spawn) -> Result<Child, io::Error> {
+    let (pid, pipes) = start(state, &spawn)?;
+    let [stdin_fd, stdout_fd, stderr_fd] = pipes.map(|pipe| pipe.map(IntoRawFd::into_raw_fd));
+    Ok(Child { rid: pid, pid, stdin_fd, stdout_fd, stderr_fd, ipc_pipe_rid: None, extra_pipe_fds: Vec::new() })
+}
+
+#[op2]
+#[serde]
+pub fn op_run_program(state: &mut OpState, #[serde] mut spawn: Spawn) -> Result<Finished, io::Error> {
+    if spawn.input.is_some() {
+        spawn.stdin = Stdio::Mode("piped".into());
+    }
+    let finished = |pid, status, stdout, stderr, stop| Finished {
+        pid,
+        status,
+        stdout,
+        stderr,
+        killed_by_timeout: stop == Stop::TimedOut,
+        killed_by_max_buffer: stop == Stop::TooMuchOutput,
+    };
+    let (pid, pipes) = match start(state, &spawn) {
+        // Deno's `spawnSync` swallows every error but "not found", which would lose the reason.
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            let status = Status { success: false, code: REFUSED_EXIT_CODE, signal: None };
+            let reason = format!("{error}\n").into_bytes();
+            return Ok(finished(0, status, Some(Vec::new().into()), Some(reason.into()), Stop::Closed));
+        }
+        started => started?,
+    };
+    let piped = [pipes[1].is_some(), pipes[2].is_some()];
+    let deadline = spawn.timeout.map(|ms| Instant::now() + Duration::from_millis(ms));
+    let input = spawn.input.as_deref().unwrap_or_default();
+    let ([stdout, stderr], stop) = pipes::pump(pipes, input, deadline, spawn.max_buffer.unwrap_or(usize::MAX))?;
+    if stop != Stop::Closed {
+        signal(pid, spawn.kill_signal.map_or(Ok(libc::SIGTERM), |signal| signal.number())?).ok();
+    }
+    let status = status(link::ask_blocking(Request::Wait(pid), &[]))?;
+    Ok(finished(pid, status, piped[0].then(|| stdout.into()), piped[1].then(|| stderr.into()), stop))
+}
+
+#[op2]
+#[serde]
+pub async fn op_wait_for_program(#[smi] pid: u32) -> Result<Status, io::Error> {
+    status(link::ask(0, Request::Wait(pid)).await)
+}
+
+#[op2]
+pub fn op_signal_program(#[smi] pid: u32, #[serde] which: Signal) -> Result<(), JsErrorBox> {
+    let number = which.number().map_err(JsErrorBox::from_err)?;
+    signal(pid, number).map_err(|_| JsErrorBox::type_error("Child process has already terminated"))
+}
+
+/// `process.kill`, which reaches this sandbox's own children and nothing else. Returns an errno.
+#[op2(fast)]
+pub fn op_signal_by_pid(#[smi] pid: i32, #[smi] number: i32) -> i32 {
+    if pid.unsigned_abs() == std::process::id() && number != 0 {
+        link::die(&format!("the tool sent itself signal {number}"));
+    }
+    signal(pid.unsigned_abs(), number).map_or(libc::ESRCH, |()| 0)
+}
+
+/// `ref` and `unref` change nothing: the host decides how long a child lives.
+#[op2(fast)]
+pub fn op_keep_program(#[smi] _pid: u32) {}
+
+#[op2]
+#[string]
+pub fn op_toolhost_which(#[string] name: &str, #[string] path: Option<String>) -> Option<String> {
+    let path = path.or_else(|| world().variables.lock().get("PATH").cloned());
+    Some(which::which_in(name, path, std::env::current_dir().ok()?).ok()?.to_string_lossy().into_owned())
+}
+
+#[op2]
+#[string]
+pub fn op_toolhost_parse_shell(#[string] line: &str) -> Result<String, JsErrorBox> {
+    let tree =
+        deno_task_shell::parser::parse(line).map_err(|error| JsErrorBox::new("SyntaxError", error.to_string()))?;
+    serde_json::to_string(&tree).map_err(JsErrorBox::from_err)
+}

@@ -1,0 +1,80 @@
+//! Starts Deno's runtime from a snapshot, with our file system, loader and ops in place of its own.
+
+use std::ffi::c_char;
+use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
+
+use deno_core::url::Url;
+use deno_core::{JsRuntime, v8};
+use deno_runtime::BootstrapOptions;
+use deno_runtime::deno_io::FdTable;
+use deno_runtime::worker::{MainWorker, WorkerOptions, WorkerServiceOptions};
+use rustix::fd::AsRawFd;
+use toolhost_protocol::{Flavor, LaunchOptions};
+
+use crate::modules::Loader;
+use crate::{Images, activity, checks, link, ops};
+
+/// Handing baseline compilation to another thread costs more than it saves in a short-lived process.
+pub const V8_FLAGS: &str = "--no-concurrent-sparkplug";
+
+static OUT_OF_MEMORY: OnceLock<String> = OnceLock::new();
+
+pub fn start(options: &LaunchOptions, images: &'static Images) -> (MainWorker, Loader) {
+    v8::V8::set_flags_from_string(V8_FLAGS);
+    JsRuntime::init_platform(None);
+    checks::install();
+
+    let (loader, node_services) = Loader::new(images.build_id);
+    let services = WorkerServiceOptions {
+        blob_store: deno_runtime::deno_web::BlobStore::default_arc(),
+        broadcast_channel: Default::default(),
+        deno_rt_native_addon_loader: None,
+        feature_checker: Default::default(),
+        fs: Arc::new(checks::CheckedFs),
+        v8_code_cache: Some(loader.code_cache()),
+        module_loader: Rc::new(loader.clone()),
+        node_services: Some(node_services),
+        npm_process_state_provider: None,
+        permissions: checks::deno_permissions(),
+        root_cert_store_provider: Some(Arc::new(checks::SystemCertificates::default())),
+        fetch_dns_resolver: Default::default(),
+        shared_array_buffer_store: None,
+        compiled_wasm_module_store: None,
+        bundle_provider: None,
+    };
+    let worker_options = WorkerOptions {
+        // `is_standalone` stops the Node layer from treating this executable as the `deno` command.
+        bootstrap: BootstrapOptions { has_node_modules_dir: true, is_standalone: true, ..Default::default() },
+        extensions: vec![ops::extension()],
+        startup_snapshot: Some(if options.flavor == Flavor::Full { images.full } else { images.lean }),
+        residual_lazy_js_sources: images.lazy_scripts,
+        residual_lazy_esm_sources: images.lazy_modules,
+        skip_op_registration: true,
+        create_params: Some(v8::CreateParams::default().heap_limits(0, (options.memory_mb as usize) << 20)),
+        ..Default::default()
+    };
+    let main_module = Url::parse("file:///toolhost").expect("a literal URL");
+    let mut worker = MainWorker::bootstrap_from_options(&main_module, services, worker_options);
+
+    OUT_OF_MEMORY.get_or_init(|| {
+        format!("the tool used more than its memory limit of {} MB (`limits.memoryMb`)", options.memory_mb)
+    });
+    worker.js_runtime.add_near_heap_limit_callback(|_, _| out_of_memory());
+    worker.js_runtime.v8_isolate().set_oom_error_handler(on_v8_out_of_memory);
+    activity::attach(&mut worker.js_runtime);
+
+    // A tool may adopt any descriptor that this table does not list.
+    for socket in link::sockets() {
+        worker.js_runtime.op_state().borrow_mut().borrow_mut::<FdTable>().register_uv_owned(socket.as_raw_fd());
+    }
+    (worker, loader)
+}
+
+fn out_of_memory() -> ! {
+    link::die(OUT_OF_MEMORY.get().map_or("out of memory", String::as_str))
+}
+
+extern "C" fn on_v8_out_of_memory(_location: *const c_char, _details: &v8::OomDetails) {
+    out_of_memory()
+}

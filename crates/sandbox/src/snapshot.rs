@@ -1,0 +1,198 @@
+//! Makes the two snapshots and the table of lazily compiled sources. Runs in the `toolhost` crate's build script.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use deno_core::ExtensionFileSource;
+use deno_runtime::snapshot::{CreateRuntimeSnapshotOutput, LazyExtensionFileKind, create_runtime_snapshot};
+use toolhost_files::content_hash;
+
+/// An npm package that is built in.
+pub struct Package {
+    pub name: &'static str,
+    pub version: &'static str,
+    pub integrity: &'static str,
+    /// The folder of the package that holds its ES modules.
+    modules: &'static str,
+}
+
+/// Built in as `zod`.
+pub const ZOD: Package = Package {
+    name: "zod",
+    version: "4.6.7",
+    integrity: "sha512-g8W2D2kU6a8untc053fX1uVBKzM7yqAxW/3zwk83+6RyF2+SKOuV+c0wBDhUwzV1PaGapmZH+rmcUzPf+3CGwg==",
+    modules: "",
+};
+
+/// Every package that [`build`] expects to find.
+pub const PACKAGES: [Package; 2] = [
+    ZOD,
+    // zod 3 cannot describe its own schemas.
+    Package {
+        name: "zod-to-json-schema",
+        version: "3.25.2",
+        integrity: "sha512-O/PgfnpT1xKSDeQYSCfRI5Gy3hPf91mKVDuYLUHZJMiDFptvP41MSnWofm8dnCm0256ZNfZIM7DSzuSMAFnjHA==",
+        modules: "dist/esm",
+    },
+];
+
+impl Package {
+    /// Where [`build`] expects it unpacked.
+    pub fn folder(&self, out: &Path) -> PathBuf {
+        out.join(format!("{}-{}", self.name, self.version))
+    }
+}
+
+/// Deno appends a line here for each module that is loaded.
+const GRAPH_VARIABLE: &str = "DENO_SNAPSHOT_IMPORT_GRAPH";
+const LEAN_ENTRY: &str = "node:/toolhost/snapshot/lean.ts";
+const FULL_ENTRY: &str = "node:/toolhost/snapshot/full.ts";
+
+type Sources = BTreeMap<String, String>;
+
+/// Writes `images.rs` to `out`: an expression of type [`crate::Images`].
+pub fn build(out: &Path, runtime_js: &Path) -> io::Result<()> {
+    let mut ours = Sources::new();
+    collect(&mut ours, "toolhost", runtime_js, "ts")?;
+    for package in PACKAGES {
+        collect(&mut ours, package.name, &package.folder(out).join(package.modules), "js")?;
+    }
+    deno_core::v8::V8::set_flags_from_string(crate::runtime::V8_FLAGS);
+    if env::var_os(GRAPH_VARIABLE).is_some() {
+        snapshot(&out.join("trial.bin"), &ours, FULL_ENTRY, &[]);
+        std::process::exit(0);
+    }
+
+    let lean = snapshot(&out.join("lean.bin"), &ours, LEAN_ENTRY, &[]);
+    snapshot(&out.join("full.bin"), &ours, FULL_ENTRY, &lazily_loaded(out, &ours)?);
+
+    let (mut scripts, mut modules) = (Sources::new(), Sources::new());
+    for file in lean.lazy_extension_files.iter().filter(|file| !lean.consumed_lazy_specifiers.contains(&file.specifier))
+    {
+        let code = transpile_cached(out, &file.specifier, fs::read_to_string(&file.path)?)?;
+        match file.kind {
+            // WASI opens files by itself, past our checks.
+            _ if file.specifier == "node:wasi" || file.specifier.contains("/wasi.") => None,
+            LazyExtensionFileKind::Js => scripts.insert(file.specifier.clone(), deno_core::wrap_lazy_ext_script(&code)),
+            LazyExtensionFileKind::Esm => modules.insert(file.specifier.clone(), code),
+        };
+    }
+    for (specifier, code) in ours {
+        let code = transpile_cached(out, &specifier, code)?;
+        modules.insert(specifier, code);
+    }
+
+    let build_id = content_hash(
+        &[
+            fs::read(out.join("lean.bin"))?,
+            fs::read(env::current_exe()?)?,
+            modules.values().flat_map(|code| code.bytes()).collect(),
+        ]
+        .concat(),
+    );
+    let images = format!(
+        "toolhost_sandbox::Images {{ lean: {}, full: {}, lazy_scripts: {}, lazy_modules: {}, build_id: \"{build_id:032x}\" }}",
+        include("include_bytes", "lean.bin"),
+        include("include_bytes", "full.bin"),
+        table(out, "scripts", &scripts)?,
+        table(out, "modules", &modules)?,
+    );
+    fs::write(out.join("images.rs"), images)
+}
+
+fn collect(sources: &mut Sources, name: &str, folder: &Path, extension: &str) -> io::Result<()> {
+    for entry in walkdir::WalkDir::new(folder) {
+        let path = entry?.into_path();
+        let relative = path.strip_prefix(folder).map_err(io::Error::other)?.to_string_lossy();
+        if path.extension().is_some_and(|found| found == extension) && !relative.ends_with(".d.ts") {
+            // Snapshots resolve only relative imports and URLs.
+            let code = fs::read_to_string(&path)?.replace(r#"from "zod";"#, r#"from "node:/zod/index.js";"#);
+            let code = code.replace(r#"from "zod/v3";"#, r#"from "node:/zod/v3/index.js";"#);
+            sources.insert(format!("node:/{name}/{relative}"), to_ascii(&code));
+        }
+    }
+    Ok(())
+}
+
+/// V8 can use ASCII source in place, without copying it into each sandbox's heap.
+fn to_ascii(code: &str) -> String {
+    code.encode_utf16().fold(String::new(), |mut ascii, unit| {
+        match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii() => ascii.push(byte.into()),
+            _ => write!(ascii, "\\u{unit:04x}").expect("a String takes any write"),
+        }
+        ascii
+    })
+}
+
+fn transpile_cached(out: &Path, specifier: &str, code: String) -> io::Result<String> {
+    let cached = out.join(format!("transpiled/{:032x}", content_hash(format!("{specifier}\n{code}").as_bytes())));
+    toolhost_files::read_cached(&cached).map(Ok).unwrap_or_else(|| {
+        let transpiled = deno_runtime::transpile::maybe_transpile_source(specifier.to_owned().into(), code.into());
+        let code = to_ascii(&transpiled.map_err(io::Error::other)?.0);
+        toolhost_files::write_cached(&cached, &code);
+        Ok(code)
+    })
+}
+
+/// `entry` and the files of ours that it imports, directly or not.
+fn reachable<'a>(ours: &'a Sources, entry: &'a str) -> BTreeMap<&'a str, &'a str> {
+    let (mut found, mut queue) = (BTreeMap::new(), vec![entry.to_owned()]);
+    while let Some(specifier) = queue.pop() {
+        let Some((specifier, code)) = ours.get_key_value(&specifier) else { continue };
+        if found.insert(specifier.as_str(), code.as_str()).is_none() {
+            let base = deno_core::url::Url::parse(specifier).expect("made by `collect`");
+            let imports = ["from \"", "import \""].into_iter().flat_map(|start| code.split(start).skip(1));
+            queue.extend(imports.filter_map(|rest| Some(base.join(rest.split_once('"')?.0).ok()?.into())));
+        }
+    }
+    found
+}
+
+fn snapshot(file: &Path, ours: &Sources, entry: &'static str, also_import: &[String]) -> CreateRuntimeSnapshotOutput {
+    let mut extension = crate::ops::extension();
+    let extra: String = also_import.iter().map(|specifier| format!("import {specifier:?};\n")).collect();
+    for (specifier, code) in reachable(ours, entry) {
+        let code = if specifier == entry { format!("{code}{extra}") } else { code.into() };
+        let code = deno_runtime::transpile::maybe_transpile_source(specifier.to_owned().into(), code.into());
+        let code = to_ascii(&code.unwrap_or_else(|error| panic!("{specifier}: {error}")).0);
+        extension.esm_files.to_mut().push(ExtensionFileSource::new_computed(specifier.to_owned().leak(), code.into()));
+    }
+    extension.esm_entry_point = Some(entry);
+    create_runtime_snapshot(file.into(), Default::default(), vec![extension])
+}
+
+/// The modules that Node's own start-up loads lazily. deno_core drops their source from a snapshot unless they are also
+/// imported statically, so a trial run lists them.
+fn lazily_loaded(out: &Path, ours: &Sources) -> io::Result<Vec<String>> {
+    let graph = out.join(format!("graph-{:032x}", content_hash(ours["node:/toolhost/snapshot/node.ts"].as_bytes())));
+    if !graph.exists() {
+        let draft = graph.with_extension("part");
+        fs::write(&draft, "")?;
+        if !std::process::Command::new(env::current_exe()?).env(GRAPH_VARIABLE, &draft).status()?.success() {
+            return Err(io::Error::other("the trial snapshot failed"));
+        }
+        fs::rename(draft, &graph)?;
+    }
+    let edges = fs::read_to_string(graph)?;
+    let edges = edges.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+    let lazy = edges.filter(|edge| edge["kind"].as_str().is_some_and(|kind| kind.starts_with("lazy_esm")));
+    Ok(lazy.filter_map(|edge| Some(edge["to"].as_str()?.into())).collect())
+}
+
+fn include(with: &str, file: &str) -> String {
+    format!(r#"{with}!(concat!(env!("OUT_DIR"), "/{file}"))"#)
+}
+
+fn table(out: &Path, folder: &str, sources: &Sources) -> io::Result<String> {
+    fs::create_dir_all(out.join(folder))?;
+    let mut rows = String::new();
+    for (index, (specifier, code)) in sources.iter().enumerate() {
+        let file = format!("{folder}/{index}.js");
+        fs::write(out.join(&file), code)?;
+        rows += &format!("({specifier:?}, {}),\n", include("include_str", &file));
+    }
+    Ok(format!("&[{rows}]"))
+}

@@ -1,0 +1,79 @@
+//! What the host told this sandbox at the start, and the record of what a load looked at.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use parking_lot::{Mutex, RwLock};
+use toolhost_files::{Observation, Vault};
+use toolhost_policy::ReadScope;
+use toolhost_protocol::{Manifest, Start};
+
+pub struct World {
+    pub root: PathBuf,
+    pub worktree: PathBuf,
+    pub vault: Option<Vault>,
+    pub temp: PathBuf,
+    pub cache: PathBuf,
+    pub readable: RwLock<ReadScope>,
+    /// Kept apart from the real environment, where names such as `SSLKEYLOGFILE` steer native code.
+    pub variables: Mutex<BTreeMap<String, String>>,
+    pub withheld: Mutex<BTreeSet<String>>,
+}
+
+static WORLD: OnceLock<World> = OnceLock::new();
+static DESCRIPTION: Mutex<Option<Manifest>> = Mutex::new(None);
+
+pub fn enter(start: Start) -> std::io::Result<()> {
+    std::env::set_current_dir(&start.root)?;
+    WORLD.get_or_init(|| World {
+        root: start.root,
+        worktree: start.worktree,
+        vault: start.vault,
+        temp: start.temp,
+        cache: start.cache,
+        readable: start.readable.into(),
+        variables: Mutex::new(start.variables.into_iter().collect()),
+        withheld: Mutex::new(start.withheld.into_iter().collect()),
+    });
+    Ok(())
+}
+
+/// `None` while V8 boots, before the host's first message.
+pub fn try_world() -> Option<&'static World> {
+    WORLD.get()
+}
+
+pub fn world() -> &'static World {
+    try_world().expect("the host sends Start before any code runs")
+}
+
+pub fn begin_description() {
+    *DESCRIPTION.lock() = Some(Manifest::default());
+}
+
+/// Adds to the manifest while a file is being described; otherwise does nothing.
+pub fn note(add: impl FnOnce(&mut Manifest)) {
+    if let Some(manifest) = DESCRIPTION.lock().as_mut() {
+        add(manifest);
+    }
+}
+
+/// Notes that the description depends on `path`.
+pub fn observe(look: fn(&Path) -> Observation, path: &Path) {
+    note(|manifest| manifest.observed.push(look(path)));
+}
+
+pub fn end_description() -> Manifest {
+    fn tidy<T: Ord>(items: &mut Vec<T>) {
+        items.sort();
+        items.dedup();
+    }
+    let mut manifest = DESCRIPTION.lock().take().unwrap_or_default();
+    tidy(&mut manifest.modules);
+    tidy(&mut manifest.observed);
+    tidy(&mut manifest.variables);
+    tidy(&mut manifest.missing_packages);
+    tidy(&mut manifest.hints);
+    manifest
+}

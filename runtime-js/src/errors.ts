@@ -1,0 +1,44 @@
+// Turns whatever was thrown into text for a person or a model.
+
+import { inspect } from "./logging.ts";
+
+const FRAME = /^\s+at /;
+const PLACE = /(file:\/\/.*?):(\d+):(\d+)\)?$/;
+const MOST_CAUSES = 3;
+
+/** The file ran, but exports something that cannot be a tool. */
+export class DefinitionError extends Error {
+  readonly key: string | undefined;
+
+  constructor(message: string, key?: string) {
+    super(message);
+    this.key = key;
+  }
+}
+
+/** The message and the frames that lie in the user's own files, causes included. */
+export function describeError(thrown: unknown, causes = MOST_CAUSES): string {
+  try {
+    if (!(thrown instanceof Error)) return typeof thrown === "string" ? thrown : inspect(thrown);
+    const heading = `${thrown.name}: ${thrown.message}`;
+    const frames = String(thrown.stack ?? "")
+      .split("\n")
+      .filter((line) => FRAME.test(line) && line.includes("file://") && !heading.includes(line));
+    const cause = thrown.cause === undefined || causes === 0 ? [] : [`Caused by ${describeError(thrown.cause, causes - 1)}`];
+    return [heading, ...frames, ...cause].join("\n");
+  } catch {
+    return "the tool threw a value that cannot be shown";
+  }
+}
+
+/** Splits a load error into its message and the first place outside a package. */
+export function locateError(thrown: unknown): { message: string; place: [string, number, number] | undefined } {
+  const lines = describeError(thrown).split("\n");
+  const frames = lines.filter((line) => FRAME.test(line));
+  const [, url, line, column] = PLACE.exec(frames.find((frame) => !frame.includes("/node_modules/")) ?? "") ?? [];
+  const message = (url ? lines.filter((text) => !FRAME.test(text)) : lines).join("\n");
+  return {
+    message: message.replace(/^(Type)?Error: (?=cannot |syntax error)/, ""),
+    place: url ? [url, Number(line), Number(column)] : undefined,
+  };
+}

@@ -1,0 +1,97 @@
+// `fetch`, relayed to the host, which checks each hop, routes providers and retries.
+
+import { core } from "ext:core/mod.js";
+import {
+  op_toolhost_fetch,
+  op_toolhost_fetch_abort,
+  op_toolhost_fetch_download,
+  op_toolhost_fetch_upload,
+} from "ext:core/ops";
+
+interface InnerResponse {
+  type: string;
+  body: unknown;
+  headerList: [string, string][];
+  urlList: string[];
+}
+
+interface DenoResponses {
+  newInnerResponse(status: number, statusText: string): InnerResponse;
+  fromInnerResponse(inner: InnerResponse, guard: string): Response;
+  nullBodyStatus(status: number): boolean;
+}
+
+interface DenoBodies {
+  InnerBody: new (stream: ReadableStream) => unknown;
+}
+
+let lastId = 0;
+
+/** A response that nobody reads would otherwise hold its connection in the host for good. */
+const unread = new FinalizationRegistry(op_toolhost_fetch_abort);
+
+/** `activity` is zero for the global `fetch`; `callSignal` ties `ctx.fetch` to its call. */
+export async function fetchThroughHost(
+  activity: number,
+  callSignal: AbortSignal | undefined,
+  input: string | URL | Request,
+  init?: RequestInit,
+): Promise<Response> {
+  const request = new Request(input, init);
+  const signal = callSignal ? AbortSignal.any([request.signal, callSignal]) : request.signal;
+  // A body of known size is sent whole, so that the host can repeat it after a redirect.
+  const isStreamed = request.body !== null && typeof init?.body === "object" && Symbol.asyncIterator in Object(init.body);
+  const body = request.body === null || isStreamed ? undefined : new Uint8Array(await request.arrayBuffer());
+  signal.throwIfAborted();
+
+  const id = ++lastId;
+  const abort = (): void => op_toolhost_fetch_abort(id);
+  const finish = (): void => signal.removeEventListener("abort", abort);
+  const fail = (error: unknown): never => {
+    finish();
+    throw signal.aborted ? signal.reason : error;
+  };
+  signal.addEventListener("abort", abort);
+  const { method, url, redirect } = request;
+  const sent = op_toolhost_fetch(activity, { id, method, url, headers: [...request.headers], body, isStreamed, redirect });
+  if (isStreamed && request.body) upload(id, request.body).catch(abort);
+  const head = await sent.catch(fail);
+
+  const responses = core.loadExtScript<DenoResponses>("ext:deno_fetch/23_response.js");
+  const inner = responses.newInnerResponse(head.status, head.statusText);
+  inner.type = "basic";
+  inner.headerList = head.headers;
+  inner.urlList = head.redirected ? [url, head.url] : [head.url];
+  if (method === "HEAD" || responses.nullBodyStatus(head.status)) {
+    abort();
+    finish();
+  } else {
+    const { InnerBody } = core.loadExtScript<DenoBodies>("ext:deno_fetch/22_body.js");
+    inner.body = new InnerBody(download(id, finish, fail));
+  }
+  return responses.fromInnerResponse(inner, "immutable");
+}
+
+async function upload(id: number, body: ReadableStream<Uint8Array>): Promise<void> {
+  for await (const chunk of body) await op_toolhost_fetch_upload(id, chunk);
+  await op_toolhost_fetch_upload(id, undefined);
+}
+
+function download(id: number, finish: () => void, fail: (error: unknown) => never): ReadableStream<Uint8Array> {
+  const stream = new ReadableStream<Uint8Array>({
+    async pull(controller) {
+      const [bytes, isLast] = await op_toolhost_fetch_download(id).catch(fail);
+      if (bytes.length > 0 || !isLast) controller.enqueue(bytes);
+      if (!isLast) return;
+      unread.unregister(stream);
+      finish();
+      controller.close();
+    },
+    cancel() {
+      finish();
+      op_toolhost_fetch_abort(id);
+    },
+  });
+  unread.register(stream, id, stream);
+  return stream;
+}

@@ -1,0 +1,37 @@
+// The parts of Deno's internals, and the ops of `crates/sandbox/src/ops`, that this folder uses.
+
+declare module "ext:core/mod.js" {
+  export const core: {
+    encode(text: string): Uint8Array;
+    decode(bytes: Uint8Array): string;
+    getAsyncContext(): { toolhost?: number } | undefined;
+    setAsyncContext(context: object | undefined): void;
+    createLazyLoader<Module>(specifier: string): () => Module;
+    loadExtScript<Exports>(specifier: string): Exports;
+  };
+  export const internals: Record<string, unknown>;
+}
+
+declare module "ext:core/ops" {
+  type Headers = [string, string][];
+
+  export function op_toolhost_described(description: object): void;
+  export function op_toolhost_load_failed(failure: object): void;
+  export function op_toolhost_end(id: number, ending: number, text: string): void;
+  export function op_toolhost_log(id: number, level: number, message: string, fields: string): void;
+  export function op_toolhost_progress(id: number, progress: string): void;
+  export function op_toolhost_stray(error: string): void;
+  export function op_toolhost_secret(id: number, key: string): Promise<string>;
+  export function op_toolhost_client(id: number, method: string, params: string): Promise<string>;
+  export function op_toolhost_vault<Reply>(op: object, data: Uint8Array | undefined): Reply;
+  export function op_toolhost_vault_read(path: string): Uint8Array;
+  export function op_toolhost_fetch(
+    activity: number,
+    request: object,
+  ): Promise<{ status: number; statusText: string; url: string; redirected: boolean; headers: Headers }>;
+  export function op_toolhost_fetch_upload(id: number, chunk: Uint8Array | undefined): Promise<void>;
+  export function op_toolhost_fetch_download(id: number): Promise<[Uint8Array, boolean]>;
+  export function op_toolhost_fetch_abort(id: number): void;
+  export function op_toolhost_which(name: string, path: string | null): string | null;
+  export function op_toolhost_parse_shell(line: string): string;
+}

@@ -1,0 +1,21 @@
+// The sandbox's way in. `crates/sandbox/src/driver.rs` calls `toolhostBoot` once and removes it.
+
+import { call, cancel } from "./calls.ts";
+import { project } from "./context.ts";
+import { installGlobals } from "./globals.ts";
+import { load } from "./loading.ts";
+
+/** Work that a snapshot leaves for each process, because it needs that process's arguments. */
+export const afterBoot: (() => void)[] = [];
+
+function start(directory: string, worktree: string): void {
+  Object.assign(project, { directory, worktree });
+}
+
+Object.assign(globalThis, {
+  toolhostBoot() {
+    installGlobals();
+    for (const step of afterBoot) step();
+    return { start, load, call, cancel };
+  },
+});

@@ -1,0 +1,71 @@
+// From what a tool returned to the JSON that crosses to the host.
+
+import type { ToolAttachment } from "@opencode-ai/plugin";
+import type { Block } from "toolhost";
+
+/** The order of `Ending` in `crates/protocol`. */
+export const Ending = { value: 0, rich: 1, invalid: 2, failed: 3 } as const;
+
+/** A result with more than a value. */
+export class Rich {
+  readonly parts: { value: unknown; attachments: Block[]; title?: unknown; metadata?: unknown };
+
+  constructor(parts: Rich["parts"]) {
+    this.parts = parts;
+  }
+}
+
+export class Content extends Rich {
+  readonly blocks: Block[];
+
+  constructor(blocks: Block[]) {
+    const texts = blocks.flatMap((block) => (block.type === "text" ? [block.text] : []));
+    super({ value: texts.join("\n"), attachments: blocks.filter((block) => block.type !== "text") });
+    this.blocks = blocks;
+  }
+}
+
+const OPENCODE_FIELDS = new Set(["output", "title", "metadata", "attachments"]);
+
+/** opencode's `{output, title, metadata, attachments}`. An object with any other field is data, and is kept whole. */
+export function fromOpencode(result: unknown): unknown {
+  if (typeof result !== "object" || result === null || !("output" in result)) return result;
+  if (typeof result.output !== "string" || !Object.keys(result).every((key) => OPENCODE_FIELDS.has(key))) return result;
+  const { output, title, metadata, attachments } = result as { output: string } & Record<string, undefined>;
+  const blocks = ((attachments ?? []) as ToolAttachment[]).map(toBlock);
+  return new Rich({ value: output, attachments: blocks, title: typeof title === "string" ? title : undefined, metadata });
+}
+
+function toBlock({ mime, url, filename }: ToolAttachment): Block {
+  const [, data] = /^data:[^,]*;base64,(.*)$/s.exec(url) ?? [];
+  const name = filename ?? "attachment";
+  if (data === undefined) return { type: "resource_link", uri: url, name, mimeType: mime };
+  const kind = mime.split("/")[0];
+  if (kind === "image" || kind === "audio") return { type: kind, data, mimeType: mime };
+  return { type: "resource", resource: { uri: `attachment:${encodeURIComponent(name)}`, mimeType: mime, blob: data } };
+}
+
+/** What JSON would refuse or silently empty, as the nearest thing that it can hold. */
+function widen(_key: string, value: unknown): unknown {
+  if (typeof value === "string") return value.toWellFormed();
+  if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? Number(value) : String(value);
+  if (value instanceof Map) return Object.fromEntries(value);
+  if (value instanceof Set) return [...value];
+  return value instanceof Error ? { name: value.name, ...(value as object), message: value.message } : value;
+}
+
+export function encodeResult(result: unknown): string {
+  if (typeof result === "string") return JSON.stringify(result.toWellFormed());
+  try {
+    // The replacer is slow, so it runs only where the plain form shows signs of needing it.
+    const plain = JSON.stringify(result) ?? "null";
+    if (!plain.includes("{}") && !plain.includes("\\ud")) return plain;
+  } catch {
+    // A bigint, which the replacer handles, or something that fails again below.
+  }
+  try {
+    return JSON.stringify(result, widen);
+  } catch (cause) {
+    throw `the result cannot be turned into JSON: ${cause instanceof Error ? cause.message : String(cause)}`;
+  }
+}

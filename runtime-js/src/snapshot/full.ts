@@ -1,0 +1,5 @@
+// The full snapshot: the lean one, Node and the Bun layer.
+
+import "./lean.ts";
+import "./node.ts";
+import "../bun/index.ts";

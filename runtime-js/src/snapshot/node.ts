@@ -1,0 +1,16 @@
+// Evaluates the Node modules and Web APIs that most tools use. The order matters: `process`, `module`, then the rest.
+
+import { core, internals } from "ext:core/mod.js";
+import { afterBoot } from "../main.ts";
+
+const NODE_MODULES = ["process", "module", "path", "fs", "fs/promises", "child_process", "buffer", "os", "util", "url", "events"];
+const WEB_SCRIPTS = ["web/06_streams.js", "fetch/20_headers.js", "fetch/23_request.js", "fetch/23_response.js"];
+
+for (const name of NODE_MODULES) core.createLazyLoader(`node:${name}`)();
+for (const name of WEB_SCRIPTS) core.loadExtScript(`ext:deno_${name}`);
+
+// Deno looked for this function before we loaded it, so starting Node is left to us.
+const globals = globalThis as { nodeBootstrap?: (args: unknown) => void };
+const startNode = globals.nodeBootstrap;
+delete globals.nodeBootstrap;
+afterBoot.push(() => startNode?.(internals["__nodeBootstrapArgs"]));

@@ -1,0 +1,34 @@
+//! Scratch projects, a loopback HTTP mock and a raw MCP client.
+
+#![allow(dead_code, unused_imports, reason = "each helper serves only some of the modules")]
+
+mod client;
+mod mock;
+mod project;
+
+use std::time::{Duration, Instant};
+
+pub use client::{Client, text_of};
+pub use mock::{Mock, Received};
+pub use project::{Project, Run, tool};
+
+/// Only ever reached by a failing test.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Waits until `check` gives something.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = check() {
+            return found;
+        }
+        assert!(started.elapsed() < PATIENCE, "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// The top of the repository.
+pub fn repository() -> std::path::PathBuf {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
+}
