@@ -1,21 +1,18 @@
-//! Where installed packages live, and how they are switched in.
+//! Switches packages into `node_modules`.
 //!
-//! Each install fills a new tree, `node_modules/.toolhost/TREE`, then points `node_modules/NAME` into it with one
-//! rename per dependency. So a package is never seen half written, a killed install leaves only an unused tree, and
-//! whatever is not such a link belongs to another package manager and is left alone.
+//! Each dependency is one real folder with everything that it needs nested inside, as in npm's shallow layout, so
+//! npm and Bun can take over at any time. It is built aside and renamed into place: it is never seen half written,
+//! however an install ends. A marker file inside says that it is ours, and which lock file it came from.
 
 use std::fs::{self, File, TryLockError};
-use std::io::Write;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
-
-use tempfile::TempDir;
 
 use crate::Error;
 use crate::manifest::read_text;
 
 pub(crate) const LOCK_FILE: &str = "toolhost.lock";
-const TREES: &str = ".toolhost";
+const MARKER: &str = ".installed-by-toolhost";
 
 pub(crate) struct Layout {
     folder: PathBuf,
@@ -29,6 +26,16 @@ impl Drop for Turn {
     fn drop(&mut self) {
         // Closing would not be enough, since a child forked meanwhile shares the lock.
         let _ = self.0.unlock();
+    }
+}
+
+/// Where packages are built, and where those that they replace end up.
+pub(crate) struct Scratch(pub PathBuf);
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // The next install tries again.
+        let _ = fs::remove_dir_all(&self.0);
     }
 }
 
@@ -53,93 +60,88 @@ impl Layout {
         }
     }
 
-    /// Whether something that we did not make stands where `name` goes.
-    pub fn is_foreign(&self, name: &str) -> bool {
-        self.modules.join(name).symlink_metadata().is_ok() && self.tree_of(name).is_none()
+    pub fn package(&self, name: &str) -> PathBuf {
+        self.modules.join(name)
     }
 
-    /// Our links, by package name.
-    pub fn linked(&self) -> Vec<String> {
-        let entries = |folder: &Path| {
-            let is_real = folder.symlink_metadata().is_ok_and(|found| found.is_dir());
-            let entries = is_real.then(|| fs::read_dir(folder).ok()).flatten().into_iter().flatten().flatten();
-            entries.filter_map(|entry| entry.file_name().into_string().ok()).collect::<Vec<_>>()
+    pub fn is_ours(&self, name: &str) -> bool {
+        is_real_folder(&self.package(name)) && self.package(name).join(MARKER).is_file()
+    }
+
+    /// Whether something that we did not make stands where `name` goes.
+    pub fn is_foreign(&self, name: &str) -> bool {
+        self.package(name).symlink_metadata().is_ok() && !self.is_ours(name)
+    }
+
+    /// The names of the packages at the top of `node_modules`.
+    pub fn packages(&self) -> Vec<String> {
+        let entries = |folder: &Path| -> Vec<String> {
+            let entries = is_real_folder(folder).then(|| fs::read_dir(folder).ok()).flatten().into_iter().flatten();
+            let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+            names.filter(|name| !name.starts_with('.')).collect()
         };
         let names = entries(&self.modules).into_iter().flat_map(|name| match name.starts_with('@') {
             true => entries(&self.modules.join(&name)).iter().map(|inner| format!("{name}/{inner}")).collect(),
             false => vec![name],
         });
-        names.filter(|name| self.tree_of(name).is_some()).collect()
+        names.collect()
     }
 
-    /// Tells whether a package was installed from a lock file other than today's, as happens after a pull.
-    pub fn lock_watcher(&self) -> impl Fn(&str) -> bool {
-        let read_lock = |folder: &Path| read_text(&folder.join(LOCK_FILE)).ok().flatten();
-        let lock = read_lock(&self.folder);
-        move |name| lock.is_some() && self.tree_of(name).is_some_and(|tree| read_lock(&tree) != lock)
+    /// The marker that today's lock file gives, if there is one.
+    pub fn current_marker(&self) -> Option<String> {
+        read_text(&self.folder.join(LOCK_FILE)).ok().flatten().map(|lock| marker_for(&lock))
     }
 
-    /// An empty tree. The trees in use stay, for running calls that have yet to import from them; older ones go.
-    pub fn new_tree(&self) -> Result<TempDir, Error> {
+    /// The marker of an installed package, if it is ours.
+    pub fn marker(&self, name: &str) -> Option<String> {
+        read_text(&self.package(name).join(MARKER)).ok().flatten()
+    }
+
+    pub fn scratch(&self) -> Result<Scratch, Error> {
         if make_folder(&self.modules)? {
             let ignore = self.modules.join(".gitignore");
             fs::write(&ignore, "*\n").map_err(Error::io(&ignore))?;
         }
-        let trees = self.modules.join(TREES);
-        make_folder(&trees)?;
-        let in_use: Vec<_> = self.linked().iter().filter_map(|name| self.tree_of(name)).collect();
-        for tree in fs::read_dir(&trees).map_err(Error::io(&trees))?.flatten().map(|entry| entry.path()) {
-            if !in_use.contains(&tree) {
-                // Leftovers cost only space, so they are no reason to fail.
-                let _ = fs::remove_dir_all(tree);
-            }
+        let path = self.modules.join(".toolhost");
+        if !make_folder(&path)? {
+            fs::remove_dir_all(&path).and_then(|()| fs::create_dir(&path)).map_err(Error::io(&path))?;
         }
-        tempfile::Builder::new().prefix("tree-").tempdir_in(&trees).map_err(Error::io(&trees))
+        Ok(Scratch(path))
     }
 
-    /// Makes `name` resolve to `package`, a folder inside `tree`. The link is relative, so the project can be moved.
-    pub fn link(&self, name: &str, tree: &Path, package: &Path) -> Result<(), Error> {
-        let link = self.modules.join(name);
-        let mut target = PathBuf::new();
+    /// Makes the folder `built`, which came from the lock file `lock`, the package `name`.
+    pub fn put(&self, name: &str, built: &Path, lock: &str, scratch: &Scratch) -> Result<(), Error> {
+        fs::write(built.join(MARKER), marker_for(lock)).map_err(Error::io(built))?;
         if let Some((scope, _)) = name.split_once('/') {
             make_folder(&self.modules.join(scope))?;
-            target.push("..");
         }
-        target.extend([Path::new(TREES), Path::new(tree.file_name().unwrap_or_default()), package]);
-        let pending = tree.join("link");
-        std::os::unix::fs::symlink(target, &pending).and_then(|()| fs::rename(pending, &link)).map_err(Error::io(&link))
+        if self.is_ours(name) {
+            self.remove(name, scratch)?;
+        }
+        fs::rename(built, self.package(name)).map_err(Error::io(&self.package(name)))
     }
 
-    pub fn unlink(&self, name: &str) -> Result<(), Error> {
-        let link = self.modules.join(name);
-        fs::remove_file(&link).map_err(Error::io(&link))
+    pub fn remove(&self, name: &str, scratch: &Scratch) -> Result<(), Error> {
+        let grave = scratch.0.join(format!("old-{}", name.replace('/', "+")));
+        fs::rename(self.package(name), grave).map_err(Error::io(&self.package(name)))
     }
 
-    /// Records `text` as the project's lock file, and as the one that `tree` was made from.
-    pub fn save_lock(&self, tree: &Path, text: &str) -> Result<(), Error> {
-        let path = self.folder.join(LOCK_FILE);
-        let write = |path: &Path| {
-            let pending = tree.join("lock");
-            File::create(&pending)?.write_all(text.as_bytes())?;
-            fs::rename(pending, path)
-        };
-        write(&tree.join(LOCK_FILE)).map_err(Error::io(tree))?;
-        if read_text(&path)?.as_deref() != Some(text) {
-            write(&path).map_err(Error::io(&path))?;
+    pub fn save_lock(&self, lock: &str, scratch: &Scratch) -> Result<(), Error> {
+        if self.current_marker() == Some(marker_for(lock)) {
+            return Ok(());
         }
-        Ok(())
+        let (pending, path) = (scratch.0.join(LOCK_FILE), self.folder.join(LOCK_FILE));
+        fs::write(&pending, lock).and_then(|()| fs::rename(&pending, &path)).map_err(Error::io(&path))
     }
+}
 
-    fn tree_of(&self, name: &str) -> Option<PathBuf> {
-        let target = self.modules.join(name).read_link().ok()?;
-        let mut parts = target.components().skip(name.matches('/').count());
-        match (parts.next()?, parts.next()?) {
-            (Component::Normal(trees), Component::Normal(tree)) if trees == TREES => {
-                Some(self.modules.join(TREES).join(tree))
-            }
-            _ => None,
-        }
-    }
+/// Blind to line endings, which git may convert.
+fn marker_for(lock: &str) -> String {
+    format!("1 {:032x}\n", twox_hash::XxHash3_128::oneshot(lock.replace('\r', "").as_bytes()))
+}
+
+fn is_real_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| found.is_dir())
 }
 
 /// Returns whether the folder is new. A link is refused, since a clone could point it anywhere.

@@ -10,6 +10,7 @@ mod error;
 mod install;
 mod layout;
 mod manifest;
+mod nesting;
 mod registry;
 mod resolution;
 #[cfg(test)]

@@ -68,16 +68,22 @@ impl Manifest {
     }
 
     pub fn missing(&self, layout: &Layout) -> impl Iterator<Item = &str> {
-        let lock_changed = layout.lock_watcher();
+        // A pull can bring a new lock file and leave `package.json` as it was.
+        let current = layout.current_marker();
+        let is_outdated = move |name: &str| current.is_some() && layout.is_ours(name) && layout.marker(name) != current;
         self.dependencies
             .iter()
-            .filter(move |(name, request)| !is_installed(layout.folder(), name, request.as_ref()) || lock_changed(name))
+            .filter(move |(name, request)| !is_installed(layout.folder(), name, request.as_ref()) || is_outdated(name))
             .map(|(name, _)| name.as_str())
     }
 
     /// Packages that we installed and that are no longer asked for. A leftover zod would hide the built-in one.
     pub fn dropped(&self, layout: &Layout) -> Vec<String> {
-        layout.linked().into_iter().filter(|name| !self.dependencies.contains_key(name)).collect()
+        let mut packages = layout.packages();
+        // Once another package manager has been here, its packages may rely on ours.
+        let are_all_ours = packages.iter().all(|name| layout.is_ours(name));
+        packages.retain(|name| are_all_ours && !self.dependencies.contains_key(name));
+        packages
     }
 
     pub fn parsed_overrides(&self, folder: &Path) -> Result<NpmOverrides, Error> {

@@ -1,6 +1,6 @@
-//! Chooses versions and unpacks them, through Deno's installer.
+//! Chooses versions and keeps the lock file, through Deno's installer.
 //!
-//! The installer is put together by hand rather than by its factory, which would obey every `deno.json`, workspace
+//! Its parts are put together by hand rather than by its factory, which would obey every `deno.json`, workspace
 //! and `.npmrc` that a clone brings along.
 
 use std::collections::HashMap;
@@ -8,18 +8,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use deno_config::deno_json::NodeModulesLinkerMode;
 use deno_lockfile::{Lockfile5NpmInfo, NpmPackageInfoProvider, SetWorkspaceConfigOptions, WorkspaceConfig};
+use deno_npm::NpmPackageId;
 use deno_npm::registry::{NpmPackageVersionDistInfo, NpmRegistryApi};
 use deno_npm::resolution::{NpmResolutionSnapshot, NpmVersionResolver, SerializedNpmResolutionSnapshot};
 use deno_npm_cache::RegistryInfoProvider;
 use deno_npm_installer::initializer::{NpmResolutionInitializer, NpmResolverManagedSnapshotOption};
-use deno_npm_installer::lifecycle_scripts::NullLifecycleScriptsExecutor;
 use deno_npm_installer::resolution::NpmResolutionInstaller;
-use deno_npm_installer::{LogReporter, NpmCacheServices, NpmInstaller, NpmInstallerOptions, PackageCaching};
 use deno_npmrc::ResolvedNpmRc;
 use deno_resolver::lockfile::{LockfileLock, LockfileReadFromPathOptions};
-use deno_resolver::npm::get_package_folder_id_folder_name;
 use deno_resolver::npm::managed::NpmResolutionCell;
 use deno_semver::jsr::JsrDepPackageReq;
 use deno_semver::package::{PackageNv, PackageReq};
@@ -30,13 +27,14 @@ use crate::Error;
 use crate::error::with_causes;
 use crate::layout::LOCK_FILE;
 use crate::manifest::{Manifest, is_package_name, read_text};
+use crate::nesting::Graph;
 use crate::registry::Http;
 
 /// Until there is a lock file of our own, the versions that another package manager chose are kept.
 const OTHER_LOCK_FILES: [&str; 4] = ["package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock"];
 
 pub(crate) struct Resolution {
-    installer: NpmInstaller<Http, RealSys>,
+    resolver: NpmResolutionInstaller<Http, RealSys>,
     registry: Arc<RegistryInfoProvider<Http, RealSys>>,
     chosen: Arc<NpmResolutionCell>,
     lock: Arc<LockfileLock<RealSys>>,
@@ -44,24 +42,22 @@ pub(crate) struct Resolution {
 }
 
 impl Resolution {
-    /// Starts from the lock file in `folder`, and will unpack into `tree`.
+    /// Starts from the lock file in `folder`.
     pub async fn start(
         manifest: &Manifest,
         folder: &Path,
-        tree: &Path,
+        scratch: &Path,
         settings: Arc<ResolvedNpmRc>,
-        services: &NpmCacheServices<Http, RealSys>,
+        registry: Arc<RegistryInfoProvider<Http, RealSys>>,
     ) -> Result<Self, Error> {
         let lock_path = folder.join(LOCK_FILE);
-        let lock = Arc::new(read_lock(manifest, folder, tree).await?);
-        let registry = services.registry_info_provider().clone();
+        let lock = Arc::new(read_lock(manifest, folder, scratch).await?);
         let chosen = Arc::new(NpmResolutionCell::default());
         let from_lock = NpmResolverManagedSnapshotOption::ResolveFromLockfile {
             lockfile: lock.clone(),
             dedup_equivalent_peer_variants: true,
         };
-        let initializer =
-            Arc::new(NpmResolutionInitializer::new(chosen.clone(), settings, Default::default(), from_lock));
+        let initializer = NpmResolutionInitializer::new(chosen.clone(), settings, Default::default(), from_lock);
         initializer.ensure_initialized().await.map_err(|error| bad_lock(&lock_path, with_causes(&error)))?;
         check_names(&chosen.serialized_valid_snapshot().into_serialized()).map_err(|why| bad_lock(&lock_path, why))?;
 
@@ -75,39 +71,18 @@ impl Resolution {
             chosen.clone(),
             Some(lock.clone()),
         );
-        let installer = NpmInstaller::new(
-            None,
-            Arc::new(NullLifecycleScriptsExecutor),
-            services.npm_cache().clone(),
-            Default::default(),
-            registry.clone(),
-            chosen.clone(),
-            initializer,
-            Arc::new(resolver),
-            &LogReporter,
-            RealSys,
-            services.tarball_cache().clone(),
-            NpmInstallerOptions {
-                clean_on_install: false,
-                maybe_lockfile: Some(lock.clone()),
-                maybe_node_modules_path: Some(tree.join("node_modules")),
-                linker_mode: NodeModulesLinkerMode::Isolated,
-                lifecycle_scripts: Default::default(),
-                system_info: Default::default(),
-                workspace_link_packages: Default::default(),
-                jsr_deps_in_node_modules: false,
-            },
-        );
-        Ok(Self { installer, registry, chosen, lock, lock_path })
+        Ok(Self { resolver, registry, chosen, lock, lock_path })
     }
 
     /// Chooses a version of everything that `requests` need. Returns the requests that cannot be met, with the reasons.
     pub async fn choose(&self, requests: &[PackageReq]) -> Result<HashMap<PackageReq, String>, Error> {
         let mut unmet = HashMap::new();
-        if self.installer.add_package_reqs_no_cache(requests).await.is_err() {
+        if self.resolver.add_package_reqs(requests).await.dependencies_result.is_err() {
             // One by one, so that a mistyped name does not keep the others from being installed.
             for request in requests {
-                if let Err(error) = self.installer.add_package_reqs_no_cache(std::slice::from_ref(request)).await {
+                if let Err(error) =
+                    self.resolver.add_package_reqs(std::slice::from_ref(request)).await.dependencies_result
+                {
                     unmet.insert(request.clone(), with_causes(&error));
                 }
             }
@@ -120,7 +95,6 @@ impl Resolution {
         }))
         .await?;
         self.chosen.set_snapshot(NpmResolutionSnapshot::new(snapshot.into_valid().map_err(Error::registry)?));
-        self.chosen.mark_not_pending();
         Ok(unmet)
     }
 
@@ -150,17 +124,13 @@ impl Resolution {
         }
     }
 
-    /// Downloads `requests` and what they need, and lays them out in the tree.
-    pub async fn unpack(&self, requests: &[PackageReq]) -> Result<(), Error> {
-        self.installer.cache_packages(PackageCaching::Only(requests.into())).await.map_err(Error::registry)
+    pub fn graph(&self) -> Graph {
+        let packages = self.chosen.all_system_packages(&Default::default());
+        packages.into_iter().map(|package| (package.id.clone(), package)).collect()
     }
 
-    /// The folder of the version chosen for `request`, relative to the tree.
-    pub fn location(&self, request: &PackageReq) -> Result<PathBuf, Error> {
-        let snapshot = self.chosen.snapshot();
-        let package = snapshot.resolve_pkg_from_pkg_req(request).map_err(Error::registry)?;
-        let folder = get_package_folder_id_folder_name(&package.get_package_cache_folder_id());
-        Ok(["node_modules/.deno", &folder, "node_modules", &package.id.nv.name].iter().collect())
+    pub fn chosen_for(&self, request: &PackageReq) -> Option<NpmPackageId> {
+        self.chosen.resolve_pkg_id_from_pkg_req(request).ok()
     }
 
     pub fn lock_text(&self) -> String {
@@ -169,7 +139,7 @@ impl Resolution {
     }
 }
 
-async fn read_lock(manifest: &Manifest, folder: &Path, tree: &Path) -> Result<LockfileLock<RealSys>, Error> {
+async fn read_lock(manifest: &Manifest, folder: &Path, scratch: &Path) -> Result<LockfileLock<RealSys>, Error> {
     // The installer reads a copy, so that it is handed only ordinary files of a sane size.
     let mut source = folder.join(LOCK_FILE);
     for name in [LOCK_FILE].into_iter().chain(OTHER_LOCK_FILES) {
@@ -178,13 +148,13 @@ async fn read_lock(manifest: &Manifest, folder: &Path, tree: &Path) -> Result<Lo
             return Err(Error::invalid(&path, "is a link, which could lead anywhere; replace it with the file itself"));
         }
         if let Some(text) = read_text(&path)? {
-            fs::write(tree.join(name), text).map_err(Error::io(tree))?;
+            fs::write(scratch.join(name), text).map_err(Error::io(scratch))?;
             source = path;
             break;
         }
     }
     let options = LockfileReadFromPathOptions {
-        file_path: tree.join(LOCK_FILE),
+        file_path: scratch.join(LOCK_FILE),
         frozen: false,
         skip_write: true,
         import_npm_lockfile: true,

@@ -108,6 +108,18 @@ fn installs_scopes_aliases_and_conflicting_versions_where_node_finds_them() {
 }
 
 #[test]
+fn a_peer_is_shared_and_a_conflict_is_nested() {
+    let registry = registry();
+    registry.publish("plugin", "1.0.0", json!({ "peerDependencies": { "leaf": "2" } }));
+    registry.publish("trunk", "1.0.0", json!({ "dependencies": { "@acme/branch": "1", "leaf": "2", "trunk": "1" } }));
+    let project = Project::new(json!({ "leaf": "2", "plugin": "1", "trunk": "1" }));
+    project.install(&registry).unwrap();
+    assert!(!project.folder.join("node_modules/plugin/node_modules").exists());
+    assert_eq!(project.resolve(&["trunk", "leaf"]).unwrap(), "2.0.0");
+    assert_eq!(project.resolve(&["trunk", "@acme/branch", "leaf"]).unwrap(), "1.0.0");
+}
+
+#[test]
 fn built_in_packages_are_never_missing() {
     let project = Project::new(json!({ "@opencode-ai/plugin": "1.0.0", "toolhost": "*", "zod": "^4.1" }));
     assert!(project.missing().is_empty());
@@ -116,7 +128,7 @@ fn built_in_packages_are_never_missing() {
 }
 
 #[test]
-fn follows_edits_to_the_manifest_and_keeps_one_older_tree() {
+fn follows_edits_to_the_manifest() {
     let registry = registry();
     let project = Project::new(json!({ "leaf": "1", "@acme/branch": "1" }));
     project.install(&registry).unwrap();
@@ -128,7 +140,6 @@ fn follows_edits_to_the_manifest_and_keeps_one_older_tree() {
     }
     assert_eq!(project.resolve(&["@acme/branch"]), None);
     assert!(!project.read("toolhost.lock").contains("branch"));
-    assert_eq!(fs::read_dir(project.folder.join("node_modules/.toolhost")).unwrap().count(), 2);
 }
 
 #[test]
@@ -242,7 +253,7 @@ fn paths_are_not_package_names() {
     let clone = Project::new(json!({ "@acme/branch": "1" }));
     clone.write("toolhost.lock", &project.read("toolhost.lock").replace("twig@", "../../../../../../../../out@"));
     assert!(clone.install(&registry).unwrap_err().to_string().contains("not a package name"));
-    assert!(is_empty(&clone.folder.join("node_modules/.toolhost")));
+    assert!(clone.resolve(&["out"]).is_none() && clone.resolve(&["@acme/branch"]).is_none());
 }
 
 #[test]
@@ -269,14 +280,14 @@ fn the_registrys_token_is_sent_to_it() {
 fn installs_at_the_same_time_take_turns() {
     let registry = registry();
     let project = Project::new(json!({ "@acme/branch": "1" }));
-    project.write("node_modules/.toolhost/tree-killed/half", "");
+    project.write("node_modules/.toolhost/new-0/left-by-a-killed-install", "");
     std::thread::scope(|scope| {
         for _ in 0..3 {
             scope.spawn(|| project.install(&registry).unwrap());
         }
     });
     assert!(project.missing().is_empty());
-    assert_eq!(fs::read_dir(project.folder.join("node_modules/.toolhost")).unwrap().count(), 1);
+    assert!(!project.folder.join("node_modules/.toolhost").exists());
 }
 
 #[test]
