@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use toolhost_policy::{Capabilities, Need};
 
-use crate::Plan;
 use crate::command::Command;
+use crate::{Invocation, Plan};
 
 const MAX_BLOCKED: usize = 32;
 
@@ -42,6 +42,20 @@ pub async fn spawn(launch: Launch) -> io::Result<Child> {
     tokio::task::spawn_blocking(move || {
         let command = Command::new(&launch)?;
         crate::platform::spawn(launch, command)
+    })
+    .await?
+}
+
+/// Starts a program that the user configured, exactly as given and with their own rights. It ends with the host too.
+pub async fn spawn_trusted(invocation: Invocation, stdio: [OwnedFd; 3]) -> io::Result<Child> {
+    tokio::task::spawn_blocking(move || {
+        let Plan { main, invocation, .. } = crate::plan(invocation, &std::env::var_os("PATH").unwrap_or_default())?;
+        let Invocation { program, args, argv0, cwd, env } = invocation;
+        let (argv0, programs) = (argv0.unwrap_or(program), Vec::new());
+        crate::platform::spawn_unconfined(
+            stdio,
+            Command { file: main.file, argv0, args, cwd, env, programs, unconfined: true },
+        )
     })
     .await?
 }

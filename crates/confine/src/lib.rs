@@ -20,7 +20,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-pub use child::{Child, Exit, Launch, Signaller, spawn};
+pub use child::{Child, Exit, Launch, Signaller, spawn, spawn_trusted};
 pub use diagnose::likely_blocked;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 use linux as platform;

@@ -3,6 +3,7 @@
 //! The group is killed with its [`Child`], but a daemon can leave it, and it outlives a host that is killed outright.
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -29,7 +30,10 @@ pub fn spawn(launch: Launch, command: Command) -> io::Result<Child> {
         let message = format!("programs cannot be confined here ({obstacle}), so they need `--run-unconfined`");
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, message));
     }
-    let [stdin, stdout, stderr] = launch.stdio;
+    spawn_unconfined(launch.stdio, command)
+}
+
+pub fn spawn_unconfined([stdin, stdout, stderr]: [OwnedFd; 3], command: Command) -> io::Result<Child> {
     let mut process = tokio::process::Command::new(command.file);
     process.arg0(command.argv0).args(command.args).current_dir(command.cwd).env_clear().envs(command.env);
     let mut process = process.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0).kill_on_drop(true).spawn()?;

@@ -47,7 +47,7 @@ pub(crate) struct Inner {
     pub first_prompts: FirstPrompts,
     pub audit: AuditLog,
     pub secrets: Secrets,
-    pub masker: Masker,
+    pub masker: Arc<Masker>,
     pub fetcher: Fetcher,
     pub before_hooks: Vec<BeforeHook>,
     pub after_hooks: Vec<AfterHook>,
@@ -79,7 +79,7 @@ impl Host {
             first_prompts: FirstPrompts::default(),
             audit: if builder.audits_to_stdout { AuditLog::stdout() } else { AuditLog::file(project.audit_log()) },
             secrets: Secrets::new(&project.dirs),
-            masker: Masker::default(),
+            masker: Arc::default(),
             fetcher: Fetcher::default(),
             before_hooks: builder.before_hooks,
             after_hooks: builder.after_hooks,
@@ -172,7 +172,7 @@ impl Host {
     }
 
     /// Hides the secrets that this host has handed out.
-    pub fn masker(&self) -> &Masker {
+    pub fn masker(&self) -> &Arc<Masker> {
         &self.inner.masker
     }
 

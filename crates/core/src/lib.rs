@@ -27,7 +27,7 @@ pub use builder::{BuildError, HostBuilder};
 pub use call::{Call, CallError, Output, Reply};
 pub use caller::{Caller, Choice, ClientMethod, LogLine, Progress, Prompt, Session};
 pub use catalog::{Catalog, LoadProblem, Permission, ToolInfo};
-pub use context::{Context, ContextError};
+pub use context::{Context, ContextError, Vault};
 pub use external::{AfterHook, Before, BeforeHook, ExternalTool, Runner};
 pub use host::{Host, UnknownTool};
 pub use permission::{ApprovalError, Approvals, PendingRequest};

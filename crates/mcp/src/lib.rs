@@ -1,1 +1,3 @@
+mod mount;
 
+pub use mount::{MountChange, Mounts, ResourceSubscription};

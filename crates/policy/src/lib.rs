@@ -34,7 +34,7 @@ pub use paths::resolve_path;
 pub use policy::Policy;
 pub use project::{FileKind, Folder, Project, ProjectError, Scope, Source};
 pub use read_scope::ReadScope;
-pub use rules::{CallAction, CallRule};
+pub use rules::{CallAction, CallRule, mounted_name};
 pub use storage::{with_lock, write_atomic};
 pub use store::{Store, StoreError, Target};
 pub use template::{Template, TemplateError, Variable};

@@ -53,6 +53,15 @@ impl From<Action> for CallAction {
     }
 }
 
+/// What a mounted server's tool is called here: `server_tool`, in the characters that every model provider takes.
+pub fn mounted_name(server: &str, tool: &str) -> String {
+    with_plain_characters(&format!("{server}_{tool}"), "")
+}
+
+fn with_plain_characters(name: &str, also: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-' && !also.contains(c), "_")
+}
+
 /// The tools that a rule or grant is written for.
 #[derive(Clone, Debug)]
 pub(crate) struct Selector {
@@ -66,7 +75,7 @@ impl Selector {
     pub fn new(written: &str) -> Self {
         let (name, server) = match written.strip_prefix("mcp:").map(|rest| rest.split_once(':').unwrap_or((rest, "*")))
         {
-            Some((server, tool)) => (format!("{server}_{tool}"), Some(server.to_owned())),
+            Some((server, tool)) => (with_plain_characters(&format!("{server}_{tool}"), "*?"), Some(server.to_owned())),
             None => (written.to_owned(), None),
         };
         Self { written: written.into(), name, server }

@@ -40,15 +40,22 @@ pub fn probe() -> io::Result<()> {
     start_confined(&[null()?, null()?, null()?], &View::default(), &[], None).map(drop)
 }
 
-pub fn spawn(launch: Launch, mut command: Command) -> io::Result<Child> {
+pub fn spawn_unconfined(stdio: [OwnedFd; 3], command: Command) -> io::Result<Child> {
     // Before Linux 5.9 there can be no keeper.
     // SAFETY: no descriptor has this number.
     static CAN_KEEP: LazyLock<bool> = LazyLock::new(|| unsafe { libc::syscall(libc::SYS_close_range, -1, -1, 0) } == 0);
-    if command.unconfined && *CAN_KEEP {
-        let tree = Draft::new(&launch.stdio, None, false)?.start(Some(&command))?;
-        return Ok(adopt(tree, Blocked::default(), async {}));
+    if !*CAN_KEEP {
+        return crate::portable::spawn_unconfined(stdio, command);
     }
-    if command.unconfined || !crate::can_confine() {
+    let tree = Draft::new(&stdio, None, false)?.start(Some(&command))?;
+    Ok(adopt(tree, Blocked::default(), async {}))
+}
+
+pub fn spawn(launch: Launch, mut command: Command) -> io::Result<Child> {
+    if command.unconfined {
+        return spawn_unconfined(launch.stdio, command);
+    }
+    if !crate::can_confine() {
         return crate::portable::spawn(launch, command);
     }
     for descriptor in &launch.stdio {

@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use std::sync::OnceLock;
 
 use hyper_util::client::proxy::matcher::Matcher;
-use reqwest::Client;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::{Client, ClientBuilder};
 use tokio::sync::OnceCell;
 use toolhost_policy::{Endpoint, Reach, is_public_address};
 use url::Url;
@@ -59,12 +59,20 @@ impl Clients {
             }
         };
         let tls = url.scheme() == "https" || proxy.is_some_and(|proxy| proxy.uri().scheme_str() == Some("https"));
-        let build = || async move { Ok(tokio::task::spawn_blocking(move || build(way, tls)).await??) };
+        let build = || async move { Ok(tokio::task::spawn_blocking(move || builder(way, tls).build()).await??) };
         self.clients[way as usize][usize::from(tls)].get_or_try_init(build).await
     }
 }
 
-fn build(way: Way, tls: bool) -> reqwest::Result<Client> {
+/// For an address that the user configured, such as a mounted server's. Building it may block.
+pub fn client_for(url: &Url) -> ClientBuilder {
+    match is_loopback(&Endpoint::from_url(url)) {
+        true => builder(Way::Direct, url.scheme() == "https"),
+        false => builder(Way::Proxy, true),
+    }
+}
+
+fn builder(way: Way, tls: bool) -> ClientBuilder {
     let builder = Client::builder()
         .user_agent(concat!("toolhost/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
@@ -75,7 +83,6 @@ fn build(way: Way, tls: bool) -> reqwest::Result<Client> {
         Way::PublicOnly => builder.no_proxy().dns_resolver(PublicResolver),
         Way::Proxy => builder,
     }
-    .build()
 }
 
 /// A proxy would take these to mean its own machine.

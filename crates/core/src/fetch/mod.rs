@@ -22,6 +22,7 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use toolhost_policy::{Endpoint, Provider, Reach, Template};
 use url::Url;
 
+pub use self::client::client_for;
 use self::client::{Clients, PrivateAddress};
 use self::provider::Route;
 use self::retry::{Failure, Retries};

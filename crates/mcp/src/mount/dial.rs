@@ -1,0 +1,200 @@
+//! From a server's settings to a connection, by whichever transport and protocol era it turns out to speak.
+
+use std::collections::HashMap;
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderName, HeaderValue};
+use reqwest::{Url, redirect};
+use rmcp::RoleClient;
+use rmcp::model::ProtocolVersion;
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt};
+use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::transport::common::client_side_sse::SseRetryPolicy;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::{StreamableHttpClientTransport, Transport};
+use tokio_util::sync::CancellationToken;
+use toolhost_core::Host;
+use toolhost_policy::{Server, Template, looks_secret};
+
+use super::connection::{Connection, Place};
+use super::inbound::{Inbound, Tap};
+use super::process::{self, Process};
+use super::sse::SseTransport;
+use super::supervisor::Supervisor;
+
+/// Shorter values under a name like `AUTH_MODE` are settings, and masking them would spoil ordinary text.
+const LEAST_CREDENTIAL_BYTES: usize = 12;
+const MOST_REDIRECTS: usize = 5;
+const MOST_POSTS_AT_ONCE: usize = 256;
+
+/// Some servers end or hang up on the first request that they do not know, so the old handshake gets a try of its own.
+#[derive(Clone, Copy)]
+enum Opening {
+    Probe,
+    Handshake,
+}
+
+pub async fn connect(supervisor: &Supervisor) -> Result<Connection, String> {
+    let host = &supervisor.host;
+    match &supervisor.link.config {
+        Server::Stdio { command, args, env, cwd, .. } => {
+            let mut words = Vec::new();
+            for word in args {
+                words.push(host.render(word).await?);
+            }
+            let (program, env) = (host.render(command).await?, render_pairs(host, env).await?);
+            let invocation = process::invocation(&host.project().root, program, words, env, cwd)?;
+            let start = async |opening| {
+                let (process, output, input) = Process::start(invocation.clone(), &supervisor.log).await?;
+                let transport = AsyncRwTransport::new_client(output, input);
+                open(supervisor, opening, Place::Local(process), |_| transport).await
+            };
+            match start(Opening::Probe).await {
+                Err(_) => start(Opening::Handshake).await,
+                connected => connected,
+            }
+        }
+        // opencode's `remote` means either transport, and `sse` is often written for the newer one.
+        Server::Http { url, headers, .. } => {
+            let remote = Remote::new(host, url, headers).await?;
+            or_else(remote.streamable(supervisor), remote.legacy(supervisor)).await
+        }
+        Server::Sse { url, headers, .. } => {
+            let remote = Remote::new(host, url, headers).await?;
+            or_else(remote.legacy(supervisor), remote.streamable(supervisor)).await
+        }
+    }
+}
+
+/// When both fail, the first one's failure is the one that matters.
+async fn or_else<T>(
+    first: impl Future<Output = Result<T, String>>,
+    second: impl Future<Output = Result<T, String>>,
+) -> Result<T, String> {
+    match Box::pin(first).await {
+        Err(why) => Box::pin(second).await.map_err(|_| why),
+        done => done,
+    }
+}
+
+async fn render_pairs(host: &Host, pairs: &[(String, Template)]) -> Result<Vec<(String, String)>, String> {
+    let mut rendered = Vec::new();
+    for (name, template) in pairs {
+        let value = host.render(template).await?;
+        let credential = ["Bearer ", "Basic "].iter().find_map(|scheme| value.strip_prefix(scheme)).unwrap_or(&value);
+        if looks_secret(name) && credential.len() >= LEAST_CREDENTIAL_BYTES {
+            host.masker().add(credential);
+        }
+        rendered.push((name.clone(), value));
+    }
+    Ok(rendered)
+}
+
+async fn open<T: Transport<RoleClient> + 'static>(
+    supervisor: &Supervisor,
+    opening: Opening,
+    place: Place,
+    transport: impl FnOnce(&CancellationToken) -> T,
+) -> Result<Connection, String> {
+    let lifecycle = match opening {
+        Opening::Probe => {
+            ClientLifecycleMode::Auto { preferred_versions: vec![ProtocolVersion::LATEST], legacy_version: None }
+        }
+        Opening::Handshake => ClientLifecycleMode::Initialize,
+    };
+    let inbound = Inbound::new(supervisor);
+    let tap = Tap::new(transport(&inbound.lost), inbound.clone());
+    match Box::pin(inbound.clone().serve_with_lifecycle(tap, lifecycle)).await {
+        Ok(service) => Ok(Connection::new(service, inbound, place).await),
+        Err(error) => Err(place.explain(opening_failure(&error)).await),
+    }
+}
+
+fn opening_failure(error: &ClientInitializeError) -> String {
+    match error {
+        _ if error.is_authorization_required() || error.auth_challenge().is_some() => {
+            "it wants credentials; put a token in the server's `headers` (toolhost does not sign in with OAuth)".into()
+        }
+        ClientInitializeError::LegacyFallbackFailed { fallback, .. } => opening_failure(fallback),
+        ClientInitializeError::TransportError { error, .. } => root_cause(&*error.error),
+        other => other.to_string(),
+    }
+}
+
+/// The layers above it only say that sending failed.
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    use rmcp::transport::streamable_http_client::StreamableHttpError::{self, Client};
+    match (error.downcast_ref::<StreamableHttpError<reqwest::Error>>(), error.source()) {
+        (Some(Client(inner)), _) => root_cause(inner),
+        (_, Some(inner)) => root_cause(inner),
+        (_, None) => error.to_string(),
+    }
+}
+
+struct Remote {
+    client: reqwest::Client,
+    url: Url,
+    headers: HashMap<HeaderName, HeaderValue>,
+}
+
+impl Remote {
+    async fn new(host: &Host, url: &Template, headers: &[(String, Template)]) -> Result<Self, String> {
+        let parsed = Url::parse(&host.render(url).await?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = parsed.ok_or("its `url` is not an http or https address")?;
+        let header = |(name, value): (String, String)| match (
+            HeaderName::try_from(&name),
+            HeaderValue::try_from(value.trim()),
+        ) {
+            (Ok(name), Ok(value)) => Ok((name, value)),
+            _ => Err(format!("its header `{name}` holds a character that HTTP does not allow")),
+        };
+        let headers = render_pairs(host, headers).await?.into_iter().map(header).collect::<Result<_, _>>()?;
+        // The headers are meant for this origin alone.
+        let origin = url.origin();
+        let redirects = redirect::Policy::custom(move |attempt| match attempt.url().origin() == origin {
+            true if attempt.previous().len() <= MOST_REDIRECTS => attempt.follow(),
+            true => attempt.error("it redirects in a loop"),
+            false => attempt.error("it redirects to another origin; configure the address that it moved to"),
+        });
+        let builder = toolhost_core::fetch::client_for(&url).redirect(redirects);
+        let built = tokio::task::spawn_blocking(|| builder.build()).await.map_err(|error| error.to_string())?;
+        Ok(Self { client: built.map_err(|error| root_cause(&error))?, url, headers })
+    }
+
+    async fn streamable(&self, supervisor: &Supervisor) -> Result<Connection, String> {
+        let transport = |lost: &CancellationToken| {
+            let mut config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str())
+                .custom_headers(self.headers.clone())
+                .max_concurrent_requests(MOST_POSTS_AT_ONCE)
+                // A new session may have other tools, which must be looked at before any is called.
+                .reinit_on_expired_session(false);
+            config.retry_config = Arc::new(ResumeBriefly(lost.clone()));
+            StreamableHttpClientTransport::with_client(self.client.clone(), config)
+        };
+        let attempt = |opening| open(supervisor, opening, Place::Remote(self.url.clone()), transport);
+        or_else(attempt(Opening::Probe), attempt(Opening::Handshake)).await
+    }
+
+    async fn legacy(&self, supervisor: &Supervisor) -> Result<Connection, String> {
+        let place = Place::Remote(self.url.clone());
+        match SseTransport::connect(&self.client, &self.url, &self.headers).await {
+            Ok(transport) => open(supervisor, Opening::Handshake, place, |_| transport).await,
+            Err(why) => Err(place.explain(why).await),
+        }
+    }
+}
+
+/// Resumes a broken event stream, which runs nothing again. Where that fails, the connection counts as lost.
+#[derive(Debug)]
+struct ResumeBriefly(CancellationToken);
+
+impl SseRetryPolicy for ResumeBriefly {
+    fn retry(&self, failures: usize) -> Option<Duration> {
+        if failures >= 2 {
+            self.0.cancel();
+        }
+        (failures < 2).then_some(Duration::from_millis(500))
+    }
+}

@@ -1,0 +1,179 @@
+//! What a server sends of its own accord: notifications, and requests for a person or a model.
+#![expect(deprecated, reason = "servers still log and sample")]
+
+use std::sync::Arc;
+
+use rmcp::model::{
+    ClientConfig, ClientJsonRpcMessage, ClientResult, CustomResult, ErrorCode, GetExtensions, GetMeta, Implementation,
+    JsonRpcMessage, LoggingLevel, ProtocolVersion, ServerJsonRpcMessage, ServerNotification, ServerRequest,
+};
+use rmcp::service::{InboundStreamOrigin, NotificationContext, RequestContext};
+use rmcp::transport::Transport;
+use rmcp::{ErrorData, RoleClient, Service};
+use serde_json::{Value, json};
+use tokio::sync::{Notify, broadcast};
+use tokio_util::sync::CancellationToken;
+use toolhost_core::{ClientMethod, Context, Level, Progress};
+
+use super::MountChange;
+use super::flights::{Flight, Flights};
+use super::log::ServerLog;
+use super::supervisor::Supervisor;
+
+/// Our side of one connection.
+#[derive(Clone)]
+pub struct Inbound {
+    pub flights: Arc<Flights>,
+    pub list_changed: Arc<Notify>,
+    pub lost: CancellationToken,
+    log: Arc<ServerLog>,
+    changes: broadcast::Sender<MountChange>,
+}
+
+impl Inbound {
+    pub fn new(supervisor: &Supervisor) -> Self {
+        let (flights, list_changed, lost) = Default::default();
+        Self { flights, list_changed, lost, log: supervisor.log.clone(), changes: supervisor.changes.clone() }
+    }
+
+    /// Tells whether it was one of ours. rmcp needs the rest.
+    fn notice(&self, notification: &ServerNotification) -> bool {
+        let announce = |change| drop(self.changes.send(change));
+        match notification {
+            ServerNotification::ToolListChangedNotification(_) => self.list_changed.notify_one(),
+            ServerNotification::ResourceListChangedNotification(_) => announce(MountChange::ResourceList),
+            ServerNotification::PromptListChangedNotification(_) => announce(MountChange::PromptList),
+            ServerNotification::ResourceUpdatedNotification(updated) => {
+                announce(MountChange::Resource(updated.params.uri.clone()))
+            }
+            ServerNotification::ProgressNotification(reported) => {
+                let reported = &reported.params;
+                if let Some(call) = self.flights.with_token(&reported.progress_token) {
+                    call.progress(Progress {
+                        progress: Some(reported.progress),
+                        total: reported.total,
+                        message: reported.message.clone(),
+                    });
+                }
+            }
+            ServerNotification::LoggingMessageNotification(logged) => {
+                let text = logged.params.data.as_str().map_or_else(|| logged.params.data.to_string(), str::to_owned);
+                self.log.write(text.as_bytes());
+                if let Some(call) = self.flights.only_session() {
+                    call.log(level(logged.params.level), &text);
+                }
+            }
+            _ => return false,
+        }
+        true
+    }
+}
+
+fn level(level: LoggingLevel) -> Level {
+    match level {
+        LoggingLevel::Debug => Level::Debug,
+        LoggingLevel::Info | LoggingLevel::Notice => Level::Info,
+        LoggingLevel::Warning => Level::Warn,
+        _ => Level::Error,
+    }
+}
+
+/// Passes a server's `{method, params}` to the caller of `call`. `key` is what the server calls this question.
+pub async fn relay(call: &Context, mut request: Value, key: Option<&str>) -> Result<Value, String> {
+    let method = match request["method"].as_str().unwrap_or_default() {
+        "elicitation/create" => ClientMethod::Elicit,
+        "sampling/createMessage" => ClientMethod::Sample,
+        other => return Err(format!("toolhost does not relay `{other}`")),
+    };
+    let Value::Object(mut params) = request["params"].take() else {
+        return Err("the request has no parameters".into());
+    };
+    params.remove("_meta");
+    params.extend(key.map(|key| ("key".into(), key.into())));
+    call.request(method, params.into()).await.map_err(|error| error.to_string())
+}
+
+impl Service<RoleClient> for Inbound {
+    async fn handle_request(
+        &self,
+        request: ServerRequest,
+        context: RequestContext<RoleClient>,
+    ) -> Result<ClientResult, ErrorData> {
+        match request {
+            ServerRequest::PingRequest(_) => return Ok(ClientResult::empty(())),
+            _ if matches!(request.method(), "elicitation/create" | "sampling/createMessage") => {}
+            _ => return Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, request.method().to_owned(), None)),
+        }
+        let call = match context.extensions.get() {
+            Some(InboundStreamOrigin::OutboundRequest(id)) => self.flights.with_id(id),
+            _ => self.flights.only_session(),
+        };
+        let failed = |why: String| ErrorData::internal_error(why, None);
+        let call = call.ok_or_else(|| failed("toolhost cannot tell whose call this request belongs to".into()))?;
+        let answer = context.ct.run_until_cancelled(relay(&call, json!(request), None)).await;
+        let answer = answer.unwrap_or_else(|| Err("the request was withdrawn".into())).map_err(failed)?;
+        Ok(ClientResult::CustomResult(CustomResult(answer)))
+    }
+
+    async fn handle_notification(
+        &self,
+        _: ServerNotification,
+        _: NotificationContext<RoleClient>,
+    ) -> Result<(), ErrorData> {
+        Ok(())
+    }
+
+    /// Roots are not offered: some servers would swap the folders that they were configured with for ours.
+    fn get_info(&self) -> ClientConfig {
+        let capabilities = json!({ "elicitation": { "form": {}, "url": {} }, "sampling": {} });
+        let implementation = Implementation::new("toolhost", env!("CARGO_PKG_VERSION"));
+        let mut info = ClientConfig::new(serde_json::from_value(capabilities).unwrap_or_default(), implementation);
+        info.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
+        info
+    }
+}
+
+/// Sees messages in the order of the wire. rmcp gives each notification a task, so progress could overtake a result.
+pub struct Tap<T> {
+    transport: T,
+    inbound: Inbound,
+}
+
+impl<T> Tap<T> {
+    pub fn new(transport: T, inbound: Inbound) -> Self {
+        Self { transport, inbound }
+    }
+}
+
+impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
+    type Error = T::Error;
+
+    fn send(
+        &mut self,
+        mut message: ClientJsonRpcMessage,
+    ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
+        if let JsonRpcMessage::Request(sent) = &mut message
+            && let Some(flight) = sent.request.extensions_mut().remove::<Arc<Flight>>()
+        {
+            flight.sent_as.set((sent.id.clone(), sent.request.get_meta().get_progress_token())).ok();
+        }
+        self.transport.send(message)
+    }
+
+    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+        loop {
+            match self.transport.receive().await {
+                Some(JsonRpcMessage::Notification(sent)) if self.inbound.notice(&sent.notification) => {}
+                Some(message) => return Some(message),
+                None => {
+                    self.inbound.lost.cancel();
+                    return None;
+                }
+            }
+        }
+    }
+
+    async fn close(&mut self) -> Result<(), T::Error> {
+        self.transport.close().await
+    }
+}

@@ -1,0 +1,158 @@
+//! Other MCP servers, mounted: their tools join the host's pipeline, and their resources and prompts pass through.
+//!
+//! Invariant: a call that a server may have received is never sent again.
+//!
+//! Invariant: nothing that the registry holds refers back to the host, so dropping the last handle stops everything.
+
+mod connection;
+mod dial;
+mod flights;
+mod inbound;
+mod log;
+mod offers;
+mod process;
+mod sse;
+mod supervisor;
+mod tools;
+
+use std::collections::HashSet;
+use std::sync::{Arc, Weak};
+
+use futures::StreamExt;
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+use tokio::sync::broadcast;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+use toolhost_core::Host;
+use toolhost_policy::mounted_name;
+
+pub use self::offers::ResourceSubscription;
+use self::supervisor::Mounted;
+
+const MOST_UNREAD_CHANGES: usize = 256;
+
+/// The servers that a host's configuration names. Clones share them, and dropping the last one ends them.
+#[derive(Clone)]
+pub struct Mounts(Arc<Shared>);
+
+/// News from a mounted server that is not about tools, which come through [`Host::changes`].
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub enum MountChange {
+    ResourceList,
+    PromptList,
+    /// The URI of a resource that somebody subscribed to, or of one beneath it.
+    Resource(String),
+}
+
+struct Shared {
+    host: Host,
+    servers: Mutex<Servers>,
+    changes: broadcast::Sender<MountChange>,
+    supervisors: TaskTracker,
+}
+
+#[derive(Default)]
+struct Servers {
+    /// In the configuration's order.
+    running: IndexMap<String, Mounted>,
+    wants_all: bool,
+    wanted: HashSet<String>,
+    /// Ends the task that follows the configuration.
+    following: Option<DropGuard>,
+}
+
+impl Mounts {
+    /// Starts every configured server, in parallel and in the background, and follows the configuration from then on.
+    pub fn start(host: &Host) -> Self {
+        let mounts = Self::on_demand(host);
+        mounts.start_all();
+        mounts
+    }
+
+    /// Starts nothing until [`Mounts::start_all`] or [`Mounts::start_for`] is called.
+    pub fn on_demand(host: &Host) -> Self {
+        let changes = broadcast::Sender::new(MOST_UNREAD_CHANGES);
+        Self(Arc::new(Shared {
+            host: host.clone(),
+            servers: Mutex::default(),
+            changes,
+            supervisors: TaskTracker::new(),
+        }))
+    }
+
+    /// Starts the servers that are not running yet.
+    pub fn start_all(&self) {
+        self.0.want(|servers| servers.wants_all = true);
+    }
+
+    /// Starts the servers that could have a tool of this name, unless a file or the program has one.
+    pub async fn start_for(&self, tool: &str) {
+        let candidates: Vec<String> = {
+            let servers = self.0.servers.lock();
+            if servers.wants_all {
+                return;
+            }
+            let could_have_it =
+                |name: &&String| !servers.wanted.contains(*name) && tool.starts_with(&mounted_name(name, ""));
+            self.0.host.policy().config().servers.keys().filter(could_have_it).cloned().collect()
+        };
+        if !candidates.is_empty() && self.0.host.tool(tool).await.is_none() {
+            self.0.want(|servers| servers.wanted.extend(candidates));
+        }
+    }
+
+    /// Whether the configuration names no server.
+    pub fn is_empty(&self) -> bool {
+        self.0.host.policy().config().servers.is_empty()
+    }
+
+    /// What changes from now on.
+    pub fn changes(&self) -> broadcast::Receiver<MountChange> {
+        self.0.changes.subscribe()
+    }
+
+    /// Asks each server to end, and waits briefly for that. Without this, programs are killed when the host goes.
+    pub async fn shut_down(&self) {
+        let servers = std::mem::take(&mut *self.0.servers.lock());
+        servers.running.values().for_each(Mounted::interrupt_calls);
+        drop(servers);
+        self.0.supervisors.close();
+        self.0.supervisors.wait().await;
+    }
+}
+
+impl Shared {
+    fn want(self: &Arc<Self>, more: impl FnOnce(&mut Servers)) {
+        let servers = &mut *self.servers.lock();
+        more(servers);
+        servers.following.get_or_insert_with(|| {
+            let (stop, policies) = (CancellationToken::new(), self.host.policy_changes());
+            tokio::spawn(stop.clone().run_until_cancelled_owned(follow(Arc::downgrade(self), policies)));
+            stop.drop_guard()
+        });
+        self.reconcile(servers);
+    }
+
+    fn reconcile(&self, servers: &mut Servers) {
+        let policy = self.host.policy();
+        let configured = &policy.config().servers;
+        let mut before = std::mem::take(&mut servers.running);
+        for (name, server) in configured.iter().filter(|(name, _)| servers.wants_all || servers.wanted.contains(*name))
+        {
+            let unchanged = before.swap_remove(name).filter(|mounted| mounted.config() == server);
+            servers.running.insert(name.clone(), unchanged.unwrap_or_else(|| Mounted::start(self, name, server)));
+        }
+        for (name, mounted) in before {
+            drop(mounted);
+            self.host.unmount(&name);
+        }
+    }
+}
+
+async fn follow(shared: Weak<Shared>, mut policies: impl futures::Stream + Unpin) {
+    while policies.next().await.is_some() {
+        let Some(shared) = shared.upgrade() else { return };
+        shared.reconcile(&mut shared.servers.lock());
+    }
+}
