@@ -32,6 +32,8 @@ declare module "ext:core/ops" {
   export function op_toolhost_fetch_upload(id: number, chunk: Uint8Array | undefined): Promise<void>;
   export function op_toolhost_fetch_download(id: number): Promise<[Uint8Array, boolean]>;
   export function op_toolhost_fetch_abort(id: number): void;
+  export function op_toolhost_fill_random(bytes: Uint8Array): void;
+  export function op_toolhost_held_clock(): number;
   export function op_toolhost_which(name: string, path: string | null): string | null;
   export function op_toolhost_parse_shell(line: string): string;
 }

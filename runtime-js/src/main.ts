@@ -3,12 +3,14 @@
 import { call, cancel } from "./calls.ts";
 import { project } from "./context.ts";
 import { installGlobals } from "./globals.ts";
+import { hold } from "./hold.ts";
 import { load } from "./loading.ts";
 
 /** Work that a snapshot leaves for each process, because it needs that process's arguments. */
 export const afterBoot: (() => void)[] = [];
 
-function start(directory: string, worktree: string): void {
+function start(directory: string, worktree: string, heldSince: string): void {
+  if (heldSince) hold(Number(heldSince));
   Object.assign(project, { directory, worktree });
 }
 

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use toolhost::{Host, HostBuilder, Level};
+use toolhost::policy::{Project, UserDirs};
+use toolhost::{Host, HostBuilder, Level, Telemetry};
 
-use crate::commands::{approve, call, grants, list};
+use crate::commands::{approve, audit, call, grants, list, secrets, test};
 use crate::exit::Usage;
 use crate::output;
 
@@ -38,6 +39,8 @@ pub struct Global {
         hide_env_values = true
     )]
     pub log_level: Option<LogLevel>,
+    #[arg(skip)]
+    pub telemetry: Telemetry,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -67,6 +70,13 @@ pub enum Command {
     Revoke(grants::ToolArg),
     /// List or answer the requests that are waiting for a person
     Approve(approve::Args),
+    /// Store, list or remove secrets
+    #[command(subcommand)]
+    Secrets(secrets::Command),
+    /// Read the audit log
+    Audit(audit::Args),
+    /// Replay the recorded cases, offline and with no effect
+    Test(test::Args),
 }
 
 #[derive(Subcommand)]
@@ -75,6 +85,13 @@ pub enum ToolsCommand {
     List(list::Args),
     /// Call one tool
     Call(call::Args),
+}
+
+impl Command {
+    /// Whether there is anything to report over OTLP.
+    pub fn makes_calls(&self) -> bool {
+        matches!(self, Self::Call(_) | Self::Tools(ToolsCommand::Call(_)))
+    }
 }
 
 impl Global {
@@ -98,7 +115,18 @@ impl Global {
         if let Some(folder) = &self.tools {
             builder = builder.tool_folder(folder);
         }
-        builder
+        self.telemetry.observe(builder)
+    }
+
+    /// The project alone, for a command that loads no tool.
+    pub fn project(&self) -> anyhow::Result<Project> {
+        let found = Project::discover(
+            self.root.as_deref(),
+            self.tools.as_deref(),
+            &std::env::current_dir()?,
+            UserDirs::from_env(),
+        );
+        Ok(found.map_err(Usage::new)?)
     }
 
     /// A host for one command.

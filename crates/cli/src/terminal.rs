@@ -33,6 +33,10 @@ impl Caller for Terminal {
         Box::pin(async move { tokio::task::spawn_blocking(move || choose(&text, choices)).await.ok().flatten() })
     }
 
+    fn trace_parent(&self) -> Option<String> {
+        std::env::var("TRACEPARENT").ok()
+    }
+
     fn progress(&self, progress: Progress) {
         let count =
             progress.progress.map(|done| progress.total.map_or(done.to_string(), |total| format!("{done}/{total}")));

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use toolhost_policy::{Project, ProjectError, UserDirs};
 
+use crate::audit::Record;
 use crate::{AfterHook, BeforeHook, Choice, ExternalTool, Host, LogLine, Prompt};
 
 pub(crate) type LogSink = Box<dyn Fn(&LogLine) + Send + Sync>;
+pub(crate) type CallObserver = Box<dyn Fn(&Record, Option<&str>) + Send + Sync>;
 pub(crate) type Asker = Box<dyn Fn(Prompt) -> BoxFuture<'static, Option<Choice>> + Send + Sync>;
 
 /// Made by [`Host::builder`].
@@ -22,6 +24,7 @@ pub struct HostBuilder {
     pub(crate) before_hooks: Vec<BeforeHook>,
     pub(crate) after_hooks: Vec<AfterHook>,
     pub(crate) on_log: Option<LogSink>,
+    pub(crate) on_call_end: Option<CallObserver>,
     pub(crate) on_ask: Option<Asker>,
 }
 
@@ -80,6 +83,12 @@ impl HostBuilder {
     /// Receives every log line, masked.
     pub fn on_log(mut self, sink: impl Fn(&LogLine) + Send + Sync + 'static) -> Self {
         self.on_log = Some(Box::new(sink));
+        self
+    }
+
+    /// Receives each call's final audit record, with its caller's [`trace_parent`](crate::Caller::trace_parent).
+    pub fn on_call_end(mut self, observer: impl Fn(&Record, Option<&str>) + Send + Sync + 'static) -> Self {
+        self.on_call_end = Some(Box::new(observer));
         self
     }
 

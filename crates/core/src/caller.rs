@@ -16,6 +16,11 @@ pub trait Caller: Send + Sync {
         Box::pin(std::future::ready(None))
     }
 
+    /// The W3C `traceparent` that came with the call.
+    fn trace_parent(&self) -> Option<String> {
+        None
+    }
+
     /// The tool reported progress.
     fn progress(&self, _progress: Progress) {}
 

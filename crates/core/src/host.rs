@@ -9,12 +9,13 @@ use toolhost_policy::{Grants, Need, Policy, Project, Source, Target, Template};
 use toolhost_protocol::Level;
 
 use crate::audit::AuditLog;
-use crate::builder::{Asker, LogSink};
+use crate::builder::{Asker, CallObserver, LogSink};
 use crate::fetch::Fetcher;
 use crate::mask::Masker;
 use crate::packages::Packages;
 use crate::permission::FirstPrompts;
 use crate::registry::{Patience, Registry};
+use crate::replay::{self, Case, CaseError, Replayed};
 use crate::sandbox::Pool;
 use crate::secrets::Secrets;
 use crate::{
@@ -53,6 +54,7 @@ pub(crate) struct Inner {
     pub after_hooks: Vec<AfterHook>,
     pub on_ask: Option<Asker>,
     on_log: Option<LogSink>,
+    pub on_call_end: Option<CallObserver>,
     /// For the embedding program's own calls, loads, and effects outside any call.
     pub session: Arc<Session>,
     pub calls_made: AtomicU64,
@@ -85,6 +87,7 @@ impl Host {
             after_hooks: builder.after_hooks,
             on_ask: builder.on_ask,
             on_log: builder.on_log,
+            on_call_end: builder.on_call_end,
             session: Arc::new(Session::new("toolhost")),
             calls_made: AtomicU64::new(0),
             calls_running: AtomicUsize::new(0),
@@ -153,7 +156,17 @@ impl Host {
 
     /// Runs a call through the whole pipeline. To stop it, cancel its token and keep awaiting, so that it is audited.
     pub async fn submit(&self, call: Call) -> Reply {
-        pipeline::run(&self.inner, call).await
+        pipeline::run(&self.inner, call, None).await
+    }
+
+    /// Like [`Host::submit`], in sandboxes of its own, and gives a case that can replay the call.
+    pub async fn record(&self, call: Call) -> (Reply, Result<Case, CaseError>) {
+        replay::record(&self.inner, call).await
+    }
+
+    /// Runs a case's tool as it is now against the recorded answers, with no grant, no effect and no audit record.
+    pub async fn replay(&self, case: &Case) -> Result<Replayed, CaseError> {
+        replay::replay(&self.inner, case).await
     }
 
     /// Says what a mounted server offers: its tools, why it has none, or `None` while it is starting.

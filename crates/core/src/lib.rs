@@ -20,6 +20,7 @@ mod packages;
 mod permission;
 mod pipeline;
 mod registry;
+pub mod replay;
 mod sandbox;
 pub mod secrets;
 

@@ -15,5 +15,5 @@ mod request;
 pub use frame::{FrameError, Inbox, MOST_FRAME_BYTES, encode, receive_with_descriptors, send_with_descriptors};
 pub use launch::{Flavor, LaunchOptions, SANDBOX_ARGUMENT};
 pub use manifest::{Hint, LoadError, Manifest, Module, Position, ToolDefinition};
-pub use message::{ActivityId, Ending, FromSandbox, Level, Load, Start, ToSandbox};
-pub use request::{Answer, Command, Fault, FetchHead, FetchStart, Question, Reply, Request, UploadBody};
+pub use message::{ActivityId, Ending, FromSandbox, Hold, Level, Load, Start, ToSandbox};
+pub use request::{Answer, Command, Fault, FetchHead, FetchStart, Question, Reply, Request, UploadBody, VaultCall};

@@ -45,6 +45,18 @@ pub struct Start {
     pub variables: Vec<(String, String)>,
     /// Variables that are set but not granted. Reading one asks the host.
     pub withheld: Vec<String>,
+    /// Set in a sandbox whose one call is being recorded or replayed.
+    pub hold: Option<Hold>,
+}
+
+/// What a recorded call and its replays have in common.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Hold {
+    pub is_replay: bool,
+    /// Since the Unix epoch.
+    pub start_ms: i64,
+    pub time_zone: String,
+    pub seed: String,
 }
 
 /// Brings one file into the sandbox.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use toolhost_files::Touch;
+use toolhost_files::{Touch, VaultOp, VaultReply};
 use toolhost_policy::{Endpoint, ReadScope};
 
 use crate::ActivityId;
@@ -49,6 +49,19 @@ pub enum Request {
     Signal(u32, i32),
     /// `Text` holding JSON. `method` is `ask`, `elicit`, `sample` or `roots`.
     Client { method: String, params: String },
+    /// `Milliseconds` since the call began. Only under a [`Hold`](crate::Hold).
+    Clock,
+    /// `Vault`. Only under a [`Hold`](crate::Hold).
+    Vault(Box<VaultCall>),
+}
+
+/// A vault operation to record or to replay.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct VaultCall {
+    pub op: VaultOp,
+    pub data: ByteBuf,
+    /// How it went, unless this is a replay.
+    pub outcome: Option<Result<VaultReply, Fault>>,
 }
 
 /// See [`Request`].
@@ -65,6 +78,8 @@ pub enum Reply {
         is_last: bool,
     },
     Started(u32),
+    Milliseconds(i64),
+    Vault(VaultReply),
     Exited {
         code: Option<i32>,
         signal: Option<i32>,

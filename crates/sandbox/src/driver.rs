@@ -73,7 +73,9 @@ impl Driver {
                 world::enter(*start)?;
                 let world = world::world();
                 let (root, worktree) = (world.root.to_string_lossy(), world.worktree.to_string_lossy());
-                invoke(runtime, &self.entries.start, [Text(&root), Text(&worktree)]);
+                let held_since = world.hold.as_ref().map(|hold| hold.start_ms.to_string()).unwrap_or_default();
+                world.hold.iter().for_each(|hold| crate::ops::set_time_zone(runtime, hold));
+                invoke(runtime, &self.entries.start, [Text(&root), Text(&worktree), Text(&held_since)]);
             }
             ToSandbox::Load(id, load) => self.queued_loads.push_back((id, load)),
             ToSandbox::Call { id, load, entry, input, session, only_validate } => {

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use parking_lot::{Mutex, RwLock};
 use toolhost_files::{Observation, Vault};
 use toolhost_policy::ReadScope;
-use toolhost_protocol::{Manifest, Start};
+use toolhost_protocol::{Hold, Manifest, Start};
 
 pub struct World {
     pub root: PathBuf,
@@ -19,6 +19,7 @@ pub struct World {
     /// Kept apart from the real environment, where names such as `SSLKEYLOGFILE` steer native code.
     pub variables: Mutex<BTreeMap<String, String>>,
     pub withheld: Mutex<BTreeSet<String>>,
+    pub hold: Option<Hold>,
 }
 
 static WORLD: OnceLock<World> = OnceLock::new();
@@ -35,6 +36,7 @@ pub fn enter(start: Start) -> std::io::Result<()> {
         readable: start.readable.into(),
         variables: Mutex::new(start.variables.into_iter().collect()),
         withheld: Mutex::new(start.withheld.into_iter().collect()),
+        hold: start.hold,
     });
     Ok(())
 }

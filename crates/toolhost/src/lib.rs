@@ -1,5 +1,8 @@
 //! Run TypeScript and Rust tools for AI agents: sandboxed, hooked and audited.
 
+mod telemetry;
+
+pub use telemetry::{Telemetry, TelemetryError};
 pub use toolhost_core::*;
 pub use toolhost_policy as policy;
 

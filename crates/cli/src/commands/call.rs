@@ -20,13 +20,16 @@ const OWN_FLAGS: [&str; 5] = ["--json", "--record", "--root", "--tools", "--log-
 const MOST_STDIN_BYTES: u64 = 32 << 20;
 
 #[derive(clap::Args)]
-#[command(override_usage = "toolhost call <NAME> [--json <OBJECT>] [--<FIELD> <VALUE>]...")]
+#[command(override_usage = "toolhost call <NAME> [--json <OBJECT>] [--<FIELD> <VALUE>]... [--record <CASE>]")]
 pub struct Args {
     /// The tool
     name: String,
     /// The arguments as a JSON object; `-` reads it from standard input
     #[arg(long, value_name = "OBJECT")]
     json: Option<String>,
+    /// Save the call as a case for `toolhost test` to replay
+    #[arg(long, value_name = "CASE")]
+    record: Option<String>,
     /// Arguments one by one, as in `--text hello --count 3`, typed by the tool's schema
     #[arg(last = true, value_name = "FIELDS")]
     fields: Vec<String>,
@@ -67,7 +70,10 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
         cancel.cancel();
     });
-    show(host.submit(call).await)
+    let Some(case) = args.record else { return show(host.submit(call).await) };
+    let (reply, saved) = super::test::record(&host, call, &case).await?;
+    let shown = show(reply);
+    shown.and(saved.map_err(|error| Silent(exit::report(Err(error))).into()))
 }
 
 async fn arguments(host: &Host, args: &Args) -> anyhow::Result<Box<RawValue>> {

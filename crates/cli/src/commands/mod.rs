@@ -1,14 +1,25 @@
 //! One module for each command, or family of commands.
 
 pub mod approve;
+pub mod audit;
 pub mod call;
 mod fields;
 pub mod grants;
 pub mod list;
+pub mod secrets;
+pub mod test;
+
+use toolhost::Telemetry;
 
 use crate::cli::{Cli, Command, ToolsCommand};
+use crate::exit::Usage;
+use crate::output;
 
-pub async fn run(Cli { command, global }: Cli) -> anyhow::Result<()> {
+pub async fn run(Cli { command, mut global }: Cli) -> anyhow::Result<()> {
+    if command.makes_calls() {
+        global.telemetry =
+            Telemetry::from_env(|problem| output::tell(&format!("warning: {problem}"))).map_err(Usage::new)?;
+    }
     match command {
         Command::List(args) | Command::Tools(ToolsCommand::List(args)) => list::run(&global, args).await,
         Command::Call(args) | Command::Tools(ToolsCommand::Call(args)) => call::run(&global, args).await,
@@ -16,5 +27,8 @@ pub async fn run(Cli { command, global }: Cli) -> anyhow::Result<()> {
         Command::Deny(args) => grants::deny(&global, args).await,
         Command::Revoke(args) => grants::revoke(&global, args).await,
         Command::Approve(args) => approve::run(&global, args),
+        Command::Secrets(command) => secrets::run(command),
+        Command::Audit(args) => audit::run(&global, args).await,
+        Command::Test(args) => test::run(&global, args).await,
     }
 }

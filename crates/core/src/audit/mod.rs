@@ -26,7 +26,7 @@ const MAX_BACKLOG_BYTES: usize = 16 << 20;
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum AuditError {
     /// Writing failed. Calls are refused until it works again.
-    #[error("cannot write the audit log ({place}): {cause}. Calls are refused until it can be written")]
+    #[error("cannot write the audit log ({place}): {cause}")]
     Write {
         /// The file, or standard output.
         place: String,

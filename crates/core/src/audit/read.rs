@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 use std::fs::{File, OpenOptions};
-use std::io;
+use std::io::{self, BufRead, BufReader};
 use std::ops::ControlFlow;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use memchr::memmem::Finder;
 use toolhost_policy::wildcard_matches;
@@ -63,6 +64,35 @@ impl AuditReader {
     /// Like [`Self::newest`], with a follower that continues exactly where those end.
     pub fn follow(&self, query: &Query) -> Result<(Vec<Entry>, Follower), AuditError> {
         self.read_back(query).map_err(|cause| self.error(cause))
+    }
+
+    /// Visits every matching line as it is, oldest first, in constant memory. Unlike [`Self::newest`], this ignores
+    /// the limit, and gives calls that have no final record last.
+    pub fn each<E: From<AuditError>>(
+        &self,
+        query: &Query,
+        mut visit: impl FnMut(&str) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (current, rotated) = self.files().map_err(|cause| self.error(cause))?;
+        let filter = Filter::new(query);
+        let mut unfinished = IndexMap::new();
+        for file in rotated.iter().map(|(_, path)| open(path)).chain([Ok(current)]) {
+            let Some(file) = file.map_err(|cause| self.error(cause))? else { continue };
+            let (mut file, mut line) = (BufReader::with_capacity(BLOCK_BYTES as usize, file), Vec::new());
+            while file.read_until(b'\n', &mut line).map_err(|cause| self.error(cause))? > 0 {
+                let id = || field(&filter.id, &line).unwrap_or_default();
+                let status = filter.status_in_scope(&line);
+                let record = || str::from_utf8(&line).ok().filter(|text| serde_json::from_str::<Entry>(text).is_ok());
+                if status == Some(b"started") {
+                    unfinished.extend(record().map(|text| (id().to_vec(), text.to_owned())));
+                } else if let Some(status) = status {
+                    unfinished.shift_remove(id());
+                    filter.wants(status).then(record).flatten().map_or(Ok(()), &mut visit)?;
+                }
+                line.clear();
+            }
+        }
+        unfinished.values().try_for_each(|line| visit(line))
     }
 
     fn read_back(&self, query: &Query) -> io::Result<(Vec<Entry>, Follower)> {

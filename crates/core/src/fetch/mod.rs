@@ -20,11 +20,13 @@ use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream, StreamExt};
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use toolhost_policy::{Endpoint, Provider, Reach, Template};
+use toolhost_protocol::Fault;
 use url::Url;
 
 pub use self::client::client_for;
 use self::client::{Clients, PrivateAddress};
 use self::provider::Route;
+pub(crate) use self::redirect::is_credential_header;
 use self::retry::{Failure, Retries};
 
 const MAX_REDIRECTS: usize = 20;
@@ -100,6 +102,10 @@ impl FetchError {
     /// Whether a permission stopped the request.
     pub fn is_denial(&self) -> bool {
         matches!(self, Self::Denied(_))
+    }
+
+    pub(crate) fn into_fault(self) -> Fault {
+        if self.is_denial() { Fault::Denied(self.to_string()) } else { Fault::Failed(self.to_string()) }
     }
 
     fn failed(url: &Url, cause: impl Into<String>) -> Self {

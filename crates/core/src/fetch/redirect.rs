@@ -36,12 +36,13 @@ pub fn advance(
     Ok(true)
 }
 
-/// The standard drops only `Authorization`, but many services take their key in a header of their own naming.
+/// The standard counts only `Authorization`, but many services take their key in a header of their own naming.
+pub fn is_credential_header(name: &HeaderName) -> bool {
+    let words = ["auth", "cookie", "credential", "jwt", "key", "password", "secret", "session", "signature", "token"];
+    words.iter().any(|word| name.as_str().contains(word))
+}
+
 pub fn without_credentials(headers: &HeaderMap) -> HeaderMap {
-    let is_credential = |name: &HeaderName| {
-        let words =
-            ["auth", "cookie", "credential", "jwt", "key", "password", "secret", "session", "signature", "token"];
-        words.iter().any(|word| name.as_str().contains(word))
-    };
-    headers.iter().filter(|(name, _)| !is_credential(name)).map(|(name, value)| (name.clone(), value.clone())).collect()
+    let kept = headers.iter().filter(|(name, _)| !is_credential_header(name));
+    kept.map(|(name, value)| (name.clone(), value.clone())).collect()
 }

@@ -13,6 +13,7 @@ use toolhost_protocol::Level;
 
 use crate::audit::{AuditError, Effect, Record, Status};
 use crate::host::Inner;
+use crate::replay::Tape;
 use crate::{Caller, Progress, ToolInfo};
 
 /// A call that reads ten thousand files still gets a record of readable size. Reads give way first.
@@ -30,6 +31,8 @@ pub struct Ledger {
     pub cancel: CancellationToken,
     /// As the caller sent it, before any hook.
     pub input: Box<RawValue>,
+    /// Set while the call is recorded or replayed.
+    pub tape: Option<Arc<Tape>>,
     started: Instant,
     announced: OnceCell<()>,
     entries: Mutex<Entries>,
@@ -44,7 +47,13 @@ struct Entries {
 }
 
 impl Ledger {
-    pub fn new(host: &Arc<Inner>, call: crate::Call, tool: Option<Arc<ToolInfo>>, started: Instant) -> Arc<Self> {
+    pub fn new(
+        host: &Arc<Inner>,
+        call: crate::Call,
+        tool: Option<Arc<ToolInfo>>,
+        tape: Option<Arc<Tape>>,
+        started: Instant,
+    ) -> Arc<Self> {
         Arc::new(Self {
             id: format!("{}-{}", host.session.id(), host.calls_made.fetch_add(1, Ordering::Relaxed)),
             host: host.clone(),
@@ -53,6 +62,7 @@ impl Ledger {
             caller: call.caller,
             cancel: call.cancel,
             input: call.arguments,
+            tape,
             started,
             announced: OnceCell::new(),
             entries: Mutex::default(),
@@ -61,7 +71,18 @@ impl Ledger {
 
     /// For work that no caller asked for.
     pub fn unattended(host: &Arc<Inner>, name: &str) -> Arc<Self> {
-        Self::new(host, crate::Call::new(name, RawValue::NULL.to_owned(), host.session.clone()), None, Instant::now())
+        Self::new(
+            host,
+            crate::Call::new(name, RawValue::NULL.to_owned(), host.session.clone()),
+            None,
+            None,
+            Instant::now(),
+        )
+    }
+
+    /// A replay does nothing, so it needs no consent and leaves no record.
+    pub fn is_replay(&self) -> bool {
+        self.tape.as_ref().is_some_and(|tape| tape.is_replay())
     }
 
     pub fn effect(&self, need: Need, allowed: bool) {
@@ -115,11 +136,18 @@ impl Ledger {
 
     /// Puts the call on record before its first effect, in case the host does not live to finish it.
     pub async fn announce(&self) -> Result<(), AuditError> {
-        self.announced.get_or_try_init(|| self.commit(Status::Started, None, None)).await.copied()
+        let announced = self.announced.get_or_try_init(|| self.commit(Status::Started, None, None)).await;
+        announced.copied().inspect_err(|error| {
+            self.mark_denied();
+            self.notice(error.to_string());
+        })
     }
 
     /// `output` and `error` must already be masked.
     pub async fn commit(&self, status: Status, output: Option<&str>, error: Option<&str>) -> Result<(), AuditError> {
+        if self.is_replay() {
+            return Ok(());
+        }
         let (effects, decision) = {
             let entries = self.entries.lock();
             (entries.effects.iter().map(|effect| self.masked(effect)).collect::<Vec<_>>(), entries.decision.clone())
@@ -127,7 +155,7 @@ impl Ledger {
         let record = Record {
             id: &self.id,
             session: self.caller.session().id(),
-            tool: &self.name,
+            tool: &self.host.masker.text(&self.name),
             source: self.tool.as_ref().map_or("", |tool| &tool.source),
             input: &self.host.masker.json(self.input.get()),
             status,
@@ -137,6 +165,9 @@ impl Ledger {
             decision: decision.as_deref().unwrap_or("allow"),
             effects: &effects,
         };
+        if let Some(observer) = self.host.on_call_end.as_ref().filter(|_| status != Status::Started) {
+            observer(&record, self.caller.trace_parent().as_deref());
+        }
         self.host.audit.commit(&record).await
     }
 

@@ -55,6 +55,10 @@ impl Unit {
         Self::new(host, policy, self.members.clone(), shared, &self.all_code)
     }
 
+    pub fn without_grants(&self, host: &Inner) -> Self {
+        Self::new(host, &self.policy, self.members.clone(), Grants::default(), &self.all_code)
+    }
+
     pub fn files(&self) -> impl Iterator<Item = &Arc<Described>> {
         self.members.iter().filter_map(|member| member.file.as_ref())
     }

@@ -27,6 +27,13 @@ pub fn matching<'a>(state: &'a State, event: HookEvent, tool: &str) -> Vec<&'a C
 }
 
 pub async fn run(hook: &CommandHook, call: &HookInput<'_>, ledger: &Ledger) -> Verdict {
+    match &ledger.tape {
+        Some(tape) => tape.run_command_hook(ledger, &hook.command, run_command(hook, call, ledger)).await,
+        None => run_command(hook, call, ledger).await,
+    }
+}
+
+async fn run_command(hook: &CommandHook, call: &HookInput<'_>, ledger: &Ledger) -> Verdict {
     let root = &ledger.host.project.root;
     let input = serde_json::json!({
         "hook_event_name": if hook.event == HookEvent::Before { "PreToolUse" } else { "PostToolUse" },

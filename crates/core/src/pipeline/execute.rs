@@ -26,7 +26,11 @@ pub async fn run(tool: &Tool, input: &RawValue, ledger: &Arc<Ledger>, once: Gran
             if definition.is_some() {
                 ledger.announce().await.map_err(|error| CallError::Refused(error.to_string()))?;
             }
-            Box::pin(in_host(&**runner, &tool.unit, input, ledger, once)).await
+            let run = Box::pin(in_host(&**runner, &tool.unit, input, ledger, once));
+            match &ledger.tape {
+                Some(tape) => Box::pin(tape.run_tool(ledger, input, run)).await,
+                None => run.await,
+            }
         }
     }
 }
@@ -47,14 +51,17 @@ pub async fn in_sandbox(
     let host = &ledger.host;
     // What a file reads while loading stays in its memory, so "once" needs a sandbox that ends with the call.
     let is_throwaway = !once.is_empty() && unit.refused_at_load().iter().any(|need| once.covers(need));
-    let sandbox = match is_throwaway {
-        true => host.pool.start(host, &Arc::new(unit.under(host, &unit.policy, &once)), unit.flavor()),
-        false => host.pool.sandbox_for(host, unit),
+    let widened = is_throwaway.then(|| Arc::new(unit.under(host, &unit.policy, &once)));
+    let tape = ledger.tape.as_ref().filter(|_| !call.only_validate);
+    let sandbox = match (tape, &widened) {
+        (Some(tape), _) => tape.sandbox_for(widened.as_ref().unwrap_or(unit)),
+        (None, Some(widened)) => host.pool.start(host, widened, unit.flavor(), None),
+        (None, None) => host.pool.sandbox_for(host, unit),
     };
     let sandbox = sandbox.map_err(CallError::Failed)?;
     let mode = if call.only_validate { Mode::Loading } else { Mode::Calling };
     let ended = sandbox.clone().call(call, Access::new(ledger, unit, &sandbox.clock, mode, once));
-    if is_throwaway {
+    if is_throwaway && tape.is_none() {
         sandbox.retire();
     }
 

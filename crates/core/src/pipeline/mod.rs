@@ -22,18 +22,19 @@ use crate::audit::Status;
 use crate::host::Inner;
 use crate::permission::{Access, Consent, Ledger, Mode};
 use crate::registry::{Registry, Runs, State, Tool};
+use crate::replay::Tape;
 use crate::{Call, CallError, Output, Reply, json};
 
 const MOST_INPUT_BYTES: usize = 16 << 20;
 const MOST_NESTING: usize = 100;
 const MOST_CALLS_AT_ONCE: usize = 1024;
 
-pub async fn run(host: &Arc<Inner>, call: Call) -> Reply {
+pub async fn run(host: &Arc<Inner>, call: Call, tape: Option<Arc<Tape>>) -> Reply {
     let (started, running) = (Instant::now(), Running::count(host));
     let found = call.cancel.run_until_cancelled(Registry::find(host, &call.name)).await;
     let state = found.unwrap_or_else(|| host.registry.state());
     let (tool, is_direct) = (state.tools.get(&call.name), call.is_direct);
-    let ledger = Ledger::new(host, call, tool.map(|tool| tool.info.clone()), started);
+    let ledger = Ledger::new(host, call, tool.map(|tool| tool.info.clone()), tape, started);
 
     let mut result = match (admit(&ledger, &running), tool) {
         (Err(error), _) => Err(error),
@@ -51,7 +52,7 @@ pub async fn run(host: &Arc<Inner>, call: Call) -> Reply {
     };
     match audited {
         Err(error) if result.is_ok() => {
-            result = Err(CallError::Refused(format!("the tool ran, but its result is withheld because {error}")));
+            result = Err(CallError::Refused(format!("the tool ran, but its result is withheld: {error}")));
         }
         _ => {}
     }
@@ -77,7 +78,13 @@ impl Drop for Running<'_> {
 }
 
 fn admit(ledger: &Ledger, running: &Running) -> Result<(), CallError> {
-    ledger.host.audit.ready().map_err(|error| refuse(ledger, format!("calls are refused because {error}")))?;
+    if !ledger.is_replay() {
+        ledger
+            .host
+            .audit
+            .ready()
+            .map_err(|error| refuse(ledger, format!("calls are refused until the audit log works again: {error}")))?;
+    }
     if ledger.cancel.is_cancelled() {
         return Err(CallError::cancelled());
     }
@@ -143,10 +150,11 @@ async fn call_tool(
             consent_needed(rule.action, &rule.reason, ledger, is_direct)?
         }
     };
-    let (tool, once) = match consent != Consent::NotNeeded || !tool.unit.refused_at_load().is_empty() {
-        true => Box::pin(ask_first(tool, input, ledger, consent)).await?,
-        false => (tool.clone(), Grants::default()),
-    };
+    let (tool, once) =
+        match consent != Consent::NotNeeded || !(tool.unit.refused_at_load().is_empty() || ledger.is_replay()) {
+            true => Box::pin(ask_first(tool, input, ledger, consent)).await?,
+            false => (tool.clone(), Grants::default()),
+        };
 
     tool.stale_notice.iter().for_each(|notice| ledger.notice(notice.clone()));
     let mut result = execute::run(&tool, input, ledger, once).await;
@@ -167,6 +175,7 @@ async fn call_tool(
 
 fn consent_needed(action: CallAction, reason: &str, ledger: &Ledger, is_direct: bool) -> Result<Consent, CallError> {
     match action {
+        _ if ledger.is_replay() => Ok(Consent::NotNeeded),
         CallAction::Deny => {
             ledger.decide(format!("deny: {reason}"));
             Err(CallError::Refused(format!("{} is denied: {reason}", ledger.name)))

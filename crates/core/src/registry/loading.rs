@@ -107,7 +107,7 @@ impl Job {
         let turn = self.host.registry.turns.acquire().await;
         let policy = self.host.registry.state().policy.clone();
         let unit = Arc::new(solo_unit(&self.host, &policy, &self.path, &self.source, tools));
-        let sandbox = match self.host.pool.start(&self.host, &unit, flavor) {
+        let sandbox = match self.host.pool.start(&self.host, &unit, flavor, None) {
             Ok(sandbox) => sandbox,
             Err(cause) => return (self.failure(cause), None),
         };

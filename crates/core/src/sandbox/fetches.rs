@@ -13,8 +13,9 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use toolhost_protocol::{Answer, Fault, FetchHead, FetchStart, Reply, UploadBody};
 
-use crate::fetch::{Body, Redirect, Request};
+use crate::fetch::{Body, FetchError, Redirect, Request};
 use crate::permission::Access;
+use crate::replay::Tape;
 
 const MOST_OPEN: usize = 4096;
 const CHUNK_BYTES: usize = 256 << 10;
@@ -42,7 +43,12 @@ fn aborted() -> Fault {
 }
 
 impl Fetches {
-    pub fn start(&self, access: &Arc<Access>, start: FetchStart) -> impl Future<Output = Answer> + use<> {
+    pub fn start(
+        &self,
+        access: &Arc<Access>,
+        start: FetchStart,
+        tape: Option<Arc<Tape>>,
+    ) -> impl Future<Output = Answer> + use<> {
         let (fetches, access, id, token) = (self.clone(), access.clone(), start.id, CancellationToken::new());
         let (upload, chunks) = mpsc::channel(1);
         let request = to_request(start, chunks);
@@ -60,12 +66,13 @@ impl Fetches {
                     "more than the limit of {MOST_OPEN} requests are open; read or cancel their bodies"
                 )));
             }
-            token.run_until_cancelled(access.fetch(request?)).await.ok_or_else(aborted)?.map_err(|error| {
-                match error.is_denial() {
-                    true => Fault::Denied(error.to_string()),
-                    false => Fault::Failed(error.to_string()),
+            let response = async {
+                match tape {
+                    Some(tape) => tape.fetch(&access, request?).await,
+                    None => access.fetch(request?).await.map_err(FetchError::into_fault),
                 }
-            })
+            };
+            token.run_until_cancelled(response).await.ok_or_else(aborted)?
         };
         async move {
             let response = sent.await.inspect_err(|_| fetches.abort(id))?;

@@ -20,6 +20,7 @@ use crate::CallError;
 use crate::host::Inner;
 use crate::permission::{Access, Clock, Ledger, Mode, Unit};
 use crate::registry::Described;
+use crate::replay::Tape;
 
 /// Loading only defines things, so this is far above real use, even for a large package.
 const LOAD_LIMIT: Duration = Duration::from_secs(20);
@@ -35,6 +36,8 @@ pub struct Sandbox {
     pub(super) stopped: CancellationToken,
     pub(super) fetches: Fetches,
     pub(super) programs: Programs,
+    /// Set in a sandbox whose one call is recorded or replayed.
+    pub(super) tape: Option<Arc<Tape>>,
 }
 
 pub(super) struct Table {
@@ -72,7 +75,9 @@ pub struct Invocation<'a> {
 }
 
 impl Sandbox {
-    pub(super) fn adopt(host: &Arc<Inner>, process: Process, unit: &Arc<Unit>) -> Arc<Self> {
+    pub(super) fn adopt(host: &Arc<Inner>, process: Process, unit: &Arc<Unit>, tape: Option<Arc<Tape>>) -> Arc<Self> {
+        let mut start = start_message(host, unit);
+        tape.iter().for_each(|tape| tape.prepare(&mut start));
         let sandbox = Arc::new(Self {
             host: host.clone(),
             clock: Arc::default(),
@@ -91,8 +96,9 @@ impl Sandbox {
             stopped: CancellationToken::new(),
             fetches: Fetches::default(),
             programs: Programs::default(),
+            tape,
         });
-        sandbox.send(&ToSandbox::Start(Box::new(start_message(host, unit))));
+        sandbox.send(&ToSandbox::Start(Box::new(start)));
         tokio::spawn(inbound::supervise(sandbox.clone(), process));
         sandbox
     }
@@ -183,7 +189,7 @@ impl Sandbox {
                     load,
                     entry,
                     input,
-                    session: access.ledger.caller.session().json(),
+                    session: self.tape.as_ref().map_or(access.ledger.caller.session().json(), |tape| &tape.session),
                     only_validate,
                 },
             );
@@ -292,6 +298,7 @@ fn start_message(host: &Inner, unit: &Unit) -> Start {
         readable: unit.capabilities().read_scope(),
         variables: held.chain(replaced.map(|(name, path)| (name.into(), path.to_string_lossy().into()))).collect(),
         withheld,
+        hold: None,
         temp,
     }
 }

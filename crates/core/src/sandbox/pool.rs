@@ -12,6 +12,7 @@ use super::process::Process;
 use crate::host::Inner;
 use crate::permission::Unit;
 use crate::registry::Registry;
+use crate::replay::Tape;
 
 /// Past this, idle sandboxes make way. Busy ones never do: the limit on calls bounds those.
 const MOST_LIVE: usize = 32;
@@ -43,12 +44,18 @@ impl Pool {
                 return Ok(entry.sandbox.clone());
             }
         }
-        let started = self.start(host, unit, unit.flavor())?;
+        let started = self.start(host, unit, unit.flavor(), None)?;
         Ok(self.keep(unit.key(), started))
     }
 
     /// A sandbox that the pool does not hold. Retire it, or [`keep`](Self::keep) it.
-    pub fn start(&self, host: &Arc<Inner>, unit: &Arc<Unit>, flavor: Flavor) -> Result<Arc<Sandbox>, String> {
+    pub fn start(
+        &self,
+        host: &Arc<Inner>,
+        unit: &Arc<Unit>,
+        flavor: Flavor,
+        tape: Option<Arc<Tape>>,
+    ) -> Result<Arc<Sandbox>, String> {
         let memory_mb = unit.policy.config().limits.memory_mb;
         let mut live = self.0.lock();
         if live.is_stopped {
@@ -59,7 +66,7 @@ impl Pool {
         drop(live);
         Registry::replace_spare(host);
         let process = spare.map_or_else(|| Process::start(&host.project, flavor, memory_mb), Ok);
-        Ok(Sandbox::adopt(host, process.map_err(|error| format!("cannot start a sandbox: {error}"))?, unit))
+        Ok(Sandbox::adopt(host, process.map_err(|error| format!("cannot start a sandbox: {error}"))?, unit, tape))
     }
 
     /// Gives the sandbox that now serves `key`, which is an earlier one if two were started at once.

@@ -3,6 +3,7 @@
 mod calls;
 mod environment;
 mod fetch;
+mod hold;
 mod pipes;
 mod process;
 mod services;
@@ -11,6 +12,7 @@ use deno_core::{Extension, OpDecl, op2};
 use deno_error::JsErrorBox;
 use toolhost_protocol::Fault;
 
+pub use self::hold::set_time_zone;
 use crate::{checks, link};
 
 deno_core::extension!(
@@ -26,6 +28,8 @@ deno_core::extension!(
         fetch::op_toolhost_fetch_abort,
         fetch::op_toolhost_fetch_download,
         fetch::op_toolhost_fetch_upload,
+        hold::op_toolhost_fill_random,
+        hold::op_toolhost_held_clock,
         process::op_toolhost_parse_shell,
         process::op_toolhost_which,
         services::op_toolhost_client,
@@ -96,6 +100,8 @@ fn middleware(op: OpDecl) -> OpDecl {
         "op_spawn_kill" => process::op_signal_program(),
         "op_node_process_kill" => process::op_signal_by_pid(),
         "op_spawn_child_ref" | "op_spawn_child_unref" => process::op_keep_program(),
+        "op_node_fill_random" => hold::op_toolhost_fill_random(),
+        "op_node_random_int" => hold::op_random_integer(),
         "op_napi_open" => op_refuse_add_on(),
         "op_fetch" | "op_run" | "op_spawn_child" => op.disable(),
         name if SWITCHED_OFF.iter().any(|start| name.starts_with(start)) => op.disable(),

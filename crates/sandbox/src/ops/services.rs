@@ -6,15 +6,33 @@ use deno_core::op2;
 use deno_error::JsErrorBox;
 use toolhost_files::{VaultError, VaultOp, VaultReply};
 use toolhost_policy::Need;
-use toolhost_protocol::{FromSandbox, Reply, Request};
+use toolhost_protocol::{Fault, FromSandbox, Reply, Request, VaultCall};
 
 use super::js_error;
 use crate::world::world;
 use crate::{activity, checks, link};
 
 fn vault(op: &VaultOp, data: &[u8]) -> Result<VaultReply, JsErrorBox> {
+    let Some(hold) = &world().hold else { return perform(op, data).map_err(JsErrorBox::from_err) };
+    let to_fault = |error: io::Error| match error.kind() {
+        io::ErrorKind::PermissionDenied => Fault::Denied(error.to_string()),
+        io::ErrorKind::NotFound => Fault::NotFound(error.to_string()),
+        _ => Fault::Failed(error.to_string()),
+    };
+    let outcome = (!hold.is_replay).then(|| perform(op, data).map_err(to_fault));
+    // The host's answer is used while recording too, so that the tool sees what a replay will.
+    match link::ask_blocking(
+        Request::Vault(Box::new(VaultCall { op: op.clone(), data: data.to_vec().into(), outcome })),
+        &[],
+    ) {
+        Ok(Reply::Vault(reply)) => Ok(reply),
+        other => Err(js_error(other.err().unwrap_or_else(link::unexpected))),
+    }
+}
+
+fn perform(op: &VaultOp, data: &[u8]) -> io::Result<VaultReply> {
     let vault = world().vault.as_ref().ok_or_else(|| {
-        JsErrorBox::generic("there is no vault, because toolhost was started outside a project; pass --root")
+        io::Error::other("there is no vault, because toolhost was started outside a project; pass --root")
     })?;
     vault.perform(op, data, &mut checks::check_touch).map_err(|error| {
         let kind = match &error {
@@ -28,7 +46,7 @@ fn vault(op: &VaultOp, data: &[u8]) -> Result<VaultReply, JsErrorBox> {
             VaultError::Pattern(_) => io::ErrorKind::InvalidInput,
             VaultError::Io { cause, .. } => cause.kind(),
         };
-        JsErrorBox::from_err(io::Error::new(kind, error))
+        io::Error::new(kind, error)
     })
 }
 

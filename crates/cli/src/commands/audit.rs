@@ -1,0 +1,122 @@
+//! `toolhost audit`.
+
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp, civil};
+use toolhost::audit::{AuditReader, Entry, Query, Status};
+
+use crate::cli::Global;
+use crate::output;
+
+const DEFAULT_LIMIT: usize = 50;
+const DETAIL_CHARACTERS: usize = 100;
+const FOLLOW_EVERY: Duration = Duration::from_millis(200);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this tool; a pattern such as 'jira_*' works too
+    #[arg(long, value_name = "TOOL")]
+    tool: Option<String>,
+    /// Only calls that failed, were refused or never finished
+    #[arg(long)]
+    failed: bool,
+    /// Only since then: 30m, 2h, 7d, 2027-01-31 or 2027-01-31T09:00
+    #[arg(long, value_name = "WHEN", value_parser = parse_since)]
+    since: Option<Timestamp>,
+    /// Only the newest so many [default: 50 in the table, all with --json]
+    #[arg(long, short = 'n', value_name = "COUNT")]
+    limit: Option<usize>,
+    /// Keep printing calls as they end
+    #[arg(long, short)]
+    follow: bool,
+    /// Whole records, one JSON object a line
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
+    let reader = AuditReader::new(global.project()?.audit_log());
+    let limit = args.limit.or((!args.json || args.follow).then_some(DEFAULT_LIMIT));
+    let query = Query { tool: args.tool, failed: args.failed, since: args.since, limit };
+    if limit.is_none() {
+        return reader.each(&query, |line| Ok::<_, anyhow::Error>(output::print(line)?));
+    }
+
+    let (entries, mut follower) = reader.follow(&query)?;
+    if entries.is_empty() && !args.json && !args.follow {
+        output::tell("No call in the audit log matches.");
+        return Ok(());
+    }
+    let width = entries.iter().map(|entry| entry.tool.len()).max().unwrap_or(20).clamp(4, 40);
+    let header = ["TIME", &format!("{:width$}", "TOOL"), "STATUS    ", "    TOOK", "DETAIL"].map(str::to_owned);
+    show(&entries, args.json, &header, true)?;
+    if args.limit.is_none() && entries.len() == DEFAULT_LIMIT && !args.follow {
+        output::tell(&format!("These are the newest {DEFAULT_LIMIT}; --limit shows more."));
+    }
+    while args.follow {
+        tokio::time::sleep(FOLLOW_EVERY).await;
+        show(&follower.poll()?, args.json, &header, false)?;
+    }
+    Ok(())
+}
+
+/// The header sets the least width of each column, also when it is not shown.
+fn show(entries: &[Entry], as_json: bool, header: &[String; 5], with_header: bool) -> anyhow::Result<()> {
+    if as_json {
+        return entries.iter().try_for_each(|entry| Ok(output::print(&serde_json::to_string(entry)?)?));
+    }
+    let zone = TimeZone::system();
+    let rows: Vec<_> = [header.clone()].into_iter().chain(entries.iter().map(|entry| row(entry, &zone))).collect();
+    output::table(&rows).lines().skip(usize::from(!with_header)).try_for_each(|line| Ok(output::print(line)?))
+}
+
+fn row(entry: &Entry, zone: &TimeZone) -> [String; 5] {
+    let local = entry.time.parse().map(|time| zone.to_datetime(time).strftime("%Y-%m-%d %H:%M:%S").to_string());
+    let (status, took) = match (entry.status, entry.duration_ms) {
+        (Status::Started, _) => ("unfinished", String::new()),
+        (status, ms @ ..1000.0) => (status.as_str(), format!("{ms:.1} ms")),
+        (status, ms) => (status.as_str(), format!("{:.1} s", ms / 1e3)),
+    };
+    [
+        local.unwrap_or_else(|_| entry.time.clone()),
+        shortened(&entry.tool, 64),
+        status.into(),
+        format!("{took:>8}"),
+        detail(entry),
+    ]
+}
+
+/// The error if there is one; else the input, and what the call did.
+fn detail(entry: &Entry) -> String {
+    if let Some(error) = &entry.error {
+        return shortened(error.lines().next().unwrap_or_default(), DETAIL_CHARACTERS);
+    }
+    let input = shortened(entry.input.get(), DETAIL_CHARACTERS / 2);
+    // A denial is what a reader most wants to see, and a read the least.
+    let Some(first) =
+        entry.effects.iter().min_by_key(|effect| (effect.allowed, ["read", "env", "secret"].contains(&&*effect.kind)))
+    else {
+        return input;
+    };
+    let denied = if first.allowed { "" } else { "denied: " };
+    let more = if entry.effects.len() > 1 { format!(", and {} more", entry.effects.len() - 1) } else { String::new() };
+    format!("{input}  ({denied}{} {}{more})", first.kind, shortened(&first.target, DETAIL_CHARACTERS / 2))
+}
+
+fn shortened(text: &str, most: usize) -> String {
+    text.char_indices().nth(most).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+fn parse_since(text: &str) -> Result<Timestamp, &'static str> {
+    let zone = TimeZone::system();
+    let ago = || {
+        Some(Timestamp::now().to_zoned_datetime(zone.clone()).checked_sub(text.parse::<Span>().ok()?.abs()).ok()?.timestamp())
+    };
+    let local = || zone.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
+    text.parse()
+        .ok()
+        .or_else(ago)
+        .or_else(local)
+        .ok_or("give an age such as 30m, 2h or 7d, or a time such as 2027-01-31T09:00")
+}

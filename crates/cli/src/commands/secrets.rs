@@ -1,0 +1,100 @@
+//! `toolhost secrets`. A value never comes from an argument, where shell history and `ps` would show it.
+
+use std::io::{IsTerminal, Read};
+
+use toolhost::mask::MIN_SECRET_BYTES;
+use toolhost::policy::UserDirs;
+use toolhost::secrets::{MAX_SECRET_BYTES, SecretError, Secrets};
+
+use crate::exit::Usage;
+use crate::output;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Store a secret, read from a hidden prompt or from standard input
+    Set {
+        /// Its key, such as jira.api_token
+        key: String,
+        /// Keep it in the owner-only file even where there is a keychain
+        #[arg(long)]
+        file: bool,
+        /// Caught here, since clap's own error would print it.
+        #[arg(hide = true, allow_hyphen_values = true)]
+        value: Vec<String>,
+    },
+    /// List the keys and where each is kept, never the values
+    List,
+    /// Forget a secret
+    Remove {
+        /// Its key
+        key: String,
+    },
+}
+
+pub fn run(command: Command) -> anyhow::Result<()> {
+    let secrets = Secrets::new(&UserDirs::from_env());
+    match command {
+        Command::Set { value, .. } if !value.is_empty() => Err(Usage::new(
+            "a value is not taken as an argument, where others can see it. Type it at the prompt, or pipe it in",
+        )
+        .into()),
+        Command::Set { key, file, .. } => set(&secrets, &key, file),
+        Command::List => {
+            let rows: Vec<_> = secrets.list()?.into_iter().map(|(key, place)| [key, place.to_string()]).collect();
+            if rows.is_empty() {
+                output::tell("No secret is set. Set one with `toolhost secrets set KEY`.");
+                return Ok(());
+            }
+            Ok(output::print(&output::table(&rows))?)
+        }
+        Command::Remove { key } => {
+            if !secrets.remove(&key)? {
+                return Err(Usage::new(format!(
+                    "no secret is stored as `{key}`; `toolhost secrets list` shows the keys"
+                ))
+                .into());
+            }
+            output::tell(&format!("Removed {key}."));
+            note_variable(&key);
+            Ok(())
+        }
+    }
+}
+
+fn set(secrets: &Secrets, key: &str, in_file: bool) -> anyhow::Result<()> {
+    Secrets::check_key(key).map_err(Usage::new)?;
+    let value = read_value(key)?;
+    let place = match if in_file { secrets.set_in_file(key, &value) } else { secrets.set(key, &value) } {
+        Err(error @ SecretError::Value) => return Err(Usage::new(error).into()),
+        stored => stored?,
+    };
+    output::tell(&format!("Stored {key} in {place}."));
+    if value.trim().len() < MIN_SECRET_BYTES {
+        output::tell(&format!("note: a value shorter than {MIN_SECRET_BYTES} bytes cannot be masked in output"));
+    }
+    note_variable(key);
+    Ok(())
+}
+
+fn read_value(key: &str) -> anyhow::Result<String> {
+    if std::io::stdin().is_terminal() {
+        return Ok(rpassword::prompt_password(format!("Value for {key} (hidden): "))?);
+    }
+    let mut bytes = Vec::new();
+    // Enough to tell that a value is too long, also in UTF-16.
+    std::io::stdin().take(4 * MAX_SECRET_BYTES as u64).read_to_end(&mut bytes)?;
+    let (text, _, has_errors) = encoding_rs::UTF_8.decode(&bytes);
+    if has_errors {
+        return Err(Usage::new("standard input is not text; encode a binary secret, as with base64").into());
+    }
+    // The line end that `echo` or an editor adds is not part of a token. A key file of several lines stays as it is.
+    let line = text.trim_end_matches(['\r', '\n']);
+    Ok(if line.contains('\n') { &*text } else { line }.to_owned())
+}
+
+fn note_variable(key: &str) {
+    let variable = Secrets::variable(key);
+    if std::env::var_os(&variable).is_some_and(|value| !value.is_empty()) {
+        output::tell(&format!("note: {variable} is set here, and is used before any stored value"));
+    }
+}

@@ -1,0 +1,95 @@
+//! `toolhost test`, and `toolhost call --record`, which makes its cases.
+
+use std::path::{Path, PathBuf};
+
+use toolhost::replay::{Case, CaseError, Replayed};
+use toolhost::{Call, Host, Reply};
+
+use crate::cli::Global;
+use crate::exit::{Silent, Usage};
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only the cases whose file name holds one of these, such as a tool's name
+    #[arg(value_name = "FILTER")]
+    filters: Vec<String>,
+    /// Accept what the tools do now, wherever the recording can still answer them
+    #[arg(long)]
+    update: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mark {
+    Passed,
+    Updated,
+    Failed,
+}
+
+pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
+    let host = global.host()?;
+    let mut files = Case::find(host.project())?;
+    if files.is_empty() {
+        anyhow::bail!("there is no case to replay. Record one with `toolhost call NAME --record CASE`");
+    }
+    let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    files.retain(|file| {
+        args.filters.is_empty() || args.filters.iter().any(|filter| name(file).contains(&name(filter.as_ref())))
+    });
+    if files.is_empty() {
+        return Err(Usage::new(format!("no case matches {}", args.filters.join(" or "))).into());
+    }
+
+    let mut marks = Vec::new();
+    for file in &files {
+        let (mark, explanation) =
+            check(&host, file, args.update).await.unwrap_or_else(|error| (Mark::Failed, error.to_string()));
+        let word = match mark {
+            Mark::Passed => "ok",
+            Mark::Updated => "updated",
+            Mark::Failed => "FAILED",
+        };
+        let details: String = explanation.lines().map(|line| format!("\n    {line}")).collect();
+        output::print(&format!("{word:<8}{}{details}", host.project().display_path(file)))?;
+        marks.push(mark);
+    }
+    let count = |wanted| marks.iter().filter(|mark| **mark == wanted).count();
+    let updated = if args.update { format!(", {} updated", count(Mark::Updated)) } else { String::new() };
+    output::print(&format!("\n{} passed{updated}, {} failed", count(Mark::Passed), count(Mark::Failed)))?;
+    if count(Mark::Failed) > 0 { Err(Silent(1).into()) } else { Ok(()) }
+}
+
+async fn check(host: &Host, file: &Path, update: bool) -> Result<(Mark, String), CaseError> {
+    let case = Case::load(file)?;
+    Ok(match host.replay(&case).await? {
+        Replayed::Same => (Mark::Passed, String::new()),
+        Replayed::Changed(now) if update => {
+            now.save(file)?;
+            (Mark::Updated, case.diff(&now))
+        }
+        Replayed::Changed(now) => {
+            (Mark::Failed, format!("{}If this is right, run `toolhost test --update`.", case.diff(&now)))
+        }
+        Replayed::Unplayable(reasons) => (Mark::Failed, reasons.join("\n")),
+    })
+}
+
+/// Makes the call and saves it as the case `name`. Whatever becomes of the case, the call's reply is to be shown.
+pub async fn record(host: &Host, call: Call, name: &str) -> anyhow::Result<(Reply, anyhow::Result<()>)> {
+    // A bad name is refused before the call has its effects.
+    let source = host.tool(&call.name).await.map(|tool| tool.source.clone()).unwrap_or_default();
+    let file = Case::path(host.project(), &source, &call.name, name).map_err(Usage::new)?;
+    let (reply, case) = host.record(call).await;
+    let saved = async { save(host, case?, file).await }.await;
+    Ok((reply, saved.map_err(|error| anyhow::anyhow!("the case was not recorded: {error}"))))
+}
+
+async fn save(host: &Host, case: Case, file: PathBuf) -> Result<(), CaseError> {
+    case.save(&file)?;
+    output::tell(&format!("Recorded {}. Read it before you commit it.", host.project().display_path(&file)));
+    // Better to hear now than from CI that the tool depends on something which a case cannot hold.
+    if let (Mark::Failed, why) = check(host, &file, false).await? {
+        output::tell(&format!("warning: `toolhost test` will fail on this case:\n{why}"));
+    }
+    Ok(())
+}

@@ -1,0 +1,188 @@
+//! A recorded call as it is kept on disk: JSON for people to read, review and edit.
+
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use toolhost_policy::{FileKind, Project, Scope};
+
+use crate::audit::Status;
+
+pub(super) const VERSION: u32 = 1;
+const FOLDER: &str = "cases";
+
+/// One call: its input, everything that it asked of the world with the answers, and its result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    pub(super) version: u32,
+    /// The tool's name.
+    pub tool: String,
+    pub(super) input: Value,
+    #[serde(default)]
+    pub(super) effects: Vec<Effect>,
+    pub(super) result: Outcome,
+    #[serde(default)]
+    pub(super) held: Held,
+}
+
+/// Something asked of the world. It has a response or an error, unless the call ended first.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Effect {
+    pub kind: Kind,
+    pub request: Value,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub response: Value,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Failure>,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Kind {
+    Fetch,
+    Vault,
+    Program,
+    Secret,
+    Variable,
+    Client,
+    /// A mounted or Rust tool, as a whole.
+    Tool,
+    /// A command hook.
+    Hook,
+    /// A file or socket that was denied. One that was allowed cannot be replayed.
+    Access,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Failure {
+    Denied(String),
+    NotFound(String),
+    Failed(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Outcome {
+    pub status: Status,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub output: Value,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Value>,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub error: Value,
+}
+
+/// What would otherwise differ from run to run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct Held {
+    pub time: String,
+    pub time_zone: String,
+    /// See [`super::clock`].
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub clock: String,
+    pub seed: String,
+    pub session: Value,
+}
+
+/// A case cannot be read, written or made.
+#[derive(Debug, thiserror::Error)]
+pub enum CaseError {
+    #[error("`{0}` cannot name a case; use up to 100 letters, digits, `-` and `_`")]
+    Name(String),
+    #[error("cannot use {}: {cause}", path.display())]
+    File { path: PathBuf, cause: io::Error },
+    #[error("{0}; repair it, or record it again")]
+    Malformed(String),
+    #[error("it was recorded by a newer toolhost (format {0}); upgrade to replay it")]
+    Newer(u64),
+    #[error("{0}")]
+    Unrecordable(String),
+}
+
+impl Case {
+    /// Where the case `name` of `tool` belongs: beside the tool, or in the project's own folder for one from elsewhere.
+    pub fn path(project: &Project, source: &str, tool: &str, name: &str) -> Result<PathBuf, CaseError> {
+        let is_plain = |c: char| c.is_alphanumeric() || "-_".contains(c);
+        if !(1..=100).contains(&name.len()) || !name.chars().all(is_plain) {
+            return Err(CaseError::Name(toolhost_policy::printable_line(name).into()));
+        }
+        let file = project.root.join(source);
+        let own = tool_folders(project).find(|folder| file.parent() == Some(folder));
+        let folder = own.unwrap_or_else(|| project.root.join(".toolhost/tools"));
+        Ok(folder.join(FOLDER).join(format!("{}.{name}.json", tool.replace(|c| !is_plain(c), "_"))))
+    }
+
+    /// The files of all the project's cases, in order.
+    pub fn find(project: &Project) -> Result<Vec<PathBuf>, CaseError> {
+        let mut files = Vec::new();
+        for folder in tool_folders(project).map(|folder| folder.join(FOLDER)).filter(|folder| folder.is_dir()) {
+            let failed = |cause| CaseError::File { path: folder.clone(), cause };
+            for entry in fs::read_dir(&folder).map_err(failed)? {
+                let name = entry.map_err(failed)?.file_name();
+                let text = name.to_string_lossy().to_lowercase();
+                if text.ends_with(".json") && !text.starts_with('.') {
+                    files.push(folder.join(name));
+                }
+            }
+        }
+        files.sort();
+        files.dedup();
+        Ok(files)
+    }
+
+    /// Reads a case's file.
+    pub fn load(path: &Path) -> Result<Self, CaseError> {
+        let failed = |cause| CaseError::File { path: path.into(), cause };
+        if !fs::metadata(path).map_err(failed)?.is_file() {
+            return Err(failed(io::Error::other("it is not a regular file")));
+        }
+        let text = fs::read_to_string(path).map_err(failed)?;
+        let malformed = |error: &dyn std::fmt::Display| CaseError::Malformed(error.to_string());
+        // Comments are for the hand-edited case; the exact parser comes first, for its speed.
+        let value: Value = match serde_json::from_str(&text) {
+            Ok(value) => value,
+            Err(_) => toolhost_policy::parse_jsonc(&text).map_err(|error| malformed(&error))?,
+        };
+        match value["version"].as_u64() {
+            Some(version) if version > VERSION.into() => Err(CaseError::Newer(version)),
+            _ => serde_path_to_error::deserialize(value).map_err(|error| malformed(&error)),
+        }
+    }
+
+    /// Replaces the file in one step. Unlike the person's stores it is not owner-only, being made to be committed.
+    pub fn save(&self, path: &Path) -> Result<(), CaseError> {
+        let write = || {
+            let folder = path.parent().unwrap_or(Path::new("."));
+            fs::create_dir_all(folder)?;
+            let mut draft =
+                tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+            draft.write_all(self.to_text().as_bytes())?;
+            draft.persist(path)?;
+            Ok(())
+        };
+        write().map_err(|cause| CaseError::File { path: path.into(), cause })
+    }
+
+    /// A unified diff from this case to `other`.
+    pub fn diff(&self, other: &Self) -> String {
+        let (old, new) = (self.to_text(), other.to_text());
+        let diff = similar::TextDiff::configure().timeout(std::time::Duration::from_secs(2)).diff_lines(&old, &new);
+        diff.unified_diff().header("recorded", "now").to_string()
+    }
+
+    fn to_text(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a case is plain data") + "\n"
+    }
+}
+
+fn tool_folders(project: &Project) -> impl Iterator<Item = PathBuf> {
+    let folders = project.folders().into_iter();
+    folders.filter(|folder| folder.scope == Scope::Project && folder.kind == FileKind::Tool).map(|folder| folder.path)
+}

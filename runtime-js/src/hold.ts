@@ -1,0 +1,66 @@
+// Time and randomness while a call is recorded or replayed. The Rust half is `crates/sandbox/src/ops/hold.rs`.
+
+import { op_toolhost_fill_random, op_toolhost_held_clock } from "ext:core/ops";
+
+interface Instant {
+  toZonedDateTimeISO(zone: unknown): Record<"toPlainDate" | "toPlainDateTime" | "toPlainTime", () => unknown>;
+}
+
+declare const Temporal: {
+  Now: { timeZoneId(): string };
+  Instant: { fromEpochMilliseconds(milliseconds: number): Instant };
+};
+
+export function hold(startMs: number): void {
+  holdTime(() => startMs + op_toolhost_held_clock());
+  Object.assign(performance, { now: () => op_toolhost_held_clock() });
+  holdRandomness();
+}
+
+function holdTime(now: () => number): void {
+  const RealDate = Date;
+  RealDate.now = now;
+  globalThis.Date = RealDate.prototype.constructor = new Proxy(RealDate, {
+    apply: () => new RealDate(now()).toString(),
+    construct: (_, given, subclass) => Reflect.construct(RealDate, given.length > 0 ? given : [now()], subclass),
+  });
+
+  const formats = Intl.DateTimeFormat.prototype;
+  const realFormat = Object.getOwnPropertyDescriptor(formats, "format")?.get;
+  const realParts = formats.formatToParts;
+  Object.defineProperty(formats, "format", {
+    get(this: Intl.DateTimeFormat) {
+      return (date: unknown = now()): string => realFormat?.call(this)(date);
+    },
+  });
+  formats.formatToParts = function (this: Intl.DateTimeFormat, date = now()) {
+    return realParts.call(this, date);
+  };
+
+  if (typeof Temporal === "undefined") return;
+  const instant = (): Instant => Temporal.Instant.fromEpochMilliseconds(now());
+  const zoned = (zone: unknown = Temporal.Now.timeZoneId()) => instant().toZonedDateTimeISO(zone);
+  Object.assign(Temporal.Now, {
+    instant,
+    zonedDateTimeISO: zoned,
+    plainDateISO: (zone?: unknown) => zoned(zone).toPlainDate(),
+    plainDateTimeISO: (zone?: unknown) => zoned(zone).toPlainDateTime(),
+    plainTimeISO: (zone?: unknown) => zoned(zone).toPlainTime(),
+  });
+}
+
+function getRandomValues<View extends ArrayBufferView>(view: View): View {
+  op_toolhost_fill_random(new Uint8Array(view.buffer, view.byteOffset, view.byteLength));
+  return view;
+}
+
+function randomUUID(): string {
+  const hex = Array.from(getRandomValues(new Uint8Array(31)), (byte, at) => (at === 15 ? 8 + (byte % 4) : byte % 16).toString(16));
+  return hex.join("").replace(/(.{8})(.{4})(.{3})(.{4})/, "$1-$2-4$3-$4-");
+}
+
+function holdRandomness(): void {
+  const bits = new DataView(new ArrayBuffer(8));
+  Math.random = () => Number(getRandomValues(bits).getBigUint64(0) >> 11n) / 2 ** 53;
+  Object.assign(crypto, { getRandomValues, randomUUID });
+}

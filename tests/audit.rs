@@ -1,0 +1,182 @@
+//! The audit log under several hosts, crashes and a disk that refuses it; `toolhost audit`; and telemetry.
+
+use std::collections::HashSet;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+
+use crate::support::{Client, Mock, Project, Run, eventually};
+
+const LOG: &str = ".toolhost/audit.jsonl";
+
+/// `echo` returns its input, or fails if told to. `touch` writes `touched`.
+fn project() -> Project {
+    let project = Project::new();
+    project.tool("echo", "", "if (input.fail) throw new Error(input.fail); return input;");
+    project.tool(
+        "touch",
+        "",
+        "await ctx.vault.writeFile('touched', ''); if (input.hang) await new Promise((wake) => setTimeout(wake, 1e6));",
+    );
+    project.run(&["allow", "*", "--write", "touched"]).ok();
+    project
+}
+
+fn records(project: &Project, flags: &[&str]) -> Vec<Value> {
+    project
+        .run(&[&["audit", "--json"], flags].concat())
+        .ok()
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
+}
+
+#[test]
+fn several_hosts_write_whole_lines_through_a_rotation() {
+    let project = project();
+    // A hole, so that the log is nearly full without taking any room.
+    std::fs::File::create(project.root.join(LOG)).unwrap().set_len((64 << 20) - 300_000).unwrap();
+    std::thread::scope(|scope| {
+        for host in 0..3 {
+            let mut client = Client::start(&project);
+            scope.spawn(move || {
+                let call = |n| json!({ "name": "echo", "arguments": { "mark": format!("{host}-{n}"), "pad": "x".repeat(5000) } });
+                let sent: Vec<_> = (0..40).map(|n| client.send("tools/call", call(n))).collect();
+                sent.into_iter().for_each(|id| drop(client.response(id)));
+            });
+        }
+    });
+    let all = records(&project, &[]);
+    assert_eq!(
+        (all.len(), all.iter().map(|record| &record["input"]["mark"]).collect::<HashSet<_>>().len()),
+        (120, 120)
+    );
+    assert!((1..120).contains(&project.audit().len()) && project.root.join(".toolhost/audit.jsonl.000001").exists());
+}
+
+#[test]
+fn a_call_with_an_effect_is_on_record_when_its_host_is_killed() {
+    let project = project();
+    let mut client = Client::start(&project);
+    client.send("tools/call", json!({ "name": "touch", "arguments": { "hang": true } }));
+    eventually("the write", || project.root.join("touched").exists().then_some(()));
+    drop(client);
+
+    project.call("touch", json!({})).ok();
+    let statuses = |records: Vec<Value>| records.iter().map(|record| record["status"].to_string()).collect::<String>();
+    assert_eq!(statuses(project.audit()), r#""started""started""ok""#);
+    assert_eq!(
+        records(&project, &["--failed"]).iter().map(|record| &record["input"]).collect::<Vec<_>>(),
+        [&json!({ "hang": true })]
+    );
+    assert_eq!(project.run(&["audit"]).ok().matches("unfinished").count(), 1);
+}
+
+#[test]
+fn calls_are_refused_while_the_log_cannot_be_written() {
+    let project = project();
+    std::fs::create_dir(project.root.join(LOG)).unwrap();
+    project.call("touch", json!({})).fails(3, "audit log");
+    let mut client = Client::start(&project);
+    assert!(client.error("touch", json!({})).contains("audit log"));
+    assert!(!project.root.join("touched").exists());
+
+    std::fs::remove_dir(project.root.join(LOG)).unwrap();
+    client.text("echo", json!({}));
+    assert_eq!(project.audit().iter().map(|record| &record["status"]).collect::<Vec<_>>(), ["refused", "ok"]);
+}
+
+#[test]
+fn a_disk_that_fills_mid_line_leaves_whole_lines_and_no_unrecorded_effect() {
+    let project = project();
+    project.call("echo", json!({})).ok();
+    let before = project.read(LOG).repeat((1 << 20) / project.read(LOG).len() - 1);
+    project.write(LOG, &before);
+    // A size limit cuts a write short just as a full disk does, and needs no mount.
+    let script = format!("trap '' XFSZ; ulimit -f 1024; toolhost call touch --pad {}", "x".repeat(2000));
+    Run::from(project.program("bash").args(["-c", &script]).output().unwrap()).fails(3, "audit log");
+    assert!(!project.root.join("touched").exists());
+    assert!(project.read(LOG) == before);
+}
+
+#[test]
+fn large_values_are_cut_and_git_ignores_the_log() {
+    let project = project();
+    project.call("echo", json!({ "text": "x".repeat(1 << 20) })).ok();
+    let record = &project.audit()[0];
+    assert_eq!((&record["input"]["$cut"]["bytes"], &record["input"]), (&json!((1 << 20) + 11), &record["output"]));
+    let status =
+        Run::from(project.program("sh").args(["-c", "git init -q && git status --short -uall"]).output().unwrap());
+    assert_eq!(status.ok(), "?? .toolhost/tools/echo.ts\n?? .toolhost/tools/touch.ts");
+}
+
+#[test]
+fn the_command_filters_and_shows_text_as_text() {
+    let project = project();
+    assert!(project.run(&["audit"]).stderr.contains("No call"));
+    project.call("touch", json!({})).ok();
+    project.call("echo", json!({ "fail": "\u{1b}[2Jgone" })).fails(1, "gone");
+    let table = project.run(&["audit"]);
+    assert!(
+        table.ok().lines().count() == 3 && table.ok().contains("(write ") && !table.ok().contains('\u{1b}'),
+        "{table:?}"
+    );
+
+    let tools = |flags: &[&str]| {
+        records(&project, flags).iter().map(|record| record["tool"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(tools(&["--since", "1h"]), ["touch", "echo"]);
+    assert_eq!([tools(&["--tool", "t*"]), tools(&["--failed"]), tools(&["-n", "1"])], [["touch"], ["echo"], ["echo"]]);
+    assert!(tools(&["--since", "2999-01-01"]).is_empty());
+    project.run(&["audit", "--since", "whenever"]).fails(2, "such as 30m");
+}
+
+#[test]
+fn following_prints_calls_as_they_end() {
+    let project = project();
+    project.call("echo", json!({ "n": 1 })).ok();
+    let mut follower = project.command(&["audit", "--follow"]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut rows = BufReader::new(follower.stdout.take().unwrap()).lines().skip(1);
+    let first = rows.next();
+    project.call("echo", json!({ "n": 2 }));
+    let second = rows.next();
+    _ = (follower.kill(), follower.wait());
+    assert!(first.unwrap().unwrap().ends_with(r#"{"n":1}"#) && second.unwrap().unwrap().ends_with(r#"{"n":2}"#));
+}
+
+#[test]
+fn calls_become_spans_and_metrics_without_their_data() {
+    let (mut project, collector) = (project(), Mock::saying("{}"));
+    project.set("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.url(""));
+    project.set("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json");
+    project.set("OTEL_EXPORTER_OTLP_HEADERS", "x-team=tools");
+    project.set("TRACEPARENT", &format!("00-{}-{}-01", "a".repeat(32), "b".repeat(16)));
+    project.call("echo", json!({ "fail": "private words" })).fails(1, "private words");
+
+    let sent = |path: &str| {
+        let request = collector.received().into_iter().find(|request| request.path == path).expect(path);
+        assert!(request.header("x-team") == Some("tools") && !request.body.contains("private words"));
+        serde_json::from_str::<Value>(&request.body).unwrap()
+    };
+    let span = &sent("/v1/traces")["resourceSpans"][0]["scopeSpans"][0]["spans"][0];
+    assert_eq!(
+        (&span["name"], &span["traceId"], &span["status"]["code"]),
+        (&json!("execute_tool echo"), &json!("a".repeat(32)), &json!(2))
+    );
+    assert_eq!(
+        sent("/v1/metrics")["resourceMetrics"][0]["scopeMetrics"][0]["metrics"][0]["name"],
+        "toolhost.call.duration"
+    );
+
+    project.set("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc");
+    project.call("echo", json!({})).fails(2, "http/protobuf");
+}
+
+#[test]
+fn a_collector_that_refuses_costs_a_warning_and_no_call() {
+    let (mut project, collector) = (project(), Mock::start(|_| Mock::response(401, &[], "")));
+    project.set("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.url(""));
+    project.set("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json");
+    assert_eq!(project.call("echo", json!({})).fails(0, "cannot send telemetry").stdout, "{}\n");
+}

@@ -1,0 +1,185 @@
+//! `call --record` and `test`.
+
+use serde_json::{Value, json};
+
+use crate::support::{Mock, Project, Run};
+
+const CASE: &str = ".toolhost/tools/cases/work.one.json";
+
+#[track_caller]
+fn record(project: &Project, input: Value) -> Run {
+    let run = project.run(&["call", "work", "--record", "one", "--json", &input.to_string()]);
+    assert!(run.stderr.contains("Recorded") && !run.stderr.contains("warning"), "{run:#?}");
+    run
+}
+
+/// The same tools and cases in another folder, with no grant, secret or variable.
+fn clone_of(project: &Project) -> Project {
+    let clone = Project::new();
+    clone.write(".toolhost/tools/work.ts", project.read(".toolhost/tools/work.ts")).write(CASE, project.read(CASE));
+    clone
+}
+
+#[track_caller]
+fn failure(project: &Project, flags: &[&str]) -> String {
+    let run = project.run(&[&["test"], flags].concat());
+    assert_eq!(run.code, 1, "{run:#?}");
+    run.stdout
+}
+
+#[test]
+fn a_case_replays_elsewhere_with_no_grant_secret_or_effect() {
+    let mock = Mock::start(|request| match &*request.path {
+        "/login" => {
+            Mock::response(200, &[("set-cookie", "id=cookie-value")], r#"{"access_token":"issued-token-value"}"#)
+        }
+        _ => Mock::response(201, &[], "stored\nsafely"),
+    });
+    let mut project = Project::new();
+    project.set("REGION", "north");
+    project.set("TOOLHOST_SECRET_KEY", "stored-secret-value");
+    project.set("HOOK_TOKEN", &mock.url("/hook-secret-value"));
+    let body = "const key = await ctx.secrets.get('key');
+        const { access_token } = await (await ctx.fetch(input.url + '/login', { method: 'POST', body: 'key=' + key })).json();
+        const form = new FormData(); form.set('note', await ctx.vault.readFile('note.md'));
+        const sent = await fetch(input.url + '/notes?t=' + access_token, { method: 'POST', headers: { authorization: access_token }, body: form });
+        await fetch(process.env.HOOK_TOKEN);
+        await ctx.vault.writeFile('out/bytes', new Uint8Array([255, 0]));
+        const missing = await ctx.vault.readFile('missing').catch((error) => error.name);
+        const shouted = execFileSync('tr', ['a-z', 'A-Z'], { input: process.env.REGION, encoding: 'utf8' });
+        const exit = (await Bun.$`sh -c 'echo oops >&2; exit 4'`.nothrow().quiet()).exitCode;
+        return { key, status: sent.status, text: await sent.text(), missing, shouted, exit, notes: await ctx.vault.glob('*.md'), root: ctx.directory };";
+    project
+        .tool("work", "import { execFileSync } from 'node:child_process';", body)
+        .write("note.md", "line one\nline two\n");
+    let grants = "allow work --net 127.0.0.1 --secret key --env REGION --env HOOK_TOKEN --write out --run tr --run sh";
+    project.run(&grants.split(' ').collect::<Vec<_>>()).ok();
+    let result = record(&project, json!({ "url": mock.url("") })).json();
+    assert_eq!(
+        (&result["shouted"], &result["exit"], &result["text"]),
+        (&json!("NORTH"), &json!(4), &json!("stored\nsafely"))
+    );
+    assert!(project.root.join("out/bytes").exists());
+
+    let case = project.read(CASE);
+    assert!(
+        !case.contains("-value") && !case.contains(project.base.to_str().unwrap()) && case.contains("\"line two\""),
+        "{case}"
+    );
+    let (clone, connections) = (clone_of(&project), mock.connections());
+    assert!(clone.run(&["test"]).ok().ends_with("1 passed, 0 failed"));
+    assert!(mock.connections() == connections && !clone.root.join("out").exists() && clone.audit().is_empty());
+}
+
+#[test]
+fn time_and_randomness_are_held() {
+    let mut project = Project::new();
+    project.set("TZ", "Asia/Tokyo");
+    let body = "const began = performance.now(); await new Promise((wake) => setTimeout(wake, 5));
+        return [loadedAt, Date.now(), new Date().toString(), performance.now() - began, new Intl.DateTimeFormat('en', { timeStyle: 'full' }).format(),
+            Math.random(), crypto.randomUUID(), randomUUID(), randomBytes(4).toString('hex'), randomInt(1e9), ctx.session.id];";
+    project.tool(
+        "work",
+        "import { randomBytes, randomInt, randomUUID } from 'node:crypto'; const loadedAt = new Date();",
+        body,
+    );
+    let (first, second) = (record(&project, json!({})).json(), record(&project, json!({})).json());
+    assert!(
+        (5..=10).all(|index| first[index] != second[index]) && first[2].as_str().unwrap().contains("+0900"),
+        "{first} {second}"
+    );
+    assert!(first[6].as_str().is_some_and(|uuid| uuid.len() == 36 && &uuid[14..15] == "4"), "{first}");
+    clone_of(&project).run(&["test"]).ok();
+}
+
+#[test]
+fn a_change_shows_as_a_diff_and_update_accepts_it() {
+    let project = Project::new();
+    project.tool("work", "", "await ctx.vault.writeFile('out', 'old data'); return 'same\\nold result';");
+    project.run(&["allow", "work", "--write", "out"]).ok();
+    record(&project, json!({}));
+    project.tool("work", "", "await ctx.vault.writeFile('out', 'new data'); return 'same\\nnew result';");
+    let report = failure(&project, &[]);
+    let marked =
+        |mark: &str, text: &str| report.lines().any(|line| line.trim_start().starts_with(mark) && line.contains(text));
+    assert!(
+        marked("-", "old data") && marked("+", "new data") && marked("+", "new result") && !marked("+", "same"),
+        "{report}"
+    );
+
+    assert!(project.run(&["test", "--update"]).ok().contains("1 updated"));
+    project.run(&["test", "work"]).ok();
+    assert_eq!(project.read("out"), "old data");
+}
+
+#[test]
+fn an_effect_that_is_not_in_the_case_fails_it_by_name_even_when_granted_and_caught() {
+    let (project, mock) = (Project::new(), Mock::saying("live"));
+    project.tool("work", "", "return 1;").write("../outside", "private");
+    project
+        .run(&["allow", "work", "--net", &mock.address, "--write", "made", "--run", "touch", "--read", "../outside"])
+        .ok();
+    record(&project, json!({}));
+    let case = project.read(CASE);
+    let port = mock.address.rsplit(':').next().unwrap();
+    for (effect, named) in [
+        (format!("await fetch('{}')", mock.url("/new")), format!("fetch GET {}", mock.url("/new"))),
+        (
+            format!(
+                "await new Promise((_, fail) => require('node:net').connect({port}, '127.0.0.1').on('error', fail))"
+            ),
+            "connect to".into(),
+        ),
+        ("await ctx.vault.writeFile('made', '')".into(), "vault write made".into()),
+        ("require('node:fs').writeFileSync('made', '')".into(), "write <toolhost:root>/made".into()),
+        ("require('node:fs').readFileSync('../outside')".into(), "/outside".into()),
+        ("await Bun.spawn(['touch', 'made']).exited".into(), "run touch made".into()),
+    ] {
+        project.tool("work", "", &format!("try {{ {effect} }} catch {{}} return 1;"));
+        let report = failure(&project, &["--update"]);
+        assert!(report.contains(&named), "{effect}: {report}");
+    }
+    assert!(mock.connections() == 0 && !project.root.join("made").exists() && project.read(CASE) == case);
+}
+
+#[test]
+fn free_reads_stay_live_and_failures_are_cases_too() {
+    let project = Project::new();
+    let body = "throw new Error(await Bun.file('word').text());";
+    project.tool("work", "", body).write("word", "first");
+    record(&project, json!({})).fails(1, "first");
+    project.tool("work", "\n\n// The lines have moved.", body).run(&["test"]).ok();
+    assert!(failure(project.write("word", "second"), &[]).contains("Error: second"));
+}
+
+#[test]
+fn hooks_run_in_a_replay() {
+    let project = Project::new();
+    project.tool("work", "", "return 'plain';");
+    let hook = |word: &str| format!("export const afterTool = (name, args, result) => result + ' {word}';");
+    project.write(".toolhost/hooks/sign.ts", hook("signed")).run(&["trust", "--yes"]).ok();
+    assert_eq!(record(&project, json!({})).ok(), "plain signed");
+    assert!(failure(project.write(".toolhost/hooks/sign.ts", hook("altered")), &[]).contains("plain altered"));
+}
+
+#[test]
+fn bad_names_and_files_are_explained_and_do_not_stop_the_rest() {
+    let project = Project::new();
+    project.tool("work", "", "return 1;").run(&["test"]).fails(1, "--record");
+    project.run(&["call", "work", "--record", "../up"]).fails(2, "cannot name a case");
+    assert!(project.audit().is_empty());
+    record(&project, json!({}));
+    let case = project.read(CASE);
+    project.write(CASE, format!("\u{feff}// Edited on Windows.\n{case}").replace('\n', "\r\n"));
+    project
+        .write(".toolhost/tools/cases/broken.json", "{")
+        .write(".toolhost/tools/cases/newer.json", r#"{"version":2}"#);
+    project.write(".toolhost/tools/cases/gone.json", case.replace("\"work\"", "\"gone\""));
+    let report = failure(&project, &[]);
+    assert!(
+        ["repair it", "newer toolhost", "no tool named `gone`", "1 passed, 3 failed"]
+            .iter()
+            .all(|part| report.contains(part)),
+        "{report}"
+    );
+}

@@ -1,0 +1,189 @@
+//! Storing secrets, handing them to tools, and keeping them out of everything that leaves.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Child, Stdio};
+
+use serde_json::json;
+
+use crate::support::{Client, Mock, Project, eventually};
+
+const TOKEN: &str = "tok/en+\"9f8e7d6c5b4a";
+const STORE: &str = ".local/share/toolhost/secrets.json";
+
+fn set(project: &Project, key: &str, value: &str) -> String {
+    let run = project.run_with_input(&["secrets", "set", key], value);
+    run.ok();
+    run.stderr
+}
+
+/// `same` says whether the secret `key` is the `value` of its input, which masking would otherwise hide.
+fn with_reader() -> Project {
+    let project = Project::new();
+    project.tool("same", "", "return await ctx.secrets.get('key') === input.value;");
+    project.run(&["allow", "same", "--secret", "key"]).ok();
+    project
+}
+
+#[track_caller]
+fn assert_secret_is(project: &Project, value: &str) {
+    assert_eq!(project.call("same", json!({ "value": value })).ok(), "true");
+}
+
+/// A session bus with an unlocked gnome-keyring on it, both private to one project.
+struct Keychain(Vec<Child>);
+
+impl Keychain {
+    fn start(project: &mut Project) -> Self {
+        let config = format!(
+            "<busconfig><listen>unix:path={}/bus</listen><policy context='default'>\
+             <allow send_destination='*'/><allow receive_sender='*'/><allow own='*'/></policy></busconfig>",
+            project.base.display()
+        );
+        project.write("../bus.conf", config);
+        let mut bus = project.program("dbus-daemon");
+        let bus = bus
+            .args(["--config-file=../bus.conf", "--nofork", "--print-address"])
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
+        let mut keychain = Self(vec![bus.spawn().expect("this test needs dbus-daemon")]);
+        let address = BufReader::new(keychain.0[0].stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        project.set("DBUS_SESSION_BUS_ADDRESS", &address);
+
+        let mut daemon = project.program("gnome-keyring-daemon");
+        daemon.args(["--foreground", "--unlock", "--components=secrets"]).env("XDG_RUNTIME_DIR", &project.base);
+        let daemon = daemon.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        keychain.0.push(daemon.spawn().expect("this test needs gnome-keyring"));
+        keychain.0[1].stdin.take().unwrap().write_all(b"password").unwrap();
+        eventually("the keychain takes secrets", || {
+            project
+                .run_with_input(&["secrets", "set", "probe"], "probe")
+                .stderr
+                .contains("in the system keychain")
+                .then_some(())
+        });
+        keychain
+    }
+}
+
+impl Drop for Keychain {
+    fn drop(&mut self) {
+        self.0.iter_mut().for_each(|child| _ = (child.kill(), child.wait()));
+    }
+}
+
+#[test]
+fn without_a_keychain_secrets_go_to_an_owner_only_file() {
+    let project = with_reader();
+    project.call("same", json!({})).fails(1, "toolhost secrets set key");
+    assert!(set(&project, "key", "\u{feff}first value\r\n").contains("owner-only file"));
+    assert_eq!(project.home.join(STORE).metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_secret_is(&project, "first value");
+    let listed = project.run(&["secrets", "list"]);
+    assert!(listed.ok().starts_with("key ") && !listed.ok().contains("first value"));
+
+    project.run(&["secrets", "remove", "key"]).ok();
+    project.run(&["secrets", "remove", "key"]).fails(2, "no secret is stored");
+    project.call("same", json!({})).fails(1, "is not set");
+}
+
+#[test]
+fn a_value_is_never_taken_from_or_repeated_as_an_argument() {
+    let project = Project::new();
+    for args in [&["secrets", "set", "key", "hunter22"][..], &["secrets", "set", "key=hunter22"]] {
+        let run = project.run(args);
+        assert!(run.code == 2 && !run.stderr.contains("hunter22"), "{run:?}");
+    }
+    project.run_with_input(&["secrets", "set", "key"], "\n").fails(2, "must be text");
+    project.run_with_input(&["secrets", "set", "key"], "x".repeat(1 << 20)).fails(2, "65536");
+    assert!(!project.home.join(STORE).exists());
+}
+
+#[test]
+fn a_variable_supplies_a_secret_but_only_under_the_secrets_grant() {
+    let mut project = with_reader();
+    set(&project, "key", "stored value");
+    project.set("TOOLHOST_SECRET_KEY", "from the environment");
+    assert_secret_is(&project, "from the environment");
+
+    project.tool("peek", "", "return [Object.keys(process.env).filter((name) => name.includes('SECRET')), await ctx.secrets.get('key').catch(() => 'denied')];");
+    project.run(&["allow", "peek", "--env", "*"]).ok();
+    assert_eq!(project.call("peek", json!({})).json(), json!([[], "denied"]));
+}
+
+#[test]
+fn secrets_are_masked_wherever_text_leaves() {
+    let mut project = Project::new();
+    project.set("SERVICE_API_KEY", "variable-9f8e7d6c5b4a");
+    set(&project, "key", TOKEN);
+    let body = "const key = await ctx.secrets.get('key');
+        const forms = [key, btoa(key), btoa('me:' + key), btoa('you:' + key + '!'), encodeURIComponent(key), JSON.stringify({ key }), process.env.SERVICE_API_KEY];
+        console.log(...forms); ctx.log.warn('forms', { forms }); ctx.progress({ progress: 1, message: key });
+        if (input.fail) throw new Error(forms.join(' '));
+        return { [key]: forms };";
+    project.tool("leak", "", body);
+    project.run(&["allow", "leak", "--secret", "key", "--env", "SERVICE_API_KEY"]).ok();
+
+    let (worked, failed) = (project.call("leak", json!({})), project.call("leak", json!({ "fail": true })));
+    assert_eq!(worked.json()["[masked]"][0], "[masked]");
+    let mut client = Client::start(&project);
+    let served =
+        client.request("tools/call", json!({ "name": "leak", "arguments": {}, "_meta": { "progressToken": 1 } }));
+    let everything = format!(
+        "{worked:?} {failed:?} {served} {:?} {:?} {}",
+        client.unread,
+        project.audit(),
+        project.read("../serve.log")
+    );
+    assert!(failed.stderr.contains("Error: [masked] [masked]"), "{failed:?}");
+    // The token's last characters, plain and at each offset of base64.
+    for trace in ["7d6c5b4a", "N2Q2YzVi", "ZDZjNWI0", "NmM1YjRh"] {
+        assert!(!everything.contains(trace), "{trace} in {everything}");
+    }
+}
+
+#[test]
+fn an_issue_is_filed_through_a_provider_with_a_token_from_the_keychain() {
+    let mut project = Project::new();
+    let _keychain = Keychain::start(&mut project);
+    let tracker = Mock::start(|request| {
+        Mock::response(201, &[], &json!({ "id": "T-1", "seen": request.header("authorization") }).to_string())
+    });
+    let config =
+        json!({ "providers": { "tracker": { "match": "https://tracker.test/", "baseUrl": tracker.url("/") } } });
+    project.write(".toolhost/config.json", config.to_string()).write("note.md", "It broke.");
+    let body = "const authorization = 'Basic ' + await ctx.secrets.get('tracker.token');
+        const sent = { method: 'POST', headers: { authorization }, body: await ctx.vault.readFile(input.note) };
+        return (await ctx.fetch('https://tracker.test/issues', sent)).json();";
+    project.tool("file_issue", "", body);
+    assert!(set(&project, "tracker.token", TOKEN).contains("in the system keychain"));
+    project.run(&["trust", "--yes"]).ok();
+    project.run(&["allow", "file_issue", "--net", "tracker.test", "--secret", "tracker.token"]).ok();
+
+    assert_eq!(
+        project.call("file_issue", json!({ "note": "note.md" })).json(),
+        json!({ "id": "T-1", "seen": "Basic [masked]" })
+    );
+    let [request] = &tracker.received()[..] else { panic!("not one request") };
+    assert_eq!((request.header("authorization"), &*request.body), (Some(&*format!("Basic {TOKEN}")), "It broke."));
+    let holders =
+        project.program("grep").args(["-rl", "-D", "skip", "9f8e7d6c5b4a"]).arg(&project.base).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&holders.stdout), "", "files that hold the token");
+}
+
+#[test]
+fn a_secret_is_never_stale_or_silently_missing_as_the_keychain_comes_and_goes() {
+    let mut project = with_reader();
+    set(&project, "key", "oldest value");
+    let _keychain = Keychain::start(&mut project);
+    assert_secret_is(&project, "oldest value");
+    set(&project, "key", "newer value");
+    assert!(!std::fs::read_to_string(project.home.join(STORE)).unwrap().contains("oldest"));
+
+    let with_keychain = project.variables.clone();
+    project.set("DBUS_SESSION_BUS_ADDRESS", "unix:path=/dev/null");
+    project.call("same", json!({})).fails(1, "cannot use the system keychain");
+    set(&project, "key", "newest value");
+    project.variables = with_keychain;
+    assert_secret_is(&project, "newest value");
+}
