@@ -5,12 +5,15 @@
 mod client;
 mod mock;
 mod project;
+#[path = "../../crates/npm/src/tests/mock.rs"]
+mod registry;
 
 use std::time::{Duration, Instant};
 
 pub use client::{Client, text_of};
 pub use mock::{Mock, Received};
 pub use project::{Project, Run, tool};
+pub use registry::Registry;
 
 /// Only ever reached by a failing test.
 pub const PATIENCE: Duration = Duration::from_secs(60);

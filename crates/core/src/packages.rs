@@ -1,50 +1,155 @@
-//! Installs the packages that a tool folder's `package.json` lists, when a file turns out to need one.
+//! Installs the packages that a tool folder's `package.json` lists, when a file turns out to use one.
+//!
+//! Invariant: a file waits only for packages that it names, so a slow registry never holds up the other tools.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use toolhost_protocol::Level;
+use toolhost_files::Observation;
+use toolhost_npm::{Error, LOCK_FILE};
+use toolhost_protocol::{Level, Manifest};
 
 use crate::host::Inner;
 
 const TIME_LIMIT: Duration = Duration::from_secs(300);
+/// A server may have been started before the network was up.
+const SECONDS_BETWEEN_RETRIES: [u64; 5] = [5, 15, 60, 300, 900];
 
 /// One install at a time for each folder, however many files wait for it.
 #[derive(Default)]
-pub struct Packages(Mutex<HashMap<PathBuf, Arc<tokio::sync::Mutex<()>>>>);
+pub struct Packages(Mutex<HashMap<PathBuf, Arc<tokio::sync::Mutex<Option<Attempt>>>>>);
+
+/// A folder's last install.
+struct Attempt {
+    ended: Instant,
+    package_json: Observation,
+    outcome: Result<(), Arc<Error>>,
+}
+
+/// Packages that a file uses and that are absent or out of date, with the folder that declares them.
+pub struct Wanted {
+    folder: PathBuf,
+    names: Vec<String>,
+}
 
 /// The folders whose `package.json` speaks for a tool file: beside its folder, and inside it.
-pub fn manifest_folders(file: &Path) -> impl Iterator<Item = &Path> {
+fn manifest_folders(file: &Path) -> impl Iterator<Item = &Path> {
     file.ancestors().skip(1).take(2)
 }
 
-/// The folder that declares one of `wanted` without having it installed.
-pub fn installable(file: &Path, wanted: &[String]) -> Result<Option<PathBuf>, String> {
-    for folder in manifest_folders(file).filter(|folder| !wanted.is_empty() && folder.join("package.json").exists()) {
-        if !toolhost_npm::missing(folder).map_err(|error| error.to_string())?.is_empty() {
-            return Ok(Some(folder.into()));
+/// What decides which packages `file` gets.
+pub fn observe(file: &Path) -> Vec<Observation> {
+    let mut seen = Vec::new();
+    for folder in manifest_folders(file) {
+        let (package_json, lock) = (folder.join("package.json"), folder.join(LOCK_FILE));
+        seen.push(Observation::content(&package_json));
+        if package_json.exists() {
+            seen.push(Observation::kind(&folder.join("node_modules")));
+            seen.extend(lock.exists().then(|| Observation::content(&lock)));
+        }
+    }
+    seen
+}
+
+/// What to install for `file`. A broken `package.json` is an error only for a file that lacks a package.
+pub fn wanted(file: &Path, manifest: &Manifest) -> Result<Option<Wanted>, String> {
+    for folder in manifest_folders(file).filter(|folder| folder.join("package.json").exists()) {
+        let mut names = match toolhost_npm::missing(folder) {
+            Ok(names) if !names.is_empty() => names,
+            Err(error) if !manifest.missing_packages.is_empty() => return Err(error.to_string()),
+            _ => continue,
+        };
+        // The text also shows a package that loaded in the wrong version, or that only a call would import.
+        let modules = manifest.modules.iter().filter_map(|module| std::fs::read_to_string(&module.path).ok());
+        let code: String = modules.collect();
+        names.retain(|name| manifest.missing_packages.contains(name) || imports(&code, name));
+        if !names.is_empty() {
+            return Ok(Some(Wanted { folder: folder.into(), names }));
         }
     }
     Ok(None)
 }
 
-pub async fn install(host: &Arc<Inner>, folder: PathBuf) -> Result<(), String> {
-    let turn = host.packages.0.lock().entry(folder.clone()).or_default().clone();
-    let _turn = turn.lock().await;
-    if toolhost_npm::missing(&folder).is_ok_and(|missing| missing.is_empty()) {
-        return Ok(());
+fn imports(code: &str, package: &str) -> bool {
+    const QUOTES: [char; 3] = ['"', '\'', '`'];
+    code.match_indices(package).any(|(start, _)| {
+        let before =
+            code[..start].strip_suffix(QUOTES).map(|before| before.trim_end().trim_end_matches('(').trim_end());
+        before.is_some_and(|before| ["from", "import", "require"].iter().any(|word| before.ends_with(word)))
+            && code[start + package.len()..].starts_with(|next| QUOTES.contains(&next) || next == '/')
+    })
+}
+
+impl Wanted {
+    /// Whether another try could help. It cannot while some copy is in place, such as one that npm put there.
+    pub fn is_absent(&self) -> bool {
+        self.names.iter().any(|name| !self.folder.join("node_modules").join(name).exists())
     }
+
+    /// Fails only for what this file uses, whatever became of the folder's other packages.
+    pub async fn install(&self, host: &Arc<Inner>) -> Result<(), String> {
+        let Err(error) = install_or_join(host, &self.folder).await else { return Ok(()) };
+        let Error::Skipped(skipped) = &*error else { return Err(error.to_string()) };
+        let ours: Vec<_> = skipped.iter().filter(|(name, _)| self.names.contains(name)).cloned().collect();
+        if ours.is_empty() { Ok(()) } else { Err(Error::Skipped(ours).to_string()) }
+    }
+}
+
+/// Files that waited for an install share its outcome, so that a dead registry is waited for once.
+async fn install_or_join(host: &Arc<Inner>, folder: &Path) -> Result<(), Arc<Error>> {
+    let asked = Instant::now();
+    let last = host.packages.0.lock().entry(folder.into()).or_default().clone();
+    let mut last = last.lock().await;
+    if let Some(attempt) = last.as_ref().filter(|attempt| attempt.ended > asked && attempt.package_json.is_current()) {
+        return attempt.outcome.clone();
+    }
+    let package_json = Observation::content(&folder.join("package.json"));
+    let outcome = install(host, folder).await.map_err(Arc::new);
+    let had_failed = last.as_ref().is_some_and(|attempt| attempt.outcome.is_err());
+    if outcome.is_err() && !had_failed && host.is_long_lived {
+        tokio::spawn(retry(Arc::downgrade(host), folder.into()));
+    }
+    last.insert(Attempt { ended: Instant::now(), package_json, outcome }).outcome.clone()
+}
+
+/// The watcher sees the packages arrive, and loads their users again.
+async fn retry(host: Weak<Inner>, folder: PathBuf) {
+    for seconds in SECONDS_BETWEEN_RETRIES {
+        tokio::time::sleep(Duration::from_secs(seconds)).await;
+        let Some(host) = host.upgrade() else { return };
+        if install(&host, &folder).await.is_ok() {
+            return;
+        }
+    }
+}
+
+async fn install(host: &Arc<Inner>, folder: &Path) -> Result<(), Error> {
     let logger = host.clone();
     let install = toolhost_npm::Install {
+        folder: folder.into(),
         cache: host.project.dirs.cache.join("npm"),
         use_project_npmrc: host.registry.state().policy.is_trusted_file(&folder.join(".npmrc")),
         time_limit: TIME_LIMIT,
         progress: Arc::new(move |step| drop(logger.log(Level::Info, "packages", step, ""))),
-        folder,
     };
     let installed = tokio::task::spawn_blocking(|| toolhost_npm::install(install)).await;
-    installed.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
+    installed.unwrap_or_else(|crash| Err(Error::Registry(crash.to_string())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::imports;
+
+    #[test]
+    fn finds_imports_and_not_other_mentions() {
+        for code in ["import a from 'pg'", "import\"pg\"", "await import( `pg/lib` )", "require(\"pg\")"] {
+            assert!(imports(code, "pg"), "{code}");
+        }
+        for code in ["import a from 'pg-pool'", "const kind = 'pg'", "import './pg'", "pg"] {
+            assert!(!imports(code, "pg"), "{code}");
+        }
+    }
 }

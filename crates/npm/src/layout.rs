@@ -11,7 +11,8 @@ use std::time::Duration;
 use crate::Error;
 use crate::manifest::read_text;
 
-pub(crate) const LOCK_FILE: &str = "toolhost.lock";
+/// The lock file's name. It is written beside `package.json`.
+pub const LOCK_FILE: &str = "toolhost.lock";
 const MARKER: &str = ".installed-by-toolhost";
 
 pub(crate) struct Layout {

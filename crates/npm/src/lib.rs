@@ -19,4 +19,5 @@ mod tests;
 pub use download::download;
 pub use error::Error;
 pub use install::{Install, install};
-pub use manifest::{ZOD_INTEGRITY, ZOD_VERSION, missing};
+pub use layout::LOCK_FILE;
+pub use manifest::{ZOD_INTEGRITY, ZOD_VERSION, has_other_zod, missing};

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use deno_npm::resolution::NpmOverrides;
 use deno_package_json::PackageJsonDepValue;
-use deno_semver::Version;
 use deno_semver::package::PackageReq;
+use deno_semver::{Version, VersionReq};
 use serde_json::Value;
 
 use crate::Error;
@@ -111,16 +111,30 @@ fn registry_request(name: &str, range: &str) -> Option<PackageReq> {
 fn is_built_in(name: &str, request: Option<&PackageReq>) -> bool {
     let built_in_zod_will_do = |request: &PackageReq| match request.version_req.tag() {
         Some(tag) => tag == "latest",
-        None => accepts(request, ZOD_VERSION),
+        None => request.version_req.intersects(&covered_zods()),
     };
     BUILT_IN.contains(&name)
         || name == "zod" && request.is_some_and(|request| request.name == "zod" && built_in_zod_will_do(request))
 }
 
+/// The releases that the built-in zod stands in for.
+fn covered_zods() -> VersionReq {
+    VersionReq::parse_from_npm(&format!(">=4.0.0 <={ZOD_VERSION}")).expect("a valid range")
+}
+
+/// Whether code in `folder` finds an installed zod that the built-in one cannot stand in for.
+pub fn has_other_zod(folder: &Path) -> bool {
+    nearest_version(folder, "zod")
+        .is_some_and(|version| !Version::parse_from_npm(&version).is_ok_and(|version| covered_zods().matches(&version)))
+}
+
+fn nearest_version(folder: &Path, name: &str) -> Option<String> {
+    folder.ancestors().find_map(|above| installed_version(&above.join("node_modules").join(name)))
+}
+
 /// Whether the copy that Node's resolution finds from `folder` is one that `request` accepts.
 fn is_installed(folder: &Path, name: &str, request: Option<&PackageReq>) -> bool {
-    let nearest = folder.ancestors().find_map(|above| installed_version(&above.join("node_modules").join(name)));
-    nearest.is_some_and(|version| request.is_none_or(|request| accepts(request, &version)))
+    nearest_version(folder, name).is_some_and(|version| request.is_none_or(|request| accepts(request, &version)))
 }
 
 pub(crate) fn installed_version(package: &Path) -> Option<String> {

@@ -20,7 +20,7 @@ use deno_resolver::lockfile::{LockfileLock, LockfileReadFromPathOptions};
 use deno_resolver::npm::managed::NpmResolutionCell;
 use deno_semver::jsr::JsrDepPackageReq;
 use deno_semver::package::{PackageNv, PackageReq};
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use sys_traits::impls::RealSys;
 
 use crate::Error;
@@ -78,9 +78,13 @@ impl Resolution {
     pub async fn choose(&self, requests: &[PackageReq]) -> Result<HashMap<PackageReq, String>, Error> {
         let mut unmet = HashMap::new();
         if self.resolver.add_package_reqs(requests).await.dependencies_result.is_err() {
-            // One by one, so that a mistyped name does not keep the others from being installed.
-            for request in requests {
-                if let Err(error) =
+            // One by one, so that a mistyped name does not keep the others from being installed. Their first
+            // requests go together, so that an unreachable registry is waited for once more and not once for each.
+            let listings = join_all(requests.iter().map(|request| self.registry.package_info(&request.name))).await;
+            for (request, listing) in requests.iter().zip(listings) {
+                if let Err(error) = listing {
+                    unmet.insert(request.clone(), with_causes(&error));
+                } else if let Err(error) =
                     self.resolver.add_package_reqs(std::slice::from_ref(request)).await.dependencies_result
                 {
                     unmet.insert(request.clone(), with_causes(&error));

@@ -84,23 +84,34 @@ impl Job {
         let mut attempts = 0;
         loop {
             attempts += 1;
-            let (file, trial) = self.describe(tools, flavor).await;
-            let installed = match packages::installable(&self.path, &file.manifest.missing_packages) {
-                Ok(Some(folder)) if attempts < MOST_ATTEMPTS => {
-                    self.mark_slow();
-                    packages::install(&self.host, folder).await
-                }
-                outcome => outcome.map(drop),
-            };
-            if let Err(cause) = installed {
-                return (self.failure(format!("its packages could not be installed: {cause}")), None);
-            }
+            let (mut file, trial) = self.describe(tools, flavor).await;
+            let has_installed = attempts < MOST_ATTEMPTS && self.install_packages(&mut file).await;
             let policy = self.host.registry.state().policy.clone();
-            if attempts >= MOST_ATTEMPTS || Freshness::new(&self.host, &policy, None).holds(&file, &self.source) {
+            let is_settled = !has_installed && Freshness::new(&self.host, &policy, None).holds(&file, &self.source);
+            if attempts >= MOST_ATTEMPTS || is_settled || file.is_transient {
                 return (file, trial);
             }
             (tools, flavor) = (file.tool_names(), file.manifest.flavor);
         }
+    }
+
+    /// Tells whether packages arrived. If they cannot, a file that loaded without them goes on serving.
+    async fn install_packages(&self, file: &mut Described) -> bool {
+        let cause = match packages::wanted(&self.path, &file.manifest) {
+            Ok(None) => return false,
+            Ok(Some(wanted)) => {
+                self.mark_slow();
+                let Err(cause) = wanted.install(&self.host).await else { return true };
+                file.is_transient |= wanted.is_absent();
+                cause
+            }
+            Err(cause) => cause,
+        };
+        match &mut file.manifest.error {
+            Some(error) => error.message = format!("its packages could not be installed: {cause}"),
+            None => drop(self.host.log(Level::Warn, &self.host.project.display_path(&self.path), &cause, "")),
+        }
+        false
     }
 
     async fn describe(&self, tools: Vec<String>, flavor: Flavor) -> (Described, Option<Trial>) {
@@ -132,8 +143,9 @@ impl Job {
             Err(cause) => return (self.failure(cause), None),
         };
         diagnostics::vet(&mut manifest, &unit);
+        manifest.observed.extend(packages::observe(&self.path));
         if manifest.error.is_some() {
-            manifest.observed.extend(self.first_suspects());
+            manifest.observed.push(Observation::content(&self.path));
         }
 
         let effects = ledger.effects();
@@ -166,14 +178,9 @@ impl Job {
         )
     }
 
-    /// What a person would edit to mend a file that did not load.
-    fn first_suspects(&self) -> impl Iterator<Item = Observation> {
-        let manifests = packages::manifest_folders(&self.path).map(|folder| folder.join("package.json"));
-        manifests.chain([self.path.clone()]).map(|file| Observation::content(&file))
-    }
-
     fn failure(&self, message: String) -> Described {
-        let mut observed: Vec<_> = self.first_suspects().collect();
+        let mut observed = packages::observe(&self.path);
+        observed.push(Observation::content(&self.path));
         let earlier = self.host.registry.files.lock().slots.get(&self.path).and_then(|slot| slot.good.clone());
         observed.extend(
             earlier.iter().flat_map(|file| &file.manifest.modules).map(|module| Observation::content(&module.path)),

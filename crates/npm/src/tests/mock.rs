@@ -1,8 +1,10 @@
 //! An npm registry on loopback.
 
 use std::collections::HashMap;
+use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -47,12 +49,18 @@ impl Registry {
     pub fn publish(&self, name: &str, version: &str, mut manifest: Value) -> String {
         manifest["name"] = name.into();
         manifest["version"] = version.into();
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("package.json"), manifest.to_string()).unwrap();
+        fs::write(folder.path().join("index.js"), format!("module.exports = '{name}@{version}';")).unwrap();
+        self.publish_folder(folder.path())
+    }
+
+    /// Adds the package in `folder`. Returns its checksum.
+    pub fn publish_folder(&self, folder: &Path) -> String {
+        let mut manifest: Value = serde_json::from_slice(&fs::read(folder.join("package.json")).unwrap()).unwrap();
+        let [name, version] = &["name", "version"].map(|key| manifest[key].as_str().unwrap().to_owned());
         let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), Default::default()));
-        let text = manifest.to_string();
-        let mut header = tar::Header::new_gnu();
-        header.set_size(text.len() as u64);
-        header.set_mode(0o644);
-        tar.append_data(&mut header, "package/package.json", text.as_bytes()).unwrap();
+        tar.append_dir_all("package", folder).unwrap();
         let tarball = tar.into_inner().unwrap().finish().unwrap();
         let integrity = format!("sha512-{}", BASE64_STANDARD.encode(Sha512::digest(&tarball)));
 
@@ -61,7 +69,7 @@ impl Registry {
         let earlier = self.state.lock().unwrap().bodies.remove(&format!("/{name}"));
         let mut listing = earlier.map_or(json!({ "name": name }), |body| serde_json::from_slice(&body).unwrap());
         listing["versions"][version] = manifest;
-        listing["dist-tags"]["latest"] = version.into();
+        listing["dist-tags"]["latest"] = json!(version);
         self.serve(&format!("/{name}"), listing.to_string().into());
         self.serve(&path, tarball);
         integrity

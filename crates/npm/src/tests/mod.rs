@@ -121,7 +121,7 @@ fn a_peer_is_shared_and_a_conflict_is_nested() {
 
 #[test]
 fn built_in_packages_are_never_missing() {
-    let project = Project::new(json!({ "@opencode-ai/plugin": "1.0.0", "toolhost": "*", "zod": "^4.1" }));
+    let project = Project::new(json!({ "@opencode-ai/plugin": "1.0.0", "toolhost": "*", "zod": "4.1.8" }));
     assert!(project.missing().is_empty());
     project.write("package.json", "\u{feff}{\"devDependencies\": {\"zod\": \"^3\"}}\r\n");
     assert_eq!(project.missing(), ["zod"]);
