@@ -14,7 +14,7 @@ demo: build
 	@scripts/demo $(TOOLHOST)
 
 # ARGS goes to cargo, as in `make test ARGS="--test blackbox reload"`.
-test: configure tests/node_modules
+test: configure tests/node_modules runtime-js/node_modules
 	@scripts/require git python3
 	$(CARGO) test $(EVERYTHING) $(ARGS)
 

@@ -1,7 +1,9 @@
 //! Black-box tests of the `toolhost` binary. One test binary, because each takes long to link.
 
 mod audit;
+mod authoring;
 mod fetch;
+mod packages;
 mod replay;
 mod secrets;
 mod support;

@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use toolhost::policy::{Project, UserDirs};
 use toolhost::{Host, HostBuilder, Level, Telemetry};
 
-use crate::commands::{approve, audit, call, grants, list, secrets, test};
+use crate::commands::{approve, audit, call, check, grants, list, manual, scaffold, secrets, test};
 use crate::exit::Usage;
 use crate::output;
 
@@ -55,6 +55,17 @@ pub enum LogLevel {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Make this folder a project, with a first tool and types for your editor
+    Init,
+    /// Write a new tool or hook from a template
+    New(scaffold::NewArgs),
+    /// Check types, load every file, and report what clients would reject
+    Check(check::Args),
+    /// Print a shell's completion script
+    Completions(manual::CompletionsArgs),
+    /// Write the man pages
+    #[command(hide = true)]
+    ManPages(manual::ManPagesArgs),
     /// List the tools, and the files that did not load
     List(list::Args),
     /// Call one tool

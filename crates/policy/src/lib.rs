@@ -22,6 +22,7 @@ mod template;
 mod tests;
 mod text;
 mod trust;
+mod tsconfig;
 
 pub use capabilities::{Access, Capabilities, Surroundings, Verdict};
 pub use config::{CommandHook, Config, HookEvent, Limits, Problem, Provider, Server, config_schema};
@@ -40,3 +41,4 @@ pub use store::{Store, StoreError, Target};
 pub use template::{Template, TemplateError, Variable};
 pub use text::{nearest, printable, printable_line, shell_quote, wildcard_matches};
 pub use trust::TrustItem;
+pub use tsconfig::ImportPaths;

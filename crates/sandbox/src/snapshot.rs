@@ -21,8 +21,8 @@ pub struct Package {
 /// Built in as `zod`.
 pub const ZOD: Package = Package {
     name: "zod",
-    version: "4.6.7",
-    integrity: "sha512-g8W2D2kU6a8untc053fX1uVBKzM7yqAxW/3zwk83+6RyF2+SKOuV+c0wBDhUwzV1PaGapmZH+rmcUzPf+3CGwg==",
+    version: toolhost_npm::ZOD_VERSION,
+    integrity: toolhost_npm::ZOD_INTEGRITY,
     modules: "",
 };
 

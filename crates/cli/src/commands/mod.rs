@@ -3,9 +3,12 @@
 pub mod approve;
 pub mod audit;
 pub mod call;
+pub mod check;
 mod fields;
 pub mod grants;
 pub mod list;
+pub mod manual;
+pub mod scaffold;
 pub mod secrets;
 pub mod test;
 
@@ -21,6 +24,11 @@ pub async fn run(Cli { command, mut global }: Cli) -> anyhow::Result<()> {
             Telemetry::from_env(|problem| output::tell(&format!("warning: {problem}"))).map_err(Usage::new)?;
     }
     match command {
+        Command::Init => scaffold::init(&global),
+        Command::New(args) => scaffold::new(&global, args),
+        Command::Check(args) => check::run(&global, args).await,
+        Command::Completions(args) => manual::completions(args),
+        Command::ManPages(args) => manual::man_pages(args),
         Command::List(args) | Command::Tools(ToolsCommand::List(args)) => list::run(&global, args).await,
         Command::Call(args) | Command::Tools(ToolsCommand::Call(args)) => call::run(&global, args).await,
         Command::Allow(args) => grants::allow(&global, args).await,

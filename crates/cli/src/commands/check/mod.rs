@@ -1,0 +1,131 @@
+//! `toolhost check`: everything that can be found wrong without calling a tool.
+
+mod definitions;
+mod types;
+
+use serde::Serialize;
+use toolhost::Host;
+use toolhost::policy::printable;
+
+pub use self::definitions::is_portable_name;
+pub use self::types::check_in_background;
+use crate::cli::Global;
+use crate::exit::Silent;
+use crate::output;
+
+#[derive(clap::Args)]
+#[command(after_help = "Exits 1 if there is an error. Warnings alone exit 0.")]
+pub struct Args {
+    /// Print the diagnostics as JSON
+    #[arg(long)]
+    json: bool,
+    /// Leave out the type check, and so the download of the TypeScript compiler
+    #[arg(long)]
+    no_types: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Severity {
+    Error,
+    Warning,
+}
+
+#[derive(Serialize)]
+struct Diagnostic {
+    severity: Severity,
+    /// The compiler's code, or the name of one of our own checks.
+    code: String,
+    source: String,
+    message: String,
+    #[serde(flatten)]
+    place: Option<Place>,
+}
+
+#[derive(Serialize)]
+struct Place {
+    line: usize,
+    column: usize,
+    frame: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report {
+    tools: usize,
+    types_checked: bool,
+    diagnostics: Vec<Diagnostic>,
+}
+
+impl Diagnostic {
+    fn new(severity: Severity, code: &str, source: &str, message: String) -> Self {
+        Self { severity, code: code.into(), source: source.into(), message, place: None }
+    }
+
+    /// The message, then the place and a code frame where they are known.
+    fn details(&self) -> String {
+        let Self { message, source, .. } = self;
+        match &self.place {
+            Some(Place { line, column, frame }) => {
+                format!("{message}\n  at {source}:{line}:{column}\n{}", frame.trim_end())
+            }
+            None => message.clone(),
+        }
+    }
+}
+
+pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
+    let host = global.host()?;
+    let report = examine(&host, !args.no_types).await;
+    if args.json {
+        output::print_json(&report)?;
+    } else {
+        output::print(&printable(&describe(&report)))?;
+    }
+    if report.count(Severity::Error) > 0 { Err(Silent(1).into()) } else { Ok(()) }
+}
+
+async fn examine(host: &Host, checks_types: bool) -> Report {
+    let catalog = host.list_complete().await;
+    let failures = catalog.errors.iter();
+    let mut diagnostics: Vec<_> =
+        failures.map(|error| Diagnostic::new(Severity::Error, "load", &error.source, error.message.clone())).collect();
+
+    let mut types_checked = false;
+    if checks_types {
+        match types::check(host).await {
+            Ok(found) => {
+                types_checked = true;
+                diagnostics.extend(found);
+            }
+            Err(cause) => output::tell(&format!("warning: types were not checked: {cause}")),
+        }
+    }
+    diagnostics.extend(definitions::review(host, &catalog));
+    Report { tools: catalog.tools.len(), types_checked, diagnostics }
+}
+
+impl Report {
+    fn count(&self, severity: Severity) -> usize {
+        self.diagnostics.iter().filter(|diagnostic| diagnostic.severity == severity).count()
+    }
+}
+
+fn describe(report: &Report) -> String {
+    let mut text = String::new();
+    for diagnostic in &report.diagnostics {
+        let severity = if diagnostic.severity == Severity::Error { "error" } else { "warning" };
+        text += &format!("{severity}[{}]: {}: {}\n\n", diagnostic.code, diagnostic.source, diagnostic.details());
+    }
+    let counts = [
+        (report.tools, "tool"),
+        (report.count(Severity::Error), "error"),
+        (report.count(Severity::Warning), "warning"),
+    ];
+    let [tools, errors, warnings] =
+        counts.map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }));
+    format!(
+        "{text}{tools}: {errors}, {warnings}.{}",
+        if report.types_checked { "" } else { " Types were not checked." }
+    )
+}

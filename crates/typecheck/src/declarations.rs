@@ -1,0 +1,104 @@
+//! Writes the declarations that the binary carries, and the `tsconfig.json` that goes with them.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use toolhost_policy::ImportPaths;
+
+use crate::Error;
+
+const ARCHIVE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/types.tar.gz"));
+const EDITOR_FOLDER: &str = "editor-types";
+const EDITION_FILE: &str = ".written-by-toolhost";
+
+/// How tool files are loaded, in the compiler's terms.
+pub(crate) fn compiler_options() -> Value {
+    json!({
+        "strict": true,
+        "noEmit": true,
+        "target": "esnext",
+        "lib": ["esnext"],
+        "module": "preserve",
+        "moduleResolution": "bundler",
+        "moduleDetection": "force",
+        "allowImportingTsExtensions": true,
+        "allowJs": true,
+        "resolveJsonModule": true,
+        "skipLibCheck": true,
+        "types": [],
+    })
+}
+
+pub(crate) fn import_paths(folder: &Path) -> ImportPaths {
+    ImportPaths::find(folder, |file| file.is_file().then(|| fs::read_to_string(file).ok())?)
+}
+
+/// Gives the code beneath `folder` completion in an editor. Returns the files that are new.
+///
+/// The declarations are brought up to date. A `tsconfig.json` that exists is left as it is.
+pub fn set_up_editor(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let (types, config) = (folder.join(EDITOR_FOLDER), folder.join("tsconfig.json"));
+    let created = [&types, &config].into_iter().filter(|path| path.symlink_metadata().is_err()).cloned().collect();
+    Declarations::for_code_in(folder).write(&types)?;
+
+    let mut settings = json!({ "compilerOptions": compiler_options(), "include": ["**/*"] });
+    // The loader takes import paths from the nearest file, which this one is about to become.
+    if import_paths(folder) != ImportPaths::default()
+        && let Some(depth) = folder.ancestors().position(|above| above.join("tsconfig.json").is_file())
+    {
+        settings["extends"] = format!("{}tsconfig.json", "../".repeat(depth)).into();
+    }
+    match fs::File::create_new(&config).and_then(|mut file| writeln!(file, "{settings:#}")) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(Error::io(&config)(error)),
+        _ => Ok(created),
+    }
+}
+
+/// The declarations that suit some code: with the built-in zod, or without.
+pub(crate) struct Declarations {
+    has_zod: bool,
+}
+
+impl Declarations {
+    pub fn for_code_in(folder: &Path) -> Self {
+        Self { has_zod: !toolhost_npm::has_other_zod(folder) }
+    }
+
+    /// Differs whenever the files do.
+    pub fn edition(&self) -> String {
+        format!("{}{}", env!("TYPES_HASH"), if self.has_zod { "" } else { "-without-zod" })
+    }
+
+    /// Makes `into` hold them, unless it does already.
+    pub fn write(&self, into: &Path) -> Result<(), Error> {
+        let edition_there = || fs::read_to_string(into.join(EDITION_FILE)).ok();
+        match edition_there() {
+            Some(edition) if edition == self.edition() => Ok(()),
+            None if into.symlink_metadata().is_ok() => Err(Error::InTheWay(into.into())),
+            earlier => match self.replace(into, earlier.is_some()) {
+                // Another process was quicker.
+                Err(_) if edition_there() == Some(self.edition()) => Ok(()),
+                outcome => outcome.map_err(Error::io(into)),
+            },
+        }
+    }
+
+    fn replace(&self, into: &Path, exists: bool) -> io::Result<()> {
+        let parent = into.parent().unwrap_or(into);
+        fs::create_dir_all(parent)?;
+        let scratch = tempfile::tempdir_in(parent)?;
+        let new = scratch.path().join("new");
+        tar::Archive::new(flate2::read::GzDecoder::new(ARCHIVE)).unpack(&new)?;
+        if !self.has_zod {
+            fs::remove_file(new.join("zod.d.ts"))?;
+        }
+        fs::write(new.join(".gitignore"), "*\n")?;
+        fs::write(new.join(EDITION_FILE), self.edition())?;
+        if exists {
+            fs::rename(into, scratch.path().join("old"))?;
+        }
+        fs::rename(new, into)
+    }
+}

@@ -1,0 +1,24 @@
+// Left out where a project has a zod of its own.
+
+declare module "zod" {
+  export * from "built-in-zod";
+  export { default } from "built-in-zod";
+}
+
+declare module "zod/v4" {
+  export * from "built-in-zod/v4";
+  export { default } from "built-in-zod/v4";
+}
+
+declare module "zod/v4/core" {
+  export * from "built-in-zod/v4/core";
+}
+
+declare module "zod/v3" {
+  export * from "built-in-zod/v3";
+  export { default } from "built-in-zod/v3";
+}
+
+declare module "zod/mini" {
+  export * from "built-in-zod/mini";
+}
