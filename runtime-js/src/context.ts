@@ -75,12 +75,10 @@ export class ToolhostContext implements Context {
     };
   }
 
-  get ask(): (question: string | AskInput) => Promise<void> {
-    return (question) => {
-      const message = typeof question === "string" ? question : [question.permission, ...(question.patterns ?? [])].join(" ");
-      return this.#call.askClient("ask", { message });
-    };
-  }
+  readonly ask = (question: string | AskInput): Promise<void> => {
+    const message = typeof question === "string" ? question : [question.permission, ...(question.patterns ?? [])].join(" ");
+    return this.#call.askClient("ask", { message });
+  };
 
   get elicit(): Context["elicit"] {
     return async <S extends Schema>(message: string, schema: S, options?: Keyed) => {
@@ -106,12 +104,21 @@ export class ToolhostContext implements Context {
   }
 }
 
-/** Its own members are plain fields, because tools spread this object and pass it on. */
+const SIGNAL_ON_DEMAND: PropertyDescriptor = {
+  enumerable: true,
+  get(this: ToolhostContext) {
+    return this.signal;
+  },
+};
+
+/** Its members are the object's own, because tools spread this object and pass it on. */
 export class OpencodeContext extends ToolhostContext implements ToolContext {
   readonly sessionID: string;
   readonly messageID: string;
   readonly callID: string;
   readonly agent: string;
+  declare readonly abort: AbortSignal;
+  readonly metadata: ToolContext["metadata"] = (update) => this.progress(update?.title ?? "working");
 
   constructor(call: Call) {
     super(call);
@@ -119,13 +126,6 @@ export class OpencodeContext extends ToolhostContext implements ToolContext {
     this.sessionID = id;
     this.messageID = this.callID = `${id}-${call.id}`;
     this.agent = agent;
-  }
-
-  get abort(): AbortSignal {
-    return this.signal;
-  }
-
-  get metadata(): ToolContext["metadata"] {
-    return (update) => this.progress(update?.title ?? "working");
+    Object.defineProperty(this, "abort", SIGNAL_ON_DEMAND);
   }
 }

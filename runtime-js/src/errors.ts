@@ -5,6 +5,11 @@ import { inspect } from "./logging.ts";
 const FRAME = /^\s+at /;
 const PLACE = /(file:\/\/.*?):(\d+):(\d+)\)?$/;
 const MOST_CAUSES = 3;
+/** How the usual loaders of native add-ons say that an install script never built theirs. */
+const UNBUILT_ADD_ON = /Could not locate the bindings file|No native build was found|Cannot find (native binding|module '[^']*\.node')/;
+const ADD_ON_ADVICE =
+  "a package needs a native add-on, which cannot run in the sandbox. Use a plain JavaScript package, or put this " +
+  "tool in an MCP server and mount that under `servers` in .toolhost/config.json";
 
 /** The file ran, but exports something that cannot be a tool. */
 export class DefinitionError extends Error {
@@ -20,7 +25,7 @@ export class DefinitionError extends Error {
 export function describeError(thrown: unknown, causes = MOST_CAUSES): string {
   try {
     if (!(thrown instanceof Error)) return typeof thrown === "string" ? thrown : inspect(thrown);
-    const heading = `${thrown.name}: ${thrown.message}`;
+    const heading = `${thrown.name}: ${UNBUILT_ADD_ON.test(thrown.message) ? ADD_ON_ADVICE : thrown.message}`;
     const frames = String(thrown.stack ?? "")
       .split("\n")
       .filter((line) => FRAME.test(line) && line.includes("file://") && !heading.includes(line));

@@ -1,35 +1,18 @@
 // The globals that we add to Deno's, or put in place of them.
 
-import { core } from "ext:core/mod.js";
-import * as opencode from "./api/opencode.ts";
-import * as toolhost from "./api/toolhost.ts";
 import { failOwner } from "./calls.ts";
 import { fetchThroughHost } from "./fetch.ts";
+import { loadOverNode } from "./lazy.ts";
 import { createConsole } from "./logging.ts";
-
-type Require = (specifier: string) => unknown;
 
 const console = createConsole();
 
-function lazy<Module>(specifier: string): Module {
-  return core.createLazyLoader<Module>(specifier)();
-}
-
-const bun = (): unknown => lazy<{ default: unknown }>("node:/toolhost/bun/index.ts").default;
-
-const BUILT_IN: Record<string, (() => unknown) | undefined> = {
-  toolhost: () => toolhost,
-  "@kition/tools": () => toolhost,
-  "@opencode-ai/plugin": () => opencode,
-  "@opencode-ai/plugin/tool": () => opencode,
-  bun,
-  "bun:sqlite": () => lazy("node:/toolhost/bun/sqlite.ts"),
-};
+let bunObject: unknown;
+const bun = (): unknown => (bunObject ??= loadOverNode<{ default: unknown }>("bun/index.ts").default);
 
 /** `require` for an ES module, as Bun gives it. */
-function requireFor(url: string): Require {
-  const require = lazy<{ createRequire(url: string): Require }>("node:module").createRequire(url);
-  return Object.assign((specifier: string) => (BUILT_IN[specifier] ?? require)(specifier), require);
+function requireFor(url: string): unknown {
+  return loadOverNode<{ createRequire(url: string): unknown }>("node/require.ts").createRequire(url);
 }
 
 /** Bun's names for what `import.meta` knows. */

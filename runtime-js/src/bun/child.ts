@@ -9,6 +9,9 @@ import { which } from "./which.ts";
 export type Environment = Record<string, string | undefined>;
 export type Descriptor = "pipe" | "ignore" | "inherit" | number;
 
+/** As a child's stderr: the very pipe or file that its stdout is. Matches `ops/pipes.rs` in the sandbox. */
+export const SAME_AS_STDOUT = 2 ** 31 - 1;
+
 export interface Launch {
   cwd?: string;
   env?: Environment;

@@ -1,6 +1,8 @@
 /** The `code` of a system error, such as "ENOENT". */
 export function errorCode(error: unknown): string | undefined {
-  return (error as { code?: string } | null | undefined)?.code;
+  const { code, message } = (error ?? {}) as { code?: string; message?: string };
+  // Where Node says ENOENT, Deno gives no code.
+  return message?.includes("Empty path is not allowed") ? "ENOENT" : code;
 }
 
 /** Whether an error says that nothing is at a path. A refusal is not such an error. */

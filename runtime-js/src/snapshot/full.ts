@@ -3,3 +3,5 @@
 import "./lean.ts";
 import "./node.ts";
 import "../bun/index.ts";
+import "../node/fs.ts";
+import "../node/require.ts";

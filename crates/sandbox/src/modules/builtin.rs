@@ -28,12 +28,27 @@ pub fn ours(specifier: &str) -> Option<Url> {
     Url::parse(&format!("node:/toolhost/{file}")).ok()
 }
 
+/// One of Node's modules. `for_tool` gives it with what Bun adds to it.
+pub fn node(specifier: &str, for_tool: bool) -> Option<Url> {
+    let name = specifier.trim_start_matches("node:");
+    if !deno_runtime::deno_node::is_builtin_node_module(name) {
+        return None;
+    }
+    world::note(|manifest| manifest.flavor = Flavor::Full);
+    let url = match name {
+        "fs" | "fs/promises" if for_tool => format!("node:/toolhost/node/{}.ts", name.replace('/', "-")),
+        _ => format!("node:{name}"),
+    };
+    Url::parse(&url).ok()
+}
+
 /// The built-in zod, unless `installed` is one that it cannot stand in for: version 3, or a newer one.
 pub fn zod(specifier: &str, installed: Option<&Path>) -> Option<Url> {
     let file = match specifier.strip_prefix("zod")? {
         "" => "index.js",
         "/v4" => "v4/index.js",
         "/v4/core" => "v4/core/index.js",
+        "/locales" | "/v4/locales" => "v4/locales/index.js",
         "/v3" => "v3/index.js",
         "/mini" | "/v4-mini" | "/v4/mini" => "v4/mini/index.js",
         _ => return None,

@@ -1,14 +1,15 @@
 //! npm packages: Node's resolution rules, `require`, and CommonJS as seen by `import`.
 
 use std::borrow::Cow;
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use deno_ast::MediaType;
 use deno_core::FastString;
 use deno_core::futures::FutureExt;
-use deno_core::url::Url;
+use deno_core::url::{Position, Url};
 use deno_error::JsErrorBox;
 use deno_resolver::cjs::{CjsTracker, IsCjsResolutionMode};
 use deno_resolver::npm::{ByonmInNpmPackageChecker as InPackage, ByonmNpmResolver, ByonmNpmResolverCreateOptions};
@@ -21,11 +22,12 @@ use node_resolver::errors::PackageJsonLoadError;
 use node_resolver::{
     DenoIsBuiltInNodeModuleChecker as IsBuiltin, NodeResolutionKind, PackageJsonResolver, ResolutionMode,
 };
+use serde_json::Value;
 use sys_traits::impls::RealSys;
 use toolhost_files::{Follow, content_hash};
 
 use super::cache::Cache;
-use super::{Loader, compile, read_source};
+use super::{Loader, compile, is_in_package, is_javascript, read_source};
 
 type Folders = ByonmNpmResolver<RealSys>;
 pub type NodeServices = NodeExtInitServices<InPackage, Folders, RealSys>;
@@ -85,14 +87,15 @@ impl Packages {
 
     /// `code` itself if it is a module, else a module that requires it and exports what it does.
     pub fn to_module(&self, url: &Url, code: String) -> Result<String, JsErrorBox> {
-        if !self.may_be_commonjs(url).map_err(JsErrorBox::from_err)? {
-            return Ok(code);
-        }
-        let translated = self.translator.translate_cjs_to_esm(url, Some(code.into())).now_or_never();
-        Ok(translated.expect("nothing in the analysis waits").map_err(JsErrorBox::from_err)?.into_owned())
+        let translated = self.translator.translate_cjs_to_esm(url, Some(code.as_str().into())).now_or_never();
+        Ok(match translated.expect("nothing in the analysis waits").map_err(JsErrorBox::from_err)? {
+            same if same == code => code,
+            wrapper => format!("import \"node:/toolhost/node/require.ts\";{wrapper}"),
+        })
     }
 
-    fn may_be_commonjs(&self, url: &Url) -> Result<bool, PackageJsonLoadError> {
+    /// Whether a package's file is CommonJS unless its syntax says otherwise.
+    pub fn may_be_commonjs(&self, url: &Url) -> Result<bool, PackageJsonLoadError> {
         match MediaType::from_specifier(url) {
             MediaType::TypeScript | MediaType::Tsx => Ok(false),
             media => self.kinds.is_maybe_cjs(url, media),
@@ -100,7 +103,63 @@ impl Packages {
     }
 }
 
+/// Marks the URL of a view: a CommonJS file as one importer sees it, with the names that it takes.
+const VIEW: &str = "commonjs-export";
+
+pub fn view_url(mut file: Url, names: &BTreeSet<String>) -> Url {
+    file.query_pairs_mut().clear().extend_pairs(names.iter().map(|name| (VIEW, name)));
+    file
+}
+
+/// The code of the view that `url` names, if it names one. As in Bun, a file that was compiled from a module keeps its
+/// default export.
+pub fn view_code(url: &Url) -> Option<String> {
+    let names: Vec<_> = url.query_pairs().filter(|(key, _)| key == VIEW).map(|(_, name)| name).collect();
+    names.first()?;
+    let file = Value::from(&url[..Position::AfterPath]);
+    let mut code = format!(
+        "import all from {file}; export * from {file}; export default all?.__esModule && 'default' in all ? all.default : all;"
+    );
+    for (index, name) in names.iter().filter(|name| *name != "default").map(|name| Value::from(&**name)).enumerate() {
+        code += &format!("const field{index} = all?.[{name}]; export {{ field{index} as {name} }};");
+    }
+    Some(code)
+}
+
+impl Loader {
+    /// A local file is judged by its code alone, as in Bun. One that cannot be read fails when it is loaded.
+    pub(super) fn is_commonjs(&self, url: &Url) -> bool {
+        if let Some(&known) = self.0.commonjs.borrow().get(url) {
+            return known;
+        }
+        let judge = |path: PathBuf| {
+            if !is_in_package(&path) {
+                return Some(self.local_module(&path, MediaType::from_path(&path)).ok()?.is_commonjs);
+            }
+            self.0.packages.may_be_commonjs(url).ok().filter(|may| *may)?;
+            Some(ExportFinder(self.0.cache).exports_of(url, &read_required(&path).ok()?).ok()?.is_some())
+        };
+        let is_commonjs = url.to_file_path().ok().and_then(judge).unwrap_or(false);
+        self.0.commonjs.borrow_mut().insert(url.clone(), is_commonjs);
+        is_commonjs
+    }
+}
+
 struct ExportFinder(Cache);
+
+/// A file's own names, and the files whose names it passes on.
+type Exports = (Vec<String>, Vec<String>);
+
+impl ExportFinder {
+    /// `None` for an ES module.
+    fn exports_of(&self, url: &Url, source: &str) -> Result<Option<Exports>, JsErrorBox> {
+        self.0.read_or(("exports", content_hash(source.as_bytes())), || {
+            let parsed = compile::parse(url, MediaType::from_specifier(url), source)?;
+            let found = parsed.compute_is_script().then(|| parsed.analyze_cjs());
+            Ok(found.map(|found| (found.exports, found.reexports)))
+        })
+    }
+}
 
 #[async_trait::async_trait(?Send)]
 impl CjsCodeAnalyzer for ExportFinder {
@@ -114,18 +173,10 @@ impl CjsCodeAnalyzer for ExportFinder {
         let media = MediaType::from_path(&path);
         let source = match source {
             Some(source) => source,
-            None if matches!(media, MediaType::JavaScript | MediaType::Cjs | MediaType::Mjs) => {
-                read_required(&path)?.into()
-            }
+            None if is_javascript(media) => read_required(&path)?.into(),
             None => "".into(),
         };
-        let names: Option<(Vec<String>, Vec<String>)> =
-            self.0.read_or(("exports", content_hash(source.as_bytes())), || {
-                let parsed = compile::parse(url, media, &source)?;
-                let found = parsed.compute_is_script().then(|| parsed.analyze_cjs());
-                Ok::<_, JsErrorBox>(found.map(|found| (found.exports, found.reexports)))
-            })?;
-        Ok(match names {
+        Ok(match self.exports_of(url, &source)? {
             Some((exports, reexports)) => {
                 CjsAnalysis::Cjs(CjsAnalysisExports { exports, reexports, member_reexports: Vec::new() })
             }
@@ -159,7 +210,7 @@ impl NodeRequireLoader for Loader {
 
     fn load_text_file_lossy(&self, path: &Path) -> Result<FastString, JsErrorBox> {
         let media = MediaType::from_path(path);
-        if !media.is_emittable() {
+        if !media.is_emittable() && (is_in_package(path) || media != MediaType::JavaScript) {
             return Ok(read_required(path)?.into());
         }
         let real = toolhost_files::resolve(path, Follow::Yes).map_err(JsErrorBox::from_err)?;
@@ -167,7 +218,10 @@ impl NodeRequireLoader for Loader {
     }
 
     fn is_maybe_cjs(&self, url: &Url) -> Result<bool, PackageJsonLoadError> {
-        self.0.packages.may_be_commonjs(url)
+        match url.to_file_path() {
+            Ok(path) if !is_in_package(&path) => Ok(self.is_commonjs(url)),
+            _ => self.0.packages.may_be_commonjs(url),
+        }
     }
 
     fn is_maybe_cjs_from_require(&self, url: &Url) -> Result<bool, PackageJsonLoadError> {

@@ -10,11 +10,14 @@ use deno_error::JsErrorBox;
 use serde::{Deserialize, Serialize};
 use toolhost_protocol::{Flavor, Hint};
 
-use super::scan;
+use super::imported::{ImportedNames, imported_names};
+use super::{is_javascript, scan};
 
 /// What goes in front of a module that uses one of these without declaring it.
-const PRELUDES: [(&str, &str); 4] = [
+const PRELUDES: [(&str, &str); 5] = [
     ("require", r#"const require = globalThis[Symbol.for("toolhost.require")](import.meta.url);"#),
+    // For `require.main === module`, with which a file tells whether it runs as a script.
+    ("module", "const module = { exports: {} };"),
     ("__dirname", "const __dirname = import.meta.dirname;"),
     ("__filename", "const __filename = import.meta.filename;"),
     (scan::IMPORT_META, r#"globalThis[Symbol.for("toolhost.meta")](import.meta);"#),
@@ -40,12 +43,13 @@ pub struct Compiled {
     pub code: String,
     pub source_map: Option<String>,
     pub is_commonjs: bool,
+    pub imported: ImportedNames,
     pub hints: Vec<Hint>,
     pub flavor: Flavor,
 }
 
 fn is_code(media: MediaType) -> bool {
-    media.is_emittable() || matches!(media, MediaType::JavaScript | MediaType::Mjs | MediaType::Cjs)
+    media.is_emittable() || is_javascript(media)
 }
 
 pub fn compile(path: &Path, media: MediaType, text: String) -> Result<Compiled, JsErrorBox> {
@@ -57,9 +61,11 @@ pub fn compile(path: &Path, media: MediaType, text: String) -> Result<Compiled, 
     let scan::Findings { hints, globals } = scan::scan(&parsed);
     let uses = |name: &str| globals.contains(name);
     let flavor = if FULL_GLOBALS.into_iter().any(uses) { Flavor::Full } else { Flavor::Lean };
-    if !media.is_emittable() && parsed.compute_is_script() && (uses("module") || uses("exports")) {
-        return Ok(Compiled { code: text, source_map: None, is_commonjs: true, hints, flavor });
+    let is_commonjs = parsed.compute_is_script() && (uses("module") || uses("exports") || media == MediaType::Cjs);
+    if is_commonjs && !media.is_emittable() {
+        return Ok(Compiled { code: text, is_commonjs, hints, flavor, ..Compiled::default() });
     }
+    let imported = imported_names(&parsed);
 
     let emitted = parsed.transpile(
         &TranspileOptions { decorators: DecoratorsTranspileOption::Ecma, ..Default::default() },
@@ -78,11 +84,23 @@ pub fn compile(path: &Path, media: MediaType, text: String) -> Result<Compiled, 
     let emitted = emitted.into_source();
 
     // The prelude takes a line of its own, and the source map skips it. A shebang is only legal on the first.
-    let prelude: String = PRELUDES.iter().filter(|(name, _)| uses(name)).map(|(_, code)| *code).collect();
+    let prelude: String =
+        PRELUDES.iter().filter(|(name, _)| uses(name) && !is_commonjs).map(|(_, code)| *code).collect();
     let hide_shebang = if emitted.text.starts_with("#!") { "//" } else { "" };
     let code = format!("{prelude}\n{hide_shebang}{}", emitted.text);
     let source_map = emitted.source_map.map(|map| map.replacen(r#""mappings":""#, r#""mappings":";"#, 1));
-    Ok(Compiled { code, source_map, is_commonjs: false, hints, flavor })
+    Ok(Compiled { code, source_map, is_commonjs, imported, hints, flavor })
+}
+
+/// Bun parses these into values. Their text in that place would be a wrong result.
+pub fn refuse_unparsed(path: &Path) -> Result<(), JsErrorBox> {
+    match path.extension().and_then(|extension| extension.to_str()) {
+        Some("toml" | "yaml" | "yml" | "json5") => Err(JsErrorBox::generic(format!(
+            "cannot import {} as data; import it `with {{ type: \"text\" }}` and parse it with a package",
+            path.display()
+        ))),
+        _ => Ok(()),
+    }
 }
 
 /// Code as it is; JSON and any other text as a module whose default export it is.

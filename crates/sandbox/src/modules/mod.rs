@@ -6,6 +6,7 @@ mod builtin;
 mod cache;
 mod commonjs;
 mod compile;
+mod imported;
 mod resolve;
 mod scan;
 mod tsconfig;
@@ -31,6 +32,7 @@ use toolhost_protocol::{Flavor, FromSandbox, Module};
 use self::cache::Cache;
 use self::commonjs::{NodeServices, Packages};
 use self::compile::Compiled;
+use self::imported::ImportedNames;
 use crate::{activity, checks, link, world};
 
 /// Far above any hand-written file or bundle; parsing takes about thirty times a file's size in memory.
@@ -51,14 +53,18 @@ struct State {
     listed_at: RefCell<HashMap<PathBuf, PathBuf>>,
     source_maps: RefCell<HashMap<String, Vec<u8>>>,
     failures: RefCell<Vec<String>>,
+    /// What each local module takes from its imports, by its URL.
+    imported: RefCell<HashMap<String, ImportedNames>>,
+    commonjs: RefCell<HashMap<Url, bool>>,
 }
 
 impl Loader {
     pub fn new(build_id: &'static str) -> (Self, NodeServices) {
         let cache = Cache { build_id };
-        let (pinned, listed_at, source_maps, failures) = Default::default();
+        let (pinned, listed_at, source_maps, failures, imported, commonjs) = Default::default();
         let packages = Packages::new(cache);
-        let loader = Self(Rc::new(State { cache, packages, pinned, listed_at, source_maps, failures }));
+        let loader =
+            Self(Rc::new(State { cache, packages, pinned, listed_at, source_maps, failures, imported, commonjs }));
         let services = loader.0.packages.services(Rc::new(loader.clone()));
         (loader, services)
     }
@@ -97,31 +103,54 @@ impl Loader {
     }
 
     fn module(&self, url: &Url, requested: &RequestedModuleType) -> Result<ModuleSource, JsErrorBox> {
+        if let Some(code) = commonjs::view_code(url).filter(|_| *requested == RequestedModuleType::None) {
+            return Ok(ModuleSource::new(ModuleType::JavaScript, ModuleSourceCode::String(code.into()), url, None));
+        }
         let path = url.to_file_path().map_err(|()| JsErrorBox::type_error(format!("cannot import {url}")))?;
         let media = match requested {
-            RequestedModuleType::None => MediaType::from_path(&path),
+            RequestedModuleType::None => compile::refuse_unparsed(&path).map(|()| MediaType::from_path(&path))?,
             _ => MediaType::Unknown,
         };
-        let is_javascript = matches!(media, MediaType::JavaScript | MediaType::Mjs | MediaType::Cjs);
-        let compiled = match is_javascript && is_in_package(&path) {
+        let is_package_code = is_javascript(media) && is_in_package(&path);
+        let compiled = match is_package_code {
             true => Compiled { code: read_source(&path)?.0, ..Compiled::default() },
             false => self.local_module(&path, media)?,
         };
         let (kind, code) = match requested {
             RequestedModuleType::Json => (ModuleType::Json, compiled.code),
             RequestedModuleType::Text => (ModuleType::Text, compiled.code),
-            _ if is_javascript && (compiled.is_commonjs || is_in_package(&path)) => {
+            _ if compiled.is_commonjs || is_package_code => {
                 world::note(|manifest| manifest.flavor = Flavor::Full);
-                (ModuleType::JavaScript, self.0.packages.to_module(url, compiled.code)?)
+                let packages = &self.0.packages;
+                match compiled.is_commonjs || packages.may_be_commonjs(url).map_err(JsErrorBox::from_err)? {
+                    true => (ModuleType::JavaScript, packages.to_module(url, compiled.code)?),
+                    false => (ModuleType::JavaScript, compiled.code),
+                }
             }
             _ => (ModuleType::JavaScript, compile::as_module(media, compiled.code)),
         };
+        self.0.imported.borrow_mut().insert(url.to_string(), compiled.imported);
         if let Some(map) = compiled.source_map {
             self.0.source_maps.borrow_mut().insert(url.to_string(), map.into_bytes());
         }
         let code_cache = (kind == ModuleType::JavaScript).then(|| self.get_code_cache(url, &code)).flatten();
         Ok(ModuleSource::new(kind, ModuleSourceCode::String(code.into()), url, code_cache))
     }
+
+    /// `url`, or a view of it if it is CommonJS and a local module takes names from it.
+    fn as_seen_by(&self, referrer: &str, specifier: &str, url: Url) -> Url {
+        if url.scheme() != "file" || !is_javascript(MediaType::from_specifier(&url)) {
+            return url;
+        }
+        match self.0.imported.borrow().get(referrer).and_then(|imported| imported.get(specifier)) {
+            Some(names) if self.is_commonjs(&url) => commonjs::view_url(url, names),
+            _ => url,
+        }
+    }
+}
+
+fn is_javascript(media: MediaType) -> bool {
+    matches!(media, MediaType::JavaScript | MediaType::Mjs | MediaType::Cjs)
 }
 
 fn is_in_package(path: &Path) -> bool {
@@ -163,7 +192,8 @@ fn read_source(path: &Path) -> Result<(String, u128), JsErrorBox> {
 
 impl ModuleLoader for Loader {
     fn resolve(&self, specifier: &str, referrer: &str, _: ResolutionKind) -> Result<Url, JsErrorBox> {
-        self.import_meta_resolve(specifier, referrer).or_else(|error| {
+        let resolved = self.import_meta_resolve(specifier, referrer);
+        resolved.map(|url| self.as_seen_by(referrer, specifier, url)).or_else(|error| {
             let mut failures = self.0.failures.borrow_mut();
             let message = error.to_string();
             let index = failures.iter().position(|known| *known == message).unwrap_or_else(|| {

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use deno_core::url::Url;
 use deno_error::JsErrorBox;
 use toolhost_files::{Follow, Observation};
-use toolhost_protocol::Flavor;
 
 use super::{State, builtin, is_in_package, tsconfig};
 use crate::world;
@@ -19,13 +18,14 @@ pub fn resolve(state: &State, specifier: &str, referrer: &str) -> Result<Url, Js
     }
     let is_path = specifier.starts_with(['.', '/']);
     let importer = Url::parse(referrer).ok().and_then(|url| url.to_file_path().ok().filter(|_| url.scheme() == "file"));
-    if deno_runtime::deno_node::is_builtin_node_module(specifier.trim_start_matches("node:")) {
-        world::note(|manifest| manifest.flavor = Flavor::Full);
-        return Url::parse(&format!("node:{}", specifier.trim_start_matches("node:"))).map_err(JsErrorBox::from_err);
+    if let Some(url) = builtin::node(specifier, importer.is_some()) {
+        return Ok(url);
     }
     if let Ok(url) = Url::parse(specifier) {
         return match (url.scheme(), url.to_file_path()) {
-            ("file", Ok(path)) => Ok(find_file(state, &path).unwrap_or(url)),
+            ("file", Ok(path)) => {
+                Ok(find_file(state, &path).map(|found| with_query(found, url.query())).unwrap_or(url))
+            }
             ("node" | "ext" | "unresolved", _) => Ok(url),
             _ => Err(JsErrorBox::generic(format!(
                 "cannot import `{specifier}`: only files and packages can be imported"
@@ -46,7 +46,9 @@ pub fn resolve(state: &State, specifier: &str, referrer: &str) -> Result<Url, Js
     let listed = state.listed_at.borrow().get(&importer).cloned();
     let importers = || [Some(&importer), listed.as_ref()].into_iter().flatten();
     if is_path {
-        let found = importers().find_map(|file| find_file(state, &file.parent()?.join(specifier)));
+        let find = |path: &str| importers().find_map(|file| find_file(state, &file.parent()?.join(path)));
+        let found = find(specifier)
+            .or_else(|| specifier.split_once('?').and_then(|(path, query)| Some(with_query(find(path)?, Some(query)))));
         return found.ok_or_else(|| JsErrorBox::generic(format!("cannot find `{specifier}`: there is no such file")));
     }
     if !is_in_package(&importer)
@@ -60,6 +62,15 @@ pub fn resolve(state: &State, specifier: &str, referrer: &str) -> Result<Url, Js
         return Ok(url);
     }
     let resolved = state.packages.resolve(specifier, installed.as_ref().map_or(&importer, |(file, _)| file));
+    // Node wants a file inside a package spelled out in full, unless `exports` maps it.
+    if let (Err(error), Some((_, folder))) = (&resolved, &installed)
+        && ["[ERR_MODULE_NOT_FOUND]", "[ERR_UNSUPPORTED_DIR_IMPORT]"]
+            .iter()
+            .any(|code| error.to_string().contains(code))
+        && let Some(url) = find_file(state, &folder.join(specifier[name.len()..].trim_start_matches('/')))
+    {
+        return Ok(url);
+    }
     resolved.map_err(|error| match installed {
         None if !specifier.starts_with('#') => {
             world::note(|manifest| manifest.missing_packages.push(name.into()));
@@ -69,6 +80,12 @@ pub fn resolve(state: &State, specifier: &str, referrer: &str) -> Result<Url, Js
         }
         _ => error,
     })
+}
+
+/// A query makes a fresh instance of a module, which is how tools reload one.
+fn with_query(mut url: Url, query: Option<&str>) -> Url {
+    url.set_query(query);
+    url
 }
 
 fn package_name(specifier: &str) -> &str {
@@ -87,6 +104,7 @@ fn find_package(importer: &Path, name: &str) -> Option<PathBuf> {
 }
 
 fn find_file(state: &State, path: &Path) -> Option<Url> {
+    let is_folder = [&b"/"[..], b"/.", b"/.."].iter().any(|end| path.as_os_str().as_encoded_bytes().ends_with(end));
     let path = deno_path_util::normalize_path(path.into());
     let typescript_twins: &[&str] = match path.extension().and_then(|extension| extension.to_str()) {
         Some("js" | "jsx") => &["ts", "tsx"],
@@ -98,6 +116,7 @@ fn find_file(state: &State, path: &Path) -> Option<Url> {
         std::iter::once(path.to_path_buf())
             .chain(typescript_twins.iter().map(|extension| path.with_extension(extension)))
             .chain(EXTENSIONS.iter().map(|extension| path.with_added_extension(extension)))
+            .filter(|_| !is_folder)
             .chain(EXTENSIONS.iter().map(|extension| path.join("index").with_extension(extension)))
     };
     // A pinned module wins even if it has since been deleted.

@@ -18,6 +18,9 @@ pub enum Stdio {
     Descriptor(i32),
 }
 
+/// Asks, as stderr, for whatever stdout is: `2>&1` in `Bun.$`.
+const SAME_AS_STDOUT: i32 = i32::MAX;
+
 /// The three descriptors that the child gets, and our end of each one that is a pipe.
 pub fn connect(state: &OpState, wanted: [&Stdio; 3]) -> io::Result<(Vec<OwnedFd>, [Option<OwnedFd>; 3])> {
     let (mut theirs, mut ours) = (Vec::new(), [None, None, None]);
@@ -32,6 +35,7 @@ pub fn connect(state: &OpState, wanted: [&Stdio; 3]) -> io::Result<(Vec<OwnedFd>
             }
             Stdio::Mode(mode) if mode == "inherit" => duplicate(state, index as i32)?,
             Stdio::Mode(_) => File::options().read(true).write(true).open("/dev/null")?.into(),
+            Stdio::Descriptor(SAME_AS_STDOUT) if index == 2 => OwnedFd::try_clone(&theirs[1])?,
             Stdio::Descriptor(descriptor) => duplicate(state, *descriptor)?,
         });
     }

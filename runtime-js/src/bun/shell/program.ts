@@ -1,6 +1,6 @@
 import type { ChildProcess } from "node:child_process";
 import type { Readable } from "node:stream";
-import { exitStatus, startChild } from "../child.ts";
+import { exitStatus, SAME_AS_STDOUT, startChild } from "../child.ts";
 import { errorCode } from "../errors.ts";
 import type { Io, Output } from "./io.ts";
 import { CommandFailure, type Scope } from "./scope.ts";
@@ -18,12 +18,14 @@ async function forward(source: Readable | null, output: Output): Promise<void> {
 export async function runProgram(name: string, args: string[], io: Io, scope: Scope): Promise<number> {
   const { stdin, stdout, stderr } = io;
   const source = typeof stdin === "object" ? stdin : undefined;
+  // Two pipes would lose the order in which the program wrote.
+  const errors = stderr === stdout ? SAME_AS_STDOUT : stderr.descriptor ?? "pipe";
   let child: ChildProcess;
   try {
     child = startChild(name, args, {
       cwd: scope.cwd,
       env: scope.environment(),
-      stdio: [typeof stdin === "object" ? "pipe" : stdin, stdout.descriptor ?? "pipe", stderr.descriptor ?? "pipe"],
+      stdio: [typeof stdin === "object" ? "pipe" : stdin, stdout.descriptor ?? "pipe", errors],
     });
   } catch (error) {
     throw errorCode(error) === "ENOENT" ? new CommandFailure(`bun: command not found: ${name}\n`) : error;
