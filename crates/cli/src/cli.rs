@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use toolhost::policy::{Project, UserDirs};
 use toolhost::{Host, HostBuilder, Level, Telemetry};
 
-use crate::commands::{approve, audit, call, check, grants, list, manual, scaffold, secrets, test};
+use crate::commands::{approve, audit, call, check, grants, list, manual, scaffold, secrets, serve, test};
 use crate::exit::Usage;
 use crate::output;
 
@@ -73,6 +73,8 @@ pub enum Command {
     /// `list` and `call`, as Kition spells them
     #[command(subcommand)]
     Tools(ToolsCommand),
+    /// Serve the tools to MCP clients, reloading files as they are saved
+    Serve(serve::Args),
     /// Let a tool be called, and add to what it may do
     Allow(grants::AllowArgs),
     /// Hide a tool and refuse its calls
@@ -101,7 +103,7 @@ pub enum ToolsCommand {
 impl Command {
     /// Whether there is anything to report over OTLP.
     pub fn makes_calls(&self) -> bool {
-        matches!(self, Self::Call(_) | Self::Tools(ToolsCommand::Call(_)))
+        matches!(self, Self::Serve(_) | Self::Call(_) | Self::Tools(ToolsCommand::Call(_)))
     }
 }
 

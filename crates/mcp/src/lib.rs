@@ -1,3 +1,7 @@
+//! The only crate that speaks MCP: the server, and the clients of mounted servers.
+
 mod mount;
+mod server;
 
 pub use mount::{MountChange, Mounts, ResourceSubscription};
+pub use server::{HttpError, HttpOptions, Search, ServeOptions, client_warnings, serve_http, serve_stdio};

@@ -19,12 +19,8 @@ pub struct Package {
 }
 
 /// Built in as `zod`.
-pub const ZOD: Package = Package {
-    name: "zod",
-    version: toolhost_npm::ZOD_VERSION,
-    integrity: toolhost_npm::ZOD_INTEGRITY,
-    modules: "",
-};
+pub const ZOD: Package =
+    Package { name: "zod", version: toolhost_npm::ZOD_VERSION, integrity: toolhost_npm::ZOD_INTEGRITY, modules: "" };
 
 /// Every package that [`build`] expects to find.
 pub const PACKAGES: [Package; 2] = [

@@ -4,6 +4,7 @@ mod telemetry;
 
 pub use telemetry::{Telemetry, TelemetryError};
 pub use toolhost_core::*;
+pub use toolhost_mcp as mcp;
 pub use toolhost_policy as policy;
 
 static IMAGES: toolhost_sandbox::Images = include!(concat!(env!("OUT_DIR"), "/images.rs"));

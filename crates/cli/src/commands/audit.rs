@@ -111,7 +111,13 @@ fn shortened(text: &str, most: usize) -> String {
 fn parse_since(text: &str) -> Result<Timestamp, &'static str> {
     let zone = TimeZone::system();
     let ago = || {
-        Some(Timestamp::now().to_zoned_datetime(zone.clone()).checked_sub(text.parse::<Span>().ok()?.abs()).ok()?.timestamp())
+        Some(
+            Timestamp::now()
+                .to_zoned_datetime(zone.clone())
+                .checked_sub(text.parse::<Span>().ok()?.abs())
+                .ok()?
+                .timestamp(),
+        )
     };
     let local = || zone.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
     text.parse()

@@ -10,6 +10,7 @@ pub mod list;
 pub mod manual;
 pub mod scaffold;
 pub mod secrets;
+pub mod serve;
 pub mod test;
 
 use toolhost::Telemetry;
@@ -31,6 +32,7 @@ pub async fn run(Cli { command, mut global }: Cli) -> anyhow::Result<()> {
         Command::ManPages(args) => manual::man_pages(args),
         Command::List(args) | Command::Tools(ToolsCommand::List(args)) => list::run(&global, args).await,
         Command::Call(args) | Command::Tools(ToolsCommand::Call(args)) => call::run(&global, args).await,
+        Command::Serve(args) => serve::run(&global, args).await,
         Command::Allow(args) => grants::allow(&global, args).await,
         Command::Deny(args) => grants::deny(&global, args).await,
         Command::Revoke(args) => grants::revoke(&global, args).await,

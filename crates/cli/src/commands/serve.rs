@@ -1,0 +1,106 @@
+//! `toolhost serve`.
+
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use toolhost::CancellationToken;
+use toolhost::mcp::{HttpError, HttpOptions, Search, ServeOptions, serve_http, serve_stdio};
+
+use crate::cli::Global;
+use crate::exit::Usage;
+use crate::output;
+
+const TOKEN_VARIABLE: &str = "TOOLHOST_TOKEN";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Serve Streamable HTTP at /mcp instead of stdio, on PORT or HOST:PORT. Clients send TOOLHOST_TOKEN as a bearer token
+    #[arg(long, value_name = "ADDR", num_args = 0..=1, default_missing_value = "127.0.0.1:7373", value_parser = address)]
+    http: Option<SocketAddr>,
+    /// Need no token. Any program or user on this machine can then call the tools; only on loopback
+    #[arg(long, requires = "http")]
+    no_auth: bool,
+    /// Accept this name in the Host header, as behind a proxy; repeatable
+    #[arg(long, value_name = "NAME", requires = "http")]
+    allow_host: Vec<String>,
+    /// Never ask a client anything, since its answer might reach another replica
+    #[arg(long, requires = "http")]
+    stateless: bool,
+    /// Write audit records to standard output instead of the project's log
+    #[arg(long, requires = "http")]
+    audit_stdout: bool,
+    /// Add toolhost_search and toolhost_call, for clients that ignore list changes
+    #[arg(long)]
+    search: bool,
+    /// List only those two, for very large tool sets
+    #[arg(long, conflicts_with = "search")]
+    search_only: bool,
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    if let Ok(port) = text.trim_start_matches(':').parse() {
+        return Ok((Ipv4Addr::LOCALHOST, port).into());
+    }
+    let found =
+        text.to_socket_addrs().map_err(|error| format!("{error}; give PORT or HOST:PORT, as in 127.0.0.1:7373"))?;
+    found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "that name has no address".into())
+}
+
+pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
+    let search = match (args.search, args.search_only) {
+        (_, true) => Search::Only,
+        (true, _) => Search::Added,
+        _ => Search::Off,
+    };
+    let options = ServeOptions { search, is_stateless: args.stateless, shutdown: on_signal()?, mounts: None };
+    let builder = global.builder().watch();
+    let builder = if args.audit_stdout { builder.audit_to_stdout() } else { builder };
+    let Some(address) = args.http else {
+        return Ok(serve_stdio(builder.build().map_err(Usage::new)?, options).await?);
+    };
+
+    let http =
+        HttpOptions { token: if args.no_auth { None } else { Some(token(address)?) }, allowed_hosts: args.allow_host };
+    http.check(address.ip()).map_err(|error| match error {
+        HttpError::TokenNeeded(_) => Usage::new(format!("{error}; leave out --no-auth and set {TOKEN_VARIABLE}")),
+        error => Usage::new(format!("{TOKEN_VARIABLE}: {error}")),
+    })?;
+    let listener = TcpListener::bind(address).await;
+    let listener = listener
+        .map_err(|error| Usage::new(format!("cannot listen on {address}: {error}; choose another with --http ADDR")))?;
+    let host = builder.build().map_err(Usage::new)?;
+    output::tell(&format!("listening on http://{}/mcp", listener.local_addr()?));
+    Ok(serve_http(host, listener, options, http).await?)
+}
+
+/// One is made up only on loopback. Elsewhere standard error tends to be a log that others read.
+fn token(address: SocketAddr) -> Result<String, Usage> {
+    match std::env::var_os(TOKEN_VARIABLE) {
+        Some(token) => Ok(token.to_string_lossy().trim().into()),
+        None if address.ip().is_loopback() => {
+            let token = format!("{:032x}", rand::random::<u128>());
+            output::tell(&format!("{TOKEN_VARIABLE} is not set, so this run's bearer token is {token}"));
+            Ok(token)
+        }
+        None => Err(Usage::new(format!(
+            "{}; set {TOKEN_VARIABLE} to a long random string",
+            HttpError::TokenNeeded(address.ip())
+        ))),
+    }
+}
+
+/// The first signal asks the server to stop. A second one does not wait for it.
+fn on_signal() -> std::io::Result<CancellationToken> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let shutdown = CancellationToken::new();
+    let asked = shutdown.clone();
+    tokio::spawn(async move {
+        let mut next = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
+        next().await;
+        asked.cancel();
+        next().await;
+        std::process::exit(1);
+    });
+    Ok(shutdown)
+}

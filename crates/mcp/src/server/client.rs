@@ -1,0 +1,133 @@
+//! What a client has said about itself, in its handshake or in one request.
+
+use std::borrow::Cow;
+
+use rmcp::model::ProtocolVersion;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use toolhost_core::Session;
+
+use super::message::{Params, decode, text};
+
+const MOST_NAME_BYTES: usize = 100;
+
+pub struct Client {
+    pub profile: Profile,
+    pub session: Session,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    pub version: ProtocolVersion,
+    pub name: String,
+    pub abilities: Vec<Ability>,
+}
+
+/// A kind of request that a client can answer.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize, Deserialize)]
+pub enum Ability {
+    Form,
+    Url,
+    Sampling,
+    Roots,
+}
+
+impl Client {
+    pub fn new(profile: Profile) -> Self {
+        Self { session: Session::new(&profile.name), profile }
+    }
+}
+
+impl Profile {
+    /// With neither `capabilities` nor `info`, a client that has not introduced itself.
+    pub fn new(version: ProtocolVersion, capabilities: Option<&RawValue>, info: Option<&RawValue>) -> Self {
+        #[derive(Deserialize)]
+        struct Info<'a> {
+            #[serde(borrow)]
+            name: Cow<'a, str>,
+        }
+        let name = decode::<Info>(info).map_or("mcp".into(), |info| info.name);
+        let name = name[..name.floor_char_boundary(MOST_NAME_BYTES)].into();
+        Self {
+            version,
+            name,
+            abilities: decode::<Capabilities>(capabilities).map(Capabilities::abilities).unwrap_or_default(),
+        }
+    }
+
+    /// From `initialize`, with the revision that both sides will use.
+    pub fn greeting(params: &Params) -> Self {
+        let wanted = text(params.protocol_version).and_then(|name| known_version(&name));
+        let version = wanted.filter(ProtocolVersion::has_initialize).unwrap_or(ProtocolVersion::LATEST_WITH_INITIALIZE);
+        Self::new(version, params.capabilities, params.client_info)
+    }
+
+    /// Whether it speaks a revision with no handshake, in which a server asks by having the request repeated.
+    pub fn is_modern(&self) -> bool {
+        !self.version.has_initialize()
+    }
+}
+
+/// The revision of that name, if it is one that we serve.
+pub fn known_version(name: &str) -> Option<ProtocolVersion> {
+    ProtocolVersion::KNOWN_VERSIONS.iter().find(|version| version.as_str() == name).cloned()
+}
+
+#[derive(Deserialize)]
+struct Capabilities {
+    elicitation: Option<ElicitationModes>,
+    sampling: Option<IgnoredAny>,
+    roots: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct ElicitationModes {
+    form: Option<IgnoredAny>,
+    url: Option<IgnoredAny>,
+}
+
+impl Capabilities {
+    fn abilities(self) -> Vec<Ability> {
+        let modes = self.elicitation.as_ref();
+        let declared = [
+            // Naming no mode means forms, which were the only mode at first.
+            (Ability::Form, modes.is_some_and(|modes| modes.form.is_some() || modes.url.is_none())),
+            (Ability::Url, modes.is_some_and(|modes| modes.url.is_some())),
+            (Ability::Sampling, self.sampling.is_some()),
+            (Ability::Roots, self.roots.is_some()),
+        ];
+        declared.into_iter().filter_map(|(ability, is_declared)| is_declared.then_some(ability)).collect()
+    }
+}
+
+impl Ability {
+    /// The request that needs it.
+    pub fn method(self) -> &'static str {
+        match self {
+            Self::Form | Self::Url => "elicitation/create",
+            Self::Sampling => "sampling/createMessage",
+            Self::Roots => "roots/list",
+        }
+    }
+
+    /// How a client declares it.
+    pub fn capability(self) -> serde_json::Value {
+        match self {
+            Self::Form => serde_json::json!({ "elicitation": { "form": {} } }),
+            Self::Url => serde_json::json!({ "elicitation": { "url": {} } }),
+            Self::Sampling => serde_json::json!({ "sampling": {} }),
+            Self::Roots => serde_json::json!({ "roots": {} }),
+        }
+    }
+
+    /// What a tool is told when the client lacks it.
+    pub fn lack(self) -> &'static str {
+        match self {
+            Self::Form => "this MCP client does not support elicitation",
+            Self::Url => "this MCP client does not support URL elicitation",
+            Self::Sampling => "this MCP client does not support sampling",
+            Self::Roots => "this MCP client does not support roots",
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Routes one HTTP request.
+
+use std::sync::Arc;
+
+use axum::body::{Body, HttpBody};
+use bytes::Bytes;
+use futures::StreamExt;
+use http::header::{ACCEPT, ALLOW, CONNECTION, CONTENT_TYPE, WWW_AUTHENTICATE};
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use hyper::body::Incoming;
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
+use serde_json::value::RawValue;
+
+use super::guard::Guard;
+use super::headers::{self, SESSION, only};
+use super::respond::{self, Response, refusal};
+use super::sessions::{self, Sessions};
+use crate::server::client::Profile;
+use crate::server::connection::{Connection, outlet};
+use crate::server::handler::{Handler, introduction};
+use crate::server::message::{Message, Outgoing, Route};
+use crate::server::request::Request;
+use crate::server::{MOST_MESSAGE_BYTES, Server, tools};
+
+pub struct Endpoint {
+    pub server: Arc<Server>,
+    pub guard: Guard,
+    pub sessions: Sessions,
+}
+
+impl Endpoint {
+    pub async fn handle(&self, request: http::Request<Incoming>) -> Response {
+        let mut response = match request.uri().path() {
+            "/mcp" | "/mcp/" => self.mcp(request).await.unwrap_or_else(|(status, reason)| refusal(status, reason)),
+            "/health" => self.health().await,
+            _ => refusal(StatusCode::NOT_FOUND, "MCP is served at /mcp"),
+        };
+        let extra = match response.status() {
+            _ if self.server.options.shutdown.is_cancelled() => (CONNECTION, "close"),
+            StatusCode::UNAUTHORIZED => (WWW_AUTHENTICATE, "Bearer"),
+            StatusCode::METHOD_NOT_ALLOWED => (ALLOW, "GET, POST, DELETE"),
+            _ => return response,
+        };
+        response.headers_mut().insert(extra.0, HeaderValue::from_static(extra.1));
+        response
+    }
+
+    /// Open to all, since probes have no token. So it says nothing about the project.
+    async fn health(&self) -> Response {
+        if self.server.options.shutdown.is_cancelled() {
+            return respond::with_status(
+                StatusCode::SERVICE_UNAVAILABLE,
+                respond::json_body(r#"{"status":"draining"}"#),
+            );
+        }
+        self.server.host.list().await;
+        respond::json_body(r#"{"status":"ok"}"#)
+    }
+
+    async fn mcp(&self, request: http::Request<Incoming>) -> Result<Response, (StatusCode, &'static str)> {
+        let (parts, body) = request.into_parts();
+        self.guard.admit(&parts.headers)?;
+        match (&parts.method, only(&parts.headers, SESSION)) {
+            (&Method::POST, _) => self.post(parts, Body::new(body)).await,
+            (&Method::GET, Some(id)) => {
+                let connection = self.connection(&parts.headers)?;
+                let replaced = self.sessions.replace_stream(id).cancelled_owned();
+                Ok(respond::events(self.server.notifications(connection).take_until(replaced)))
+            }
+            (&Method::DELETE, Some(id)) => {
+                self.connection(&parts.headers)?;
+                self.sessions.end(id);
+                Ok(respond::empty(StatusCode::OK))
+            }
+            _ => Err((StatusCode::METHOD_NOT_ALLOWED, "send MCP requests with POST; GET and DELETE need a session")),
+        }
+    }
+
+    async fn post(&self, parts: Parts, body: Body) -> Result<Response, (StatusCode, &'static str)> {
+        let media_type =
+            only(&parts.headers, CONTENT_TYPE).and_then(|value| value.split(';').next()).unwrap_or_default();
+        if !media_type.trim().eq_ignore_ascii_case("application/json") {
+            return Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, "the Content-Type must be application/json"));
+        }
+        let may_fit = body.size_hint().lower() <= MOST_MESSAGE_BYTES as u64;
+        let Some(body) = (if may_fit { axum::body::to_bytes(body, MOST_MESSAGE_BYTES).await.ok() } else { None })
+        else {
+            return Ok(respond::with_status(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                respond::json(Outgoing::too_large(RawValue::NULL)),
+            ));
+        };
+        let message = match Message::parse(&body) {
+            Ok(message) => message,
+            Err(response) => return Ok(respond::json(response)),
+        };
+        Ok(match message.route() {
+            Route::Initialize(id) => initialize(id, &message),
+            Route::Tools(id) => self.tools(&parts.headers, id, &message).await?,
+            Route::Rmcp(_) => {
+                Box::pin(self.through_rmcp(self.connection_for(&parts.headers, &message)?, parts, body.clone())).await
+            }
+            Route::Connection => {
+                self.connection(&parts.headers)?.absorb(&message);
+                respond::empty(StatusCode::ACCEPTED)
+            }
+        })
+    }
+
+    async fn tools(
+        &self,
+        headers: &HeaderMap,
+        id: &RawValue,
+        message: &Message<'_>,
+    ) -> Result<Response, (StatusCode, &'static str)> {
+        let (connection, (outlet, messages)) = (self.connection_for(headers, message)?, outlet());
+        let checked = headers::check(headers, message).map_err(|error| Outgoing::rejection(id, &error));
+        let mut request = match checked.and_then(|()| Request::open(&self.server, &connection, outlet, id, message)) {
+            Ok(request) => request,
+            Err(response) => return Ok(respond::json(response)),
+        };
+        request.trace_parent = request.trace_parent.take().or_else(|| only(headers, "traceparent").map(Into::into));
+        // With a session a client cancels by saying so, and a dropped connection must not stop the call.
+        let is_in_session = headers.contains_key(SESSION) && !request.client.profile.is_modern();
+        let if_abandoned = (!is_in_session).then(|| request.cancel.clone().drop_guard());
+        tools::serve(request, message);
+        Ok(respond::exchange(messages, if_abandoned).await)
+    }
+
+    fn connection_for(
+        &self,
+        headers: &HeaderMap,
+        message: &Message,
+    ) -> Result<Arc<Connection>, (StatusCode, &'static str)> {
+        let stands_alone = message.meta().protocol_version.is_some() && !headers.contains_key(SESSION);
+        if stands_alone { Ok(Arc::default()) } else { self.connection(headers) }
+    }
+
+    fn connection(&self, headers: &HeaderMap) -> Result<Arc<Connection>, (StatusCode, &'static str)> {
+        match only(headers, SESSION) {
+            Some(id) => {
+                self.sessions.find(id).ok_or((StatusCode::NOT_FOUND, "there is no such session; initialize again"))
+            }
+            None => Ok(Arc::new(Connection::of(Profile::new(headers::version(headers), None, None)))),
+        }
+    }
+
+    async fn through_rmcp(&self, connection: Arc<Connection>, mut parts: Parts, body: Bytes) -> Response {
+        let handler = Handler { server: self.server.clone(), connection };
+        // The guard has checked the host, and sessions are kept here.
+        let config = StreamableHttpServerConfig::default()
+            .disable_allowed_hosts()
+            .with_legacy_session_mode(false)
+            .with_json_response(true);
+        let service =
+            StreamableHttpService::new(move || Ok(handler.clone()), Arc::new(NeverSessionManager::default()), config);
+        // As for tools, a script need not say that it accepts both kinds of response.
+        parts.headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        service.handle(http::Request::from_parts(parts, Body::from(body))).await.map(Body::new)
+    }
+}
+
+fn initialize(id: &RawValue, message: &Message) -> Response {
+    let profile = Profile::greeting(&message.params());
+    let session = HeaderValue::try_from(sessions::new_id(&profile)).expect("ids are ASCII");
+    let mut response = respond::json(Outgoing::result(id, &introduction(profile.version)));
+    response.headers_mut().insert(SESSION, session);
+    response
+}

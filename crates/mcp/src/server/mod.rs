@@ -1,0 +1,119 @@
+//! Serves a host's tools to MCP clients, in every revision of the protocol.
+//!
+//! Both transports read a message once, with its arguments left as text. The handshake, `tools/list` and `tools/call`
+//! are answered here, because rmcp's decoding alone costs more than a whole call may. rmcp answers all other requests.
+//!
+//! Invariant: every `tools/call` that names no parked call reaches [`Host::submit`] exactly once and is awaited to its
+//! end, so it is audited however the client behaves. Only the fixed search tool, which merely lists, does not.
+
+mod changes;
+mod client;
+mod connection;
+mod consent;
+mod handler;
+mod http;
+mod listing;
+mod message;
+mod parking;
+mod relay;
+mod request;
+mod result;
+mod schema;
+mod search;
+mod stdio;
+mod tools;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Notify, broadcast};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use toolhost_core::Host;
+
+pub use self::http::{HttpError, HttpOptions, serve_http};
+pub use self::listing::client_warnings;
+pub use self::stdio::serve_stdio;
+use crate::Mounts;
+
+/// Twice the limit on arguments, so that a call past that limit still gets the pipeline's own answer and record.
+const MOST_MESSAGE_BYTES: usize = 32 << 20;
+/// Under the 30 seconds that Kubernetes allows between SIGTERM and SIGKILL.
+const DRAIN_LIMIT: Duration = Duration::from_secs(25);
+/// For cancelled calls to be recorded and answered.
+const WIND_UP_LIMIT: Duration = Duration::from_secs(3);
+
+/// What both transports can be told.
+#[derive(Clone, Default)]
+pub struct ServeOptions {
+    pub search: Search,
+    /// Never waits for an answer from a client, since it might reach another replica. Nobody is asked anything.
+    pub is_stateless: bool,
+    /// Cancel this to stop serving. Over HTTP running calls get time to finish; over stdio they are cancelled.
+    pub shutdown: CancellationToken,
+    /// The mounted servers, if the program runs them itself. Otherwise they start and end with serving.
+    pub mounts: Option<Mounts>,
+}
+
+/// Whether to list `toolhost_search` and `toolhost_call`, which reach any tool without the client listing it.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub enum Search {
+    #[default]
+    Off,
+    /// Beside the tools, for clients that ignore list changes.
+    Added,
+    /// Instead of the tools, for sets too large to show a model.
+    Only,
+}
+
+/// What all of a server's connections share.
+struct Server {
+    host: Host,
+    mounts: Mounts,
+    options: ServeOptions,
+    listings: listing::Listings,
+    parking: parking::Parking,
+    tools_changed: broadcast::Sender<()>,
+    /// One task for each unanswered request or parked call.
+    tasks: TaskTracker,
+    call_ended: Notify,
+    /// No more messages will arrive, so nothing may wait for one.
+    closing: CancellationToken,
+    /// The parent of every request's token.
+    abort: CancellationToken,
+}
+
+impl Server {
+    fn start(host: Host, options: ServeOptions) -> Arc<Self> {
+        let server = Arc::new(Self {
+            mounts: options.mounts.clone().unwrap_or_else(|| Mounts::start(&host)),
+            host,
+            options,
+            listings: Default::default(),
+            parking: Default::default(),
+            tools_changed: broadcast::Sender::new(1),
+            tasks: TaskTracker::new(),
+            call_ended: Notify::new(),
+            closing: CancellationToken::new(),
+            abort: CancellationToken::new(),
+        });
+        tokio::spawn(server.closing.clone().run_until_cancelled_owned(changes::watch_tools(server.clone())));
+        server
+    }
+
+    /// Waits for the last `arrivals` and for running calls, until the limit or `hurry`. Then cancels those that are left.
+    async fn drain(&self, arrivals: impl Future<Output = ()>, hurry: impl Future<Output = ()>) {
+        self.closing.cancel();
+        self.tasks.close();
+        tokio::select! {
+            () = async { arrivals.await; self.tasks.wait().await } => {}
+            () = tokio::time::sleep(DRAIN_LIMIT) => {}
+            () = hurry => {}
+        }
+        self.abort.cancel();
+        tokio::time::timeout(WIND_UP_LIMIT, self.tasks.wait()).await.ok();
+        if self.options.mounts.is_none() {
+            self.mounts.shut_down().await;
+        }
+    }
+}

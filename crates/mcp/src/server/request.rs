@@ -1,0 +1,99 @@
+//! One request that is waiting for its response.
+
+use std::sync::Arc;
+
+use rmcp::ErrorData;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::Server;
+use super::client::Client;
+use super::connection::{Connection, Outlet, Threshold, threshold};
+use super::handler::{NAME, VERSION};
+use super::message::{Message, Outgoing, is_identifier, text};
+
+pub struct Request {
+    pub server: Arc<Server>,
+    pub connection: Arc<Connection>,
+    pub client: Arc<Client>,
+    pub outlet: Outlet,
+    pub cancel: CancellationToken,
+    pub id: Box<RawValue>,
+    pub progress_token: Option<Box<RawValue>>,
+    pub trace_parent: Option<String>,
+    log_threshold: Threshold,
+}
+
+impl Request {
+    /// The error is the response to send instead.
+    pub fn open(
+        server: &Arc<Server>,
+        connection: &Arc<Connection>,
+        outlet: Outlet,
+        id: &RawValue,
+        message: &Message,
+    ) -> Result<Self, Outgoing> {
+        let meta = message.meta();
+        let client = connection.sender(&meta).map_err(|error| Outgoing::rejection(id, &error))?;
+        let cancel = server.abort.child_token();
+        connection.track(id, cancel.clone());
+        Ok(Self {
+            server: server.clone(),
+            connection: connection.clone(),
+            client,
+            outlet,
+            cancel,
+            id: id.to_owned(),
+            progress_token: meta.progress_token.filter(|token| is_identifier(token)).map(ToOwned::to_owned),
+            trace_parent: text(meta.traceparent).map(Into::into),
+            log_threshold: text(meta.log_level).and_then(|name| threshold(&name)),
+        })
+    }
+
+    pub fn log_threshold(&self) -> Threshold {
+        if self.client.profile.is_modern() { self.log_threshold } else { self.connection.log_threshold() }
+    }
+
+    /// A successful response, with what the client's revision wants around `result`.
+    pub fn complete(&self, result: &impl Serialize, mut meta: Map<String, Value>) -> Outgoing {
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Complete<T> {
+            #[serde(flatten)]
+            result: T,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            result_type: Option<&'static str>,
+            #[serde(rename = "_meta", skip_serializing_if = "Map::is_empty")]
+            meta: Map<String, Value>,
+        }
+        let is_modern = self.client.profile.is_modern();
+        if is_modern {
+            meta.insert("io.modelcontextprotocol/serverInfo".into(), json!({ "name": NAME, "version": VERSION }));
+        }
+        Outgoing::result(&self.id, &Complete { result, result_type: is_modern.then_some("complete"), meta })
+    }
+
+    pub fn error(&self, error: &ErrorData) -> Outgoing {
+        Outgoing::error(&self.id, error)
+    }
+
+    pub fn notify(&self, method: &str, params: &impl Serialize) {
+        if !self.is_withdrawn() {
+            self.outlet.try_send(Outgoing::notification(method, params)).ok();
+        }
+    }
+
+    pub async fn respond(&self, response: Outgoing) {
+        self.connection.forget(&self.id);
+        if !self.is_withdrawn() {
+            self.outlet.send(response).await.ok();
+        }
+    }
+
+    /// A client hears no more of a request that it cancelled, but does hear when the server cut one short.
+    fn is_withdrawn(&self) -> bool {
+        self.cancel.is_cancelled() && !self.server.abort.is_cancelled()
+    }
+}
