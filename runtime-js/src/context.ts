@@ -76,8 +76,9 @@ export class ToolhostContext implements Context {
   }
 
   readonly ask = (question: string | AskInput): Promise<void> => {
-    const message = typeof question === "string" ? question : [question.permission, ...(question.patterns ?? [])].join(" ");
-    return this.#call.askClient("ask", { message });
+    if (typeof question === "string") return this.#call.askClient("ask", { message: question });
+    const { permission, patterns, always } = question;
+    return this.#call.askClient("ask", { message: [permission, ...(patterns ?? [])].join(" "), permission, patterns, always });
   };
 
   get elicit(): Context["elicit"] {

@@ -6,7 +6,9 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use toolhost::policy::{Project, UserDirs};
 use toolhost::{Host, HostBuilder, Level, Telemetry};
 
-use crate::commands::{approve, audit, call, check, grants, list, manual, scaffold, secrets, serve, test};
+use crate::commands::{
+    approve, audit, call, check, grants, list, manual, permissions, scaffold, secrets, serve, test, trust,
+};
 use crate::exit::Usage;
 use crate::output;
 
@@ -79,8 +81,12 @@ pub enum Command {
     Allow(grants::AllowArgs),
     /// Hide a tool and refuse its calls
     Deny(grants::ToolArg),
-    /// Forget what was allowed or denied for a tool
-    Revoke(grants::ToolArg),
+    /// Forget what was allowed or denied for a tool, or only the grants named
+    Revoke(grants::AllowArgs),
+    /// Show what each tool may do, and where that came from
+    Permissions(permissions::Args),
+    /// Show what the project's configuration would grant and run, then accept it
+    Trust(trust::Args),
     /// List or answer the requests that are waiting for a person
     Approve(approve::Args),
     /// Store, list or remove secrets

@@ -56,24 +56,31 @@ pub fn tell_unless_asking(text: String) {
 
 /// Asks until the answer is one of `choices`. `None` when there is no terminal, or it closes.
 pub fn choose(question: &str, choices: &[Choice]) -> Option<Choice> {
+    let menu: Vec<_> = choices.iter().map(|choice| (choice.name(), choice.label())).collect();
+    pick(question, &menu).map(|index| choices[index])
+}
+
+/// Asks until what is typed starts one of the words in `menu`, and gives that word's place.
+pub fn pick(question: &str, menu: &[(&str, &str)]) -> Option<usize> {
     // Standard input may be carrying the arguments, and a pipe is not a person.
     let keyboard = File::open("/dev/tty").ok().filter(|_| io::stderr().is_terminal())?;
     let _turn = ONE_QUESTION.lock();
     *HELD.lock().ok()? = Some(Vec::new());
     // Keys pressed before the question appeared are no answer to it.
     rustix::termios::tcflush(&keyboard, rustix::termios::QueueSelector::IFlush).ok();
-    let menu: Vec<_> = choices.iter().map(|choice| format!("  [{}] {}", &choice.name()[..1], choice.label())).collect();
-    output::tell(&format!("\n{question}\n\n{}", menu.join("\n")));
+    let entries: Vec<_> = menu.iter().map(|(word, label)| format!("  [{}] {label}", &word[..1])).collect();
+    output::tell(&format!("\n{question}\n\n{}", entries.join("\n")));
 
+    let keys: Vec<_> = menu.iter().map(|(word, _)| &word[..1]).collect();
     let mut lines = BufReader::new(keyboard).lines();
-    let choice = loop {
-        eprint!("> ");
+    let picked = loop {
+        eprint!("{}> ", keys.join("/"));
         let Some(Ok(typed)) = lines.next() else { break None };
         let typed = typed.trim().to_lowercase();
-        if let Some(choice) = choices.iter().find(|choice| !typed.is_empty() && choice.name().starts_with(&typed)) {
-            break Some(*choice);
+        if let Some(index) = menu.iter().position(|(word, _)| !typed.is_empty() && word.starts_with(&typed)) {
+            break Some(index);
         }
     };
     HELD.lock().ok()?.take().iter().flatten().for_each(|line| output::tell(line));
-    choice
+    picked
 }

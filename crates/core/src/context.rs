@@ -196,8 +196,9 @@ impl Vault<'_> {
     }
 
     async fn perform(self, op: VaultOp, data: Vec<u8>) -> Result<VaultReply, ContextError> {
-        let vault =
-            self.0.unit.vault().ok_or_else(|| ContextError::Failed("there is no vault outside a project".into()))?;
+        let vault = self.0.unit.vault().ok_or_else(|| {
+            ContextError::Failed("there is no vault: no project, or its vault waits for trust".into())
+        })?;
         let (access, runtime) = (self.0.clone(), tokio::runtime::Handle::current());
         let performed = tokio::task::spawn_blocking(move || {
             vault.perform(&op, &data, &mut |touch, path| {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use futures::{Stream, StreamExt};
 use serde::Serialize;
-use toolhost_policy::{Grants, Need, Policy, Project, Source, Target, Template};
+use toolhost_policy::{Grants, Need, Policy, Project, Source, Store, StoreError, Target, Template};
 use toolhost_protocol::Level;
 
 use crate::audit::AuditLog;
@@ -199,14 +199,40 @@ impl Host {
         Approvals::new(&self.inner.project)
     }
 
-    /// What `toolhost allow NAME` means: `*`, a tool, or the stem of a hook or of a file that does not load.
+    /// What `toolhost allow NAME` means: `*`, a tool, or all of a file or server, by the file's stem or the server's name.
     pub async fn target(&self, name: &str) -> Result<Target, UnknownTool> {
         if name == "*" {
             return Ok(Target::Folder);
         }
         let state = Registry::find(&self.inner, name).await;
-        let source = state.source_named(name).ok_or_else(|| UnknownTool(state.unknown_tool(name)))?;
-        Ok(Target::Tool { source, name: name.into() })
+        if let Some(tool) = state.tools.get(name) {
+            return Ok(Target::Tool { source: tool.source.clone(), name: name.into() });
+        }
+        // From the folders, since a hook that waits for trust or was denied is not loaded.
+        let file = self.project().folders().into_iter().find_map(|folder| {
+            let is_named =
+                |path: &std::path::PathBuf| path.file_stem().is_some_and(|stem| stem == name) || path.ends_with(name);
+            Some(Source::File { path: folder.files().ok()?.into_iter().find(is_named)?, scope: folder.scope })
+        });
+        let server = || state.policy.config().servers.contains_key(name).then(|| Source::Server(name.into()));
+        let source = file.or_else(server).ok_or_else(|| UnknownTool(state.unknown_tool(name)))?;
+        Ok(Target::Tool { source, name: Target::WHOLE_SOURCE.into() })
+    }
+
+    /// Lets `target` be called with `needs`. A mounted tool is allowed as it is defined now.
+    pub fn allow(&self, target: &Target, needs: &[Need]) -> Result<(), StoreError> {
+        let store = Store::new(self.project());
+        store.allow(target, needs)?;
+        let Target::Tool { source, name } = target else { return Ok(()) };
+        for (own_name, tool) in &self.inner.registry.state().tools {
+            if let Some(hash) = tool.definition()
+                && tool.source == *source
+                && (own_name == name || name == Target::WHOLE_SOURCE)
+            {
+                store.pin_definition(source, own_name, hash)?;
+            }
+        }
+        Ok(())
     }
 
     /// Every file, native tool and server, with the names of its tools.

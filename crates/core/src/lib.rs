@@ -31,7 +31,7 @@ pub use catalog::{Catalog, LoadProblem, Permission, ToolInfo};
 pub use context::{Context, ContextError, Vault};
 pub use external::{AfterHook, Before, BeforeHook, ExternalTool, Runner};
 pub use host::{Host, UnknownTool};
-pub use permission::{ApprovalError, Approvals, PendingRequest};
+pub use permission::{ApprovalError, Approvals, PendingRequest, as_enforced, explained};
 pub use registry::code_frame;
 pub use tokio_util::sync::CancellationToken;
 pub use toolhost_protocol::Level;

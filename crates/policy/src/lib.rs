@@ -39,6 +39,6 @@ pub use rules::{CallAction, CallRule, mounted_name};
 pub use storage::{with_lock, write_atomic};
 pub use store::{Store, StoreError, Target};
 pub use template::{Template, TemplateError, Variable};
-pub use text::{nearest, printable, printable_line, shell_quote, wildcard_matches};
-pub use trust::TrustItem;
+pub use text::{digest, nearest, printable, printable_line, shell_quote, wildcard_matches};
+pub use trust::{TrustItem, may_guard_calls};
 pub use tsconfig::ImportPaths;

@@ -9,8 +9,8 @@ use crate::capabilities::{Capabilities, Surroundings};
 use crate::config::{Config, Problem, Settings};
 use crate::need::{Grants, Need};
 use crate::project::{FileKind, Folder, Project, Scope, Source};
-use crate::rules::{Action, CallAction, CallRule, Callee, Condition, Ruling, Subject, decide};
-use crate::store::{Answers, read_part};
+use crate::rules::{Action, CallAction, CallRule, Callee, Condition, Ruling, Subject, asked_matches, decide};
+use crate::store::{Answers, Target, read_part};
 use crate::text::printable_line;
 use crate::trust::{Trust, TrustItem};
 
@@ -39,7 +39,7 @@ impl Policy {
             Trust::default()
         });
         settings.load(project, &mut trust);
-        trust.admit_files(project);
+        trust.admit_files(project, &answers);
         Policy { project: project.clone(), folders: project.folders(), settings, answers, trust }
     }
 
@@ -48,14 +48,19 @@ impl Policy {
         &self.project
     }
 
-    /// `Project::policy_files`, and the scripts that command hooks run.
+    /// `Project::policy_files`, the scripts that command hooks run, and hooks that wait for trust.
     pub fn files(&self) -> Vec<PathBuf> {
-        [self.project.policy_files(), self.settings.scripts.clone()].concat()
+        [&self.project.policy_files()[..], &self.settings.scripts, &self.trust.waiting_code].concat()
     }
 
     /// What is wrong with the files.
     pub fn problems(&self) -> &[Problem] {
         &self.settings.problems
+    }
+
+    /// Whether one of the problems is such that calls are refused.
+    pub fn is_broken(&self) -> bool {
+        self.settings.refusal.is_some()
     }
 
     /// The settings in force.
@@ -76,10 +81,16 @@ impl Policy {
     /// What the rules say when a tool calls opencode's `context.ask`. The strictest pattern decides.
     pub fn ask_rule(&self, source: &Source, permission: &str, patterns: &[String]) -> CallRule {
         let callee = self.callee(source, permission);
-        let patterns = patterns.iter().map(String::as_str).chain(patterns.is_empty().then_some("*"));
-        let rulings = patterns.map(|text| decide(&self.settings.layers, callee, Subject::Asked(text), &self.project));
-        let strictest = rulings.max_by_key(|ruling| (ruling.map_or(Action::Ask, |r| r.action), ruling.is_some()));
-        let (action, reason) = strictest.flatten().map_or_else(|| (CallAction::AskOnce, "no rule".into()), describe);
+        let stored = self.answers.of(source).and_then(|answers| answers.questions.get(permission));
+        let judge = |text: &str| match decide(&self.settings.layers, callee, Subject::Asked(text), &self.project) {
+            Some(ruling) => describe(ruling),
+            None if stored.into_iter().flatten().any(|pattern| asked_matches(pattern, text)) => {
+                (CallAction::Allow, "you allowed it".into())
+            }
+            None => (CallAction::AskOnce, "no rule".into()),
+        };
+        let strictest = patterns.iter().map(|text| judge(text)).max_by_key(|(action, _)| *action);
+        let (action, reason) = strictest.unwrap_or_else(|| judge("*"));
         CallRule { action, reason, by_arguments: false }
     }
 
@@ -104,7 +115,10 @@ impl Policy {
     }
 
     fn stored_call(&self, source: &Source, tool: &str) -> Option<(Action, &'static str)> {
-        match (self.answers.of(source).and_then(|answers| answers.calls.get(tool)), self.answers.folder_call) {
+        match (
+            self.answers.of(source).and_then(|own| own.calls.get(tool).or(own.calls.get(Target::WHOLE_SOURCE))),
+            self.answers.folder_call,
+        ) {
             (Some(Action::Allow), _) => Some((Action::Allow, "you allowed it")),
             (Some(action), _) => Some((*action, "you denied it")),
             (None, Some(Action::Deny)) => Some((Action::Deny, "you denied '*'")),
@@ -176,10 +190,11 @@ impl Policy {
         &self.trust.accepted
     }
 
-    /// Whether a hook, plugin or `.npmrc` may be used. The person's own always may.
+    /// Whether a hook, plugin or `.npmrc` may be used. The person's own may, unless they switched it off.
     pub fn is_trusted_file(&self, path: &Path) -> bool {
         let dirs = &self.project.dirs;
         match self.folder_of(path) {
+            Some(_) if self.answers.switches_off(path) => false,
             Some(folder) if folder.scope == Scope::User => true,
             _ if path.ends_with(".npmrc") => {
                 path.parent().is_some_and(|up| up == dirs.home || up == dirs.config || up == dirs.opencode())
@@ -196,7 +211,8 @@ impl Policy {
         }
         let command = || self.settings.waiting_hooks.iter().find(|hook| hook.matches(tool)).map(|hook| &hook.source);
         let file = self.project.display_path(self.trust.waiting_guard.as_ref().or_else(command)?);
-        Some(format!("a hook in {} guards this call and waits for trust; run `toolhost trust`", printable_line(&file)))
+        let (file, command) = (printable_line(&file), self.project.command("toolhost trust"));
+        Some(format!("a hook in {file} guards this call and waits for trust; a person can review it with `{command}`"))
     }
 
     /// Whether a mounted tool's definition differs from the one that was approved.

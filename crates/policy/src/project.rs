@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::dirs::UserDirs;
 use crate::paths::{relative_text, resolve_beneath};
-use crate::text::digest;
+use crate::text::{digest, shell_quote};
 
 /// The folders that make their parent a root.
 pub(crate) const MARKERS: [&str; 3] = [".toolhost", ".kition", ".opencode"];
@@ -162,11 +162,27 @@ impl Project {
         self.dirs.state.join("audit").join(&name[..16]).join("audit.jsonl")
     }
 
-    /// Every file, existing or not, whose change calls for loading the policy again. So does a change among the
-    /// project's hooks and plugins, since a new one waits for trust.
+    /// Every file, existing or not, whose change calls for loading the policy again. The project's hook and plugin
+    /// folders are among them, since a new file there waits for trust.
     pub fn policy_files(&self) -> Vec<PathBuf> {
         let configuration = self.config_files().into_iter().map(|file| file.path);
-        configuration.chain(self.npmrc_files()).chain([self.dirs.grants_file(), self.dirs.trust_file()]).collect()
+        let stores = [self.dirs.grants_file(), self.dirs.trust_file()];
+        let folders = self.folders_needing_trust().map(|folder| folder.path);
+        configuration.chain(self.npmrc_files()).chain(stores).chain(folders).collect()
+    }
+
+    /// `command` with the flags that it needs to mean this project. Clients start servers anywhere, with `--root`.
+    pub fn command(&self, command: &str) -> String {
+        let is_here = std::env::current_dir().is_ok_and(|cwd| cwd.starts_with(&self.root));
+        let flags = [("--root", Some(&self.root).filter(|_| !is_here)), ("--tools", self.extra_tools.as_ref())];
+        flags.into_iter().fold(command.to_owned(), |line, (flag, folder)| match folder {
+            Some(folder) => format!("{line} {flag} {}", shell_quote(&folder.to_string_lossy())),
+            None => line,
+        })
+    }
+
+    pub(crate) fn folders_needing_trust(&self) -> impl Iterator<Item = Folder> {
+        self.folders().into_iter().filter(|folder| folder.scope == Scope::Project && folder.kind != FileKind::Tool)
     }
 
     /// `path` as it is shown to people: from the root when inside it, else from `~`.

@@ -14,8 +14,8 @@ use crate::paths::{absolute, normalize, resolve_path};
 use crate::project::{Format, Project, Scope};
 use crate::text::wildcard_matches;
 
-/// What happens when a tool is called.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What happens when a tool is called, loosest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum CallAction {
     Allow,
     /// There is no rule, and the tool was never allowed.
@@ -121,9 +121,7 @@ impl Rule {
     fn holds(&self, subject: Subject<'_>, project: &Project) -> Option<bool> {
         match (&self.when, subject) {
             (Condition::Always, _) => Some(true),
-            (Condition::Asked(pattern), Subject::Asked(text)) => {
-                Some(wildcard_matches(pattern, &text.replace('\\', "/")) || pattern.strip_suffix(" *") == Some(text))
-            }
+            (Condition::Asked(pattern), Subject::Asked(text)) => Some(asked_matches(pattern, text)),
             (Condition::Asked(_), _) | (Condition::Arguments { .. }, Subject::AnyCall) => None,
             (Condition::Arguments { .. }, Subject::Asked(_)) => Some(false),
             (Condition::Arguments { path, command }, Subject::Call(arguments)) => {
@@ -165,6 +163,11 @@ impl Rule {
             (_, false) => fits(&tidy) || tidy.as_os_str().len() <= LONGEST_PATH && fits(&resolve_path(&tidy)),
         }
     }
+}
+
+/// opencode's matching, where `git *` also means `git` alone.
+pub(crate) fn asked_matches(pattern: &str, text: &str) -> bool {
+    wildcard_matches(pattern, &text.replace('\\', "/")) || pattern == text || pattern.strip_suffix(" *") == Some(text)
 }
 
 const PATH_WORDS: &[&str] = &["path", "file", "dir", "folder", "dest", "target", "source"];

@@ -37,6 +37,11 @@ pub enum Target {
     Folder,
 }
 
+impl Target {
+    /// The name that stands for every tool of a source. Denying it switches off a hook or plugin.
+    pub const WHOLE_SOURCE: &str = "*";
+}
+
 /// A change that was not made.
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -66,11 +71,17 @@ pub(crate) struct SourceAnswers {
     pub grants: Grants,
     /// The hash of each mounted tool's definition when it was approved.
     pub definitions: BTreeMap<String, String>,
+    /// By permission, the patterns for which `context.ask` was answered with "always".
+    pub questions: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl Answers {
     pub fn of(&self, source: &Source) -> Option<&SourceAnswers> {
         self.sources.get(&key(source))
+    }
+
+    pub fn switches_off(&self, file: &Path) -> bool {
+        self.sources.get(&path_key(file)).is_some_and(|own| own.calls.get(Target::WHOLE_SOURCE) == Some(&Action::Deny))
     }
 
     fn of_mut(&mut self, source: &Source) -> &mut SourceAnswers {
@@ -86,7 +97,13 @@ impl Answers {
 
     fn set_call(&mut self, target: &Target, action: Action) {
         match target {
-            Target::Tool { source, name } => drop(self.of_mut(source).calls.insert(name.clone(), action)),
+            Target::Tool { source, name } => {
+                let calls = &mut self.of_mut(source).calls;
+                if name == Target::WHOLE_SOURCE {
+                    calls.retain(|_, call| *call == Action::Deny);
+                }
+                calls.insert(name.clone(), action);
+            }
             Target::Folder => self.folder_call = Some(action),
         }
     }
@@ -139,9 +156,12 @@ impl Store {
     /// Forgets the answer about `target` and its source's grants. `'*'` forgets every answer in the project.
     pub fn revoke(&self, target: &Target) -> Result<(), StoreError> {
         self.change_answers(|answers| match target {
+            Target::Tool { source, name } if name == Target::WHOLE_SOURCE => drop(answers.sources.remove(&key(source))),
             Target::Tool { source, name } => {
                 let source = answers.of_mut(source);
                 source.calls.remove(name);
+                source.calls.retain(|name, call| name != Target::WHOLE_SOURCE || *call == Action::Deny);
+                source.questions.clear();
                 source.definitions.remove(name);
                 source.grants = Grants::default();
             }
@@ -166,6 +186,13 @@ impl Store {
     /// Remembers the definition that a mounted tool had when it was approved.
     pub fn pin_definition(&self, source: &Source, tool: &str, hash: &str) -> Result<(), StoreError> {
         self.change_answers(|answers| drop(answers.of_mut(source).definitions.insert(tool.into(), hash.into())))
+    }
+
+    /// Answers `context.ask` with yes from now on, for this permission and these patterns.
+    pub fn allow_question(&self, source: &Source, permission: &str, patterns: &[String]) -> Result<(), StoreError> {
+        self.change_answers(|answers| {
+            answers.of_mut(source).questions.entry(permission.into()).or_default().extend(patterns.iter().cloned());
+        })
     }
 
     /// Accepts exactly what `policy` showed, and nothing that was accepted before and is gone.

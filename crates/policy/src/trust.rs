@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use crate::config::read_text;
 use crate::names::looks_secret;
-use crate::paths::resolve_beneath;
-use crate::project::{FileKind, Project, Scope};
+use crate::paths::{resolve_beneath, resolve_path};
+use crate::project::{FileKind, Project};
+use crate::store::Answers;
 use crate::text::{digest, printable_line};
 
 /// One thing that a project would grant or run.
@@ -61,6 +62,8 @@ pub(crate) struct Trust {
     pub waiting: Vec<TrustItem>,
     /// The first sandboxed hook or plugin that waits and may guard calls.
     pub waiting_guard: Option<PathBuf>,
+    /// An edit may turn any of these into a guard.
+    pub waiting_code: Vec<PathBuf>,
 }
 
 impl Trust {
@@ -80,16 +83,15 @@ impl Trust {
     }
 
     /// Records the project's hooks, plugins and `.npmrc` files.
-    pub fn admit_files(&mut self, project: &Project) {
-        let folders = project.folders().into_iter();
-        for folder in folders.filter(|folder| folder.scope == Scope::Project && folder.kind != FileKind::Tool) {
+    pub fn admit_files(&mut self, project: &Project, answers: &Answers) {
+        for folder in project.folders_needing_trust() {
             // Whoever loads the folder reports that it cannot be listed.
             for file in folder.files().unwrap_or_default() {
-                if !self.admit(TrustItem::for_code(&file, folder.kind))
-                    && self.waiting_guard.is_none()
-                    && (folder.kind == FileKind::Hook || may_guard_calls(&file))
-                {
-                    self.waiting_guard = Some(file);
+                if !answers.switches_off(&file) && !self.admit(TrustItem::for_code(&file, folder.kind)) {
+                    if self.waiting_guard.is_none() && may_guard_calls(&file, folder.kind) {
+                        self.waiting_guard = Some(file.clone());
+                    }
+                    self.waiting_code.push(file);
                 }
             }
         }
@@ -99,9 +101,26 @@ impl Trust {
     }
 }
 
-/// Most plugins only listen to opencode's events. One that names no tool hook, and takes no code from another file
-/// or passes none on, guards nothing.
-fn may_guard_calls(plugin: &Path) -> bool {
-    let Ok(Some(code)) = read_text(plugin) else { return true };
-    ["tool.execute", "\"./", "'./", "\"../", "'../", "export *", "export {"].iter().any(|sign| code.contains(sign))
+/// Whether a file that is not running might have refused calls. Most plugins only listen to opencode's events, so
+/// one counts only if it, or a local file that it imports, names a tool hook.
+pub fn may_guard_calls(file: &Path, kind: FileKind) -> bool {
+    const MOST_FILES: usize = 50;
+    if kind != FileKind::Plugin {
+        return kind == FileKind::Hook;
+    }
+    let (mut files, mut next) = (vec![resolve_path(file)], 0);
+    while let Some(file) = files.get(next).cloned() {
+        let Ok(Some(code)) = read_text(&file) else { return true };
+        if code.contains("tool.execute") || files.len() > MOST_FILES {
+            return true;
+        }
+        for quoted in code.split(['"', '\'']).filter(|text| text.starts_with("./") || text.starts_with("../")) {
+            let stem = file.with_file_name(quoted.trim_end_matches(".js").trim_end_matches(".ts"));
+            let spellings = [stem.with_added_extension("ts"), stem.with_added_extension("js"), stem.join("index.ts")];
+            let found = spellings.iter().filter_map(|path| path.canonicalize().ok());
+            files.extend(found.filter(|path| !files.contains(path)).collect::<Vec<_>>());
+        }
+        next += 1;
+    }
+    false
 }

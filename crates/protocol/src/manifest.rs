@@ -73,6 +73,7 @@ pub struct Position {
 pub enum Hint {
     Variable(String),
     Secret(String),
+    /// May start with `${env:NAME}`.
     Url(String),
     Program(String),
     CommandLine(String),
@@ -80,4 +81,6 @@ pub enum Hint {
     Write(String),
     /// The same, relative to the vault.
     VaultWrite(String),
+    /// Like `Write`.
+    Read(String),
 }

@@ -12,21 +12,33 @@ function hookNamed<Hook>(exports: Exports, name: string): Hook | undefined {
   return hook as Hook | undefined;
 }
 
+/** Notes `value` before a hook can change it in place. What comes back unchanged stays with the host, byte for byte. */
+export function replacementFor(value: unknown): (answer: unknown) => unknown[] {
+  const original = JSON.stringify(value);
+  return (answer) => (JSON.stringify(answer) === original ? [] : [answer]);
+}
+
 export function findHooks(exports: Exports): Entries {
   const entries: Entries = new Map();
   const before = hookNamed<BeforeTool>(exports, "beforeTool");
   const after = hookNamed<AfterTool>(exports, "afterTool");
   // A guard under a misspelt name would silently guard nothing.
   const misspelt = Object.keys(exports).find((name) => /^(before|after)_?tool/i.test(name) && !/^(before|after)Tool$/.test(name));
-  if (misspelt && !before && !after) throw new ExportError(misspelt, "hooks are named `beforeTool` and `afterTool`");
+  if (misspelt && typeof exports[misspelt] === "function" && !(/^b/i.test(misspelt) ? before : after)) {
+    throw new ExportError(misspelt, "hooks are named `beforeTool` and `afterTool`");
+  }
+  if (typeof exports["default"] === "function" && !before && !after) {
+    throw new ExportError("default", "export the hook by name, as `beforeTool` or `afterTool`");
+  }
 
   if (before) {
     entries.set(BEFORE, {
       async run(input, call) {
         const { name, args } = input as HookInput;
+        const replacing = replacementFor(args);
         const answer: unknown = await before(name, args, new ToolhostContext(call));
         if (answer === null) return null;
-        if (answer === undefined || (isObject(answer) && !Array.isArray(answer))) return [answer ?? args];
+        if (answer === undefined || (isObject(answer) && !Array.isArray(answer))) return replacing(answer ?? args);
         throw `beforeTool must return arguments, nothing or null, but returned ${JSON.stringify(answer)}`;
       },
     });
@@ -35,8 +47,9 @@ export function findHooks(exports: Exports): Entries {
     entries.set(AFTER, {
       async run(input, call) {
         const { name, args, result, failed } = input as HookInput;
+        const replacing = replacementFor(result);
         const answer = await after(name, args, result, Object.assign(new ToolhostContext(call), { failed }));
-        return [answer === undefined ? result : answer];
+        return replacing(answer === undefined ? result : answer);
       },
     });
   }

@@ -4,6 +4,7 @@ import type { CallInfo, Hooks, Plugin, PluginInput } from "@opencode-ai/plugin";
 import { type Call, project } from "../context.ts";
 import { isObject } from "../schemas.ts";
 import { AFTER, BEFORE, type Entries, type Exports, type HookInput } from "./entry.ts";
+import { replacementFor } from "./hooks.ts";
 import { ExportError, toTool } from "./tools.ts";
 
 /** There is no opencode server here. Logs and toasts go to the log; anything else says what is missing. */
@@ -55,9 +56,9 @@ export async function findPluginEntries(exports: Exports): Promise<Entries> {
     entries.set(BEFORE, {
       async run(input, call) {
         const { name, args } = input as HookInput;
-        const output = { args };
+        const [output, replacing] = [{ args }, replacementFor(args)];
         for (const plugin of plugins) await plugin["tool.execute.before"]?.(callInfo(name, call), output);
-        return [output.args];
+        return replacing(output.args);
       },
     });
   }

@@ -26,7 +26,7 @@ pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
             return output::print_json(&waiting);
         }
         for request in &waiting {
-            output::print(&format!("{}  {}\n\n", request.id, request.text))?;
+            output::print(&format!("{}  {}\n", request.id, request.text))?;
         }
         output::tell(if waiting.is_empty() {
             "No request is waiting."
@@ -42,12 +42,15 @@ pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
         .ok_or_else(|| Usage::new(ApprovalError::Unknown(id.clone())))?;
     let choices = request.choices();
     let choice = match args.answer {
-        Some(answer) => choices.iter().copied().find(|choice| choice.name() == answer),
+        Some(answer) => Choice::ALL.iter().copied().find(|choice| choice.name() == answer),
         None if std::io::IsTerminal::is_terminal(&std::io::stderr()) => terminal::choose(&request.text, choices),
         // Typing the command is the yes.
         None => Some(if choices.contains(&Choice::Always) { Choice::Always } else { Choice::Once }),
     };
-    let choice = choice.ok_or_else(|| Usage::new("the request was not answered; this one takes `once` or `deny`"))?;
+    let choice = choice.ok_or_else(|| Usage::new("the request was not answered"))?;
+    if !choices.contains(&choice) {
+        return Err(Usage::new(ApprovalError::NotOffered(choices)).into());
+    }
     approvals.answer(&id, choice)?;
     output::tell(&format!("{}: {}", choice.label(), request.text));
     Ok(())

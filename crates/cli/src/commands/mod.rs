@@ -8,10 +8,12 @@ mod fields;
 pub mod grants;
 pub mod list;
 pub mod manual;
+pub mod permissions;
 pub mod scaffold;
 pub mod secrets;
 pub mod serve;
 pub mod test;
+pub mod trust;
 
 use toolhost::Telemetry;
 
@@ -36,6 +38,8 @@ pub async fn run(Cli { command, mut global }: Cli) -> anyhow::Result<()> {
         Command::Allow(args) => grants::allow(&global, args).await,
         Command::Deny(args) => grants::deny(&global, args).await,
         Command::Revoke(args) => grants::revoke(&global, args).await,
+        Command::Permissions(args) => permissions::run(&global, args).await,
+        Command::Trust(args) => trust::run(&global, args),
         Command::Approve(args) => approve::run(&global, args),
         Command::Secrets(command) => secrets::run(command),
         Command::Audit(args) => audit::run(&global, args).await,

@@ -143,10 +143,15 @@ impl Access {
         Fault::Denied(message)
     }
 
+    /// Whether this is the tool being called, and not a hook around it.
+    pub(super) fn is_callee(&self) -> bool {
+        self.unit.members.iter().any(|member| member.tools.contains(&self.ledger.name))
+    }
+
     /// The name that `toolhost allow` takes for this unit: the tool being called, else the file of a hook.
     pub(super) fn subject(&self) -> String {
         let members = &self.unit.members;
-        if members.iter().any(|member| member.tools.contains(&self.ledger.name)) {
+        if self.is_callee() {
             return self.ledger.name.clone();
         }
         let stem = std::path::Path::new(&members[0].label).file_stem().unwrap_or_default();

@@ -3,11 +3,16 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use toolhost_policy::{Grants, Need, allow_command, printable_line};
+use serde::Deserialize;
+use toolhost_policy::{CallAction, Grants, Need, Source, allow_command, digest, printable_line};
 use toolhost_protocol::{Fault, Level};
 
+use super::question::Topic;
 use super::{Access, Approvals, Mode, PendingRequest};
 use crate::{Choice, Prompt};
+
+/// Of arguments or of a tool's own question. More would push the question itself off the screen.
+const MOST_QUOTED_CHARS: usize = 1500;
 
 /// Whether the question is also about calling the tool at all.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -18,15 +23,30 @@ pub enum Consent {
     EveryCall,
 }
 
-/// One first prompt at a time for each tool.
+/// The prompts that come before calls, by tool.
 #[derive(Default)]
-pub struct FirstPrompts(parking_lot::Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>);
+pub struct FirstPrompts {
+    turns: parking_lot::Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
+    /// What a file wanted while loading and a person declined. It is not asked again before each call.
+    declined: parking_lot::Mutex<HashMap<String, Vec<Need>>>,
+}
 
 impl FirstPrompts {
+    /// One at a time for each tool.
     pub async fn lock(&self, tool: &str) -> tokio::sync::OwnedMutexGuard<()> {
-        let turn = self.0.lock().entry(tool.into()).or_default().clone();
+        let turn = self.turns.lock().entry(tool.into()).or_default().clone();
         turn.lock_owned().await
     }
+}
+
+/// What `ctx.ask` sends: a message, or opencode's permission and patterns.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct OwnQuestion {
+    message: String,
+    permission: Option<String>,
+    patterns: Vec<String>,
+    always: Vec<String>,
 }
 
 enum Outcome {
@@ -39,38 +59,63 @@ enum Outcome {
 impl Access {
     /// Asks about something that the tool is doing now, and with it about all else that it is likely to need.
     pub(super) async fn ask_for(&self, missing: Vec<Need>) -> Result<(), Fault> {
-        let outcome = match self.mode {
-            Mode::Calling => self.put(Consent::NotNeeded, missing.clone(), "").await,
+        let outcome = self.put_needs(&missing).await;
+        self.conclude(missing, outcome)
+    }
+
+    async fn put_needs(&self, missing: &[Need]) -> Outcome {
+        let topic = if self.is_callee() { Topic::ToolNeeds } else { Topic::HookNeeds };
+        match self.mode {
+            Mode::Calling => self.put(topic, format!("{} wants to:", self.who()), missing.to_vec()).await,
             Mode::Background | Mode::Loading => Outcome::Waiting(None),
-        };
-        match outcome {
-            Outcome::Allowed => Ok(()),
-            Outcome::Denied => Err(self.deny(
-                missing.clone(),
-                format!("{} may not {}: it was denied when asked", self.subject(), list(&missing)),
-            )),
-            Outcome::Waiting(id) => {
-                let message = format!("{} may not {}. {}", self.subject(), list(&missing), self.remedy(&missing, id));
-                Err(self.deny(missing, message))
-            }
         }
     }
 
+    fn conclude(&self, missing: Vec<Need>, outcome: Outcome) -> Result<(), Fault> {
+        let refused = format!("{} may not {}", self.subject(), list(&missing));
+        let message = match outcome {
+            Outcome::Allowed => return Ok(()),
+            Outcome::Denied => format!("{refused}: it was denied when asked"),
+            Outcome::Waiting(id) => format!("{refused}. {}", self.remedy(&missing, id)),
+        };
+        Err(self.deny(missing, message))
+    }
+
     /// The prompt before a call: for consent, or for what the file was refused while it loaded. Gives what was allowed
-    /// for this call alone.
-    pub async fn ask_first(&self, consent: Consent, refused_at_load: Vec<Need>, input: &str) -> Result<Grants, String> {
-        let name = &self.ledger.name;
-        if consent == Consent::NotNeeded {
-            // The tool may well do without, so a no only adds a notice.
-            self.ask_for(refused_at_load).await.ok();
-            return Ok(self.once());
-        }
-        match self.put(consent, Vec::new(), input).await {
+    /// for this call alone. `definition` is the hash of a mounted tool's.
+    pub async fn ask_first(
+        &self,
+        consent: Consent,
+        refused_at_load: Vec<Need>,
+        input: &str,
+        definition: Option<&str>,
+    ) -> Result<Grants, String> {
+        let (name, who) = (&self.ledger.name, self.who());
+        let (topic, question) = match consent {
+            Consent::NotNeeded => {
+                self.ask_about_loading(refused_at_load).await;
+                return Ok(self.once());
+            }
+            Consent::FirstCall => {
+                let has_changed = |hash| self.unit.policy.definition_changed(&self.sources()[0], name, hash);
+                let change =
+                    if definition.is_some_and(has_changed) { " It has changed since you allowed it." } else { "" };
+                (
+                    Topic::FirstCall { definition: definition.map(Into::into) },
+                    format!("Allow {who} to be called?{change}"),
+                )
+            }
+            Consent::EveryCall => {
+                let shown = self.quote(&self.host().masker.json(input));
+                (Topic::EveryCall { input: digest(&[input.as_bytes()]) }, format!("Call {who} with {shown}?"))
+            }
+        };
+        match self.put(topic, question, Vec::new()).await {
             Outcome::Allowed => Ok(self.once()),
             Outcome::Denied => Err(format!("calling {name} was denied when asked")),
             Outcome::Waiting(id) if consent == Consent::EveryCall => {
-                let remedy = id.map(|id| format!(" To allow one call, run: toolhost approve {id}")).unwrap_or_default();
-                Err(format!("{name} asks before every call, and nobody could be asked.{remedy}"))
+                let why = self.unit.policy.call_rule(&self.sources()[0], name).reason;
+                Err(format!("{name} asks before this call ({why}), and nobody could be asked.{}", self.once_remedy(id)))
             }
             Outcome::Waiting(id) => {
                 let remedy = self.remedy(&self.unit.anticipated(&Grants::default()), id);
@@ -79,19 +124,45 @@ impl Access {
         }
     }
 
-    /// `ctx.ask`: the tool's own question, which grants nothing.
-    pub async fn confirm(&self, question: &str) -> Result<(), Fault> {
-        let name = &self.ledger.name;
-        let text = format!("{} asks: {}", printable_line(name), printable_line(&self.host().masker.text(question)));
-        let request = self.request(text, Consent::EveryCall, Vec::new());
-        match self.decide(request, Choice::YES_OR_NO).await {
-            Outcome::Allowed => Ok(()),
-            Outcome::Denied => Err(self.deny_question(format!("{name} asked `{question}`, and the answer was no"))),
-            Outcome::Waiting(id) => {
-                let remedy = id.map(|id| format!(" To say yes once, run: toolhost approve {id}")).unwrap_or_default();
-                Err(self.deny_question(format!("{name} asked `{question}`, and nobody could answer.{remedy}")))
-            }
+    /// The tool may well do without, so a no only adds a notice.
+    async fn ask_about_loading(&self, refused: Vec<Need>) {
+        let (declined, name) = (&self.host().first_prompts.declined, &self.ledger.name);
+        let was_declined = declined.lock().get(name) == Some(&refused);
+        let outcome = if was_declined { Outcome::Denied } else { self.put_needs(&refused).await };
+        if matches!(outcome, Outcome::Denied) {
+            declined.lock().insert(name.clone(), refused.clone());
         }
+        self.conclude(refused, outcome).ok();
+    }
+
+    /// `ctx.ask`: the tool's own question, which grants nothing.
+    pub async fn confirm(&self, message: &str) -> Result<(), Fault> {
+        self.answer(OwnQuestion { message: message.into(), ..OwnQuestion::default() }).await
+    }
+
+    /// opencode's rules answer a question that has its form.
+    pub(super) async fn answer(&self, question: OwnQuestion) -> Result<(), Fault> {
+        let OwnQuestion { message, permission, patterns, mut always } = question;
+        let (name, quoted) = (self.subject(), self.quote(&message));
+        let rule = permission.as_ref().map(|asked| self.unit.policy.ask_rule(&self.sources()[0], asked, &patterns));
+        match rule.map(|rule| (rule.action, rule.reason)) {
+            Some((CallAction::Allow, _)) => return Ok(()),
+            Some((CallAction::Deny, why)) => return Err(self.deny_question(format!("{name} asked `{quoted}`: {why}"))),
+            Some((CallAction::AskOnce, _)) => {}
+            Some((CallAction::AskAlways, _)) | None => always.clear(),
+        }
+        let mut lines = vec![format!("{} asks: {quoted}", self.who())];
+        // A person cannot agree to more than was shown.
+        always = Some(always).filter(|always| always.concat().len() < MOST_QUOTED_CHARS / 2).unwrap_or_default();
+        lines.extend((!always.is_empty()).then(|| format!("\"Always\" covers: {}", always.join(", "))));
+        let topic =
+            Topic::Own { text: digest(&[message.as_bytes()]), permission: permission.unwrap_or_default(), always };
+        let answer = match self.decide(self.request(lines, topic, Vec::new())).await {
+            Outcome::Allowed => return Ok(()),
+            Outcome::Denied => "the answer was no".into(),
+            Outcome::Waiting(id) => format!("nobody could answer.{}", self.once_remedy(id)),
+        };
+        Err(self.deny_question(format!("{name} asked `{quoted}`, and {answer}")))
     }
 
     /// Reports what confinement kept a child program from doing. It is too late to ask.
@@ -106,36 +177,48 @@ impl Access {
         self.deny(Vec::new(), message)
     }
 
-    fn remedy(&self, needs: &[Need], id: Option<String>) -> String {
-        let command = allow_command(&self.subject(), needs, &self.host().project.root);
-        let approve = id.map(|id| format!("\nOr review the request with: toolhost approve {id}")).unwrap_or_default();
-        format!("To allow it, a person can run:\n  {command}{approve}")
+    /// The exact `toolhost allow` line for `needs`.
+    pub(super) fn allow_line(&self, needs: &[Need]) -> String {
+        let project = &self.host().project;
+        project.command(&allow_command(&self.subject(), needs, &project.root))
     }
 
-    async fn put(&self, consent: Consent, mut needs: Vec<Need>, input: &str) -> Outcome {
+    fn approve_line(&self, id: &str) -> String {
+        self.host().project.command(&format!("toolhost approve {id}"))
+    }
+
+    fn remedy(&self, needs: &[Need], id: Option<String>) -> String {
+        let approve = id.map(|id| format!("\nOr review the request with: {}", self.approve_line(&id)));
+        format!("To allow it, a person can run:\n  {}{}", self.allow_line(needs), approve.unwrap_or_default())
+    }
+
+    fn once_remedy(&self, id: Option<String>) -> String {
+        id.map(|id| format!(" To answer, a person can run: {}", self.approve_line(&id))).unwrap_or_default()
+    }
+
+    /// Asks `question` about `needs`, and about whatever else the code is likely to need.
+    async fn put(&self, topic: Topic, question: String, mut needs: Vec<Need>) -> Outcome {
         let mut held: Grants = self.capabilities().grants().clone();
         held.extend(needs.iter().cloned());
-        let now = needs.len();
-        needs.extend(self.unit.anticipated(&held));
-        let choices = if consent == Consent::EveryCall && needs.is_empty() { Choice::YES_OR_NO } else { Choice::ALL };
-        let text = self.wording(consent, &needs[..now], &needs[now..], input);
-        self.decide(self.request(text, consent, needs), choices).await
+        let later = self.unit.anticipated(&held);
+        let heading = if needs.is_empty() { "It will need to:" } else { "It will also need to:" };
+        let mut lines = vec![question];
+        lines.extend(needs.iter().map(bullet));
+        lines.extend((!later.is_empty()).then(|| heading.into()));
+        lines.extend(later.iter().map(bullet));
+        needs.extend(later);
+        self.decide(self.request(lines, topic, needs)).await
     }
 
-    fn request(&self, text: String, consent: Consent, needs: Vec<Need>) -> PendingRequest {
-        let name = self.subject();
-        let mut members: Vec<_> = self.unit.members.iter().collect();
-        members.sort_by_key(|member| !member.tools.contains(&name));
-        let sources = members.iter().map(|member| member.source.clone()).collect();
-        PendingRequest::new(name, sources, text, consent, needs)
+    fn request(&self, lines: Vec<String>, topic: Topic, needs: Vec<Need>) -> PendingRequest {
+        let masker = &self.host().masker;
+        let lines: Vec<_> = lines.iter().map(|line| printable_line(&masker.text(line)).into_owned()).collect();
+        PendingRequest::new(self.subject(), self.sources(), lines.join("\n"), topic, needs, &self.unit.policy)
     }
 
-    async fn decide(&self, request: PendingRequest, choices: &'static [Choice]) -> Outcome {
+    async fn decide(&self, request: PendingRequest) -> Outcome {
         let approvals = Approvals::new(&self.host().project);
-        let choice = match approvals.take_once(&request) {
-            true => Some(Choice::Once),
-            false => self.prompt(&request, choices).await,
-        };
+        let choice = if approvals.take_once(&request) { Some(Choice::Once) } else { self.prompt(&request).await };
         let Some(choice) = choice else {
             return Outcome::Waiting(approvals.submit(&request).ok().map(|()| request.id));
         };
@@ -152,8 +235,8 @@ impl Access {
         Outcome::Allowed
     }
 
-    async fn prompt(&self, request: &PendingRequest, choices: &'static [Choice]) -> Option<Choice> {
-        let _pause = self.clock.pause();
+    async fn prompt(&self, request: &PendingRequest) -> Option<Choice> {
+        let (_pause, choices) = (self.clock.pause(), request.choices());
         let prompt =
             Prompt { tool: request.tool.clone(), text: request.text.clone(), needs: request.needs.clone(), choices };
         let asked = async {
@@ -165,27 +248,37 @@ impl Access {
         self.ledger.cancel.run_until_cancelled(asked).await.flatten().filter(|choice| choices.contains(choice))
     }
 
-    fn wording(&self, consent: Consent, now: &[Need], later: &[Need], input: &str) -> String {
+    /// Those that an answer covers, the subject's own first.
+    fn sources(&self) -> Vec<Source> {
+        let name = self.subject();
+        let mut members: Vec<_> = self.unit.members.iter().collect();
+        members.sort_by_key(|member| !member.tools.contains(&name));
+        members.iter().map(|member| member.source.clone()).collect()
+    }
+
+    fn who(&self) -> String {
         let labels: Vec<_> = self.unit.members.iter().map(|member| member.label.as_str()).collect();
-        let who = format!("{} ({})", self.subject(), labels.join(", "));
-        let bullets = |needs: &[Need]| needs.iter().map(|need| format!("  - {}", explained(need))).collect::<Vec<_>>();
-        let mut lines = match consent {
-            Consent::NotNeeded => [vec![format!("{who} wants to:")], bullets(now)].concat(),
-            Consent::FirstCall => vec![format!("Allow {who} to be called?")],
-            Consent::EveryCall => vec![format!("Call {who} with {input}?")],
-        };
-        if !later.is_empty() {
-            lines.push(if now.is_empty() { "It will need to:" } else { "It will also need to:" }.into());
-            lines.extend(bullets(later));
+        format!("{} ({})", self.subject(), labels.join(", "))
+    }
+
+    /// Masked before it is cut, since half a secret would no longer be recognised.
+    fn quote(&self, text: &str) -> String {
+        let text = self.host().masker.text(text);
+        match text.char_indices().nth(MOST_QUOTED_CHARS) {
+            Some((end, _)) => format!("{}… ({} more bytes are not shown)", &text[..end], text.len() - end),
+            None => text.into_owned(),
         }
-        let masker = &self.host().masker;
-        lines.iter().map(|line| printable_line(&masker.text(line)).into_owned()).collect::<Vec<_>>().join("\n")
     }
 }
 
-fn explained(need: &Need) -> String {
+/// A need as a person is shown it, with all that it includes.
+pub fn explained(need: &Need) -> String {
     let profile = if let Need::Run(program) = need { toolhost_confine::profile_summary(program) } else { None };
     profile.map_or_else(|| need.to_string(), |profile| format!("{need} ({profile})"))
+}
+
+fn bullet(need: &Need) -> String {
+    format!("  - {}", explained(need))
 }
 
 fn list(needs: &[Need]) -> String {

@@ -4,13 +4,16 @@ mod access;
 mod approvals;
 mod asking;
 mod clock;
+mod hints;
 mod ledger;
+mod question;
 mod services;
 mod unit;
 
 pub use access::{Access, Mode};
-pub use approvals::{ApprovalError, Approvals, PendingRequest};
-pub use asking::{Consent, FirstPrompts};
+pub use approvals::{ApprovalError, Approvals};
+pub use asking::{Consent, FirstPrompts, explained};
 pub use clock::Clock;
 pub use ledger::Ledger;
+pub use question::PendingRequest;
 pub use unit::{Member, Unit, as_enforced, parse_permissions};

@@ -88,7 +88,11 @@ impl Access {
             "elicit" => ClientMethod::Elicit,
             "sample" => ClientMethod::Sample,
             "roots" => ClientMethod::Roots,
-            _ => return self.confirm(params["message"].as_str().unwrap_or_default()).await.map(|()| "null".into()),
+            _ => {
+                let question =
+                    serde_json::from_value(params).map_err(|error| Fault::Failed(format!("ask(): {error}")))?;
+                return self.answer(question).await.map(|()| "null".into());
+            }
         };
         let _pause = self.clock.pause();
         let answer = self.ledger.cancel.run_until_cancelled(self.ledger.caller.request(method, params)).await;
@@ -103,8 +107,7 @@ impl Gate for Access {
 
     fn refuse_address(&self, endpoint: &Endpoint) -> String {
         let need = Need::Net(endpoint.clone());
-        let command =
-            toolhost_policy::allow_command(&self.subject(), std::slice::from_ref(&need), &self.host().project.root);
+        let command = self.allow_line(std::slice::from_ref(&need));
         self.refuse(
             need,
             &format!("it is a private address, which a wildcard does not cover. Grant it by name:\n  {command}"),

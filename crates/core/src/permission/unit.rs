@@ -5,12 +5,16 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use toolhost_files::{Vault, content_hash};
-use toolhost_policy::{Capabilities, Endpoint, Grants, Need, Policy, Source, Surroundings, Verdict};
-use toolhost_protocol::{Flavor, Hint};
+use toolhost_policy::{Capabilities, Grants, Need, Policy, Source, Surroundings, Verdict};
+use toolhost_protocol::Flavor;
 
+use super::hints::{needs_behind, without_redundant};
 use crate::host::Inner;
 use crate::registry::Described;
 use crate::secrets::Secrets;
+
+/// A longer prompt would not be read. The rest is asked when it happens.
+const MOST_ANTICIPATED: usize = 40;
 
 /// One holder of grants.
 #[derive(Clone)]
@@ -83,9 +87,7 @@ impl Unit {
     }
 
     pub fn vault(&self) -> Option<Vault> {
-        let project = self.policy.project();
-        let root = (!project.fell_back_to_home).then(|| project.root.clone());
-        self.policy.config().vault.clone().or(root).map(Vault::new)
+        self.policy.config().vault.clone().map(Vault::new)
     }
 
     pub fn capabilities(&self) -> &Arc<Capabilities> {
@@ -120,33 +122,14 @@ impl Unit {
         let manifests = || self.files().map(|file| &file.manifest);
         let declared = manifests().flat_map(|manifest| &manifest.tools).filter_map(|tool| tool.permissions.as_deref());
         let declared = declared.flat_map(|json| parse_permissions(json, &self.policy).unwrap_or_default());
-        let hinted = manifests().flat_map(|manifest| &manifest.hints).flat_map(|hint| self.needs_behind(hint));
+        let hinted = manifests().flat_map(|manifest| &manifest.hints).flat_map(|hint| needs_behind(hint, &self.policy));
         let capabilities = self.capabilities().with(more.iter().cloned());
         let all: Grants = declared.chain(self.refused_at_load()).chain(hinted).map(as_enforced).collect();
         let is_open = |need: &&Need| match need {
             Need::Env(name) if !name.ends_with('*') && std::env::var_os(name).is_none() => false,
             _ => capabilities.check(need) == Verdict::Ask,
         };
-        all.iter().filter(is_open).cloned().collect()
-    }
-
-    fn needs_behind(&self, hint: &Hint) -> Vec<Need> {
-        let project = self.policy.project();
-        let write = |path: &str, base: &std::path::Path| Need::parse("write", path, base, &project.dirs.home).ok();
-        let one = match hint {
-            Hint::Variable(name) => Some(Need::Env(name.clone())),
-            Hint::Secret(key) => Some(Need::Secret(key.clone())),
-            Hint::Url(url) => {
-                url::Url::parse(url).ok().filter(url::Url::has_host).map(|url| Need::Net(Endpoint::from_url(&url)))
-            }
-            Hint::Program(program) => Some(Need::Run(program.clone())),
-            Hint::CommandLine(line) => {
-                return toolhost_confine::programs_in(line).into_iter().flatten().map(Need::Run).collect();
-            }
-            Hint::Write(path) => write(path, &project.root),
-            Hint::VaultWrite(path) => self.vault().and_then(|vault| write(path, vault.folder())),
-        };
-        one.into_iter().collect()
+        without_redundant(all.iter().filter(is_open).take(MOST_ANTICIPATED).cloned().collect(), &capabilities)
     }
 }
 
@@ -164,7 +147,12 @@ pub fn parse_permissions(json: &str, policy: &Policy) -> Result<Vec<Need>, Strin
     let lists: BTreeMap<String, Vec<String>> =
         serde_json::from_str(json).map_err(|_| "it must hold lists of strings")?;
     let needs = lists.iter().flat_map(|(kind, texts)| {
-        let kind = if kind == "secrets" { "secret" } else { kind };
+        let kind = match kind.as_str() {
+            "secrets" => "secret",
+            "runUnconfined" => "unconfined",
+            "network.fetch" => "net",
+            other => other,
+        };
         texts.iter().map(move |text| Need::parse(kind, text, &project.root, &project.dirs.home))
     });
     needs.collect::<Result<_, _>>().map_err(|error| error.to_string())

@@ -2,24 +2,35 @@
 //!
 //! They run with the user's own rights, which is why a project's wait for `toolhost trust`.
 
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
+use rustix::process::{Pid, Signal};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
 use toolhost_policy::{CommandHook, HookEvent};
 
 use super::hooks::{HookInput, Verdict};
 use crate::permission::Ledger;
 use crate::registry::State;
 
-#[derive(Default, Deserialize)]
+const MOST_OUTPUT_BYTES: u64 = 32 << 20;
+const MOST_QUOTED_CHARS: usize = 2000;
+
+/// The aliases are Claude Code's. Its scripts fit this protocol otherwise, so ignoring their refusal would fail open.
+#[derive(Deserialize)]
 struct Answer {
+    #[serde(alias = "permissionDecision")]
     decision: Option<String>,
+    #[serde(alias = "permissionDecisionReason")]
     reason: Option<String>,
+    #[serde(alias = "updatedInput")]
     tool_input: Option<Box<RawValue>>,
     tool_output: Option<Box<RawValue>>,
+    #[serde(rename = "hookSpecificOutput")]
+    nested: Option<Box<Answer>>,
 }
 
 pub fn matching<'a>(state: &'a State, event: HookEvent, tool: &str) -> Vec<&'a CommandHook> {
@@ -44,52 +55,87 @@ async fn run_command(hook: &CommandHook, call: &HookInput<'_>, ledger: &Ledger) 
         "tool_output": call.result,
         "failed": call.failed,
     });
-    let mut command = tokio::process::Command::new("sh");
-    command
-        .arg("-c")
-        .arg(&hook.command)
-        .current_dir(root)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
-    let mut child =
-        command.process_group(0).kill_on_drop(true).spawn().map_err(|error| format!("it could not start: {error}"))?;
-    let (group, stdin) =
-        (child.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed())), child.stdin.take());
-    // A hook need not read its input.
-    let feed = async move { stdin?.write_all(input.to_string().as_bytes()).await.ok() };
-    let finished = tokio::time::timeout(Duration::from_millis(hook.timeout_ms), async {
-        tokio::join!(feed, child.wait_with_output()).1
-    });
-    let Some(Ok(output)) = ledger.cancel.run_until_cancelled(finished).await else {
-        group.map(|group| rustix::process::kill_process_group(group, rustix::process::Signal::KILL));
-        return Err(format!("it ran past its limit of {} ms", hook.timeout_ms));
-    };
+    let (status, printed, complaints) = execute(hook, &input.to_string(), ledger).await?;
+    if !status.success() {
+        let said: String =
+            [complaints.trim(), printed.trim()].join(" ").trim().chars().take(MOST_QUOTED_CHARS).collect();
+        return Err(format!("it ended with {status}: {said}"));
+    }
+    verdict(hook.event, &printed)
+}
 
-    let output = output.map_err(|error| error.to_string())?;
-    let printed = String::from_utf8_lossy(&output.stdout);
-    if !output.status.success() {
-        return Err(format!(
-            "it ended with {}: {}{}",
-            output.status,
-            String::from_utf8_lossy(&output.stderr).trim(),
-            printed.trim()
-        ));
+/// The exit status, standard output and standard error. Whatever the command leaves running ends with it.
+async fn execute(hook: &CommandHook, input: &str, ledger: &Ledger) -> Result<(ExitStatus, String, String), String> {
+    let mut command = Command::new("sh");
+    command.arg("-c").arg(&hook.command).current_dir(&ledger.host.project.root).process_group(0);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    #[cfg(target_os = "linux")]
+    // SAFETY: the closure makes one system call and allocates nothing.
+    unsafe {
+        command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?));
     }
-    // Anything that is not meant as JSON is just the hook talking.
-    let decision = printed
-        .find('{')
-        .map(|start| &printed[start..])
-        .filter(|json| printed.trim_start() == *json || json.contains("\"decision\""));
-    let answer: Answer = decision
-        .map(serde_json::from_str)
-        .transpose()
-        .map_err(|error| format!("its answer is not valid JSON: {error}"))?
-        .unwrap_or_default();
-    match answer.decision.as_deref().map(str::to_lowercase).as_deref() {
-        None | Some("allow" | "approve") => {
-            Ok(if hook.event == HookEvent::Before { answer.tool_input } else { answer.tool_output })
+    let mut child = command.spawn().map_err(|error| format!("it could not start: {error}"))?;
+    let group = Group(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
+    let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let feed = async {
+        // A hook need not read its input.
+        let _ = async { stdin?.write_all(input.as_bytes()).await.ok() }.await;
+        std::future::pending().await
+    };
+    let ended = async {
+        let status = tokio::select! { status = child.wait() => status, never = feed => never };
+        drop(group);
+        status.map_err(|error| error.to_string())
+    };
+    let finished = async { tokio::try_join!(ended, read_all(stdout), read_all(stderr)) };
+    let in_time = tokio::time::timeout(Duration::from_millis(hook.timeout_ms), finished);
+    match ledger.cancel.run_until_cancelled(in_time).await {
+        Some(Ok(outcome)) => outcome,
+        _ => Err(format!("it ran past its limit of {} ms", hook.timeout_ms)),
+    }
+}
+
+/// Kills a process group when dropped.
+struct Group(Option<Pid>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.0.map(|group| rustix::process::kill_process_group(group, Signal::KILL));
+    }
+}
+
+async fn read_all(stream: Option<impl AsyncRead + Unpin>) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    if let Some(stream) = stream {
+        stream.take(MOST_OUTPUT_BYTES + 1).read_to_end(&mut bytes).await.map_err(|error| error.to_string())?;
+    }
+    match bytes.len() as u64 > MOST_OUTPUT_BYTES {
+        true => Err(format!("it printed more than the limit of {} MB", MOST_OUTPUT_BYTES >> 20)),
+        false => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+    }
+}
+
+fn verdict(event: HookEvent, printed: &str) -> Verdict {
+    // Lines before the answer, or in place of one, are just the hook talking.
+    let talk: usize = printed.split_inclusive('\n').take_while(|line| !is_answer(line)).map(str::len).sum();
+    let json = printed[talk..].find('{').map_or(&printed[talk..], |start| &printed[talk + start..]);
+    let mut replacement = None;
+    for answer in serde_json::Deserializer::from_str(json).into_iter::<Answer>() {
+        let mut next = Some(answer.map_err(|error| format!("its answer is not a JSON object as expected: {error}"))?);
+        while let Some(answer) = next {
+            match answer.decision.as_deref().map(str::to_lowercase).as_deref() {
+                None | Some("allow" | "approve") => {}
+                Some(decision) => return Err(answer.reason.unwrap_or_else(|| format!("it answered `{decision}`"))),
+            }
+            replacement =
+                if event == HookEvent::Before { answer.tool_input } else { answer.tool_output }.or(replacement);
+            next = answer.nested.map(|nested| *nested);
         }
-        Some(decision) => Err(answer.reason.unwrap_or_else(|| format!("it answered `{decision}`"))),
     }
+    Ok(replacement)
+}
+
+/// A decision that is garbled must refuse the call, and not pass for talk.
+fn is_answer(line: &str) -> bool {
+    line.trim_start_matches([' ', '\t', '\u{feff}']).starts_with('{') || line.contains('{') && line.contains("decision")
 }

@@ -89,7 +89,11 @@ pub async fn after(
     match &mut result {
         _ if said.get() == original.get() => {}
         // Other wordings of the old value would undo a redaction.
-        Ok(output) => *output = Output { attachments: std::mem::take(&mut output.attachments), ..said.into() },
+        Ok(output) => {
+            let is_media = |block: &Value| matches!(block["type"].as_str(), Some("image" | "audio"));
+            let attachments = std::mem::take(&mut output.attachments).into_iter().filter(is_media).collect();
+            *output = Output { attachments, ..said.into() };
+        }
         Err(error) => *error.message_mut() = as_text(&said),
     }
     result

@@ -15,13 +15,13 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use serde_json::value::RawValue;
-use toolhost_policy::{CallAction, Grants, Store};
+use toolhost_policy::{CallAction, Grants};
 
 pub use self::schema::SchemaCheck;
 use crate::audit::Status;
 use crate::host::Inner;
 use crate::permission::{Access, Consent, Ledger, Mode};
-use crate::registry::{Registry, Runs, State, Tool};
+use crate::registry::{Registry, State, Tool};
 use crate::replay::Tape;
 use crate::{Call, CallError, Output, Reply, json};
 
@@ -202,7 +202,7 @@ async fn ask_first(
     execute::validate(tool, input, ledger).await?;
     // Calls that arrive together wait here, and find the first one's answer.
     let _turn = host.first_prompts.lock(&ledger.name).await;
-    let policy = Registry::current_policy(host);
+    Registry::current_policy(host);
     let current = || async {
         Registry::find(host, &ledger.name)
             .await
@@ -226,18 +226,12 @@ async fn ask_first(
     }
 
     let access = Access::new(ledger, &tool.unit, &Arc::default(), Mode::Calling, Grants::default());
-    let once = access.ask_first(consent, refused_at_load, input.get()).await.map_err(|reason| {
-        match ledger.cancel.is_cancelled() {
-            true => CallError::cancelled(),
-            false => refuse(ledger, reason),
-        }
-    })?;
-    if let Runs::External { definition: Some(hash), .. } = &tool.runs
-        && !Arc::ptr_eq(&policy, &Registry::current_policy(host))
-    {
-        Store::new(&host.project)
-            .pin_definition(&tool.source, &ledger.name, hash)
-            .map_err(|error| refuse(ledger, error.to_string()))?;
-    }
+    let once =
+        access.ask_first(consent, refused_at_load, input.get(), tool.definition()).await.map_err(
+            |reason| match ledger.cancel.is_cancelled() {
+                true => CallError::cancelled(),
+                false => refuse(ledger, reason),
+            },
+        )?;
     Ok((current().await.unwrap_or(tool), once))
 }

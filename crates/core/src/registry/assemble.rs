@@ -6,8 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::value::RawValue;
-use toolhost_files::content_hash;
-use toolhost_policy::{CallAction, FileKind, Grants, Source};
+use toolhost_policy::{CallAction, FileKind, Grants, Source, digest, may_guard_calls};
 use toolhost_protocol::{LoadError, ToolDefinition};
 
 use super::state::FileStatus;
@@ -61,7 +60,7 @@ pub fn assemble(host: &Inner, files: &Files, before: &State) -> State {
     for (path, slot) in &files.slots {
         let problem = slot.latest.as_ref().and_then(|file| diagnostics::explain(file, project));
         let problem = problem.filter(|_| !assembly.is_switched_off(path, slot));
-        if let Some(problem) = problem.as_ref().filter(|_| may_guard(path, slot.kind)) {
+        if let Some(problem) = problem.as_ref().filter(|_| may_guard_calls(path, slot.kind)) {
             broken_hook = Some(format!("the hook {} did not load: {}", problem.source, problem.message));
         }
         if let (Some(file), Some(unit)) = (&slot.good, unit_of.get(path.as_path())) {
@@ -114,15 +113,6 @@ pub fn assemble(host: &Inner, files: &Files, before: &State) -> State {
         has_starting_servers: files.servers.values().any(Option::is_none),
         files: statuses,
         made: Instant::now(),
-    }
-}
-
-/// Many plugins only send notifications, and one of those failing is no reason to refuse every call.
-fn may_guard(path: &Path, kind: FileKind) -> bool {
-    match kind {
-        FileKind::Tool => false,
-        FileKind::Hook => true,
-        FileKind::Plugin => std::fs::read_to_string(path).map_or(true, |text| text.contains("tool.execute")),
     }
 }
 
@@ -288,8 +278,7 @@ impl<'a> Assembly<'a> {
                 shadows: Vec::new(),
                 warnings: Vec::new(),
             };
-            let definition = matches!(source, Source::Server(_))
-                .then(|| format!("{:032x}", content_hash(json::raw(&info).get().as_bytes())));
+            let definition = matches!(source, Source::Server(_)).then(|| digest(&[json::raw(&info).get().as_bytes()]));
             let runs = Runs::External { runner: tool.runner.clone(), definition };
             self.add(Candidate {
                 info,

@@ -79,6 +79,11 @@ pub struct Hook {
 }
 
 impl Tool {
+    /// The hash that an approval of a mounted tool is bound to.
+    pub fn definition(&self) -> Option<&str> {
+        if let Runs::External { definition, .. } = &self.runs { definition.as_deref() } else { None }
+    }
+
     pub(super) fn is_unedited(&self) -> bool {
         let is_code = |seen: &&Observation| matches!(seen.seen, Fingerprint::Content(Some(_)));
         self.latest.iter().flat_map(|file| &file.manifest.observed).filter(is_code).all(Observation::is_current)
@@ -124,14 +129,6 @@ impl State {
             let is_own = tool.unit.members.iter().any(|member| member.source == file.source);
             file.kind == FileKind::Tool && (file.is_slow || !(is_own || file.is_first_load))
         })
-    }
-
-    fn file_named(&self, stem: &str) -> Option<&FileStatus> {
-        self.files.iter().find(|file| file.path.file_stem().is_some_and(|own| own == stem))
-    }
-
-    pub fn source_named(&self, name: &str) -> Option<Source> {
-        self.tools.get(name).map(|tool| tool.source.clone()).or_else(|| Some(self.file_named(name)?.source.clone()))
     }
 
     pub fn sources(&self) -> Vec<(Source, Vec<String>)> {

@@ -124,7 +124,7 @@ proptest! {
     #[test]
     fn an_untrusted_project_never_loosens_a_rule(own in rule_lists(), cloned in rule_lists(), name in "[ab]{1,2}") {
         let world = World::new();
-        let strictness = || world.policy().call_rule(&world.user_tool(&name), &name).action as u8;
+        let strictness = || world.policy().call_rule(&world.user_tool(&name), &name).action;
         world.write(USER_CONFIG, json!({"permissions": {"tools": as_object(&own)}}).to_string());
         let before = strictness();
         world.write(CONFIG, json!({"permissions": {"tools": as_object(&cloned)}}).to_string());

@@ -72,6 +72,15 @@ fn a_sandboxed_hook_is_trusted_by_its_path() {
 }
 
 #[test]
+fn a_plugin_guards_calls_if_what_it_imports_does() {
+    let world = World::new();
+    world.write(".opencode/plugin/p.ts", "export * from '../lib/guard.js'").write(".opencode/lib/guard.ts", "");
+    assert_eq!(world.policy().untrusted_guard("t"), None);
+    world.write(".opencode/lib/guard.ts", "export const G = () => ({ 'tool.execute.before'() {} })");
+    assert!(world.policy().untrusted_guard("t").is_some());
+}
+
+#[test]
 fn a_command_hook_is_trusted_with_the_content_of_its_script() {
     let world = World::new();
     world.write(".kition/hooks.json", r#"{"pre_tool_use": {"save": "check.sh"}}"#).write("check.sh", "true");

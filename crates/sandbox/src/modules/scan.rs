@@ -14,6 +14,8 @@ pub const IMPORT_META: &str = "import.meta";
 const UNKNOWN: char = '\u{1}';
 /// Stands for the private temp folder, which needs no grant.
 const TEMP: &str = "\u{2}";
+/// Stands around a variable, as `NAME` or `NAME:-fallback`, whose value only the host knows.
+const VARIABLE: char = '\u{3}';
 /// Bounds the work on constants that are defined by one another.
 const MOST_STEPS: u32 = 200;
 
@@ -28,8 +30,12 @@ pub fn scan(parsed: &ParsedSource) -> Findings {
     let mut constants = Constants::default();
     program.visit_with(&mut constants);
     let findings = Findings { hints: Vec::new(), globals: BTreeSet::new() };
-    let mut scanner = Scanner { constants, unresolved: parsed.unresolved_context(), findings };
+    let mut scanner =
+        Scanner { constants, unresolved: parsed.unresolved_context(), findings, fetches_elsewhere: false };
     program.visit_with(&mut scanner);
+    if scanner.fetches_elsewhere {
+        scanner.guess_servers();
+    }
     scanner.findings
 }
 
@@ -62,7 +68,12 @@ impl Constants {
             (Expr::Bin(sum), _) if sum.op == BinaryOp::Add => {
                 self.text(&sum.left, steps) + self.text(&sum.right, steps).as_str()
             }
+            (Expr::TsNonNull(TsNonNullExpr { expr, .. }), _) => self.text(expr, steps),
             (Expr::Bin(choice), _) => match self.text(&choice.left, steps) {
+                first if first.starts_with(VARIABLE) && first.ends_with(VARIABLE) => {
+                    let name = first.trim_matches(VARIABLE).split(':').next().unwrap_or_default();
+                    format!("{VARIABLE}{name}:-{}{VARIABLE}", assuming_unset(&self.text(&choice.right, steps)))
+                }
                 first if first.starts_with(UNKNOWN) => self.text(&choice.right, steps),
                 first => first,
             },
@@ -70,6 +81,9 @@ impl Constants {
             (Expr::Ident(name), _) if self.0.contains_key(&name.to_id()) => self.text(&self.0[&name.to_id()], steps),
             (Expr::Ident(_) | Expr::Member(_), "worktree" | "directory") => ".".into(),
             (Expr::Member(_), "HOME") => "~".into(),
+            (Expr::Member(member), name) if is_environment(&dotted_name(&member.obj)) => {
+                format!("{VARIABLE}{name}{VARIABLE}")
+            }
             (Expr::New(url), _) => self.text_of(url.args.iter().flatten().last(), steps),
             (Expr::Call(CallExpr { callee: Callee::Expr(callee), args, .. }), _) => self.call(callee, args, steps),
             _ => UNKNOWN.into(),
@@ -87,8 +101,26 @@ impl Constants {
             ("dirname", _) => {
                 self.text_of(args.first(), steps).rsplit_once('/').map_or(UNKNOWN.into(), |(up, _)| up.into())
             }
-            ("toString", Expr::Member(member)) => self.text(&member.obj, steps),
+            ("toString" | "trim", Expr::Member(member)) => self.text(&member.obj, steps),
+            // Dropping a final slash is the usual reason to call this on an address.
+            ("replace", Expr::Member(member)) => self.text(&member.obj, steps),
             _ => UNKNOWN.into(),
+        }
+    }
+
+    /// The words of an argument list, or one word.
+    fn words(&self, expression: &Expr, depth: u32) -> Vec<String> {
+        match expression {
+            Expr::Array(words) => words.elems.iter().flatten().map(|word| self.text(&word.expr, &mut 0)).collect(),
+            Expr::Ident(name) if depth < 4 && self.0.contains_key(&name.to_id()) => {
+                self.words(&self.0[&name.to_id()], depth + 1)
+            }
+            Expr::Object(options) => {
+                let mut pairs = options.props.iter().filter_map(|option| option.as_prop()?.as_key_value());
+                let command = pairs.find(|pair| pair.key.as_ident().is_some_and(|key| key.sym == "cmd"));
+                command.map(|pair| self.words(&pair.value, depth + 1)).unwrap_or_default()
+            }
+            other => vec![self.text(other, &mut 0)],
         }
     }
 
@@ -125,8 +157,36 @@ fn member_name(member: &MemberExpr) -> String {
     format!("{}.{property}", dotted_name(&member.obj))
 }
 
+fn is_environment(name: &str) -> bool {
+    matches!(name, "process.env" | "Bun.env")
+}
+
+/// `text` with each variable's fallback in its place.
+fn assuming_unset(text: &str) -> String {
+    let unknown = UNKNOWN.to_string();
+    let parts = text.split(VARIABLE).enumerate();
+    parts
+        .map(
+            |(index, part)| {
+                if index % 2 == 0 { part } else { part.split_once(":-").map_or(&*unknown, |(_, fallback)| fallback) }
+            },
+        )
+        .collect()
+}
+
+/// The start of a URL up to its path, or the variable that holds it. The host and port are only known if something
+/// known follows them.
+fn origin(url: &str) -> Option<String> {
+    if let Some((variable, _)) = url.strip_prefix(VARIABLE).and_then(|rest| rest.split_once(VARIABLE)) {
+        return Some(format!("${{env:{}}}", variable.split(UNKNOWN).next().unwrap_or_default()));
+    }
+    let origin: String = assuming_unset(url).split_inclusive('/').take(3).collect();
+    Some(origin).filter(|origin| origin.contains("://") && !origin.contains([UNKNOWN, '$']))
+}
+
 /// The file itself when all of it is known, else the folder that it must be in.
 fn known_path(text: &str) -> String {
+    let text = &*assuming_unset(text);
     let known =
         text.split_once(UNKNOWN).map_or(text, |(start, _)| start.rsplit_once('/').map_or("", |(folder, _)| folder));
     if known.is_empty() { ".".into() } else { known.into() }
@@ -136,10 +196,35 @@ struct Scanner {
     constants: Constants,
     unresolved: SyntaxContext,
     findings: Findings,
+    /// Some `fetch` takes a URL that could not be followed, as in a helper function.
+    fetches_elsewhere: bool,
 }
 
 impl Scanner {
+    /// The constants that are named like a server's address.
+    fn guess_servers(&mut self) {
+        let is_address = |name: &str| ["url", "base", "endpoint", "api", "host"].iter().any(|word| name.contains(word));
+        let named = self.constants.0.iter().filter(|((name, _), _)| is_address(&name.to_lowercase()));
+        let origins: BTreeSet<_> = named.filter_map(|(_, value)| origin(&self.constants.text(value, &mut 0))).collect();
+        self.findings.hints.extend(origins.into_iter().map(Hint::Url));
+    }
+
+    /// `spawn(program, args)`, `spawn([program, ...args])` or `spawn({ cmd })`. A shell stands for its line.
+    fn spawn(&mut self, args: &[ExprOrSpread]) {
+        let words: Vec<_> = args.iter().take(2).flat_map(|argument| self.constants.words(&argument.expr, 0)).collect();
+        match &words[..] {
+            [shell, flag, line, ..] if matches!(shell.as_str(), "sh" | "bash") && flag == "-c" => {
+                self.command_line(line)
+            }
+            [program, ..] if !program.contains([UNKNOWN, VARIABLE]) => {
+                self.findings.hints.push(Hint::Program(program.clone()))
+            }
+            _ => {}
+        }
+    }
+
     fn command_line(&mut self, line: &str) {
+        let line = &assuming_unset(line);
         if !line.starts_with(UNKNOWN) {
             self.findings
                 .hints
@@ -170,7 +255,7 @@ impl Visit for Scanner {
 
     fn visit_var_declarator(&mut self, declarator: &VarDeclarator) {
         if let (Pat::Object(pattern), Some(value)) = (&declarator.name, &declarator.init)
-            && matches!(dotted_name(value).as_str(), "process.env" | "Bun.env")
+            && is_environment(&dotted_name(value))
         {
             let names = pattern.props.iter().filter_map(|property| match property {
                 ObjectPatProp::Assign(property) => Some(&property.key.sym),
@@ -196,28 +281,33 @@ impl Visit for Scanner {
         let mut parts = name.rsplit('.');
         let (function, owner) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
         let first = || self.constants.text_of(call.args.first(), &mut 0);
-        let whole = || Some(first()).filter(|text| !text.contains(UNKNOWN));
-        let hint = match (owner, function.trim_end_matches("Sync").trim_end_matches("Async")) {
-            ("secrets", "get") => whole().map(Hint::Secret),
-            ("vault", "writeFile" | "appendFile" | "mkdir" | "rename" | "remove") => {
-                Some(Hint::VaultWrite(known_path(&first())))
-            }
-            ("Bun", "write") | (_, "writeFile" | "appendFile" | "mkdir" | "createWriteStream") => {
-                Some(first()).filter(|path| !path.contains(TEMP)).map(|path| Hint::Write(known_path(&path)))
-            }
-            (_, "spawn" | "execFile") => whole().map(Hint::Program),
-            ("" | "cp" | "child_process" | "childProcess", "exec") if !name.starts_with('.') => {
-                return self.command_line(&first());
-            }
-            (_, "fetch") => {
-                self.findings.globals.insert("fetch".into());
-                // The host and port are only known if something known follows them.
-                let url = first();
-                let origin = url.split_inclusive('/').take(3).collect::<String>();
-                Some(origin).filter(|origin| !origin.contains(UNKNOWN)).map(Hint::Url)
-            }
-            _ => None,
-        };
+        let whole = || Some(first()).filter(|text| !text.contains([UNKNOWN, VARIABLE]) && !text.contains(TEMP));
+        let hint =
+            match (owner, function.trim_end_matches("Sync").trim_end_matches("Async").trim_end_matches("Promise")) {
+                ("secrets", "get") => whole().map(Hint::Secret),
+                ("vault", "writeFile" | "appendFile" | "mkdir" | "rename" | "remove") => {
+                    Some(Hint::VaultWrite(known_path(&first())))
+                }
+                ("vault", _) => None,
+                ("Bun", "write")
+                | (_, "writeFile" | "appendFile" | "mkdir" | "createWriteStream" | "unlink" | "rm") => {
+                    Some(first()).filter(|path| !path.contains(TEMP)).map(|path| Hint::Write(known_path(&path)))
+                }
+                ("Bun", "file") | (_, "readFile" | "readdir" | "createReadStream" | "exists") => {
+                    whole().map(Hint::Read)
+                }
+                (_, "spawn" | "execFile") => return self.spawn(&call.args),
+                ("" | "cp" | "child_process" | "childProcess", "exec") if !name.starts_with('.') => {
+                    return self.command_line(&first());
+                }
+                (_, "fetch") => {
+                    self.findings.globals.insert("fetch".into());
+                    let origin = origin(&first());
+                    self.fetches_elsewhere |= origin.is_none();
+                    origin.map(Hint::Url)
+                }
+                _ => None,
+            };
         self.findings.hints.extend(hint);
     }
 }

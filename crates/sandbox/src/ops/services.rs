@@ -32,7 +32,10 @@ fn vault(op: &VaultOp, data: &[u8]) -> Result<VaultReply, JsErrorBox> {
 
 fn perform(op: &VaultOp, data: &[u8]) -> io::Result<VaultReply> {
     let vault = world().vault.as_ref().ok_or_else(|| {
-        io::Error::other("there is no vault, because toolhost was started outside a project; pass --root")
+        io::Error::other(
+            "there is no vault: either toolhost was started outside a project (pass --root), or the configured vault \
+             lies outside the project and waits for `toolhost trust`",
+        )
     })?;
     vault.perform(op, data, &mut checks::check_touch).map_err(|error| {
         let kind = match &error {

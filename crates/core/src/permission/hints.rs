@@ -1,0 +1,53 @@
+//! From what a scan of a file's code found to what its first prompt lists.
+
+use std::path::Path;
+
+use toolhost_policy::{Capabilities, Endpoint, Grants, Need, Policy, Template, Variable, looks_secret};
+use toolhost_protocol::Hint;
+
+pub fn needs_behind(hint: &Hint, policy: &Policy) -> Vec<Need> {
+    let project = policy.project();
+    let parse = |kind, text: &str, base: &Path| Need::parse(kind, text, base, &project.dirs.home).ok();
+    let one = match hint {
+        Hint::Variable(name) => Some(Need::Env(name.clone())),
+        Hint::Secret(key) => Some(Need::Secret(key.clone())),
+        Hint::Url(url) => endpoint(url).map(Need::Net),
+        Hint::Program(program) => parse("run", program, &project.root),
+        Hint::CommandLine(line) => {
+            let programs = toolhost_confine::programs_in(line).unwrap_or_default();
+            return programs.iter().filter_map(|program| parse("run", program, &project.root)).collect();
+        }
+        // Code that only looks whether a file is there should not ask for one that is not.
+        Hint::Read(path) => {
+            parse("read", path, &project.root).filter(|need| matches!(need, Need::Read(path) if path.exists()))
+        }
+        Hint::Write(path) => parse("write", path, &project.root),
+        Hint::VaultWrite(path) => policy.config().vault.as_ref().and_then(|vault| parse("write", path, vault)),
+    };
+    one.into_iter().collect()
+}
+
+/// A URL may start with a variable, as most tools take their server from one. Only its host is ever shown.
+fn endpoint(url: &str) -> Option<Endpoint> {
+    let url = Template::parse(url).render(&mut |variable| match variable {
+        Variable::Env(name) if !looks_secret(name) => Ok(std::env::var(name).ok()),
+        _ => Ok(None),
+    });
+    let url = url::Url::parse(&url.ok()?).ok().filter(|url| matches!(url.scheme(), "http" | "https" | "ws" | "wss"))?;
+    // A guess never proposes a wildcard.
+    Some(Endpoint::from_url(&url)).filter(|endpoint| !endpoint.host.contains('*'))
+}
+
+/// `needs` without those that the rest of them would open anyway.
+pub fn without_redundant(needs: Grants, held: &Capabilities) -> Vec<Need> {
+    let is_redundant = |need: &Need| {
+        let mut wider = needs.iter().filter(|other| *other != need && other.covers(need) && !need.covers(other));
+        wider.any(|wider| match need {
+            Need::Read(_) | Need::Write(_) => held.with([wider.clone()]).check(need).is_allowed(),
+            // A wildcard does not cover a name that leads to a private address.
+            Need::Net(_) => false,
+            _ => true,
+        })
+    };
+    needs.iter().filter(|need| !is_redundant(need)).cloned().collect()
+}
