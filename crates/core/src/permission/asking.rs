@@ -7,6 +7,7 @@ use serde::Deserialize;
 use toolhost_policy::{CallAction, Grants, Need, Source, allow_command, digest, printable_line};
 use toolhost_protocol::{Fault, Level};
 
+use super::hints::without_redundant;
 use super::question::Topic;
 use super::{Access, Approvals, Mode, PendingRequest};
 use crate::{Choice, Prompt};
@@ -197,7 +198,7 @@ impl Access {
     }
 
     /// Asks `question` about `needs`, and about whatever else the code is likely to need.
-    async fn put(&self, topic: Topic, question: String, mut needs: Vec<Need>) -> Outcome {
+    async fn put(&self, topic: Topic, question: String, needs: Vec<Need>) -> Outcome {
         let mut held: Grants = self.capabilities().grants().clone();
         held.extend(needs.iter().cloned());
         let later = self.unit.anticipated(&held);
@@ -206,7 +207,7 @@ impl Access {
         lines.extend(needs.iter().map(bullet));
         lines.extend((!later.is_empty()).then(|| heading.into()));
         lines.extend(later.iter().map(bullet));
-        needs.extend(later);
+        let needs = without_redundant(needs.into_iter().chain(later).collect(), &self.capabilities());
         self.decide(self.request(lines, topic, needs)).await
     }
 
