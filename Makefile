@@ -15,7 +15,7 @@ demo: build
 
 # ARGS goes to cargo, as in `make test ARGS="--test blackbox reload"`.
 test: configure tests/node_modules runtime-js/node_modules
-	@scripts/require git python3
+	@scripts/require git python3 openssl /usr/lib/postgresql=postgresql
 	$(CARGO) test $(EVERYTHING) $(ARGS)
 
 lint: configure runtime-js/node_modules

@@ -2,6 +2,7 @@
 
 mod audit;
 mod authoring;
+mod compatibility;
 mod fetch;
 mod packages;
 mod replay;

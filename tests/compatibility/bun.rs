@@ -1,0 +1,133 @@
+use serde_json::{Value, json};
+
+use super::{add_tool, project_with};
+use crate::support::{Project, Run, repository};
+
+const PROGRAMS: &str = "[ cat echo find head printenv printf sh sleep sort tail tr wc";
+
+/// Runs `tests/bun-layer/tools/NAME.ts` under both runtimes.
+fn agrees_with_bun(name: &str) {
+    let project = Project::copy_of(&repository().join("tests/bun-layer"));
+    let mut grant = vec!["--tools", "tools", "allow", name, "--write", "scratch", "--read", "/dev/zero"];
+    grant.extend(PROGRAMS.split(' ').flat_map(|program| ["--run", program]));
+    project.run(&grant).ok();
+    let ours = project.run(&["--tools", "tools", "call", name]).json();
+
+    let mut bun = project.program(repository().join("tests/node_modules/.bin/bun"));
+    let theirs =
+        Run::from(bun.args(["--no-install", "call.ts", &format!("./tools/{name}.ts")]).output().unwrap()).json();
+    assert!(theirs.as_object().unwrap().len() > 1);
+    for (case, expected) in theirs.as_object().unwrap() {
+        assert_eq!(expected["unexpected"], Value::Null, "{case}");
+        assert_eq!(ours[case], *expected, "{case}");
+    }
+}
+
+#[test]
+fn shell_syntax_agrees_with_bun() {
+    agrees_with_bun("shell-syntax");
+}
+
+#[test]
+fn shell_values_agree_with_bun() {
+    agrees_with_bun("shell-values");
+}
+
+#[test]
+fn spawn_agrees_with_bun() {
+    agrees_with_bun("spawn");
+}
+
+#[test]
+fn files_agree_with_bun() {
+    agrees_with_bun("files");
+}
+
+#[test]
+fn sqlite_agrees_with_bun() {
+    agrees_with_bun("sqlite");
+}
+
+#[test]
+fn utilities_agree_with_bun() {
+    agrees_with_bun("utilities");
+}
+
+#[test]
+fn a_tool_runs_a_python_script_beside_it() {
+    let body = "const script = path.join(context.worktree, '.opencode/tools/add.py')
+        const result = await Bun.$`python3 ${script} ${args.a} ${args.b}`.text()
+        return result.trim()";
+    let project = Project::new();
+    let args = "a: tool.schema.number(), b: tool.schema.number()";
+    project.write(".opencode/tools/python-add.ts", super::opencode_tool("import path from 'path'", args, body));
+    project.write(".opencode/tools/add.py", "import sys\nprint(int(sys.argv[1]) + int(sys.argv[2]))\n");
+    project.call("python-add", json!({ "a": 2, "b": 3 })).fails(3, "--run python3");
+    project.run(&["allow", "python-add", "--run", "python3"]).ok();
+    assert_eq!(project.call("python-add", json!({ "a": 2, "b": 3 })).ok(), "5");
+}
+
+#[test]
+fn each_program_and_redirect_is_checked_by_itself() {
+    let project = project_with("", "await Bun.$`echo b | tr b c | cat > out.txt`.nothrow(); return 'done'");
+    project.run(&["allow", "t", "--run", "tr"]).ok();
+    project.run(&["call", "t"]).fails(3, "--write");
+    assert!(!project.root.join("out.txt").exists());
+    project.run(&["allow", "t", "--write", "out.txt"]).ok();
+    project.run(&["call", "t"]).fails(3, "--run cat");
+    assert_eq!(project.read("out.txt"), "");
+    project.run(&["allow", "t", "--run", "cat"]).ok();
+    assert_eq!(project.run(&["call", "t"]).ok(), "done");
+    assert_eq!(project.read("out.txt"), "c\n");
+}
+
+#[test]
+fn built_ins_need_no_program_but_their_effects_are_checked() {
+    let project = project_with("", "return Bun.$`cd .opencode && echo hi 2>/dev/null && ls && true`.text()");
+    assert_eq!(project.run(&["call", "t"]).ok(), "hi\ntools");
+
+    project.write("kept.txt", "kept");
+    let attempts = [
+        "await Bun.$`rm kept.txt`.nothrow()",
+        "await Bun.$`mv kept.txt made`",
+        "await Bun.$`mkdir made`",
+        "await Bun.write('made', 'x')",
+        "await Bun.file('kept.txt').delete()",
+        "new (require('bun:sqlite').Database)('made').run('CREATE TABLE t (a)')",
+        "await Bun.spawn(['touch', 'made']).exited",
+        "Bun.spawnSync(['touch', 'made'])",
+    ];
+    for attempt in attempts {
+        add_tool(&project, "t", "", attempt);
+        project.run(&["call", "t"]).fails(3, "toolhost allow t --");
+        assert!(project.root.join("kept.txt").exists() && !project.root.join("made").exists(), "{attempt}");
+    }
+}
+
+#[test]
+fn exit_ends_the_script() {
+    let project = project_with(
+        "",
+        "const done = await Bun.$`false || exit 3; echo on`.nothrow(); return [done.exitCode, done.text()]",
+    );
+    assert_eq!(project.run(&["call", "t"]).json(), json!([3, ""]));
+}
+
+#[test]
+fn what_is_missing_loads_and_is_named_when_used() {
+    let project = Project::new();
+    for (imports, body, name) in [
+        ("import { sql } from 'bun'", "return sql`select 1`", "Bun.sql is not supported"),
+        ("", "return Bun.YAML.parse('a: 1')", "Bun.YAML is not supported"),
+        ("", "return Bun.$`for a in b; do echo; done`", "cannot parse `for a in b; do echo; done`"),
+    ] {
+        add_tool(&project, "t", imports, body);
+        project.run(&["call", "t"]).fails(1, name);
+    }
+}
+
+#[test]
+fn bun_can_be_touched_first_while_a_file_loads() {
+    let project = project_with("const kind = typeof globalThis['B' + 'un'].file", "return kind");
+    assert_eq!(project.run(&["call", "t"]).ok(), "function");
+}

@@ -1,0 +1,130 @@
+//! Node's modules, under the same grants as `ctx`.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use serde_json::json;
+
+use super::{add_tool, project_with};
+use crate::support::{Mock, Project};
+
+#[test]
+fn modules_without_effects_need_no_grant() {
+    let project = project_with(
+        "import crypto from 'crypto'; import os from 'node:os'; import { posix } from 'path'; import url from 'url';
+         import util from 'util'; import zlib from 'node:zlib'; import { Buffer } from 'buffer';
+         import process from 'node:process'; import { Readable } from 'stream'; import { text } from 'stream/consumers'",
+        "return [
+           crypto.createHash('md5').update('a').digest('hex'), os.homedir() === process.env.HOME, posix.join('a', '../b'),
+           url.fileURLToPath('file:///a%20b'), util.format('%d', 1), Buffer.from('a').toString('base64'),
+           await text(Readable.from([zlib.gzipSync('packed')]).pipe(zlib.createGunzip())),
+           new Intl.NumberFormat('de').format(1234.5), (await globalThis.crypto.subtle.digest('SHA-1', new Uint8Array())).byteLength,
+         ]",
+    );
+    let expected = json!(["0cc175b9c0f1b6a831c399e269772661", true, "b", "/a b", "1", "YQ==", "packed", "1.234,5", 20]);
+    assert_eq!(project.run(&["call", "t"]).json(), expected);
+}
+
+#[test]
+fn files_are_written_only_once_granted() {
+    let imports =
+        "import fs from 'fs'; import { writeFile } from 'fs/promises'; import { pipeline } from 'stream/promises'";
+    for write in [
+        "fs.writeFileSync('made', 'x')",
+        "await writeFile('made', 'x')",
+        "await pipeline(['x'], fs.createWriteStream('made'))",
+    ] {
+        let project =
+            project_with(imports, &format!("try {{ {write} }} catch (error) {{ return error.code }} return 'written'"));
+        assert_eq!(project.run(&["call", "t"]).ok(), "EACCES", "{write}");
+        assert!(!project.root.join("made").exists());
+        project.run(&["allow", "t", "--write", "made"]).ok();
+        assert_eq!(project.run(&["call", "t"]).ok(), "written");
+        assert_eq!(project.read("made"), "x");
+    }
+}
+
+#[test]
+fn errors_have_the_fields_that_tools_read() {
+    let project = project_with(
+        "import cp from 'child_process'; import fs from 'fs'; import { promisify } from 'util'
+         const caught = async (action) => { try { await action() } catch (error) { return error } }",
+        "const script = ['-c', 'echo o; echo e >&2; exit 3']
+         const absent = await caught(() => fs.readFileSync('absent'))
+         const sync = await caught(() => cp.execFileSync('sh', script, { encoding: 'utf8', stdio: 'pipe' }))
+         const later = await caught(() => promisify(cp.execFile)('sh', script))
+         const slow = await caught(() => cp.execFileSync('sleep', ['60'], { timeout: 20 }))
+         return [absent.code, absent.path, sync.status, sync.stdout, sync.stderr, later.code, later.stderr, slow.code,
+           cp.spawnSync('no-such-program').error.code, fs.existsSync('')]",
+    );
+    project.run(&["allow", "t", "--run", "sh", "--run", "sleep"]).ok();
+    let expected = json!(["ENOENT", "absent", 3, "o\n", "e\n", 3, "e\n", "ETIMEDOUT", "ENOENT", false]);
+    assert_eq!(project.run(&["call", "t"]).json(), expected);
+}
+
+#[test]
+fn programs_run_only_once_granted() {
+    let project = project_with("import cp from 'child_process'", "cp.execFileSync('touch', ['out/made'])");
+    project.write("out/.keep", "").run(&["allow", "t", "--write", "out"]).ok();
+    project.run(&["call", "t"]).fails(3, "--run touch");
+    assert!(!project.root.join("out/made").exists());
+    project.run(&["allow", "t", "--run", "touch"]).ok();
+    project.run(&["call", "t"]).ok();
+    assert!(project.root.join("out/made").exists());
+}
+
+const NETWORK: &str =
+    "import http from 'http'; import https from 'https'; import net from 'net'; import tls from 'tls';
+    import fs from 'fs'; import { once } from 'events'; import { text } from 'stream/consumers'
+    const host = '127.0.0.1'
+    const get = async (request) => text((await once(request, 'response'))[0])
+    const talk = (socket) => { socket.write('GET / HTTP/1.0\\r\\n\\r\\n'); return text(socket) }";
+
+#[test]
+fn net_and_http_reach_only_the_granted_port() {
+    for request in ["talk(net.connect(PORT, host))", "get(http.get({ host, port: PORT }))"] {
+        let (granted, other) = (Mock::saying("hello"), Mock::saying("hello"));
+        let project = Project::new();
+        for (name, mock) in [("granted", &granted), ("other", &other)] {
+            let port = mock.address.rsplit(':').next().unwrap();
+            add_tool(&project, name, NETWORK, &format!("return {}", request.replace("PORT", port)));
+        }
+        project.run(&["call", "granted"]).fails(3, &format!("--net {}", granted.address));
+        assert_eq!(granted.connections(), 0);
+        project.run(&["allow", "*", "--net", &granted.address]).ok();
+        assert!(project.run(&["call", "granted"]).ok().ends_with("hello"));
+        project.run(&["call", "other"]).fails(3, &other.address);
+        assert_eq!(other.connections(), 0);
+    }
+}
+
+/// Answers with the number of connections so far, and ends when its input does.
+const TLS_SERVER: &str = "let count = 0
+    const [key, cert] = ['../key.pem', 'certificate.txt'].map((name) => require('fs').readFileSync(name))
+    const server = require('https').createServer({ key, cert }, (_, response) => response.end(`connection ${count}`))
+    server.on('connection', () => count++).listen(0, '127.0.0.1', () => console.log(server.address().port))
+    process.stdin.on('end', () => process.exit()).resume()";
+
+#[test]
+fn tls_needs_a_grant_and_a_certificate_that_it_trusts() {
+    let project = Project::new();
+    let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout ../key.pem -out certificate.txt \
+                   -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+    assert!(project.program("openssl").args(request.split(' ')).output().unwrap().status.success());
+    let mut server = project.program("node");
+    let mut server = server.args(["-e", TLS_SERVER]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let port = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+
+    let trusting = format!("{{ host, port: {port}, ca: fs.readFileSync('certificate.txt') }}");
+    add_tool(&project, "socket", NETWORK, &format!("return talk(tls.connect({trusting}))"));
+    add_tool(&project, "request", NETWORK, &format!("return get(https.get({trusting}))"));
+    add_tool(&project, "wary", NETWORK, &format!("return get(https.get({{ host, port: {port} }}))"));
+    for name in ["socket", "request"] {
+        project.run(&["call", name]).fails(3, &format!("--net 127.0.0.1:{port}"));
+    }
+    project.run(&["allow", "*", "--net", &format!("127.0.0.1:{port}")]).ok();
+    assert_eq!(project.run(&["call", "request"]).ok(), "connection 1");
+    assert!(project.run(&["call", "socket"]).ok().ends_with("connection 2"));
+    project.run(&["call", "wary"]).fails(1, "certificate");
+    server.wait().unwrap();
+}
