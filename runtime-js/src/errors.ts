@@ -5,6 +5,7 @@ import { inspect } from "./logging.ts";
 const FRAME = /^\s+at /;
 const PLACE = /(file:\/\/.*?):(\d+):(\d+)\)?$/;
 const MOST_CAUSES = 3;
+const MOST_STDERR = 4000;
 /** How the usual loaders of native add-ons say that an install script never built theirs. */
 const UNBUILT_ADD_ON = /Could not locate the bindings file|No native build was found|Cannot find (native binding|module '[^']*\.node')/;
 const ADD_ON_ADVICE =
@@ -21,6 +22,12 @@ export class DefinitionError extends Error {
   }
 }
 
+/** A ShellError's message holds only an exit code, which leaves a model nothing to act on. */
+function complaintOf(error: Error): string[] {
+  const text = error.name === "ShellError" && "stderr" in error ? String(error.stderr).trim() : "";
+  return text ? [text.slice(-MOST_STDERR)] : [];
+}
+
 /** The message and the frames that lie in the user's own files, causes included. */
 export function describeError(thrown: unknown, causes = MOST_CAUSES): string {
   try {
@@ -30,7 +37,7 @@ export function describeError(thrown: unknown, causes = MOST_CAUSES): string {
       .split("\n")
       .filter((line) => FRAME.test(line) && line.includes("file://") && !heading.includes(line));
     const cause = thrown.cause === undefined || causes === 0 ? [] : [`Caused by ${describeError(thrown.cause, causes - 1)}`];
-    return [heading, ...frames, ...cause].join("\n");
+    return [heading, ...complaintOf(thrown), ...frames, ...cause].join("\n");
   } catch {
     return "the tool threw a value that cannot be shown";
   }

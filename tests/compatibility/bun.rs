@@ -58,7 +58,9 @@ fn a_tool_runs_a_python_script_beside_it() {
     let body = "const script = path.join(context.worktree, '.opencode/tools/add.py')
         const result = await Bun.$`python3 ${script} ${args.a} ${args.b}`.text()
         return result.trim()";
-    let project = Project::new();
+    let mut project = Project::new();
+    // The scratch home would hide a Python that pyenv keeps in the real one.
+    project.variables.extend(std::env::vars().filter(|(name, _)| name == "PYENV_ROOT"));
     let args = "a: tool.schema.number(), b: tool.schema.number()";
     project.write(".opencode/tools/python-add.ts", super::opencode_tool("import path from 'path'", args, body));
     project.write(".opencode/tools/add.py", "import sys\nprint(int(sys.argv[1]) + int(sys.argv[2]))\n");
@@ -102,6 +104,11 @@ fn built_ins_need_no_program_but_their_effects_are_checked() {
         project.run(&["call", "t"]).fails(3, "toolhost allow t --");
         assert!(project.root.join("kept.txt").exists() && !project.root.join("made").exists(), "{attempt}");
     }
+}
+
+#[test]
+fn an_uncaught_shell_error_says_what_the_command_said() {
+    project_with("", "await Bun.$`ls absent`.quiet()").run(&["call", "t"]).fails(1, "absent: No such file");
 }
 
 #[test]

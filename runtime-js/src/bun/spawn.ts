@@ -195,7 +195,8 @@ export function spawnSync(command: string[] | Options, given?: Options): SyncSub
       input: inputNow(input),
     });
     const cause = errorCode(result.error);
-    if (cause === "ENOENT") throw startFailure(program, launch);
+    // A program that was refused has no process id.
+    if (cause === "ENOENT" || result.pid === 0) throw startFailure(program, launch);
     if (result.error && !["ETIMEDOUT", "ENOBUFS", "EPIPE"].includes(cause ?? "")) throw result.error;
     return {
       pid: result.pid,

@@ -1,9 +1,8 @@
 // Makes `require` find what `import` finds: the built-in modules, TypeScript files and text.
 
-import fs from "node:fs";
 import Module from "node:module";
 import { loadNow, loadOverNode } from "../lazy.ts";
-import "./fs-promises.ts";
+import fs from "./fs.ts";
 
 interface Internals {
   _load(request: string, ...rest: unknown[]): unknown;
