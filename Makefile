@@ -29,7 +29,7 @@ lint: configure runtime-js/node_modules
 bench: build tests/node_modules
 	tests/node_modules/.bin/bun bench/main.ts $(ARGS)
 
-dist: build runtime-js/node_modules
+dist: build runtime-js/node_modules tests/node_modules
 	@scripts/dist $(TOOLHOST)
 
 configure:
