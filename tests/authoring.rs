@@ -162,12 +162,11 @@ fn definitions_that_clients_dislike_are_warned_of_and_offline_is_said() {
     project.write(
         ".toolhost/tools/odd.js",
         r#"import { defineTool } from "toolhost";
-const input = { type: "object", properties: { tags: { type: "array" } } };
-export default defineTool({ name: "odd.name", description: "", input, run: () => process.env.ODD_TOKEN });"#,
+const input = { type: "object", properties: { tags: { type: "array", prefixItems: [{ type: "string" }] } } };
+export default defineTool({ name: "odd.name", description: "", input, run: () => "" });"#,
     );
     let run = project.run(&["check"]);
-    for part in ["has no description, so", "description for `tags`", "`input.tags` is an array", "is a name that some"]
-    {
+    for part in ["has no description, so", "description for `tags`", "has a tuple", "as `odd_name`"] {
         assert!(run.ok().contains(part), "{part}: {run:#?}");
     }
     assert!(run.ok().ends_with("Types were not checked."), "{run:#?}");

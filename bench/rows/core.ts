@@ -112,8 +112,8 @@ export const CORE: Row[] = [
     rounds: 5,
     prepare: (name, scale) => timeWarmCalls(new Contender(name), { count: 5000 * scale }),
   },
-  relayRow("relay", "A bare relay: `cat`", ["cat"]),
-  relayRow("relay-3", "A bare relay: `cat | cat | cat`", ["sh", "-c", "cat | cat | cat"]),
+  relayRow("relay", "A bare relay: one cat", ["cat"]),
+  relayRow("relay-3", "A bare relay: three cats in a row", ["sh", "-c", "cat | cat | cat"]),
 ];
 
 function timeSave(name: Name): Sample {

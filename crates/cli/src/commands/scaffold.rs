@@ -8,9 +8,11 @@ use anyhow::Context;
 use toolhost::policy::{FileKind, Folder, Project, Scope, UserDirs};
 
 use crate::cli::Global;
-use crate::commands::check::is_portable_name;
 use crate::exit::Usage;
 use crate::output;
+
+/// Providers allow 64 characters, and clients spend some on a prefix.
+const MOST_NAME_BYTES: usize = 40;
 
 #[derive(clap::Args)]
 pub struct NewArgs {
@@ -75,8 +77,9 @@ pub fn init(global: &Global) -> anyhow::Result<()> {
 
 pub fn new(global: &Global, NewArgs { name, template }: NewArgs) -> anyhow::Result<()> {
     let name = name.strip_suffix(".ts").unwrap_or(&name);
-    if !is_portable_name(name) || name.starts_with('-') {
-        let rule = "use up to 40 letters, digits, `_` and `-`, as in `word_count`";
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+    if !is_plain || !(1..=MOST_NAME_BYTES).contains(&name.len()) || name.starts_with('-') {
+        let rule = format!("use up to {MOST_NAME_BYTES} letters, digits, `_` and `-`, as in `word_count`");
         return Err(Usage::new(format!("not every client accepts the name `{name}`; {rule}")).into());
     }
     let project = find_project(global.root.as_deref())?;

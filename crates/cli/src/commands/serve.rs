@@ -8,6 +8,7 @@ use toolhost::CancellationToken;
 use toolhost::mcp::{HttpError, HttpOptions, Search, ServeOptions, serve_http, serve_stdio};
 
 use crate::cli::Global;
+use crate::commands::check::check_in_background;
 use crate::exit::Usage;
 use crate::output;
 
@@ -56,8 +57,9 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let options = ServeOptions { search, is_stateless: args.stateless, shutdown: on_signal()?, mounts: None };
     let builder = global.builder().watch();
     let builder = if args.audit_stdout { builder.audit_to_stdout() } else { builder };
+    let start = || builder.build().inspect(check_in_background).map_err(Usage::new);
     let Some(address) = args.http else {
-        return Ok(serve_stdio(builder.build().map_err(Usage::new)?, options).await?);
+        return Ok(serve_stdio(start()?, options).await?);
     };
 
     let http =
@@ -69,7 +71,7 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let listener = TcpListener::bind(address).await;
     let listener = listener
         .map_err(|error| Usage::new(format!("cannot listen on {address}: {error}; choose another with --http ADDR")))?;
-    let host = builder.build().map_err(Usage::new)?;
+    let host = start()?;
     output::tell(&format!("listening on http://{}/mcp", listener.local_addr()?));
     Ok(serve_http(host, listener, options, http).await?)
 }

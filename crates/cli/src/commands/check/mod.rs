@@ -7,7 +7,6 @@ use serde::Serialize;
 use toolhost::Host;
 use toolhost::policy::printable;
 
-pub use self::definitions::is_portable_name;
 pub use self::types::check_in_background;
 use crate::cli::Global;
 use crate::exit::Silent;
