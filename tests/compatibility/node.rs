@@ -63,6 +63,25 @@ fn errors_have_the_fields_that_tools_read() {
 }
 
 #[test]
+fn looking_beneath_a_top_folder_that_is_not_there_asks_nothing() {
+    let project = project_with("import fs from 'fs'", "return fs.existsSync(__filename.toUpperCase())");
+    let run = project.run(&["call", "t"]);
+    assert_eq!((run.ok(), run.stderr.as_str()), ("false", ""));
+}
+
+#[test]
+fn what_is_missing_is_named() {
+    let imports = "import fs from 'fs'; import { Worker } from 'worker_threads'; import { once } from 'events'";
+    for (body, name) in [
+        ("await once(fs.watch('.'), 'change')", "fs.watch"),
+        ("new Worker('', { eval: true })", "Worker"),
+        ("await (await fs.promises.open(__filename)).chmod(0o600)", "fs.fchmod"),
+    ] {
+        project_with(imports, body).run(&["call", "t"]).fails(1, name).fails(1, "is not supported by toolhost");
+    }
+}
+
+#[test]
 fn programs_run_only_once_granted() {
     let project = project_with("import cp from 'child_process'", "cp.execFileSync('touch', ['out/made'])");
     project.write("out/.keep", "").run(&["allow", "t", "--write", "out"]).ok();

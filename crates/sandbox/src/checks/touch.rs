@@ -64,7 +64,11 @@ fn is_readable(touch: Touch, path: &Path) -> bool {
         Verdict::Ask => {
             let is_listed =
                 path.parent().is_some_and(|up| matches!(readable.check(up), Verdict::Free | Verdict::Granted));
+            // TypeScript's compiler, for one, looks for its own path in capitals to learn whether case matters.
+            let leads_nowhere =
+                || path.ancestors().nth(path.components().count().saturating_sub(2)).is_some_and(|top| !top.exists());
             match touch {
+                Touch::Inspect if leads_nowhere() => true,
                 Touch::Inspect => is_listed || world.root.starts_with(path) || world.temp.starts_with(path),
                 _ => is_listed && path.symlink_metadata().is_err(),
             }

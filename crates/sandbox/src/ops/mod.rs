@@ -4,6 +4,7 @@ mod calls;
 mod environment;
 mod fetch;
 mod hold;
+mod missing;
 mod pipes;
 mod process;
 mod services;
@@ -104,7 +105,10 @@ fn middleware(op: OpDecl) -> OpDecl {
         "op_node_random_int" => hold::op_random_integer(),
         "op_napi_open" => op_refuse_add_on(),
         "op_fetch" | "op_run" | "op_spawn_child" => op.disable(),
-        name if SWITCHED_OFF.iter().any(|start| name.starts_with(start)) => op.disable(),
+        name if SWITCHED_OFF.iter().any(|start| name.starts_with(start)) => match missing::stand_in(name) {
+            Some(stand_in) => stand_in,
+            None => op.disable(),
+        },
         _ => return op,
     };
     op.with_implementation_from(&replacement)

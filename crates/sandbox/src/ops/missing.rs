@@ -1,0 +1,35 @@
+//! Stand-ins for the switched-off ops that Node's API reaches, so that the error names the API.
+
+use deno_core::{OpDecl, op2};
+use deno_error::JsErrorBox;
+
+macro_rules! stand_ins {
+    ($($op:ident for $starts:expr => $what:literal;)*) => {
+        $(
+            #[op2(nofast)]
+            fn $op() -> Result<(), JsErrorBox> {
+                Err(JsErrorBox::generic(concat!($what, " is not supported by toolhost")))
+            }
+        )*
+
+        /// What takes the place of the switched-off op called `name`.
+        pub fn stand_in(name: &str) -> Option<OpDecl> {
+            $(
+                if $starts.iter().any(|start| name.starts_with(start)) {
+                    return Some($op());
+                }
+            )*
+            None
+        }
+    };
+}
+
+stand_ins! {
+    op_no_watching for ["op_fs_events_"] => "fs.watch";
+    op_no_workers for ["op_create_worker"] => "Worker of node:worker_threads";
+    op_no_records for ["op_dns_resolve", "op_node_getnameinfo"] => "node:dns, other than dns.lookup,";
+    op_no_env_file for ["op_node_load_env_file"] => "process.loadEnvFile";
+    op_no_fchmod for ["op_fs_fchmod", "op_node_fs_fchmod"] => "fs.fchmod (use fs.chmod with a path)";
+    op_no_fchown for ["op_fs_fchown", "op_node_fs_fchown"] => "fs.fchown (use fs.chown with a path)";
+    op_no_futimes for ["op_fs_futime", "op_node_fs_futimes"] => "fs.futimes (use fs.utimes with a path)";
+}
