@@ -30,7 +30,13 @@ export function installGlobals(): void {
   define("fetch", (input: string | URL | Request, init?: RequestInit) => fetchThroughHost(0, undefined, input, init));
   define(Symbol.for("toolhost.require"), requireFor);
   define(Symbol.for("toolhost.meta"), extendMeta);
-  Object.defineProperty(globalThis, "Bun", { get: bun, set: (value: unknown) => define("Bun", value), configurable: true });
+  Object.defineProperty(globalThis, "Bun", {
+    get: bun,
+    set(value: unknown) {
+      define("Bun", value);
+    },
+    configurable: true,
+  });
   define("Worker", function Worker(): never {
     throw new Error("Worker is not available in toolhost");
   });

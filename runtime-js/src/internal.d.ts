@@ -37,3 +37,9 @@ declare module "ext:core/ops" {
   export function op_toolhost_which(name: string, path: string | null): string | null;
   export function op_toolhost_parse_shell(line: string): string;
 }
+
+declare function addEventListener(type: "error", listener: (event: Event & { error: unknown }) => void): void;
+declare function addEventListener(
+  type: "unhandledrejection",
+  listener: (event: Event & { reason: unknown }) => void,
+): void;
