@@ -5,7 +5,7 @@ EVERYTHING := --release --workspace
 TOOLHOST := target/release/toolhost
 NPM_BIN := runtime-js/node_modules/.bin
 
-.PHONY: build demo test lint bench dist configure
+.PHONY: build demo test soak fuzz lint bench dist configure
 
 build: configure
 	$(CARGO) build $(EVERYTHING)
@@ -17,6 +17,15 @@ demo: build
 test: configure tests/node_modules runtime-js/node_modules
 	@scripts/require git python3 openssl /usr/lib/postgresql=postgresql
 	$(CARGO) test $(EVERYTHING) $(ARGS)
+
+# 200,000 calls with 500 reloads and 200 killed sandboxes. SOAK_CALLS changes the size.
+soak: configure
+	$(CARGO) test $(EVERYTHING) --test blackbox soak -- --ignored --nocapture
+
+# The parsers' property tests, with far more cases than `make test` gives them.
+FUZZ_CASES ?= 200000
+fuzz: configure
+	PROPTEST_CASES=$(FUZZ_CASES) $(CARGO) test $(EVERYTHING) --lib fuzz_
 
 lint: configure runtime-js/node_modules
 	cargo fmt --all --check

@@ -3,9 +3,13 @@
 mod audit;
 mod authoring;
 mod compatibility;
+mod faults;
 mod fetch;
 mod packages;
+mod programs;
 mod replay;
 mod secrets;
+mod soak;
 mod support;
 mod transcripts;
+mod walls;

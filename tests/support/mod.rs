@@ -4,6 +4,7 @@
 
 mod client;
 mod mock;
+mod processes;
 mod project;
 #[path = "../../crates/npm/src/tests/mock.rs"]
 mod registry;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 
 pub use client::{Client, text_of};
 pub use mock::{Mock, Received};
+pub use processes::{descendants, is_running, process_status};
 pub use project::{Project, Run, tool};
 pub use registry::Registry;
 

@@ -1,7 +1,10 @@
 //! Writing to the standard streams. Text from tools and files never reaches a terminal as control codes.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use toolhost::policy::{printable, printable_line};
 use toolhost::{Level, LogLine};
 
@@ -25,7 +28,29 @@ pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
 
 /// A message for the person, on standard error.
 pub fn tell(text: &str) {
-    io::stderr().write_all(format!("{}\n", printable(text)).as_bytes()).ok();
+    let line = format!("{}\n", printable(text));
+    if !MAY_DROP_MESSAGES.load(Relaxed) {
+        io::stderr().write_all(line.as_bytes()).ok();
+        return;
+    }
+    static IS_STALLED: AtomicBool = AtomicBool::new(false);
+    let mut stderr = io::stderr().lock();
+    // A pipe that is ready takes this much without blocking.
+    for piece in line.as_bytes().chunks(rustix::pipe::PIPE_BUF) {
+        let patience = Timespec { tv_sec: 0, tv_nsec: if IS_STALLED.load(Relaxed) { 0 } else { 200_000_000 } };
+        let is_ready = poll(&mut [PollFd::new(&stderr, PollFlags::OUT)], Some(&patience)) != Ok(0);
+        IS_STALLED.store(!is_ready, Relaxed);
+        if !is_ready || stderr.write_all(piece).is_err() {
+            return;
+        }
+    }
+}
+
+static MAY_DROP_MESSAGES: AtomicBool = AtomicBool::new(false);
+
+/// Some clients never read a server's standard error. A tool that fills it must not stall every other.
+pub fn drop_messages_that_nobody_reads() {
+    MAY_DROP_MESSAGES.store(true, Relaxed);
 }
 
 /// Later lines are indented, so that a tool cannot pass its text off as a prompt or as the host's.

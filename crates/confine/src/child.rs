@@ -32,7 +32,7 @@ pub struct Launch {
 pub struct Exit {
     pub code: Option<i32>,
     pub signal: Option<i32>,
-    /// Connections and protected paths that it was refused.
+    /// What it was refused, and, if it failed, what its error output suggests that it lacked.
     pub blocked: Vec<Need>,
 }
 
@@ -100,7 +100,7 @@ impl Drop for Child {
 }
 
 pub(crate) trait Signals: Send + Sync {
-    fn signal(&self, signal: i32);
+    fn signal(&self, signal: i32, to_group: bool);
     fn kill_tree(&self);
 }
 
@@ -111,7 +111,12 @@ pub struct Signaller(pub(crate) Arc<dyn Signals>);
 impl Signaller {
     /// Sends a signal to the program alone.
     pub fn signal(&self, signal: i32) {
-        self.0.signal(signal);
+        self.0.signal(signal, false);
+    }
+
+    /// Sends a signal to the program's process group.
+    pub fn signal_group(&self, signal: i32) {
+        self.0.signal(signal, true);
     }
 
     /// Kills the program and all that it started.

@@ -39,10 +39,7 @@ pub(crate) struct Command {
 impl Command {
     pub fn new(launch: &Launch) -> io::Result<Self> {
         let (plan, invocation) = (&launch.plan, &launch.plan.invocation);
-        let has_full_access =
-            |program: &Program| launch.capabilities.grants().covers(&Need::Unconfined(program.name.clone()));
-        let unconfined =
-            plan.programs.iter().all(has_full_access) && (!plan.programs.is_empty() || !crate::can_confine());
+        let unconfined = plan.runs_unconfined(&launch.capabilities);
         let mut command = Self {
             file: plan.main.file.clone(),
             argv0: invocation.argv0.clone().unwrap_or_else(|| invocation.program.clone()),

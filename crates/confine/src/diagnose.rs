@@ -15,7 +15,8 @@ const REFUSED: [&str; 3] = ["permission denied", "eacces", "operation not permit
 /// What is not granted is absent from a program's view.
 const ABSENT: [&str; 7] =
     ["no such file", "enoent", "not found", "cannot find", "cannot open", "does not exist", "directory nonexistent"];
-const UNRESOLVED: [&str; 4] = ["eai_again", "could not resolve host", "could not translate host name", "enotfound"];
+const UNRESOLVED: [&str; 4] =
+    ["eai_again", "could not resolve host", "could not translate host name", "getaddrinfo enotfound"];
 
 /// The grants whose lack most likely made a confined program fail, judged by the end of its standard error.
 ///
@@ -60,7 +61,7 @@ fn guess<'a>(line: &'a str, cwd: &'a Path) -> impl Iterator<Item = Need> + 'a {
 fn subjects(line: &str) -> impl Iterator<Item = (&str, bool)> {
     let quoted = line.split(['\'', '"', '`', '‘', '’']).skip(1).step_by(2).map(|text| (text, true));
     let words = line.split_whitespace().rev().map(|word| word.trim_matches([':', ',', '(', ')', '\'', '"', '`']));
-    let words = words.map(|word| (word.trim_end_matches('.'), false));
+    let words = words.map(|word| (word.strip_suffix('.').unwrap_or(word), false));
     quoted.chain(words).filter(|(text, _)| !text.is_empty())
 }
 

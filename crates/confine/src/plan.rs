@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-use toolhost_policy::{Need, resolve_path};
+use toolhost_policy::{Capabilities, Need, resolve_path};
 
 use crate::shell::{self, Effect};
 
@@ -32,6 +32,14 @@ pub struct Plan {
     /// The programs that need a grant.
     pub(crate) programs: Vec<Program>,
     pub(crate) host_path: Vec<PathBuf>,
+}
+
+impl Plan {
+    /// Whether it would run with full access: each of its programs is granted that.
+    pub fn runs_unconfined(&self, capabilities: &Capabilities) -> bool {
+        let has_full_access = |program: &Program| capabilities.grants().covers(&Need::Unconfined(program.name.clone()));
+        self.programs.iter().all(has_full_access) && (!self.programs.is_empty() || !crate::can_confine())
+    }
 }
 
 /// A program file, and what a grant calls it.

@@ -44,8 +44,8 @@ pub fn spawn_unconfined([stdin, stdout, stderr]: [OwnedFd; 3], command: Command)
             tokio::select! {
                 ended = process.wait() => break ended.ok(),
                 Some(order) = inbox.recv() => drop(match order {
-                    Order::Signal(signal) => kill_process(pid, signal),
-                    Order::KillTree => kill_process_group(pid, Signal::KILL),
+                    Order::Program(signal) => kill_process(pid, signal),
+                    Order::Group(signal) => kill_process_group(pid, signal),
                 }),
             }
         };
@@ -58,18 +58,18 @@ pub fn spawn_unconfined([stdin, stdout, stderr]: [OwnedFd; 3], command: Command)
 }
 
 enum Order {
-    Signal(Signal),
-    KillTree,
+    Program(Signal),
+    Group(Signal),
 }
 
 impl Signals for mpsc::UnboundedSender<Order> {
-    fn signal(&self, signal: i32) {
+    fn signal(&self, signal: i32, to_group: bool) {
         if let Some(signal) = Signal::from_named_raw(signal) {
-            let _ = self.send(Order::Signal(signal));
+            let _ = self.send(if to_group { Order::Group(signal) } else { Order::Program(signal) });
         }
     }
 
     fn kill_tree(&self) {
-        let _ = self.send(Order::KillTree);
+        let _ = self.send(Order::Group(Signal::KILL));
     }
 }

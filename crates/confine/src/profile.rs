@@ -12,7 +12,8 @@ pub(crate) static DATA: LazyLock<Data> =
 #[derive(Deserialize)]
 pub(crate) struct Data {
     pub system: System,
-    pub installations: Vec<Installation>,
+    /// How version managers' folders end. A program found in one needs all of it.
+    pub installations: Vec<PathBuf>,
     profiles: Vec<Profile>,
     /// Where, beneath the home folder, each variable used in a path points when it is not set.
     defaults: BTreeMap<String, String>,
@@ -24,14 +25,6 @@ pub(crate) struct System {
     pub read: Vec<PathBuf>,
     /// File modes keep these from everyone but root.
     pub closed: Vec<PathBuf>,
-}
-
-/// A version manager's folder: a program found in it needs `read`, which is relative to it.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Installation {
-    pub folder: String,
-    pub read: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -89,7 +82,7 @@ mod tests {
         let opens_nothing = |profile: &Profile| profile.read.is_empty() && profile.write.is_empty();
         assert!(DATA.profiles.iter().all(|profile| profile.summary.is_some() || opens_nothing(profile)));
         let paths = DATA.profiles.iter().flat_map(|profile| profile.read.iter().chain(&profile.write));
-        for path in paths.chain(DATA.installations.iter().map(|installation| &installation.folder)) {
+        for path in paths {
             assert!(expand(path, Path::new("/home/me")).is_absolute(), "{path}");
         }
         assert_eq!(profile_summary("/project/git"), None);

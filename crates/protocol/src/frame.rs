@@ -136,6 +136,20 @@ mod tests {
             }
             prop_assert_eq!(received, messages);
         }
+
+        /// Small bytes are tags and lengths, so they reach deep into the messages.
+        #[test]
+        fn fuzz_whatever_decodes_encodes_again(body in prop::collection::vec(prop_oneof![4 => 0u8..16, 1 => any::<u8>()], 0..64)) {
+            let mut inbox = Inbox::default();
+            let frame = [&(body.len() as u32).to_le_bytes()[..], &body].concat();
+            inbox.buffer().extend(frame.repeat(2));
+            if let Ok(message) = inbox.take::<crate::FromSandbox>() {
+                prop_assert!(encode(&message.unwrap(), &mut Vec::new()).is_ok());
+            }
+            if let Ok(question) = inbox.take::<crate::Question>() {
+                prop_assert!(encode(&question.unwrap(), &mut Vec::new()).is_ok());
+            }
+        }
     }
 
     #[test]

@@ -45,8 +45,8 @@ pub enum Request {
     Spawn(Box<Command>),
     /// `Exited`.
     Wait(u32),
-    /// `Done`.
-    Signal(u32, i32),
+    /// `Done`. As for `kill`, a negative id means the process group.
+    Signal(i32, i32),
     /// `Text` holding JSON. `method` is `ask`, `elicit`, `sample` or `roots`.
     Client { method: String, params: String },
     /// `Milliseconds` since the call began. Only under a [`Hold`](crate::Hold).

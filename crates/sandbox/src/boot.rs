@@ -23,6 +23,9 @@ pub fn run(options: &LaunchOptions, images: &'static Images) -> ! {
 }
 
 fn prepare(options: &LaunchOptions) -> io::Result<()> {
+    // Whatever the host's own parent left open would be the tool's to adopt.
+    // SAFETY: nothing in this process owns a descriptor yet.
+    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };
     // The host's sockets arrive as descriptors 0 and 1, which tools treat as theirs.
     let aside = |descriptor| rustix::io::fcntl_dupfd_cloexec(descriptor, 3);
     link::open(aside(rustix::stdio::stdin())?, aside(rustix::stdio::stdout())?);

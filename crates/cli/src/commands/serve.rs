@@ -49,6 +49,7 @@ fn address(text: &str) -> Result<SocketAddr, String> {
 }
 
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
+    output::drop_messages_that_nobody_reads();
     let search = match (args.search, args.search_only) {
         (_, true) => Search::Only,
         (true, _) => Search::Added,

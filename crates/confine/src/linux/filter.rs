@@ -76,7 +76,8 @@ enum Test<'a> {
 }
 
 impl Filter {
-    fn new() -> Self {
+    /// `families` are the kinds of socket that may be made.
+    fn new(families: &[i32]) -> Self {
         let mut filter = Self(Vec::with_capacity(192));
         filter.load(4);
         filter.jump(BPF_JEQ, ARCHITECTURE, 1, 0);
@@ -90,7 +91,7 @@ impl Filter {
         filter.by_argument(SYS_unshare, 0, Test::AnyBit(NEW_NAMESPACE), REFUSE, SECCOMP_RET_ALLOW);
         // Typing into the user's terminal would be typing into their shell.
         filter.by_argument(SYS_ioctl, 1, Test::OneOf(&[TIOCSTI as i32, TIOCLINUX as i32]), REFUSE, SECCOMP_RET_ALLOW);
-        let families = Test::OneOf(&[AF_UNIX, AF_INET, AF_INET6, AF_NETLINK]);
+        let families = Test::OneOf(families);
         filter.by_argument(SYS_socket, 0, families, SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO | EAFNOSUPPORT as u32);
         filter
     }
@@ -142,9 +143,9 @@ impl Filter {
     }
 }
 
-/// The filter of the sandbox process `pid`: threads, but no other process.
+/// The filter of the sandbox process `pid`: threads, but no other process and no Unix socket.
 pub fn for_sandbox(pid: i32) -> Vec<u64> {
-    let mut filter = Filter::new();
+    let mut filter = Filter::new(&[AF_INET, AF_INET6, AF_NETLINK]);
     filter.always(NEVER_IN_A_SANDBOX, REFUSE);
     filter.by_argument(SYS_clone, 0, Test::AnyBit(CLONE_THREAD), SECCOMP_RET_ALLOW, REFUSE);
     for call in [SYS_kill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo] {
@@ -157,7 +158,7 @@ pub fn for_sandbox(pid: i32) -> Vec<u64> {
 
 /// The filter of a confined program. The host hears of each connection and, if `guard_names`, of each new name.
 pub fn for_program(guard_names: bool) -> Vec<u64> {
-    let mut filter = Filter::new();
+    let mut filter = Filter::new(&[AF_UNIX, AF_INET, AF_INET6, AF_NETLINK]);
     filter.by_argument(SYS_clone, 0, Test::AnyBit(NEW_NAMESPACE), REFUSE, SECCOMP_RET_ALLOW);
     filter.always(&[SYS_connect], SECCOMP_RET_USER_NOTIF);
     if guard_names {

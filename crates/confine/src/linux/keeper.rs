@@ -13,6 +13,8 @@ pub const OPEN_IPV4_SOCKET: u8 = 0xf4;
 pub const OPEN_IPV6_SOCKET: u8 = 0xf6;
 /// Says that the host has taken that socket.
 pub const FORGET_SOCKET: u8 = 0xf0;
+/// Added to a signal to send it to the program's process group.
+pub const TO_GROUP: u8 = 0x80;
 pub const STACK_BYTES: usize = 64 * 1024;
 
 /// All that the keeper reads. The host keeps it alive and unchanged until the keeper is reaped.
@@ -98,6 +100,11 @@ impl Tree<'_> {
                 } else if command == FORGET_SOCKET {
                     sys!(SYS_close, socket);
                     socket = -1;
+                } else if command & TO_GROUP != 0 {
+                    // Once the program is reaped, its id is only certain to be ours inside a namespace.
+                    if self.running || self.orders.confined {
+                        sys!(SYS_kill, -self.program, command & !TO_GROUP);
+                    }
                 } else {
                     self.signal(command.into());
                 }

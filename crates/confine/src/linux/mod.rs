@@ -8,6 +8,7 @@ mod notify;
 mod proxy;
 mod restrict;
 mod script;
+mod tap;
 mod tree;
 mod view;
 mod wall;
@@ -16,7 +17,9 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::PathBuf;
+use std::process::ExitStatus;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use rustix::fs::{FileType, fstat};
 use tokio::io::Interest;
@@ -28,11 +31,12 @@ pub use wall::wall;
 
 use self::network::Network;
 use self::notify::{Call, Listener};
+use self::tap::Tap;
 use self::tree::{Draft, Tree};
 use self::view::View;
 use crate::child::Blocked;
 use crate::command::Command;
-use crate::{Child, Launch, Signaller};
+use crate::{Child, Launch, Signaller, likely_blocked};
 
 /// Goes through every step of confinement, short of running a program.
 pub fn probe() -> io::Result<()> {
@@ -48,10 +52,10 @@ pub fn spawn_unconfined(stdio: [OwnedFd; 3], command: Command) -> io::Result<Chi
         return crate::portable::spawn_unconfined(stdio, command);
     }
     let tree = Draft::new(&stdio, None, false)?.start(Some(&command))?;
-    Ok(adopt(tree, Blocked::default(), async {}))
+    Ok(adopt(tree, Blocked::default(), async {}, |_| async {}))
 }
 
-pub fn spawn(launch: Launch, mut command: Command) -> io::Result<Child> {
+pub fn spawn(mut launch: Launch, mut command: Command) -> io::Result<Child> {
     if command.unconfined {
         return spawn_unconfined(launch.stdio, command);
     }
@@ -67,14 +71,23 @@ pub fn spawn(launch: Launch, mut command: Command) -> io::Result<Child> {
     let view = View::build(&launch, &mut command)?;
     network::set_proxy_variables(&mut command);
     let names = network::granted_names(&launch.capabilities);
+    let tap = Tap::insert(&mut launch.stdio)?;
     let (tree, listener) = start_confined(&launch.stdio, &view, &names, Some(&command))?;
     let blocked = Blocked::default();
-    let network = Network::new(tree.keeper.control.clone(), launch.capabilities, blocked.clone());
+    let network = Network::new(tree.keeper.control.clone(), launch.capabilities.clone(), blocked.clone());
     let View { reserved, placeholders, .. } = view;
     let calls = answer_calls(listener.map(Listener::new).transpose()?, network, reserved, blocked.clone());
-    Ok(adopt(tree, blocked, async move {
+    let service = async move {
         let _placeholders = placeholders;
         calls.await;
+    };
+    let (capabilities, guessed) = (launch.capabilities, blocked.clone());
+    Ok(adopt(tree, blocked, service, move |status| async move {
+        let Some(tap) = tap else { return };
+        let tail = tap.tail(Duration::from_millis(if status.success() { 100 } else { 1000 })).await;
+        if !status.success() {
+            likely_blocked(&tail, &capabilities, &command.cwd).into_iter().for_each(|need| guessed.record(need));
+        }
     }))
 }
 
@@ -98,13 +111,19 @@ fn start_confined(
     Ok((tree, listener))
 }
 
-/// Looks after a tree until it is gone, with `service` running meanwhile.
-fn adopt(tree: Tree, blocked: Blocked, service: impl Future<Output = ()> + Send + 'static) -> Child {
+/// Looks after a tree until it is gone, with `service` running meanwhile. `ended` runs before the status is told.
+fn adopt<Ended: Future<Output = ()> + Send>(
+    tree: Tree,
+    blocked: Blocked,
+    service: impl Future<Output = ()> + Send + 'static,
+    ended: impl FnOnce(ExitStatus) -> Ended + Send + 'static,
+) -> Child {
     let Tree { pid, status: pipe, keeper } = tree;
     let (signaller, (report, status)) = (Signaller(keeper.control.clone()), watch::channel(None));
     tokio::spawn(async move {
         let lifetime = async {
             if let Some(status) = tree::read_status(pipe).await {
+                ended(status).await;
                 report.send_replace(Some(status));
             }
             let _ = keeper.gone().await;

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_RECURSIVE, MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
 
-use super::restrict::Ruleset;
+use super::restrict::{Rights, Ruleset};
 use super::script::{Arg, Script, step};
 use super::view::{Entry, Kind, View};
 
@@ -33,7 +33,7 @@ pub fn build(script: &mut Script, view: &View, hosts: &str, ruleset: &Ruleset) {
     // Stacked on the old root, where absolute paths still start; relative ones lead into the new.
     step!(script, SYS_move_mount, root, "", AT_FDCWD, "/", libc::MOVE_MOUNT_F_EMPTY_PATH);
     step!(script, SYS_fchdir, root);
-    ruleset.allow(script, root, false, true);
+    ruleset.allow(script, root, Rights::Open, true);
     let mut builder = Builder { script, ruleset, how, made: HashSet::new(), covers: Vec::new() };
     builder.devices();
     let mut above: Vec<(&Path, &Kind)> = Vec::new();
@@ -87,7 +87,7 @@ impl<'a> Builder<'a> {
     fn devices(&mut self) {
         for device in DEVICES.map(Path::new) {
             self.make(device, false);
-            self.bind(device, device, DEVICE, Some(false));
+            self.bind(device, device, DEVICE, Some((Rights::All, false)));
         }
         for (target, link) in DEVICE_LINKS {
             step!(self.script, SYS_symlinkat, target, AT_FDCWD, link);
@@ -101,7 +101,8 @@ impl<'a> Builder<'a> {
             self.make(Path::new(path), true);
             let mount = new_file_system(self.script, kind, option, attributes);
             self.attach(mount, Path::new(path));
-            self.ruleset.allow(self.script, mount, attributes & MOUNT_ATTR_RDONLY == 0, true);
+            let rights = if attributes & MOUNT_ATTR_RDONLY == 0 { Rights::All } else { Rights::List };
+            self.ruleset.allow(self.script, mount, rights, true);
             step!(self.script, SYS_close, mount);
         }
     }
@@ -129,7 +130,7 @@ impl<'a> Builder<'a> {
         match entry.kind {
             Kind::Link(_) | Kind::Empty => {}
             Kind::Read if above == Some(&Kind::Read) => {}
-            Kind::Read => self.bind(path, path, READ_ONLY, None),
+            Kind::Read => self.bind(path, path, READ_ONLY, entry.is_folder.then_some((Rights::List, true))),
             Kind::Write => {
                 // A mount point cannot be renamed or removed anywhere in the namespace. Making these on a copy that
                 // is then covered pins them, without turning moves between folders into moves between mounts.
@@ -138,7 +139,7 @@ impl<'a> Builder<'a> {
                     self.bind(path, path, READ_ONLY, None);
                     pins.into_iter().rev().for_each(|pin| self.bind(pin, pin, READ_ONLY, None));
                 }
-                self.bind(path, path, PLAIN, Some(entry.is_folder));
+                self.bind(path, path, PLAIN, Some((Rights::All, entry.is_folder)));
             }
             Kind::Closed if is_ours => {}
             Kind::Closed if entry.is_folder => {
@@ -165,15 +166,15 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Mounts `source` at `target`, unless either has vanished. `writable` says whether it is a folder, if so.
-    fn bind(&mut self, source: &Path, target: &Path, attributes: u64, writable: Option<bool>) {
+    /// Mounts `source` at `target`, unless either has vanished. A `rule` also says whether it is a folder.
+    fn bind(&mut self, source: &Path, target: &Path, attributes: u64, rule: Option<(Rights, bool)>) {
         let source = step!(self.script, SYS_openat2, AT_FDCWD, source, self.how, 24);
         let flags = libc::OPEN_TREE_CLONE | (AT_EMPTY_PATH | AT_RECURSIVE) as u32;
         let mount = step!(self.script, SYS_open_tree, source, "", flags);
         set_attributes(self.script, mount, attributes, AT_RECURSIVE);
         self.attach(mount, target);
-        if let Some(is_folder) = writable {
-            self.ruleset.allow(self.script, mount, true, is_folder);
+        if let Some((rights, is_folder)) = rule {
+            self.ruleset.allow(self.script, mount, rights, is_folder);
         }
         step!(self.script, SYS_close, mount);
         step!(self.script, SYS_close, source);

@@ -23,6 +23,15 @@ pub struct Ruleset {
     handled: BitFlags<AccessFs>,
 }
 
+#[derive(Clone, Copy)]
+pub enum Rights {
+    /// Reading and running files.
+    Open,
+    /// Apart from `Open`, so that listing a folder that only leads to granted ones fails, rather than look complete.
+    List,
+    All,
+}
+
 /// Starts a ruleset with the files among `stdio`, so that `/dev/stdout` can be opened again.
 pub fn ruleset(stdio: &[OwnedFd; 3]) -> io::Result<Ruleset> {
     // SAFETY: asking for the version reads no memory.
@@ -55,10 +64,14 @@ fn file_is_named(file: &OwnedFd) -> io::Result<bool> {
 }
 
 impl Ruleset {
-    /// Allows reading, or everything, beneath an open path.
-    pub fn allow(&self, script: &mut Script, path: Arg, write: bool, is_folder: bool) {
-        // Nowhere may it connect to a Unix socket that it did not make itself.
-        let mut access = if write { self.handled & !AccessFs::ResolveUnix } else { AccessFs::from_read(ABI::V1) };
+    /// Allows `rights` beneath an open path.
+    pub fn allow(&self, script: &mut Script, path: Arg, rights: Rights, is_folder: bool) {
+        let mut access = match rights {
+            Rights::Open => AccessFs::ReadFile | AccessFs::Execute,
+            Rights::List => AccessFs::ReadDir.into(),
+            // Nowhere may it connect to a Unix socket that it did not make itself.
+            Rights::All => self.handled & !AccessFs::ResolveUnix,
+        };
         if !is_folder {
             access &= AccessFs::from_file(NEWEST);
         }

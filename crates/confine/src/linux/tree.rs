@@ -182,9 +182,9 @@ impl Control {
 }
 
 impl Signals for Control {
-    fn signal(&self, signal: i32) {
+    fn signal(&self, signal: i32, to_group: bool) {
         if let Ok(signal @ 1..=64) = u8::try_from(signal) {
-            self.command(signal);
+            self.command(if to_group { signal | keeper::TO_GROUP } else { signal });
         }
     }
 

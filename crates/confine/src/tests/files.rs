@@ -10,7 +10,7 @@ async fn the_home_folder_and_keys_are_closed_until_granted() {
         let path = world.write(file, "private");
         let refused = world.run(&["cat", path.to_str().unwrap()]).await;
         assert_eq!((refused.exit.code, refused.stdout.as_str()), (Some(1), ""), "{file}");
-        assert_eq!(world.diagnose(&refused), [Need::Read(path.clone())], "{}", refused.stderr);
+        assert_eq!(refused.exit.blocked, [Need::Read(path.clone())], "{}", refused.stderr);
         world.grant("read", path.to_str().unwrap());
         assert_eq!(world.run(&["cat", path.to_str().unwrap()]).await.ok(), "private");
     }
@@ -27,6 +27,14 @@ async fn a_search_passes_over_keys_unless_it_names_one() {
 }
 
 #[tokio::test]
+async fn a_folder_that_is_not_granted_never_looks_empty() {
+    let world = World::new();
+    let refused = world.shell("ls ~").await;
+    assert_eq!((refused.exit.code, &refused.exit.blocked), (Some(2), &vec![Need::Read(world.home.clone())]));
+    world.shell("ls . /usr /proc/self $TMPDIR").await.ok();
+}
+
+#[tokio::test]
 async fn a_link_opens_nothing() {
     let world = World::new();
     symlink(world.write("home/diary.txt", "private"), world.root.join("out")).unwrap();
@@ -40,7 +48,7 @@ async fn the_project_is_read_only_until_granted() {
     let mut world = World::new();
     let refused = world.run(&["touch", "new.txt"]).await;
     assert!(!world.root.join("new.txt").exists());
-    assert_eq!(world.diagnose(&refused), [Need::Write(world.root.join("new.txt"))], "{}", refused.stderr);
+    assert_eq!(refused.exit.blocked, [Need::Write(world.root.join("new.txt"))], "{}", refused.stderr);
     assert_eq!(world.shell("echo hi > $TMPDIR/x; cat $TMPDIR/x").await.ok(), "hi\n");
     world.grant("write", ".");
     world.run(&["touch", "new.txt"]).await.ok();
@@ -112,7 +120,7 @@ async fn git_reports_truly_and_commits_once_the_project_is_writable() {
     assert_eq!(world.run(&["cat", ".git/config"]).await.stdout, "");
     world.write("project/sub/a", "2");
     let refused = world.run(&["git", "commit", "-qam", "second"]).await;
-    assert_eq!(world.diagnose(&refused), [Need::Write(world.root.clone())], "{}", refused.stderr);
+    assert_eq!(refused.exit.blocked, [Need::Write(world.root.clone())], "{}", refused.stderr);
     for root in ["project", "linked"] {
         world.root = world.base.join(root);
         world.write(&format!("{root}/sub/a"), "3");

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use toolhost_policy::{Capabilities, Grants, Need, Policy, Project, Surroundings, UserDirs};
 
-use crate::{Child, Exit, Invocation, Launch, likely_blocked, plan, spawn};
+use crate::{Child, Exit, Invocation, Launch, plan, spawn};
 
 struct World {
     base: PathBuf,
@@ -81,10 +81,6 @@ impl World {
         let project = Project::discover(Some(&self.root), None, &self.root, UserDirs::under(&self.home)).unwrap();
         let surroundings = Surroundings { temp: self.base.join("temp"), ..Surroundings::default() };
         Policy::load(&Arc::new(project)).capabilities(self.grants.clone(), &surroundings)
-    }
-
-    fn diagnose(&self, run: &Run) -> Vec<Need> {
-        likely_blocked(&run.stderr, &self.capabilities(), &self.root)
     }
 
     fn invocation(&self, argv: &[&str]) -> Invocation {

@@ -206,7 +206,10 @@ impl Sandbox {
             self.send(&ToSandbox::Cancel(id));
             self.programs.kill_those_of(&access);
             self.fetches.abort_those_of(&access);
-            if tokio::time::timeout(GRACE, receiver).await.is_err() {
+            let has_stopped = tokio::time::timeout(GRACE, receiver).await.is_ok();
+            // It may have started more on its way out.
+            self.programs.kill_those_of(&access);
+            if !has_stopped {
                 self.kill(format!(
                     "its sandbox was killed, because a call of {} in it would not stop",
                     access.ledger.name
@@ -260,6 +263,10 @@ impl Sandbox {
         let is_narrower = !table.unit.grants.iter().all(|need| unit.grants.covers(need));
         table.unit = unit.clone();
         !is_narrower && table.imported.iter().all(Observation::is_current)
+    }
+
+    pub fn temp(&self) -> std::path::PathBuf {
+        self.table.lock().unit.temp()
     }
 
     pub fn imported(&self) -> Vec<Observation> {

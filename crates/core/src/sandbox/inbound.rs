@@ -47,14 +47,20 @@ pub async fn supervise(sandbox: Arc<Sandbox>, mut process: Process) {
     };
     sandbox.kill(explain_exit(status, &last_words.unwrap_or_default(), process.options.memory_mb));
 
-    let mut table = sandbox.table.lock();
-    table.activities.clear();
-    // Anything left in it was meant to be kept.
-    std::fs::remove_dir(table.unit.temp()).ok();
+    sandbox.table.lock().activities.clear();
+    let temp = sandbox.temp();
+    if !sandbox.host.pool.uses_temp(&temp) {
+        // Anything left in it was meant to be kept.
+        std::fs::remove_dir(temp).ok();
+    }
 }
 
 fn explain_exit(status: io::Result<std::process::ExitStatus>, last_words: &str, memory_mb: u64) -> String {
     match status.map(|status| (status.signal(), status.code())) {
+        // A failed allocation in V8's own C++ aborts without a word.
+        Ok((Some(signal), _)) if signal == rustix::process::Signal::ABORT.as_raw() && last_words.is_empty() => {
+            format!("its sandbox aborted, most likely at its memory limit of {memory_mb} MB (`limits.memoryMb`)")
+        }
         _ if last_words.contains("memory")
             || last_words.contains("invalid size")
             || last_words.contains("invalid array length") =>

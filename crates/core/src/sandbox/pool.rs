@@ -115,10 +115,19 @@ impl Pool {
         self.0.lock().by_key.values().flat_map(|entry| entry.sandbox.imported()).collect()
     }
 
+    /// A sandbox's successor has the same temp folder.
+    pub fn uses_temp(&self, temp: &std::path::Path) -> bool {
+        self.0.lock().by_key.values().any(|entry| entry.sandbox.is_usable() && entry.sandbox.temp() == temp)
+    }
+
     pub fn stop(&self) {
         let mut live = self.0.lock();
         live.is_stopped = true;
         live.spare = None;
-        live.by_key.drain().for_each(|(_, entry)| entry.sandbox.kill("the host has shut down".into()));
+        for (_, Entry { sandbox, .. }) in live.by_key.drain() {
+            sandbox.kill("the host has shut down".into());
+            // The process may exit before the sandbox's own task gets to this.
+            std::fs::remove_dir(sandbox.temp()).ok();
+        }
     }
 }

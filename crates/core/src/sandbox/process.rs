@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream as StdUnixStream;
 use std::process::Stdio;
+use std::sync::{LazyLock, mpsc};
 
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
@@ -30,7 +31,8 @@ impl Process {
         let (main, their_main) = socket_pair()?;
         let (blocking, their_blocking) = socket_pair()?;
         // This path still works after an upgrade has replaced the file, and both ends must be the same build.
-        let child = Command::new("/proc/self/exe")
+        let mut command = Command::new("/proc/self/exe");
+        command
             .arg0("toolhost")
             .args(options.to_arguments())
             .env_clear()
@@ -40,10 +42,29 @@ impl Process {
             .stderr(Stdio::piped())
             // Ctrl-C is the host's to handle.
             .process_group(0)
-            .kill_on_drop(true)
-            .spawn()?;
-        Ok(Self { options, child, main, blocking })
+            .kill_on_drop(true);
+        Ok(Self { options, child: spawn_from_a_lasting_thread(command)?, main, blocking })
     }
+}
+
+/// The kernel kills a sandbox when the thread that started it ends, and an embedding program's threads come and go.
+fn spawn_from_a_lasting_thread(mut command: Command) -> io::Result<Child> {
+    type Job = Box<dyn FnOnce() + Send>;
+    static JOBS: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
+        let (jobs, inbox) = mpsc::channel::<Job>();
+        std::thread::spawn(move || inbox.into_iter().for_each(|job| job()));
+        jobs
+    });
+    if std::thread::current().name() == Some("main") {
+        return command.spawn();
+    }
+    let (runtime, (reply, started)) = (tokio::runtime::Handle::current(), mpsc::channel());
+    let job = move || {
+        let _context = runtime.enter();
+        reply.send(command.spawn()).ok();
+    };
+    JOBS.send(Box::new(job)).ok();
+    started.recv().map_err(io::Error::other)?
 }
 
 fn socket_pair() -> io::Result<(UnixStream, OwnedFd)> {

@@ -2,6 +2,7 @@
 
 mod configuration;
 mod files;
+mod fuzz;
 mod matching;
 mod rules;
 mod stores;

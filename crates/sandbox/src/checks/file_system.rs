@@ -16,6 +16,7 @@ use deno_runtime::deno_permissions::{CheckedPath, CheckedPathBuf};
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
 use toolhost_files::{Follow, Observation, Pinned, Touch, open_resolved, resolve};
+use toolhost_policy::{is_protected_name, is_sensitive_name};
 
 use super::check_touch;
 use crate::world::{self, world};
@@ -67,6 +68,19 @@ fn open(path: &Path, options: OpenOptions) -> io::Result<std::fs::File> {
     let follow = if flags.intersects(OFlags::NOFOLLOW | OFlags::EXCL) { Follow::No } else { Follow::Yes };
     let resolved = reach(path, if writes { Touch::Write } else { Touch::Read }, follow)?;
     open_resolved(&resolved, flags, options.mode.unwrap_or(0o666) & 0o777)
+}
+
+/// Moving a folder moves what is in it: keys could leave for the temp folder, and hooks arrive from there.
+fn check_moved_names(from: &Path, to: &Path) -> io::Result<()> {
+    let entries = walkdir::WalkDir::new(from).min_depth(1).follow_root_links(false).into_iter();
+    for entry in entries.filter_entry(|entry| entry.file_name() != "node_modules").flatten() {
+        let moved = to.join(entry.path().strip_prefix(from).unwrap_or(entry.path()));
+        for path in [entry.path(), &moved].into_iter().filter(|path| is_sensitive_name(path) || is_protected_name(path))
+        {
+            check_touch(Touch::Write, path)?;
+        }
+    }
+    Ok(())
 }
 
 fn stat(path: &Path, follow: Follow) -> FsResult<FsStat> {
@@ -203,7 +217,9 @@ file_system! {
             Ok(self.exists_sync(&path.as_checked_path()))
         }
         fn rename_sync(&self, from: &CheckedPath, to: &CheckedPath) -> FsResult<()> {
-            RealFs.rename_sync(&Held::entry(from, Touch::Replace)?.path(), &Held::entry(to, Touch::Replace)?.path())
+            let (held_from, held_to) = (Held::entry(from, Touch::Replace)?, Held::entry(to, Touch::Replace)?);
+            check_moved_names(&resolve(from, Follow::No)?, &resolve(to, Follow::No)?)?;
+            RealFs.rename_sync(&held_from.path(), &held_to.path())
         }
         fn link_sync(&self, from: &CheckedPath, to: &CheckedPath) -> FsResult<()> {
             // The new name can write the same bytes, so it takes a write grant on the old one.

@@ -47,7 +47,7 @@ fn open_checked(path: &Path, flags: OFlags, mode: u32) -> io::Result<std::fs::Fi
     let writes = flags.intersects(OFlags::ACCMODE | OFlags::CREATE);
     match database {
         // Readers of a write-ahead log open these for writing too; the database itself stays read-only to them.
-        Some(database) if name.ends_with("-shm") && Path::new(database).is_file() => {
+        Some(database) if name.ends_with("-shm") && Path::new(&format!("{database}-wal")).is_file() => {
             check_touch(Touch::Read, database.as_ref())?
         }
         Some(database) => check_touch(if writes { Touch::Write } else { Touch::Read }, database.as_ref())?,

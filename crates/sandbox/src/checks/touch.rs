@@ -3,7 +3,6 @@
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
-use std::sync::Once;
 
 use toolhost_files::{Observation, Touch};
 use toolhost_policy::{Need, Verdict};
@@ -35,8 +34,8 @@ fn check(touch: Touch, path: &Path) -> io::Result<()> {
         return Ok(());
     }
     if path.starts_with(&world.temp) && !(is_write && activity::load().is_some()) {
-        static CREATED: Once = Once::new();
-        CREATED.call_once(|| drop(std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&world.temp)));
+        // Every time, because the tool, or the end of an earlier sandbox, may have removed it.
+        std::fs::DirBuilder::new().mode(0o700).create(&world.temp).ok();
         return Ok(());
     }
     if !is_write && is_readable(touch, path) {

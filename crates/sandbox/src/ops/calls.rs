@@ -102,3 +102,9 @@ pub fn op_exit_sandbox(state: &mut OpState) {
     let code = state.try_borrow::<deno_runtime::deno_os::ExitCode>().map_or(0, |code| code.get());
     link::die(&format!("the tool called process.exit({code})"));
 }
+
+/// Stands in for `op_process_abort`.
+#[op2(fast)]
+pub fn op_abort_sandbox() {
+    link::die("the tool called process.abort()");
+}

@@ -113,7 +113,7 @@ fn status(answer: Answer) -> io::Result<Status> {
     }
 }
 
-fn signal(pid: u32, signal: i32) -> io::Result<()> {
+fn signal(pid: i32, signal: i32) -> io::Result<()> {
     link::ask_blocking(Request::Signal(pid, signal), &[]).map(drop).map_err(link::io_error)
 }
 
@@ -153,7 +153,7 @@ pub fn op_run_program(state: &mut OpState, #[serde] mut spawn: Spawn) -> Result<
     let input = spawn.input.as_deref().unwrap_or_default();
     let ([stdout, stderr], stop) = pipes::pump(pipes, input, deadline, spawn.max_buffer.unwrap_or(usize::MAX))?;
     if stop != Stop::Closed {
-        signal(pid, spawn.kill_signal.map_or(Ok(libc::SIGTERM), |signal| signal.number())?).ok();
+        signal(pid.cast_signed(), spawn.kill_signal.map_or(Ok(libc::SIGTERM), |signal| signal.number())?).ok();
     }
     let status = status(link::ask_blocking(Request::Wait(pid), &[]))?;
     Ok(finished(pid, status, piped[0].then(|| stdout.into()), piped[1].then(|| stderr.into()), stop))
@@ -166,7 +166,7 @@ pub async fn op_wait_for_program(#[smi] pid: u32) -> Result<Status, io::Error> {
 }
 
 #[op2]
-pub fn op_signal_program(#[smi] pid: u32, #[serde] which: Signal) -> Result<(), JsErrorBox> {
+pub fn op_signal_program(#[smi] pid: i32, #[serde] which: Signal) -> Result<(), JsErrorBox> {
     let number = which.number().map_err(JsErrorBox::from_err)?;
     signal(pid, number).map_err(|_| JsErrorBox::type_error("Child process has already terminated"))
 }
@@ -174,10 +174,11 @@ pub fn op_signal_program(#[smi] pid: u32, #[serde] which: Signal) -> Result<(), 
 /// `process.kill`, which reaches this sandbox's own children and nothing else. Returns an errno.
 #[op2(fast)]
 pub fn op_signal_by_pid(#[smi] pid: i32, #[smi] number: i32) -> i32 {
-    if pid.unsigned_abs() == std::process::id() && number != 0 {
-        link::die(&format!("the tool sent itself signal {number}"));
+    match (pid.unsigned_abs() == std::process::id(), number) {
+        (true, 0) => 0,
+        (true, _) => link::die(&format!("the tool sent itself signal {number}")),
+        (false, _) => signal(pid, number).map_or(libc::ESRCH, |()| 0),
     }
-    signal(pid.unsigned_abs(), number).map_or(libc::ESRCH, |()| 0)
 }
 
 /// `ref` and `unref` change nothing: the host decides how long a child lives.

@@ -90,18 +90,15 @@ fn show_installation(view: &mut View, launch: &Launch, file: &Path, depth: usize
 
 /// A program file, with the folders that it was installed along with.
 fn surroundings(file: &Path, home: &Path) -> Vec<PathBuf> {
-    for installation in &DATA.installations {
-        let folder = expand(&installation.folder, home);
-        if file.starts_with(&folder) || folder.canonicalize().is_ok_and(|folder| file.starts_with(folder)) {
-            return installation.read.iter().map(|text| folder.join(expand(text, home))).collect();
-        }
+    if let Some(manager) = file.ancestors().find(|folder| DATA.installations.iter().any(|end| folder.ends_with(end))) {
+        return vec![manager.to_owned(), home.join(".tool-versions")];
     }
     if let Some(packages) = file.ancestors().filter(|folder| folder.ends_with("node_modules")).last() {
         return vec![packages.to_owned()];
     }
     // The home folder and `~/.local` look like prefixes, but hold the user's own things.
     let prefix = file.parent().filter(|folder| folder.ends_with("bin")).and_then(Path::parent);
-    let prefix = prefix.filter(|prefix| !home.join(".local").starts_with(prefix));
+    let prefix = prefix.filter(|prefix| !home.starts_with(prefix) && !prefix.ends_with(".local"));
     let entries = prefix.into_iter().flat_map(|prefix| PREFIX_ENTRIES.map(|name| prefix.join(name)));
     // A link here could have been planted to lead anywhere.
     entries
