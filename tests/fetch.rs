@@ -84,9 +84,14 @@ fn a_provider_adds_a_secret_that_the_tool_never_holds() {
         ("/inner/items?page=2", Some("Bearer provider-token"))
     );
 
+    // The mock repeats the header. Had the tool been given it, spacing it out would get it past the result's masking.
+    project.tool("spell", "", "return [...await (await fetch('https://api.test/v1')).text()].join(' ');");
+    project.run(&["allow", "spell", "--net", "api.test"]).ok();
+    assert_eq!(project.call("spell", json!({})).ok().replace(' ', ""), "Bearer[masked]");
+
     project.variables.clear();
     project.call("get", input).fails(1, "toolhost secrets set api.token");
-    assert_eq!(mock.received().len(), 1);
+    assert_eq!(mock.received().len(), 2);
 }
 
 #[test]

@@ -23,6 +23,9 @@ pub const MIN_SECRET_BYTES: usize = 4;
 /// A piece of a secret, or of its encoding, is only recognisable from this length.
 const MIN_PIECE_BYTES: usize = 8;
 
+/// From this length a secret is no word that ordinary data might hold.
+pub(crate) const MIN_UNIQUE_BYTES: usize = 12;
+
 /// Replaces known secrets, in their common encodings, with [`MASK`].
 #[derive(Default)]
 pub struct Masker(RwLock<Known>);
@@ -45,7 +48,7 @@ impl Masker {
         known.forms.extend(encodings(value));
         known.forms.extend(encodings(value.trim()));
         known.forms.extend(pieces(value));
-        known.searcher = Some(AhoCorasick::new(&known.forms).expect("secrets are far below the searcher's limits"));
+        known.searcher = Some(searcher_for(&known.forms));
     }
 
     /// Whether there is nothing to mask.
@@ -69,6 +72,34 @@ impl Masker {
         }
     }
 
+    /// A masker for only those secrets that occur in `text`, and are too long to occur in data by chance.
+    pub(crate) fn narrowed_to(&self, text: &[u8]) -> Self {
+        let values = &self.0.read().values;
+        let occurs =
+            |value: &&str| value.len() >= MIN_UNIQUE_BYTES && memchr::memmem::find(text, value.as_bytes()).is_some();
+        let forms: BTreeSet<_> = values.iter().map(|value| value.trim()).filter(occurs).flat_map(encodings).collect();
+        let searcher = (!forms.is_empty()).then(|| searcher_for(&forms));
+        Self(RwLock::new(Known { values: HashSet::new(), forms, searcher }))
+    }
+
+    /// How much of a stream's `bytes` can be masked now, because no secret that starts there is still arriving.
+    pub(crate) fn settled_length(&self, bytes: &[u8]) -> usize {
+        let known = self.0.read();
+        let unfinished = |form: &String| {
+            let first = bytes.len().saturating_sub(form.len() - 1);
+            (first..bytes.len()).find(|at| form.as_bytes().starts_with(&bytes[*at..]))
+        };
+        let Some(mut length) = known.forms.iter().filter_map(unfinished).min() else { return bytes.len() };
+        // Nor may the cut fall inside a whole one.
+        let found: Vec<_> = known.searcher.iter().flat_map(|searcher| searcher.find_overlapping_iter(bytes)).collect();
+        for span in found.iter().rev().map(aho_corasick::Match::range) {
+            if span.contains(&length) {
+                length = span.start;
+            }
+        }
+        length
+    }
+
     /// Masks the keys, strings and numbers of a JSON text, which stays valid. A masked number becomes a string.
     pub fn json<'a>(&self, json: &'a str) -> Cow<'a, str> {
         match &self.0.read().searcher {
@@ -76,6 +107,10 @@ impl Masker {
             _ => Cow::Borrowed(json),
         }
     }
+}
+
+fn searcher_for(forms: &BTreeSet<String>) -> AhoCorasick {
+    AhoCorasick::new(forms).expect("secrets are far below the searcher's limits")
 }
 
 fn mask_bytes<'a>(searcher: &AhoCorasick, bytes: &'a [u8]) -> Cow<'a, [u8]> {

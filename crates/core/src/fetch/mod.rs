@@ -5,6 +5,7 @@
 //! Invariant: a host that is granted by a wildcard is reached only at the public address that was checked.
 
 mod client;
+mod echo;
 mod provider;
 mod redirect;
 mod retry;
@@ -28,6 +29,7 @@ use self::client::{Clients, PrivateAddress};
 use self::provider::Route;
 pub(crate) use self::redirect::is_credential_header;
 use self::retry::{Failure, Retries};
+use crate::mask::Masker;
 
 const MAX_REDIRECTS: usize = 20;
 
@@ -39,6 +41,8 @@ pub trait Gate: Send + Sync {
     fn refuse_address(&self, endpoint: &Endpoint) -> String;
     /// Fills in the value of a provider's header.
     fn render<'a>(&'a self, template: &'a Template) -> BoxFuture<'a, Result<String, String>>;
+    /// Knows the secrets that [`Gate::render`] has filled in.
+    fn masker(&self) -> &Masker;
 }
 
 /// A request as the tool made it.
@@ -133,7 +137,7 @@ impl Fetcher {
     ) -> Result<Response, FetchError> {
         sanitize(&mut request)?;
         let origin = request.url.origin();
-        let mut left_origin = false;
+        let (mut left_origin, mut added) = (false, Vec::new());
         for redirects in 0..=MAX_REDIRECTS {
             if !matches!(request.url.scheme(), "http" | "https") {
                 return Err(FetchError::failed(&request.url, "only http: and https: URLs can be fetched"));
@@ -146,7 +150,7 @@ impl Fetcher {
             let mut headers =
                 if left_origin { redirect::without_credentials(&request.headers) } else { request.headers.clone() };
             if !left_origin {
-                route.add_headers(&mut headers, gate).await?;
+                added.extend(route.add_headers(&mut headers, gate).await?);
             }
 
             let streamed = matches!(request.body, Body::Stream(_));
@@ -156,7 +160,8 @@ impl Fetcher {
             route.hide_base_url(&mut headers);
             if !redirect::advance(&mut request, status, &headers, streamed)? {
                 let body = body_stream(response, route.timeout());
-                return Ok(Response { status, url: request.url, redirected: redirects > 0, headers, body });
+                let response = Response { status, url: request.url, redirected: redirects > 0, headers, body };
+                return Ok(echo::mask(response, gate.masker(), &added));
             }
         }
         Err(FetchError::failed(&request.url, format!("more than {MAX_REDIRECTS} redirects")))

@@ -53,17 +53,19 @@ impl<'a> Route<'a> {
         }
     }
 
-    /// The provider's headers replace the tool's own of the same name.
-    pub async fn add_headers(&self, headers: &mut HeaderMap, gate: &dyn Gate) -> Result<(), FetchError> {
+    /// The provider's headers replace the tool's own of the same name. Gives their values, joined.
+    pub async fn add_headers(&self, headers: &mut HeaderMap, gate: &dyn Gate) -> Result<Vec<u8>, FetchError> {
+        let mut added = Vec::new();
         for (name, template) in self.provider.map_or(&[][..], |provider| &provider.headers) {
             let value = gate.render(template).await.map_err(|cause| self.failed(cause))?;
             let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value.trim())) else {
                 return Err(self.failed(format!("the header {name:?} holds a character that HTTP does not allow")));
             };
             value.set_sensitive(true);
+            added.extend_from_slice(value.as_bytes());
             headers.insert(name, value);
         }
-        Ok(())
+        Ok(added)
     }
 
     /// Turns links into the base URL back into the tool's URLs, so that redirects and next pages take this route too.

@@ -62,6 +62,10 @@ impl Gate for Granted {
     fn refuse_address(&self, _: &Endpoint) -> String {
         "private".into()
     }
+    fn masker(&self) -> &Masker {
+        static EMPTY: std::sync::LazyLock<Masker> = std::sync::LazyLock::new(Masker::default);
+        &EMPTY
+    }
     fn render<'a>(&'a self, template: &'a Template) -> BoxFuture<'a, Result<String, String>> {
         Box::pin(async move { Ok(template.to_string()) })
     }

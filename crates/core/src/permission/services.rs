@@ -115,6 +115,10 @@ impl Gate for Access {
         .to_string()
     }
 
+    fn masker(&self) -> &crate::mask::Masker {
+        &self.host().masker
+    }
+
     fn render<'a>(&'a self, template: &'a Template) -> BoxFuture<'a, Result<String, String>> {
         Box::pin(self.host().render(template))
     }

@@ -4,13 +4,11 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::mask::{MASK, Masker};
+use crate::mask::{MASK, MIN_UNIQUE_BYTES, Masker};
 
 /// Fields in which a server hands out a credential that the host has never seen.
 const TOKEN_FIELDS: [&str; 8] =
     ["accesstoken", "apikey", "clientsecret", "idtoken", "password", "refreshtoken", "sessiontoken", "token"];
-/// A shorter value in such a field is more likely a word than a credential.
-const LEAST_TOKEN_BYTES: usize = 12;
 
 /// Folders that differ between machines and runs, with the names that stand for them. Longest first.
 #[derive(Default)]
@@ -76,7 +74,7 @@ pub fn tokens_in(body: &Value, found: &mut Vec<String>) {
         Value::Array(items) => items.iter().for_each(|item| tokens_in(item, found)),
         Value::Object(fields) => fields.iter().for_each(|(key, field)| match field.as_str() {
             Some(text) if TOKEN_FIELDS.contains(&&*key.to_lowercase().replace(['_', '-'], "")) => {
-                found.extend((text.len() >= LEAST_TOKEN_BYTES).then(|| text.to_owned()));
+                found.extend((text.len() >= MIN_UNIQUE_BYTES).then(|| text.to_owned()));
             }
             _ => tokens_in(field, found),
         }),
