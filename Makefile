@@ -15,7 +15,7 @@ demo: build
 
 # ARGS goes to cargo, as in `make test ARGS="--test blackbox reload"`.
 test: configure tests/node_modules runtime-js/node_modules
-	@scripts/require git python3 openssl /usr/lib/postgresql=postgresql
+	@scripts/require git python3 openssl /usr/lib/postgresql=postgresql dbus-daemon gnome-keyring-daemon=gnome-keyring
 	$(CARGO) test $(EVERYTHING) $(ARGS)
 
 # 200,000 calls with 500 reloads and 200 killed sandboxes. SOAK_CALLS changes the size.

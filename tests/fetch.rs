@@ -157,3 +157,16 @@ fn bodies_stream_and_a_signal_closes_the_connection() {
     assert_eq!((result, &*upload.received()[0].body), (json!(["first", "AbortError", "closed"]), "ab"));
     server.join().unwrap();
 }
+
+#[test]
+fn local_urls_need_no_host_and_a_file_is_a_read() {
+    let project = project(&[]);
+    project.write("inside", "free").write("../outside", "private");
+    let get = |url: String| project.call("get", json!({ "url": url }));
+    assert_eq!(get("data:text/plain,caf%C3%A9".into()).json()["text"], "café");
+    assert_eq!(get("data:;base64,aGk=".into()).json()["text"], "hi");
+    assert_eq!(get(format!("file://{}/inside", project.root.display())).json()["text"], "free");
+    assert_eq!(get(format!("file://{}/outside", project.base.display())).fails(3, "--read").stdout, "");
+    project.tool("blob", "", "return (await fetch(URL.createObjectURL(new Blob(['kept'])))).text();");
+    assert_eq!(project.call("blob", json!({})).ok(), "kept");
+}

@@ -7,6 +7,7 @@ import {
   op_toolhost_fetch_download,
   op_toolhost_fetch_upload,
 } from "ext:core/ops";
+import { fetchLocal, isLocal } from "./fetch-local.ts";
 
 interface InnerResponse {
   type: string;
@@ -43,6 +44,7 @@ export async function fetchThroughHost(
   const isStreamed = request.body !== null && typeof init?.body === "object" && Symbol.asyncIterator in Object(init.body);
   const body = request.body === null || isStreamed ? undefined : new Uint8Array(await request.arrayBuffer());
   signal.throwIfAborted();
+  if (isLocal(request.url)) return fetchLocal(request);
 
   const id = ++lastId;
   const abort = (): void => op_toolhost_fetch_abort(id);

@@ -2,15 +2,6 @@
 
 import { op_toolhost_fill_random, op_toolhost_held_clock } from "ext:core/ops";
 
-interface Instant {
-  toZonedDateTimeISO(zone: unknown): Record<"toPlainDate" | "toPlainDateTime" | "toPlainTime", () => unknown>;
-}
-
-declare const Temporal: {
-  Now: { timeZoneId(): string };
-  Instant: { fromEpochMilliseconds(milliseconds: number): Instant };
-};
-
 export function hold(startMs: number): void {
   holdTime(() => startMs + op_toolhost_held_clock());
   Object.assign(performance, { now: () => op_toolhost_held_clock() });
@@ -36,17 +27,6 @@ function holdTime(now: () => number): void {
   formats.formatToParts = function (this: Intl.DateTimeFormat, date = now()) {
     return realParts.call(this, date);
   };
-
-  if (typeof Temporal === "undefined") return;
-  const instant = (): Instant => Temporal.Instant.fromEpochMilliseconds(now());
-  const zoned = (zone: unknown = Temporal.Now.timeZoneId()) => instant().toZonedDateTimeISO(zone);
-  Object.assign(Temporal.Now, {
-    instant,
-    zonedDateTimeISO: zoned,
-    plainDateISO: (zone?: unknown) => zoned(zone).toPlainDate(),
-    plainDateTimeISO: (zone?: unknown) => zoned(zone).toPlainDateTime(),
-    plainTimeISO: (zone?: unknown) => zoned(zone).toPlainTime(),
-  });
 }
 
 function getRandomValues<View extends ArrayBufferView>(view: View): View {

@@ -256,5 +256,10 @@ fn describe(error: &(dyn Error + 'static)) -> String {
     // The outermost layers only say that there was an error.
     let noise = |text: &&String| *text == "error sending request" || text.starts_with("client error (");
     let skipped = texts.iter().take_while(noise).count().min(texts.len() - 1);
-    texts[skipped..].join(": ")
+    let text = texts[skipped..].join(": ");
+    if text.starts_with("invalid peer certificate") {
+        text + ". To trust a private authority, install it or set SSL_CERT_FILE"
+    } else {
+        text
+    }
 }

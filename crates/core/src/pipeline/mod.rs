@@ -54,6 +54,9 @@ pub async fn run(host: &Arc<Inner>, call: Call, tape: Option<Arc<Tape>>) -> Repl
         Err(error) if result.is_ok() => {
             result = Err(CallError::Refused(format!("the tool ran, but its result is withheld: {error}")));
         }
+        Err(error) if result.as_ref().is_err_and(|said| !said.to_string().contains(&error.to_string())) => {
+            ledger.notice(error.to_string())
+        }
         _ => {}
     }
     Reply { id: ledger.id.clone(), tool: ledger.tool.clone(), result, notices: ledger.take_notices() }
