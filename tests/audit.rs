@@ -1,7 +1,7 @@
 //! The audit log under several hosts, crashes and a disk that refuses it; `toolhost audit`; and telemetry.
 
 use std::collections::HashSet;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
 use serde_json::{Value, json};
@@ -179,4 +179,47 @@ fn a_collector_that_refuses_costs_a_warning_and_no_call() {
     project.set("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.url(""));
     project.set("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json");
     assert_eq!(project.call("echo", json!({})).fails(0, "cannot send telemetry").stdout, "{}\n");
+}
+
+#[test]
+fn a_served_call_joins_its_callers_trace_and_is_exported_at_shutdown() {
+    let (mut project, collector) = (project(), Mock::saying("{}"));
+    project.set("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", &collector.url("/spans"));
+    project.set("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json");
+    let mut client = Client::start(&project);
+    let parent = format!("00-{}-{}-01", "c".repeat(32), "d".repeat(16));
+    client.request("tools/call", json!({ "name": "touch", "arguments": {}, "_meta": { "traceparent": parent } }));
+    drop(client.child.stdin.take());
+    assert!(client.child.wait().unwrap().success());
+
+    let [request] = &collector.received()[..] else { panic!("{:?}", collector.received()) };
+    let spans = &serde_json::from_str::<Value>(&request.body).unwrap()["resourceSpans"][0]["scopeSpans"][0]["spans"];
+    assert_eq!(
+        (&spans[0]["parentSpanId"], &spans[0]["events"][0]["name"], &spans[1]),
+        (&json!("d".repeat(16)), &json!("write"), &Value::Null)
+    );
+}
+
+#[test]
+fn a_replica_writes_its_records_to_standard_output() {
+    let project = project();
+    let mut server = project.command(&["serve", "--http", "0", "--no-auth", "--stateless", "--audit-stdout"]);
+    let mut server = server.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut said = BufReader::new(server.stderr.take().unwrap()).lines().map_while(Result::ok);
+    let address = said.find_map(|line| Some(line.split_once("http://")?.1.strip_suffix("/mcp")?.to_owned())).unwrap();
+    let body = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": "echo", "arguments": { "n": 1 } } }).to_string();
+    let mut connection = std::net::TcpStream::connect(&address).unwrap();
+    let head = "content-type: application/json\r\naccept: application/json, text/event-stream\r\nconnection: close";
+    write!(
+        connection,
+        "POST /mcp HTTP/1.1\r\nhost: {address}\r\n{head}\r\ncontent-length: {}\r\n\r\n{body}",
+        body.len()
+    )
+    .unwrap();
+    let response = std::io::read_to_string(connection).unwrap();
+    server.kill().unwrap();
+
+    let record: Value = serde_json::from_slice(&server.wait_with_output().unwrap().stdout).expect(&response);
+    assert_eq!((&record["status"], &record["output"]), (&json!("ok"), &json!({ "n": 1 })));
+    assert!(!project.root.join(LOG).exists());
 }
