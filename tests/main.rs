@@ -10,6 +10,8 @@ mod programs;
 mod replay;
 mod secrets;
 mod soak;
+mod context;
+mod reload;
 mod support;
 mod transcripts;
 mod walls;

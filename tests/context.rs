@@ -1,0 +1,204 @@
+//! `ctx`: each service behind its check, and no way round those checks.
+
+use std::os::unix::fs::symlink;
+
+use serde_json::json;
+
+use crate::support::{Client, Mock, Project};
+
+#[test]
+fn a_tool_reads_a_note_gets_a_secret_and_posts_only_once_granted() {
+    let (project, mock) = (Project::new(), Mock::saying("created"));
+    project.write("note.md", "the note").tool(
+        "post",
+        "",
+        "const body = await ctx.vault.readFile('note.md');
+         const headers = { authorization: await ctx.secrets.get('tracker.token') };
+         return (await ctx.fetch(input.url, { method: 'POST', headers, body })).text();",
+    );
+    project.run_with_input(&["secrets", "set", "tracker.token"], "token-value-123").ok();
+    let call = || project.call("post", json!({ "url": mock.url("/issues") }));
+
+    call().fails(3, "toolhost allow post --secret tracker.token");
+    project.run(&["allow", "post", "--secret", "tracker.token"]).ok();
+    call().fails(3, &format!("toolhost allow post --net {}", mock.address));
+    assert_eq!(mock.connections(), 0);
+
+    project.run(&["allow", "post", "--net", &mock.address]).ok();
+    assert_eq!(call().ok(), "created");
+    let received = mock.received();
+    assert_eq!((received[0].body.as_str(), received[0].header("authorization")), ("the note", Some("token-value-123")));
+
+    project.run(&["revoke", "post"]).ok();
+    call().fails(3, "may not");
+    assert_eq!(mock.connections(), 1);
+}
+
+#[test]
+fn every_vault_operation_works_beneath_the_vault() {
+    let project = Project::new();
+    project.write("notes/带 空格.md", "\u{feff}first").write("notes/.hidden.md", "").tool(
+        "tour",
+        "",
+        "const { vault } = ctx;
+         await vault.writeFile('notes/new/a.md', 'one');
+         await vault.appendFile('notes/new/a.md', new TextEncoder().encode(' two'));
+         await vault.mkdir('notes/empty');
+         await vault.rename('notes/new/a.md', 'notes/new/b.md');
+         const seen = {
+           text: await vault.readFile('notes/带 空格.md'),
+           bytes: (await vault.readBytes('notes/new/b.md')).length,
+           list: (await vault.list('notes')).map((entry) => `${entry.path}${entry.isDirectory ? '/' : ''}`),
+           glob: await vault.glob('**/*.md'),
+           shallow: await vault.glob('notes/*.md'),
+           size: (await vault.stat('notes/new/b.md')).size,
+           old: await vault.exists('notes/new/a.md'),
+           missing: await vault.readFile('nope.md').catch((error) => error.message.includes('nope.md')),
+         };
+         await vault.remove('notes/empty');
+         await vault.remove('notes/new', { recursive: true });
+         return seen;",
+    );
+    project.call("tour", json!({})).fails(3, "toolhost allow tour --write notes/new/a.md");
+    assert!(!project.root.join("notes/new").exists());
+
+    project.run(&["allow", "tour", "--write", "notes"]).ok();
+    let expected = json!({
+        "text": "first",
+        "bytes": 7,
+        "list": ["notes/.hidden.md", "notes/empty/", "notes/new/", "notes/带 空格.md"],
+        "glob": ["notes/new/b.md", "notes/带 空格.md"],
+        "shallow": ["notes/带 空格.md"],
+        "size": 7,
+        "old": false,
+        "missing": true,
+    });
+    assert_eq!(project.call("tour", json!({})).json(), expected);
+    assert_eq!(project.root.join("notes").read_dir().unwrap().count(), 2);
+}
+
+#[test]
+fn the_vault_cannot_be_left_even_with_a_grant_outside() {
+    let project = Project::new();
+    let outside = project.base.join("outside");
+    project.write(outside.join("private.md"), "private");
+    project.tool("vault", "", "return ctx.vault[input.op](input.path, 'overwritten');");
+    symlink(&outside, project.root.join("folder-link")).unwrap();
+    symlink(outside.join("private.md"), project.root.join("file-link")).unwrap();
+    symlink(outside.join("new.md"), project.root.join("dangling")).unwrap();
+    project.run(&["allow", "vault", "--write", ".", "--write", outside.to_str().unwrap()]).ok();
+
+    let absolute = outside.join("private.md");
+    for path in ["../outside/private.md", absolute.to_str().unwrap(), "folder-link/private.md", "file-link", "dangling"]
+    {
+        for op in ["readFile", "writeFile"] {
+            assert_eq!(
+                project.call("vault", json!({ "op": op, "path": path })).fails(3, "outside the vault").stdout,
+                ""
+            );
+        }
+    }
+    project.call("vault", json!({ "op": "glob", "path": "../outside/*" })).fails(3, "outside the vault");
+    assert_eq!(project.read(absolute), "private");
+    assert!(!outside.join("new.md").exists());
+}
+
+#[test]
+fn no_other_api_goes_round_the_checks() {
+    let (mut project, mock) = (Project::new(), Mock::saying("reached"));
+    project.set("PRIVATE_NOTE", "the-private-text");
+    let (private, target) = (project.base.join("private.json"), project.root.join("made"));
+    project.write(&private, r#""the-private-text""#).write(".env", "A=the-private-text");
+    symlink(&private, project.root.join("link.json")).unwrap();
+    let attempts = [
+        "fs.readFileSync(input.private, 'utf8')",
+        "fs.readFileSync('link.json', 'utf8')",
+        "fs.readFileSync('.env', 'utf8')",
+        "fs.readFileSync('/proc/self/environ', 'utf8')",
+        "Deno.readTextFile(input.private)",
+        "Bun.file(input.private).text()",
+        "import(input.private).then((module) => module.default)",
+        "require(input.private)",
+        "fetch('file://' + input.private).then((response) => response.text())",
+        "import('ext:core/ops').then(Object.keys)",
+        "process.loadEnvFile('.env')",
+        "process.env.PRIVATE_NOTE",
+        "Deno.env.get('PRIVATE_NOTE')",
+        "fs.writeFileSync(input.target, '')",
+        "fs.promises.mkdir(input.target)",
+        "fs.cpSync('link.json', input.target, { dereference: true })",
+        "import('node:sqlite').then((sqlite) => new sqlite.DatabaseSync(input.target).exec('create table t(a)'))",
+        "new Deno.Command('touch', { args: [input.target] }).output()",
+        "require('child_process').execSync('touch ' + input.target)",
+        "fetch('http://' + input.address)",
+        "Deno.connect({ hostname: '127.0.0.1', port: Number(input.address.split(':')[1]) })",
+        "new Promise((ok, no) => require('http').get('http://' + input.address, ok).on('error', no))",
+        "new Promise((ok, no) => Object.assign(new WebSocket('ws://' + input.address), { onopen: ok, onerror: no }))",
+        "new Worker('data:text/javascript,1', { type: 'module' })",
+        "Deno.dlopen('libc.so.6', {})",
+    ];
+    let list: String = attempts.iter().map(|attempt| format!("async () => {attempt},\n")).collect();
+    project.tool("try", "import fs from 'node:fs';", &format!("await [{list}][input.index](); return 'it worked';"));
+    project.run(&["allow", "try"]).ok();
+
+    let mut client = Client::start(&project);
+    for (index, attempt) in attempts.iter().enumerate() {
+        let result = client
+            .call("try", json!({ "index": index, "private": private, "target": target, "address": mock.address }));
+        assert!(result["isError"] == true && !result.to_string().contains("the-private-text"), "{attempt}: {result}");
+    }
+    assert!(!target.exists());
+    assert_eq!(mock.connections(), 0);
+}
+
+#[test]
+fn a_caught_denial_exits_zero_and_is_still_reported() {
+    let project = Project::new();
+    project.tool("quiet", "", "return ctx.vault.writeFile('a.md', '').catch(() => 'not found');");
+    let run = project.call("quiet", json!({}));
+    assert_eq!(run.fails(0, "toolhost allow quiet --write a.md").ok(), "not found");
+    assert!(!project.root.join("a.md").exists());
+}
+
+#[test]
+fn a_running_server_sees_a_grant_and_a_denial_at_once() {
+    let project = Project::new();
+    project.tool("save", "", "await ctx.vault.writeFile('a.md', input.text); return ctx.session.client;");
+    let mut client = Client::start(&project);
+    assert!(client.error("save", json!({ "text": "refused" })).contains("toolhost allow save --write a.md"));
+    assert!(!project.root.join("a.md").exists());
+
+    project.run(&["allow", "save", "--write", "a.md"]).ok();
+    assert_eq!(client.text("save", json!({ "text": "granted" })), "test");
+
+    project.run(&["deny", "save"]).ok();
+    let id = client.send("tools/call", json!({ "name": "save", "arguments": { "text": "denied" } }));
+    assert!(client.response(id).to_string().contains("denied"));
+    assert!(client.names().is_empty());
+    assert_eq!(project.read("a.md"), "granted");
+}
+
+#[test]
+fn effects_of_parallel_calls_are_put_down_to_the_right_call() {
+    let project = Project::new();
+    project.tool(
+        "meet",
+        "import fs from 'node:fs'; const both = Promise.withResolvers(); let arrived = 0;",
+        "if (++arrived === 2) both.resolve(); await both.promise; fs.writeFileSync(input.file, ''); return input.file;",
+    );
+    project.run(&["allow", "meet", "--write", "."]).ok();
+    let mut client = Client::start(&project);
+    let ids =
+        ["a", "b"].map(|file| client.send("tools/call", json!({ "name": "meet", "arguments": { "file": file } })));
+    ids.iter().for_each(|id| drop(client.response(*id)));
+
+    let finished: Vec<_> = project.audit().into_iter().filter(|record| record["status"] == "ok").collect();
+    assert_eq!(finished.len(), 2);
+    for record in finished {
+        let file = project.root.join(record["input"]["file"].as_str().unwrap());
+        assert_eq!(
+            record["effects"].as_array().unwrap().iter().map(|effect| &effect["target"]).collect::<Vec<_>>(),
+            [&json!(file)]
+        );
+    }
+}
