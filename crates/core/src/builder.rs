@@ -19,6 +19,7 @@ pub struct HostBuilder {
     root: Option<PathBuf>,
     tool_folder: Option<PathBuf>,
     pub(crate) is_long_lived: bool,
+    pub(crate) expected_tool: Option<String>,
     pub(crate) audits_to_stdout: bool,
     pub(crate) tools: Vec<ExternalTool>,
     pub(crate) before_hooks: Vec<BeforeHook>,
@@ -53,6 +54,12 @@ impl HostBuilder {
     /// Reloads files as they are saved, and keeps a spare sandbox started. For a host that outlives a few calls.
     pub fn watch(mut self) -> Self {
         self.is_long_lived = true;
+        self
+    }
+
+    /// Starts a sandbox for this tool while the project is still being read. For a host made for one call.
+    pub fn expect_call(mut self, tool: &str) -> Self {
+        self.expected_tool = Some(tool.into());
         self
     }
 

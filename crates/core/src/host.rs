@@ -93,7 +93,7 @@ impl Host {
             calls_running: AtomicUsize::new(0),
             project,
         });
-        Registry::start(&inner);
+        Registry::start(&inner, builder.expected_tool.as_deref());
         Self { _stop: Arc::new(StopOnDrop(inner.clone())), inner }
     }
 

@@ -7,6 +7,7 @@
 
 mod activity;
 mod boot;
+mod boot_heap;
 mod checks;
 mod driver;
 mod link;

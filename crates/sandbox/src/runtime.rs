@@ -13,10 +13,13 @@ use rustix::fd::AsRawFd;
 use toolhost_protocol::{Flavor, LaunchOptions};
 
 use crate::modules::Loader;
-use crate::{Images, activity, checks, link, ops};
+use crate::{Images, activity, boot_heap, checks, link, ops};
 
 /// Handing baseline compilation to another thread costs more than it saves in a short-lived process.
 pub const V8_FLAGS: &str = "--no-concurrent-sparkplug";
+
+/// Reserved for compiled code. All of it counts against the process's data limit, used or not.
+const CODE_RANGE_BYTES: usize = 64 << 20;
 
 static OUT_OF_MEMORY: OnceLock<String> = OnceLock::new();
 
@@ -43,19 +46,29 @@ pub fn start(options: &LaunchOptions, images: &'static Images) -> (MainWorker, L
         compiled_wasm_module_store: None,
         bundle_provider: None,
     };
+    let heap = v8::CreateParams::default().heap_limits(0, (options.memory_mb as usize) << 20);
+    // Deno disables `__proto__`, which packages written for Node rely on.
+    let unsafe_proto = deno_runtime::UNSTABLE_FEATURES.iter().filter(|feature| feature.name == "unsafe-proto");
+    let unstable_features = unsafe_proto.map(|feature| feature.id).collect();
     let worker_options = WorkerOptions {
         // `is_standalone` stops the Node layer from treating this executable as the `deno` command.
-        bootstrap: BootstrapOptions { has_node_modules_dir: true, is_standalone: true, ..Default::default() },
+        bootstrap: BootstrapOptions {
+            has_node_modules_dir: true,
+            is_standalone: true,
+            unstable_features,
+            ..Default::default()
+        },
         extensions: vec![ops::extension()],
         startup_snapshot: Some(if options.flavor == Flavor::Full { images.full } else { images.lean }),
         residual_lazy_js_sources: images.lazy_scripts,
         residual_lazy_esm_sources: images.lazy_modules,
         skip_op_registration: true,
-        create_params: Some(v8::CreateParams::default().heap_limits(0, (options.memory_mb as usize) << 20)),
+        create_params: Some(heap.set_code_range_size_in_bytes(CODE_RANGE_BYTES)),
         ..Default::default()
     };
     let main_module = Url::parse("file:///toolhost").expect("a literal URL");
-    let mut worker = MainWorker::bootstrap_from_options(&main_module, services, worker_options);
+    let mut worker =
+        boot_heap::with_huge_pages(|| MainWorker::bootstrap_from_options(&main_module, services, worker_options));
 
     OUT_OF_MEMORY.get_or_init(|| {
         format!("the tool used more than its memory limit of {} MB (`limits.memoryMb`)", options.memory_mb)

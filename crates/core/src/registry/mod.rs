@@ -86,9 +86,15 @@ impl Registry {
         }
     }
 
-    pub fn start(host: &Arc<Inner>) {
+    pub fn start(host: &Arc<Inner>, expected_tool: Option<&str>) {
         let files = &mut *host.registry.files.lock();
-        files.scan(host, Saved::read(&host.project), None);
+        let saved = Saved::read(&host.project);
+        let has_expected =
+            |file: &&Arc<Described>| file.manifest.tools.iter().any(|tool| Some(&*tool.name) == expected_tool);
+        if let Some(file) = saved.files.values().find(has_expected) {
+            host.pool.warm(host, file.manifest.flavor, files.policy.config().limits.memory_mb);
+        }
+        files.scan(host, saved, None);
         files.publish(host);
         if host.is_long_lived {
             let stopped = &host.registry.stopped;
