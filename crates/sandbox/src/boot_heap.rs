@@ -1,7 +1,7 @@
 //! Backs the heap pages that V8 fills from the snapshot with huge pages.
 //!
 //! V8 maps each 256 KB page apart, and the faults of filling them take a sixth of a sandbox's start. It has no setting
-//! for this, so an executable that wants it links with `--wrap=mmap --wrap=munmap`, which sends V8's calls here. Without
+//! for this, so an executable that wants it links with `--wrap=mmap64 --wrap=munmap`, which sends V8's calls here. Without
 //! those flags, or should V8 ask in another way, nothing changes but the speed.
 
 use std::cell::Cell;
@@ -26,7 +26,7 @@ pub fn with_huge_pages<T>(boot: impl FnOnce() -> T) -> T {
     // SAFETY: a new anonymous mapping, and advice on it alone.
     let mapped = unsafe {
         let mapped =
-            __wrap_mmap(std::ptr::null_mut(), length, READ_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0);
+            __wrap_mmap64(std::ptr::null_mut(), length, READ_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0);
         if mapped == libc::MAP_FAILED {
             return boot();
         }
@@ -46,7 +46,7 @@ pub fn with_huge_pages<T>(boot: impl FnOnce() -> T) -> T {
 /// # Safety
 /// As for `mmap`.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn __wrap_mmap(
+unsafe extern "C" fn __wrap_mmap64(
     hint: *mut c_void,
     length: usize,
     access: c_int,

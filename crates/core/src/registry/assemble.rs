@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
 
 use serde_json::value::RawValue;
 use toolhost_policy::{CallAction, FileKind, Grants, Source, digest, may_guard_calls};
@@ -112,7 +111,6 @@ pub fn assemble(host: &Inner, files: &Files, before: &State) -> State {
         has_loading_files: statuses.iter().any(|file| file.is_loading),
         has_starting_servers: files.servers.values().any(Option::is_none),
         files: statuses,
-        made: Instant::now(),
     }
 }
 

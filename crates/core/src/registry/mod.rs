@@ -13,6 +13,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Instant;
 
 use futures::Stream;
 use indexmap::IndexMap;
@@ -39,6 +40,7 @@ pub struct Registry {
     turns: Semaphore,
     needs_rewatch: Notify,
     needs_spare: Notify,
+    started: Instant,
     stopped: CancellationToken,
 }
 
@@ -82,6 +84,7 @@ impl Registry {
             turns: Semaphore::new(loading::MOST_AT_ONCE),
             needs_rewatch: Notify::new(),
             needs_spare: Notify::new(),
+            started: Instant::now(),
             stopped: CancellationToken::new(),
         }
     }
@@ -144,7 +147,10 @@ impl Registry {
     }
 
     pub async fn settled(host: &Arc<Inner>, patience: Patience) -> Arc<State> {
-        Self::refresh_unless_new(host);
+        // A client's first listing comes moments after the start, and the watcher will announce anything that it misses.
+        if !host.is_long_lived || host.registry.started.elapsed() > watcher::START_DELAY {
+            Self::refresh(host, None);
+        }
         host.registry.wait_for(|state| state.is_settled(patience)).await
     }
 
@@ -154,10 +160,10 @@ impl Registry {
         // A call right after a save must not outrun the watcher. Under load the next call is never far behind it.
         let is_alone = host.calls_running.load(Ordering::Relaxed) <= 1;
         let is_current = |tool: &Arc<Tool>| {
-            !is_alone || state.is_new() || (tool.is_unedited() && host.registry.has_current_policy(host))
+            !is_alone || (tool.is_unedited() && host.registry.has_current_policy(host))
         };
         if !state.tools.get(name).is_some_and(is_current) {
-            Self::refresh_unless_new(host);
+            Self::refresh(host, None);
         } else if state.is_ready_for(name) {
             return state;
         }
@@ -167,13 +173,6 @@ impl Registry {
     /// A watched host hears of a new policy before whoever wrote it can go on to call.
     fn has_current_policy(&self, host: &Inner) -> bool {
         host.is_long_lived || self.files.lock().policy_seen.iter().all(Observation::is_current)
-    }
-
-    /// The state that a host starts with has only just been checked.
-    fn refresh_unless_new(host: &Arc<Inner>) {
-        if !host.registry.state().is_new() {
-            Self::refresh(host, None);
-        }
     }
 
     async fn wait_for(&self, is_ready: impl Fn(&State) -> bool) -> Arc<State> {

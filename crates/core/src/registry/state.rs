@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use toolhost_files::{Fingerprint, Observation};
 use toolhost_policy::{CallRule, FileKind, Policy, Source, nearest};
@@ -12,9 +11,6 @@ use super::{Described, Patience};
 use crate::permission::Unit;
 use crate::pipeline::SchemaCheck;
 use crate::{Catalog, Runner, ToolInfo};
-
-/// A state this young need not be compared with the disk again. Nobody can save a file and call within it.
-const NEW_FOR: Duration = Duration::from_millis(1);
 
 pub struct State {
     pub policy: Arc<Policy>,
@@ -30,7 +26,6 @@ pub struct State {
     pub(super) files: Vec<FileStatus>,
     pub(super) has_starting_servers: bool,
     pub(super) has_loading_files: bool,
-    pub(super) made: Instant,
 }
 
 pub(super) struct FileStatus {
@@ -103,12 +98,7 @@ impl State {
             files: Vec::new(),
             has_starting_servers: false,
             has_loading_files: false,
-            made: Instant::now(),
         }
-    }
-
-    pub(super) fn is_new(&self) -> bool {
-        self.made.elapsed() < NEW_FOR
     }
 
     fn loading(&self) -> impl Iterator<Item = &FileStatus> {

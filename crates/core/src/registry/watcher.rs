@@ -20,7 +20,7 @@ use super::Registry;
 use crate::host::Inner;
 
 /// A client's first listing goes ahead of setting up watches.
-const START_DELAY: Duration = Duration::from_millis(15);
+pub const START_DELAY: Duration = Duration::from_millis(15);
 /// How long a file that has vanished or is still empty gets to be written, as editors do in steps.
 const SAVE_GRACE: Duration = Duration::from_millis(25);
 /// Where the kernel has no watches left to give.
