@@ -14,6 +14,9 @@ const DEFAULT_SAMPLE_TOKENS = 1024;
 
 export const project = { directory: "", worktree: "" };
 
+/** Most calls come from the same session as the one before. */
+let lastSession: { json: string; parsed: Session } | undefined;
+
 /** The state of one call that its context reads and the host's cancellation writes. */
 export class Call {
   readonly id: number;
@@ -26,7 +29,10 @@ export class Call {
   }
 
   get session(): Session {
-    return JSON.parse(this.#session) as Session;
+    if (lastSession?.json !== this.#session) {
+      lastSession = { json: this.#session, parsed: Object.freeze(JSON.parse(this.#session) as Session) };
+    }
+    return lastSession.parsed;
   }
 
   get controller(): AbortController {

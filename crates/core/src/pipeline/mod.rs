@@ -31,7 +31,10 @@ const MOST_CALLS_AT_ONCE: usize = 1024;
 
 pub async fn run(host: &Arc<Inner>, call: Call, tape: Option<Arc<Tape>>) -> Reply {
     let (started, running) = (Instant::now(), Running::count(host));
-    let found = call.cancel.run_until_cancelled(Registry::find(host, &call.name)).await;
+    let found = match Registry::find_now(host, &call.name) {
+        None => Box::pin(call.cancel.run_until_cancelled(Registry::wait_for_tool(host, &call.name))).await,
+        found => found,
+    };
     let state = found.unwrap_or_else(|| host.registry.state());
     let (tool, is_direct) = (state.tools.get(&call.name), call.is_direct);
     let ledger = Ledger::new(host, call, tool.map(|tool| tool.info.clone()), tape, started);

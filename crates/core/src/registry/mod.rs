@@ -156,18 +156,28 @@ impl Registry {
 
     /// The state in which to call `name`: one that has it loaded, or that shows there is no such tool.
     pub async fn find(host: &Arc<Inner>, name: &str) -> Arc<State> {
+        match Self::find_now(host, name) {
+            Some(state) => state,
+            None => Self::wait_for_tool(host, name).await,
+        }
+    }
+
+    /// The rest of [`find`](Self::find), after [`find_now`](Self::find_now) gave nothing.
+    pub async fn wait_for_tool(host: &Inner, name: &str) -> Arc<State> {
+        host.registry.wait_for(|state| state.is_ready_for(name)).await
+    }
+
+    /// [`find`](Self::find), unless it would have to wait.
+    pub fn find_now(host: &Arc<Inner>, name: &str) -> Option<Arc<State>> {
         let state = host.registry.state();
         // A call right after a save must not outrun the watcher. Under load the next call is never far behind it.
         let is_alone = host.calls_running.load(Ordering::Relaxed) <= 1;
-        let is_current = |tool: &Arc<Tool>| {
-            !is_alone || (tool.is_unedited() && host.registry.has_current_policy(host))
-        };
+        let is_current = |tool: &Arc<Tool>| !is_alone || (tool.is_unedited() && host.registry.has_current_policy(host));
         if !state.tools.get(name).is_some_and(is_current) {
             Self::refresh(host, None);
-        } else if state.is_ready_for(name) {
-            return state;
+            return None;
         }
-        host.registry.wait_for(|state| state.is_ready_for(name)).await
+        state.is_ready_for(name).then_some(state)
     }
 
     /// A watched host hears of a new policy before whoever wrote it can go on to call.

@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use notify::event::{AccessKind, AccessMode, ModifyKind};
-use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
+use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use toolhost_files::{Fingerprint, Observation};
@@ -68,7 +67,11 @@ pub async fn watch(host: Arc<Inner>) {
 async fn follow_events(host: &Arc<Inner>) -> notify::Result<()> {
     let shared = Arc::new(Shared::default());
     let receiver = shared.clone();
-    let mut watcher = notify::recommended_watcher(move |event| receiver.receive(event))?;
+    // Not each write: that would load half a file, and wake us for every audit record. The closing follows.
+    let mut kinds = EventKindMask::CORE | EventKindMask::ACCESS_CLOSE;
+    kinds.set(EventKindMask::MODIFY_DATA, !cfg!(target_os = "linux"));
+    let mut watcher =
+        RecommendedWatcher::new(move |event| receiver.receive(event), Config::default().with_event_kinds(kinds))?;
     let mut watched = HashSet::new();
     loop {
         // Anything may have happened in a folder before it was watched.
@@ -92,15 +95,7 @@ async fn follow_events(host: &Arc<Inner>) -> notify::Result<()> {
 
 impl Shared {
     fn receive(&self, event: notify::Result<notify::Event>) {
-        let event = event.ok().filter(|event| !event.need_rescan());
-        // Acting on each write would load half a file; its closing follows.
-        let is_noise = |kind: &EventKind| match kind {
-            EventKind::Access(access) => *access != AccessKind::Close(AccessMode::Write),
-            EventKind::Modify(ModifyKind::Data(_)) => cfg!(target_os = "linux"),
-            _ => false,
-        };
-        match event {
-            Some(event) if is_noise(&event.kind) => return,
+        match event.ok().filter(|event| !event.need_rescan()) {
             Some(mut event) => {
                 let interest = self.interest.lock();
                 event.paths.retain(|path| {

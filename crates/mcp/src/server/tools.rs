@@ -58,7 +58,8 @@ async fn call(relay: Arc<Relay>, name: String, arguments: Box<RawValue>, binding
     let (server, cancel) = (&relay.server, &relay.cancel);
     let has_pair = server.options.search != Search::Off;
     let is_indirect = has_pair && name == search::CALL;
-    let work = async {
+    // Pinned here, or each function that it passes through would keep a copy of the whole pipeline's state.
+    let work = std::pin::pin!(async {
         if has_pair && name == search::SEARCH {
             return search::search(&*server.listing().await, &arguments);
         }
@@ -68,7 +69,7 @@ async fn call(relay: Arc<Relay>, name: String, arguments: Box<RawValue>, binding
             .host
             .submit(Call { name, arguments, caller: relay.clone(), cancel: cancel.clone(), is_direct: false })
             .await
-    };
+    });
     let reply = parking::converse(&relay, binding, work).await;
     if let Some(request) = relay.detach() {
         request.respond(response(&relay, &request, &reply, is_indirect)).await;

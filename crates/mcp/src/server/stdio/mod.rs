@@ -30,6 +30,8 @@ use super::{MOST_MESSAGE_BYTES, ServeOptions, Server, WIND_UP_LIMIT, tools};
 const BUSY: usize = 512;
 /// If none ends for this long, reading goes on, since a cancellation or an answer may be next.
 const BUSY_PATIENCE: Duration = Duration::from_secs(2);
+/// Reading makes way after this many requests, so that a sandbox works on them while the next are read.
+const REQUESTS_A_TURN: usize = 16;
 const MOST_BATCH_BYTES: usize = 64 << 10;
 
 /// Serves one client until its input ends and the calls that are running have been answered.
@@ -91,6 +93,7 @@ struct Reader {
 impl Reader {
     async fn read(mut self, input: Input) -> io::Result<()> {
         let mut lines = Lines::new(input, MOST_MESSAGE_BYTES, || streams::widen(io::stdin()));
+        let mut count = 0usize;
         while let Some(line) = lines.next().await? {
             let response = match line {
                 Line::Whole(line) if line.trim_ascii().is_empty() => None,
@@ -99,6 +102,10 @@ impl Reader {
             };
             if let Some(response) = response {
                 self.outlet.send(response).await.ok();
+            }
+            count += 1;
+            if count.is_multiple_of(REQUESTS_A_TURN) {
+                tokio::task::yield_now().await;
             }
             if self.server.tasks.len() < BUSY {
                 self.is_stuck = false;
