@@ -132,7 +132,7 @@ impl Mounts {
     async fn live(&self) -> Vec<Live> {
         self.start_all();
         let links: Vec<_> = self.0.servers.lock().running.values().map(|mounted| mounted.link.clone()).collect();
-        let connecting = links.into_iter().map(async |link| {
+        let connecting = links.into_iter().map(|link| async move {
             let (connection, _) = timeout(TIME_TO_JOIN_A_LIST, link.connected()).await.ok()?.ok()?;
             Some(Live { link, connection })
         });
