@@ -207,7 +207,10 @@ async fn ask_first(
     let host = &ledger.host;
     execute::validate(tool, input, ledger).await?;
     // Calls that arrive together wait here, and find the first one's answer.
-    let _turn = host.first_prompts.lock(&ledger.name).await;
+    let _turn = match consent {
+        Consent::EveryCall => None,
+        _ => ledger.cancel.run_until_cancelled(host.first_prompts.lock(&ledger.name)).await,
+    };
     Registry::current_policy(host);
     let current = || async {
         Registry::find(host, &ledger.name)
