@@ -11,6 +11,9 @@ pub struct Catalog {
     /// Sorted by name. Denied tools are here too; hide them from clients.
     pub tools: Vec<Arc<ToolInfo>>,
     pub errors: Vec<LoadProblem>,
+    /// Some hook may replace results, which then need not fit their tools' output schemas.
+    #[serde(skip)]
+    pub has_after_hooks: bool,
     /// Grows whenever the rest differs from the catalog before.
     #[serde(skip)]
     pub revision: u64,

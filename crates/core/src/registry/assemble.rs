@@ -96,12 +96,18 @@ pub fn assemble(host: &Inner, files: &Files, before: &State) -> State {
     let tools: Vec<Arc<Tool>> =
         candidates.into_values().map(|candidate| Arc::new(with_rule(candidate, files))).collect();
     let infos: Vec<_> = tools.iter().map(|tool| tool.info.clone()).collect();
-    let is_same = before.catalog.revision > 0 && before.catalog.tools == infos && before.catalog.errors == errors;
+    let has_after_hooks = hooks.iter().any(|hook| hook.file.manifest.has_after_hook)
+        || !host.after_hooks.is_empty()
+        || files.policy.config().command_hooks.iter().any(|hook| hook.event == toolhost_policy::HookEvent::After);
+    let is_same = before.catalog.revision > 0
+        && before.catalog.tools == infos
+        && before.catalog.errors == errors
+        && before.catalog.has_after_hooks == has_after_hooks;
     State {
         policy: files.policy.clone(),
         catalog: match is_same {
             true => before.catalog.clone(),
-            false => Arc::new(Catalog { tools: infos, errors, revision: before.catalog.revision + 1 }),
+            false => Arc::new(Catalog { tools: infos, errors, has_after_hooks, revision: before.catalog.revision + 1 }),
         },
         tools: tools.into_iter().map(|tool| (tool.info.name.clone(), tool)).collect(),
         hooks,

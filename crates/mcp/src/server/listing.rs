@@ -54,6 +54,8 @@ impl Server {
         let newest = self.listings.0.lock().clone();
         let listing = match newest {
             Some(listing) => listing,
+            // A call need not wait for other files to load.
+            None if self.host.tool(&name).await.is_some() => return name,
             None => Box::pin(self.listing()).await,
         };
         listing.aliases.get(&name).cloned().unwrap_or(name)
@@ -76,7 +78,7 @@ impl Listing {
         let listed = |info: &Arc<ToolInfo>| {
             let alias = alias(&info.name, |name| catalog.tool(name).is_some() || aliases.contains_key(name));
             aliases.extend(alias.clone().map(|alias| (alias, info.name.clone())));
-            Listed::new(info, alias.as_ref().unwrap_or(&info.name))
+            Listed::new(info, alias.as_ref().unwrap_or(&info.name), catalog.has_after_hooks)
         };
         let tools = catalog.visible().map(listed).collect();
         let pair = if search == Search::Off { Vec::new() } else { search::definitions() };
@@ -95,7 +97,7 @@ impl Listing {
 }
 
 impl Listed {
-    fn new(info: &Arc<ToolInfo>, name: &str) -> Self {
+    fn new(info: &Arc<ToolInfo>, name: &str, has_after_hooks: bool) -> Self {
         #[derive(Serialize)]
         #[serde(rename_all = "camelCase")]
         struct Tool<'a> {
@@ -114,7 +116,13 @@ impl Listed {
             title: info.title.as_deref().or((name != info.name).then_some(&info.name)),
             description: &info.description,
             input_schema: schema::input(&info.input_schema).schema,
-            output_schema: info.output_schema.as_deref().and_then(schema::output).map(|output| output.schema),
+            // Clients throw on a result that does not fit, and a hook may say anything.
+            output_schema: info
+                .output_schema
+                .as_deref()
+                .filter(|_| !has_after_hooks)
+                .and_then(schema::output)
+                .map(|output| output.schema),
             annotations: super::message::decode(info.annotations.as_deref()),
         };
         Self {

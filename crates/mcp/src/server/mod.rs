@@ -79,12 +79,13 @@ struct Server {
     call_ended: Notify,
     /// No more messages will arrive, so nothing may wait for one.
     closing: CancellationToken,
-    /// The parent of every request's token.
+    /// The parent of `closing` and of every request's token.
     abort: CancellationToken,
 }
 
 impl Server {
     fn start(host: Host, options: ServeOptions) -> Arc<Self> {
+        let abort = CancellationToken::new();
         let server = Arc::new(Self {
             mounts: options.mounts.clone().unwrap_or_else(|| Mounts::start(&host)),
             host,
@@ -94,8 +95,8 @@ impl Server {
             tools_changed: broadcast::Sender::new(1),
             tasks: TaskTracker::new(),
             call_ended: Notify::new(),
-            closing: CancellationToken::new(),
-            abort: CancellationToken::new(),
+            closing: abort.child_token(),
+            abort,
         });
         tokio::spawn(server.closing.clone().run_until_cancelled_owned(changes::watch_tools(server.clone())));
         server

@@ -60,6 +60,7 @@ pub async fn serve_http(
     let server = Server::start(host, options);
     let endpoint = Arc::new(Endpoint { server: server.clone(), guard, sessions: Default::default() });
     let (connections, hang_up) = (TaskTracker::new(), CancellationToken::new());
+    let _if_dropped = [&server.abort, &hang_up].map(|token| token.clone().drop_guard());
     let adopt = |stream| drop(connections.spawn(serve_connection(endpoint.clone(), stream, hang_up.clone())));
 
     while let Some(accepted) = server.options.shutdown.run_until_cancelled(listener.accept()).await {

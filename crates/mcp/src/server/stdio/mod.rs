@@ -14,7 +14,7 @@ use rmcp::transport::OneshotTransport;
 use rmcp::{ErrorData, RoleServer};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc::Receiver;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use toolhost_core::Host;
 
 use self::lines::{Line, Lines};
@@ -41,13 +41,18 @@ pub async fn serve_stdio(host: Host, options: ServeOptions) -> io::Result<()> {
     let (stop, all_said) = (server.options.shutdown.child_token(), CancellationToken::new());
     let reader =
         Reader { server: server.clone(), connection: Arc::default(), outlet, is_greeted: false, is_stuck: false };
+    let _if_dropped = [&server.abort, &stop, &all_said].map(|token| token.clone().drop_guard());
 
     // As tasks, they take turns with the calls, which is what gathers replies into one write.
-    let writing = tokio::spawn(write(output, outgoing, all_said.clone(), stop.clone().drop_guard()));
+    let mut writing = tokio::spawn(write(output, outgoing, all_said.clone(), stop.clone().drop_guard()));
     let read = tokio::spawn(stop.clone().run_until_cancelled_owned(reader.read(input))).await?;
     server.drain(std::future::ready(()), stop.cancelled()).await;
     all_said.cancel();
-    let written = tokio::time::timeout(WIND_UP_LIMIT, writing).await.unwrap_or(Ok(Ok(())))?;
+    // A slow reader loses nothing, unless we are told to stop.
+    let written = match stop.run_until_cancelled(&mut writing).await {
+        Some(written) => written?,
+        None => tokio::time::timeout(WIND_UP_LIMIT, writing).await.unwrap_or(Ok(Ok(())))?,
+    };
     let is_client_gone =
         |error: &io::Error| matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset);
     read.unwrap_or(Ok(())).and(written).or_else(|error| if is_client_gone(&error) { Ok(()) } else { Err(error) })
@@ -58,7 +63,7 @@ async fn write(
     mut output: Output,
     mut outgoing: Receiver<Outgoing>,
     all_said: CancellationToken,
-    _stop: tokio_util::sync::DropGuard,
+    _stop: DropGuard,
 ) -> io::Result<()> {
     let mut all_said = pin!(all_said.cancelled());
     loop {
