@@ -5,7 +5,7 @@ EVERYTHING := --release --workspace
 TOOLHOST := target/release/toolhost
 NPM_BIN := runtime-js/node_modules/.bin
 
-.PHONY: build demo test soak fuzz lint bench dist configure
+.PHONY: build demo test conformance replicas soak fuzz lint bench dist configure
 
 build: configure
 	$(CARGO) build $(EVERYTHING)
@@ -14,7 +14,7 @@ demo: build
 	@scripts/demo $(TOOLHOST)
 
 # ARGS goes to cargo, as in `make test ARGS="--test blackbox reload"`.
-test: configure tests/node_modules runtime-js/node_modules
+test: configure tests/.venv tests/node_modules runtime-js/node_modules
 	@scripts/require git python3 openssl /usr/lib/postgresql=postgresql dbus-daemon gnome-keyring-daemon=gnome-keyring
 	$(CARGO) test $(EVERYTHING) $(ARGS)
 
@@ -26,6 +26,15 @@ soak: configure
 FUZZ_CASES ?= 200000
 fuzz: configure
 	PROPTEST_CASES=$(FUZZ_CASES) $(CARGO) test $(EVERYTHING) --lib fuzz_
+
+# The official MCP conformance suite. ARGS names revisions, as in `make conformance ARGS=2026-07-28`.
+conformance: build tests/node_modules
+	@tests/conformance/run $(TOOLHOST) $(ARGS)
+
+# Two replicas behind nginx, each drained and restarted under load.
+replicas: build tests/node_modules
+	@PATH=$$PATH:/usr/sbin scripts/require nginx=nginx-light
+	@node tests/replicas/run.mjs $(TOOLHOST)
 
 lint: configure runtime-js/node_modules
 	cargo fmt --all --check
@@ -43,6 +52,12 @@ dist: build runtime-js/node_modules tests/node_modules
 
 configure:
 	@scripts/configure
+
+tests/.venv: tests/requirements.txt
+	@scripts/require python3
+	python3 -m venv --clear $@ || { scripts/require /usr/share/doc/python3-venv=python3-venv && python3 -m venv --clear $@; }
+	$@/bin/pip install --quiet --only-binary :all: --requirement $< || { rm -r $@; exit 1; }
+	@touch $@
 
 # Bun and Deno put their binaries in place with an install script. No other package gets to run one.
 tests/node_modules: SCRIPTED := bun deno

@@ -11,6 +11,7 @@ mod programs;
 mod reload;
 mod replay;
 mod secrets;
+mod serve;
 mod soak;
 mod support;
 mod transcripts;
