@@ -43,6 +43,10 @@ pub async fn serve((mut worker, loader): (MainWorker, Loader)) -> io::Result<()>
     // SAFETY: the socket stays open until the process exits.
     let socket = unsafe { AsyncFd::register_with_interest(link::sockets()[0], Interest::READABLE) }?;
     let mut inbox = Inbox::default();
+    tokio::spawn(async {
+        tokio::time::sleep(crate::settle::AFTER).await;
+        crate::settle::release_start_up_memory();
+    });
 
     std::future::poll_fn(|cx| {
         while let Poll::Ready(ready) = socket.poll_read_ready(cx) {

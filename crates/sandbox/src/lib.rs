@@ -14,6 +14,7 @@ mod link;
 mod modules;
 mod ops;
 mod runtime;
+mod settle;
 pub mod snapshot;
 mod world;
 

@@ -242,11 +242,13 @@ impl Job {
     }
 }
 
-/// A started process answers a first call, or a save, several times sooner.
+/// A started process answers a first call, or a save, several times sooner. The full kind serves any file, but is only
+/// worth its memory where a fair share needs it.
 pub async fn keep_a_spare(host: Arc<Inner>) {
     loop {
         let state = host.registry.state();
-        let flavor = state.units.iter().map(|unit| unit.flavor()).max().unwrap_or_default();
+        let full = state.units.iter().filter(|unit| unit.flavor() == Flavor::Full).count();
+        let flavor = if full * 4 > state.units.len() { Flavor::Full } else { Flavor::Lean };
         host.pool.warm(&host, flavor, state.policy.config().limits.memory_mb);
         drop(state);
         host.registry.needs_spare.notified().await;
