@@ -6,6 +6,7 @@ mod compatibility;
 mod context;
 mod faults;
 mod fetch;
+mod manual;
 mod packages;
 mod programs;
 mod reload;
