@@ -29,15 +29,12 @@ impl Client {
     }
 
     pub fn start_with(project: &Project, flags: &[&str], capabilities: Value) -> Self {
+        Self::start_command(project, project.command(&[&["serve"], flags].concat()), capabilities)
+    }
+
+    pub fn start_command(project: &Project, mut command: std::process::Command, capabilities: Value) -> Self {
         let log = std::fs::File::options().create(true).append(true).open(project.base.join("serve.log")).unwrap();
-        let mut child = project
-            .command(&["serve"])
-            .args(flags)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(log)
-            .spawn()
-            .unwrap();
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
         let (stdout, (sender, lines)) = (BufReader::new(child.stdout.take().unwrap()), channel());
         std::thread::spawn(move || {
             stdout

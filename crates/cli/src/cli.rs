@@ -1,13 +1,14 @@
 //! The command line's shape. Each command's own arguments are beside its code.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use toolhost::policy::{Project, UserDirs};
 use toolhost::{Host, HostBuilder, Level, Telemetry};
 
 use crate::commands::{
-    approve, audit, call, check, grants, list, manual, permissions, scaffold, secrets, serve, test, trust,
+    approve, audit, call, check, grants, install, list, manual, permissions, run, scaffold, secrets, serve, test, trust,
 };
 use crate::exit::Usage;
 use crate::output;
@@ -43,6 +44,9 @@ pub struct Global {
     pub log_level: Option<LogLevel>,
     #[arg(skip)]
     pub telemetry: Telemetry,
+    /// The command's host, kept so that it can be closed.
+    #[arg(skip)]
+    host: OnceLock<Host>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -89,6 +93,10 @@ pub enum Command {
     Trust(trust::Args),
     /// List or answer the requests that are waiting for a person
     Approve(approve::Args),
+    /// Add this project's server to a client's configuration
+    Install(install::Args),
+    /// Let a model use the tools
+    Run(run::Args),
     /// Store, list or remove secrets
     #[command(subcommand)]
     Secrets(secrets::Command),
@@ -109,7 +117,7 @@ pub enum ToolsCommand {
 impl Command {
     /// Whether there is anything to report over OTLP.
     pub fn makes_calls(&self) -> bool {
-        matches!(self, Self::Serve(_) | Self::Call(_) | Self::Tools(ToolsCommand::Call(_)))
+        matches!(self, Self::Serve(_) | Self::Call(_) | Self::Run(_) | Self::Tools(ToolsCommand::Call(_)))
     }
 }
 
@@ -150,6 +158,20 @@ impl Global {
 
     /// A host for one command.
     pub fn host(&self) -> anyhow::Result<Host> {
-        Ok(self.builder().build().map_err(Usage::new)?)
+        self.open(self.builder())
+    }
+
+    /// Builds a host that [`Global::close`] will close.
+    pub fn open(&self, builder: HostBuilder) -> anyhow::Result<Host> {
+        let host = builder.build().map_err(Usage::new)?;
+        self.host.set(host.clone()).ok();
+        Ok(host)
+    }
+
+    /// Lets mounted servers end by themselves before the process exits.
+    pub async fn close(&self) {
+        if let Some(host) = self.host.get() {
+            host.close().await;
+        }
     }
 }

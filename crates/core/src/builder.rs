@@ -1,5 +1,6 @@
 //! Setting a host up.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ pub(crate) type Asker = Box<dyn Fn(Prompt) -> BoxFuture<'static, Option<Choice>>
 pub struct HostBuilder {
     root: Option<PathBuf>,
     tool_folder: Option<PathBuf>,
+    home: Option<PathBuf>,
     pub(crate) is_long_lived: bool,
     pub(crate) expected_tool: Option<String>,
     pub(crate) audits_to_stdout: bool,
@@ -31,11 +33,20 @@ pub struct HostBuilder {
 
 /// Why there is no host.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum BuildError {
+    /// Each sandbox would run the program's own `main`.
+    #[error("call `toolhost::init()` first in `main`, before a runtime starts; inside `#[tokio::main]` is too late")]
+    NotInitialized,
+    /// A tool of the program's own that no client could use.
+    #[error("the tool `{name}` cannot be added: {why}")]
+    Tool { name: String, why: &'static str },
+    /// The root or the tool folder cannot be used.
     #[error(transparent)]
     Project(#[from] ProjectError),
+    /// The root is found from it.
     #[error("cannot read the working directory: {0}")]
-    WorkingDirectory(#[from] std::io::Error),
+    WorkingDirectory(std::io::Error),
 }
 
 impl HostBuilder {
@@ -48,6 +59,12 @@ impl HostBuilder {
     /// One more tool folder, stronger than all others.
     pub fn tool_folder(mut self, folder: impl Into<PathBuf>) -> Self {
         self.tool_folder = Some(folder.into());
+        self
+    }
+
+    /// Stands in for the user's home folder, whatever the XDG variables say.
+    pub fn home(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.home = Some(folder.into());
         self
     }
 
@@ -110,8 +127,29 @@ impl HostBuilder {
 
     /// Finds the project and starts loading its tools. Must be called inside a tokio runtime.
     pub fn build(self) -> Result<Host, BuildError> {
+        self.check_tools()?;
+        let here = std::env::current_dir().map_err(BuildError::WorkingDirectory)?;
+        let dirs = self.home.as_ref().map_or_else(UserDirs::from_env, |home| UserDirs::under(&here.join(home)));
         let (root, tools) = (self.root.as_deref(), self.tool_folder.as_deref());
-        let project = Project::discover(root, tools, &std::env::current_dir()?, UserDirs::from_env())?;
+        let project = Project::discover(root, tools, &here, dirs)?;
         Ok(Host::start(Arc::new(project), self))
+    }
+
+    fn check_tools(&self) -> Result<(), BuildError> {
+        let mut names = HashSet::new();
+        for ExternalTool { name, input_schema, .. } in &self.tools {
+            let why =
+                if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)) {
+                    "its name must be ASCII letters, digits, `_` and `-`"
+                } else if !names.insert(name) {
+                    "it is added twice"
+                } else if input_schema["type"] != "object" {
+                    "its arguments must be a struct with named fields; for none, write `struct Args {}`"
+                } else {
+                    continue;
+                };
+            return Err(BuildError::Tool { name: name.clone(), why });
+        }
+        Ok(())
     }
 }

@@ -51,6 +51,13 @@ impl Masker {
         known.searcher = Some(searcher_for(&known.forms));
     }
 
+    /// For a setting that may be a credential. A short one, such as `none` or `ollama`, would spoil ordinary text.
+    pub fn add_if_distinctive(&self, value: &str) {
+        if value.len() >= 12 {
+            self.add(value);
+        }
+    }
+
     /// Whether there is nothing to mask.
     pub fn is_empty(&self) -> bool {
         self.0.read().searcher.is_none()

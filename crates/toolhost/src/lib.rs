@@ -1,17 +1,83 @@
 //! Run TypeScript and Rust tools for AI agents: sandboxed, hooked and audited.
+//!
+//! A [`Host`] has a project's tool files, its mounted MCP servers, and the tools and hooks that your program adds. Every
+//! call goes through one pipeline, whether it comes from [`Host::call`], an MCP client or a model in [`Host::run`].
+//!
+//! ```no_run
+//! use toolhost::{Before, Choice, Context, Host, Model};
+//!
+//! /// Gives a ticket's status. Use it when the user names a ticket.
+//! #[derive(serde::Deserialize, schemars::JsonSchema)]
+//! struct Ticket {
+//!     /// The ticket's key, such as PROJ-123.
+//!     key: String,
+//! }
+//!
+//! async fn ticket(args: Ticket, _ctx: Context) -> Result<String, std::io::Error> {
+//!     Ok(format!("{} is open", args.key))
+//! }
+//!
+//! fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     toolhost::init();
+//!     tokio::runtime::Runtime::new()?.block_on(async {
+//!         let host = Host::builder()
+//!             .root(".")
+//!             .tool("ticket", ticket)
+//!             .before_tool(|name, args| async move {
+//!                 eprintln!("{name} {args}");
+//!                 Before::Continue
+//!             })
+//!             .on_ask(|prompt| async move { (prompt.tool == "ticket").then_some(Choice::Once) })
+//!             .build()?;
+//!         println!("{}", host.run(&Model::from_env(), "How is PROJ-456 doing?").await?);
+//!         Ok(())
+//!     })
+//! }
+//! ```
 
+mod builder;
+mod host;
+mod native;
+mod run;
 mod telemetry;
+#[cfg(test)]
+mod tests;
 
+use std::error::Error;
+use std::sync::OnceLock;
+
+pub use builder::HostBuilder;
+pub use host::Host;
+pub use run::{Model, Run, RunError, RunEvent};
 pub use telemetry::{Telemetry, TelemetryError};
 pub use toolhost_core::*;
-pub use toolhost_mcp as mcp;
 pub use toolhost_policy as policy;
 
-static IMAGES: toolhost_sandbox::Images = include!(concat!(env!("OUT_DIR"), "/images.rs"));
+/// Options for [`Host::serve_stdio`] and [`Host::serve_http`].
+pub mod mcp {
+    pub use toolhost_mcp::{HttpError, HttpOptions, Search, ServeOptions, client_warnings};
+}
 
-/// Call this first in `main`, before any thread or runtime starts.
+static IMAGES: toolhost_sandbox::Images = include!(concat!(env!("OUT_DIR"), "/images.rs"));
+static INITIALIZED: OnceLock<()> = OnceLock::new();
+
+/// Call this first in `main`, before any thread or runtime starts. With `#[tokio::main]` it is too late.
 ///
-/// Sandboxes are this same executable, started again. In one, this function runs the sandbox and never returns.
+/// Sandboxes are this same executable, started again. In one, this function runs the sandbox and never returns. Without
+/// it each sandbox would run your `main`, so [`HostBuilder::build`] refuses.
 pub fn init() {
-    toolhost_sandbox::run_if_sandbox(&IMAGES);
+    if tokio::runtime::Handle::try_current().is_err() {
+        toolhost_sandbox::run_if_sandbox(&IMAGES);
+        INITIALIZED.get_or_init(|| ());
+    }
+}
+
+fn is_initialized() -> bool {
+    INITIALIZED.get().is_some()
+}
+
+/// An error's message, then those of its causes that it does not hold already.
+fn with_causes(error: &(dyn Error + 'static)) -> String {
+    let causes = std::iter::successors(error.source(), |cause| Error::source(*cause)).map(ToString::to_string);
+    causes.fold(error.to_string(), |text, cause| if text.contains(&cause) { text } else { format!("{text}: {cause}") })
 }

@@ -19,8 +19,9 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
-use toolhost_core::HostBuilder;
 use toolhost_core::audit::{Record, Status};
+
+use crate::HostBuilder;
 
 const NAME: &str = "toolhost";
 /// In seconds: from a warm call to the default deadline.

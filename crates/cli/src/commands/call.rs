@@ -64,16 +64,21 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let host = global.builder().expect_call(&args.name).build().map_err(Usage::new)?;
     let arguments = arguments(&host, &args).await?;
     let call = Call { is_direct: true, ..Call::new(args.name, arguments, Arc::new(Terminal::new())) };
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let cancel = call.cancel.clone();
-    tokio::spawn(async move {
-        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-        cancel.cancel();
-    });
+    cancel_on_signal(&call.cancel)?;
     let Some(case) = args.record else { return show(host.submit(call).await) };
     let (reply, saved) = super::test::record(&host, call, &case).await?;
     let shown = show(reply);
     shown.and(saved.map_err(|error| Silent(exit::report(Err(error))).into()))
+}
+
+pub fn cancel_on_signal(cancel: &toolhost::CancellationToken) -> std::io::Result<()> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let cancel = cancel.clone();
+    tokio::spawn(async move {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        cancel.cancel();
+    });
+    Ok(())
 }
 
 async fn arguments(host: &Host, args: &Args) -> anyhow::Result<Box<RawValue>> {

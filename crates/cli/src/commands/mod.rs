@@ -6,9 +6,11 @@ pub mod call;
 pub mod check;
 mod fields;
 pub mod grants;
+pub mod install;
 pub mod list;
 pub mod manual;
 pub mod permissions;
+pub mod run;
 pub mod scaffold;
 pub mod secrets;
 pub mod serve;
@@ -26,7 +28,7 @@ pub async fn run(Cli { command, mut global }: Cli) -> anyhow::Result<()> {
         global.telemetry =
             Telemetry::from_env(|problem| output::tell(&format!("warning: {problem}"))).map_err(Usage::new)?;
     }
-    match command {
+    let outcome = match command {
         Command::Init => scaffold::init(&global),
         Command::New(args) => scaffold::new(&global, args),
         Command::Check(args) => check::run(&global, args).await,
@@ -41,8 +43,12 @@ pub async fn run(Cli { command, mut global }: Cli) -> anyhow::Result<()> {
         Command::Permissions(args) => permissions::run(&global, args).await,
         Command::Trust(args) => trust::run(&global, args),
         Command::Approve(args) => approve::run(&global, args),
+        Command::Install(args) => install::run(&global, args),
+        Command::Run(args) => run::run(&global, args).await,
         Command::Secrets(command) => secrets::run(command),
         Command::Audit(args) => audit::run(&global, args).await,
         Command::Test(args) => test::run(&global, args).await,
-    }
+    };
+    global.close().await;
+    outcome
 }

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use toolhost::CancellationToken;
-use toolhost::mcp::{HttpError, HttpOptions, Search, ServeOptions, serve_http, serve_stdio};
+use toolhost::mcp::{HttpError, HttpOptions, Search, ServeOptions};
 
 use crate::cli::Global;
 use crate::commands::check::check_in_background;
@@ -55,12 +55,12 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
         (true, _) => Search::Added,
         _ => Search::Off,
     };
-    let options = ServeOptions { search, is_stateless: args.stateless, shutdown: on_signal()?, mounts: None };
+    let options = ServeOptions { search, is_stateless: args.stateless, shutdown: on_signal()? };
     let builder = global.builder().watch();
     let builder = if args.audit_stdout { builder.audit_to_stdout() } else { builder };
-    let start = || builder.build().inspect(check_in_background).map_err(Usage::new);
+    let start = || global.open(builder).inspect(check_in_background);
     let Some(address) = args.http else {
-        return Ok(serve_stdio(start()?, options).await?);
+        return Ok(start()?.serve_stdio(options).await?);
     };
 
     let http =
@@ -74,7 +74,7 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
         .map_err(|error| Usage::new(format!("cannot listen on {address}: {error}; choose another with --http ADDR")))?;
     let host = start()?;
     output::tell(&format!("listening on http://{}/mcp", listener.local_addr()?));
-    Ok(serve_http(host, listener, options, http).await?)
+    Ok(host.serve_http(listener, options, http).await?)
 }
 
 /// One is made up only on loopback. Elsewhere standard error tends to be a log that others read.

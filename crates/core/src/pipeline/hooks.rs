@@ -40,7 +40,8 @@ pub async fn before(state: &State, ledger: &Arc<Ledger>) -> Result<Option<Box<Ra
     let name = ledger.name.as_str();
     let mut args = ledger.input.clone();
     for hook in &ledger.host.before_hooks {
-        match hook(name.into(), parsed(&args)).await {
+        let decided = caught(async { hook(name.into(), parsed(&args)).await }).await;
+        match decided.unwrap_or_else(Before::Refuse) {
             Before::Continue => {}
             Before::Replace(replacement) => args = json::raw(&replacement),
             Before::Refuse(reason) => return Err(refusal(ledger, "a hook", reason)),
@@ -75,7 +76,9 @@ pub async fn after(
         |hook: &str, reason| refusal(ledger, hook, format!("{reason}\nThe tool did run; its result is withheld."));
     for hook in &ledger.host.after_hooks {
         let outcome = if failed { Err(as_text(&said)) } else { Ok(parsed(&said)) };
-        said = hook(name.into(), parsed(args), outcome).await.map_or(said, |replacement| json::raw(&replacement));
+        let decided = caught(async { hook(name.into(), parsed(args), outcome).await }).await;
+        said =
+            decided.map_err(|reason| withheld("a hook", reason))?.map_or(said, |replacement| json::raw(&replacement));
     }
     for hook in state.hooks.iter().filter(|hook| hook.file.manifest.has_after_hook) {
         let verdict = in_sandbox(hook, "#after", &HookInput { name, args, result: Some(&said), failed }, ledger).await;
@@ -97,6 +100,10 @@ pub async fn after(
         Err(error) => *error.message_mut() = as_text(&said),
     }
     result
+}
+
+async fn caught<T>(hook: impl Future<Output = T>) -> Result<T, String> {
+    futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(hook)).await.map_err(|_| "it panicked".into())
 }
 
 async fn in_sandbox(hook: &Hook, entry: &str, input: &HookInput<'_>, ledger: &Arc<Ledger>) -> Verdict {

@@ -138,13 +138,26 @@ impl State {
         Some(format!("{} did not load: {}", self.policy.project().display_path(&file.path), file.problem.as_ref()?))
     }
 
+    fn server_problem_for(&self, name: &str) -> Option<String> {
+        self.catalog.errors.iter().find_map(|error| {
+            let server = error
+                .source
+                .strip_prefix("server:")
+                .filter(|server| name.starts_with(&toolhost_policy::mounted_name(server, "")))?;
+            Some(format!("The server `{server}` is not available: {}", error.message))
+        })
+    }
+
     pub fn unknown_tool(&self, name: &str) -> String {
-        let hint =
-            match (self.load_problem_for(name), nearest(name, self.catalog.visible().map(|tool| tool.name.as_str()))) {
-                (Some(problem), _) => problem,
-                (None, Some(near)) => format!("Did you mean `{near}`?"),
-                (None, None) => "`toolhost list` shows the tools, and the files that did not load.".into(),
-            };
+        let problem = self.load_problem_for(name).or_else(|| self.server_problem_for(name));
+        let hint = match (problem, nearest(name, self.catalog.visible().map(|tool| tool.name.as_str()))) {
+            (Some(problem), _) => problem,
+            (None, Some(near)) => format!("Did you mean `{near}`?"),
+            (None, None) if !self.policy.waiting_for_trust().is_empty() => {
+                "Part of this project's configuration waits for `toolhost trust`.".into()
+            }
+            (None, None) => "`toolhost list` shows the tools, and the files that did not load.".into(),
+        };
         format!("there is no tool named `{name}`. {hint}")
     }
 }

@@ -24,8 +24,6 @@ use super::process::{self, Process};
 use super::sse::SseTransport;
 use super::supervisor::Supervisor;
 
-/// Shorter values under a name like `AUTH_MODE` are settings, and masking them would spoil ordinary text.
-const LEAST_CREDENTIAL_BYTES: usize = 12;
 const MOST_REDIRECTS: usize = 5;
 const MOST_POSTS_AT_ONCE: usize = 256;
 
@@ -84,8 +82,8 @@ async fn render_pairs(host: &Host, pairs: &[(String, Template)]) -> Result<Vec<(
     for (name, template) in pairs {
         let value = host.render(template).await?;
         let credential = ["Bearer ", "Basic "].iter().find_map(|scheme| value.strip_prefix(scheme)).unwrap_or(&value);
-        if looks_secret(name) && credential.len() >= LEAST_CREDENTIAL_BYTES {
-            host.masker().add(credential);
+        if looks_secret(name) {
+            host.masker().add_if_distinctive(credential);
         }
         rendered.push((name.clone(), value));
     }

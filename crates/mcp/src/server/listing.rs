@@ -133,6 +133,11 @@ impl Listed {
     }
 }
 
+/// Each tool that is not denied, with its entry in `tools/list`: a name and schemas that model providers accept.
+pub fn as_listed(catalog: &Catalog) -> impl Iterator<Item = (Arc<ToolInfo>, Value)> + use<> {
+    Listing::new(catalog, Search::Off).tools.into_iter().map(|tool| (tool.info, serde_json::json!(tool.json)))
+}
+
 /// A name that providers accept, for one that they would not. One bad name makes some of them refuse every tool.
 fn alias(name: &str, is_taken: impl Fn(&str) -> bool) -> Option<String> {
     let is_safe = |letter: char| letter.is_ascii_alphanumeric() || letter == '_' || letter == '-';

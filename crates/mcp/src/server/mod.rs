@@ -32,7 +32,7 @@ use tokio_util::task::TaskTracker;
 use toolhost_core::Host;
 
 pub use self::http::{HttpError, HttpOptions, serve_http};
-pub use self::listing::client_warnings;
+pub use self::listing::{as_listed, client_warnings};
 pub use self::stdio::serve_stdio;
 use crate::Mounts;
 
@@ -51,8 +51,6 @@ pub struct ServeOptions {
     pub is_stateless: bool,
     /// Cancel this to stop serving. Over HTTP running calls get time to finish; over stdio they are cancelled.
     pub shutdown: CancellationToken,
-    /// The mounted servers, if the program runs them itself. Otherwise they start and end with serving.
-    pub mounts: Option<Mounts>,
 }
 
 /// Whether to list `toolhost_search` and `toolhost_call`, which reach any tool without the client listing it.
@@ -84,10 +82,11 @@ struct Server {
 }
 
 impl Server {
-    fn start(host: Host, options: ServeOptions) -> Arc<Self> {
+    fn start(host: Host, mounts: Mounts, options: ServeOptions) -> Arc<Self> {
+        mounts.start_all();
         let abort = CancellationToken::new();
         let server = Arc::new(Self {
-            mounts: options.mounts.clone().unwrap_or_else(|| Mounts::start(&host)),
+            mounts,
             host,
             options,
             listings: Default::default(),
@@ -113,8 +112,5 @@ impl Server {
         }
         self.abort.cancel();
         tokio::time::timeout(WIND_UP_LIMIT, self.tasks.wait()).await.ok();
-        if self.options.mounts.is_none() {
-            self.mounts.shut_down().await;
-        }
     }
 }

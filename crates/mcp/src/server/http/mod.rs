@@ -51,13 +51,14 @@ pub enum HttpError {
 /// Serves `/mcp` and `/health` until `options.shutdown`, then until running calls have been answered.
 pub async fn serve_http(
     host: Host,
+    mounts: crate::Mounts,
     listener: TcpListener,
     options: ServeOptions,
     http: HttpOptions,
 ) -> Result<(), HttpError> {
     http.token.iter().for_each(|token| host.masker().add(token));
     let guard = Guard::new(http, listener.local_addr()?.ip())?;
-    let server = Server::start(host, options);
+    let server = Server::start(host, mounts, options);
     let endpoint = Arc::new(Endpoint { server: server.clone(), guard, sessions: Default::default() });
     let (connections, hang_up) = (TaskTracker::new(), CancellationToken::new());
     let _if_dropped = [&server.abort, &hang_up].map(|token| token.clone().drop_guard());

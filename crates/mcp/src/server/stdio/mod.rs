@@ -35,9 +35,9 @@ const REQUESTS_A_TURN: usize = 16;
 const MOST_BATCH_BYTES: usize = 64 << 10;
 
 /// Serves one client until its input ends and the calls that are running have been answered.
-pub async fn serve_stdio(host: Host, options: ServeOptions) -> io::Result<()> {
+pub async fn serve_stdio(host: Host, mounts: crate::Mounts, options: ServeOptions) -> io::Result<()> {
     let (input, output, _restore) = streams::open()?;
-    let (server, (outlet, outgoing)) = (Server::start(host, options), outlet());
+    let (server, (outlet, outgoing)) = (Server::start(host, mounts, options), outlet());
     let (stop, all_said) = (server.options.shutdown.child_token(), CancellationToken::new());
     let reader =
         Reader { server: server.clone(), connection: Arc::default(), outlet, is_greeted: false, is_stuck: false };

@@ -1,0 +1,128 @@
+//! Sets the entry named `toolhost` in a JSON or TOML document. All else stays as written, the entry's other keys too.
+
+use anyhow::{anyhow, bail};
+use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
+use serde_json::{Map, Value};
+use toml_edit::{DocumentMut, Item, Table, TableLike};
+use toolhost::policy::parse_jsonc;
+
+const NAME: &str = "toolhost";
+/// These say how to reach a server, so those of an older entry would contradict ours.
+const WAYS_TO_CONNECT: [&str; 9] =
+    ["type", "command", "args", "url", "httpUrl", "headers", "oauth", "http_headers", "bearer_token_env_var"];
+/// Of those, the ones that hold no credentials.
+const SHOWN: [&str; 2] = ["command", "args"];
+
+pub struct Edited {
+    pub text: String,
+    /// How the older entry started its server, if that was another way.
+    pub replaced: Option<String>,
+}
+
+pub fn json(original: &str, keys: &[&str], entry: &Map<String, Value>) -> anyhow::Result<Edited> {
+    let entry_in = |text: &str| -> anyhow::Result<Value> {
+        let document: Value = parse_jsonc(text)?;
+        Ok(keys.iter().fold(&document, |inside, key| &inside[key])[NAME].clone())
+    };
+    let before = entry_in(original)?;
+    let root = CstRootNode::parse(original.trim_start_matches('\u{feff}'), &Default::default())?;
+    let mut object = root.object_value_or_create().ok_or_else(|| anyhow!("it does not hold an object"))?;
+    for key in keys.iter().chain([&NAME]) {
+        object = object.object_value_or_create(key).ok_or_else(|| anyhow!("`{key}` is not an object"))?;
+    }
+    WAYS_TO_CONNECT
+        .iter()
+        .filter(|key| !entry.contains_key(**key))
+        .filter_map(|key| object.get(key))
+        .for_each(|old| old.remove());
+    set_json(&object, entry);
+
+    let text = as_saved(original, &root.to_string());
+    let after = entry_in(&text)?;
+    if SHOWN.iter().any(|key| entry.get(*key) != after.get(key)) {
+        bail!("a key is written twice in it");
+    }
+    let is_other = before.get("command").is_some() && SHOWN.iter().any(|key| before[key] != after[key]);
+    let words = SHOWN.iter().filter_map(|key| before.get(key)).map(Value::to_string);
+    Ok(Edited { text, replaced: is_other.then(|| words.collect::<Vec<_>>().join(" ")) })
+}
+
+fn set_json(object: &CstObject, fields: &Map<String, Value>) {
+    for (key, value) in fields {
+        match (value, object.get(key)) {
+            (Value::Object(inner), _) => set_json(&object.object_value_or_set(key), inner),
+            (_, Some(old)) if old.to_serde_value().as_ref() == Some(value) => {}
+            (_, Some(old)) => old.set_value(json_words(value)),
+            (_, None) => drop(object.append(key, json_words(value))),
+        }
+    }
+}
+
+/// An entry holds only strings and lists of them.
+fn json_words(value: &Value) -> CstInputValue {
+    match value {
+        Value::Array(words) => CstInputValue::Array(words.iter().map(json_words).collect()),
+        word => word.as_str().unwrap_or_default().into(),
+    }
+}
+
+pub fn toml(original: &str, key: &str, entry: &Map<String, Value>) -> anyhow::Result<Edited> {
+    // The parser's own message quotes the line, which may hold a token.
+    let mut document: DocumentMut = original.parse().map_err(|error: toml_edit::TomlError| {
+        let before = error.span().and_then(|span| original.get(..span.start)).unwrap_or_default();
+        anyhow!("line {}: {}", before.split('\n').count(), error.message().trim())
+    })?;
+    let table = table_in(table_in(document.as_table_mut(), key)?, NAME)?;
+    let words = |table: &dyn TableLike| -> Vec<String> {
+        SHOWN
+            .iter()
+            .filter_map(|key| table.get(key)?.as_value())
+            .map(|value| value.clone().decorated("", "").to_string())
+            .collect()
+    };
+    let before = words(table);
+    WAYS_TO_CONNECT.iter().filter(|key| !entry.contains_key(**key)).for_each(|key| drop(table.remove(key)));
+    set_toml(table, entry)?;
+    let replaced = (!before.is_empty() && before != words(table)).then(|| before.join(" "));
+    Ok(Edited { text: as_saved(original, &document.to_string()), replaced })
+}
+
+fn table_in<'a>(parent: &'a mut dyn TableLike, key: &str) -> anyhow::Result<&'a mut dyn TableLike> {
+    if !parent.contains_key(key) {
+        let mut table = Table::new();
+        table.set_implicit(true);
+        parent.insert(key, Item::Table(table));
+    }
+    parent.get_mut(key).and_then(Item::as_table_like_mut).ok_or_else(|| anyhow!("`{key}` is not a table"))
+}
+
+fn set_toml(table: &mut dyn TableLike, fields: &Map<String, Value>) -> anyhow::Result<()> {
+    for (key, value) in fields {
+        let mut new: toml_edit::Value = match value {
+            Value::Object(inner) => {
+                set_toml(table_in(table, key)?, inner)?;
+                continue;
+            }
+            Value::Array(words) => words.iter().filter_map(Value::as_str).collect(),
+            word => word.as_str().unwrap_or_default().into(),
+        };
+        match table.get_mut(key).and_then(Item::as_value_mut) {
+            Some(old) => {
+                new.decor_mut().clone_from(old.decor());
+                *old = new;
+            }
+            None => drop(table.insert(key, new.into())),
+        }
+    }
+    Ok(())
+}
+
+/// `edited` with the byte order mark and line endings of `original`.
+fn as_saved(original: &str, edited: &str) -> String {
+    let mark = if original.starts_with('\u{feff}') { "\u{feff}" } else { "" };
+    let edited = edited.trim_start_matches('\u{feff}');
+    match original.contains("\r\n") {
+        true => format!("{mark}{}", edited.replace("\r\n", "\n").replace('\n', "\r\n")),
+        false => format!("{mark}{edited}"),
+    }
+}

@@ -1,0 +1,122 @@
+//! `toolhost run`.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use toolhost::policy::{printable, printable_line};
+use toolhost::{CancellationToken, Model, RunError, RunEvent};
+
+use crate::cli::Global;
+use crate::exit::Usage;
+use crate::terminal::{Terminal, tell_unless_asking};
+
+const MOST_SHOWN_BYTES: usize = 300;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What to ask the model; `-` reads it from standard input
+    prompt: String,
+    /// The model's name [env: TOOLHOST_MODEL, CODY_MODEL]
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// An OpenAI-compatible endpoint, such as http://127.0.0.1:8080/v1 [env: TOOLHOST_MODEL_BASE_URL, CODY_MODEL_BASE_URL]
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+    /// The endpoint's key; prefer the variable, which other users cannot see [env: TOOLHOST_MODEL_API_KEY, CODY_MODEL_API_KEY]
+    #[arg(long, value_name = "KEY")]
+    api_key: Option<String>,
+    /// Instructions to put before the prompt
+    #[arg(long, value_name = "TEXT")]
+    system: Option<String>,
+    /// How many times the model may be asked [default: 20]
+    #[arg(long, value_name = "COUNT")]
+    max_steps: Option<std::num::NonZeroUsize>,
+}
+
+pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
+    let prompt = if args.prompt == "-" { io::read_to_string(io::stdin()).map_err(Usage::new)? } else { args.prompt };
+    if prompt.trim().is_empty() {
+        return Err(Usage::new("the prompt is empty").into());
+    }
+    let model = args.model.into_iter().fold(Model::from_env(), Model::name);
+    let model = args.base_url.into_iter().fold(model, Model::base_url);
+    let model = args.api_key.into_iter().fold(model, Model::api_key);
+
+    let cancel = CancellationToken::new();
+    super::call::cancel_on_signal(&cancel)?;
+    let answer = Arc::new(Answer { is_mid_line: false.into(), is_unread: false.into(), cancel: cancel.clone() });
+    let shown = answer.clone();
+    let run = global.host()?.run(&model, prompt).caller(Arc::new(Terminal::new())).cancel_on(&cancel);
+    let run = args.system.into_iter().fold(run, toolhost::Run::system);
+    let run = args.max_steps.into_iter().fold(run, |run, steps| run.max_steps(steps.get()));
+    let outcome = run.on_event(move |event| show(&shown, &event)).await;
+    answer.end_line();
+    match outcome {
+        Ok(_) => Ok(()),
+        Err(RunError::Cancelled) if answer.is_unread.load(Ordering::Relaxed) => {
+            Err(io::Error::from(io::ErrorKind::BrokenPipe).into())
+        }
+        Err(error @ RunError::Settings(_)) => Err(Usage::new(format!("{error}. See `toolhost run --help`")).into()),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// What the model says, on standard output.
+struct Answer {
+    is_mid_line: AtomicBool,
+    is_unread: AtomicBool,
+    cancel: CancellationToken,
+}
+
+impl Answer {
+    fn write(&self, text: &str) {
+        let mut stdout = io::stdout().lock();
+        let text = if stdout.is_terminal() { printable(text) } else { text.into() };
+        self.is_mid_line.store(!text.ends_with('\n'), Ordering::Relaxed);
+        if let Err(error) = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+            self.is_unread.store(error.kind() == io::ErrorKind::BrokenPipe, Ordering::Relaxed);
+            self.cancel.cancel();
+        }
+    }
+
+    fn end_line(&self) {
+        if self.is_mid_line.load(Ordering::Relaxed) {
+            self.write("\n");
+        }
+    }
+}
+
+fn show(answer: &Answer, event: &RunEvent) {
+    // Later lines are indented, so that neither a model nor a tool can pass its text off as a prompt.
+    let tell = |label: &str, name: &str, text: &str| {
+        tell_unless_asking(format!("[{label}] {}: {}", printable_line(name), text.replace('\n', "\n    ")));
+    };
+    match event {
+        RunEvent::Text(text) => answer.write(text),
+        RunEvent::Call { name, arguments } => {
+            answer.end_line();
+            tell("call", name, &shortened(arguments));
+        }
+        RunEvent::Reply { name, reply } => {
+            let said = match &reply.result {
+                Ok(output) => ("result", shortened(&output.to_text())),
+                Err(error) => ("error", error.to_string()),
+            };
+            tell(said.0, name, &said.1);
+            reply
+                .notices
+                .iter()
+                .filter(|notice| !said.1.contains(*notice))
+                .for_each(|notice| tell("note", name, notice));
+        }
+        _ => {}
+    }
+}
+
+fn shortened(text: &str) -> String {
+    match &text[..text.floor_char_boundary(MOST_SHOWN_BYTES)] {
+        whole if whole.len() == text.len() => whole.into(),
+        start => format!("{start}… ({} bytes)", text.len()),
+    }
+}

@@ -1,0 +1,162 @@
+//! Setting a host up.
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use toolhost_core::audit::Record;
+use toolhost_core::{Before, BuildError, Choice, Context, LogLine, Prompt};
+use toolhost_mcp::Mounts;
+
+use crate::{Host, native};
+
+/// Made by [`Host::builder`].
+#[derive(Default)]
+#[must_use]
+pub struct HostBuilder {
+    engine: toolhost_core::HostBuilder,
+    is_watching: bool,
+}
+
+impl HostBuilder {
+    fn with(self, change: impl FnOnce(toolhost_core::HostBuilder) -> toolhost_core::HostBuilder) -> Self {
+        Self { engine: change(self.engine), ..self }
+    }
+
+    /// The project's folder. By default it is found from the working directory, as the command line finds it.
+    pub fn root(self, folder: impl Into<PathBuf>) -> Self {
+        self.with(|engine| engine.root(folder))
+    }
+
+    /// One more tool folder, stronger than all others.
+    pub fn tool_folder(self, folder: impl Into<PathBuf>) -> Self {
+        self.with(|engine| engine.tool_folder(folder))
+    }
+
+    /// Keeps grants, trust, caches and tools for every project beneath `folder`, apart from the user's own.
+    pub fn home(self, folder: impl Into<PathBuf>) -> Self {
+        self.with(|engine| engine.home(folder))
+    }
+
+    /// For a host that outlives a few calls: reloads files as they are saved, keeps a spare sandbox started, and starts
+    /// mounted servers at once instead of on first use.
+    pub fn watch(self) -> Self {
+        Self { is_watching: true, ..self.with(|engine| engine.watch()) }
+    }
+
+    /// Writes audit records to standard output instead of the project's log.
+    pub fn audit_to_stdout(self) -> Self {
+        self.with(|engine| engine.audit_to_stdout())
+    }
+
+    /// Adds a tool written in Rust. A file tool of the same name overrides it.
+    ///
+    /// The argument struct gives the input schema, and its doc comments describe the tool and each field. A result that
+    /// is a struct gives an output schema. An error fails the call with its message and causes; return a
+    /// [`CallError`](crate::CallError) to choose the kind.
+    ///
+    /// ```
+    /// use toolhost::{Context, ContextError, Host};
+    ///
+    /// /// Reads one note. Use it when the user names a note.
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct ReadNote {
+    ///     /// The note's path in the vault, such as `inbox/today.md`.
+    ///     path: String,
+    /// }
+    ///
+    /// async fn read_note(args: ReadNote, ctx: Context) -> Result<String, ContextError> {
+    ///     ctx.vault().read_file(&args.path).await
+    /// }
+    ///
+    /// let builder = Host::builder().tool("read_note", read_note);
+    /// ```
+    pub fn tool<A, R, E, F>(self, name: &str, run: impl Fn(A, Context) -> F + Send + Sync + 'static) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        R: Serialize + JsonSchema,
+        E: Into<Box<dyn Error + Send + Sync>>,
+        F: Future<Output = Result<R, E>> + Send + 'static,
+    {
+        self.with(|engine| engine.tool(native::tool(name, run)))
+    }
+
+    /// Runs before every call, with the tool's name and arguments. Hooks run in the order added, ahead of hooks from
+    /// files, and each sees the arguments that the one before it left. One that panics refuses the call.
+    ///
+    /// ```
+    /// use toolhost::{Before, Host};
+    ///
+    /// let builder = Host::builder().before_tool(|name, args| async move {
+    ///     if name == "deploy" && args["target"] == "production" {
+    ///         return Before::Refuse("production is frozen".into());
+    ///     }
+    ///     Before::Continue
+    /// });
+    /// ```
+    pub fn before_tool<F>(self, hook: impl Fn(String, Value) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Before> + Send + 'static,
+    {
+        self.with(|engine| engine.before_hook(Arc::new(move |name, arguments| Box::pin(hook(name, arguments)))))
+    }
+
+    /// Runs after every call that ran, with the tool's name, its arguments, and its result or error message. `Some`
+    /// replaces what is said, never whether the call worked. The order is as for [`HostBuilder::before_tool`]. One that
+    /// panics withholds the result.
+    ///
+    /// ```
+    /// let builder = toolhost::Host::builder().after_tool(|_name, _args, result| async move {
+    ///     let said = result.unwrap_or_else(Into::into);
+    ///     Some(said.as_str()?.replace("hunter2", "***").into())
+    /// });
+    /// ```
+    pub fn after_tool<F>(self, hook: impl Fn(String, Value, Result<Value, String>) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Option<Value>> + Send + 'static,
+    {
+        self.with(|engine| {
+            engine.after_hook(Arc::new(move |name, arguments, result| Box::pin(hook(name, arguments, result))))
+        })
+    }
+
+    /// Answers the permission prompts that a call's own front end does not. With `None`, or without this, the call is
+    /// refused and its request waits for `toolhost approve`.
+    ///
+    /// ```
+    /// use toolhost::{Choice, Host};
+    ///
+    /// // Tools may be called, but get no file, host, program or secret this way.
+    /// let builder = Host::builder().on_ask(|prompt| async move { prompt.needs.is_empty().then_some(Choice::Once) });
+    /// ```
+    pub fn on_ask<F>(self, ask: impl Fn(Prompt) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Option<Choice>> + Send + 'static,
+    {
+        self.with(|engine| engine.on_ask(ask))
+    }
+
+    /// Receives every log line of tools and of the host, masked.
+    pub fn on_log(self, sink: impl Fn(&LogLine) + Send + Sync + 'static) -> Self {
+        self.with(|engine| engine.on_log(sink))
+    }
+
+    /// Receives each call's final audit record, with its caller's [`trace_parent`](crate::Caller::trace_parent).
+    pub fn on_call_end(self, observer: impl Fn(&Record, Option<&str>) + Send + Sync + 'static) -> Self {
+        self.with(|engine| engine.on_call_end(observer))
+    }
+
+    /// Finds the project and starts loading its tools. Call it inside a tokio runtime, after [`init`](crate::init).
+    pub fn build(self) -> Result<Host, BuildError> {
+        if !crate::is_initialized() {
+            return Err(BuildError::NotInitialized);
+        }
+        let engine = self.engine.build()?;
+        let mounts = if self.is_watching { Mounts::start(&engine) } else { Mounts::on_demand(&engine) };
+        Ok(Host { engine, mounts })
+    }
+}

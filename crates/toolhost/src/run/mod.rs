@@ -1,0 +1,247 @@
+//! A tool-calling loop against an OpenAI-compatible endpoint.
+//!
+//! Invariant: a model's call needs permission as an MCP client's does, and the model is never the one who is asked.
+
+mod model;
+mod turn;
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+use serde_json::value::to_raw_value;
+use serde_json::{Value, json};
+use toolhost_core::{Call, CallError, Caller, CancellationToken, Reply, Session};
+
+pub use self::model::Model;
+use self::turn::{ToolCall, Turn};
+use crate::Host;
+
+const DEFAULT_MAX_STEPS: usize = 20;
+
+/// Made by [`Host::run`]. Awaiting it gives the model's last message, and dropping it cancels the running calls.
+///
+/// ```no_run
+/// use toolhost::{Model, RunEvent};
+///
+/// # async fn example(host: toolhost::Host) -> Result<(), toolhost::RunError> {
+/// let answer = host
+///     .run(&Model::from_env(), "How is PROJ-456 doing?")
+///     .max_steps(5)
+///     .on_event(|event| {
+///         if let RunEvent::Call { name, arguments } = event {
+///             eprintln!("calling {name} with {arguments}");
+///         }
+///     })
+///     .await?;
+/// # Ok(())
+/// # }
+/// ```
+#[must_use = "nothing happens until it is awaited"]
+pub struct Run {
+    host: Host,
+    model: Model,
+    messages: Vec<Value>,
+    max_steps: usize,
+    caller: Arc<dyn Caller>,
+    cancel: CancellationToken,
+    on_event: Box<dyn FnMut(RunEvent<'_>) + Send>,
+}
+
+/// What happens during a [`Run`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum RunEvent<'a> {
+    /// The next piece of what the model says.
+    Text(&'a str),
+    /// The model chose a call.
+    Call {
+        /// The tool that it named, which need not exist.
+        name: &'a str,
+        /// As the model wrote them, which need not be JSON.
+        arguments: &'a str,
+    },
+    /// A call ended. The model is told of a failure or refusal too, and goes on.
+    Reply {
+        /// The tool that the model named.
+        name: &'a str,
+        /// Its result or error.
+        reply: &'a Reply,
+    },
+}
+
+/// Why a [`Run`] has no answer.
+#[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RunError {
+    /// The [`Model`] lacks a setting, or has a wrong one.
+    #[error("{0}")]
+    Settings(String),
+    /// It could not be reached or it refused, after up to three retries.
+    #[error("the model's endpoint failed: {0}")]
+    Endpoint(String),
+    /// The answer broke off. None of the calls in it were run.
+    #[error("the model's answer is incomplete: {0}")]
+    Incomplete(String),
+    /// The model still wanted tools in its last step. Those calls were not run.
+    #[error("the model had no answer within the limit of {0} step(s)")]
+    TooManySteps(usize),
+    /// The token given to [`Run::cancel_on`] fired.
+    #[error("the run was cancelled")]
+    Cancelled,
+}
+
+impl Run {
+    pub(crate) fn new(host: &Host, model: &Model, prompt: String) -> Self {
+        Self {
+            host: host.clone(),
+            model: model.clone(),
+            messages: vec![json!({ "role": "user", "content": prompt })],
+            max_steps: DEFAULT_MAX_STEPS,
+            caller: Arc::new(Session::new("run")),
+            cancel: CancellationToken::new(),
+            on_event: Box::new(|_| {}),
+        }
+    }
+
+    /// Puts instructions before the prompt.
+    pub fn system(mut self, instructions: impl Into<String>) -> Self {
+        self.messages.insert(self.messages.len() - 1, json!({ "role": "system", "content": instructions.into() }));
+        self
+    }
+
+    /// How many times the model may be asked. The default is 20.
+    pub fn max_steps(self, max_steps: usize) -> Self {
+        Self { max_steps, ..self }
+    }
+
+    /// Hears the answer as it streams, and each call.
+    pub fn on_event(self, hear: impl FnMut(RunEvent<'_>) + Send + 'static) -> Self {
+        Self { on_event: Box::new(hear), ..self }
+    }
+
+    /// The front end that gets the calls' prompts and progress, ahead of [`on_ask`](crate::HostBuilder::on_ask).
+    pub fn caller(self, caller: Arc<dyn Caller>) -> Self {
+        Self { caller, ..self }
+    }
+
+    /// Ends the run when `token` fires, once its running calls are cancelled and audited.
+    pub fn cancel_on(self, token: &CancellationToken) -> Self {
+        Self { cancel: token.child_token(), ..self }
+    }
+
+    async fn converse(&mut self) -> Result<String, RunError> {
+        let cancel = self.cancel.clone();
+        let _cancel_if_dropped = cancel.clone().drop_guard();
+        let endpoint = self.model.connect(&self.host).await?;
+        cancel.run_until_cancelled(self.host.list_complete()).await;
+        for step in 1..=self.max_steps {
+            let Some(catalog) = cancel.run_until_cancelled(self.host.list()).await else {
+                return Err(RunError::Cancelled);
+            };
+            let listed: Vec<_> = toolhost_mcp::as_listed(&catalog).collect();
+            let asked = async {
+                let mut request = json!({ "model": endpoint.model, "messages": self.messages, "stream": true });
+                let tools: Vec<_> = listed.iter().map(|(_, entry)| function(entry)).collect();
+                if !tools.is_empty() {
+                    request["tools"] = tools.into();
+                }
+                Turn::take(&endpoint, &request, &mut |text| (self.on_event)(RunEvent::Text(text))).await
+            };
+            let mut turn = cancel.run_until_cancelled(asked).await.ok_or(RunError::Cancelled)??;
+            match turn.finish_reason.as_str() {
+                "length" => return Err(RunError::Incomplete("the model reached its limit of tokens".into())),
+                reason @ ("content_filter" | "error") => {
+                    return Err(RunError::Incomplete(format!("it ended with `{reason}`")));
+                }
+                _ if turn.calls.is_empty() => return Ok(turn.text),
+                _ if step == self.max_steps => break,
+                _ => {}
+            }
+            self.messages.push(turn.as_message(step));
+            for call in &mut turn.calls {
+                if let Some((tool, _)) = listed.iter().find(|(_, entry)| entry["name"] == call.name) {
+                    call.name.clone_from(&tool.name);
+                }
+            }
+            let results = self.call_all(&turn.calls).await;
+            self.messages.extend(results);
+        }
+        Err(RunError::TooManySteps(self.max_steps))
+    }
+
+    /// Runs the calls side by side, and gives a message for each in their order.
+    async fn call_all(&mut self, calls: &[ToolCall]) -> Vec<Value> {
+        let mut running = FuturesUnordered::new();
+        for (position, chosen) in calls.iter().enumerate() {
+            (self.on_event)(RunEvent::Call {
+                name: &chosen.name,
+                arguments: &self.host.masker().text(&chosen.arguments),
+            });
+            // As a string they are refused and audited like any other arguments that are no object.
+            let (arguments, flaw) = match chosen.parsed_arguments() {
+                Ok(arguments) => (arguments, None),
+                Err(flaw) => (to_raw_value(&chosen.arguments).unwrap_or_default(), Some(flaw)),
+            };
+            let call =
+                Call { cancel: self.cancel.child_token(), ..Call::new(&chosen.name, arguments, self.caller.clone()) };
+            let host = self.host.clone();
+            // In a task of its own, so that it is audited even if the run is dropped.
+            let submitted = tokio::spawn(async move { host.submit(call).await });
+            running.push(async move { (position, flaw, submitted.await) });
+        }
+        let mut messages = vec![Value::Null; calls.len()];
+        while let Some((position, flaw, ended)) = running.next().await {
+            let content = ended.map_or_else(
+                |error| format!("Error: {error}"),
+                |mut reply| {
+                    if let (Err(CallError::Invalid(message)), Some(flaw)) = (&mut reply.result, flaw) {
+                        *message += &format!(", and these are not valid JSON: {flaw}");
+                    }
+                    (self.on_event)(RunEvent::Reply { name: &calls[position].name, reply: &reply });
+                    wording(&reply)
+                },
+            );
+            messages[position] = json!({ "role": "tool", "tool_call_id": calls[position].id, "content": content });
+        }
+        messages
+    }
+}
+
+impl IntoFuture for Run {
+    type Output = Result<String, RunError>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(mut self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let mut outcome = self.converse().await;
+            // An endpoint may quote the key that it refuses.
+            if let Err(RunError::Endpoint(message) | RunError::Incomplete(message)) = &mut outcome {
+                *message = self.host.masker().text(message).into_owned();
+            }
+            outcome
+        })
+    }
+}
+
+fn function(listed: &Value) -> Value {
+    json!({ "type": "function", "function": { "name": listed["name"], "description": listed["description"], "parameters": listed["inputSchema"] } })
+}
+
+/// What the model is told of a call.
+fn wording(reply: &Reply) -> String {
+    let mut text = match &reply.result {
+        Ok(output) if output.attachments.is_empty() => output.to_text().into_owned(),
+        Ok(output) => {
+            format!("{}\n[{} attachment(s) cannot be shown here]", output.to_text(), output.attachments.len())
+        }
+        Err(error) => format!("Error: {error}"),
+    };
+    for notice in &reply.notices {
+        if !text.contains(notice) {
+            text += &format!("\n\nNote from toolhost: {notice}");
+        }
+    }
+    text
+}

@@ -1,0 +1,62 @@
+//! Mounted servers: a stdio one of our own that misbehaves on request, and real ones over every transport.
+
+mod remote;
+mod stdio;
+
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Command, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::support::{Client, Project, eventually, repository};
+
+/// A trusted project with these servers, whose tools need no prompt.
+fn project_with(servers: Value) -> Project {
+    let project = Project::new();
+    configure(&project, json!({ "servers": servers, "permissions": { "tools": { "*": "allow" } } }));
+    project
+}
+
+fn configure(project: &Project, config: Value) {
+    project.write(".toolhost/config.json", config.to_string());
+    project.run(&["trust", "--yes"]).ok();
+}
+
+/// The settings for `server.mjs`.
+fn test_server(flags: &[&str]) -> Value {
+    let script = repository().join("tests/mount/server.mjs");
+    json!({ "command": "node", "args": ([&[script.to_str().unwrap()], flags].concat()) })
+}
+
+fn wait_for_tool(client: &mut Client, name: &str) {
+    eventually(name, || client.names().iter().any(|known| known == name).then_some(()));
+}
+
+/// Answers the next request of this method that the client gets, and gives its parameters.
+fn answer(client: &mut Client, method: &str, result: Value) -> Value {
+    let mut request = client.wait_for(|message| message["method"] == method);
+    client.write(json!({ "jsonrpc": "2.0", "id": request["id"], "result": result }));
+    request["params"].take()
+}
+
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// A server that a test started, killed when dropped.
+struct Listening(Child);
+
+impl Listening {
+    fn on(port: u16, command: &mut Command) -> Self {
+        let server = Self(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+        eventually("the server listens", || TcpStream::connect(("127.0.0.1", port)).ok());
+        server
+    }
+}
+
+impl Drop for Listening {
+    fn drop(&mut self) {
+        self.0.kill().ok();
+        self.0.wait().ok();
+    }
+}
