@@ -242,5 +242,6 @@ async fn ask_first(
                 false => refuse(ledger, reason),
             },
         )?;
-    Ok((current().await.unwrap_or(tool), once))
+    // The answer was about the definition that was shown, and a mounted tool's runner refuses any other.
+    Ok((current().await.filter(|now| now.definition() == tool.definition()).unwrap_or(tool), once))
 }

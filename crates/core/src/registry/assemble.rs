@@ -282,7 +282,12 @@ impl<'a> Assembly<'a> {
                 shadows: Vec::new(),
                 warnings: Vec::new(),
             };
-            let definition = matches!(source, Source::Server(_)).then(|| digest(&[json::raw(&info).get().as_bytes()]));
+            let definition = matches!(source, Source::Server(_)).then(|| {
+                // Some servers order their keys differently in each run.
+                let mut shown = serde_json::json!(info);
+                shown.sort_all_objects();
+                digest(&[shown.to_string().as_bytes()])
+            });
             let runs = Runs::External { runner: tool.runner.clone(), definition };
             self.add(Candidate {
                 info,
