@@ -68,6 +68,7 @@ pub struct UnknownTool(String);
 
 impl Host {
     /// Starts setting one up.
+    #[doc(hidden)]
     pub fn builder() -> HostBuilder {
         HostBuilder::default()
     }
@@ -170,16 +171,19 @@ impl Host {
     }
 
     /// Says what a mounted server offers: its tools, why it has none, or `None` while it is starting.
+    #[doc(hidden)]
     pub fn mount(&self, server: &str, tools: Option<Result<Vec<ExternalTool>, String>>) {
         Registry::set_server(&self.inner, server, Some(tools));
     }
 
     /// Removes a mounted server's tools.
+    #[doc(hidden)]
     pub fn unmount(&self, server: &str) {
         Registry::set_server(&self.inner, server, None);
     }
 
     /// Fills in a configured string. The secrets in it are masked from now on.
+    #[doc(hidden)]
     pub async fn render(&self, template: &Template) -> Result<String, String> {
         self.inner.render(template).await
     }

@@ -50,8 +50,31 @@ pub use builder::HostBuilder;
 pub use host::Host;
 pub use run::{Model, Run, RunError, RunEvent};
 pub use telemetry::{Telemetry, TelemetryError};
-pub use toolhost_core::*;
+pub use toolhost_core::{
+    ApprovalError, Before, BuildError, Call, CallError, Caller, CancellationToken, Catalog, Choice, ClientMethod,
+    Context, ContextError, Level, LoadProblem, LogLine, Output, Permission, Progress, Prompt, Reply, Session, ToolInfo,
+    audit, explained, replay, secrets,
+};
+/// Configuration, rules, grants and trust.
 pub use toolhost_policy as policy;
+
+/// What [`Context::fetch`] takes and gives.
+pub mod fetch {
+    pub use reqwest::{Method, StatusCode, Url, header};
+    pub use toolhost_core::fetch::{Body, Redirect, Request, Response};
+}
+
+/// What [`Context::vault`] gives.
+pub mod vault {
+    pub use toolhost_core::Vault;
+    pub use toolhost_files::{VaultEntry, VaultStat};
+}
+
+/// For front ends that manage a project, as the command line and the console do.
+pub mod manage {
+    pub use toolhost_core::mask::MIN_SECRET_BYTES;
+    pub use toolhost_core::{Approvals, Host as Engine, PendingRequest, UnknownTool, as_enforced, code_frame};
+}
 
 /// Options for [`Host::serve_stdio`] and [`Host::serve_http`].
 pub mod mcp {

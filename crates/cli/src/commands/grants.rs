@@ -1,7 +1,8 @@
 //! `toolhost allow`, `deny` and `revoke`.
 
+use toolhost::manage::as_enforced;
 use toolhost::policy::{CallAction, Need, Policy, Project, Store, Target, allow_command};
-use toolhost::{Host, as_enforced, explained};
+use toolhost::{Host, explained};
 
 use crate::cli::Global;
 use crate::exit::Usage;

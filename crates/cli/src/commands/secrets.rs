@@ -2,7 +2,7 @@
 
 use std::io::{IsTerminal, Read};
 
-use toolhost::mask::MIN_SECRET_BYTES;
+use toolhost::manage::MIN_SECRET_BYTES;
 use toolhost::policy::UserDirs;
 use toolhost::secrets::{MAX_SECRET_BYTES, SecretError, Secrets};
 

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use toolhost::manage::code_frame;
 use toolhost::policy::{Project, Scope};
-use toolhost::{Host, Level, code_frame};
+use toolhost::{Host, Level};
 use toolhost_typecheck::{Compiler, Error, TypeError};
 
 use super::{Diagnostic, Place, Severity};
