@@ -5,6 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use toolhost_files::{VaultEntry, VaultError, VaultOp, VaultReply, VaultStat};
@@ -13,6 +15,8 @@ use toolhost_protocol::{Fault, Level};
 use crate::fetch::{FetchError, Request, Response};
 use crate::permission::Access;
 use crate::{ClientMethod, Progress, Session};
+
+const MOST_BODY_BYTES: usize = 64 << 20;
 
 /// One call's way to the outside, checked against the tool's grants and audited. Clones share that call.
 #[derive(Clone)]
@@ -115,6 +119,28 @@ impl Context {
     /// The files beneath the vault.
     pub fn vault(&self) -> Vault<'_> {
         Vault(&self.0)
+    }
+}
+
+impl Response {
+    /// The whole body. One over 64 MB fails, since it would be held in the host's own memory; stream `body` instead.
+    pub async fn bytes(mut self) -> Result<Vec<u8>, ContextError> {
+        let mut bytes = Vec::new();
+        while let Some(chunk) = self.body.next().await {
+            bytes.extend_from_slice(&chunk.map_err(|error| ContextError::Failed(error.to_string()))?);
+            if bytes.len() > MOST_BODY_BYTES {
+                return Err(ContextError::Failed(format!("the response is over {} MB", MOST_BODY_BYTES >> 20)));
+            }
+        }
+        Ok(bytes)
+    }
+
+    /// The whole body, read as JSON.
+    pub async fn json<T: DeserializeOwned>(self) -> Result<T, ContextError> {
+        let status = self.status;
+        let parsed = serde_json::from_slice(&self.bytes().await?);
+        parsed
+            .map_err(|error| ContextError::Failed(format!("the response ({status}) is not the JSON expected: {error}")))
     }
 }
 

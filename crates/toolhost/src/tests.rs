@@ -164,6 +164,31 @@ fn on_ask_answers_for_a_models_call_and_for_the_vault() {
 }
 
 #[test]
+fn fetch_needs_a_grant() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    in_project(async |builder, _| {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = fetch::Url::parse(&format!("http://{}/", listener.local_addr().unwrap())).unwrap();
+        let get = move |_: Nothing, ctx: Context| {
+            let request = fetch::Request::new(fetch::Method::GET, url.clone());
+            async move { ctx.fetch(request).await?.json::<Vec<u8>>().await }
+        };
+        let asked = AtomicUsize::new(0);
+        let second_time =
+            move |_| std::future::ready((asked.fetch_add(1, Ordering::SeqCst) > 0).then_some(Choice::Once));
+        let host = builder.tool("get", get).on_ask(second_time).build().unwrap();
+        // It answers one connection, so the second call works only if the first made none.
+        tokio::spawn(async move {
+            let (mut stream, _) = listener.accept().await.unwrap();
+            assert!(stream.read(&mut [0; 4096]).await.unwrap() > 0);
+            stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 3\r\n\r\n[7]").await.unwrap();
+        });
+        assert!(matches!(host.call("get", json!({})).await, Err(CallError::Refused(_))));
+        assert_eq!(host.call("get", json!({})).await.unwrap().to_text(), "[7]");
+    });
+}
+
+#[test]
 fn a_tool_that_no_client_could_use_is_refused_at_once() {
     in_project(async |builder, _| {
         let error = |builder: HostBuilder| builder.build().err().unwrap().to_string();
