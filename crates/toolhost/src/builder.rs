@@ -48,6 +48,11 @@ impl HostBuilder {
         Self { is_watching: true, ..self.with(|engine| engine.watch()) }
     }
 
+    /// For a host made for one call: starts this tool's sandbox while the project is still being read.
+    pub fn expect_call(self, tool: &str) -> Self {
+        self.with(|engine| engine.expect_call(tool))
+    }
+
     /// Writes audit records to standard output instead of the project's log.
     pub fn audit_to_stdout(self) -> Self {
         self.with(|engine| engine.audit_to_stdout())

@@ -61,7 +61,7 @@ pub fn set_fields_aside(arguments: Vec<OsString>) -> Vec<OsString> {
 }
 
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
-    let host = global.builder().expect_call(&args.name).build().map_err(Usage::new)?;
+    let host = global.open(global.builder().expect_call(&args.name))?;
     let arguments = arguments(&host, &args).await?;
     let call = Call { is_direct: true, ..Call::new(args.name, arguments, Arc::new(Terminal::new())) };
     cancel_on_signal(&call.cancel)?;

@@ -153,11 +153,10 @@ impl State {
         let hint = match (problem, nearest(name, self.catalog.visible().map(|tool| tool.name.as_str()))) {
             (Some(problem), _) => problem,
             (None, Some(near)) => format!("Did you mean `{near}`?"),
-            (None, None) if !self.policy.waiting_for_trust().is_empty() => {
-                "Part of this project's configuration waits for `toolhost trust`.".into()
-            }
             (None, None) => "`toolhost list` shows the tools, and the files that did not load.".into(),
         };
-        format!("there is no tool named `{name}`. {hint}")
+        let is_waiting = !self.policy.waiting_for_trust().is_empty();
+        let trust = if is_waiting { "\nPart of this project's configuration waits for `toolhost trust`." } else { "" };
+        format!("there is no tool named `{name}`. {hint}{trust}")
     }
 }

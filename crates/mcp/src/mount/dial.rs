@@ -24,6 +24,8 @@ use super::process::{self, Process};
 use super::sse::SseTransport;
 use super::supervisor::Supervisor;
 
+pub const WANTS_CREDENTIALS: &str =
+    "it wants credentials; put a valid token in the server's `headers` (toolhost does not sign in with OAuth)";
 const MOST_REDIRECTS: usize = 5;
 const MOST_POSTS_AT_ONCE: usize = 256;
 
@@ -112,9 +114,7 @@ async fn open<T: Transport<RoleClient> + 'static>(
 
 fn opening_failure(error: &ClientInitializeError) -> String {
     match error {
-        _ if error.is_authorization_required() || error.auth_challenge().is_some() => {
-            "it wants credentials; put a token in the server's `headers` (toolhost does not sign in with OAuth)".into()
-        }
+        _ if error.is_authorization_required() || error.auth_challenge().is_some() => WANTS_CREDENTIALS.into(),
         ClientInitializeError::LegacyFallbackFailed { fallback, .. } => opening_failure(fallback),
         ClientInitializeError::TransportError { error, .. } => root_cause(&*error.error),
         other => other.to_string(),

@@ -9,10 +9,10 @@ use reqwest::{Client, Url};
 use rmcp::RoleClient;
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
-use rmcp::transport::streamable_http_client::StreamableHttpClient;
+use rmcp::transport::streamable_http_client::{StreamableHttpClient, StreamableHttpError};
 use sse_stream::Sse;
 
-use super::dial::root_cause;
+use super::dial::{WANTS_CREDENTIALS, root_cause};
 
 /// A server of this kind names its endpoint at once. One of the newer kind may hold the stream open in silence.
 const TIME_TO_NAME_ENDPOINT: std::time::Duration = std::time::Duration::from_secs(10);
@@ -31,7 +31,10 @@ impl SseTransport {
         headers: &HashMap<HeaderName, HeaderValue>,
     ) -> Result<Self, String> {
         let opened = client.get_stream(url.as_str().into(), None, None, None, headers.clone()).await;
-        let mut events = opened.map_err(|error| root_cause(&error))?;
+        let mut events = opened.map_err(|error| match error {
+            StreamableHttpError::AuthRequired(_) => WANTS_CREDENTIALS.into(),
+            other => root_cause(&other),
+        })?;
         let named = async {
             loop {
                 let event = events.next().await?.ok()?;
