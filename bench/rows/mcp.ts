@@ -31,9 +31,10 @@ export const MCP: Row[] = [
       if (name !== "toolhost") return undefined;
       const rival = new Contender("bun");
       const args = ["-c", 'cd "$0" && exec "$@"', rival.root, ...rival.stdioCommand()];
-      const config = JSON.stringify({ servers: { docs: { type: "stdio", command: "sh", args } } });
+      const servers = { docs: { type: "stdio", command: "sh", args } };
+      const config = JSON.stringify({ servers, permissions: { tools: { "docs_*": "allow" } } });
       const host = new Contender(name, { ...wordCounter(1), ".toolhost/config.json": config });
-      host.setUp("trust", "--yes").setUp("allow", "docs_tool_0");
+      host.setUp("trust", "--yes");
       const direct = timeWarmCalls(rival, { count: 5000 * scale });
       const mounted = timeWarmCalls(host, { tool: "docs_tool_0", count: 5000 * scale });
       return async () => (await mounted()) - (await direct());
