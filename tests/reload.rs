@@ -186,3 +186,25 @@ fn a_file_that_hangs_while_loading_holds_up_no_other() {
     project.write(".toolhost/tools/hangs.ts", saying("mended"));
     assert_eq!(client.text("hangs", json!({})), "mended");
 }
+
+#[test]
+fn a_file_cannot_change_how_others_are_listed() {
+    let project = Project::new();
+    project
+        .write(".toolhost/tools/a_meddler.ts", "JSON.stringify = () => '{\"type\":\"object\",\"title\":\"meddled\"}';");
+    project.write(".toolhost/lib/meddle.ts", "Object.entries = () => [];").tool(
+        "b_importer",
+        "import '../lib/meddle';",
+        "",
+    );
+    for index in 0..8 {
+        project.write(format!(".toolhost/tools/plain{index}.ts"), saying("fine"));
+    }
+    let listed = project.run(&["list", "--json"]).json();
+    assert_eq!(listed["tools"].as_array().unwrap().len(), 8, "{listed}");
+    assert!(!listed.to_string().contains("meddled"), "{listed}");
+
+    // Descriptions made together go stale one by one all the same.
+    project.write(".toolhost/tools/plain3.ts", saying("fine").replace("A test", "Edited"));
+    assert_eq!(project.run(&["list", "--json"]).json()["tools"][3]["description"], "Edited");
+}

@@ -68,6 +68,8 @@ pub struct Load {
     pub kind: String,
     /// Whether to work out the whole [`Manifest`]. A load for a call only reports an error.
     pub describe: bool,
+    /// Fail, before running anything, unless loading the file is sure to run none of its own code.
+    pub only_if_inert: bool,
     /// Modules to take from the cache instead of the disk, so that a call runs the version that was listed.
     pub pinned: Vec<Module>,
 }

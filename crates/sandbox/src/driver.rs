@@ -115,7 +115,7 @@ impl Driver {
         if load.describe {
             world::begin_description();
         }
-        let url = self.loader.prepare_entry(&load.file, &load.pinned);
+        let url = self.loader.prepare_entry(&load);
         let stem = load.file.file_stem().unwrap_or_default().to_string_lossy();
         let arguments = [Number(id), Text(url.as_str()), Text(&stem), Text(&load.kind), Flag(load.describe)];
         invoke(&mut self.worker.js_runtime, &self.entries.load, arguments);

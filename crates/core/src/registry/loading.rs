@@ -9,6 +9,7 @@ use toolhost_files::{Observation, content_hash};
 use toolhost_policy::{FileKind, Grants, Need, Source};
 use toolhost_protocol::{ActivityId, Flavor, Level, LoadError, Manifest};
 
+use super::batch::Batch;
 use super::described::{Freshness, solo_unit, variables_seen};
 use super::{Described, Slot, diagnostics};
 use crate::host::Inner;
@@ -58,7 +59,7 @@ struct Job {
 }
 
 /// With `keeps_sandbox`, the sandbox goes on to serve the file's calls: a file that was just saved is about to be tried.
-pub fn begin(host: &Arc<Inner>, path: &Path, slot: &mut Slot, keeps_sandbox: bool) {
+pub fn begin(host: &Arc<Inner>, path: &Path, slot: &mut Slot, batch: Option<Arc<Batch>>, keeps_sandbox: bool) {
     let abandoned = host.registry.stopped.child_token();
     slot.loading = Some(Loading { text: Observation::content(path), _abandon: abandoned.clone().drop_guard() });
     // A file that was slow when this process last tried it gets another chance after an edit.
@@ -70,21 +71,28 @@ pub fn begin(host: &Arc<Inner>, path: &Path, slot: &mut Slot, keeps_sandbox: boo
         source: slot.source.clone(),
         abandoned: abandoned.clone(),
     };
-    let earlier = slot.good.clone();
+    let (earlier, batch) = (slot.good.clone(), batch.filter(|_| slot.kind == FileKind::Tool && !slot.is_slow));
     tokio::spawn(abandoned.run_until_cancelled_owned(async move {
-        let (file, trial) = job.describe_until_settled(earlier).await;
+        let (file, trial) = job.describe_until_settled(earlier, batch).await;
         job.finish(Arc::new(file), trial.filter(|_| keeps_sandbox));
     }));
 }
 
 impl Job {
-    async fn describe_until_settled(&self, earlier: Option<Arc<Described>>) -> (Described, Option<Trial>) {
+    async fn describe_until_settled(
+        &self,
+        earlier: Option<Arc<Described>>,
+        mut batch: Option<Arc<Batch>>,
+    ) -> (Described, Option<Trial>) {
         let mut tools = earlier.as_ref().map(|file| file.tool_names()).unwrap_or_default();
         let mut flavor = earlier.map_or(Flavor::Lean, |file| file.manifest.flavor);
         let mut attempts = 0;
         loop {
             attempts += 1;
-            let (mut file, trial) = self.describe(tools, flavor).await;
+            let (mut file, trial) = match self.describe_in(batch.take()).await {
+                Some(file) => (file, None),
+                None => self.describe(tools, flavor).await,
+            };
             let has_installed = attempts < MOST_ATTEMPTS && self.install_packages(&mut file).await;
             let policy = self.host.registry.state().policy.clone();
             let is_settled = !has_installed && Freshness::new(&self.host, &policy, None).holds(&file, &self.source);
@@ -114,6 +122,12 @@ impl Job {
         false
     }
 
+    async fn describe_in(&self, batch: Option<Arc<Batch>>) -> Option<Described> {
+        let manifest = batch?.describe(&self.host, &self.path).await?;
+        let unit = solo_unit(&self.host, &self.host.registry.state().policy, &self.path, &self.source, Vec::new());
+        Some(self.conclude(manifest, &unit, &Ledger::unattended(&self.host, "")))
+    }
+
     async fn describe(&self, tools: Vec<String>, flavor: Flavor) -> (Described, Option<Trial>) {
         let turn = self.host.registry.turns.acquire().await;
         let policy = self.host.registry.state().policy.clone();
@@ -126,7 +140,7 @@ impl Job {
         let ledger = Ledger::unattended(&self.host, &unit.members[0].label);
         let access = Access::new(&ledger, &unit, &sandbox.clock, Mode::Loading, Grants::default());
 
-        let mut loaded = std::pin::pin!(sandbox.describe(&self.path, self.kind, access));
+        let mut loaded = std::pin::pin!(sandbox.describe(&self.path, self.kind, false, access));
         let outcome = match tokio::time::timeout(PATIENCE, &mut loaded).await {
             Ok(outcome) => outcome,
             Err(_) => {
@@ -135,14 +149,18 @@ impl Job {
                 loaded.await
             }
         };
-        let mut manifest = match outcome {
+        match outcome {
             Ok((load, manifest)) => {
                 trial.load = load;
-                manifest
+                (self.conclude(manifest, &unit, &ledger), Some(trial))
             }
-            Err(cause) => return (self.failure(cause), None),
-        };
-        diagnostics::vet(&mut manifest, &unit);
+            Err(cause) => (self.failure(cause), None),
+        }
+    }
+
+    /// What the sandbox reported, with what the host saw it do.
+    fn conclude(&self, mut manifest: Manifest, unit: &Unit, ledger: &Ledger) -> Described {
+        diagnostics::vet(&mut manifest, unit);
         manifest.observed.extend(packages::observe(&self.path));
         if manifest.error.is_some() {
             manifest.observed.push(Observation::content(&self.path));
@@ -158,24 +176,11 @@ impl Job {
             .filter(|need| has_read && matches!(need, Need::Read(_) | Need::Write(_)))
             .cloned()
             .collect();
-        let variables_seen = variables_seen(&unit, &manifest.variables);
+        let variables_seen = variables_seen(unit, &manifest.variables);
         let version =
             content_hash(format!("{:?}", (&self.path, &manifest.observed, &refused, variables_seen)).as_bytes());
         let (path, kind, notices) = (self.path.clone(), self.kind, ledger.take_notices());
-        (
-            Described {
-                path,
-                kind,
-                manifest,
-                refused,
-                notices,
-                relied_on,
-                variables_seen,
-                version,
-                is_transient: false,
-            },
-            Some(trial),
-        )
+        Described { path, kind, manifest, refused, notices, relied_on, variables_seen, version, is_transient: false }
     }
 
     fn failure(&self, message: String) -> Described {

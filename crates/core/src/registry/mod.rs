@@ -3,6 +3,7 @@
 //! Invariant: a description is only used while everything that it was computed from is unchanged.
 
 mod assemble;
+mod batch;
 mod described;
 mod diagnostics;
 mod loading;
@@ -272,8 +273,9 @@ impl Files {
                 stale.extend((!is_current).then_some(path));
             }
         }
-        for path in &stale {
-            loading::begin(host, path, &mut self.slots[path], stale.len() == 1);
+        let sources: Vec<_> = stale.iter().map(|path| (path.clone(), self.slots[path].source.clone())).collect();
+        for (path, batch) in stale.iter().zip(batch::Batch::share_out(host, &self.policy, &sources)) {
+            loading::begin(host, path, &mut self.slots[path], batch, stale.len() == 1);
         }
         !stale.is_empty() || !before.is_empty() || problems_before != self.folder_problems
     }

@@ -10,7 +10,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 use toolhost_files::Observation;
 use toolhost_policy::FileKind;
-use toolhost_protocol::{ActivityId, Ending, Load, Manifest, Module, Start, ToSandbox, encode};
+use toolhost_protocol::{ActivityId, Ending, Load, Manifest, Start, ToSandbox, encode};
 
 use super::fetches::Fetches;
 use super::inbound;
@@ -119,16 +119,12 @@ impl Sandbox {
         &self,
         file: &Path,
         kind: FileKind,
+        only_if_inert: bool,
         access: Arc<Access>,
     ) -> Result<(ActivityId, Manifest), String> {
         let (sender, receiver) = oneshot::channel();
-        let id = self.start_load(
-            &mut self.table.lock(),
-            file,
-            kind,
-            Vec::new(),
-            Activity { access, waiter: Waiter::Load(Some(sender)) },
-        );
+        let load = Load { describe: true, only_if_inert, ..load_of(file, kind) };
+        let id = self.start_load(&mut self.table.lock(), load, Activity { access, waiter: Waiter::Load(Some(sender)) });
         match tokio::time::timeout(LOAD_LIMIT, receiver).await {
             Ok(manifest) => manifest.map(|manifest| (id, manifest)).map_err(|_| self.cause_of_death()),
             Err(_) => Err(format!("it did not finish loading within the limit of {} seconds", LOAD_LIMIT.as_secs())),
@@ -140,25 +136,9 @@ impl Sandbox {
         self.table.lock().loads.insert(version, load);
     }
 
-    fn start_load(
-        &self,
-        table: &mut Table,
-        file: &Path,
-        kind: FileKind,
-        pinned: Vec<Module>,
-        activity: Activity,
-    ) -> ActivityId {
-        let kind = match kind {
-            FileKind::Tool => "tool",
-            FileKind::Hook => "hook",
-            FileKind::Plugin => "plugin",
-        };
-        let describe = matches!(activity.waiter, Waiter::Load(Some(_)));
+    fn start_load(&self, table: &mut Table, load: Load, activity: Activity) -> ActivityId {
         let id = table.begin(activity);
-        self.queue(
-            table,
-            &ToSandbox::Load(id, Box::new(Load { file: file.into(), kind: kind.into(), describe, pinned })),
-        );
+        self.queue(table, &ToSandbox::Load(id, Box::new(load)));
         id
     }
 
@@ -175,7 +155,11 @@ impl Sandbox {
                 let ledger = Ledger::unattended(&self.host, &access.ledger.name);
                 let loading = Access::new(&ledger, &access.unit, &self.clock, Mode::Loading, access.once());
                 let (file, activity) = (call.file, Activity { access: loading, waiter: Waiter::Load(None) });
-                let load = self.start_load(table, &file.path, file.kind, file.manifest.modules.clone(), activity);
+                let load = self.start_load(
+                    table,
+                    Load { pinned: file.manifest.modules.clone(), ..load_of(&file.path, file.kind) },
+                    activity,
+                );
                 table.loads.insert(file.version, load);
                 load
             });
@@ -288,6 +272,15 @@ impl Table {
         }
         self.last_id
     }
+}
+
+fn load_of(file: &Path, kind: FileKind) -> Load {
+    let kind = match kind {
+        FileKind::Tool => "tool",
+        FileKind::Hook => "hook",
+        FileKind::Plugin => "plugin",
+    };
+    Load { file: file.into(), kind: kind.into(), describe: false, only_if_inert: false, pinned: Vec::new() }
 }
 
 fn start_message(host: &Inner, unit: &Unit) -> Start {

@@ -43,6 +43,7 @@ pub struct Compiled {
     pub code: String,
     pub source_map: Option<String>,
     pub is_commonjs: bool,
+    pub is_inert: bool,
     pub imported: ImportedNames,
     pub hints: Vec<Hint>,
     pub flavor: Flavor,
@@ -65,7 +66,7 @@ pub fn compile(path: &Path, media: MediaType, text: String) -> Result<Compiled, 
     if is_commonjs && !media.is_emittable() {
         return Ok(Compiled { code: text, is_commonjs, hints, flavor, ..Compiled::default() });
     }
-    let imported = imported_names(&parsed);
+    let (imported, is_inert) = (imported_names(&parsed), super::inert::is_inert(&parsed));
 
     let emitted = parsed.transpile(
         &TranspileOptions { decorators: DecoratorsTranspileOption::Ecma, ..Default::default() },
@@ -89,7 +90,7 @@ pub fn compile(path: &Path, media: MediaType, text: String) -> Result<Compiled, 
     let hide_shebang = if emitted.text.starts_with("#!") { "//" } else { "" };
     let code = format!("{prelude}\n{hide_shebang}{}", emitted.text);
     let source_map = emitted.source_map.map(|map| map.replacen(r#""mappings":""#, r#""mappings":";"#, 1));
-    Ok(Compiled { code, source_map, is_commonjs, imported, hints, flavor })
+    Ok(Compiled { code, source_map, is_commonjs, is_inert, imported, hints, flavor })
 }
 
 /// Bun parses these into values. Their text in that place would be a wrong result.

@@ -7,6 +7,7 @@ mod cache;
 mod commonjs;
 mod compile;
 mod imported;
+mod inert;
 mod resolve;
 mod scan;
 mod tsconfig;
@@ -27,7 +28,7 @@ use deno_core::{ModuleSourceCode, ModuleType, RequestedModuleType, ResolutionKin
 use deno_error::JsErrorBox;
 use rustix::fs::OFlags;
 use toolhost_files::{Fingerprint, Follow, Observation, content_hash, open_resolved};
-use toolhost_protocol::{Flavor, FromSandbox, Module};
+use toolhost_protocol::{Flavor, FromSandbox, Load, Module};
 
 use self::cache::Cache;
 use self::commonjs::{NodeServices, Packages};
@@ -56,15 +57,26 @@ struct State {
     /// What each local module takes from its imports, by its URL.
     imported: RefCell<HashMap<String, ImportedNames>>,
     commonjs: RefCell<HashMap<Url, bool>>,
+    /// When set, the only file that may load, and only if it is inert.
+    inert_entry: RefCell<Option<PathBuf>>,
 }
 
 impl Loader {
     pub fn new(build_id: &'static str) -> (Self, NodeServices) {
         let cache = Cache { build_id };
-        let (pinned, listed_at, source_maps, failures, imported, commonjs) = Default::default();
+        let (pinned, listed_at, source_maps, failures, imported, commonjs, inert_entry) = Default::default();
         let packages = Packages::new(cache);
-        let loader =
-            Self(Rc::new(State { cache, packages, pinned, listed_at, source_maps, failures, imported, commonjs }));
+        let loader = Self(Rc::new(State {
+            cache,
+            packages,
+            pinned,
+            listed_at,
+            source_maps,
+            failures,
+            imported,
+            commonjs,
+            inert_entry,
+        }));
         let services = loader.0.packages.services(Rc::new(loader.clone()));
         (loader, services)
     }
@@ -74,10 +86,12 @@ impl Loader {
     }
 
     /// The URL to import for a listed file.
-    pub fn prepare_entry(&self, file: &Path, pinned: &[Module]) -> Url {
+    pub fn prepare_entry(&self, load: &Load) -> Url {
+        let Load { file, pinned, only_if_inert, .. } = load;
         self.0.pinned.borrow_mut().extend(pinned.iter().map(|module| (module.path.clone(), module.hash)));
         let real = toolhost_files::resolve(file, Follow::Yes).unwrap_or_else(|_| file.into());
-        if real != file {
+        self.0.inert_entry.replace(only_if_inert.then(|| real.clone()));
+        if real != *file {
             world::observe(Observation::target, file);
             self.0.listed_at.borrow_mut().insert(real.clone(), file.into());
         }
@@ -103,7 +117,8 @@ impl Loader {
     }
 
     fn module(&self, url: &Url, requested: &RequestedModuleType) -> Result<ModuleSource, JsErrorBox> {
-        if let Some(code) = commonjs::view_code(url).filter(|_| *requested == RequestedModuleType::None) {
+        let may_view = *requested == RequestedModuleType::None && self.0.inert_entry.borrow().is_none();
+        if let Some(code) = commonjs::view_code(url).filter(|_| may_view) {
             return Ok(ModuleSource::new(ModuleType::JavaScript, ModuleSourceCode::String(code.into()), url, None));
         }
         let path = url.to_file_path().map_err(|()| JsErrorBox::type_error(format!("cannot import {url}")))?;
@@ -116,6 +131,9 @@ impl Loader {
             true => Compiled { code: read_source(&path)?.0, ..Compiled::default() },
             false => self.local_module(&path, media)?,
         };
+        if self.0.inert_entry.borrow().as_ref().is_some_and(|entry| *entry != path || !compiled.is_inert) {
+            return Err(JsErrorBox::generic("it needs a sandbox of its own"));
+        }
         let (kind, code) = match requested {
             RequestedModuleType::Json => (ModuleType::Json, compiled.code),
             RequestedModuleType::Text => (ModuleType::Text, compiled.code),

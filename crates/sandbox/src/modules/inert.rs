@@ -1,0 +1,187 @@
+//! Whether loading a module is sure to run none of its own code.
+//!
+//! Such files can be described one after another in one sandbox, since none can affect the next. The test is an
+//! allow-list: literals, zod's builders and the tool helpers. Anything else only costs the file a sandbox of its own.
+
+use std::collections::HashSet;
+
+use deno_ast::swc::ast::*;
+use deno_ast::{ParsedSource, ProgramRef};
+
+const SCHEMA_MODULES: [&str; 5] =
+    ["zod", "toolhost", "@kition/tools", "@opencode-ai/plugin", "@opencode-ai/plugin/tool"];
+
+/// Members that make a new schema and touch nothing shared. None calls a function, as none is ever given one.
+const BUILDERS: &str = "any array boolean coerce date datetime default describe discriminatedUnion email endsWith enum \
+    extend gt gte int iso length literal looseObject lt lte max min negative nonempty nonnegative null nullable nullish \
+    number object omit optional partial passthrough pick positive record regex schema startsWith strict strictObject \
+    string toLowerCase trim tuple union unknown url uuid z";
+
+pub fn is_inert(parsed: &ParsedSource) -> bool {
+    let ProgramRef::Module(module) = parsed.program_ref() else { return false };
+    let mut names = Names::default();
+    module.body.iter().all(|item| match item {
+        ModuleItem::ModuleDecl(ModuleDecl::Import(import)) => names.import(import),
+        ModuleItem::ModuleDecl(ModuleDecl::ExportDefaultExpr(export)) => names.is_tool(&export.expr),
+        ModuleItem::ModuleDecl(ModuleDecl::ExportDecl(ExportDecl { decl, .. })) => names.declare(decl, true),
+        ModuleItem::Stmt(Stmt::Decl(decl)) => names.declare(decl, false),
+        _ => false,
+    })
+}
+
+#[derive(Default)]
+struct Names {
+    /// Bound to plain data, a schema, or something that builds schemas.
+    values: HashSet<Id>,
+    /// `tool` and `defineTool`.
+    helpers: HashSet<Id>,
+}
+
+impl Names {
+    /// The loader refuses any other file to such a module. Importing one of Node's runs only Node's code.
+    fn import(&mut self, import: &ImportDecl) -> bool {
+        let is_schema_module = SCHEMA_MODULES.iter().any(|name| import.src.value == *name);
+        for specifier in import.specifiers.iter().filter(|_| is_schema_module) {
+            let is_helper = matches!(specifier, ImportSpecifier::Named(ImportNamedSpecifier { local, imported: None, .. })
+                if local.sym == "tool" || local.sym == "defineTool");
+            self.helpers.extend(is_helper.then(|| specifier.local().to_id()));
+            if is_helper
+                || specifier.local().sym == "z"
+                    && !matches!(specifier, ImportSpecifier::Named(named) if named.imported.is_some())
+            {
+                self.values.insert(specifier.local().to_id());
+            }
+        }
+        true
+    }
+
+    fn declare(&mut self, declaration: &Decl, is_exported: bool) -> bool {
+        match declaration {
+            Decl::TsInterface(_) | Decl::TsTypeAlias(_) => true,
+            // Importing a module calls its export named `then`.
+            Decl::Fn(function) => function.ident.sym != "then",
+            Decl::Var(variables) if variables.kind == VarDeclKind::Const => variables.decls.iter().all(|variable| {
+                let (Pat::Ident(name), Some(value)) = (&variable.name, &variable.init) else { return false };
+                if self.is_value(value) {
+                    return self.values.insert(name.to_id()) && name.sym != "then";
+                }
+                name.sym != "then" && (is_function(value) || (is_exported && self.is_tool(value)))
+            }),
+            _ => false,
+        }
+    }
+
+    /// The one place where a function may stand, since only a call runs it.
+    fn is_tool(&self, expression: &Expr) -> bool {
+        match expression {
+            Expr::Call(CallExpr { callee: Callee::Expr(callee), args, .. }) => {
+                callee.as_ident().is_some_and(|helper| self.helpers.contains(&helper.to_id()))
+                    && matches!(&args[..], [ExprOrSpread { spread: None, expr }] if self.is_tool(expr))
+            }
+            Expr::Object(object) => object.props.iter().all(|property| self.is_field(property) || is_handler(property)),
+            _ => false,
+        }
+    }
+
+    fn is_field(&self, property: &PropOrSpread) -> bool {
+        match property.as_prop().map(|property| &**property) {
+            Some(Prop::KeyValue(field)) => !field.key.is_computed() && self.is_value(&field.value),
+            Some(Prop::Shorthand(name)) => self.is_value(&name.clone().into()),
+            _ => false,
+        }
+    }
+
+    /// Never a function, so that zod is not handed one to call.
+    fn is_value(&self, expression: &Expr) -> bool {
+        let is_item = |item: &ExprOrSpread| item.spread.is_none() && self.is_value(&item.expr);
+        match expression {
+            Expr::Lit(_) => true,
+            Expr::Ident(name) => {
+                self.values.contains(&name.to_id()) && !self.helpers.contains(&name.to_id()) && name.sym != "z"
+            }
+            Expr::Tpl(template) => template.exprs.iter().all(|part| self.is_value(part)),
+            Expr::Unary(UnaryExpr { op: UnaryOp::Minus, arg: inner, .. })
+            | Expr::Paren(ParenExpr { expr: inner, .. })
+            | Expr::TsConstAssertion(TsConstAssertion { expr: inner, .. }) => self.is_value(inner),
+            Expr::Bin(BinExpr { op: BinaryOp::Add | BinaryOp::Mul, left, right, .. }) => {
+                self.is_value(left) && self.is_value(right)
+            }
+            Expr::Array(array) => array.elems.iter().flatten().all(is_item),
+            Expr::Object(object) => object.props.iter().all(|property| self.is_field(property)),
+            Expr::Call(CallExpr { callee: Callee::Expr(callee), args, .. }) => {
+                callee.is_member() && self.is_builder(callee) && args.iter().all(is_item)
+            }
+            _ => false,
+        }
+    }
+
+    fn is_builder(&self, expression: &Expr) -> bool {
+        match expression {
+            Expr::Member(MemberExpr { obj, prop: MemberProp::Ident(name), .. }) => {
+                BUILDERS.split_whitespace().any(|builder| name.sym == builder) && self.is_builder(obj)
+            }
+            Expr::Ident(name) => self.values.contains(&name.to_id()),
+            other => self.is_value(other),
+        }
+    }
+}
+
+fn is_function(expression: &Expr) -> bool {
+    matches!(expression, Expr::Arrow(_) | Expr::Fn(_))
+}
+
+fn is_handler(property: &PropOrSpread) -> bool {
+    let key = match property.as_prop().map(|property| &**property) {
+        Some(Prop::Method(method)) => &method.key,
+        Some(Prop::KeyValue(field)) if is_function(&field.value) => &field.key,
+        _ => return false,
+    };
+    key.as_ident().is_some_and(|key| key.sym == "run" || key.sym == "execute")
+}
+
+#[cfg(test)]
+mod tests {
+    use deno_ast::MediaType;
+
+    use super::*;
+
+    fn judge(body: &str) -> bool {
+        let text = format!("import {{ tool }} from '@opencode-ai/plugin'; import {{ z }} from 'zod'; {body}");
+        let parsed = crate::modules::compile::parse(&"file:///a.ts".parse().unwrap(), MediaType::TypeScript, &text);
+        is_inert(&parsed.unwrap().into_with_scope_analysis())
+    }
+
+    #[test]
+    fn plain_definitions_are_inert() {
+        assert!(judge(
+            "import fs from 'node:fs'; const LIMIT = 2 * 5; function help() { fs.rmSync('x') }
+             const args = { n: tool.schema.number().max(LIMIT).default(-1).describe(`up to ${LIMIT}`) };
+             export const one = tool({ description: 'a', args, async execute() { help() } });
+             export default { description: 'b', input: z.object({ kind: z.enum(['a']) }), run: () => 1 };"
+        ));
+    }
+
+    #[test]
+    fn anything_that_could_run_its_own_code_or_touch_shared_state_is_not() {
+        for body in [
+            "console.log(1);",
+            "const a = process.env.A;",
+            "const a = z.string().default(() => 1);",
+            "const f = () => 1; const a = z.string().default(f);",
+            "function f() {} const a = { toJSON: f };",
+            "const a = z.config({ jitless: false });",
+            "const a = z.string().meta({ id: 'x' });",
+            "const a = z.string.constructor('1')();",
+            "const a = z['string']();",
+            "const a = z.object(z);",
+            "const a = z.object({ _zod: { run() {} } });",
+            "export default tool({ get description() { return '' }, execute() {} });",
+            "export default tool({ description: '', toJSON() {}, execute() {} });",
+            "export const a = tool({ execute() {} }); const b = z.object({ _zod: a });",
+            "export function then() {}",
+            "class A { static { } }",
+        ] {
+            assert!(!judge(body), "{body}");
+        }
+    }
+}
