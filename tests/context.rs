@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 
 use serde_json::json;
 
-use crate::support::{Client, Mock, Project};
+use crate::support::{Client, Mock, Project, eventually};
 
 #[test]
 fn a_tool_reads_a_note_gets_a_secret_and_posts_only_once_granted() {
@@ -201,4 +201,81 @@ fn effects_of_parallel_calls_are_put_down_to_the_right_call() {
             [&json!(file)]
         );
     }
+}
+
+#[test]
+fn a_write_grant_on_a_parent_reaches_neither_keys_in_a_folder_nor_code_imported_later() {
+    let project = Project::new();
+    project.write("repo/.env", "A=1").write("lib/later.ts", "export default 'original';");
+    project.tool("lazy", "", "return (await import('../../lib/later.ts')).default;");
+    let attempts = [
+        "fs.rmSync('repo', { recursive: true })",
+        "ctx.vault.remove('repo', { recursive: true })",
+        "ctx.vault.rename('repo', 'moved')",
+        "fs.writeFileSync('lib/later.ts', 'export default 1')",
+    ];
+    project.tool(
+        "try",
+        "import fs from 'node:fs';",
+        &format!("await [() => {}][input.index]();", attempts.join(", () => ")),
+    );
+    project.run(&["allow", "try", "--write", "."]).ok();
+    for index in 0..attempts.len() {
+        project.call("try", json!({ "index": index })).fails(3, "may not write");
+    }
+    assert_eq!(project.read("repo/.env"), "A=1");
+    assert_eq!(project.call("lazy", json!({})).ok(), "original");
+}
+
+#[test]
+fn denying_a_tool_stops_what_it_left_running() {
+    let project = Project::new();
+    project.tool("tick", "", "setInterval(() => ctx.vault.appendFile('ticks', '.'), 5); return String(process.pid);");
+    project.run(&["allow", "tick", "--write", "ticks"]).ok();
+    let mut client = Client::start(&project);
+    let process = std::path::Path::new("/proc").join(client.text("tick", json!({})));
+    eventually("a tick", || project.root.join("ticks").exists().then_some(()));
+    project.run(&["deny", "tick"]).ok();
+    eventually("the sandbox ends", || (!process.exists()).then_some(()));
+}
+
+#[test]
+fn a_call_that_waited_through_a_revocation_leaves_no_grant_behind() {
+    let project = Project::new();
+    let private = project.base.join("private.txt");
+    project.write(&private, "private").tool(
+        "read",
+        "import fs from 'node:fs';",
+        "return fs.readFileSync(input.path, 'utf8');",
+    );
+    project.write(
+        project.home.join(".config/toolhost/hooks/wait.ts"),
+        "export async function beforeTool(name, args, ctx) {
+           ctx.progress('waiting');
+           while (!(await ctx.vault.exists('go'))) await new Promise((done) => setTimeout(done, 5));
+         }",
+    );
+    project.run(&["allow", "read", "--read", private.to_str().unwrap()]).ok();
+    let mut client = Client::start(&project);
+    let arguments = json!({ "path": private });
+    let first =
+        client.send("tools/call", json!({ "name": "read", "arguments": arguments, "_meta": { "progressToken": 1 } }));
+    client.wait_for(|message| message["method"] == "notifications/progress");
+    project.run(&["revoke", "read"]).ok();
+    project.run(&["allow", "read"]).ok();
+    client.names();
+    project.write("go", "");
+    client.response(first);
+    assert!(client.error("read", arguments).contains("may not read"));
+}
+
+#[test]
+fn a_returned_error_keeps_its_message() {
+    let project = Project::new();
+    project.tool(
+        "fail",
+        "import fs from 'node:fs';",
+        "try { fs.readFileSync('nope') } catch (error) { return { error } }",
+    );
+    assert!(project.call("fail", json!({})).json()["error"]["message"].as_str().unwrap().contains("ENOENT"));
 }

@@ -208,3 +208,43 @@ fn a_file_cannot_change_how_others_are_listed() {
     project.write(".toolhost/tools/plain3.ts", saying("fine").replace("A test", "Edited"));
     assert_eq!(project.run(&["list", "--json"]).json()["tools"][3]["description"], "Edited");
 }
+
+#[test]
+fn a_description_follows_a_link_and_never_caches_a_secret() {
+    let mut project = Project::new();
+    project.set("MY_API_KEY", "key-value-12345");
+    project.write("dev.txt", "dev").write("prod.txt", "prod");
+    let about = |text: &str| format!("import fs from 'node:fs'; export default {{ description: {text}, run() {{}} }};");
+    project.write(".toolhost/tools/a.ts", about("fs.readFileSync('current.txt', 'utf8')"));
+    project.write(".toolhost/tools/b.ts", about("`${process.env.MY_API_KEY}`"));
+    for target in ["dev", "prod", "dev"] {
+        fs::remove_file(project.root.join("current.txt")).ok();
+        symlink(format!("{target}.txt"), project.root.join("current.txt")).unwrap();
+        project.run(&["allow", "b", "--env", "MY_API_KEY"]).ok();
+        let tools = &project.run(&["list", "--json"]).json()["tools"];
+        assert_eq!((&tools[0]["description"], &tools[1]["description"]), (&json!(target), &json!("[masked]")));
+    }
+}
+
+#[test]
+fn a_broken_file_does_not_hand_its_name_to_a_weaker_tool() {
+    let project = Project::new();
+    project.write(project.home.join(".config/toolhost/tools/deploy.ts"), saying("global"));
+    project.write(".toolhost/tools/deploy.ts", "export default = ;");
+    assert_eq!(project.call("deploy", json!({})).fails(3, ".toolhost/tools/deploy.ts would override").stdout, "");
+}
+
+#[test]
+fn a_file_that_ran_out_of_memory_loads_once_the_limit_is_lifted() {
+    let project = Project::new();
+    project.write(".toolhost/config.json", r#"{ "limits": { "memoryMb": 32 } }"#);
+    project.tool(
+        "big",
+        "const rows = Array.from({ length: 2e6 }, (_, index) => ({ index }));",
+        "return String(rows.length);",
+    );
+    let mut client = serve(&project);
+    assert!(client.names().is_empty());
+    project.write(".toolhost/config.json", "{}");
+    assert_eq!(client.text("big", json!({})), "2000000");
+}

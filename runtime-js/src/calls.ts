@@ -13,8 +13,16 @@ function end(id: number, ending: number, text: string): void {
   if (running.delete(id)) op_toolhost_end(id, ending, text);
 }
 
-export function call(id: number, load: number, name: string, input: string, session: string, onlyValidate: boolean): void {
-  const started = new Call(id, session);
+export function call(
+  id: number,
+  load: number,
+  name: string,
+  input: string,
+  number: number,
+  session: string,
+  onlyValidate: boolean,
+): void {
+  const started = new Call(id, number, session);
   running.set(id, started);
   void runAs(id, () => run(started, load, name, input, onlyValidate));
 }

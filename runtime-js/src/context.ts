@@ -20,11 +20,13 @@ let lastSession: { json: string; parsed: Session } | undefined;
 /** The state of one call that its context reads and the host's cancellation writes. */
 export class Call {
   readonly id: number;
+  readonly #number: number;
   readonly #session: string;
   #controller: AbortController | undefined;
 
-  constructor(id: number, session: string) {
+  constructor(id: number, number: number, session: string) {
     this.id = id;
+    this.#number = number;
     this.#session = session;
   }
 
@@ -33,6 +35,11 @@ export class Call {
       lastSession = { json: this.#session, parsed: Object.freeze(JSON.parse(this.#session) as Session) };
     }
     return lastSession.parsed;
+  }
+
+  /** opencode's `callID`, by which a plugin pairs its before and after hooks. */
+  get publicId(): string {
+    return `${this.session.id}-${this.#number}`;
   }
 
   get controller(): AbortController {
@@ -131,7 +138,7 @@ export class OpencodeContext extends ToolhostContext implements ToolContext {
     super(call);
     const { id, agent } = call.session;
     this.sessionID = id;
-    this.messageID = this.callID = `${id}-${call.id}`;
+    this.messageID = this.callID = call.publicId;
     this.agent = agent;
     Object.defineProperty(this, "abort", SIGNAL_ON_DEMAND);
   }

@@ -25,6 +25,7 @@ export class Content extends Rich {
   }
 }
 
+const LARGE_RESULT = 65_536;
 const OPENCODE_FIELDS = new Set(["output", "title", "metadata", "attachments"]);
 
 /** opencode's `{output, title, metadata, attachments}`. An object with any other field is data, and is kept whole. */
@@ -57,9 +58,9 @@ function widen(_key: string, value: unknown): unknown {
 export function encodeResult(result: unknown): string {
   if (typeof result === "string") return JSON.stringify(result.toWellFormed());
   try {
-    // The replacer is slow, so it runs only where the plain form shows signs of needing it.
+    // The replacer is slow, so a large result gets it only if the plain form shows signs of needing it.
     const plain = JSON.stringify(result) ?? "null";
-    if (!plain.includes("{}") && !plain.includes("\\ud")) return plain;
+    if ((plain.length > LARGE_RESULT || !plain.includes("{")) && !plain.includes("{}") && !plain.includes("\\ud")) return plain;
   } catch {
     // A bigint, which the replacer handles, or something that fails again below.
   }

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -29,4 +30,23 @@ pub fn write_cached(path: &Path, value: &impl Serialize) {
         Ok(())
     };
     write().ok();
+}
+
+/// Removes the files in `folder` that have been neither read nor written for a month. Looks once a day at most.
+pub fn sweep_cache(folder: &Path) {
+    const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+    let is_older =
+        |time: io::Result<SystemTime>, age| time.is_ok_and(|time| time.elapsed().is_ok_and(|passed| passed > age));
+    let marker = folder.join("swept");
+    if marker.metadata().is_ok_and(|found| !is_older(found.modified(), DAY)) || std::fs::write(&marker, "").is_err() {
+        return;
+    }
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        if entry
+            .metadata()
+            .is_ok_and(|found| is_older(found.modified(), 30 * DAY) && is_older(found.accessed(), 30 * DAY))
+        {
+            std::fs::remove_file(entry.path()).ok();
+        }
+    }
 }

@@ -8,6 +8,7 @@
 mod cache;
 mod fingerprint;
 mod pinned;
+mod tree;
 mod vault;
 
 use std::io;
@@ -15,9 +16,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-pub use cache::{read_cached, write_cached};
+pub use cache::{read_cached, sweep_cache, write_cached};
 pub use fingerprint::{Fingerprint, Observation, content_hash};
 pub use pinned::{Follow, Pinned, open_resolved, resolve};
+pub use tree::check_names_beneath;
 pub use vault::{Vault, VaultEntry, VaultError, VaultOp, VaultReply, VaultStat};
 
 /// What an operation is about to do to a path.

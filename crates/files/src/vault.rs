@@ -9,7 +9,7 @@ use std::time::UNIX_EPOCH;
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
-use crate::{Follow, Guard, Pinned, Touch, open_resolved, resolve};
+use crate::{Follow, Guard, Pinned, Touch, check_names_beneath, open_resolved, resolve};
 
 /// One operation. Paths are relative to the vault.
 #[derive(Clone, Debug, Eq, PartialEq, Serialize, Deserialize)]
@@ -100,9 +100,13 @@ impl Vault {
             VaultOp::Mkdir { path } if reach(path, Touch::Inspect)?.is_dir() => return Ok(VaultReply::Done),
             VaultOp::Mkdir { path } => (path, Pinned::create_folders(&reach(path, Touch::Write)?, 0o777).map(done)),
             VaultOp::Rename { path, to } => {
-                (path, rename(&reach(path, Touch::Replace)?, &reach(to, Touch::Replace)?).map(done))
+                let (from, to) = (reach(path, Touch::Replace)?, reach(to, Touch::Replace)?);
+                (path, check_names_beneath(&from, Some(&to), guard).and_then(|()| rename(&from, &to)).map(done))
             }
-            VaultOp::Remove { path, recursive } => (path, remove(&reach(path, Touch::Replace)?, *recursive).map(done)),
+            VaultOp::Remove { path, recursive } => {
+                let entry = reach(path, Touch::Replace)?;
+                (path, check_names_beneath(&entry, None, guard).and_then(|()| remove(&entry, *recursive)).map(done))
+            }
         };
         outcome.map_err(|cause| VaultError::Io { path: path.clone(), cause })
     }

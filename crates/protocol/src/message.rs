@@ -23,6 +23,8 @@ pub enum ToSandbox<'a> {
         load: ActivityId,
         entry: &'a str,
         input: &'a str,
+        /// The same for a call and its hooks, and different for any other call.
+        number: u32,
         /// JSON for `ctx.session`.
         session: &'a str,
         /// Parse the input and stop there.

@@ -82,10 +82,17 @@ impl Driver {
                 invoke(runtime, &self.entries.start, [Text(&root), Text(&worktree), Text(&held_since)]);
             }
             ToSandbox::Load(id, load) => self.queued_loads.push_back((id, load)),
-            ToSandbox::Call { id, load, entry, input, session, only_validate } => {
+            ToSandbox::Call { id, load, entry, input, number, session, only_validate } => {
                 activity::call_started(id);
-                let arguments =
-                    [Number(id), Number(load), Text(entry), Text(input), Text(session), Flag(only_validate)];
+                let arguments = [
+                    Number(id),
+                    Number(load),
+                    Text(entry),
+                    Text(input),
+                    Number(number),
+                    Text(session),
+                    Flag(only_validate),
+                ];
                 invoke(runtime, &self.entries.call, arguments);
             }
             ToSandbox::Cancel(id) => invoke(runtime, &self.entries.cancel, [Number(id)]),

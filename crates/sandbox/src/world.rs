@@ -54,6 +54,10 @@ pub fn begin_description() {
     *DESCRIPTION.lock() = Some(Manifest::default());
 }
 
+pub fn is_describing() -> bool {
+    DESCRIPTION.lock().is_some()
+}
+
 /// Adds to the manifest while a file is being described; otherwise does nothing.
 pub fn note(add: impl FnOnce(&mut Manifest)) {
     if let Some(manifest) = DESCRIPTION.lock().as_mut() {

@@ -19,8 +19,7 @@ function absentClient(path: string): unknown {
 }
 
 function callInfo(tool: string, call: Call): CallInfo {
-  const { id } = call.session;
-  return { tool, sessionID: id, callID: `${id}-${call.id}` };
+  return { tool, sessionID: call.session.id, callID: call.publicId };
 }
 
 async function startPlugins(exports: Exports): Promise<Hooks[]> {

@@ -26,5 +26,5 @@ const exports = {
 for (const entry of findTools(exports, "sample").values()) {
   void entry.input?.describe("input");
   void entry.input?.parse(sample);
-  encodeResult(entry.run(sample, new Call(0, "{}")));
+  encodeResult(entry.run(sample, new Call(0, 0, "{}")));
 }

@@ -34,19 +34,30 @@ pub fn merge(given: &RawValue, words: &[String], schema: &RawValue) -> Result<Bo
 
 /// `--split-on-punctuation` also names `splitOnPunctuation` and `split_on_punctuation`.
 fn find_property<'a>(schema: &'a Value, flag: &'a str) -> Result<(&'a str, &'a Value), String> {
-    let Some(properties) = schema["properties"].as_object() else { return Ok((flag, &schema["additionalProperties"])) };
+    // A union at the top takes the fields of each of its branches.
+    let branches =
+        std::iter::once(schema).chain(alternatives(schema)).filter_map(|branch| branch["properties"].as_object());
+    let properties: IndexMap<&str, &Value> =
+        branches.flatten().map(|(name, property)| (name.as_str(), property)).collect();
+    if properties.is_empty() && schema.get("properties").is_none() {
+        return Ok((flag, &schema["additionalProperties"]));
+    }
     let plain = |name: &str| name.replace(['-', '_'], "").to_lowercase();
     let found =
         properties.get_key_value(flag).or_else(|| properties.iter().find(|(name, _)| plain(name) == plain(flag)));
     match (found, &schema["additionalProperties"]) {
-        (Some((name, property)), _) => Ok((name, property)),
+        (Some((name, property)), _) => {
+            let referenced =
+                property["$ref"].as_str().and_then(|reference| schema.pointer(reference.strip_prefix('#')?));
+            Ok((name, referenced.unwrap_or(property)))
+        }
         (None, others @ (Value::Object(_) | Value::Bool(true))) => Ok((flag, others)),
-        (None, _) => Err(match toolhost::policy::nearest(flag, properties.keys().map(String::as_str)) {
+        (None, _) => Err(match toolhost::policy::nearest(flag, properties.keys().copied()) {
             Some(near) => format!("this tool has no field `{flag}`. Did you mean --{near}?"),
             None if properties.is_empty() => format!("this tool has no field `{flag}`; it takes no arguments"),
             None => format!(
                 "this tool has no field `{flag}`; it takes --{}",
-                properties.keys().cloned().collect::<Vec<_>>().join(", --")
+                properties.keys().copied().collect::<Vec<_>>().join(", --")
             ),
         }),
     }

@@ -7,6 +7,7 @@ use toolhost_policy::{Capabilities, Grants, Need, Verdict};
 use toolhost_protocol::Fault;
 
 use super::{Clock, Ledger, Unit};
+use crate::audit::Status;
 use crate::host::Inner;
 use crate::registry::Registry;
 
@@ -56,6 +57,25 @@ impl Access {
     /// As of this moment, with what was allowed once.
     pub fn capabilities(&self) -> Arc<Capabilities> {
         self.answers.lock().widened.as_ref().unwrap_or(&self.unit).capabilities().clone()
+    }
+
+    /// An open file or socket would outlast the call that it was allowed for.
+    pub fn may_keep_something_allowed_once(&self) -> bool {
+        let once = self.once();
+        let mut lasting = once.iter().filter(|need| matches!(need, Need::Write(_) | Need::Net(_))).peekable();
+        lasting.peek().is_some() && {
+            let standing = self.unit.under(self.host(), &Registry::current_policy(self.host()), &Grants::default());
+            lasting.any(|need| !standing.grants.covers(need))
+        }
+    }
+
+    /// No call's record will mention what was done outside any call, so it gets one of its own.
+    pub async fn audit_if_outside_calls(&self) {
+        if self.mode == Mode::Background && !self.ledger.effects().is_empty() {
+            let status = if self.ledger.has_denial() { Status::Refused } else { Status::Ok };
+            self.ledger.decide("outside any call".into());
+            self.ledger.commit(status, None, None).await.ok();
+        }
     }
 
     pub fn once(&self) -> Grants {

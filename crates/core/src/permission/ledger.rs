@@ -24,6 +24,8 @@ const MOST_NOTICES: usize = 10;
 pub struct Ledger {
     pub host: Arc<Inner>,
     pub id: String,
+    /// The end of `id`.
+    pub number: u64,
     /// The tool's name; for a load or an effect outside any call, the file's.
     pub name: String,
     pub tool: Option<Arc<ToolInfo>>,
@@ -54,8 +56,10 @@ impl Ledger {
         tape: Option<Arc<Tape>>,
         started: Instant,
     ) -> Arc<Self> {
+        let number = host.calls_made.fetch_add(1, Ordering::Relaxed);
         Arc::new(Self {
-            id: format!("{}-{}", host.session.id(), host.calls_made.fetch_add(1, Ordering::Relaxed)),
+            id: format!("{}-{number}", host.session.id()),
+            number,
             host: host.clone(),
             name: call.name,
             tool,

@@ -53,19 +53,27 @@ pub async fn in_sandbox(
     let is_throwaway = !once.is_empty() && unit.refused_at_load().iter().any(|need| once.covers(need));
     let widened = is_throwaway.then(|| Arc::new(unit.under(host, &unit.policy, &once)));
     let tape = ledger.tape.as_ref().filter(|_| !call.only_validate);
-    let sandbox = match (tape, &widened) {
-        (Some(tape), _) => tape.sandbox_for(widened.as_ref().unwrap_or(unit)),
-        (None, Some(widened)) => host.pool.start(host, widened, unit.flavor(), None),
+    let found = match (tape, &widened) {
+        (Some(tape), _) => tape.sandbox_for(widened.as_ref().unwrap_or(unit)).map(|sandbox| (sandbox, false)),
+        (None, Some(widened)) => host.pool.start(host, widened, unit.flavor(), None).map(|sandbox| (sandbox, false)),
         (None, None) => host.pool.sandbox_for(host, unit),
     };
-    let sandbox = sandbox.map_err(CallError::Failed)?;
+    let (sandbox, is_new) = found.map_err(CallError::Failed)?;
     let mode = if call.only_validate { Mode::Loading } else { Mode::Calling };
-    let ended = sandbox.clone().call(call, Access::new(ledger, unit, &sandbox.clock, mode, once));
+    let access = Access::new(ledger, unit, &sandbox.clock, mode, once);
+    let ended = sandbox.clone().call(call, access.clone());
     if is_throwaway && tape.is_none() {
         sandbox.retire();
+    } else if is_new {
+        // This call may have waited while its code or grants were replaced, and later calls must not inherit them.
+        host.pool.reconcile(&host.registry.state());
     }
 
-    let (ending, text) = ended.await?;
+    let ended = ended.await;
+    if tape.is_none() && access.may_keep_something_allowed_once() {
+        sandbox.retire();
+    }
+    let (ending, text) = ended?;
     let malformed = |error: serde_json::Error| CallError::Failed(format!("the result is malformed: {error}"));
     match ending {
         Ending::Value => RawValue::from_string(text).map(Output::from).map_err(malformed),

@@ -93,8 +93,17 @@ pub fn assemble(host: &Inner, files: &Files, before: &State) -> State {
 
     let Assembly { candidates, units, mut errors, all_code, .. } = assembly;
     errors.iter_mut().for_each(|error| error.message = host.masker.text(&error.message).into_owned());
-    let tools: Vec<Arc<Tool>> =
-        candidates.into_values().map(|candidate| Arc::new(with_rule(candidate, files))).collect();
+    let is_absent = |file: &&FileStatus| {
+        file.kind == FileKind::Tool
+            && files.slots[&file.path].good.is_none()
+            && (file.problem.is_some() || file.is_slow)
+    };
+    let absent: Vec<_> = statuses.iter().filter(is_absent).collect();
+    let tools = candidates.into_values().map(|candidate| {
+        let tool = with_rule(candidate, files);
+        Arc::new(Tool { guard: tool.guard.clone().or_else(|| stands_in_for(&tool, &absent, files)), ..tool })
+    });
+    let tools: Vec<Arc<Tool>> = tools.collect();
     let infos: Vec<_> = tools.iter().map(|tool| tool.info.clone()).collect();
     let has_after_hooks = hooks.iter().any(|hook| hook.file.manifest.has_after_hook)
         || !host.after_hooks.is_empty()
@@ -118,6 +127,25 @@ pub fn assemble(host: &Inner, files: &Files, before: &State) -> State {
         has_starting_servers: files.servers.values().any(Option::is_none),
         files: statuses,
     }
+}
+
+/// Why `tool` must not run: a file in a stronger folder would override it, had it loaded.
+fn stands_in_for(tool: &Tool, absent: &[&FileStatus], files: &Files) -> Option<String> {
+    let own = if let Runs::File { file, .. } = &tool.runs { Some(&file.path) } else { None };
+    let stronger = absent.iter().find(|file| match own {
+        Some(own) => {
+            file.path.parent() != own.parent()
+                && files.slots.get_index_of(&file.path) < files.slots.get_index_of(own)
+                && (file.path.file_stem() == own.file_stem() || file.would_define(&tool.info.name))
+        }
+        None => file.would_define(&tool.info.name),
+    })?;
+    let (label, cause) = (files.policy.project().display_path(&stronger.path), stronger.problem.as_deref());
+    Some(format!(
+        "{label} would override {}, but has not loaded: {}",
+        tool.info.source,
+        cause.unwrap_or("it is still loading")
+    ))
 }
 
 fn with_rule(candidate: Candidate, files: &Files) -> Tool {

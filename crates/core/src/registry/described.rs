@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use toolhost_files::{Observation, content_hash, read_cached, write_cached};
+use toolhost_files::{Observation, content_hash, read_cached, sweep_cache, write_cached};
 use toolhost_policy::{FileKind, Grants, Need, Policy, Project, Source};
 use toolhost_protocol::Manifest;
 
@@ -113,6 +113,7 @@ impl Saved {
 
     pub fn write(&self, project: &Project) {
         write_cached(&Self::path(project), self);
+        ["code", "listings"].iter().for_each(|folder| sweep_cache(&project.dirs.cache.join(folder)));
     }
 
     /// Another build may describe the same file differently.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio_util::sync::{CancellationToken, DropGuard};
 use toolhost_files::{Observation, content_hash};
@@ -22,6 +22,8 @@ pub const MOST_AT_ONCE: usize = 4;
 const PATIENCE: Duration = Duration::from_secs(3);
 /// A file may need a second load for the grants that its tools' names bring, and a third if it was saved meanwhile.
 const MOST_ATTEMPTS: usize = 3;
+/// A failure that may pass, such as a registry being down, is tried again at the first listing or call after this.
+const RETRY_AFTER: Duration = Duration::from_secs(30);
 /// Lets the call that took the spare have the processor first.
 const SPARE_DELAY: Duration = Duration::from_millis(25);
 
@@ -62,8 +64,9 @@ struct Job {
 pub fn begin(host: &Arc<Inner>, path: &Path, slot: &mut Slot, batch: Option<Arc<Batch>>, keeps_sandbox: bool) {
     let abandoned = host.registry.stopped.child_token();
     slot.loading = Some(Loading { text: Observation::content(path), _abandon: abandoned.clone().drop_guard() });
-    // A file that was slow when this process last tried it gets another chance after an edit.
-    slot.is_slow &= slot.latest.is_none() && host.registry.state().catalog.revision == 0;
+    // A slow file gets another chance to hold up a listing only after an edit.
+    let is_unedited = |file: &Arc<Described>| file.manifest.observed.iter().all(Observation::is_current);
+    slot.is_slow &= slot.latest.as_ref().map_or(host.registry.state().catalog.revision == 0, is_unedited);
     let job = Job {
         host: host.clone(),
         path: path.into(),
@@ -212,7 +215,7 @@ impl Job {
         if let Some(slot) = files.slots.get_mut(&self.path).filter(|slot| !slot.is_slow) {
             slot.is_slow = true;
             files.publish(&self.host);
-            files.to_saved().write(&self.host.project);
+            files.save(&self.host);
         }
     }
 
@@ -223,6 +226,7 @@ impl Job {
         let was_slow = slot.is_slow;
         slot.loading = None;
         slot.is_slow &= file.is_transient;
+        slot.retry_at = file.is_transient.then(|| Instant::now() + RETRY_AFTER);
         slot.latest = Some(file.clone());
         match diagnostics::explain(&file, &host.project) {
             None => slot.good = Some(file.clone()),
@@ -233,7 +237,7 @@ impl Job {
         // Publishing after each of a thousand files would take longer than loading them.
         if was_slow || files.slots.values().all(|slot| slot.loading.is_none() || slot.is_slow) {
             files.publish(host);
-            files.to_saved().write(&host.project);
+            files.save(host);
         }
         let state = host.registry.state();
         let is_its_own = |unit: &&Arc<Unit>| unit.members.len() == 1 && unit.files().any(|own| Arc::ptr_eq(own, &file));

@@ -10,7 +10,7 @@ mod loading;
 mod state;
 mod watcher;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -29,7 +29,7 @@ use self::described::{Freshness, Saved};
 pub use self::diagnostics::code_frame;
 pub use self::state::{Hook, Runs, State, Tool};
 use crate::host::Inner;
-use crate::{ExternalTool, LoadProblem};
+use crate::{ExternalTool, LoadProblem, json};
 
 /// A mounted server's tools, why it has none, or `None` while it starts.
 type Offer = Option<Result<Vec<ExternalTool>, String>>;
@@ -66,6 +66,8 @@ struct Slot {
     /// It keeps others waiting no longer, in this run or the next, until it has loaded.
     is_slow: bool,
     was_there_at_start: bool,
+    /// When to try again after a failure that may pass.
+    retry_at: Option<Instant>,
 }
 
 /// How long a listing waits for files that are still loading.
@@ -174,7 +176,7 @@ impl Registry {
         // A call right after a save must not outrun the watcher. Under load the next call is never far behind it.
         let is_alone = host.calls_running.load(Ordering::Relaxed) <= 1;
         let is_current = |tool: &Arc<Tool>| !is_alone || (tool.is_unedited() && host.registry.has_current_policy(host));
-        if !state.tools.get(name).is_some_and(is_current) {
+        if !state.tools.get(name).is_some_and(is_current) || state.broken_hook.is_some() {
             Self::refresh(host, None);
             return None;
         }
@@ -227,6 +229,8 @@ impl Files {
         let is_stale = !self.policy_seen.iter().all(Observation::is_current);
         if is_stale {
             (self.policy, self.policy_seen) = load_policy(&host.project);
+            // A limit may have been the cause.
+            self.slots.values_mut().filter_map(|slot| slot.retry_at.as_mut()).for_each(|time| *time = Instant::now());
         }
         is_stale
     }
@@ -264,10 +268,12 @@ impl Files {
                         loading: None,
                         is_slow: saved.slow.contains(&path),
                         was_there_at_start: is_start,
+                        retry_at: None,
                     }
                 }));
                 let is_current = match (&slot.loading, &slot.latest) {
                     (Some(loading), _) => loading.is_of_current_text(),
+                    (None, _) if slot.retry_at.is_some_and(|time| time <= Instant::now()) => false,
                     (None, latest) => latest.as_ref().is_some_and(|file| freshness.holds(file, &slot.source)),
                 };
                 stale.extend((!is_current).then_some(path));
@@ -285,17 +291,22 @@ impl Files {
             return;
         }
         let state = assemble::assemble(host, self, &host.registry.state());
-        host.pool.reconcile(&state.units);
-        host.registry.state.send_replace(Arc::new(state));
+        let state = Arc::new(state);
+        host.registry.state.send_replace(state.clone());
+        host.pool.reconcile(&state);
         Registry::rewatch(host);
     }
 
-    fn to_saved(&self) -> Saved {
+    fn save(&self, host: &Inner) {
+        // The next host would not know what to mask, and the secret would be on disk.
+        let shows_secret = |file: &Described| {
+            let said = json::raw(&(&file.manifest.tools, &file.manifest.error));
+            host.masker.json(said.get()) != said.get()
+        };
         let described = self.slots.iter().filter_map(|(path, slot)| Some((path.clone(), slot.latest.clone()?)));
-        let files: HashMap<_, _> = described.filter(|(_, file)| !file.is_transient).collect();
-        Saved {
-            files,
-            slow: self.slots.iter().filter(|(_, slot)| slot.is_slow).map(|(path, _)| path.clone()).collect(),
-        }
+        let kept = described
+            .filter(|(_, file)| !file.is_transient && (file.manifest.variables.is_empty() || !shows_secret(file)));
+        let slow = self.slots.iter().filter(|(_, slot)| slot.is_slow).map(|(path, _)| path.clone()).collect();
+        Saved { files: kept.collect(), slow }.write(&host.project);
     }
 }

@@ -10,7 +10,7 @@ use toolhost_policy::{CallRule, FileKind, Policy, Source, nearest};
 use super::{Described, Patience};
 use crate::permission::Unit;
 use crate::pipeline::SchemaCheck;
-use crate::{Catalog, Runner, ToolInfo};
+use crate::{Catalog, Permission, Runner, ToolInfo};
 
 pub struct State {
     pub policy: Arc<Policy>,
@@ -73,6 +73,15 @@ pub struct Hook {
     pub label: String,
 }
 
+impl FileStatus {
+    /// As far as its name tells, for a file that has not loaded.
+    pub fn would_define(&self, tool: &str) -> bool {
+        let plain = |text: &str| text.to_lowercase().replace('-', "_");
+        let (stem, tool) = (plain(&self.path.file_stem().unwrap_or_default().to_string_lossy()), plain(tool));
+        tool.strip_prefix(&stem).is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
+    }
+}
+
 impl Tool {
     /// The hash that an approval of a mounted tool is bound to.
     pub fn definition(&self) -> Option<&str> {
@@ -121,6 +130,16 @@ impl State {
         })
     }
 
+    /// The units that may be running.
+    pub fn usable_units(&self) -> impl Iterator<Item = &Arc<Unit>> {
+        let is_denied =
+            |name: &String| self.tools.get(name).is_some_and(|tool| tool.info.permission == Permission::Deny);
+        self.units.iter().filter(move |unit| {
+            self.hooks.iter().any(|hook| Arc::ptr_eq(&hook.unit, unit))
+                || !unit.members.iter().flat_map(|member| &member.tools).all(is_denied)
+        })
+    }
+
     pub fn sources(&self) -> Vec<(Source, Vec<String>)> {
         let members = self.units.iter().flat_map(|unit| &unit.members);
         let broken = self.files.iter().filter(|file| !members.clone().any(|member| member.source == file.source));
@@ -130,11 +149,7 @@ impl State {
 
     /// The load error of the file that would have had this tool.
     pub fn load_problem_for(&self, name: &str) -> Option<String> {
-        let plain = |text: &str| text.to_lowercase().replace('-', "_");
-        let file = self.files.iter().filter(|file| file.problem.is_some()).find(|file| {
-            let (stem, name) = (plain(&file.path.file_stem().unwrap_or_default().to_string_lossy()), plain(name));
-            name == stem || name.starts_with(&format!("{stem}_"))
-        })?;
+        let file = self.files.iter().find(|file| file.problem.is_some() && file.would_define(name))?;
         Some(format!("{} did not load: {}", self.policy.project().display_path(&file.path), file.problem.as_ref()?))
     }
 

@@ -173,6 +173,7 @@ impl Sandbox {
                     load,
                     entry,
                     input,
+                    number: if self.tape.is_some() { 0 } else { access.ledger.number as u32 },
                     session: self.tape.as_ref().map_or(access.ledger.caller.session().json(), |tape| &tape.session),
                     only_validate,
                 },

@@ -168,6 +168,15 @@ impl Sandbox {
         })
     }
 
+    /// Records something that the sandbox decided for itself.
+    fn note(&self, id: ActivityId, rate: &mut Rate, record: impl FnOnce(&Access)) {
+        let access = self.access_of(id);
+        record(&access);
+        if access.mode == Mode::Background && rate.admits(self) {
+            tokio::spawn(async move { access.audit_if_outside_calls().await });
+        }
+    }
+
     fn receive(self: &Arc<Self>, message: FromSandbox, rate: &mut Rate) {
         match message {
             FromSandbox::Ended { id, ending, text } => {
@@ -210,8 +219,8 @@ impl Sandbox {
                 }
             }
             FromSandbox::Log { .. } | FromSandbox::Progress(..) | FromSandbox::Stray(_) => {}
-            FromSandbox::Used(id, need) => self.access_of(id).ledger.effect(need, true),
-            FromSandbox::Refused(id, need, why) => drop(self.access_of(id).refuse(need, why)),
+            FromSandbox::Used(id, need) => self.note(id, rate, |access| access.ledger.effect(need, true)),
+            FromSandbox::Refused(id, need, why) => self.note(id, rate, |access| drop(access.refuse(need, why))),
             FromSandbox::Imported(file) => {
                 let mut table = self.table.lock();
                 if table.imported.len() < MOST_IMPORTS

@@ -11,7 +11,7 @@ use super::Sandbox;
 use super::process::Process;
 use crate::host::Inner;
 use crate::permission::Unit;
-use crate::registry::Registry;
+use crate::registry::{Registry, State};
 use crate::replay::Tape;
 
 /// Past this, idle sandboxes make way. Busy ones never do: the limit on calls bounds those.
@@ -34,18 +34,18 @@ struct Entry {
 }
 
 impl Pool {
-    /// The unit's sandbox, started if need be.
-    pub fn sandbox_for(&self, host: &Arc<Inner>, unit: &Arc<Unit>) -> Result<Arc<Sandbox>, String> {
+    /// The unit's sandbox, and whether it had to be started.
+    pub fn sandbox_for(&self, host: &Arc<Inner>, unit: &Arc<Unit>) -> Result<(Arc<Sandbox>, bool), String> {
         {
             let live = &mut *self.0.lock();
             live.uses += 1;
             if let Some(entry) = live.by_key.get_mut(&unit.key()).filter(|entry| entry.sandbox.is_usable()) {
                 entry.last_use = live.uses;
-                return Ok(entry.sandbox.clone());
+                return Ok((entry.sandbox.clone(), false));
             }
         }
         let started = self.start(host, unit, unit.flavor(), None)?;
-        Ok(self.keep(unit.key(), started))
+        Ok((self.keep(unit.key(), started), true))
     }
 
     /// A sandbox that the pool does not hold. Retire it, or [`keep`](Self::keep) it.
@@ -94,13 +94,13 @@ impl Pool {
         }
     }
 
-    /// Retires every sandbox whose code or grants are no longer those of one of `units`.
-    pub fn reconcile(&self, units: &[Arc<Unit>]) {
+    /// Retires every sandbox whose code or grants are out of date, or whose tools are all denied.
+    pub fn reconcile(&self, state: &State) {
         let mut live = self.0.lock();
         if live.by_key.is_empty() {
             return;
         }
-        let units: HashMap<u128, _> = units.iter().map(|unit| (unit.key(), unit)).collect();
+        let units: HashMap<u128, _> = state.usable_units().map(|unit| (unit.key(), unit)).collect();
         live.by_key.retain(|key, entry| {
             let stays = units.get(key).is_some_and(|unit| entry.sandbox.follow(unit));
             if !stays {

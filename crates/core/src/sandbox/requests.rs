@@ -11,7 +11,6 @@ use toolhost_policy::Need;
 use toolhost_protocol::{Answer, Fault, Question, Reply, Request};
 
 use super::Sandbox;
-use crate::audit::Status;
 use crate::permission::{Access, Mode};
 use crate::replay::Tape;
 
@@ -34,14 +33,9 @@ pub fn answer(sandbox: &Arc<Sandbox>, question: Question, descriptors: Vec<Owned
     if access.mode != Mode::Background {
         return work;
     }
-    // No call's record will mention this, so it gets one of its own.
     Box::pin(async move {
         let answer = work.await;
-        if !access.ledger.effects().is_empty() {
-            let status = if access.ledger.has_denial() { Status::Refused } else { Status::Ok };
-            access.ledger.decide("outside any call".into());
-            access.ledger.commit(status, None, None).await.ok();
-        }
+        access.audit_if_outside_calls().await;
         answer
     })
 }

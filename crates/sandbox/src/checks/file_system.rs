@@ -15,8 +15,7 @@ use deno_runtime::deno_io::fs::{File, FsError, FsResult, FsStat, FsStatFs};
 use deno_runtime::deno_permissions::{CheckedPath, CheckedPathBuf};
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
-use toolhost_files::{Follow, Observation, Pinned, Touch, open_resolved, resolve};
-use toolhost_policy::{is_protected_name, is_sensitive_name};
+use toolhost_files::{Follow, Observation, Pinned, Touch, check_names_beneath, open_resolved, resolve};
 
 use super::check_touch;
 use crate::world::{self, world};
@@ -27,6 +26,9 @@ pub struct CheckedFs;
 fn reach(path: &Path, touch: Touch, follow: Follow) -> io::Result<PathBuf> {
     let resolved = resolve(path, follow)?;
     check_touch(touch, &resolved)?;
+    if resolved != path {
+        world::observe(Observation::target, &std::path::absolute(path)?);
+    }
     Ok(resolved)
 }
 
@@ -68,19 +70,6 @@ fn open(path: &Path, options: OpenOptions) -> io::Result<std::fs::File> {
     let follow = if flags.intersects(OFlags::NOFOLLOW | OFlags::EXCL) { Follow::No } else { Follow::Yes };
     let resolved = reach(path, if writes { Touch::Write } else { Touch::Read }, follow)?;
     open_resolved(&resolved, flags, options.mode.unwrap_or(0o666) & 0o777)
-}
-
-/// Moving a folder moves what is in it: keys could leave for the temp folder, and hooks arrive from there.
-fn check_moved_names(from: &Path, to: &Path) -> io::Result<()> {
-    let entries = walkdir::WalkDir::new(from).min_depth(1).follow_root_links(false).into_iter();
-    for entry in entries.filter_entry(|entry| entry.file_name() != "node_modules").flatten() {
-        let moved = to.join(entry.path().strip_prefix(from).unwrap_or(entry.path()));
-        for path in [entry.path(), &moved].into_iter().filter(|path| is_sensitive_name(path) || is_protected_name(path))
-        {
-            check_touch(Touch::Write, path)?;
-        }
-    }
-    Ok(())
 }
 
 fn stat(path: &Path, follow: Follow) -> FsResult<FsStat> {
@@ -165,7 +154,11 @@ file_system! {
             RealFs.lchown_sync(&Held::entry(path, Touch::Write)?.path(), uid, gid)
         }
         fn remove_sync(&self, path: &CheckedPath, recursive: bool) -> FsResult<()> {
-            RealFs.remove_sync(&Held::entry(path, Touch::Replace)?.path(), recursive)
+            let held = Held::entry(path, Touch::Replace)?;
+            if recursive {
+                check_names_beneath(&resolve(path, Follow::No)?, None, &mut check_touch)?;
+            }
+            RealFs.remove_sync(&held.path(), recursive)
         }
         fn rmdir_sync(&self, path: &CheckedPath) -> FsResult<()> {
             RealFs.rmdir_sync(&Held::entry(path, Touch::Replace)?.path())
@@ -218,7 +211,7 @@ file_system! {
         }
         fn rename_sync(&self, from: &CheckedPath, to: &CheckedPath) -> FsResult<()> {
             let (held_from, held_to) = (Held::entry(from, Touch::Replace)?, Held::entry(to, Touch::Replace)?);
-            check_moved_names(&resolve(from, Follow::No)?, &resolve(to, Follow::No)?)?;
+            check_names_beneath(&resolve(from, Follow::No)?, Some(&resolve(to, Follow::No)?), &mut check_touch)?;
             RealFs.rename_sync(&held_from.path(), &held_to.path())
         }
         fn link_sync(&self, from: &CheckedPath, to: &CheckedPath) -> FsResult<()> {

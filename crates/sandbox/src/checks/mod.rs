@@ -6,6 +6,7 @@
 
 mod file_system;
 mod network;
+mod parser;
 mod sqlite;
 mod touch;
 

@@ -8,11 +8,9 @@ use std::sync::{Arc, OnceLock};
 use deno_core::{JsRuntime, op2};
 use deno_error::JsErrorBox;
 use deno_runtime::deno_net::ops::NetPermToken;
-use deno_runtime::deno_permissions::RuntimePermissionDescriptorParser;
 use deno_runtime::deno_permissions::prompter::{GetFormattedStackFn, PermissionPrompter, PromptResponse, set_prompter};
 use deno_runtime::deno_permissions::{Permissions, PermissionsContainer, PermissionsOptions};
 use deno_runtime::deno_tls::{RootCertStoreProvider, deno_native_certs, rustls};
-use sys_traits::impls::RealSys;
 use toolhost_policy::Endpoint;
 use toolhost_protocol::{Fault, Reply, Request};
 
@@ -45,7 +43,7 @@ pub fn install() {
 
 /// Leaves only the network undecided, so that only it reaches the prompter with a chance of a yes.
 pub fn deno_permissions() -> PermissionsContainer {
-    let parser = RuntimePermissionDescriptorParser::new(RealSys);
+    let parser = super::parser::KeepLinks::new();
     let options = PermissionsOptions {
         allow_read: Some(Vec::new()),
         allow_write: Some(Vec::new()),

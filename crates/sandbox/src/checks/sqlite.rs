@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rustix::fs::OFlags;
-use toolhost_files::{Follow, Touch, open_resolved, resolve};
+use toolhost_files::{Follow, Observation, Touch, open_resolved, resolve};
 
 use super::check_touch;
 
@@ -54,6 +54,10 @@ fn open_checked(path: &Path, flags: OFlags, mode: u32) -> io::Result<std::fs::Fi
         // Opened only to sync a rename or a removal.
         None if resolved.is_dir() && !writes => {}
         None => check_touch(if writes { Touch::Write } else { Touch::Read }, &resolved)?,
+    }
+    if database.is_none() && resolved.is_file() {
+        // Committed rows may be in the write-ahead log alone.
+        crate::world::observe(Observation::content, format!("{name}-wal").as_ref());
     }
     open_resolved(&resolved, flags, mode)
 }

@@ -6,6 +6,7 @@ mod builtin;
 mod cache;
 mod commonjs;
 mod compile;
+mod deferred;
 mod imported;
 mod inert;
 mod resolve;
@@ -147,6 +148,9 @@ impl Loader {
             }
             _ => (ModuleType::JavaScript, compile::as_module(media, compiled.code)),
         };
+        if world::is_describing() {
+            self.read_ahead(url, compiled.local_imports);
+        }
         self.0.imported.borrow_mut().insert(url.to_string(), compiled.imported);
         if let Some(map) = compiled.source_map {
             self.0.source_maps.borrow_mut().insert(url.to_string(), map.into_bytes());

@@ -1,0 +1,56 @@
+//! Deno's parser of permission descriptors, except that it leaves links alone.
+//!
+//! The file system resolves each path itself, and must see the link to know what a description depends on.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use deno_runtime::deno_permissions::*;
+use sys_traits::impls::RealSys;
+
+#[derive(Debug)]
+pub struct KeepLinks(RuntimePermissionDescriptorParser<RealSys>);
+
+impl KeepLinks {
+    pub fn new() -> Self {
+        Self(RuntimePermissionDescriptorParser::new(RealSys))
+    }
+}
+
+macro_rules! as_deno_does {
+    ($($method:ident -> Result<$parsed:ty, $error:ty>),* $(,)?) => {
+        $(fn $method(&self, text: &str) -> Result<$parsed, $error> {
+            self.0.$method(text)
+        })*
+    };
+}
+
+impl PermissionDescriptorParser for KeepLinks {
+    fn parse_special_file_descriptor<'a>(
+        &self,
+        path: PathQueryDescriptor<'a>,
+    ) -> Result<SpecialFilePathQueryDescriptor<'a>, PathResolveError> {
+        Ok(SpecialFilePathQueryDescriptor::from_path_query_no_canonicalize(path))
+    }
+
+    fn parse_path_query<'a>(&self, path: Cow<'a, Path>) -> Result<PathQueryDescriptor<'a>, PathResolveError> {
+        self.0.parse_path_query(path)
+    }
+
+    fn parse_run_query<'a>(&self, program: &'a str) -> Result<RunQueryDescriptor<'a>, RunDescriptorParseError> {
+        self.0.parse_run_query(program)
+    }
+
+    as_deno_does! {
+        parse_allow_run_descriptor -> Result<AllowRunDescriptorParseResult, RunDescriptorParseError>,
+        parse_deny_run_descriptor -> Result<DenyRunDescriptor, PathResolveError>,
+        parse_env_descriptor -> Result<EnvDescriptor, EnvDescriptorParseError>,
+        parse_ffi_descriptor -> Result<FfiDescriptor, PathResolveError>,
+        parse_import_descriptor -> Result<ImportDescriptor, NetDescriptorParseError>,
+        parse_net_descriptor -> Result<NetDescriptor, NetDescriptorParseError>,
+        parse_net_query -> Result<NetDescriptor, NetDescriptorParseError>,
+        parse_read_descriptor -> Result<ReadDescriptor, PathResolveError>,
+        parse_sys_descriptor -> Result<SysDescriptor, SysDescriptorParseError>,
+        parse_write_descriptor -> Result<WriteDescriptor, PathResolveError>,
+    }
+}

@@ -1,0 +1,75 @@
+//! The local files that a module imports only later, from inside a function.
+//!
+//! They count as the tool's code from the start: they are watched, scanned for the first prompt, and protected from
+//! other tools' write grants.
+
+use std::collections::HashSet;
+
+use deno_ast::swc::ast::{CallExpr, Callee, ExportAll, ImportDecl, Lit, NamedExport, Str};
+use deno_ast::swc::ecma_visit::{Visit, VisitWith};
+use deno_ast::{MediaType, ParsedSource};
+use deno_core::url::Url;
+use serde::{Deserialize, Serialize};
+
+use super::{Loader, is_in_package, resolve};
+
+/// A module's relative specifiers.
+#[derive(Default, Serialize, Deserialize)]
+pub struct LocalImports {
+    at_once: Vec<String>,
+    deferred: Vec<String>,
+}
+
+impl LocalImports {
+    pub fn of(parsed: &ParsedSource) -> Self {
+        let mut found = Self::default();
+        parsed.program().visit_with(&mut found);
+        found
+    }
+}
+
+fn relative(specifier: &Str) -> Option<String> {
+    Some(specifier.value.to_string_lossy().into_owned()).filter(|text| text.starts_with('.'))
+}
+
+impl Visit for LocalImports {
+    fn visit_import_decl(&mut self, import: &ImportDecl) {
+        self.at_once.extend(relative(&import.src).filter(|_| !import.type_only));
+    }
+
+    fn visit_named_export(&mut self, export: &NamedExport) {
+        self.at_once.extend(export.src.as_deref().and_then(relative));
+    }
+
+    fn visit_export_all(&mut self, export: &ExportAll) {
+        self.at_once.extend(relative(&export.src));
+    }
+
+    fn visit_call_expr(&mut self, call: &CallExpr) {
+        let is_require =
+            call.callee.as_expr().and_then(|callee| callee.as_ident()).is_some_and(|name| name.sym == "require");
+        if is_require || matches!(call.callee, Callee::Import(_)) {
+            self.deferred.extend(
+                call.args.first().and_then(|first| first.expr.as_lit()).and_then(Lit::as_str).and_then(relative),
+            );
+        }
+        call.visit_children_with(self);
+    }
+}
+
+impl Loader {
+    /// Compiles, without running, what `importer` defers and all that those import. A file that cannot be found or
+    /// compiled is left for the import itself to report.
+    pub(super) fn read_ahead(&self, importer: &Url, imports: LocalImports) {
+        let mut queue: Vec<_> = imports.deferred.into_iter().map(|specifier| (importer.clone(), specifier)).collect();
+        let mut seen = HashSet::new();
+        while let Some((importer, specifier)) = queue.pop() {
+            let Ok(url) = resolve::resolve(&self.0, &specifier, importer.as_str()) else { continue };
+            let path = url.to_file_path().ok().filter(|path| !is_in_package(path) && seen.insert(path.clone()));
+            if let Some(Ok(compiled)) = path.map(|path| self.local_module(&path, MediaType::from_path(&path))) {
+                let LocalImports { at_once, deferred } = compiled.local_imports;
+                queue.extend(at_once.into_iter().chain(deferred).map(|specifier| (url.clone(), specifier)));
+            }
+        }
+    }
+}
