@@ -10,8 +10,10 @@ const MAX_GUESSES: usize = 4;
 const MAX_LINES: usize = 40;
 const MAX_LINE_BYTES: usize = 2048;
 
-const UNWRITABLE: [&str; 2] = ["read-only file system", "erofs"];
-const REFUSED: [&str; 3] = ["permission denied", "eacces", "operation not permitted"];
+const UNWRITABLE: [&str; 3] = ["read-only file system", "erofs", "resource busy"];
+/// A closed file is covered by a device, which is what git complains of.
+const REFUSED: [&str; 5] =
+    ["permission denied", "eacces", "operation not permitted", "unsupported file type", "only add regular files"];
 /// What is not granted is absent from a program's view.
 const ABSENT: [&str; 7] =
     ["no such file", "enoent", "not found", "cannot find", "cannot open", "does not exist", "directory nonexistent"];

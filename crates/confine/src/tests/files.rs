@@ -118,6 +118,12 @@ async fn git_reports_truly_and_commits_once_the_project_is_writable() {
         assert_eq!(world.run(&["git", "status", "--short"]).await.ok(), "", "{root}");
     }
     assert_eq!(world.run(&["cat", ".git/config"]).await.stdout, "");
+    world.grant("run", "git");
+    assert_eq!(world.run(&["cat", "test.key"]).await.stdout, "");
+    world.write("project/test.key", "a real key");
+    let refused = world.run(&["git", "diff"]).await;
+    assert_eq!((refused.stdout.as_str(), refused.exit.blocked), ("", vec![Need::Read(world.root.join("test.key"))]));
+    world.write("project/test.key", "a fixture");
     world.write("project/sub/a", "2");
     let refused = world.run(&["git", "commit", "-qam", "second"]).await;
     assert_eq!(refused.exit.blocked, [Need::Write(world.root.clone())], "{}", refused.stderr);

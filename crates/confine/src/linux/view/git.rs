@@ -19,10 +19,11 @@ const SHARED_DATA: [&str; 3] = ["objects", "refs", "logs"];
 pub struct Repository {
     /// What was shown, and so must be checked for keys.
     pub folders: Vec<PathBuf>,
-    index: PathBuf,
+    /// Only when git itself is run, and not merely granted.
+    index: Option<PathBuf>,
 }
 
-pub fn show(view: &mut View, launch: &Launch) -> Repository {
+pub fn show(view: &mut View, launch: &Launch, is_run: bool) -> Repository {
     show_included_files(view, &launch.home);
     let mut above = launch.root.ancestors().take_while(|folder| !launch.home.starts_with(folder));
     let Some(worktree) = above.find(|folder| folder.join(".git").exists()) else { return Repository::default() };
@@ -38,7 +39,7 @@ pub fn show(view: &mut View, launch: &Launch) -> Repository {
         folders.extend(view.show(&shared, Kind::Read));
         own = linked;
     }
-    Repository { folders, index: own.join("index") }
+    Repository { folders, index: is_run.then(|| own.join("index")) }
 }
 
 /// The git folder of a linked worktree or submodule, and the one that it shares. A `.git` file can say anything, so
@@ -81,7 +82,7 @@ impl Repository {
     /// Whether the index holds exactly this content. Git could print it anyway, and would call a closed copy modified.
     fn is_stored(&self, file: &Path) -> bool {
         let is_small = file.metadata().is_ok_and(|status| status.is_file() && status.len() <= MAX_TRACKED_BYTES);
-        let (true, Ok(index)) = (is_small, fs::read(&self.index)) else { return false };
+        let (true, Some(Ok(index))) = (is_small, self.index.as_ref().map(fs::read)) else { return false };
         fs::read(file).is_ok_and(|content| {
             let id = Sha1::new().chain_update(format!("blob {}\0", content.len())).chain_update(&content).finalize();
             memchr::memmem::find(&index, &id).is_some()

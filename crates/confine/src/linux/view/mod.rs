@@ -81,12 +81,15 @@ impl View {
         for path in capabilities.readable_roots().into_iter().filter(|path| !is_private(path)) {
             granted.extend(view.show(&path, Kind::Read));
         }
-        let repository = installation::show_programs(&mut view, launch, command).then(|| git::show(&mut view, launch));
+        let profiles: Vec<_> = command.programs.iter().filter_map(|program| profile(&program.name)).collect();
+        let runs_git = profiles.iter().any(|profile| profile.repository);
+        let repository =
+            installation::show_programs(&mut view, launch, command).then(|| git::show(&mut view, launch, runs_git));
         granted.extend(repository.iter().flat_map(|repository| repository.folders.clone()));
         granted.retain(|path| *path != launch.temp);
         let is_opened = |path: &Path| repository.as_ref().is_some_and(|repository| repository.opens(path));
         view.carve(granted, capabilities, is_opened)?;
-        if command.programs.iter().filter_map(|program| profile(&program.name)).any(|profile| profile.searches) {
+        if profiles.iter().any(|profile| profile.searches) {
             view.blank_closed_files(&command.args);
         }
         for folder in [&command.cwd, &launch.home, Path::new("/tmp")] {
