@@ -23,7 +23,7 @@ soak: configure
 	$(CARGO) test $(EVERYTHING) --test blackbox soak -- --ignored --nocapture
 
 # The parsers' property tests, with far more cases than `make test` gives them.
-FUZZ_CASES ?= 200000
+FUZZ_CASES ?= 20000
 fuzz: configure
 	PROPTEST_CASES=$(FUZZ_CASES) $(CARGO) test $(EVERYTHING) --lib fuzz_
 

@@ -10,20 +10,17 @@ const ARCHITECTURE: u32 = 0xc000_003e;
 const ARCHITECTURE: u32 = 0xc000_00b7;
 /// Numbers from here up belong to the x32 interface, which would slip past every rule.
 const X32_CALLS: u32 = 0x4000_0000;
-const SYS_OPEN_TREE_ATTR: c_long = 467;
 
 const REFUSE: u32 = SECCOMP_RET_ERRNO | EPERM as u32;
 const ABSENT: u32 = SECCOMP_RET_ERRNO | ENOSYS as u32;
 const NEW_NAMESPACE: i32 =
     CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
 
-/// Calls that administer the machine, change the walls, or reach the user's keys.
+/// Calls that leave the namespaces, or reach the user's keys or the kernel's insides. Those that need a capability,
+/// such as `mount`, fail without our help, and each rule adds microseconds to every start.
 #[rustfmt::skip]
 const NEVER: &[c_long] = &[
-    SYS_mount, SYS_umount2, SYS_pivot_root, SYS_chroot, SYS_open_tree, SYS_OPEN_TREE_ATTR, SYS_move_mount, SYS_fsopen,
-    SYS_fspick, SYS_mount_setattr, SYS_setns, SYS_open_by_handle_at, SYS_keyctl, SYS_add_key, SYS_request_key, SYS_bpf,
-    SYS_perf_event_open, SYS_userfaultfd, SYS_init_module, SYS_finit_module, SYS_delete_module, SYS_kexec_load,
-    SYS_reboot, SYS_swapon, SYS_swapoff, SYS_syslog, SYS_fanotify_init,
+    SYS_setns, SYS_keyctl, SYS_add_key, SYS_request_key, SYS_bpf, SYS_perf_event_open, SYS_userfaultfd, SYS_syslog,
 ];
 
 /// Calls that start programs or reach into other processes.
@@ -88,11 +85,17 @@ impl Filter {
         filter.always(NEVER, REFUSE);
         // These carry their arguments where a filter cannot look. Callers fall back when they are absent.
         filter.always(&[SYS_clone3, SYS_io_uring_setup], ABSENT);
-        filter.by_argument(SYS_unshare, 0, Test::AnyBit(NEW_NAMESPACE), REFUSE, SECCOMP_RET_ALLOW);
+        filter.by_argument(&[SYS_unshare], 0, Test::AnyBit(NEW_NAMESPACE), REFUSE, SECCOMP_RET_ALLOW);
         // Typing into the user's terminal would be typing into their shell.
-        filter.by_argument(SYS_ioctl, 1, Test::OneOf(&[TIOCSTI as i32, TIOCLINUX as i32]), REFUSE, SECCOMP_RET_ALLOW);
+        filter.by_argument(
+            &[SYS_ioctl],
+            1,
+            Test::OneOf(&[TIOCSTI as i32, TIOCLINUX as i32]),
+            REFUSE,
+            SECCOMP_RET_ALLOW,
+        );
         let families = Test::OneOf(families);
-        filter.by_argument(SYS_socket, 0, families, SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO | EAFNOSUPPORT as u32);
+        filter.by_argument(&[SYS_socket], 0, families, SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO | EAFNOSUPPORT as u32);
         filter
     }
 
@@ -125,13 +128,16 @@ impl Filter {
         self.if_any(BPF_JEQ, &calls.iter().map(|call| *call as u32).collect::<Vec<_>>(), action);
     }
 
-    /// Decides a call by the low half of one argument, which is all that the kernel reads of those we test.
-    fn by_argument(&mut self, call: c_long, argument: usize, test: Test, matched: u32, otherwise: u32) {
+    /// Decides calls by the low half of one argument, which is all that the kernel reads of those we test.
+    fn by_argument(&mut self, calls: &[c_long], argument: usize, test: Test, matched: u32, otherwise: u32) {
         let (test, values) = match test {
             Test::OneOf(values) => (BPF_JEQ, values.iter().map(|value| *value as u32).collect()),
             Test::AnyBit(bits) => (BPF_JSET, vec![bits as u32]),
         };
-        self.jump(BPF_JEQ, call as u32, 0, values.len() + 3);
+        for (index, call) in calls.iter().enumerate() {
+            let remaining = calls.len() - 1 - index;
+            self.jump(BPF_JEQ, *call as u32, remaining, if remaining == 0 { values.len() + 3 } else { 0 });
+        }
         self.load(16 + 8 * argument);
         self.if_any(test, &values, matched);
         self.answer(otherwise);
@@ -147,26 +153,25 @@ impl Filter {
 pub fn for_sandbox(pid: i32) -> Vec<u64> {
     let mut filter = Filter::new(&[AF_INET, AF_INET6, AF_NETLINK]);
     filter.always(NEVER_IN_A_SANDBOX, REFUSE);
-    filter.by_argument(SYS_clone, 0, Test::AnyBit(CLONE_THREAD), SECCOMP_RET_ALLOW, REFUSE);
-    for call in [SYS_kill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo] {
-        filter.by_argument(call, 0, Test::OneOf(&[pid]), SECCOMP_RET_ALLOW, REFUSE);
-    }
-    filter.by_argument(SYS_prlimit64, 0, Test::OneOf(&[0, pid]), SECCOMP_RET_ALLOW, REFUSE);
-    filter.by_argument(SYS_prctl, 0, Test::OneOf(&[PR_SET_PDEATHSIG]), REFUSE, SECCOMP_RET_ALLOW);
+    filter.by_argument(&[SYS_clone], 0, Test::AnyBit(CLONE_THREAD), SECCOMP_RET_ALLOW, REFUSE);
+    let signalling = [SYS_kill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo];
+    filter.by_argument(&signalling, 0, Test::OneOf(&[pid]), SECCOMP_RET_ALLOW, REFUSE);
+    filter.by_argument(&[SYS_prlimit64], 0, Test::OneOf(&[0, pid]), SECCOMP_RET_ALLOW, REFUSE);
+    filter.by_argument(&[SYS_prctl], 0, Test::OneOf(&[PR_SET_PDEATHSIG]), REFUSE, SECCOMP_RET_ALLOW);
     filter.finish()
 }
 
 /// The filter of a confined program. The host hears of each connection and, if `guard_names`, of each new name.
 pub fn for_program(guard_names: bool) -> Vec<u64> {
     let mut filter = Filter::new(&[AF_UNIX, AF_INET, AF_INET6, AF_NETLINK]);
-    filter.by_argument(SYS_clone, 0, Test::AnyBit(NEW_NAMESPACE), REFUSE, SECCOMP_RET_ALLOW);
+    filter.by_argument(&[SYS_clone], 0, Test::AnyBit(NEW_NAMESPACE), REFUSE, SECCOMP_RET_ALLOW);
     filter.always(&[SYS_connect], SECCOMP_RET_USER_NOTIF);
     if guard_names {
         filter.always(&[SYS_openat2], ABSENT);
         for call in NAMING_CALLS {
             match call.flags {
                 Some(flags) => filter.by_argument(
-                    call.number,
+                    &[call.number],
                     flags,
                     Test::AnyBit(O_CREAT),
                     SECCOMP_RET_USER_NOTIF,

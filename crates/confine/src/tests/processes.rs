@@ -27,10 +27,12 @@ async fn dropping_a_child_ends_its_daemons() {
 }
 
 #[tokio::test]
-async fn a_program_sees_no_other_process_and_no_stray_descriptor() {
+async fn a_program_sees_no_other_process_and_cannot_change_its_view() {
     let world = World::new();
     assert_eq!(world.shell("echo /proc/[0-9]*").await.ok(), "/proc/2\n");
     assert_eq!(world.run(&["ls", "/proc/self/fd"]).await.ok(), "0\n1\n2\n3\n");
+    world.write("project/.env", "private");
+    assert_eq!(world.shell("umount -l .env; unshare -Urm umount -l .env; cat .env").await.stdout, "");
     assert!(!world.run(&["env"]).await.ok().contains("CARGO"));
 }
 

@@ -34,6 +34,7 @@ fn the_wall_keeps_ordinary_work_and_nothing_else() {
             unsafe { libc::fork() } < 0,
             std::os::unix::process::CommandExt::exec(&mut std::process::Command::new("/bin/false")).kind()
                 == ErrorKind::PermissionDenied,
+            rustix::mount::unmount(&hidden[0], rustix::mount::UnmountFlags::DETACH).is_err(),
             fs::write(world.home.join("new"), "x").is_ok(),
             fs::rename(world.home.join("new"), world.root.join("moved")).is_ok(),
             std::net::TcpListener::bind("127.0.0.1:0").is_ok(),
