@@ -104,8 +104,9 @@ export class Statement {
     return row ? this.#toRow(row) : null;
   }
 
+  /** Not lazy: the native iterator takes an error for the end of the rows. */
   *iterate(...bindings: unknown[]): Generator<Row> {
-    for (const row of this.#use(bindings, (values) => this.#native.iterate(...values))) yield this.#toRow(row);
+    yield* this.all(...bindings);
   }
 
   values(...bindings: unknown[]): unknown[][] {

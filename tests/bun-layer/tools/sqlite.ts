@@ -46,6 +46,7 @@ export default cases({
     return [
       again.query("SELECT count(*) AS n FROM notes").get(),
       await thrown(() => again.run("DELETE FROM notes"), "code"),
+      await thrown(() => [...again.query("DELETE FROM notes RETURNING id").iterate()], "code"),
       await thrown(() => new Database(`${folder}/absent.db`, { readonly: true }), "code", "message"),
     ];
   },
