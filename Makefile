@@ -15,7 +15,7 @@ demo: build
 
 # ARGS goes to cargo, as in `make test ARGS="--test blackbox reload"`.
 test: configure tests/.venv tests/node_modules runtime-js/node_modules
-	@scripts/require git python3 openssl /usr/lib/postgresql=postgresql dbus-daemon gnome-keyring-daemon=gnome-keyring
+	@scripts/require git python3 chromium openssl /usr/lib/postgresql=postgresql dbus-daemon gnome-keyring-daemon=gnome-keyring
 	$(CARGO) test $(EVERYTHING) $(ARGS)
 
 # 200,000 calls with 500 reloads and 200 killed sandboxes. SOAK_CALLS changes the size.
@@ -41,6 +41,7 @@ lint: configure runtime-js/node_modules
 	$(NPM_BIN)/oxlint --deny-warnings
 	$(NPM_BIN)/tsc --project runtime-js
 	$(NPM_BIN)/tsc --project bench
+	$(NPM_BIN)/tsc --project crates/console/ui
 	$(CARGO) clippy $(EVERYTHING) --all-targets -- -D warnings
 
 # ARGS names rows, as in `make bench ARGS="--quick list pipelined"`. ARGS=--help lists them.

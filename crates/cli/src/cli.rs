@@ -8,7 +8,8 @@ use toolhost::policy::{Project, UserDirs};
 use toolhost::{Host, HostBuilder, Level, Telemetry};
 
 use crate::commands::{
-    approve, audit, call, check, grants, install, list, manual, permissions, run, scaffold, secrets, serve, test, trust,
+    approve, audit, call, check, dev, grants, install, list, manual, permissions, run, scaffold, secrets, serve, test,
+    trust,
 };
 use crate::exit::Usage;
 use crate::output;
@@ -104,6 +105,8 @@ pub enum Command {
     Audit(audit::Args),
     /// Replay the recorded cases, offline and with no effect
     Test(test::Args),
+    /// Open a console in the browser, to try tools, answer requests and read the audit log
+    Dev(dev::Args),
 }
 
 #[derive(Subcommand)]
@@ -117,7 +120,10 @@ pub enum ToolsCommand {
 impl Command {
     /// Whether there is anything to report over OTLP.
     pub fn makes_calls(&self) -> bool {
-        matches!(self, Self::Serve(_) | Self::Call(_) | Self::Run(_) | Self::Tools(ToolsCommand::Call(_)))
+        matches!(
+            self,
+            Self::Serve(_) | Self::Dev(_) | Self::Call(_) | Self::Run(_) | Self::Tools(ToolsCommand::Call(_))
+        )
     }
 }
 

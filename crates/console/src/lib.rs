@@ -1,1 +1,111 @@
+//! The browser console behind `toolhost dev`: a page, embedded from `ui`, and the JSON API that it uses.
+//!
+//! Invariant: nothing is served, the page included, to a request without this run's token.
 
+mod access;
+mod approvals;
+mod assets;
+mod audit;
+mod calls;
+mod events;
+mod grants;
+mod questions;
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use tokio::net::TcpListener;
+use tokio_util::task::TaskTracker;
+use toolhost::{CancellationToken, Host, Session};
+
+use crate::access::Access;
+use crate::questions::Questions;
+
+/// Above what the pipeline accepts, so that it is the one to refuse.
+const MOST_BODY_BYTES: usize = 32 << 20;
+
+/// A console that has its port.
+pub struct Console {
+    listener: TcpListener,
+    app: Arc<App>,
+}
+
+struct App {
+    host: Host,
+    access: Access,
+    session: Session,
+    questions: Questions,
+    calls: TaskTracker,
+    stopping: CancellationToken,
+}
+
+impl Console {
+    /// Listens on loopback. Port 0 takes any free one.
+    pub async fn bind(host: Host, port: u16) -> io::Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
+        let access = Access::new(listener.local_addr()?);
+        let (questions, calls, stopping) = Default::default();
+        let app = App { host, access, session: Session::new("console"), questions, calls, stopping };
+        Ok(Self { listener, app: Arc::new(app) })
+    }
+
+    /// The page's address. Whoever has it can call tools and grant permissions.
+    pub fn url(&self) -> String {
+        self.app.access.url()
+    }
+
+    /// An address that leads to the page once. Give this one to a browser on its command line, which others can read.
+    pub fn one_time_url(&self) -> String {
+        self.app.access.one_time_url()
+    }
+
+    /// Serves until `stop`, then cancels the calls that are running and waits for their audit records.
+    pub async fn serve(self, stop: CancellationToken) -> io::Result<()> {
+        let base = self.app.access.base();
+        let routes = Router::new()
+            .route(&base, get(assets::page))
+            .route(&format!("{base}{{*path}}"), get(assets::file))
+            .route(&format!("{base}api/events"), get(events::stream))
+            .route(&format!("{base}api/audit"), get(audit::read))
+            .route(&format!("{base}api/call"), post(calls::start))
+            .route(&format!("{base}api/answer"), post(questions::answer))
+            .route(&format!("{base}api/approve"), post(approvals::answer))
+            .route(&format!("{base}api/revoke"), post(grants::revoke))
+            .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
+            .layer(axum::middleware::from_fn_with_state(self.app.clone(), access::admit))
+            .with_state(self.app.clone());
+        stop.run_until_cancelled(axum::serve(self.listener, routes).into_future()).await.transpose()?;
+        self.app.stopping.cancel();
+        self.app.calls.close();
+        self.app.calls.wait().await;
+        Ok(())
+    }
+}
+
+/// Why a request was not carried out, in words for the person.
+struct Failure(StatusCode, String);
+
+impl Failure {
+    /// The page showed something that has since changed.
+    fn gone(message: impl ToString) -> Self {
+        Self(StatusCode::CONFLICT, message.to_string())
+    }
+}
+
+impl<E: std::error::Error> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        (self.0, self.1).into_response()
+    }
+}

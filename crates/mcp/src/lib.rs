@@ -4,4 +4,6 @@ mod mount;
 mod server;
 
 pub use mount::{MountChange, Mounts, ResourceSubscription};
-pub use server::{HttpError, HttpOptions, Search, ServeOptions, as_listed, client_warnings, serve_http, serve_stdio};
+pub use server::{
+    Guard, HttpError, HttpOptions, Search, ServeOptions, as_listed, client_warnings, serve_http, serve_stdio,
+};

@@ -4,6 +4,7 @@ pub mod approve;
 pub mod audit;
 pub mod call;
 pub mod check;
+pub mod dev;
 mod fields;
 pub mod grants;
 pub mod install;
@@ -42,6 +43,7 @@ pub async fn run(Cli { command, mut global }: Cli) -> anyhow::Result<()> {
         Command::Revoke(args) => grants::revoke(&global, args).await,
         Command::Permissions(args) => permissions::run(&global, args).await,
         Command::Trust(args) => trust::run(&global, args),
+        Command::Dev(args) => dev::run(&global, args).await,
         Command::Approve(args) => approve::run(&global, args),
         Command::Install(args) => install::run(&global, args),
         Command::Run(args) => run::run(&global, args).await,

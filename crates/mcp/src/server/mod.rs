@@ -31,7 +31,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use toolhost_core::Host;
 
-pub use self::http::{HttpError, HttpOptions, serve_http};
+pub use self::http::{Guard, HttpError, HttpOptions, serve_http};
 pub use self::listing::{as_listed, client_warnings};
 pub use self::stdio::serve_stdio;
 use crate::Mounts;

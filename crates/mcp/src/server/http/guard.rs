@@ -10,6 +10,7 @@ use subtle::ConstantTimeEq;
 use super::headers::only;
 use super::{HttpError, HttpOptions};
 
+/// Decides which HTTP requests a listener answers.
 pub struct Guard {
     options: HttpOptions,
     is_loopback: bool,
@@ -29,11 +30,13 @@ impl HttpOptions {
 }
 
 impl Guard {
+    /// A guard for a listener on `address`.
     pub fn new(options: HttpOptions, address: IpAddr) -> Result<Self, HttpError> {
         options.check(address)?;
         Ok(Self { options, is_loopback: address.is_loopback() })
     }
 
+    /// Checks a request's `Host`, `Origin` and token, and gives the status and the reason of a refusal.
     pub fn admit(&self, headers: &HeaderMap) -> Result<(), (StatusCode, &'static str)> {
         let Some(host) = only(headers, HOST).filter(|host| self.is_ours(host)) else {
             return Err((StatusCode::FORBIDDEN, "this Host is not allowed; start the server with --allow-host NAME"));

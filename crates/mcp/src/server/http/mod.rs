@@ -19,7 +19,7 @@ use tokio_util::task::TaskTracker;
 use toolhost_core::{Host, Level};
 
 use self::endpoint::Endpoint;
-use self::guard::Guard;
+pub use self::guard::Guard;
 use super::{ServeOptions, Server, WIND_UP_LIMIT};
 
 /// Longer than load balancers keep an idle connection, so that they are the ones to close it.

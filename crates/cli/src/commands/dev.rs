@@ -1,0 +1,45 @@
+//! `toolhost dev`.
+
+use std::io::IsTerminal;
+use std::process::Stdio;
+
+use toolhost::CancellationToken;
+use toolhost_console::Console;
+
+use crate::cli::Global;
+use crate::exit::Usage;
+use crate::output;
+
+const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The port on 127.0.0.1 [default: any free one]
+    #[arg(long, default_value_t = 0, hide_default_value = true)]
+    port: u16,
+    /// Print the address without opening a browser
+    #[arg(long)]
+    no_open: bool,
+}
+
+pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
+    let host = global.open(global.builder().watch())?;
+    let console = Console::bind(host.clone(), args.port).await.map_err(|error| {
+        Usage::new(format!("cannot listen on port {}: {error}; leave --port out to get a free one", args.port))
+    })?;
+    let stop = CancellationToken::new();
+    super::call::cancel_on_signal(&stop)?;
+    super::check::check_in_background(&host);
+    output::tell(&format!("The console for {} is at this address. Ctrl-C stops it.", host.project().root.display()));
+    output::print(&console.url())?;
+    if !args.no_open && std::io::stderr().is_terminal() {
+        open_browser(&console.one_time_url());
+    }
+    Ok(console.serve(stop).await?)
+}
+
+/// In a process group of its own, so that Ctrl-C leaves the browser open. Without an opener, the printed address serves.
+fn open_browser(url: &str) {
+    let mut opener = tokio::process::Command::new(OPENER);
+    opener.arg(url).process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok();
+}

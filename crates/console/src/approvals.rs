@@ -1,0 +1,44 @@
+//! The requests that other hosts of this project left for a person.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use toolhost::{ApprovalError, Choice, Host};
+
+use crate::events::epoch_ms;
+use crate::{App, Failure};
+
+pub fn waiting(host: &Host) -> Value {
+    let requests = host.approvals().list().into_iter().map(|request| {
+        json!({
+            "id": request.id,
+            "tool": request.tool,
+            "text": request.text,
+            "askedAt": epoch_ms(request.asked_at),
+            "choices": menu(request.choices()),
+        })
+    });
+    requests.collect()
+}
+
+/// The answers to offer, worded as everywhere else.
+pub fn menu(choices: &[Choice]) -> Value {
+    choices.iter().map(|choice| json!({ "name": choice.name(), "label": choice.label() })).collect()
+}
+
+#[derive(Deserialize)]
+pub struct Answer {
+    id: String,
+    choice: Choice,
+}
+
+pub async fn answer(State(app): State<Arc<App>>, Json(answer): Json<Answer>) -> Result<(), Failure> {
+    match app.host.approvals().answer(&answer.id, answer.choice) {
+        Ok(_) => Ok(()),
+        Err(error @ (ApprovalError::Unknown(_) | ApprovalError::NotOffered(_))) => Err(Failure::gone(error)),
+        Err(error) => Err(error.into()),
+    }
+}

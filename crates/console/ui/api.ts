@@ -1,0 +1,152 @@
+// What the console's server sends and takes. Its half is in ../src.
+
+import type { Schema } from "./form/schema.ts";
+
+export interface Tool {
+  name: string;
+  title: string | null;
+  description: string;
+  inputSchema: Schema;
+  outputSchema: Schema | null;
+  source: string;
+  permission: "allow" | "ask" | "deny";
+  shadows?: string[];
+  warnings?: string[];
+}
+
+export interface Problem {
+  source: string;
+  message: string;
+}
+
+export interface Grant {
+  kind: "call" | "ask" | "deny" | "read" | "write" | "net" | "run" | "unconfined" | "env" | "secret";
+  text: string;
+  origin: string;
+  revocation: { warning: string | null } | null;
+}
+
+export interface Holder {
+  source: string;
+  tools: string[];
+  grants: Grant[];
+}
+
+export interface Project {
+  root: string;
+  tools: Tool[];
+  errors: Problem[];
+  savedAt: Record<string, number | null>;
+  holders: Holder[];
+  untrusted: string[];
+}
+
+export interface Choice {
+  name: "once" | "always" | "folder" | "deny";
+  label: string;
+}
+
+export interface Approval {
+  id: string;
+  tool: string;
+  text: string;
+  askedAt: number;
+  choices: Choice[];
+}
+
+export type Status = "started" | "ok" | "failed" | "invalid" | "refused" | "timed_out" | "cancelled";
+
+export interface Effect {
+  kind: string;
+  target: string;
+  allowed: boolean;
+  atMs: number;
+}
+
+export interface LogLine {
+  atMs: number;
+  level: "debug" | "info" | "warn" | "error";
+  message: string;
+  fields: string | null;
+}
+
+export interface Outcome {
+  status: Status;
+  durationMs: number;
+  /** JSON. */
+  output?: string | null;
+  error: string | null;
+  effects: Effect[];
+  notices?: string[];
+  attachments?: { type: string; mimeType?: string; data?: string }[];
+}
+
+export type Question =
+  | { type: "prompt"; id: number; text: string; choices: Choice[] }
+  | { type: "form"; id: number; text: string; schema: Schema };
+
+export type CallEvent =
+  /** Any answer to this one cancels the call. */
+  | { type: "started"; id: number }
+  | { type: "progress"; progress: number | null; total: number | null; message: string | null }
+  | ({ type: "log" } & LogLine)
+  | Question
+  | ({ type: "done" } & Outcome);
+
+export interface AuditRecord extends Outcome {
+  id: string;
+  time: string;
+  session: string;
+  tool: string;
+  source: string;
+  decision: string;
+  /** JSON. */
+  input: string;
+}
+
+export interface Summary {
+  tool: string;
+  calls: number;
+  errors: number;
+  medianMs: number | null;
+  p95Ms: number | null;
+}
+
+export interface AuditReport {
+  summaries: Summary[];
+  isPartial: boolean;
+  records: AuditRecord[];
+  hasMore: boolean;
+}
+
+async function request(path: string, body?: string): Promise<Response> {
+  const posting = body === undefined ? {} : { method: "POST", headers: { "content-type": "application/json" }, body };
+  const response = await fetch(`api/${path}`, posting).catch(() => {
+    throw new Error("toolhost dev is not answering");
+  });
+  if (!response.ok) throw new Error(await response.text());
+  return response;
+}
+
+export const answer = (id: number, value: unknown) => request("answer", JSON.stringify({ id, value }));
+
+export const approve = (id: string, choice: Choice["name"]) => request("approve", JSON.stringify({ id, choice }));
+
+export const revoke = (source: string, { text, origin }: Grant) =>
+  request("revoke", JSON.stringify({ source, text, origin }));
+
+export async function audit(filter: URLSearchParams): Promise<AuditReport> {
+  return (await request(`audit?${filter}`)).json();
+}
+
+export async function* call(tool: string, json: string): AsyncGenerator<CallEvent> {
+  const response = await request(`call?${new URLSearchParams({ tool })}`, json);
+  const reader = response.body!.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = "";
+  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+    const lines = chunk.value.split("\n");
+    lines[0] = unfinished + lines[0];
+    unfinished = lines.pop()!;
+    for (const line of lines) yield JSON.parse(line);
+  }
+}

@@ -1,0 +1,62 @@
+// What the page knows. Views watch it, for as long as their signal lasts.
+
+import type { Approval, Project, Question } from "./api.ts";
+
+export class Watched<T> {
+  #value: T;
+  #changes = new EventTarget();
+
+  constructor(value: T) {
+    this.#value = value;
+  }
+
+  get value(): T {
+    return this.#value;
+  }
+
+  set value(value: T) {
+    this.#value = value;
+    this.#changes.dispatchEvent(new Event("change"));
+  }
+
+  onChange(listener: () => void, signal?: AbortSignal): void {
+    this.#changes.addEventListener("change", listener, { signal });
+  }
+}
+
+/** Runs `show` now, and again whenever one of `sources` changes. */
+export function watch(sources: Pick<Watched<unknown>, "onChange">[], show: () => void, signal?: AbortSignal): void {
+  for (const source of sources) source.onChange(show, signal);
+  show();
+}
+
+export const project = new Watched<Project>({ root: "", tools: [], errors: [], savedAt: {}, holders: [], untrusted: [] });
+/** From other hosts of this project. */
+export const approvals = new Watched<Approval[]>([]);
+/** From this page's own calls. */
+export const questions = new Watched<Question[]>([]);
+export const auditWrittenAt = new Watched<number | null>(null);
+export const isConnected = new Watched(true);
+/** A view's name, then what it is about. */
+export const route = new Watched(readRoute());
+
+function readRoute(): [view: string, subject: string] {
+  const [first = ["", ""]] = new URLSearchParams(location.hash.slice(1));
+  return first;
+}
+
+export function href(view: string, subject?: string): string {
+  return subject ? `#${view}=${encodeURIComponent(subject)}` : `#${view}`;
+}
+
+/** Resolves once the project is known. */
+export function connect(): Promise<void> {
+  addEventListener("hashchange", () => (route.value = readRoute()));
+  const events = new EventSource("api/events");
+  for (const [name, watched] of Object.entries({ project, approvals, audit: auditWrittenAt })) {
+    events.addEventListener(name, ({ data }) => (watched.value = JSON.parse(data)));
+  }
+  events.onopen = () => (isConnected.value = true);
+  events.onerror = () => (isConnected.value = false);
+  return new Promise((resolve) => project.onChange(resolve));
+}

@@ -1,0 +1,81 @@
+// One tool: what it is, its input, and its latest call.
+
+import type { Tool } from "../api.ts";
+import { type Child, fill, h } from "../dom.ts";
+import { moment } from "../format.ts";
+import { textBlock } from "../json.ts";
+import { badge, code, empty, note, type Tone } from "../parts.ts";
+import { href, project, watch } from "../state.ts";
+import { Editor } from "./editor.ts";
+import { Runner } from "./runner.ts";
+
+const PERMISSIONS: Record<Tool["permission"], [string, Tone]> = {
+  allow: ["Allowed", "good"],
+  ask: ["Asks first", "plain"],
+  deny: ["Denied", "bad"],
+};
+
+/** Kept while the person looks at something else, with what was typed and any call that is running. */
+const benches = new Map<string, { editor: Editor; element: HTMLElement }>();
+
+function benchOf(tool: Tool) {
+  let bench = benches.get(tool.name);
+  if (!bench) {
+    const runner = new Runner();
+    const editor = new Editor(tool, (json) => runner.run(tool.name, json));
+    runner.isRunning.onChange(() => (editor.runButton.ariaDisabled = String(runner.isRunning.value)));
+    bench = { editor, element: h("div", "bench", editor.element, runner.element) };
+    benches.set(tool.name, bench);
+  }
+  bench.editor.update(tool);
+  return bench;
+}
+
+export function openWithInput(tool: Tool, json: string): void {
+  benchOf(tool).editor.load(json);
+  location.hash = href("tool", tool.name);
+}
+
+export function toolView(name: string, signal: AbortSignal): HTMLElement {
+  const [head, body] = [h("header", "page-head"), h("div")];
+  let shownSave: number | null | undefined;
+  const show = () => {
+    const { tools, savedAt } = project.value;
+    const tool = tools.find((tool) => tool.name === name);
+    if (!tool) {
+      fill(head);
+      return fill(body, missing(name));
+    }
+    const saved = savedAt[tool.source];
+    fill(head, heading(tool, saved, shownSave !== undefined && saved !== shownSave));
+    shownSave = saved;
+    const { element } = benchOf(tool);
+    if (element.parentNode !== body) fill(body, element);
+  };
+  watch([project], show, signal);
+  return h("div", "page", head, body);
+}
+
+function heading(tool: Tool, savedAt: number | null | undefined, isFresh: boolean): Child {
+  const problems = project.value.errors.filter(({ source }) => source === tool.source);
+  const permission = Object.assign(badge(...PERMISSIONS[tool.permission]), { title: "When a client calls it" });
+  return [
+    h("div", "title-row", h("h1", "mono", tool.name), tool.title && h("span", "subtitle", tool.title), permission),
+    h("p", "lead description", tool.description),
+    h(
+      "p",
+      "facts",
+      h("span", "mono", tool.source),
+      savedAt ? h("span", isFresh ? "fresh" : "", `saved ${moment(savedAt)}`) : null,
+      tool.shadows?.map((source) => h("span", {}, `shadows ${source}`)),
+      h("a", { href: href("audit", tool.name) }, "Past calls"),
+    ),
+    problems.map(({ message }) => note("bad", h("strong", {}, "The last save did not load. Calls run the version before it."), textBlock(message, "frame"))),
+    tool.warnings?.map((warning) => note("warn", warning)),
+  ];
+}
+
+function missing(name: string): HTMLElement {
+  if (name) return empty("tool", `There is no tool named ${name}`, "It appears here as soon as its file loads.");
+  return empty("tool", "No tools yet", "Run ", code("toolhost new hello"), ", or save a file in ", code(".toolhost/tools"), ". It appears here at once.");
+}
