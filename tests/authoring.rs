@@ -13,8 +13,8 @@ fn compiler() -> PathBuf {
     builds.expect("run `make test`, which installs the compiler").next().unwrap().unwrap().path()
 }
 
-fn project_with_compiler() -> Project {
-    let project = Project::new();
+/// As if `check` had fetched the compiler before.
+pub fn with_compiler(project: Project) -> Project {
     let manifest: Value = serde_json::from_slice(&std::fs::read(compiler().join("package.json")).unwrap()).unwrap();
     let cache = project.home.join(".cache/toolhost/typescript");
     std::fs::create_dir_all(&cache).unwrap();
@@ -41,7 +41,7 @@ fn editor_view(project: &Project, folder: &str) -> Run {
 
 #[test]
 fn a_new_user_scaffolds_makes_a_type_error_and_mends_it() {
-    let project = project_with_compiler();
+    let project = with_compiler(Project::new());
     assert!(project.run(&["init"]).ok().contains("Created .toolhost/tools/hello.ts"));
     assert_eq!(project.run(&["call", "hello", "--name", "Ada"]).ok(), "Hello, Ada.");
     assert_eq!(project.run(&["check"]).ok(), "1 tool: 0 errors, 0 warnings.");
@@ -64,7 +64,7 @@ fn a_new_user_scaffolds_makes_a_type_error_and_mends_it() {
 
 #[test]
 fn every_template_has_sound_types_and_works() {
-    let project = project_with_compiler();
+    let project = with_compiler(Project::new());
     for template in ["plain", "http", "shell", "hook"] {
         project.run(&["new", &format!("my_{template}"), "--template", template]).ok();
     }
@@ -109,7 +109,7 @@ fn scaffolding_keeps_every_file_of_the_users() {
 
 #[test]
 fn results_and_the_other_formats_are_typed() {
-    let project = project_with_compiler();
+    let project = with_compiler(Project::new());
     project.write(
         ".kition/tools/count.ts",
         r#"import { defineTool } from "@kition/tools";
@@ -139,7 +139,7 @@ export default tool({
 
 #[test]
 fn a_projects_import_paths_count_and_its_other_options_do_not() {
-    let project = project_with_compiler();
+    let project = with_compiler(Project::new());
     let trace = project.base.join("trace");
     let options = json!({ "baseUrl": "src", "paths": { "@/*": ["lib/*"] }, "generateTrace": trace, "noCheck": true });
     project.write("tsconfig.json", json!({ "compilerOptions": options }).to_string());
@@ -175,7 +175,7 @@ export default defineTool({ name: "odd.name", description: "", input, run: () =>
 
 #[test]
 fn a_server_logs_type_errors_and_serves_all_the_same() {
-    let project = project_with_compiler();
+    let project = with_compiler(Project::new());
     project.tool("sloppy", "", "const n: number = 'one'; return n;").run(&["allow", "*"]).ok();
     let mut client = Client::start(&project);
     assert_eq!(client.text("sloppy", json!({})), "one");

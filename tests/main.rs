@@ -3,7 +3,9 @@
 mod audit;
 mod authoring;
 mod compatibility;
+mod console;
 mod context;
+mod examples;
 mod faults;
 mod fetch;
 mod install;
