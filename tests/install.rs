@@ -45,7 +45,7 @@ fn each_client_gets_an_entry_that_serves_this_project_from_any_folder() {
 fn the_rest_of_a_json_file_stays_as_it_was_saved() {
     let project = Project::new();
     let start = "\u{feff}{\r\n\t// mine\r\n\t\"servers\": {\r\n\t\t\"other\": { \"command\": \"x\" }, // keep\r\n";
-    let old = "\t\t\"toolhost\": {\r\n\t\t\t\"url\": \"http://127.0.0.1:1\",\r\n\t\t\t\"env\": { \"A\": \"1\" },\r\n\t\t},\r\n";
+    let old = "\t\t\"toolhost\": {\r\n\t\t\t\"disabled\": true,\r\n\t\t\t\"env\": { \"A\": \"1\" },\r\n\t\t},\r\n";
     project.write("shared.json", format!("{start}{old}\t}},\r\n\t\"big\": 12345678901234567890123,\r\n}}\r\n"));
     std::fs::set_permissions(project.root.join("shared.json"), PermissionsExt::from_mode(0o600)).unwrap();
     std::fs::create_dir(project.root.join(".vscode")).unwrap();
@@ -56,7 +56,10 @@ fn the_rest_of_a_json_file_stays_as_it_was_saved() {
     assert!(text.starts_with(start) && text.ends_with("\t\"big\": 12345678901234567890123,\r\n}\r\n"), "{text}");
     assert_eq!(text.matches('\n').count(), text.matches("\r\n").count());
     let entry = &read_json(&project, "shared.json")["servers"]["toolhost"];
-    assert_eq!((&entry["env"], &entry["url"], &entry["type"]), (&json!({ "A": "1" }), &Value::Null, &json!("stdio")));
+    assert_eq!(
+        (&entry["env"], &entry["disabled"], &entry["type"]),
+        (&json!({ "A": "1" }), &Value::Null, &json!("stdio"))
+    );
     assert_eq!(project.root.join("shared.json").metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
 
@@ -115,4 +118,14 @@ fn a_file_that_is_not_understood_is_left_alone() {
             .iter()
             .any(|path| path.exists())
     );
+}
+
+#[test]
+fn an_entry_for_a_remote_server_is_left_alone() {
+    let project = Project::new();
+    let original = r#"{ "mcpServers": { "toolhost": { "url": "http://127.0.0.1:1", "headers": { "a": "b" } } } }"#;
+    project.write(".mcp.json", original);
+    let run = project.run(&["install", "claude-code"]);
+    assert!(run.code != 0 && run.stderr.contains("remote server"), "{run:?}");
+    assert_eq!(project.read(".mcp.json"), original);
 }

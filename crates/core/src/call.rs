@@ -53,7 +53,7 @@ pub struct Output {
     pub text: Option<String>,
     /// Whether `text` leaves part of `value` out.
     pub is_truncated: bool,
-    /// MCP content blocks other than text: images, audio and resources.
+    /// The MCP content blocks that follow the text: images, audio, resources, and any text between them.
     pub attachments: Vec<Value>,
     /// opencode's `title` and `metadata`.
     pub title: Option<String>,

@@ -66,12 +66,44 @@ pub async fn after(
     args: &RawValue,
     mut result: Result<Output, CallError>,
 ) -> Result<Output, CallError> {
-    let (name, failed) = (ledger.name.as_str(), result.is_err());
     let original = match &result {
         Ok(output) => output.value.clone(),
         Err(error) => json::raw(&error.to_string()),
     };
-    let mut said = original.clone();
+    let said = chain(state, ledger, args, original.clone(), result.is_err()).await?;
+    match &mut result {
+        // A hook that redacts must also see what the result says beside its value.
+        Ok(output) if said.get() == original.get() => {
+            let is_wording = |text: &&mut String| serde_json::from_str::<Value>(text).ok() != Some(parsed(&original));
+            let blocks = output.attachments.iter_mut().filter_map(|block| {
+                let pointer = if block["type"] == "text" { "/text" } else { "/resource/text" };
+                if let Value::String(text) = block.pointer_mut(pointer)? { Some(text) } else { None }
+            });
+            let texts: Vec<_> =
+                output.text.iter_mut().filter(is_wording).chain(blocks).filter(|text| !text.is_empty()).collect();
+            for text in texts {
+                *text = as_text(&chain(state, ledger, args, json::raw(text), false).await?);
+            }
+        }
+        // Other wordings of the old value would undo a redaction.
+        Ok(output) => {
+            let is_media = |block: &Value| matches!(block["type"].as_str(), Some("image" | "audio"));
+            let attachments = std::mem::take(&mut output.attachments).into_iter().filter(is_media).collect();
+            *output = Output { attachments, ..said.into() };
+        }
+        Err(error) => *error.message_mut() = as_text(&said),
+    }
+    result
+}
+
+async fn chain(
+    state: &State,
+    ledger: &Arc<Ledger>,
+    args: &RawValue,
+    mut said: Box<RawValue>,
+    failed: bool,
+) -> Result<Box<RawValue>, CallError> {
+    let name = ledger.name.as_str();
     let withheld =
         |hook: &str, reason| refusal(ledger, hook, format!("{reason}\nThe tool did run; its result is withheld."));
     for hook in &ledger.host.after_hooks {
@@ -88,18 +120,7 @@ pub async fn after(
         let verdict = command_hooks::run(hook, &HookInput { name, args, result: Some(&said), failed }, ledger).await;
         said = verdict.map_err(|reason| withheld(&hook.command, reason))?.unwrap_or(said);
     }
-
-    match &mut result {
-        _ if said.get() == original.get() => {}
-        // Other wordings of the old value would undo a redaction.
-        Ok(output) => {
-            let is_media = |block: &Value| matches!(block["type"].as_str(), Some("image" | "audio"));
-            let attachments = std::mem::take(&mut output.attachments).into_iter().filter(is_media).collect();
-            *output = Output { attachments, ..said.into() };
-        }
-        Err(error) => *error.message_mut() = as_text(&said),
-    }
-    result
+    Ok(said)
 }
 
 async fn caught<T>(hook: impl Future<Output = T>) -> Result<T, String> {

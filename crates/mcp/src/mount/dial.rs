@@ -48,7 +48,7 @@ pub async fn connect(supervisor: &Supervisor) -> Result<Connection, String> {
             let invocation = process::invocation(&host.project().root, program, words, env, cwd)?;
             let start = async |opening| {
                 let (process, output, input) = Process::start(invocation.clone(), &supervisor.log).await?;
-                let transport = AsyncRwTransport::new_client(output, input);
+                let transport = AsyncRwTransport::new_client(super::repair::repaired_lines(output), input);
                 open(supervisor, opening, Place::Local(process), |_| transport).await
             };
             match start(Opening::Probe).await {

@@ -11,6 +11,7 @@ mod inbound;
 mod log;
 mod offers;
 mod process;
+mod repair;
 mod sse;
 mod supervisor;
 mod tools;

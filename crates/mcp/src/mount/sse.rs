@@ -69,7 +69,9 @@ impl Transport<RoleClient> for SseTransport {
         loop {
             let event = self.events.next().await?.ok()?;
             let data = event.data.filter(|_| matches!(event.event.as_deref(), None | Some("message")));
-            if let Some(message) = data.and_then(|data| serde_json::from_str(&data).ok()) {
+            if let Some(message) =
+                data.and_then(|data| serde_json::from_slice(&super::repair::repair(data.as_bytes())).ok())
+            {
                 return Some(message);
             }
         }

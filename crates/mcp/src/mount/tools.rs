@@ -140,8 +140,22 @@ impl Answer {
     /// The value is the structured content, else the text, else the content list.
     fn into_output(self) -> Result<Output, CallError> {
         let is_text = |block: &Value| block["type"] == "text";
-        let (texts, attachments): (Vec<_>, Vec<_>) = self.content.into_iter().flatten().partition(is_text);
-        let text = texts.iter().filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n");
+        let mut content: Vec<_> = self.content.into_iter().flatten().collect();
+        let join = |blocks: &[Value]| {
+            blocks
+                .iter()
+                .filter(|block| is_text(block))
+                .filter_map(|block| block["text"].as_str())
+                .collect::<Vec<_>>()
+                .join(
+                    "
+",
+                )
+        };
+        let (text, has_text) = (join(&content), content.iter().any(is_text));
+        // Text that follows an image stays behind it, since it is often that image's caption.
+        let attachments = content.split_off(content.iter().take_while(|block| is_text(block)).count());
+        let leading = join(&content);
         if self.is_error == Some(true) {
             let said = Some(text)
                 .filter(|text| !text.is_empty())
@@ -151,9 +165,9 @@ impl Answer {
             ));
         }
         let (value, text) = match self.structured_content {
-            Some(structured) => (Output::new(&structured), Some(text).filter(|text| !text.is_empty())),
-            None if texts.is_empty() && !attachments.is_empty() => (Output::new(&attachments), Some(text)),
-            None => (Output::new(&text), None),
+            Some(structured) => (Output::new(&structured), Some(leading).filter(|text| !text.is_empty())),
+            None if !has_text && !attachments.is_empty() => (Output::new(&attachments), Some(text)),
+            None => (Output::new(&text), Some(leading).filter(|leading| *leading != text)),
         };
         value.map(|value| Output { text, attachments, ..value }).map_err(|error| CallError::Failed(error.to_string()))
     }

@@ -18,6 +18,8 @@ pub use self::model::Model;
 use self::turn::{ToolCall, Turn};
 use crate::Host;
 
+/// For mounted servers and package installs. Tools that take longer join at a later step.
+const WAIT_FOR_TOOLS: std::time::Duration = std::time::Duration::from_secs(10);
 const DEFAULT_MAX_STEPS: usize = 20;
 
 /// Made by [`Host::run`]. Awaiting it gives the model's last message, and dropping it cancels the running calls.
@@ -135,7 +137,7 @@ impl Run {
         let cancel = self.cancel.clone();
         let _cancel_if_dropped = cancel.clone().drop_guard();
         let endpoint = self.model.connect(&self.host).await?;
-        cancel.run_until_cancelled(self.host.list_complete()).await;
+        cancel.run_until_cancelled(tokio::time::timeout(WAIT_FOR_TOOLS, self.host.list_complete())).await;
         for step in 1..=self.max_steps {
             let Some(catalog) = cancel.run_until_cancelled(self.host.list()).await else {
                 return Err(RunError::Cancelled);
@@ -234,7 +236,11 @@ fn wording(reply: &Reply) -> String {
     let mut text = match &reply.result {
         Ok(output) if output.attachments.is_empty() => output.to_text().into_owned(),
         Ok(output) => {
-            format!("{}\n[{} attachment(s) cannot be shown here]", output.to_text(), output.attachments.len())
+            let rest = output
+                .attachments
+                .iter()
+                .map(|block| block["text"].as_str().unwrap_or("[an attachment that cannot be shown here]"));
+            std::iter::once(&*output.to_text()).chain(rest).collect::<Vec<_>>().join("\n")
         }
         Err(error) => format!("Error: {error}"),
     };

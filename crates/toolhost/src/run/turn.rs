@@ -83,11 +83,16 @@ impl Turn {
         self.finish_reason = choice["finish_reason"].as_str().unwrap_or_default().into();
     }
 
-    /// Some servers give every call index 0, or none, so a new id starts a new call too.
+    /// Some servers give every call index 0, or none, so a new id, or a name after a finished call, starts a new call too.
     fn add_to_call(&mut self, piece: &Value) {
         let (index, id) = (piece["index"].as_u64(), piece["id"].as_str().unwrap_or_default());
         let name = piece["function"]["name"].as_str().unwrap_or_default();
-        let is_same = |call: &ToolCall| call.index == index && (id.is_empty() || name.is_empty() || call.id == id);
+        let is_unfinished = |call: &ToolCall| {
+            call.name.is_empty() || (call.name == name && serde_json::from_str::<Value>(&call.arguments).is_err())
+        };
+        let is_same = |call: &ToolCall| {
+            call.index == index && (name.is_empty() || if id.is_empty() { is_unfinished(call) } else { call.id == id })
+        };
         let position = self.calls.iter().rposition(is_same).unwrap_or_else(|| {
             self.calls.push(ToolCall { index, id: id.into(), ..ToolCall::default() });
             self.calls.len() - 1

@@ -7,10 +7,12 @@ use toml_edit::{DocumentMut, Item, Table, TableLike};
 use toolhost::policy::parse_jsonc;
 
 const NAME: &str = "toolhost";
-/// These say how to reach a server, so those of an older entry would contradict ours.
-const WAYS_TO_CONNECT: [&str; 9] =
-    ["type", "command", "args", "url", "httpUrl", "headers", "oauth", "http_headers", "bearer_token_env_var"];
-/// Of those, the ones that hold no credentials.
+/// These say how to start a server, and whether to, so those of an older entry would contradict ours.
+const WAYS_TO_CONNECT: [&str; 5] = ["type", "command", "args", "enabled", "disabled"];
+/// An entry with one of these is for another server, and may hold its credentials.
+const REMOTE: [&str; 2] = ["url", "httpUrl"];
+const IS_REMOTE: &str = "its `toolhost` entry is for a remote server; rename or remove that entry first";
+/// What is said of an entry that was replaced.
 const SHOWN: [&str; 2] = ["command", "args"];
 
 pub struct Edited {
@@ -25,6 +27,9 @@ pub fn json(original: &str, keys: &[&str], entry: &Map<String, Value>) -> anyhow
         Ok(keys.iter().fold(&document, |inside, key| &inside[key])[NAME].clone())
     };
     let before = entry_in(original)?;
+    if REMOTE.iter().any(|key| before.get(key).is_some()) {
+        bail!(IS_REMOTE);
+    }
     let root = CstRootNode::parse(original.trim_start_matches('\u{feff}'), &Default::default())?;
     let mut object = root.object_value_or_create().ok_or_else(|| anyhow!("it does not hold an object"))?;
     for key in keys.iter().chain([&NAME]) {
@@ -80,6 +85,9 @@ pub fn toml(original: &str, key: &str, entry: &Map<String, Value>) -> anyhow::Re
             .map(|value| value.clone().decorated("", "").to_string())
             .collect()
     };
+    if REMOTE.iter().any(|key| table.contains_key(key)) {
+        bail!(IS_REMOTE);
+    }
     let before = words(table);
     WAYS_TO_CONNECT.iter().filter(|key| !entry.contains_key(**key)).for_each(|key| drop(table.remove(key)));
     set_toml(table, entry)?;

@@ -71,7 +71,7 @@ fn as_object_schema(mut root: Object) -> Object {
 
 fn simplify_root(full: &RawValue, side: Side) -> (Object, BTreeSet<&'static str>) {
     let full = serde_json::from_str(full.get()).unwrap_or_default();
-    let mut walk = Walk { full: &full, inside: vec!["#"], inlined: 0, losses: BTreeSet::new() };
+    let mut walk = Walk { side, full: &full, inside: vec!["#"], inlined: 0, losses: BTreeSet::new() };
     let root = walk.simplify(&full, 0);
     if root.contains_key("anyOf") || root.contains_key("allOf") {
         walk.losses.insert(COMBINED);
@@ -80,6 +80,7 @@ fn simplify_root(full: &RawValue, side: Side) -> (Object, BTreeSet<&'static str>
 }
 
 struct Walk<'a> {
+    side: Side,
     full: &'a Value,
     /// The references that are being inlined.
     inside: Vec<&'a str>,
@@ -111,6 +112,8 @@ impl<'a> Walk<'a> {
                 // Loosened branches may overlap, so exactly one becomes at least one.
                 ("anyOf" | "oneOf", Value::Array(branches)) => ("anyOf", self.each(branches, depth).into()),
                 ("allOf", Value::Array(branches)) => ("allOf", self.each(branches, depth).into()),
+                // Clients check results with their own regular expressions, and one that does not compile fails the list.
+                ("pattern" | "format", _) if self.side == Side::Output => continue,
                 ("format", format) if format == "date-time" => ("format", value.clone()),
                 ("required", names) if !names.is_array() => continue,
                 (keyword, _) if PLAIN.contains(&keyword) => (keyword, value.clone()),
