@@ -2,6 +2,8 @@
 # One profile serves them all, so that the dependencies are compiled once.
 CARGO ?= cargo
 EVERYTHING := --release --workspace
+# Unit tests compile our crates a second time, which is quick without optimisation. Dependencies stay as they are.
+UNOPTIMISED := --config profile.release.opt-level=0 --config 'profile.release.package."*".opt-level=3'
 TOOLHOST := target/release/toolhost
 NPM_BIN := runtime-js/node_modules/.bin
 
@@ -16,7 +18,13 @@ demo: build
 # ARGS goes to cargo, as in `make test ARGS="--test blackbox reload"`.
 test: configure tests/.venv tests/node_modules runtime-js/node_modules
 	@scripts/require git python3 chromium openssl /usr/lib/postgresql=postgresql dbus-daemon gnome-keyring-daemon=gnome-keyring
+ifdef ARGS
 	$(CARGO) test $(EVERYTHING) $(ARGS)
+else
+	$(CARGO) test $(EVERYTHING) $(UNOPTIMISED) --lib --bins
+	$(CARGO) test $(EVERYTHING) --test '*'
+	$(CARGO) test $(EVERYTHING) --doc
+endif
 
 # 200,000 calls with 500 reloads and 200 killed sandboxes. SOAK_CALLS changes the size.
 soak: configure
@@ -25,7 +33,7 @@ soak: configure
 # The parsers' property tests, with far more cases than `make test` gives them.
 FUZZ_CASES ?= 20000
 fuzz: configure
-	PROPTEST_CASES=$(FUZZ_CASES) $(CARGO) test $(EVERYTHING) --lib fuzz_
+	PROPTEST_CASES=$(FUZZ_CASES) $(CARGO) test $(EVERYTHING) $(UNOPTIMISED) --lib fuzz_
 
 # The official MCP conformance suite. ARGS names revisions, as in `make conformance ARGS=2026-07-28`.
 conformance: build tests/node_modules
