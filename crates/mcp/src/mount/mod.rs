@@ -103,11 +103,6 @@ impl Mounts {
         }
     }
 
-    /// Whether the configuration names no server.
-    pub fn is_empty(&self) -> bool {
-        self.0.host.policy().config().servers.is_empty()
-    }
-
     /// What changes from now on.
     pub fn changes(&self) -> broadcast::Receiver<MountChange> {
         self.0.changes.subscribe()

@@ -64,7 +64,7 @@ impl Link {
                     return Ok((connection.clone(), tools.clone()));
                 }
                 Status::Down(why) => return Err(format!("the server `{}` is not available: {why}", self.name)),
-                Status::Up { .. } | Status::Starting => self.is_needed.notify_waiters(),
+                Status::Up { .. } | Status::Starting => self.is_needed.notify_one(),
             }
             statuses.changed().await.ok();
         }
