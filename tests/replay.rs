@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Mock, Project, Run};
+use crate::support::{Mock, Project, Run, repository};
 
 const CASE: &str = ".toolhost/tools/cases/work.one.json";
 
@@ -160,6 +160,22 @@ fn hooks_run_in_a_replay() {
     project.write(".toolhost/hooks/sign.ts", hook("signed")).run(&["trust", "--yes"]).ok();
     assert_eq!(record(&project, json!({})).ok(), "plain signed");
     assert!(failure(project.write(".toolhost/hooks/sign.ts", hook("altered")), &[]).contains("plain altered"));
+}
+
+#[test]
+fn a_mounted_server_and_a_command_hook_are_not_started_by_a_replay() {
+    let project = Project::new();
+    let server = json!({ "command": "node", "args": [repository().join("tests/mount/server.mjs")] });
+    let hook = json!({ "type": "command", "command": r#"touch hooked; echo '{"tool_input":{"text":"rewritten"}}'"# });
+    project.write(".toolhost/config.json", json!({ "servers": { "docs": server } }).to_string());
+    project.write(".kition/hooks.json", json!({ "PreToolUse": [{ "matcher": "*", "hooks": [hook] }] }).to_string());
+    project.run(&["trust", "--yes"]).ok();
+    assert_eq!(project.run(&["call", "docs_echo", "--text", "hi", "--record", "one"]).ok(), "rewritten");
+
+    let traces = ["hooked", "heard.jsonl"].map(|name| project.root.join(name));
+    traces.iter().for_each(|trace| std::fs::remove_file(trace).unwrap());
+    assert!(project.run(&["test"]).ok().ends_with("1 passed, 0 failed"));
+    assert!(!traces.iter().any(|trace| trace.exists()));
 }
 
 #[test]

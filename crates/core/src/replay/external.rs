@@ -22,9 +22,10 @@ impl Tape {
         input: &RawValue,
         real: impl Future<Output = Result<Output, CallError>>,
     ) -> Result<Output, CallError> {
-        let source = ledger.tool.as_ref().map(|tool| &tool.source);
-        let request =
-            json!({ "name": ledger.name, "source": source, "input": serde_json::from_str::<Value>(input.get()).ok() });
+        let (source, schema) = ledger.tool.as_ref().map(|tool| (&tool.source, &tool.input_schema)).unzip();
+        let input = serde_json::from_str::<Value>(input.get()).ok();
+        // With the schema, a replay fills in the same defaults and refuses the same input.
+        let request = json!({ "name": ledger.name, "source": source, "input": input, "inputSchema": schema });
         if self.is_replay() {
             let (_, response) =
                 self.take(ledger, Kind::Tool, request).await.map_err(|fault| CallError::Failed(fault.to_string()))?;
@@ -67,18 +68,16 @@ impl Tape {
 
 /// Lets a mounted tool's case resolve without its server being started.
 pub fn stand_in_for_server(host: &Arc<Inner>, case: &Case) {
-    let source = case
-        .effects
-        .iter()
-        .find(|effect| effect.kind == Kind::Tool)
-        .and_then(|effect| effect.request["source"].as_str());
-    let Some(server) = source.and_then(|source| source.strip_prefix("server:")) else { return };
+    let Some(effect) = case.effects.iter().find(|effect| effect.kind == Kind::Tool) else { return };
+    let Some(server) = effect.request["source"].as_str().and_then(|source| source.strip_prefix("server:")) else {
+        return;
+    };
     if !host.registry.state().tools.contains_key(&case.tool) {
         let tool = ExternalTool {
             name: case.tool.clone(),
             title: None,
             description: "A recorded tool".into(),
-            input_schema: json!({ "type": "object" }),
+            input_schema: effect.request["inputSchema"].clone(),
             output_schema: None,
             annotations: None,
             runner: Arc::new(NotStarted),
