@@ -12,6 +12,7 @@ mod install;
 mod manual;
 mod mount;
 mod packages;
+mod permissions;
 mod programs;
 mod reload;
 mod replay;
