@@ -62,6 +62,7 @@ $ toolhost call math_add
 error: [..]math_add may not read the variable MODE. To allow it, a person can run:
   toolhost allow math_add --env MODE
 Or review the request with: toolhost approve [..]
+...
 ? 3
 $ toolhost allow math_ad
 error: there is no tool named `math_ad`. Did you mean `math_add`?

@@ -86,6 +86,11 @@ fn rewritten_arguments_are_validated_and_checked_again() {
     project.call("echo", json!({ "text": "fine", "becomes": "private/a" })).fails(3, "private/**");
     assert!(!exists(&project, "ran"));
     assert_eq!(project.call("echo", json!({ "becomes": "repaired" })).ok(), "repaired");
+    let record = project.audit().pop().unwrap();
+    assert_eq!(
+        [&record["input"], &record["rewrittenInput"]],
+        [&json!({ "becomes": "repaired" }), &json!({ "text": "repaired" })]
+    );
 }
 
 #[test]
@@ -108,6 +113,17 @@ fn a_hook_has_grants_of_its_own() {
     project.run(&["allow", "journal", "--write", "calls.log"]).ok();
     project.call("echo", json!({ "text": "x" })).ok();
     assert_eq!(project.read("calls.log"), "echo");
+}
+
+#[test]
+fn what_a_hook_was_refused_while_loading_is_asked_for() {
+    let hook = "const mark = process.env.MARK; export const afterTool = (name, args, result) => result + mark;";
+    let mut project = project_with(&[(".toolhost/hooks/h.ts", hook)]);
+    project.set("MARK", "!");
+    let (result, prompts) =
+        call_answering(&mut asking_client(&project), "echo", json!({ "text": "x" }), &choosing("always"));
+    assert!(prompts.len() == 1 && prompts[0].contains("h.ts") && prompts[0].contains("MARK"), "{prompts:?}");
+    assert_eq!(text_of(&result), "x!");
 }
 
 #[test]

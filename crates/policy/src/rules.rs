@@ -73,6 +73,7 @@ pub(crate) struct Selector {
 
 impl Selector {
     pub fn new(written: &str) -> Self {
+        let written = written.trim();
         let (name, server) = match written.strip_prefix("mcp:").map(|rest| rest.split_once(':').unwrap_or((rest, "*")))
         {
             Some((server, tool)) => (with_plain_characters(&format!("{server}_{tool}"), "*?"), Some(server.to_owned())),

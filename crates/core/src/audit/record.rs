@@ -70,6 +70,8 @@ pub struct Record<'a> {
     pub source: &'a str,
     /// JSON text.
     pub input: &'a str,
+    /// JSON text: what the tool was given instead, if a hook rewrote the call.
+    pub rewritten_input: Option<&'a str>,
     pub status: Status,
     /// JSON text.
     pub output: Option<&'a str>,
@@ -119,6 +121,8 @@ pub struct Entry {
     pub decision: String,
     /// Left as text, so that no nesting or odd string in it can hide the record from a reader.
     pub input: Box<RawValue>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rewritten_input: Option<Box<RawValue>>,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub output: Option<Box<RawValue>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -156,6 +160,9 @@ impl Record<'_> {
         plain(line, r#","durationMs":"#, &(self.duration.as_micros() as f64 / 1000.0));
         text(line, r#","decision":"#, self.decision);
         json(line, r#","input":"#, self.input);
+        if let Some(input) = self.rewritten_input {
+            json(line, r#","rewrittenInput":"#, input);
+        }
         if let Some(output) = self.output {
             json(line, r#","output":"#, output);
         }

@@ -15,6 +15,7 @@ fn record<'a>(id: &'a str, tool: &'a str, status: Status) -> Record<'a> {
         tool,
         source: "t.ts",
         input: "{\r\n \"tool\":\"decoy\"}",
+        rewritten_input: None,
         status,
         output: Some("null"),
         error: None,

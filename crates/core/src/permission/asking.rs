@@ -143,11 +143,11 @@ impl Access {
 
     /// The tool may well do without, so a no only adds a notice.
     async fn ask_about_loading(&self, refused: Vec<Need>) {
-        let (declined, name) = (&self.host().first_prompts.declined, &self.ledger.name);
-        let was_declined = declined.lock().get(name) == Some(&refused);
+        let (declined, name) = (&self.host().first_prompts.declined, self.subject());
+        let was_declined = declined.lock().get(&name) == Some(&refused);
         let outcome = if was_declined { Outcome::Denied } else { self.put_needs(&refused).await };
         if matches!(outcome, Outcome::Denied) {
-            declined.lock().insert(name.clone(), refused.clone());
+            declined.lock().insert(name, refused.clone());
         }
         self.conclude(refused, outcome).ok();
     }

@@ -33,6 +33,8 @@ pub struct Ledger {
     pub cancel: CancellationToken,
     /// As the caller sent it, before any hook.
     pub input: Box<RawValue>,
+    /// What the hooks made of it, if they changed it.
+    pub rewritten: std::sync::OnceLock<Box<RawValue>>,
     /// Set while the call is recorded or replayed.
     pub tape: Option<Arc<Tape>>,
     started: Instant,
@@ -66,6 +68,7 @@ impl Ledger {
             caller: call.caller,
             cancel: call.cancel,
             input: call.arguments,
+            rewritten: Default::default(),
             tape,
             started,
             announced: OnceCell::new(),
@@ -156,12 +159,14 @@ impl Ledger {
             let entries = self.entries.lock();
             (entries.effects.iter().map(|effect| self.masked(effect)).collect::<Vec<_>>(), entries.decision.clone())
         };
+        let rewritten = self.rewritten.get().map(|input| self.host.masker.json(input.get()));
         let record = Record {
             id: &self.id,
             session: self.caller.session().id(),
             tool: &self.host.masker.text(&self.name),
             source: self.tool.as_ref().map_or("", |tool| &tool.source),
             input: &self.host.masker.json(self.input.get()),
+            rewritten_input: rewritten.as_deref(),
             status,
             output,
             error,

@@ -11,7 +11,7 @@ use toolhost_policy::{Grants, HookEvent};
 
 use super::{command_hooks, execute};
 use crate::host::Inner;
-use crate::permission::Ledger;
+use crate::permission::{Access, Consent, Ledger, Mode};
 use crate::registry::{Hook, State};
 use crate::sandbox::Invocation;
 use crate::{Before, CallError, Output, json};
@@ -36,7 +36,7 @@ pub fn any(state: &State, host: &Inner) -> bool {
 }
 
 /// The arguments, if any hook replaced them.
-pub async fn before(state: &State, ledger: &Arc<Ledger>) -> Result<Option<Box<RawValue>>, CallError> {
+pub async fn before<'a>(state: &State, ledger: &'a Arc<Ledger>) -> Result<Option<&'a RawValue>, CallError> {
     let name = ledger.name.as_str();
     let mut args = ledger.input.clone();
     for hook in &ledger.host.before_hooks {
@@ -57,7 +57,7 @@ pub async fn before(state: &State, ledger: &Arc<Ledger>) -> Result<Option<Box<Ra
             command_hooks::run(hook, &HookInput { name, args: &args, result: None, failed: false }, ledger).await;
         args = verdict.map_err(|reason| refusal(ledger, &hook.command, reason))?.unwrap_or(args);
     }
-    Ok((args.get() != ledger.input.get()).then_some(args))
+    Ok((args.get() != ledger.input.get()).then(|| &**ledger.rewritten.get_or_init(|| args)))
 }
 
 pub async fn after(
@@ -130,9 +130,14 @@ async fn caught<T>(hook: impl Future<Output = T>) -> Result<T, String> {
 async fn in_sandbox(hook: &Hook, entry: &str, input: &HookInput<'_>, ledger: &Arc<Ledger>) -> Verdict {
     let input = json::raw(input);
     let invocation = Invocation { file: &hook.file, entry, input: input.get(), only_validate: false };
-    let output = execute::in_sandbox(&hook.unit, &invocation, ledger, Grants::default())
-        .await
-        .map_err(|error| error.to_string())?;
+    let once = match hook.unit.refused_at_load() {
+        refused if refused.is_empty() => Grants::default(),
+        refused => {
+            let access = Access::new(ledger, &hook.unit, &Arc::default(), Mode::Calling, Grants::default());
+            Box::pin(access.ask_first(Consent::NotNeeded, refused, "", None)).await?
+        }
+    };
+    let output = execute::in_sandbox(&hook.unit, &invocation, ledger, once).await.map_err(|error| error.to_string())?;
     match output.parse::<Option<Vec<Box<RawValue>>>>() {
         Ok(Some(mut replacement)) => Ok(replacement.pop()),
         Ok(None) => Err("it returned null".into()),

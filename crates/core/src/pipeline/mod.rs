@@ -140,8 +140,8 @@ async fn call_tool(
         consent_needed(tool.rule.action, &tool.rule.reason, ledger, is_direct)?;
     }
     let rewritten = if has_hooks { Box::pin(hooks::before(state, ledger)).await? } else { None };
-    rewritten.as_deref().map(check_shape).transpose()?;
-    let input = rewritten.as_deref().unwrap_or(&ledger.input);
+    rewritten.map(check_shape).transpose()?;
+    let input = rewritten.unwrap_or(&ledger.input);
     let completed = tool.input_check.as_ref().map(|check| check.parse_input(input, &ledger.name)).transpose()?;
     let input = completed.as_deref().unwrap_or(input);
 

@@ -63,6 +63,10 @@ impl Constants {
         }
         match (expression, dotted_name(expression).rsplit('.').next().unwrap_or_default()) {
             (Expr::Lit(Lit::Str(text)), _) => text.value.to_string_lossy().into_owned(),
+            (Expr::OptChain(chain), _) => match &*chain.base {
+                OptChainBase::Member(member) => self.text(&Expr::Member(member.clone()), steps),
+                OptChainBase::Call(call) => self.call(&call.callee, &call.args, steps),
+            },
             (Expr::Tpl(template), _) => self.template(template, steps),
             (Expr::Paren(ParenExpr { expr, .. }) | Expr::TsAs(TsAsExpr { expr, .. }), _) => self.text(expr, steps),
             (Expr::Bin(sum), _) if sum.op == BinaryOp::Add => {
@@ -91,19 +95,18 @@ impl Constants {
     }
 
     fn call(&self, callee: &Expr, args: &[ExprOrSpread], steps: &mut u32) -> String {
-        match (dotted_name(callee).rsplit('.').next().unwrap_or_default(), callee) {
-            ("cwd", _) => ".".into(),
-            ("homedir", _) => "~".into(),
-            ("tmpdir" | "mkdtemp" | "mkdtempSync", _) => TEMP.into(),
-            ("join" | "resolve", _) if !args.is_empty() => {
+        match dotted_name(callee).rsplit('.').next().unwrap_or_default() {
+            "cwd" => ".".into(),
+            "homedir" => "~".into(),
+            "tmpdir" | "mkdtemp" | "mkdtempSync" => TEMP.into(),
+            "join" | "resolve" if !args.is_empty() => {
                 args.iter().map(|arg| self.text(&arg.expr, steps)).collect::<Vec<_>>().join("/")
             }
-            ("dirname", _) => {
-                self.text_of(args.first(), steps).rsplit_once('/').map_or(UNKNOWN.into(), |(up, _)| up.into())
+            "dirname" => self.text_of(args.first(), steps).rsplit_once('/').map_or(UNKNOWN.into(), |(up, _)| up.into()),
+            // On an address, `replace` usually drops a final slash.
+            "toString" | "trim" | "replace" => {
+                as_member(callee).map_or(UNKNOWN.into(), |member| self.text(&member.obj, steps))
             }
-            ("toString" | "trim", Expr::Member(member)) => self.text(&member.obj, steps),
-            // Dropping a final slash is the usual reason to call this on an address.
-            ("replace", Expr::Member(member)) => self.text(&member.obj, steps),
             _ => UNKNOWN.into(),
         }
     }
@@ -138,9 +141,13 @@ impl Constants {
 fn dotted_name(expression: &Expr) -> String {
     match expression {
         Expr::Ident(name) => name.sym.to_string(),
-        Expr::Member(member) => member_name(member),
-        _ => String::new(),
+        other => as_member(other).map(member_name).unwrap_or_default(),
     }
+}
+
+/// `a.b` or `a?.b`.
+fn as_member(expression: &Expr) -> Option<&MemberExpr> {
+    expression.as_member().or_else(|| expression.as_opt_chain()?.base.as_member())
 }
 
 fn member_name(member: &MemberExpr) -> String {
@@ -201,11 +208,16 @@ struct Scanner {
 }
 
 impl Scanner {
-    /// The constants that are named like a server's address.
+    /// The constants and variables that are named like a server's address.
     fn guess_servers(&mut self) {
         let is_address = |name: &str| ["url", "base", "endpoint", "api", "host"].iter().any(|word| name.contains(word));
         let named = self.constants.0.iter().filter(|((name, _), _)| is_address(&name.to_lowercase()));
-        let origins: BTreeSet<_> = named.filter_map(|(_, value)| origin(&self.constants.text(value, &mut 0))).collect();
+        let mut origins: BTreeSet<_> =
+            named.filter_map(|(_, value)| origin(&self.constants.text(value, &mut 0))).collect();
+        origins.extend(self.findings.hints.iter().filter_map(|hint| match hint {
+            Hint::Variable(name) if is_address(&name.to_lowercase()) => Some(format!("${{env:{name}}}")),
+            _ => None,
+        }));
         self.findings.hints.extend(origins.into_iter().map(Hint::Url));
     }
 
