@@ -17,6 +17,8 @@ fn everyday_tools_cost_one_answer_once() {
     let (mut project, jira) = (Project::new(), Mock::saying("PROJ-1"));
     project.set("JIRA_URL", &jira.url("/"));
     project.set("JIRA_TOKEN", "a-token-for-the-mock");
+    // pyenv would look for its Pythons in the scratch home.
+    project.variables.extend(std::env::vars().filter(|(name, _)| name == "PYENV_ROOT"));
     assert!(project.program("git").args(["init", "-q"]).status().unwrap().success());
     project.tool(
         "summary",
