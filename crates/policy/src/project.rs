@@ -265,11 +265,10 @@ impl Folder {
     pub fn loads(name: &str) -> bool {
         let name = name.to_ascii_lowercase();
         name.rsplit_once('.').is_some_and(|(stem, extension)| {
-            matches!(extension, "ts" | "mts" | "js" | "mjs")
-                && !name.starts_with('.')
-                && !(stem.ends_with(".d") && extension.ends_with("ts"))
-                && !name.contains(".test.")
-                && !name.contains(".spec.")
+            let is_declaration = stem.ends_with(".d") && extension.ends_with("ts");
+            let is_left_out =
+                name.starts_with('.') || is_declaration || name.contains(".test.") || name.contains(".spec.");
+            matches!(extension, "ts" | "mts" | "js" | "mjs") && !is_left_out
         })
     }
 }

@@ -54,11 +54,13 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     if args.limit.is_none() && entries.len() == DEFAULT_LIMIT && !args.follow {
         output::tell(&format!("These are the newest {DEFAULT_LIMIT}; --limit shows more."));
     }
-    while args.follow {
+    if !args.follow {
+        return Ok(());
+    }
+    loop {
         tokio::time::sleep(FOLLOW_EVERY).await;
         show(&follower.poll()?, args.json, &header, false)?;
     }
-    Ok(())
 }
 
 /// The header sets the least width of each column, also when it is not shown.

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use deno_runtime::deno_permissions::*;
 use sys_traits::impls::RealSys;
+use toolhost_files::Touch;
 
 #[derive(Debug)]
 pub struct KeepLinks(RuntimePermissionDescriptorParser<RealSys>);
@@ -34,6 +35,11 @@ impl PermissionDescriptorParser for KeepLinks {
     }
 
     fn parse_path_query<'a>(&self, path: Cow<'a, Path>) -> Result<PathQueryDescriptor<'a>, PathResolveError> {
+        // Deno refuses these itself, but with advice about its own flags, and unseen by the host.
+        if ["/proc", "/sys"].iter().any(|special| path.starts_with(special)) {
+            super::check_touch(Touch::Read, &deno_path_util::normalize_path(path.clone()))
+                .map_err(PathResolveError::Canonicalize)?;
+        }
         self.0.parse_path_query(path)
     }
 
