@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::{Project, Run};
 
 fn read_json(project: &Project, file: &str) -> Value {
-    toolhost::policy::parse_jsonc(&project.read(file)).unwrap()
+    toolhost::text::parse_jsonc(&project.read(file)).unwrap()
 }
 
 #[test]

@@ -95,6 +95,8 @@ fn a_value_is_never_taken_from_or_repeated_as_an_argument() {
         assert!(run.code == 2 && !run.stderr.contains("hunter22"), "{run:?}");
     }
     project.run_with_input(&["secrets", "set", "key"], "\n").fails(2, "must be text");
+    // Cut at the limit, this would end in the middle of a character and be taken for binary.
+    project.run_with_input(&["secrets", "set", "key"], "密".repeat(90_000)).fails(2, "too long");
     project.run_with_input(&["secrets", "set", "key"], "x".repeat(1 << 20)).fails(2, "65536");
     assert!(!project.home.join(STORE).exists());
 }

@@ -118,6 +118,25 @@ fn stopping_the_console_puts_its_running_calls_on_record() {
 }
 
 #[test]
+fn revoking_lifts_the_denial_of_a_whole_file() {
+    let project = Project::new();
+    let math = "export const add = { description: 'Adds', args: {}, execute: () => 'sum' };";
+    project.write(".toolhost/tools/math.ts", math).run(&["deny", "math"]).ok();
+    project.call("math_add", json!({})).fails(3, "denied");
+
+    let console = Console::start(&project);
+    drop(console.call_until("math_add", r#""type":"done""#));
+    let (address, token) = console.parts();
+    let row = json!({ "source": ".toolhost/tools/math.ts", "text": "never call math_add", "origin": "you denied it" });
+    let revoke = || {
+        console.response(&format!("POST /{token}/api/revoke"), &format!("host: {address}\r\n{JSON}"), &row.to_string())
+    };
+    assert!(revoke().starts_with("HTTP/1.1 200"));
+    assert_eq!(project.call("math_add", json!({})).ok(), "sum");
+    assert!(revoke().starts_with("HTTP/1.1 409"));
+}
+
+#[test]
 fn a_port_in_use_is_named() {
     let project = Project::new();
     let console = Console::start(&project);

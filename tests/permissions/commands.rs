@@ -114,6 +114,21 @@ saved",
 }
 
 #[test]
+fn the_command_that_check_suggests_works_from_any_folder() {
+    let project = Project::new();
+    project.tool("save", FS, "fs.writeFileSync('a.txt', ''); return 'saved';");
+    plays(
+        &project,
+        "\
+$ cd ..; toolhost --root project check --no-types | grep -m1 'toolhost allow' | tee line; sh line
+  toolhost allow save --write a.txt --root /project
+...
+$ toolhost call save
+saved",
+    );
+}
+
+#[test]
 fn a_global_tools_grants_never_pass_to_a_project_file_of_its_name() {
     let (project, body) = (Project::new(), "fs.writeFileSync(input.name, ''); return 'saved';");
     project.write("../home/.config/toolhost/tools/save.ts", crate::support::tool(FS, body));

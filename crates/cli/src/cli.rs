@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use toolhost::policy::{Project, UserDirs};
-use toolhost::{Host, HostBuilder, Level, Telemetry};
+use toolhost::manage::Project;
+use toolhost::{Host, HostBuilder, Level};
 
 use crate::commands::{
     approve, audit, call, check, dev, grants, install, list, manual, permissions, run, scaffold, secrets, serve, test,
@@ -13,6 +13,7 @@ use crate::commands::{
 };
 use crate::exit::Usage;
 use crate::output;
+use crate::telemetry::Telemetry;
 
 /// Save a .ts file in a folder, and it is a live, sandboxed, audited tool in every MCP client.
 #[derive(Parser)]
@@ -153,13 +154,7 @@ impl Global {
 
     /// The project alone, for a command that loads no tool.
     pub fn project(&self) -> anyhow::Result<Project> {
-        let found = Project::discover(
-            self.root.as_deref(),
-            self.tools.as_deref(),
-            &std::env::current_dir()?,
-            UserDirs::from_env(),
-        );
-        Ok(found.map_err(Usage::new)?)
+        Ok(self.builder().project().map_err(Usage::new)?)
     }
 
     /// A host for one command.

@@ -1,6 +1,6 @@
 //! Exit codes: 0 done, 1 failed, 2 wrong usage or input, 3 refused.
 
-use toolhost::CallError;
+use toolhost::{CallError, manage};
 
 use crate::output;
 
@@ -24,7 +24,7 @@ pub fn code_of(error: &CallError) -> i32 {
     match error {
         CallError::UnknownTool(_) | CallError::Invalid(_) => 2,
         CallError::Refused(_) => 3,
-        CallError::TimedOut(_) | CallError::Cancelled(_) | CallError::Failed(_) => 1,
+        _ => 1,
     }
 }
 
@@ -39,5 +39,5 @@ pub fn report(outcome: anyhow::Result<()>) -> i32 {
         return 0;
     }
     output::tell(&format!("error: {error:#}"));
-    if error.is::<Usage>() { 2 } else { error.downcast_ref().map_or(1, code_of) }
+    if error.is::<Usage>() || matches!(error.downcast_ref(), Some(manage::Error::Invalid(_))) { 2 } else { 1 }
 }

@@ -3,7 +3,10 @@
 mod cli;
 mod commands;
 mod exit;
+mod input;
 mod output;
+mod signals;
+mod telemetry;
 mod terminal;
 
 use clap::Parser;

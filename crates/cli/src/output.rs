@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use toolhost::policy::{printable, printable_line};
+use toolhost::text::{printable, printable_line};
 use toolhost::{Level, LogLine};
 
 /// A result, on standard output. A pipe gets it exactly.
@@ -64,6 +64,11 @@ pub fn log(line: &LogLine) {
     let fields = line.fields.as_ref().map(|fields| format!(" {fields}")).unwrap_or_default();
     let text = format!("[{level}] {}: {}{fields}", printable_line(&line.origin), line.message).replace('\n', "\n    ");
     crate::terminal::tell_unless_asking(text);
+}
+
+/// The first `most` characters, and an ellipsis if there were more.
+pub fn shortened(text: &str, most: usize) -> String {
+    text.char_indices().nth(most).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
 
 /// Rows with every column but the last padded to one width.

@@ -5,7 +5,8 @@ use std::io::{self, BufRead, BufReader, IsTerminal};
 use std::sync::Mutex;
 
 use futures::future::BoxFuture;
-use toolhost::{Caller, Choice, Progress, Prompt, Session};
+use toolhost::frontend::{Caller, Session};
+use toolhost::{Choice, Progress, Prompt};
 
 use crate::output;
 
@@ -42,7 +43,7 @@ impl Caller for Terminal {
             progress.progress.map(|done| progress.total.map_or(done.to_string(), |total| format!("{done}/{total}")));
         if io::stderr().is_terminal() {
             let parts: Vec<_> = count.into_iter().chain(progress.message).collect();
-            tell_unless_asking(format!("[progress] {}", toolhost::policy::printable_line(&parts.join(" "))));
+            tell_unless_asking(format!("[progress] {}", toolhost::text::printable_line(&parts.join(" "))));
         }
     }
 }

@@ -6,13 +6,13 @@ use axum::Json;
 use axum::extract::State;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use toolhost::{ApprovalError, Choice, Host};
+use toolhost::{Choice, Host};
 
 use crate::events::epoch_ms;
 use crate::{App, Failure};
 
 pub fn waiting(host: &Host) -> Value {
-    let requests = host.approvals().list().into_iter().map(|request| {
+    let requests = host.project().approvals().list().into_iter().map(|request| {
         json!({
             "id": request.id,
             "tool": request.tool,
@@ -36,9 +36,5 @@ pub struct Answer {
 }
 
 pub async fn answer(State(app): State<Arc<App>>, Json(answer): Json<Answer>) -> Result<(), Failure> {
-    match app.host.approvals().answer(&answer.id, answer.choice) {
-        Ok(_) => Ok(()),
-        Err(error @ (ApprovalError::Unknown(_) | ApprovalError::NotOffered(_))) => Err(Failure::gone(error)),
-        Err(error) => Err(error.into()),
-    }
+    app.host.project().approvals().answer(&answer.id, answer.choice).map_err(Failure::not_done)
 }

@@ -35,7 +35,7 @@ struct Summary<'a> {
 }
 
 pub async fn read(State(app): State<Arc<App>>, Query(filter): Query<Filter>) -> Result<Json<Value>, Failure> {
-    let reader = AuditReader::new(app.host.project().audit_log());
+    let reader = app.host.project().audit();
     Ok(Json(tokio::task::spawn_blocking(move || report(&reader, filter)).await??))
 }
 

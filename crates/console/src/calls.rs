@@ -15,8 +15,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
-use toolhost::audit::{self, AuditReader};
-use toolhost::{Call, CallError, Caller, Choice, ClientMethod, LogLine, Progress, Prompt, Session};
+use toolhost::frontend::{Call, Caller, ClientMethod, Session};
+use toolhost::{CallError, Choice, LogLine, Progress, Prompt, audit};
 
 use crate::{App, approvals};
 
@@ -56,7 +56,7 @@ impl Page {
     async fn call(self: Arc<Self>, tool: String, arguments: Box<RawValue>) {
         let host = &self.app.host;
         let from_now = audit::Query { tool: Some(tool.clone()), limit: Some(0), ..Default::default() };
-        let log = AuditReader::new(host.project().audit_log()).follow(&from_now);
+        let log = host.project().audit().follow(&from_now);
 
         let cancel = self.app.stopping.child_token();
         let call = Call { is_direct: true, cancel: cancel.clone(), ..Call::new(tool, arguments, self.clone()) };
@@ -137,7 +137,7 @@ impl Caller for Page {
                     self.put(form).await.ok_or_else(|| "the console was closed".into())
                 }
                 ClientMethod::Roots => {
-                    let root = url::Url::from_file_path(&self.app.host.project().root).ok();
+                    let root = url::Url::from_file_path(self.app.host.project().root()).ok();
                     Ok(json!({ "roots": root.iter().map(|uri| json!({ "uri": uri })).collect::<Vec<_>>() }))
                 }
                 ClientMethod::Sample => Err("the console has no model to answer ctx.sample()".into()),

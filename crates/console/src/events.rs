@@ -10,7 +10,6 @@ use axum::response::Sse;
 use axum::response::sse::Event;
 use futures::{Stream, StreamExt, stream};
 use serde::Serialize;
-use toolhost::policy::Source;
 use toolhost::{Host, LoadProblem, ToolInfo};
 
 use crate::{App, approvals, grants};
@@ -20,13 +19,13 @@ const LOOK_EVERY: Duration = Duration::from_millis(400);
 
 pub async fn stream(State(app): State<Arc<App>>) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
     let host = app.host.clone();
-    let reloads = stream::once(async {}).chain(host.policy_changes().map(drop)).then(move |()| project(host.clone()));
+    let reloads = stream::once(async {}).chain(host.permissions().changes()).then(move |()| project(host.clone()));
     let looks = stream::unfold(Duration::ZERO, |pause| async move {
         tokio::time::sleep(pause).await;
         Some(((), LOOK_EVERY))
     });
     let looks = looks.flat_map(move |()| {
-        let log = app.host.project().audit_log();
+        let log = app.host.project().audit_file();
         stream::iter([("approvals", text_of(&approvals::waiting(&app.host))), ("audit", text_of(&modified_ms(&log)))])
     });
 
@@ -46,23 +45,21 @@ struct Project<'a> {
     errors: &'a [LoadProblem],
     saved_at: BTreeMap<String, Option<f64>>,
     holders: Vec<grants::Holder>,
-    untrusted: Vec<&'a str>,
+    untrusted: Vec<String>,
 }
 
 async fn project(host: Host) -> String {
     let catalog = host.list().await;
-    let (project, policy) = (host.project(), host.policy());
-    let saved_at = host.sources().into_iter().filter_map(|(source, _)| match source {
-        Source::File { path, .. } => Some((project.display_path(&path), modified_ms(&path))),
-        Source::Native(_) | Source::Server(_) => None,
-    });
+    let holders = host.permissions().list();
+    let saved_at =
+        holders.iter().filter_map(|holder| Some((holder.source.clone(), modified_ms(holder.file.as_ref()?))));
     text_of(&Project {
-        root: project.root.display().to_string(),
+        root: host.project().root().display().to_string(),
         tools: &catalog.tools,
         errors: &catalog.errors,
         saved_at: saved_at.collect(),
-        holders: grants::holders(&host),
-        untrusted: policy.waiting_for_trust().iter().map(|item| item.summary.as_str()).collect(),
+        holders: grants::shown(holders),
+        untrusted: host.permissions().untrusted(),
     })
 }
 

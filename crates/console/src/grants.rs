@@ -5,8 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use serde::{Deserialize, Serialize};
-use toolhost::Host;
-use toolhost::policy::{CallAction, Need, Source, Store, Target};
+use toolhost::manage::{self, Answer, CallAction, Rule};
 
 use crate::{App, Failure};
 
@@ -34,71 +33,58 @@ struct Revocation {
     /// For the person to confirm, where it takes more than the one grant.
     warning: Option<&'static str>,
     #[serde(skip)]
-    target: Target,
-    #[serde(skip)]
-    need: Option<Need>,
+    answer: Answer,
 }
 
-pub fn holders(host: &Host) -> Vec<Holder> {
-    let policy = host.policy();
-    let holder = |(source, tools): (Source, Vec<String>)| {
-        let own = |name: &str| Target::Tool { source: source.clone(), name: name.into() };
-        let calls = tools.iter().filter_map(|tool| {
-            let rule = policy.call_rule(&source, tool);
-            let (kind, text) = match rule.action {
-                CallAction::Allow => ("call", format!("call {tool}")),
-                CallAction::AskAlways => ("ask", format!("ask before each call of {tool}")),
-                CallAction::Deny => ("deny", format!("never call {tool}")),
-                CallAction::AskOnce => return None,
-            };
-            let revocation = stored_under(&rule.reason, own(tool)).map(|target| {
-                let warning = match target {
-                    Target::Folder => "This forgets every answer that you gave in this project.",
-                    Target::Tool { .. } => "This also forgets the other grants that you gave to this source.",
-                };
-                Revocation { warning: Some(warning), target, need: None }
-            });
-            Some(Grant { kind, text, origin: rule.reason, revocation })
-        });
-        let needs = policy.explain(&source, &tools).into_iter().map(|(need, origin)| {
-            let revocation = stored_under(&origin, own("")).map(|target| {
-                let warning = (target == Target::Folder).then_some("This takes it from every tool in this project.");
-                Revocation { warning, target, need: Some(need.clone()) }
-            });
-            Grant { kind: need.kind(), text: toolhost::explained(&need), origin, revocation }
-        });
-        let grants = calls.chain(needs).collect();
-        let source = match &source {
-            Source::File { path, .. } => host.project().display_path(path),
-            Source::Native(name) => format!("native:{name}"),
-            Source::Server(name) => format!("server:{name}"),
-        };
+/// The holders that have something to show.
+pub fn shown(holders: Vec<manage::Holder>) -> Vec<Holder> {
+    let holder = |manage::Holder { source, rules, grants, .. }| {
+        let tools = rules.iter().map(|rule| rule.tool.clone()).collect();
+        let grants = rules.into_iter().filter_map(about_calls).chain(grants.into_iter().map(about_a_need)).collect();
         Holder { source, tools, grants }
     };
-    host.sources().into_iter().map(holder).filter(|holder| !holder.grants.is_empty()).collect()
+    holders.into_iter().map(holder).filter(|holder| !holder.grants.is_empty()).collect()
 }
 
-/// Where the store keeps an answer with this origin, if it is one of the person's.
-fn stored_under(origin: &str, own: Target) -> Option<Target> {
-    let answer = origin.split(';').next()?;
-    let is_stored = answer.starts_with("you allowed ") || answer.starts_with("you denied ");
-    is_stored.then(|| if answer.ends_with("'*'") { Target::Folder } else { own })
+fn about_calls(Rule { tool, action, reason, answer, .. }: Rule) -> Option<Grant> {
+    let (kind, text) = match action {
+        CallAction::Allow => ("call", format!("call {tool}")),
+        CallAction::AskAlways => ("ask", format!("ask before each call of {tool}")),
+        CallAction::Deny => ("deny", format!("never call {tool}")),
+        CallAction::AskOnce => return None,
+    };
+    let revocation = answer.map(|answer| {
+        let warning = match answer.is_for_all_tools() {
+            true => "This forgets every answer that you gave in this project.",
+            false => "This also forgets the other grants that you gave to this source.",
+        };
+        Revocation { warning: Some(warning), answer }
+    });
+    Some(Grant { kind, text, origin: reason, revocation })
 }
 
-/// A grant, in the words that the page was shown.
+fn about_a_need(manage::Grant { need, text, origin, answer, .. }: manage::Grant) -> Grant {
+    let revocation = answer.map(|answer| Revocation {
+        warning: answer.is_for_all_tools().then_some("This takes it from every tool in this project."),
+        answer,
+    });
+    Grant { kind: need.kind(), text, origin, revocation }
+}
+
+/// The row that the person chose. It is looked up again, so that a page that is behind revokes nothing else.
 #[derive(Deserialize)]
-pub struct Shown {
+pub struct Row {
     source: String,
     text: String,
     origin: String,
 }
 
-pub async fn revoke(State(app): State<Arc<App>>, Json(shown): Json<Shown>) -> Result<(), Failure> {
-    let holders = holders(&app.host).into_iter().filter(|holder| holder.source == shown.source);
+pub async fn revoke(State(app): State<Arc<App>>, Json(row): Json<Row>) -> Result<(), Failure> {
+    let permissions = app.host.permissions();
+    let holders = shown(permissions.list()).into_iter().filter(|holder| holder.source == row.source);
     let grant =
-        holders.flat_map(|holder| holder.grants).find(|grant| grant.text == shown.text && grant.origin == shown.origin);
-    let Revocation { target, need, .. } =
+        holders.flat_map(|holder| holder.grants).find(|grant| grant.text == row.text && grant.origin == row.origin);
+    let revocation =
         grant.and_then(|grant| grant.revocation).ok_or_else(|| Failure::gone("that grant is no longer stored"))?;
-    let store = Store::new(app.host.project());
-    Ok(need.map_or_else(|| store.revoke(&target), |need| store.revoke_need(&target, &need))?)
+    permissions.forget(&revocation.answer).map_err(Failure::not_done)
 }

@@ -22,7 +22,8 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use tokio::net::TcpListener;
 use tokio_util::task::TaskTracker;
-use toolhost::{CancellationToken, Host, Session};
+use toolhost::frontend::Session;
+use toolhost::{CancellationToken, Host, manage};
 
 use crate::access::Access;
 use crate::questions::Questions;
@@ -95,6 +96,10 @@ impl Failure {
     /// The page showed something that has since changed.
     fn gone(message: impl ToString) -> Self {
         Self(StatusCode::CONFLICT, message.to_string())
+    }
+
+    fn not_done(error: manage::Error) -> Self {
+        if matches!(error, manage::Error::Invalid(_)) { Self::gone(error) } else { error.into() }
     }
 }
 

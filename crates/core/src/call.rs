@@ -14,9 +14,11 @@ use crate::{Caller, ToolInfo};
 
 /// A request to run one tool.
 pub struct Call {
+    /// The tool.
     pub name: String,
     /// A JSON object.
     pub arguments: Box<RawValue>,
+    /// Who is asked, and told of progress.
     pub caller: Arc<dyn Caller>,
     /// Fires the tool's signal and ends its child programs.
     pub cancel: CancellationToken,
@@ -39,6 +41,7 @@ pub struct Reply {
     pub id: String,
     /// `None` when no tool has that name.
     pub tool: Option<Arc<ToolInfo>>,
+    /// What the tool returned, or why it did not.
     pub result: Result<Output, CallError>,
     /// What the host says beside the result, such as a denial that the tool caught. Show these to whoever called.
     pub notices: Vec<String>,
@@ -55,8 +58,9 @@ pub struct Output {
     pub is_truncated: bool,
     /// The MCP content blocks that follow the text: images, audio, resources, and any text between them.
     pub attachments: Vec<Value>,
-    /// opencode's `title` and `metadata`.
+    /// opencode's `title`.
     pub title: Option<String>,
+    /// opencode's `metadata`.
     pub metadata: Option<Value>,
 }
 
@@ -94,7 +98,9 @@ impl From<Box<RawValue>> for Output {
 
 /// Why a call has no result. Each holds the whole message.
 #[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
+#[non_exhaustive]
 pub enum CallError {
+    /// No tool has that name.
     #[error("{0}")]
     UnknownTool(String),
     /// The arguments do not fit the schema or a limit. The tool did not run.
@@ -103,10 +109,13 @@ pub enum CallError {
     /// A rule, a person or a hook said no, or the tool failed after something was denied to it.
     #[error("{0}")]
     Refused(String),
+    /// It ran past its deadline.
     #[error("{0}")]
     TimedOut(String),
+    /// The caller gave up.
     #[error("{0}")]
     Cancelled(String),
+    /// The tool threw or returned an error, or its sandbox died.
     #[error("{0}")]
     Failed(String),
 }

@@ -68,7 +68,9 @@ impl Session {
 
 /// A question for a person.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Prompt {
+    /// The tool or hook that it is about.
     pub tool: String,
     /// The whole question, over several lines, with control characters escaped.
     pub text: String,
@@ -82,11 +84,13 @@ pub struct Prompt {
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Choice {
+    /// For this call alone.
     Once,
     /// Always, for this tool.
     Always,
     /// Always, for every tool of this project.
     Folder,
+    /// No. To a tool's first prompt, this denies the tool from then on.
     Deny,
 }
 
@@ -120,17 +124,23 @@ impl Choice {
 /// From `ctx.progress` or opencode's `context.metadata`.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Progress {
+    /// How much is done.
     pub progress: Option<f64>,
+    /// Out of how much.
     pub total: Option<f64>,
+    /// What is happening.
     pub message: Option<String>,
 }
 
 /// From `ctx.log`, `console`, or the host itself.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct LogLine {
+    /// How much it matters.
     pub level: Level,
     /// A tool, a file or `toolhost`.
     pub origin: String,
+    /// It may have several lines.
     pub message: String,
     /// A JSON object.
     pub fields: Option<String>,
@@ -139,8 +149,11 @@ pub struct LogLine {
 /// What a tool can ask of an MCP client.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum ClientMethod {
+    /// A form for the person to fill in.
     Elicit,
+    /// An answer from the client's model.
     Sample,
+    /// The folders that the client works in.
     Roots,
 }
 

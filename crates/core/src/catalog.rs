@@ -5,11 +5,13 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-/// Serialises as `toolhost list --json` prints it.
+/// The tools of a host at one moment. Serialises as `toolhost list --json` prints it.
 #[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
 pub struct Catalog {
     /// Sorted by name. Denied tools are here too; hide them from clients.
     pub tools: Vec<Arc<ToolInfo>>,
+    /// What did not load.
     pub errors: Vec<LoadProblem>,
     /// Some hook may replace results, which then need not fit their tools' output schemas.
     #[serde(skip)]
@@ -34,16 +36,24 @@ impl Catalog {
 /// One tool.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct ToolInfo {
+    /// What it is called by.
     pub name: String,
+    /// A name for people.
     pub title: Option<String>,
+    /// What a model is told of it.
     pub description: String,
+    /// The JSON Schema of its arguments.
     pub input_schema: Box<RawValue>,
+    /// The JSON Schema of its result.
     pub output_schema: Option<Box<RawValue>>,
+    /// MCP's hints, such as `readOnlyHint`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub annotations: Option<Box<RawValue>>,
     /// A file, relative to the root where it can be; `server:NAME`; or `native`.
     pub source: String,
+    /// Whether a client may call it.
     pub permission: Permission,
     /// The sources of weaker tools with this name.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -70,14 +80,18 @@ impl PartialEq for ToolInfo {
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Permission {
+    /// It runs.
     Allow,
+    /// A person is asked first.
     Ask,
+    /// It is hidden and refused.
     Deny,
 }
 
 /// A file, a configuration or a server that is not working.
 #[derive(Clone, Debug, Eq, PartialEq, Serialize)]
 pub struct LoadProblem {
+    /// As in [`ToolInfo::source`].
     pub source: String,
     /// The cause, with the line and a code frame where they are known.
     pub message: String,

@@ -24,6 +24,7 @@ pub struct Context(pub(crate) Arc<Access>);
 
 /// Why a [`Context`] service failed.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum ContextError {
     /// It was not granted. The host reports this beside the result too.
     #[error("{0}")]

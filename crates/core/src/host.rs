@@ -1,4 +1,4 @@
-//! The handle that every front end holds.
+//! The engine's handle, which the `toolhost` crate wraps and the MCP crate holds, and the state behind it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -9,9 +9,9 @@ use toolhost_policy::{Grants, Need, Policy, Project, Source, Store, StoreError, 
 use toolhost_protocol::Level;
 
 use crate::audit::AuditLog;
-use crate::builder::{Asker, CallObserver, LogSink};
 use crate::fetch::Fetcher;
 use crate::mask::Masker;
+use crate::options::{Asker, CallObserver, LogSink};
 use crate::packages::Packages;
 use crate::permission::FirstPrompts;
 use crate::registry::{Patience, Registry};
@@ -19,9 +19,9 @@ use crate::replay::{self, Case, CaseError, Replayed};
 use crate::sandbox::Pool;
 use crate::secrets::Secrets;
 use crate::{
-    AfterHook, Approvals, BeforeHook, Call, CallError, Catalog, ExternalTool, HostBuilder, LogLine, Output, Reply,
+    AfterHook, BeforeHook, BuildError, Call, CallError, Catalog, ExternalTool, LogLine, Options, Output, Reply,
+    Session, pipeline,
 };
-use crate::{Session, pipeline};
 
 /// A project's tools, ready to be listed and called. Clones share one host.
 #[derive(Clone)]
@@ -67,35 +67,32 @@ pub(crate) struct Inner {
 pub struct UnknownTool(String);
 
 impl Host {
-    /// Starts setting one up.
-    #[doc(hidden)]
-    pub fn builder() -> HostBuilder {
-        HostBuilder::default()
-    }
-
-    pub(crate) fn start(project: Arc<Project>, builder: HostBuilder) -> Self {
+    /// Finds the project and starts loading its tools. Must be called inside a tokio runtime.
+    pub fn start(options: Options) -> Result<Self, BuildError> {
+        options.check_tools()?;
+        let project = Arc::new(options.project()?);
         let inner = Arc::new(Inner {
-            is_long_lived: builder.is_long_lived,
-            registry: Registry::new(&project, builder.tools),
+            is_long_lived: options.is_long_lived,
+            registry: Registry::new(&project, options.tools),
             pool: Pool::default(),
             packages: Packages::default(),
             first_prompts: FirstPrompts::default(),
-            audit: if builder.audits_to_stdout { AuditLog::stdout() } else { AuditLog::file(project.audit_log()) },
+            audit: if options.audits_to_stdout { AuditLog::stdout() } else { AuditLog::file(project.audit_log()) },
             secrets: Secrets::new(&project.dirs),
             masker: Arc::default(),
             fetcher: Fetcher::default(),
-            before_hooks: builder.before_hooks,
-            after_hooks: builder.after_hooks,
-            on_ask: builder.on_ask,
-            on_log: builder.on_log,
-            on_call_end: builder.on_call_end,
+            before_hooks: options.before_hooks,
+            after_hooks: options.after_hooks,
+            on_ask: options.on_ask,
+            on_log: options.on_log,
+            on_call_end: options.on_call_end,
             session: Arc::new(Session::new("toolhost")),
             calls_made: AtomicU64::new(0),
             calls_running: AtomicUsize::new(0),
             project,
         });
-        Registry::start(&inner, builder.expected_tool.as_deref());
-        Self { _stop: Arc::new(StopOnDrop(inner.clone())), inner }
+        Registry::start(&inner, options.expected_tool.as_deref());
+        Ok(Self { _stop: Arc::new(StopOnDrop(inner.clone())), inner })
     }
 
     /// The root and its folders.
@@ -106,6 +103,11 @@ impl Host {
     /// The configuration and grants in force.
     pub fn policy(&self) -> Arc<Policy> {
         self.inner.registry.state().policy.clone()
+    }
+
+    /// Catches up with a change that was just stored, which the next call must not outrun.
+    pub fn reload_policy(&self) -> Arc<Policy> {
+        Registry::current_policy(&self.inner)
     }
 
     /// The tools, once files that are quick to load have loaded. Slow ones arrive through [`Host::changes`].
@@ -171,19 +173,16 @@ impl Host {
     }
 
     /// Says what a mounted server offers: its tools, why it has none, or `None` while it is starting.
-    #[doc(hidden)]
     pub fn mount(&self, server: &str, tools: Option<Result<Vec<ExternalTool>, String>>) {
         Registry::set_server(&self.inner, server, Some(tools));
     }
 
     /// Removes a mounted server's tools.
-    #[doc(hidden)]
     pub fn unmount(&self, server: &str) {
         Registry::set_server(&self.inner, server, None);
     }
 
     /// Fills in a configured string. The secrets in it are masked from now on.
-    #[doc(hidden)]
     pub async fn render(&self, template: &Template) -> Result<String, String> {
         self.inner.render(template).await
     }
@@ -196,11 +195,6 @@ impl Host {
     /// Adds a line to the host's log, masked.
     pub fn log(&self, level: Level, origin: &str, message: &str) {
         self.inner.log(level, origin, message, "");
-    }
-
-    /// The requests that are waiting for a person, from any host of this project.
-    pub fn approvals(&self) -> Approvals {
-        Approvals::new(&self.inner.project)
     }
 
     /// What `toolhost allow NAME` means: `*`, a tool, or all of a file or server, by the file's stem or the server's name.

@@ -6,7 +6,6 @@
 //! Nothing here knows about MCP or the terminal. Both are a [`Caller`].
 
 pub mod audit;
-mod builder;
 mod call;
 mod caller;
 mod catalog;
@@ -16,6 +15,7 @@ pub mod fetch;
 mod host;
 mod json;
 pub mod mask;
+mod options;
 mod packages;
 mod permission;
 mod pipeline;
@@ -24,13 +24,13 @@ pub mod replay;
 mod sandbox;
 pub mod secrets;
 
-pub use builder::{BuildError, HostBuilder};
 pub use call::{Call, CallError, Output, Reply};
 pub use caller::{Caller, Choice, ClientMethod, LogLine, Progress, Prompt, Session};
 pub use catalog::{Catalog, LoadProblem, Permission, ToolInfo};
 pub use context::{Context, ContextError, Vault};
 pub use external::{AfterHook, Before, BeforeHook, ExternalTool, Runner};
 pub use host::{Host, UnknownTool};
+pub use options::{BuildError, Options};
 pub use permission::{ApprovalError, Approvals, PendingRequest, as_enforced, explained};
 pub use registry::code_frame;
 pub use tokio_util::sync::CancellationToken;

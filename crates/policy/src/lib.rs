@@ -37,7 +37,7 @@ pub use project::{FileKind, Folder, Project, ProjectError, Scope, Source};
 pub use read_scope::ReadScope;
 pub use rules::{CallAction, CallRule, mounted_name};
 pub use storage::{with_lock, write_atomic};
-pub use store::{Store, StoreError, Target};
+pub use store::{Store, StoreError, StoredFor, Target};
 pub use template::{Template, TemplateError, Variable};
 pub use text::{digest, nearest, printable, printable_line, shell_quote, wildcard_matches};
 pub use trust::{TrustItem, may_guard_calls};

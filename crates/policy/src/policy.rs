@@ -10,7 +10,7 @@ use crate::config::{Config, Problem, Settings};
 use crate::need::{Grants, Need};
 use crate::project::{FileKind, Folder, Project, Scope, Source};
 use crate::rules::{Action, CallAction, CallRule, Callee, Condition, Ruling, Subject, asked_matches, decide};
-use crate::store::{Answers, Target, read_part};
+use crate::store::{Answers, StoredFor, Target, read_part};
 use crate::text::printable_line;
 use crate::trust::{Trust, TrustItem};
 
@@ -91,19 +91,19 @@ impl Policy {
         };
         let strictest = patterns.iter().map(|text| judge(text)).max_by_key(|(action, _)| *action);
         let (action, reason) = strictest.unwrap_or_else(|| judge("*"));
-        CallRule { action, reason, by_arguments: false }
+        CallRule { action, reason, by_arguments: false, stored: None }
     }
 
     fn rule(&self, source: &Source, tool: &str, subject: Subject<'_>) -> CallRule {
         let callee = self.callee(source, tool);
         let layers = &self.settings.layers;
-        let (action, mut reason) =
+        let ((action, mut reason), stored) =
             match (decide(layers, callee, subject, &self.project), self.stored_call(source, tool)) {
-                (ruling, Some((action, command))) if ruling.is_none_or(|ruling| action > ruling.action) => {
-                    (action.into(), command.to_owned())
+                (ruling, Some((action, reason, stored))) if ruling.is_none_or(|ruling| action > ruling.action) => {
+                    ((action.into(), reason.to_owned()), Some(stored))
                 }
-                (Some(ruling), _) => describe(ruling),
-                (None, _) => (CallAction::AskOnce, "no rule, and not allowed yet".into()),
+                (Some(ruling), _) => (describe(ruling), None),
+                (None, _) => ((CallAction::AskOnce, "no rule, and not allowed yet".into()), None),
             };
         if action != CallAction::Allow
             && self.settings.waiting_allows.iter().any(|tools| tools.selects(tool, callee.server))
@@ -111,18 +111,20 @@ impl Policy {
             reason += "; an allow rule waits for `toolhost trust`";
         }
         let mut rules = layers.iter().flat_map(|layer| layer.rules_for(callee));
-        CallRule { action, reason, by_arguments: rules.any(|rule| matches!(rule.when, Condition::Arguments { .. })) }
+        let by_arguments = rules.any(|rule| matches!(rule.when, Condition::Arguments { .. }));
+        CallRule { action, reason, by_arguments, stored }
     }
 
-    fn stored_call(&self, source: &Source, tool: &str) -> Option<(Action, &'static str)> {
-        match (
-            self.answers.of(source).and_then(|own| own.calls.get(tool).or(own.calls.get(Target::WHOLE_SOURCE))),
-            self.answers.folder_call,
-        ) {
-            (Some(Action::Allow), _) => Some((Action::Allow, "you allowed it")),
-            (Some(action), _) => Some((*action, "you denied it")),
-            (None, Some(Action::Deny)) => Some((Action::Deny, "you denied '*'")),
-            (None, Some(action)) if self.is_in_tool_folders(source) => Some((action, "you allowed '*'")),
+    fn stored_call(&self, source: &Source, tool: &str) -> Option<(Action, &'static str, StoredFor)> {
+        let own = |name: &str, stored| Some((*self.answers.of(source)?.calls.get(name)?, stored));
+        let own = own(tool, StoredFor::Tool).or_else(|| own(Target::WHOLE_SOURCE, StoredFor::Source));
+        match (own, self.answers.folder_call) {
+            (Some((Action::Allow, stored)), _) => Some((Action::Allow, "you allowed it", stored)),
+            (Some((action, stored)), _) => Some((action, "you denied it", stored)),
+            (None, Some(Action::Deny)) => Some((Action::Deny, "you denied '*'", StoredFor::Folder)),
+            (None, Some(action)) if self.is_in_tool_folders(source) => {
+                Some((action, "you allowed '*'", StoredFor::Folder))
+            }
             (None, _) => None,
         }
     }
@@ -150,15 +152,19 @@ impl Policy {
 
     /// The standing grants of a source with these tools. A file without tools goes by its stem.
     pub fn grants(&self, source: &Source, tools: &[String]) -> Grants {
-        self.standing(source, tools).map(|(need, _)| need.clone()).collect()
+        self.standing(source, tools).map(|(need, ..)| need.clone()).collect()
     }
 
     /// Each standing grant, with where it came from.
-    pub fn explain(&self, source: &Source, tools: &[String]) -> Vec<(Need, String)> {
-        self.standing(source, tools).map(|(need, origin)| (need.clone(), origin.to_owned())).collect()
+    pub fn explain(&self, source: &Source, tools: &[String]) -> Vec<(Need, String, Option<StoredFor>)> {
+        self.standing(source, tools).map(|(need, origin, stored)| (need.clone(), origin.to_owned(), stored)).collect()
     }
 
-    fn standing<'a>(&'a self, source: &'a Source, tools: &'a [String]) -> impl Iterator<Item = (&'a Need, &'a str)> {
+    fn standing<'a>(
+        &'a self,
+        source: &'a Source,
+        tools: &'a [String],
+    ) -> impl Iterator<Item = (&'a Need, &'a str, Option<StoredFor>)> {
         let stem = match source {
             Source::File { path, .. } => path.file_stem().and_then(|stem| stem.to_str()),
             Source::Native(name) | Source::Server(name) => Some(name.as_str()),
@@ -170,9 +176,9 @@ impl Policy {
         });
         let own = self.answers.of(source).into_iter().flat_map(|answers| &answers.grants);
         let folder = self.answers.folder_grants.iter().filter(|_| self.is_in_tool_folders(source));
-        (own.map(|need| (need, "you allowed it")))
-            .chain(folder.map(|need| (need, "you allowed it for '*'")))
-            .chain(configured.map(|grant| (&grant.need, grant.origin.as_str())))
+        (own.map(|need| (need, "you allowed it", Some(StoredFor::Source))))
+            .chain(folder.map(|need| (need, "you allowed it for '*'", Some(StoredFor::Folder))))
+            .chain(configured.map(|grant| (&grant.need, grant.origin.as_str(), None)))
     }
 
     /// What code with these grants may do.

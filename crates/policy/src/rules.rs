@@ -32,6 +32,8 @@ pub struct CallRule {
     pub reason: String,
     /// Some rule looks at the arguments, so each call needs `Policy::call_rule_for`.
     pub by_arguments: bool,
+    /// Set when an answer of the person's decided, and no file.
+    pub stored: Option<crate::StoredFor>,
 }
 
 /// `allow` never asks, `ask` asks on every call, and `deny` hides the tool and refuses it.

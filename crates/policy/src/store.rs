@@ -42,6 +42,16 @@ impl Target {
     pub const WHOLE_SOURCE: &str = "*";
 }
 
+/// What one of the person's answers was given for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StoredFor {
+    Tool,
+    /// A whole file or server.
+    Source,
+    /// `'*'`.
+    Folder,
+}
+
 /// A change that was not made.
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {

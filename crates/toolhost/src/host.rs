@@ -1,21 +1,19 @@
 //! The handle that an embedding program holds: the engine, and the servers mounted in it.
 
-use std::ops::Deref;
 use std::sync::Arc;
 
 use futures::Stream;
 use serde::Serialize;
 use tokio::net::TcpListener;
-use toolhost_core::{Call, CallError, Catalog, Output, Reply, ToolInfo, UnknownTool};
+use toolhost_core::{Call, CallError, Catalog, Level, Output, Reply, ToolInfo};
 use toolhost_mcp::{HttpError, HttpOptions, Mounts, ServeOptions};
-use toolhost_policy::Target;
 
+use crate::manage::{Cases, Permissions, Project};
 use crate::{HostBuilder, Model, Run};
 
 /// A project's tools, ready to be listed, called, served and given to a model.
 ///
-/// Clones share one host, and dropping the last one ends its sandboxes and servers. Permissions and the like are
-/// managed through the [`Engine`](crate::manage::Engine) that it dereferences to.
+/// Clones share one host, and dropping the last one ends its sandboxes and servers.
 #[derive(Clone)]
 pub struct Host {
     pub(crate) engine: toolhost_core::Host,
@@ -114,23 +112,29 @@ impl Host {
         toolhost_mcp::serve_http(self.engine.clone(), self.mounts.clone(), listener, options, http).await
     }
 
-    /// What `toolhost allow NAME` means: `*`, a tool, or the stem of a hook or of a file that does not load.
-    pub async fn target(&self, name: &str) -> Result<Target, UnknownTool> {
-        self.mounts.start_for(name).await;
-        self.engine.target(name).await
+    /// Adds a line to the host's log, with secrets masked. `origin` says who it is from.
+    pub fn log(&self, level: Level, origin: &str, message: &str) {
+        self.engine.log(level, origin, message);
+    }
+
+    /// The project's folders, and what is stored about it.
+    pub fn project(&self) -> Project {
+        Project(self.engine.project().clone())
+    }
+
+    /// What each tool may do, and changing that.
+    pub fn permissions(&self) -> Permissions<'_> {
+        Permissions(self)
+    }
+
+    /// Recording calls, and replaying them as tests.
+    pub fn cases(&self) -> Cases<'_> {
+        Cases(self)
     }
 
     /// Ends the host, for every clone. Unlike dropping it, this gives mounted servers a moment to end by themselves.
     pub async fn close(&self) {
         self.mounts.shut_down().await;
         self.engine.shut_down();
-    }
-}
-
-impl Deref for Host {
-    type Target = toolhost_core::Host;
-
-    fn deref(&self) -> &Self::Target {
-        &self.engine
     }
 }

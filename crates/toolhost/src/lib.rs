@@ -34,12 +34,16 @@
 //!     })
 //! }
 //! ```
+//!
+//! The top level is all that most programs need. Each module is for one further job.
+
+#![warn(missing_docs)]
 
 mod builder;
 mod host;
+pub mod manage;
 mod native;
 mod run;
-mod telemetry;
 #[cfg(test)]
 mod tests;
 
@@ -49,19 +53,40 @@ use std::sync::OnceLock;
 pub use builder::HostBuilder;
 pub use host::Host;
 pub use run::{Model, Run, RunError, RunEvent};
-pub use telemetry::{Telemetry, TelemetryError};
 pub use toolhost_core::{
-    ApprovalError, Before, BuildError, Call, CallError, Caller, CancellationToken, Catalog, Choice, ClientMethod,
-    Context, ContextError, Level, LoadProblem, LogLine, Output, Permission, Progress, Prompt, Reply, Session, ToolInfo,
-    audit, explained, replay, secrets,
+    Before, BuildError, CallError, CancellationToken, Catalog, Choice, Context, ContextError, Level, LoadProblem,
+    LogLine, Output, Permission, Progress, Prompt, ToolInfo,
 };
-/// Configuration, rules, grants and trust.
-pub use toolhost_policy as policy;
+pub use toolhost_policy::{Endpoint, Need};
+
+/// The audit log: [`Record`](audit::Record)s as calls end, and [`Entry`](audit::Entry)s as
+/// [`Project::audit`](manage::Project::audit) reads them back.
+pub mod audit {
+    pub use toolhost_core::audit::{
+        AuditError, AuditReader, Effect, EffectEntry, Entry, Follower, Query, Record, Status,
+    };
+}
 
 /// What [`Context::fetch`] takes and gives.
 pub mod fetch {
     pub use reqwest::{Method, StatusCode, Url, header};
     pub use toolhost_core::fetch::{Body, Redirect, Request, Response};
+}
+
+/// For a front end of your own, which gives [`Host::submit`] its calls and shows their prompts, progress and logs.
+pub mod frontend {
+    pub use toolhost_core::{Call, Caller, ClientMethod, Reply, Session};
+}
+
+/// Options for [`Host::serve_stdio`] and [`Host::serve_http`].
+pub mod mcp {
+    pub use toolhost_mcp::{HttpError, HttpOptions, Search, ServeOptions, client_warnings};
+}
+
+/// Showing and reading text as toolhost does. Pass whatever a tool wrote through `printable` on its way to a terminal.
+pub mod text {
+    pub use toolhost_core::code_frame;
+    pub use toolhost_policy::{JsoncError, nearest, parse_jsonc, printable, printable_line, shell_quote};
 }
 
 /// What [`Context::vault`] gives.
@@ -70,16 +95,9 @@ pub mod vault {
     pub use toolhost_files::{VaultEntry, VaultStat};
 }
 
-/// For front ends that manage a project, as the command line and the console do.
-pub mod manage {
-    pub use toolhost_core::mask::MIN_SECRET_BYTES;
-    pub use toolhost_core::{Approvals, Host as Engine, PendingRequest, UnknownTool, as_enforced, code_frame};
-}
-
-/// Options for [`Host::serve_stdio`] and [`Host::serve_http`].
-pub mod mcp {
-    pub use toolhost_mcp::{HttpError, HttpOptions, Search, ServeOptions, client_warnings};
-}
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/embedding.md")]
+struct ManualPage;
 
 static IMAGES: toolhost_sandbox::Images = include!(concat!(env!("OUT_DIR"), "/images.rs"));
 static INITIALIZED: OnceLock<()> = OnceLock::new();

@@ -11,6 +11,7 @@ use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::frontend::{Call, Session};
 use crate::*;
 
 /// Adds two numbers.
@@ -31,14 +32,14 @@ struct Sum {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Nothing {}
+pub struct Nothing {}
 
 async fn add(args: Add, _: Context) -> Result<Sum, Infallible> {
     Ok(Sum { sum: u16::from(args.a) + u16::from(args.b) + args.address.map_or(0, |address| address.port()) })
 }
 
 /// Runs `test` with a builder for a scratch project and home, and that project's folder.
-fn in_project(test: impl AsyncFnOnce(HostBuilder, &TempDir)) {
+pub fn in_project(test: impl AsyncFnOnce(HostBuilder, &TempDir)) {
     init();
     let (root, home) = (TempDir::new().unwrap(), TempDir::new().unwrap());
     let builder = Host::builder().root(root.path()).home(home.path());

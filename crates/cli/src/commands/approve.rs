@@ -1,6 +1,8 @@
 //! `toolhost approve`: answers for clients that cannot ask.
 
-use toolhost::{ApprovalError, Choice};
+use std::io::IsTerminal;
+
+use toolhost::Choice;
 
 use crate::cli::Global;
 use crate::exit::Usage;
@@ -19,9 +21,9 @@ pub struct Args {
 }
 
 pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
-    let approvals = global.host()?.approvals();
-    let waiting = approvals.list();
+    let approvals = global.project()?.approvals();
     let Some(id) = args.id else {
+        let waiting = approvals.list();
         if args.json {
             return output::print_json(&waiting);
         }
@@ -36,21 +38,15 @@ pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
         return Ok(());
     };
 
-    let request = waiting
-        .iter()
-        .find(|request| request.id == id)
-        .ok_or_else(|| Usage::new(ApprovalError::Unknown(id.clone())))?;
+    let request = approvals.get(&id)?;
     let choices = request.choices();
     let choice = match args.answer {
         Some(answer) => Choice::ALL.iter().copied().find(|choice| choice.name() == answer),
-        None if std::io::IsTerminal::is_terminal(&std::io::stderr()) => terminal::choose(&request.text, choices),
+        None if std::io::stderr().is_terminal() => terminal::choose(&request.text, choices),
         // Typing the command is the yes.
         None => Some(if choices.contains(&Choice::Always) { Choice::Always } else { Choice::Once }),
     };
     let choice = choice.ok_or_else(|| Usage::new("the request was not answered"))?;
-    if !choices.contains(&choice) {
-        return Err(Usage::new(ApprovalError::NotOffered(choices)).into());
-    }
     approvals.answer(&id, choice)?;
     output::tell(&format!("{}: {}", choice.label(), request.text));
     Ok(())

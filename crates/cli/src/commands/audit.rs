@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, civil};
-use toolhost::audit::{AuditReader, Entry, Query, Status};
+use toolhost::audit::{Entry, Query, Status};
 
 use crate::cli::Global;
-use crate::output;
+use crate::output::{self, shortened};
 
 const DEFAULT_LIMIT: usize = 50;
 const DETAIL_CHARACTERS: usize = 100;
@@ -36,7 +36,7 @@ pub struct Args {
 }
 
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
-    let reader = AuditReader::new(global.project()?.audit_log());
+    let reader = global.project()?.audit();
     let limit = args.limit.or((!args.json || args.follow).then_some(DEFAULT_LIMIT));
     let query = Query { tool: args.tool, failed: args.failed, since: args.since, limit };
     if limit.is_none() {
@@ -104,10 +104,6 @@ fn detail(entry: &Entry) -> String {
     let denied = if first.allowed { "" } else { "denied: " };
     let more = if entry.effects.len() > 1 { format!(", and {} more", entry.effects.len() - 1) } else { String::new() };
     format!("{input}  ({denied}{} {}{more})", first.kind, shortened(&first.target, DETAIL_CHARACTERS / 2))
-}
-
-fn shortened(text: &str, most: usize) -> String {
-    text.char_indices().nth(most).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
 
 fn parse_since(text: &str) -> Result<Timestamp, &'static str> {

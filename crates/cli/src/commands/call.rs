@@ -1,23 +1,21 @@
 //! `toolhost call`.
 
 use std::ffi::OsString;
-use std::io::{IsTerminal, Read};
+use std::io::IsTerminal;
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
-use tokio::signal::unix::{SignalKind, signal};
-use toolhost::{Call, Host, Output, Reply};
+use toolhost::frontend::{Call, Reply};
+use toolhost::{Host, Output};
 
 use super::fields;
 use crate::cli::Global;
 use crate::exit::{self, Silent, Usage};
-use crate::output;
 use crate::terminal::Terminal;
+use crate::{input, output, signals};
 
 /// The flags of `call` itself, each with a value. A field of the same name goes after `--`.
 const OWN_FLAGS: [&str; 5] = ["--json", "--record", "--root", "--tools", "--log-level"];
-/// Above what the pipeline accepts, so that it is the one to refuse.
-const MOST_STDIN_BYTES: u64 = 32 << 20;
 
 #[derive(clap::Args)]
 #[command(override_usage = "toolhost call <NAME> [--json <OBJECT>] [--<FIELD> <VALUE>]... [--record <CASE>]")]
@@ -63,41 +61,25 @@ pub fn set_fields_aside(arguments: Vec<OsString>) -> Vec<OsString> {
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let host = global.open(global.builder().expect_call(&args.name))?;
     let arguments = arguments(&host, &args).await?;
-    let call = Call { is_direct: true, ..Call::new(args.name, arguments, Arc::new(Terminal::new())) };
-    cancel_on_signal(&call.cancel)?;
+    let call = Call::new(args.name, arguments, Arc::new(Terminal::new()));
+    let call = Call { is_direct: true, cancel: signals::cancellation()?, ..call };
     let Some(case) = args.record else { return show(host.submit(call).await) };
     let (reply, saved) = super::test::record(&host, call, &case).await?;
     let shown = show(reply);
     shown.and(saved.map_err(|error| Silent(exit::report(Err(error))).into()))
 }
 
-pub fn cancel_on_signal(cancel: &toolhost::CancellationToken) -> std::io::Result<()> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let cancel = cancel.clone();
-    tokio::spawn(async move {
-        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-        cancel.cancel();
-    });
-    Ok(())
-}
-
 async fn arguments(host: &Host, args: &Args) -> anyhow::Result<Box<RawValue>> {
-    let mut text = args.json.clone().unwrap_or_else(|| "{}".into());
-    if text == "-" {
-        let mut bytes = Vec::new();
-        std::io::stdin().take(MOST_STDIN_BYTES).read_to_end(&mut bytes)?;
-        let (decoded, _, has_errors) = encoding_rs::UTF_8.decode(&bytes);
-        if has_errors {
-            return Err(Usage::new("standard input is not valid UTF-8").into());
-        }
-        text = decoded.into_owned();
-    }
+    let text = match args.json.as_deref().unwrap_or("{}") {
+        "-" => input::text(input::MOST_BYTES, "give a JSON object")?,
+        text => text.into(),
+    };
     // Strict JSON passes through as written; comments and trailing commas take the slower way.
     let given = match serde_json::from_str::<Box<RawValue>>(&text) {
         Ok(given) => given,
         Err(error) if text.trim().is_empty() => return Err(Usage::new(format!("--json is empty: {error}")).into()),
         Err(_) => {
-            let value: serde_json::Value = toolhost::policy::parse_jsonc(&text).map_err(|error| {
+            let value: serde_json::Value = toolhost::text::parse_jsonc(&text).map_err(|error| {
                 Usage::new(format!(
                     "--json is not valid JSON: {error}. Give an object, as in --json '{{\"text\": \"hi\"}}'"
                 ))
@@ -130,14 +112,12 @@ fn show(reply: Reply) -> anyhow::Result<()> {
 }
 
 fn print(output: &Output) -> anyhow::Result<()> {
-    if output.is_string() || !std::io::stdout().is_terminal() {
-        output::print(&if output.is_string() {
-            output.parse::<String>()?.into()
-        } else {
-            std::borrow::Cow::from(output.value.get())
-        })?;
-    } else {
+    if output.is_string() {
+        output::print(&output.parse::<String>()?)?;
+    } else if std::io::stdout().is_terminal() {
         output::print_json(&output.value)?;
+    } else {
+        output::print(output.value.get())?;
     }
     if !output.attachments.is_empty() {
         output::tell(&format!(

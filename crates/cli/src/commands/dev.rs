@@ -3,12 +3,11 @@
 use std::io::IsTerminal;
 use std::process::Stdio;
 
-use toolhost::CancellationToken;
 use toolhost_console::Console;
 
 use crate::cli::Global;
 use crate::exit::Usage;
-use crate::output;
+use crate::{output, signals};
 
 const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
 
@@ -27,10 +26,9 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let console = Console::bind(host.clone(), args.port).await.map_err(|error| {
         Usage::new(format!("cannot listen on port {}: {error}; leave --port out to get a free one", args.port))
     })?;
-    let stop = CancellationToken::new();
-    super::call::cancel_on_signal(&stop)?;
+    let stop = signals::cancellation()?;
     super::check::check_in_background(&host);
-    output::tell(&format!("The console for {} is at this address. Ctrl-C stops it.", host.project().root.display()));
+    output::tell(&format!("The console for {} is at this address. Ctrl-C stops it.", host.project().root().display()));
     output::print(&console.url())?;
     if !args.no_open && std::io::stderr().is_terminal() {
         open_browser(&console.one_time_url());

@@ -52,7 +52,7 @@ fn find_property<'a>(schema: &'a Value, flag: &'a str) -> Result<(&'a str, &'a V
             Ok((name, referenced.unwrap_or(property)))
         }
         (None, others @ (Value::Object(_) | Value::Bool(true))) => Ok((flag, others)),
-        (None, _) => Err(match toolhost::policy::nearest(flag, properties.keys().copied()) {
+        (None, _) => Err(match toolhost::text::nearest(flag, properties.keys().copied()) {
             Some(near) => format!("this tool has no field `{flag}`. Did you mean --{near}?"),
             None if properties.is_empty() => format!("this tool has no field `{flag}`; it takes no arguments"),
             None => format!(

@@ -20,13 +20,11 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     if args.json {
         output::print_json(&*catalog)?;
     } else if catalog.tools.is_empty() && catalog.errors.is_empty() {
-        output::tell(&format!("No tools in {}. Make one with `toolhost new NAME`.", host.project().root.display()));
+        output::tell(&format!("No tools in {}. Make one with `toolhost new NAME`.", host.project().root().display()));
     } else {
-        output::print(&toolhost::policy::printable(&describe(&catalog)))?;
+        output::print(&toolhost::text::printable(&describe(&catalog)))?;
     }
-    if !host.policy().waiting_for_trust().is_empty() {
-        output::tell("note: part of this project's configuration is not in force; review it with `toolhost trust`");
-    }
+    super::trust::note_if_waiting(&host);
     Ok(())
 }
 
@@ -38,9 +36,7 @@ fn describe(catalog: &Catalog) -> String {
             Permission::Deny => "deny",
         };
         let first_line = tool.description.trim().lines().next().unwrap_or_default();
-        let mut summary: String = first_line.chars().take(DESCRIPTION_CHARS).collect();
-        summary.extend((summary.len() < first_line.len()).then_some('…'));
-        [tool.name.clone(), permission.into(), tool.source.clone(), summary]
+        [tool.name.clone(), permission.into(), tool.source.clone(), output::shortened(first_line, DESCRIPTION_CHARS)]
     });
     let heading =
         (!catalog.tools.is_empty()).then(|| ["NAME", "PERMISSION", "SOURCE", "DESCRIPTION"].map(String::from));

@@ -18,11 +18,10 @@ pub mod serve;
 pub mod test;
 pub mod trust;
 
-use toolhost::Telemetry;
-
 use crate::cli::{Cli, Command, ToolsCommand};
 use crate::exit::Usage;
 use crate::output;
+use crate::telemetry::Telemetry;
 
 pub async fn run(Cli { command, mut global }: Cli) -> anyhow::Result<()> {
     if command.makes_calls() {

@@ -1,11 +1,9 @@
 //! `toolhost permissions`: each rule and grant, with where it came from.
 
 use serde::Serialize;
-use toolhost::policy::{CallAction, Source, Target};
-use toolhost::{Host, explained};
+use toolhost::manage::{self, CallAction, Permissions, Rule};
 
 use crate::cli::Global;
-use crate::exit::Usage;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -43,12 +41,8 @@ struct Grant {
 
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let host = global.host()?;
-    host.list_complete().await;
-    let mut sources = host.sources();
-    if let Target::Tool { source, .. } = host.target(args.tool.as_deref().unwrap_or("*")).await.map_err(Usage::new)? {
-        sources.retain(|(own, _)| *own == source);
-    }
-    let holders: Vec<_> = sources.iter().map(|(source, tools)| holder(&host, source, tools)).collect();
+    let holders = host.permissions().of(args.tool.as_deref().unwrap_or("*")).await?;
+    let holders: Vec<_> = holders.into_iter().map(|found| holder(host.permissions(), found)).collect();
     if args.json {
         output::print_json(&holders)?;
     } else if holders.is_empty() {
@@ -56,42 +50,31 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     } else {
         output::print(&holders.iter().map(describe).collect::<Vec<_>>().join("\n"))?;
     }
-    if !host.policy().waiting_for_trust().is_empty() {
-        output::tell("note: part of this project's configuration is not in force; review it with `toolhost trust`");
-    }
+    super::trust::note_if_waiting(&host);
     Ok(())
 }
 
-fn holder(host: &Host, source: &Source, tools: &[String]) -> Holder {
-    let policy = host.policy();
-    let calls = |name: &String| {
-        let (rule, guard) = (policy.call_rule(source, name), policy.untrusted_guard(name));
-        let calls = match rule.action {
-            _ if guard.is_some() => "refused",
-            _ if rule.by_arguments => "by its arguments",
-            CallAction::Allow => "allowed",
-            CallAction::AskOnce => "asks once",
-            CallAction::AskAlways => "asks every time",
-            CallAction::Deny => "denied",
-        };
-        Calls { name: name.clone(), calls, reason: guard.unwrap_or(rule.reason) }
-    };
-    let grants = policy.explain(source, tools).into_iter();
+fn holder(permissions: Permissions, manage::Holder { source, rules, grants, .. }: manage::Holder) -> Holder {
+    // A file's tools all need the same.
+    let will_ask = rules.first().map(|rule| permissions.will_ask(&rule.tool)).unwrap_or_default();
     Holder {
-        source: match source {
-            Source::File { path, .. } => host.project().display_path(path),
-            Source::Server(name) => format!("server:{name}"),
-            Source::Native(_) => "native".into(),
-        },
-        tools: tools.iter().map(calls).collect(),
-        grants: grants.map(|(need, origin)| Grant { may: explained(&need), origin }).collect(),
-        will_ask: tools
-            .iter()
-            .take(1)
-            .flat_map(|tool| host.ungranted_needs(tool))
-            .map(|need| need.to_string())
-            .collect(),
+        source,
+        tools: rules.into_iter().map(calls).collect(),
+        grants: grants.into_iter().map(|grant| Grant { may: grant.text, origin: grant.origin }).collect(),
+        will_ask: will_ask.iter().map(ToString::to_string).collect(),
     }
+}
+
+fn calls(rule: Rule) -> Calls {
+    let calls = match rule.action {
+        _ if rule.refusal.is_some() => "refused",
+        _ if rule.by_arguments => "by its arguments",
+        CallAction::Allow => "allowed",
+        CallAction::AskOnce => "asks once",
+        CallAction::AskAlways => "asks every time",
+        CallAction::Deny => "denied",
+    };
+    Calls { name: rule.tool, calls, reason: rule.refusal.unwrap_or(rule.reason) }
 }
 
 fn describe(holder: &Holder) -> String {
@@ -99,5 +82,5 @@ fn describe(holder: &Holder) -> String {
     let grants = holder.grants.iter().map(|grant| [format!("  may {}", grant.may), grant.origin.clone()]);
     let asks = holder.will_ask.iter().map(|need| [format!("  will ask to {need}"), String::new()]);
     let rows: Vec<_> = calls.chain(grants).chain(asks).collect();
-    format!("{}\n{}", toolhost::policy::printable_line(&holder.source), output::table(&rows))
+    format!("{}\n{}", toolhost::text::printable_line(&holder.source), output::table(&rows))
 }

@@ -4,12 +4,13 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use toolhost::policy::{printable, printable_line};
+use toolhost::text::{printable, printable_line};
 use toolhost::{CancellationToken, Model, RunError, RunEvent};
 
 use crate::cli::Global;
 use crate::exit::Usage;
 use crate::terminal::{Terminal, tell_unless_asking};
+use crate::{input, signals};
 
 const MOST_SHOWN_BYTES: usize = 300;
 
@@ -35,7 +36,8 @@ pub struct Args {
 }
 
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
-    let prompt = if args.prompt == "-" { io::read_to_string(io::stdin()).map_err(Usage::new)? } else { args.prompt };
+    let prompt =
+        if args.prompt == "-" { input::text(input::MOST_BYTES, "give the prompt as text")? } else { args.prompt };
     if prompt.trim().is_empty() {
         return Err(Usage::new("the prompt is empty").into());
     }
@@ -43,8 +45,7 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let model = args.base_url.into_iter().fold(model, Model::base_url);
     let model = args.api_key.into_iter().fold(model, Model::api_key);
 
-    let cancel = CancellationToken::new();
-    super::call::cancel_on_signal(&cancel)?;
+    let cancel = signals::cancellation()?;
     let answer = Arc::new(Answer { is_mid_line: false.into(), is_unread: false.into(), cancel: cancel.clone() });
     let shown = answer.clone();
     let run = global.host()?.run(&model, prompt).caller(Arc::new(Terminal::new())).cancel_on(&cancel);
@@ -99,16 +100,12 @@ fn show(answer: &Answer, event: &RunEvent) {
             tell("call", name, &shortened(arguments));
         }
         RunEvent::Reply { name, reply } => {
-            let said = match &reply.result {
+            let (label, said) = match &reply.result {
                 Ok(output) => ("result", shortened(&output.to_text())),
                 Err(error) => ("error", error.to_string()),
             };
-            tell(said.0, name, &said.1);
-            reply
-                .notices
-                .iter()
-                .filter(|notice| !said.1.contains(*notice))
-                .for_each(|notice| tell("note", name, notice));
+            tell(label, name, &said);
+            reply.notices.iter().filter(|notice| !said.contains(*notice)).for_each(|notice| tell("note", name, notice));
         }
         _ => {}
     }

@@ -5,7 +5,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use toolhost::policy::{FileKind, Folder, Project, Scope, UserDirs};
+use toolhost::manage::{FileKind, Folder, Project, Scope};
+use toolhost::{Host, HostBuilder};
 
 use crate::cli::Global;
 use crate::exit::Usage;
@@ -63,8 +64,8 @@ pub fn init(global: &Global) -> anyhow::Result<()> {
     let is_empty =
         !own_folders(&project, FileKind::Tool).any(|folder| folder.files().is_ok_and(|files| !files.is_empty()));
     let mut created = Vec::from_iter(is_empty.then(|| create(&project, "hello", Template::Plain)).transpose()?);
-    for marker in [".toolhost", ".kition", ".opencode"].map(|name| project.root.join(name)) {
-        if project.folders().iter().any(|folder| folder.path.starts_with(&marker) && folder.path.is_dir()) {
+    for marker in [".toolhost", ".kition", ".opencode"].map(|name| project.root().join(name)) {
+        if project.code_folders().iter().any(|folder| folder.path.starts_with(&marker) && folder.path.is_dir()) {
             created.extend(toolhost_typecheck::set_up_editor(&marker)?);
         }
     }
@@ -84,28 +85,29 @@ pub fn new(global: &Global, NewArgs { name, template }: NewArgs) -> anyhow::Resu
     }
     let project = find_project(global.root.as_deref())?;
     let mut created = vec![create(&project, name, template)?];
-    created.extend(toolhost_typecheck::set_up_editor(&project.root.join(".toolhost"))?);
+    created.extend(toolhost_typecheck::set_up_editor(&project.root().join(".toolhost"))?);
     report(&project, &created, &template.next_step(name))
 }
 
+/// Without `--tools`, since new files go in the project's own folders.
 fn find_project(root: Option<&Path>) -> anyhow::Result<Project> {
-    let project = Project::discover(root, None, &std::env::current_dir()?, UserDirs::from_env()).map_err(Usage::new)?;
-    if project.dirs.home.starts_with(&project.root) {
-        let everywhere = project.dirs.config.join("tools");
+    let project = root.into_iter().fold(Host::builder(), HostBuilder::root).project().map_err(Usage::new)?;
+    if project.home().starts_with(project.root()) {
+        let everywhere = project.config_folder().join("tools");
         let remedy = format!("go to a project's folder, or put tools for every project in {}", everywhere.display());
-        return Err(Usage::new(format!("{} cannot be a project; {remedy}", project.root.display())).into());
+        return Err(Usage::new(format!("{} cannot be a project; {remedy}", project.root().display())).into());
     }
     Ok(project)
 }
 
 fn own_folders(project: &Project, kind: FileKind) -> impl Iterator<Item = Folder> {
-    project.folders().into_iter().filter(move |folder| folder.kind == kind && folder.scope == Scope::Project)
+    project.code_folders().into_iter().filter(move |folder| folder.kind == kind && folder.scope == Scope::Project)
 }
 
 fn create(project: &Project, name: &str, template: Template) -> anyhow::Result<PathBuf> {
     let (kind, folder) = match template {
-        Template::Hook => (FileKind::Hook, project.root.join(".toolhost/hooks")),
-        _ => (FileKind::Tool, project.root.join(".toolhost/tools")),
+        Template::Hook => (FileKind::Hook, project.root().join(".toolhost/hooks")),
+        _ => (FileKind::Tool, project.root().join(".toolhost/tools")),
     };
     // A file in another folder or with another extension would be shadowed rather than overwritten.
     let mut files = own_folders(project, kind).flat_map(|folder| folder.files().unwrap_or_default());

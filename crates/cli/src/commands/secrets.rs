@@ -1,13 +1,11 @@
 //! `toolhost secrets`. A value never comes from an argument, where shell history and `ps` would show it.
 
-use std::io::{IsTerminal, Read};
+use std::io::IsTerminal;
 
-use toolhost::manage::MIN_SECRET_BYTES;
-use toolhost::policy::UserDirs;
-use toolhost::secrets::{MAX_SECRET_BYTES, SecretError, Secrets};
+use toolhost::manage::Secrets;
 
 use crate::exit::Usage;
-use crate::output;
+use crate::{input, output};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -32,7 +30,7 @@ pub enum Command {
 }
 
 pub fn run(command: Command) -> anyhow::Result<()> {
-    let secrets = Secrets::new(&UserDirs::from_env());
+    let secrets = Secrets::of_user();
     match command {
         Command::Set { value, .. } if !value.is_empty() => Err(Usage::new(
             "a value is not taken as an argument, where others can see it. Type it at the prompt, or pipe it in",
@@ -40,7 +38,7 @@ pub fn run(command: Command) -> anyhow::Result<()> {
         .into()),
         Command::Set { key, file, .. } => set(&secrets, &key, file),
         Command::List => {
-            let rows: Vec<_> = secrets.list()?.into_iter().map(|(key, place)| [key, place.to_string()]).collect();
+            let rows: Vec<_> = secrets.list()?.into_iter().map(|(key, place)| [key, place]).collect();
             if rows.is_empty() {
                 output::tell("No secret is set. Set one with `toolhost secrets set KEY`.");
                 return Ok(());
@@ -62,15 +60,13 @@ pub fn run(command: Command) -> anyhow::Result<()> {
 }
 
 fn set(secrets: &Secrets, key: &str, in_file: bool) -> anyhow::Result<()> {
-    Secrets::check_key(key).map_err(Usage::new)?;
+    Secrets::check_key(key)?;
     let value = read_value(key)?;
-    let place = match if in_file { secrets.set_in_file(key, &value) } else { secrets.set(key, &value) } {
-        Err(error @ SecretError::Value) => return Err(Usage::new(error).into()),
-        stored => stored?,
-    };
+    let place = if in_file { secrets.set_in_file(key, &value) } else { secrets.set(key, &value) }?;
     output::tell(&format!("Stored {key} in {place}."));
-    if value.trim().len() < MIN_SECRET_BYTES {
-        output::tell(&format!("note: a value shorter than {MIN_SECRET_BYTES} bytes cannot be masked in output"));
+    let least = Secrets::LEAST_MASKED_BYTES;
+    if value.trim().len() < least {
+        output::tell(&format!("note: a value shorter than {least} bytes cannot be masked in output"));
     }
     note_variable(key);
     Ok(())
@@ -80,13 +76,7 @@ fn read_value(key: &str) -> anyhow::Result<String> {
     if std::io::stdin().is_terminal() {
         return Ok(rpassword::prompt_password(format!("Value for {key} (hidden): "))?);
     }
-    let mut bytes = Vec::new();
-    // Enough to tell that a value is too long, also in UTF-16.
-    std::io::stdin().take(4 * MAX_SECRET_BYTES as u64).read_to_end(&mut bytes)?;
-    let (text, _, has_errors) = encoding_rs::UTF_8.decode(&bytes);
-    if has_errors {
-        return Err(Usage::new("standard input is not text; encode a binary secret, as with base64").into());
-    }
+    let text = input::text(Secrets::MOST_BYTES, "encode a binary secret, as with base64")?;
     // The line end that `echo` or an editor adds is not part of a token. A key file of several lines stays as it is.
     let line = text.trim_end_matches(['\r', '\n']);
     Ok(if line.contains('\n') { &*text } else { line }.to_owned())

@@ -3,14 +3,12 @@
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
-use toolhost::CancellationToken;
 use toolhost::mcp::{HttpError, HttpOptions, Search, ServeOptions};
 
 use crate::cli::Global;
 use crate::commands::check::check_in_background;
 use crate::exit::Usage;
-use crate::output;
+use crate::{output, signals};
 
 const TOKEN_VARIABLE: &str = "TOOLHOST_TOKEN";
 
@@ -55,7 +53,7 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
         (true, _) => Search::Added,
         _ => Search::Off,
     };
-    let options = ServeOptions { search, is_stateless: args.stateless, shutdown: on_signal()? };
+    let options = ServeOptions { search, is_stateless: args.stateless, shutdown: signals::shutdown()? };
     let builder = global.builder().watch();
     let builder = if args.audit_stdout { builder.audit_to_stdout() } else { builder };
     let start = || global.open(builder).inspect(check_in_background);
@@ -91,19 +89,4 @@ fn token(address: SocketAddr) -> Result<String, Usage> {
             HttpError::TokenNeeded(address.ip())
         ))),
     }
-}
-
-/// The first signal asks the server to stop. A second one does not wait for it.
-fn on_signal() -> std::io::Result<CancellationToken> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let shutdown = CancellationToken::new();
-    let asked = shutdown.clone();
-    tokio::spawn(async move {
-        let mut next = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
-        next().await;
-        asked.cancel();
-        next().await;
-        std::process::exit(1);
-    });
-    Ok(shutdown)
 }

@@ -1,9 +1,10 @@
 //! `toolhost test`, and `toolhost call --record`, which makes its cases.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use toolhost::replay::{Case, CaseError, Replayed};
-use toolhost::{Call, Host, Reply};
+use toolhost::Host;
+use toolhost::frontend::{Call, Reply};
+use toolhost::manage::Verdict;
 
 use crate::cli::Global;
 use crate::exit::{Silent, Usage};
@@ -28,7 +29,7 @@ enum Mark {
 
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let host = global.host()?;
-    let mut files = Case::find(host.project())?;
+    let mut files = host.cases().files()?;
     if files.is_empty() {
         anyhow::bail!("there is no case to replay. Record one with `toolhost call NAME --record CASE`");
     }
@@ -42,8 +43,7 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
 
     let mut marks = Vec::new();
     for file in &files {
-        let (mark, explanation) =
-            check(&host, file, args.update).await.unwrap_or_else(|error| (Mark::Failed, error.to_string()));
+        let (mark, explanation) = check(&host, file, args.update).await;
         let word = match mark {
             Mark::Passed => "ok",
             Mark::Updated => "updated",
@@ -59,37 +59,25 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     if count(Mark::Failed) > 0 { Err(Silent(1).into()) } else { Ok(()) }
 }
 
-async fn check(host: &Host, file: &Path, update: bool) -> Result<(Mark, String), CaseError> {
-    let case = Case::load(file)?;
-    Ok(match host.replay(&case).await? {
-        Replayed::Same => (Mark::Passed, String::new()),
-        Replayed::Changed(now) if update => {
-            now.save(file)?;
-            (Mark::Updated, case.diff(&now))
-        }
-        Replayed::Changed(now) => {
-            (Mark::Failed, format!("{}If this is right, run `toolhost test --update`.", case.diff(&now)))
-        }
-        Replayed::Unplayable(reasons) => (Mark::Failed, reasons.join("\n")),
-    })
+async fn check(host: &Host, file: &Path, update: bool) -> (Mark, String) {
+    match if update { host.cases().update(file).await } else { host.cases().replay(file).await } {
+        Ok(Verdict::Same) => (Mark::Passed, String::new()),
+        Ok(Verdict::Changed(diff)) if update => (Mark::Updated, diff),
+        Ok(Verdict::Changed(diff)) => (Mark::Failed, format!("{diff}If this is right, run `toolhost test --update`.")),
+        Ok(Verdict::Unplayable(why)) => (Mark::Failed, why),
+        Err(error) => (Mark::Failed, error.to_string()),
+    }
 }
 
 /// Makes the call and saves it as the case `name`. Whatever becomes of the case, the call's reply is to be shown.
 pub async fn record(host: &Host, call: Call, name: &str) -> anyhow::Result<(Reply, anyhow::Result<()>)> {
-    // A bad name is refused before the call has its effects.
-    let source = host.tool(&call.name).await.map(|tool| tool.source.clone()).unwrap_or_default();
-    let file = Case::path(host.project(), &source, &call.name, name).map_err(Usage::new)?;
-    let (reply, case) = host.record(call).await;
-    let saved = async { save(host, case?, file).await }.await;
-    Ok((reply, saved.map_err(|error| anyhow::anyhow!("the case was not recorded: {error}"))))
-}
-
-async fn save(host: &Host, case: Case, file: PathBuf) -> Result<(), CaseError> {
-    case.save(&file)?;
-    output::tell(&format!("Recorded {}. Read it before you commit it.", host.project().display_path(&file)));
-    // Better to hear now than from CI that the tool depends on something which a case cannot hold.
-    if let (Mark::Failed, why) = check(host, &file, false).await? {
-        output::tell(&format!("warning: `toolhost test` will fail on this case:\n{why}"));
+    let (reply, saved) = host.cases().record(call, name).await?;
+    if let Ok(file) = &saved {
+        output::tell(&format!("Recorded {}. Read it before you commit it.", host.project().display_path(file)));
+        // Better to hear now than from CI that the tool depends on something which a case cannot hold.
+        if let (Mark::Failed, why) = check(host, file, false).await {
+            output::tell(&format!("warning: `toolhost test` will fail on this case:\n{why}"));
+        }
     }
-    Ok(())
+    Ok((reply, saved.map(drop).map_err(|error| anyhow::anyhow!("the case was not recorded: {error}"))))
 }

@@ -1,8 +1,8 @@
 //! `toolhost trust`.
 
-use std::sync::Arc;
-
-use toolhost::policy::{Policy, Project, Store, TrustItem, printable_line};
+use toolhost::Host;
+use toolhost::manage::{Project, TrustItem};
+use toolhost::text::printable_line;
 
 use crate::cli::Global;
 use crate::exit::Silent;
@@ -20,28 +20,27 @@ pub struct Args {
 
 pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     // No host, so nothing of the project runs while it is being judged.
-    let project = Arc::new(global.project()?);
-    let (store, root) = (Store::new(&project), project.root.display());
+    let project = global.project()?;
+    let root = project.root().display();
     if args.revoke {
-        store.distrust()?;
+        project.distrust()?;
         output::tell(&format!("Nothing in {root} is trusted now."));
         return Ok(());
     }
 
-    let policy = Policy::load(&project);
-    for problem in policy.problems() {
-        output::tell(&format!("error: {}: {}", project.display_path(&problem.source), problem.message));
+    let trust = project.trust();
+    for problem in trust.problems() {
+        output::tell(&format!("error: {}: {}", problem.source, problem.message));
     }
-    // Accepting now would forget whatever was trusted in the broken file.
-    if policy.is_broken() {
+    if trust.is_broken() {
         return Err(Silent(1).into());
     }
-    for (heading, items) in [("Already trusted", policy.trusted()), ("Waiting for trust", policy.waiting_for_trust())] {
+    for (heading, items) in [("Already trusted", trust.accepted()), ("Waiting for trust", trust.waiting())] {
         if !items.is_empty() {
             output::print(&format!("{heading}:\n{}", describe(items, &project)))?;
         }
     }
-    if policy.waiting_for_trust().is_empty() {
+    if trust.waiting().is_empty() {
         output::tell(&format!("Nothing in {root} waits for trust."));
         return Ok(());
     }
@@ -50,9 +49,16 @@ pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
         output::tell("Not trusted. `toolhost trust --yes` accepts without asking.");
         return Err(Silent(3).into());
     }
-    store.trust(&policy)?;
+    trust.accept()?;
     output::tell("Trusted. A change to any of it will need trust again.");
     Ok(())
+}
+
+/// For commands whose output would otherwise seem to ignore the configuration.
+pub fn note_if_waiting(host: &Host) {
+    if !host.permissions().untrusted().is_empty() {
+        output::tell("note: part of this project's configuration is not in force; review it with `toolhost trust`");
+    }
 }
 
 fn describe(items: &[TrustItem], project: &Project) -> String {

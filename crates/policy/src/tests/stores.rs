@@ -16,7 +16,7 @@ fn calls_belong_to_a_tool_and_grants_to_its_file_in_one_root() {
     let policy = world.policy();
     assert_eq!(policy.call_rule(&source, "math_add").action, CallAction::Allow);
     assert_eq!(policy.call_rule(&source, "math_multiply").action, CallAction::AskOnce);
-    assert_eq!(policy.explain(&source, &[]), [(git, "you allowed it".into())]);
+    assert_eq!(policy.explain(&source, &[]), [(git, "you allowed it".into(), Some(crate::StoredFor::Source))]);
     assert_eq!(world.project.dirs.grants_file().metadata().unwrap().permissions().mode() & 0o777, 0o600);
 
     world.project = Project { root: world.path("../other"), ..Project::clone(&world.project) }.into();

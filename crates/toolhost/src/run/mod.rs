@@ -136,7 +136,7 @@ impl Run {
     async fn converse(&mut self) -> Result<String, RunError> {
         let cancel = self.cancel.clone();
         let _cancel_if_dropped = cancel.clone().drop_guard();
-        let endpoint = self.model.connect(&self.host).await?;
+        let endpoint = self.model.connect(&self.host.engine).await?;
         cancel.run_until_cancelled(tokio::time::timeout(WAIT_FOR_TOOLS, self.host.list_complete())).await;
         for step in 1..=self.max_steps {
             let Some(catalog) = cancel.run_until_cancelled(self.host.list()).await else {
@@ -179,7 +179,7 @@ impl Run {
         for (position, chosen) in calls.iter().enumerate() {
             (self.on_event)(RunEvent::Call {
                 name: &chosen.name,
-                arguments: &self.host.masker().text(&chosen.arguments),
+                arguments: &self.host.engine.masker().text(&chosen.arguments),
             });
             // As a string they are refused and audited like any other arguments that are no object.
             let (arguments, flaw) = match chosen.parsed_arguments() {
@@ -220,7 +220,7 @@ impl IntoFuture for Run {
             let mut outcome = self.converse().await;
             // An endpoint may quote the key that it refuses.
             if let Err(RunError::Endpoint(message) | RunError::Incomplete(message)) = &mut outcome {
-                *message = self.host.masker().text(message).into_owned();
+                *message = self.host.engine.masker().text(message).into_owned();
             }
             outcome
         })

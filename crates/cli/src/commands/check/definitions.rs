@@ -2,26 +2,25 @@
 
 use serde_json::Value;
 use toolhost::mcp::client_warnings;
-use toolhost::policy::allow_command;
 use toolhost::{Catalog, Host, ToolInfo};
 
 use super::{Diagnostic, Severity};
 
 pub(super) fn review(host: &Host, catalog: &Catalog) -> Vec<Diagnostic> {
-    let mut found = Vec::new();
+    let (permissions, mut found) = (host.permissions(), Vec::new());
     // A mounted server's definitions are not this project's to mend.
     for tool in catalog.visible().filter(|tool| !tool.source.starts_with("server:")) {
         let mut faults = faults_of(tool);
-        let needs = host.ungranted_needs(&tool.name);
+        let needs = permissions.will_ask(&tool.name);
         if !needs.is_empty() {
-            let command = allow_command(&tool.name, &needs, &host.project().root);
+            let command = permissions.allow_command(&tool.name, &needs);
             faults.push(("grant", format!("it will have to ask for what it needs. To grant it now:\n  {command}")));
         }
         found.extend(faults.into_iter().map(|(code, fault)| {
             Diagnostic::new(Severity::Warning, code, &tool.source, format!("`{}`: {fault}", tool.name))
         }));
     }
-    if !host.policy().waiting_for_trust().is_empty() {
+    if !permissions.untrusted().is_empty() {
         let message = "part of the configuration is not in force; review it with `toolhost trust`".into();
         found.push(Diagnostic::new(Severity::Warning, "trust", ".", message));
     }

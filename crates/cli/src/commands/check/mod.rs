@@ -5,7 +5,7 @@ mod types;
 
 use serde::Serialize;
 use toolhost::Host;
-use toolhost::policy::printable;
+use toolhost::text::printable;
 
 pub use self::types::check_in_background;
 use crate::cli::Global;

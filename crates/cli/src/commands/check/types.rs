@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use toolhost::manage::code_frame;
-use toolhost::policy::{Project, Scope};
+use toolhost::manage::{Project, Scope};
+use toolhost::text::code_frame;
 use toolhost::{Host, Level};
 use toolhost_typecheck::{Compiler, Error, TypeError};
 
@@ -18,11 +18,11 @@ const UNTYPED_PACKAGE: &str = "TS7016";
 /// Fetches the compiler if this is the first time.
 pub(super) async fn check(host: &Host) -> Result<Vec<Diagnostic>, Error> {
     let project = host.project();
-    let compiler = match Compiler::installed(&project.dirs.cache) {
+    let compiler = match Compiler::installed(project.cache_folder()) {
         Some(compiler) => compiler,
         None => {
             output::tell("Downloading the TypeScript compiler, once");
-            Compiler::fetch(&project.dirs.cache).await?
+            Compiler::fetch(project.cache_folder()).await?
         }
     };
     check_with(&compiler, host).await
@@ -33,7 +33,7 @@ pub fn check_in_background(host: &Host) {
     let host = host.clone();
     tokio::spawn(async move {
         tokio::time::sleep(HEAD_START).await;
-        let Some(compiler) = Compiler::installed(&host.project().dirs.cache) else { return };
+        let Some(compiler) = Compiler::installed(host.project().cache_folder()) else { return };
         match check_with(&compiler, &host).await {
             Ok(found) => found.iter().for_each(|found| host.log(Level::Warn, &found.code, &found.details())),
             Err(cause) => host.log(Level::Warn, "types", &format!("not checked: {cause}")),
@@ -46,7 +46,7 @@ async fn check_with(compiler: &Compiler, host: &Host) -> Result<Vec<Diagnostic>,
     let (catalog, project) = (host.list_complete().await, host.project());
     let mut errors = Vec::new();
     // A folder at a time, since each may have its own packages and import paths.
-    for folder in project.folders() {
+    for folder in project.code_folders() {
         let mut files = folder.files().unwrap_or_default();
         // One syntax error would keep the compiler from checking any types, and the loader has reported it.
         files.retain(|file| !catalog.errors.iter().any(|error| error.source == project.display_path(file)));
@@ -57,7 +57,7 @@ async fn check_with(compiler: &Compiler, host: &Host) -> Result<Vec<Diagnostic>,
     }
     errors.sort();
     errors.dedup_by(|later, earlier| later.0 == earlier.0);
-    Ok(errors.into_iter().map(|(error, scope)| diagnose(error, scope, project)).collect())
+    Ok(errors.into_iter().map(|(error, scope)| diagnose(error, scope, &project)).collect())
 }
 
 fn diagnose(TypeError { path, line, column, code, message }: TypeError, scope: Scope, project: &Project) -> Diagnostic {

@@ -4,7 +4,7 @@ use anyhow::{anyhow, bail};
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::{Map, Value};
 use toml_edit::{DocumentMut, Item, Table, TableLike};
-use toolhost::policy::parse_jsonc;
+use toolhost::text::parse_jsonc;
 
 const NAME: &str = "toolhost";
 /// These say how to start a server, and whether to, so those of an older entry would contradict ours.

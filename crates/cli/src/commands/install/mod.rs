@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use serde_json::{Map, Value, json};
-use toolhost::policy::{Project, resolve_path, shell_quote};
+use toolhost::manage::Project;
+use toolhost::text::{parse_jsonc, shell_quote};
 
 use crate::cli::Global;
 use crate::exit::Usage;
@@ -42,7 +43,7 @@ enum Client {
 impl Client {
     /// The project's own file where the client reads one, else the user's.
     fn file(self, project: &Project) -> PathBuf {
-        let (root, home) = (&project.root, &project.dirs.home);
+        let (root, home) = (project.root(), project.home());
         match self {
             Self::ClaudeCode => root.join(".mcp.json"),
             Self::Cursor => root.join(".cursor/mcp.json"),
@@ -55,7 +56,7 @@ impl Client {
             Self::Codex => folder_variable("CODEX_HOME").map_or(home.join(".codex"), PathBuf::from).join("config.toml"),
             Self::ClaudeDesktop => match cfg!(target_os = "macos") {
                 true => home.join("Library/Application Support/Claude/claude_desktop_config.json"),
-                false => project.dirs.config.with_file_name("Claude").join("claude_desktop_config.json"),
+                false => project.config_folder().with_file_name("Claude").join("claude_desktop_config.json"),
             },
         }
     }
@@ -94,7 +95,7 @@ impl Client {
 
 /// opencode 2 reads either layout, and opencode 1 only its own.
 fn uses_opencode_2_layout(text: &str) -> bool {
-    let config: Value = toolhost::policy::parse_jsonc(text).unwrap_or_default();
+    let config: Value = parse_jsonc(text).unwrap_or_default();
     config["mcp"]["servers"].as_object().is_some_and(|servers| servers.values().all(Value::is_object))
 }
 
@@ -105,7 +106,7 @@ fn folder_variable(name: &str) -> Option<String> {
 pub fn run(global: &Global, Args { client, print }: Args) -> anyhow::Result<()> {
     let project = global.project()?;
     // Spelling this root out would let every tool read the whole home folder.
-    if project.fell_back_to_home {
+    if project.fell_back_to_home() {
         return Err(Usage::new("this is not a project's folder; run this inside one, or give --root").into());
     }
     let words = command_line(&project, client)?;
@@ -115,11 +116,11 @@ pub fn run(global: &Global, Args { client, print }: Args) -> anyhow::Result<()> 
     }
 
     let file = client.file(&project);
-    let (shown, target) = (project.display_path(&file), resolve_path(&file));
+    let (shown, target) = (project.display_path(&file), project.resolve(&file));
     let unchanged = |why: String| {
         Usage::new(format!("{shown} was not changed: {why}. Fix that, or add the entry that `--print` shows"))
     };
-    if !client.is_global() && !target.starts_with(&project.worktree) {
+    if !client.is_global() && !target.starts_with(project.worktree()) {
         return Err(unchanged(format!("it is a link to {}, outside the project", target.display())).into());
     }
     let before = match fs::read_to_string(&target) {
@@ -142,7 +143,7 @@ pub fn run(global: &Global, Args { client, print }: Args) -> anyhow::Result<()> 
         output::tell(&format!("It replaces:\n  {replaced}"));
     }
     let has_opencode_tools =
-        ["tools", "tool"].iter().any(|folder| project.root.join(".opencode").join(folder).is_dir());
+        ["tools", "tool"].iter().any(|folder| project.root().join(".opencode").join(folder).is_dir());
     if client == Client::Opencode && has_opencode_tools {
         output::tell(
             "note: opencode 1 also runs the files in .opencode/tools itself, with no sandbox; move them to .toolhost/tools",
@@ -159,15 +160,15 @@ fn command_line(project: &Project, client: Client) -> anyhow::Result<Vec<String>
     let links = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
         .map(|folder| folder.join("toolhost"))
         .collect::<Vec<_>>();
-    let program = links.into_iter().find(|link| link.is_absolute() && resolve_path(link) == own).unwrap_or(own);
+    let program = links.into_iter().find(|link| link.is_absolute() && project.resolve(link) == own).unwrap_or(own);
     let text = |path: &Path| {
         let usable = path.to_str().filter(|text| !["${", "{env:", "{file:"].iter().any(|form| text.contains(form)));
         usable.map(str::to_owned).ok_or_else(|| {
             Usage::new(format!("a client would misread the path {}; rename that folder", path.display()))
         })
     };
-    let mut words = vec![text(&program)?, "serve".into(), "--root".into(), text(&project.root)?];
-    if let Some(folder) = &project.extra_tools {
+    let mut words = vec![text(&program)?, "serve".into(), "--root".into(), text(project.root())?];
+    if let Some(folder) = project.tool_folder() {
         words.extend(["--tools".into(), text(folder)?]);
     }
     words.extend(client.is_global().then(|| "--search".into()));

@@ -19,9 +19,8 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
-use toolhost_core::audit::{Record, Status};
-
-use crate::HostBuilder;
+use toolhost::HostBuilder;
+use toolhost::audit::{Record, Status};
 
 const NAME: &str = "toolhost";
 /// In seconds: from a warm call to the default deadline.

@@ -1,0 +1,23 @@
+//! Reading standard input.
+
+use std::io::Read;
+
+use crate::exit::Usage;
+
+/// What the pipeline accepts as a call's arguments.
+pub const MOST_BYTES: usize = 16 << 20;
+
+/// All of it, as UTF-8 or as its byte order mark says. `if_binary` is the remedy for anything else.
+///
+/// Only input far past `most_bytes` is refused here, since UTF-16 and a final line end take more room than the text.
+pub fn text(most_bytes: usize, if_binary: &str) -> anyhow::Result<String> {
+    let (room, mut bytes) = (2 * most_bytes + 8, Vec::new());
+    std::io::stdin().take(room as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > room {
+        return Err(Usage::new(format!("standard input is too long: it is over {most_bytes} bytes")).into());
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(Usage::new(format!("standard input is not valid UTF-8; {if_binary}")).into()),
+    }
+}

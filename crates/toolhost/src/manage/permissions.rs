@@ -1,0 +1,151 @@
+//! Showing and changing what tools may do.
+
+use std::sync::Arc;
+
+use futures::{Stream, StreamExt};
+use toolhost_policy::{CallAction, Need, Policy, Store, StoreError, Target};
+
+use super::{Answer, Error, Grant, Holder};
+use crate::Host;
+
+/// What `toolhost permissions`, `allow`, `deny` and `revoke` do. Made by [`Host::permissions`].
+///
+/// A `name` is a tool; a file's stem or a server's name, for all of it; or `*` for the project's tool folders. Changes
+/// are stored for the person, so they hold for every host of the project, and for this one from its next call.
+#[derive(Clone, Copy)]
+pub struct Permissions<'a>(pub(crate) &'a Host);
+
+impl Permissions<'_> {
+    /// Every file, server and native tool that has loaded so far.
+    pub fn list(self) -> Vec<Holder> {
+        self.holders(&Target::Folder)
+    }
+
+    /// The holder of `name`, or all of them for `*`, once everything has loaded.
+    pub async fn of(self, name: &str) -> Result<Vec<Holder>, Error> {
+        self.0.list_complete().await;
+        Ok(self.holders(&self.target(name).await?))
+    }
+
+    /// An item each time that [`Permissions::list`] or the tools may have changed.
+    pub fn changes(self) -> impl Stream<Item = ()> + Send + Unpin + use<> {
+        self.0.engine.policy_changes().map(drop)
+    }
+
+    /// What the configuration asks for that is not in force until it is [trusted](super::Project::trust), in words.
+    pub fn untrusted(self) -> Vec<String> {
+        self.0.engine.policy().waiting_for_trust().iter().map(|item| item.summary.clone()).collect()
+    }
+
+    /// What a tool declares, or its code suggests, that it will need and has not been granted.
+    pub fn will_ask(self, tool: &str) -> Vec<Need> {
+        self.0.engine.ungranted_needs(tool)
+    }
+
+    /// Reads a need as people write it. `kind` is `read`, `write`, `net`, `run`, `unconfined`, `env` or `secret`.
+    ///
+    /// Paths start at the root. Where the kernel cannot confine a program, `run` gives [`Need::Unconfined`].
+    pub fn need(self, kind: &str, text: &str) -> Result<Need, Error> {
+        let project = self.0.engine.project();
+        Need::parse(kind, text, &project.root, &project.dirs.home)
+            .map(toolhost_core::as_enforced)
+            .map_err(Error::invalid)
+    }
+
+    /// The command line that does what [`Permissions::allow`] does, for a person to paste.
+    pub fn allow_command(self, name: &str, needs: &[Need]) -> String {
+        let project = self.0.engine.project();
+        project.command(&toolhost_policy::allow_command(name, needs, &project.root))
+    }
+
+    /// Lets `name` be called, and grants it `needs`.
+    pub async fn allow(self, name: &str, needs: &[Need]) -> Result<Allowed, Error> {
+        let target = self.target(name).await?;
+        let mut allowed =
+            Allowed { granted: needs.iter().map(toolhost_core::explained).collect(), ..Allowed::default() };
+        if let Target::Tool { name, .. } = &target {
+            allowed.will_ask = self.will_ask(name);
+            allowed.will_ask.retain(|need| !needs.iter().any(|granted| granted.covers(need)));
+        }
+        let policy = self.put_in_force(self.0.engine.allow(&target, needs))?;
+        if let Target::Tool { source, name } = &target {
+            let rule = policy.call_rule(source, name);
+            allowed.stricter_rule = (rule.action != CallAction::Allow).then_some(rule.reason);
+        }
+        Ok(allowed)
+    }
+
+    /// Hides `name` and refuses its calls.
+    pub async fn deny(self, name: &str) -> Result<(), Error> {
+        let target = self.target(name).await?;
+        self.put_in_force(self.store().deny(&target)).map(drop)
+    }
+
+    /// Forgets that `name` was granted `needs`, or with none, all that was allowed or denied for it.
+    pub async fn revoke(self, name: &str, needs: &[Need]) -> Result<Remaining, Error> {
+        let target = self.target(name).await?;
+        let policy = self.put_in_force(match needs {
+            [] => self.store().revoke(&target),
+            _ => needs.iter().try_for_each(|need| self.store().revoke_need(&target, need)),
+        })?;
+        let Target::Tool { source, name } = &target else { return Ok(Remaining::default()) };
+        let rule = policy.call_rule(source, name);
+        let mut grants = self.holders(&target).pop().unwrap_or_else(|| Holder::new(&policy, source, &[])).grants;
+        grants.retain(|kept| needs.is_empty() || needs.iter().any(|need| kept.need.covers(need)));
+        Ok(Remaining { rule: (needs.is_empty() && rule.action != CallAction::AskOnce).then_some(rule.reason), grants })
+    }
+
+    /// Takes back the answer behind a grant or a rule. With a rule's go the grants that the person gave its holder.
+    pub fn forget(self, Answer { target, need }: &Answer) -> Result<(), Error> {
+        let store = self.store();
+        let stored = need.as_ref().map_or_else(|| store.revoke(target), |need| store.revoke_need(target, need));
+        self.put_in_force(stored).map(drop)
+    }
+
+    async fn target(self, name: &str) -> Result<Target, Error> {
+        self.0.mounts.start_for(name).await;
+        self.0.engine.target(name).await.map_err(Error::invalid)
+    }
+
+    fn holders(self, target: &Target) -> Vec<Holder> {
+        let (policy, mut sources) = (self.0.engine.policy(), self.0.engine.sources());
+        if let Target::Tool { source, .. } = target {
+            sources.retain(|(own, _)| own == source);
+        }
+        sources.iter().map(|(source, tools)| Holder::new(&policy, source, tools)).collect()
+    }
+
+    fn store(self) -> Store {
+        Store::new(self.0.engine.project())
+    }
+
+    fn put_in_force(self, stored: Result<(), StoreError>) -> Result<Arc<Policy>, Error> {
+        match stored {
+            Ok(()) => Ok(self.0.engine.reload_policy()),
+            Err(error @ StoreError::Never { .. }) => Err(Error::invalid(error)),
+            Err(error) => Err(Error::failed(error)),
+        }
+    }
+}
+
+/// What came of [`Permissions::allow`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Allowed {
+    /// Each need in words, with all that it includes.
+    pub granted: Vec<String>,
+    /// A rule that still asks or denies, in words.
+    pub stricter_rule: Option<String>,
+    /// What the tool seems to need besides.
+    pub will_ask: Vec<Need>,
+}
+
+/// What still applies after [`Permissions::revoke`], because it comes from `*` or from configuration.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Remaining {
+    /// A rule about calls, in words.
+    pub rule: Option<String>,
+    /// The grants that cover what was revoked.
+    pub grants: Vec<Grant>,
+}
