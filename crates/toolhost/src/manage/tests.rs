@@ -27,9 +27,9 @@ fn a_grant_holds_from_the_next_call_and_until_it_is_forgotten() {
         permissions.forget(holder.grants[0].answer.as_ref().unwrap()).unwrap();
         assert!(is_refused().await);
 
+        assert!(matches!(permissions.deny("lenght").await, Err(Error::Invalid(why)) if why.contains("`length`")));
         permissions.deny("length").await.unwrap();
         assert_eq!(host.list().await.visible().count(), 0);
-        assert!(matches!(permissions.deny("lenght").await, Err(Error::Invalid(why)) if why.contains("`length`")));
     });
 }
 
