@@ -166,6 +166,7 @@ fn a_changed_definition_asks_again_however_it_was_allowed() {
         let mut client = Client::start(&project);
         assert!(client.error("docs_echo", json!({ "text": "x" })).contains("toolhost allow docs_echo"));
         assert_eq!(calls_of(&project, "echo"), round);
+        assert!(project.run(&["permissions", "docs"]).ok().contains("docs_echo: asks once"));
         allow();
         assert_eq!(client.text("docs_echo", json!({ "text": "x" })), "x");
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use futures::{Stream, StreamExt};
 use serde::Serialize;
-use toolhost_policy::{Grants, Need, Policy, Project, Source, Store, StoreError, Target, Template};
+use toolhost_policy::{CallRule, Grants, Need, Policy, Project, Source, Store, StoreError, Target, Template};
 use toolhost_protocol::Level;
 
 use crate::audit::AuditLog;
@@ -236,6 +236,13 @@ impl Host {
     /// Every file, native tool and server, with the names of its tools.
     pub fn sources(&self) -> Vec<(Source, Vec<String>)> {
         self.inner.registry.state().sources()
+    }
+
+    /// The rule about calls of `source`'s `tool`. Unlike the policy's, it knows when a mounted tool's definition changed.
+    pub fn call_rule(&self, source: &Source, tool: &str) -> CallRule {
+        let state = self.inner.registry.state();
+        let loaded = state.tools.get(tool).filter(|loaded| loaded.source == *source);
+        loaded.map_or_else(|| state.policy.call_rule(source, tool), |loaded| loaded.rule.clone())
     }
 
     /// What a tool declares, or its code suggests, that it will need and has not been granted.

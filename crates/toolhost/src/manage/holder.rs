@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use toolhost_policy::{CallAction, Need, Policy, Source, StoredFor, Target};
+use toolhost_core::Host;
+use toolhost_policy::{CallAction, Need, Source, StoredFor, Target};
 
 /// What grants belong to: a file, a mounted server or a native tool.
 #[derive(Clone, Debug)]
@@ -65,13 +66,13 @@ impl Answer {
 }
 
 impl Holder {
-    pub(super) fn new(policy: &Policy, source: &Source, tools: &[String]) -> Self {
+    pub(super) fn new(engine: &Host, source: &Source, tools: &[String]) -> Self {
         let (label, file) = match source {
-            Source::File { path, .. } => (policy.project().display_path(path), Some(path.clone())),
+            Source::File { path, .. } => (engine.project().display_path(path), Some(path.clone())),
             Source::Native(name) => (format!("native:{name}"), None),
             Source::Server(name) => (format!("server:{name}"), None),
         };
-        let grants = policy.explain(source, tools).into_iter().map(|(need, origin, stored)| Grant {
+        let grants = engine.policy().explain(source, tools).into_iter().map(|(need, origin, stored)| Grant {
             text: toolhost_core::explained(&need),
             origin,
             answer: stored.map(|stored| Answer {
@@ -80,14 +81,14 @@ impl Holder {
             }),
             need,
         });
-        let rules = tools.iter().map(|tool| Rule::new(policy, source, tool)).collect();
+        let rules = tools.iter().map(|tool| Rule::new(engine, source, tool)).collect();
         Self { source: label, file, rules, grants: grants.collect() }
     }
 }
 
 impl Rule {
-    fn new(policy: &Policy, source: &Source, tool: &str) -> Self {
-        let rule = policy.call_rule(source, tool);
+    fn new(engine: &Host, source: &Source, tool: &str) -> Self {
+        let rule = engine.call_rule(source, tool);
         let target = rule.stored.map(|stored| match stored {
             StoredFor::Folder => Target::Folder,
             // Revoking one tool withdraws an allowance of its whole source, but never such a denial.
@@ -99,7 +100,7 @@ impl Rule {
             action: rule.action,
             reason: rule.reason,
             by_arguments: rule.by_arguments,
-            refusal: policy.untrusted_guard(tool),
+            refusal: engine.policy().untrusted_guard(tool),
             answer: target.map(|target| Answer { target, need: None }),
         }
     }

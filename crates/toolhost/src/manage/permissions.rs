@@ -90,7 +90,7 @@ impl Permissions<'_> {
         })?;
         let Target::Tool { source, name } = &target else { return Ok(Remaining::default()) };
         let rule = policy.call_rule(source, name);
-        let mut grants = self.holders(&target).pop().unwrap_or_else(|| Holder::new(&policy, source, &[])).grants;
+        let mut grants = self.holders(&target).pop().unwrap_or_else(|| Holder::new(&self.0.engine, source, &[])).grants;
         grants.retain(|kept| needs.is_empty() || needs.iter().any(|need| kept.need.covers(need)));
         Ok(Remaining { rule: (needs.is_empty() && rule.action != CallAction::AskOnce).then_some(rule.reason), grants })
     }
@@ -108,11 +108,11 @@ impl Permissions<'_> {
     }
 
     fn holders(self, target: &Target) -> Vec<Holder> {
-        let (policy, mut sources) = (self.0.engine.policy(), self.0.engine.sources());
+        let mut sources = self.0.engine.sources();
         if let Target::Tool { source, .. } = target {
             sources.retain(|(own, _)| own == source);
         }
-        sources.iter().map(|(source, tools)| Holder::new(&policy, source, tools)).collect()
+        sources.iter().map(|(source, tools)| Holder::new(&self.0.engine, source, tools)).collect()
     }
 
     fn store(self) -> Store {
