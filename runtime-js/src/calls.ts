@@ -7,11 +7,18 @@ import { describeError } from "./errors.ts";
 import { entriesOf } from "./loading.ts";
 import { Ending, encodeResult, Rich } from "./results.ts";
 
-const running = new Map<number, Call>();
+// Not a Map: its discarded tables link to their successors, which drags every finished call into V8's old generation.
+const running: Call[] = [];
 
-function end(id: number, ending: number, text: string): void {
-  if (running.delete(id)) op_toolhost_end(id, ending, text);
+function end(ended: Call, ending: number, text: string): void {
+  const place = running.indexOf(ended);
+  if (place < 0) return;
+  running[place] = running[running.length - 1]!;
+  running.pop();
+  op_toolhost_end(ended.id, ending, text);
 }
+
+const findRunning = (id: number | undefined): Call | undefined => running.find((each) => each.id === id);
 
 export function call(
   id: number,
@@ -23,13 +30,12 @@ export function call(
   onlyValidate: boolean,
 ): void {
   const started = new Call(id, number, session);
-  running.set(id, started);
+  running.push(started);
   void runAs(id, () => run(started, load, name, input, onlyValidate));
 }
 
 // Each `await` costs a turn of the microtask queue, so only promises are awaited.
 async function run(started: Call, load: number, name: string, input: string, onlyValidate: boolean): Promise<void> {
-  const { id } = started;
   try {
     const entries = entriesOf(load);
     const entry = (entries instanceof Promise ? await entries : entries).get(name);
@@ -38,8 +44,8 @@ async function run(started: Call, load: number, name: string, input: string, onl
     const raw: unknown = JSON.parse(input);
     const parsing = entry.input?.parse(raw) ?? { value: raw };
     const parsed = parsing instanceof Promise ? await parsing : parsing;
-    if (parsed.problems !== undefined) return end(id, Ending.invalid, parsed.problems);
-    if (onlyValidate) return end(id, Ending.value, "null");
+    if (parsed.problems !== undefined) return end(started, Ending.invalid, parsed.problems);
+    if (onlyValidate) return end(started, Ending.value, "null");
 
     let result = await entry.run(parsed.value, started);
     if (entry.output) {
@@ -47,20 +53,21 @@ async function run(started: Call, load: number, name: string, input: string, onl
       if (checked.problems !== undefined) throw `the result does not match \`output\`: ${checked.problems}`;
       result = checked.value;
     }
-    if (result instanceof Rich) end(id, Ending.rich, encodeResult(result.parts));
-    else end(id, Ending.value, encodeResult(result));
+    if (typeof result === "string") end(started, Ending.text, result);
+    else if (result instanceof Rich) end(started, Ending.rich, encodeResult(result.parts));
+    else end(started, Ending.value, encodeResult(result));
   } catch (error) {
-    end(id, Ending.failed, describeError(error));
+    end(started, Ending.failed, describeError(error));
   }
 }
 
 export function cancel(id: number): void {
-  runAs(id, () => running.get(id)?.controller.abort());
+  runAs(id, () => findRunning(id)?.controller.abort());
 }
 
 /** An exception that nothing caught fails the call that it came from, and never another. */
 export function failOwner(error: unknown): void {
-  const id = currentActivity();
-  if (id !== undefined && running.has(id)) end(id, Ending.failed, `Uncaught ${describeError(error)}`);
+  const owner = findRunning(currentActivity());
+  if (owner) end(owner, Ending.failed, `Uncaught ${describeError(error)}`);
   else op_toolhost_stray(describeError(error));
 }

@@ -4,7 +4,7 @@ import type { ToolAttachment } from "@opencode-ai/plugin";
 import type { Block } from "toolhost";
 
 /** The order of `Ending` in `crates/protocol`. */
-export const Ending = { value: 0, rich: 1, invalid: 2, failed: 3 } as const;
+export const Ending = { text: 0, value: 1, rich: 2, invalid: 3, failed: 4 } as const;
 
 /** A result with more than a value. */
 export class Rich {
@@ -56,7 +56,6 @@ function widen(_key: string, value: unknown): unknown {
 }
 
 export function encodeResult(result: unknown): string {
-  if (typeof result === "string") return JSON.stringify(result.toWellFormed());
   try {
     // The replacer is slow, so a large result gets it only if the plain form shows signs of needing it.
     const plain = JSON.stringify(result) ?? "null";

@@ -111,7 +111,9 @@ pub enum FromSandbox<'a> {
 /// How a call ended, and so what its text is.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize, Deserialize)]
 pub enum Ending {
-    /// The JSON of the result.
+    /// A result that is a string, as it is. V8 needs several copies of a long one to quote it.
+    Text,
+    /// The JSON of any other result.
     Value,
     /// JSON with `value`, and any of `attachments`, `title` and `metadata`.
     Rich,

@@ -1,18 +1,15 @@
-//! The "run" step, in a sandbox or in Rust, and reading what comes back.
+//! The "run" step, in a sandbox or in Rust.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
 use toolhost_policy::Grants;
-use toolhost_protocol::Ending;
 
 use super::timed_out;
 use crate::permission::{Access, Ledger, Mode, Unit};
 use crate::registry::{Runs, Tool};
-use crate::sandbox::Invocation;
+use crate::sandbox::{Ended, Invocation};
 use crate::{CallError, Context, Output, Runner};
 
 pub async fn run(tool: &Tool, input: &RawValue, ledger: &Arc<Ledger>, once: Grants) -> Result<Output, CallError> {
@@ -73,27 +70,12 @@ pub async fn in_sandbox(
     if tape.is_none() && access.may_keep_something_allowed_once() {
         sandbox.retire();
     }
-    let (ending, text) = ended?;
-    let malformed = |error: serde_json::Error| CallError::Failed(format!("the result is malformed: {error}"));
-    match ending {
-        Ending::Value => RawValue::from_string(text).map(Output::from).map_err(malformed),
-        Ending::Rich => serde_json::from_str::<Rich>(&text).map(Output::from).map_err(malformed),
-        Ending::Invalid => Err(CallError::Invalid(format!("invalid arguments for {}: {text}", ledger.name))),
-        Ending::Failed => Err(CallError::Failed(tidy_error(&text, unit))),
-    }
-}
-
-#[derive(Deserialize)]
-struct Rich {
-    value: Box<RawValue>,
-    attachments: Vec<Value>,
-    title: Option<String>,
-    metadata: Option<Value>,
-}
-
-impl From<Rich> for Output {
-    fn from(Rich { value, attachments, title, metadata }: Rich) -> Self {
-        Self { attachments, title, metadata, ..value.into() }
+    match ended? {
+        Ended::Returned(output) => Ok(output),
+        Ended::Invalid(problems) => {
+            Err(CallError::Invalid(format!("invalid arguments for {}: {problems}", ledger.name)))
+        }
+        Ended::Failed(error) => Err(CallError::Failed(tidy_error(&error, unit))),
     }
 }
 

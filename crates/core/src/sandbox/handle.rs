@@ -10,8 +10,9 @@ use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 use toolhost_files::Observation;
 use toolhost_policy::FileKind;
-use toolhost_protocol::{ActivityId, Ending, Load, Manifest, Start, ToSandbox, encode};
+use toolhost_protocol::{ActivityId, Load, Manifest, Start, ToSandbox, encode};
 
+use super::Ended;
 use super::fetches::Fetches;
 use super::inbound;
 use super::process::Process;
@@ -63,7 +64,7 @@ pub(super) struct Activity {
 
 pub(super) enum Waiter {
     Load(Option<oneshot::Sender<Manifest>>),
-    Call(oneshot::Sender<(Ending, String)>),
+    Call(oneshot::Sender<Ended>),
 }
 
 /// One call of one export.
@@ -147,7 +148,7 @@ impl Sandbox {
         self: Arc<Self>,
         call: &Invocation,
         access: Arc<Access>,
-    ) -> impl Future<Output = Result<(Ending, String), CallError>> + use<> {
+    ) -> impl Future<Output = Result<Ended, CallError>> + use<> {
         let (sender, mut receiver) = oneshot::channel();
         let id = {
             let table = &mut *self.table.lock();

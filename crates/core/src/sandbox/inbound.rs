@@ -10,10 +10,10 @@ use tokio::net::UnixStream;
 use tokio::net::unix::{ReadHalf, WriteHalf};
 use toolhost_protocol::{ActivityId, FromSandbox, Inbox, Level, Question, ToSandbox, encode, receive_with_descriptors};
 
-use super::Sandbox;
 use super::handle::{Activity, Waiter};
 use super::process::Process;
 use super::requests;
+use super::{Ended, Sandbox};
 use crate::audit::Status;
 use crate::permission::{Access, Ledger, Mode};
 use crate::registry::Registry;
@@ -181,7 +181,7 @@ impl Sandbox {
         match message {
             FromSandbox::Ended { id, ending, text } => {
                 if let Some(Activity { waiter: Waiter::Call(waiter), .. }) = self.finish(id) {
-                    waiter.send((ending, text.into())).ok();
+                    waiter.send(Ended::read(ending, text)).ok();
                 }
             }
             FromSandbox::Loaded(id, manifest) => match self.finish(id) {

@@ -1,5 +1,6 @@
 //! The host's side of its sandboxes: starting them, running loads and calls in them, and serving their requests.
 
+mod ended;
 mod fetches;
 mod handle;
 mod inbound;
@@ -8,5 +9,6 @@ mod process;
 mod programs;
 mod requests;
 
+pub use ended::Ended;
 pub use handle::{Invocation, Sandbox};
 pub use pool::Pool;

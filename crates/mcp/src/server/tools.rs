@@ -26,7 +26,8 @@ pub fn serve(request: Request, message: &Message) {
     let arguments = params.arguments.map_or_else(no_arguments, ToOwned::to_owned);
     let binding = Binding::of(&request, &message.method, &name, &arguments);
     if let Some((request, answers)) = parking::unless_retry(request, &params, binding.as_ref()) {
-        tasks.spawn(call(Relay::new(request, answers), name, arguments, binding));
+        // Boxed, or spawning would copy the call's whole state several times.
+        tasks.spawn(Box::pin(call(Relay::new(request, answers), name, arguments, binding)));
     }
 }
 

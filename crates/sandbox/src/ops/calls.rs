@@ -51,7 +51,8 @@ fn finish_load(manifest: Manifest) {
 #[op2(fast)]
 pub fn op_toolhost_end(#[smi] id: u32, #[smi] ending: u32, #[string] text: &str) {
     activity::call_ended();
-    let ending = [Ending::Value, Ending::Rich, Ending::Invalid].get(ending as usize).copied().unwrap_or(Ending::Failed);
+    let endings = [Ending::Text, Ending::Value, Ending::Rich, Ending::Invalid];
+    let ending = endings.get(ending as usize).copied().unwrap_or(Ending::Failed);
     if let Err(error) = link::try_send(&FromSandbox::Ended { id, ending, text }) {
         link::send(&FromSandbox::Ended {
             id,
