@@ -12,6 +12,7 @@ use tokio::io::unix::AsyncFd;
 use toolhost_protocol::{ActivityId, Inbox, Load, ToSandbox};
 
 use crate::modules::Loader;
+use crate::settle::Settling;
 use crate::{activity, checks, link, world};
 
 /// The functions that `runtime-js/src/main.ts` leaves for us.
@@ -43,10 +44,7 @@ pub async fn serve((mut worker, loader): (MainWorker, Loader)) -> io::Result<()>
     // SAFETY: the socket stays open until the process exits.
     let socket = unsafe { AsyncFd::register_with_interest(link::sockets()[0], Interest::READABLE) }?;
     let mut inbox = Inbox::default();
-    tokio::spawn(async {
-        tokio::time::sleep(crate::settle::AFTER).await;
-        crate::settle::release_start_up_memory();
-    });
+    let mut settling = Settling::new(driver.worker.js_runtime.v8_isolate());
 
     std::future::poll_fn(|cx| {
         while let Poll::Ready(ready) = socket.poll_read_ready(cx) {
@@ -61,8 +59,10 @@ pub async fn serve((mut worker, loader): (MainWorker, Loader)) -> io::Result<()>
             while let Some(message) = inbox.take().map_err(io::Error::other)? {
                 driver.handle(message)?;
             }
+            settling.note_work();
         }
         driver.turn(cx);
+        settling.poll(cx, driver.worker.js_runtime.v8_isolate());
         Poll::Pending
     })
     .await
