@@ -12,8 +12,8 @@ mod watcher;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use futures::Stream;
@@ -41,7 +41,7 @@ pub struct Registry {
     turns: Semaphore,
     needs_rewatch: Notify,
     needs_spare: Notify,
-    started: Instant,
+    first_scanned: OnceLock<Instant>,
     stopped: CancellationToken,
 }
 
@@ -87,7 +87,7 @@ impl Registry {
             turns: Semaphore::new(loading::MOST_AT_ONCE),
             needs_rewatch: Notify::new(),
             needs_spare: Notify::new(),
-            started: Instant::now(),
+            first_scanned: OnceLock::new(),
             stopped: CancellationToken::new(),
         }
     }
@@ -102,6 +102,7 @@ impl Registry {
         }
         files.scan(host, saved, None);
         files.publish(host);
+        host.registry.first_scanned.get_or_init(Instant::now);
         if host.is_long_lived {
             let stopped = &host.registry.stopped;
             tokio::spawn(stopped.clone().run_until_cancelled_owned(loading::keep_a_spare(host.clone())));
@@ -151,7 +152,8 @@ impl Registry {
 
     pub async fn settled(host: &Arc<Inner>, patience: Patience) -> Arc<State> {
         // A client's first listing comes moments after the start, and the watcher will announce anything that it misses.
-        if !host.is_long_lived || host.registry.started.elapsed() > watcher::START_DELAY {
+        let is_recent = host.registry.first_scanned.get().is_some_and(|time| time.elapsed() < watcher::START_DELAY);
+        if !(host.is_long_lived && is_recent) {
             Self::refresh(host, None);
         }
         host.registry.wait_for(|state| state.is_settled(patience)).await
