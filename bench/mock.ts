@@ -1,3 +1,7 @@
 // The loopback server that the `fetch` row calls. A process of its own, since the client blocks while it waits.
 const server = Bun.serve({ hostname: "127.0.0.1", port: 0, routes: { "/": new Response("ok") } });
 console.log(String(server.port));
+
+// Its input closes however the benchmark ends.
+await Bun.stdin.text();
+process.exit();

@@ -58,8 +58,7 @@ function timeScan(name: Name, tool: Files): Sample {
 let mock: Promise<string> | undefined;
 
 async function startMock(): Promise<string> {
-  const child = Bun.spawn([process.execPath, join(import.meta.dir, "../mock.ts")]);
-  process.on("exit", () => child.kill());
+  const child = Bun.spawn([process.execPath, join(import.meta.dir, "../mock.ts")], { stdin: "pipe" });
   const { value } = await child.stdout.getReader().read();
   return `127.0.0.1:${new TextDecoder().decode(value).trim()}`;
 }
