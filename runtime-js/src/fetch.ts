@@ -23,7 +23,7 @@ interface DenoResponses {
 }
 
 interface DenoBodies {
-  InnerBody: new (stream: ReadableStream) => unknown;
+  InnerBody: new (source: ReadableStream | { body: Uint8Array; consumed: false }) => unknown;
 }
 
 let lastId = 0;
@@ -39,23 +39,26 @@ export async function fetchThroughHost(
   init?: RequestInit,
 ): Promise<Response> {
   const request = new Request(input, init);
-  const signal = callSignal ? AbortSignal.any([request.signal, callSignal]) : request.signal;
+  // A request makes its signal and headers on first use, which costs more than the rest of a plain fetch.
+  const isBare = !(input instanceof Request) && init === undefined;
+  const signal = isBare ? callSignal : callSignal ? AbortSignal.any([request.signal, callSignal]) : request.signal;
+  const headers = isBare ? [] : [...request.headers];
   // A body of known size is sent whole, so that the host can repeat it after a redirect.
   const isStreamed = request.body !== null && typeof init?.body === "object" && Symbol.asyncIterator in Object(init.body);
   const body = request.body === null || isStreamed ? undefined : new Uint8Array(await request.arrayBuffer());
-  signal.throwIfAborted();
+  signal?.throwIfAborted();
   if (isLocal(request.url)) return fetchLocal(request);
 
   const id = ++lastId;
   const abort = (): void => op_toolhost_fetch_abort(id);
-  const finish = (): void => signal.removeEventListener("abort", abort);
+  const finish = (): void => signal?.removeEventListener("abort", abort);
   const fail = (error: unknown): never => {
     finish();
-    throw signal.aborted ? signal.reason : error;
+    throw signal?.aborted ? signal.reason : error;
   };
-  signal.addEventListener("abort", abort);
+  signal?.addEventListener("abort", abort);
   const { method, url, redirect } = request;
-  const sent = op_toolhost_fetch(activity, { id, method, url, headers: [...request.headers], body, isStreamed, redirect });
+  const sent = op_toolhost_fetch(activity, { id, method, url, headers, body, isStreamed, redirect });
   if (isStreamed && request.body) upload(id, request.body).catch(abort);
   const head = await sent.catch(fail);
 
@@ -64,13 +67,15 @@ export async function fetchThroughHost(
   inner.type = "basic";
   inner.headerList = head.headers;
   inner.urlList = head.redirected ? [url, head.url] : [head.url];
-  if (method === "HEAD" || responses.nullBodyStatus(head.status)) {
-    abort();
-    finish();
-  } else {
+  const [bytes, isWhole] = head.arrived;
+  const hasBody = method !== "HEAD" && !responses.nullBodyStatus(head.status);
+  if (hasBody) {
     const { InnerBody } = core.loadExtScript<DenoBodies>("ext:deno_fetch/22_body.js");
-    inner.body = new InnerBody(download(id, finish, fail));
+    inner.body = new InnerBody(isWhole ? { body: bytes, consumed: false } : download(id, bytes, finish, fail));
+  } else if (!isWhole) {
+    abort();
   }
+  if (isWhole || !hasBody) finish();
   return responses.fromInnerResponse(inner, "immutable");
 }
 
@@ -79,8 +84,11 @@ async function upload(id: number, body: ReadableStream<Uint8Array>): Promise<voi
   await op_toolhost_fetch_upload(id, undefined);
 }
 
-function download(id: number, finish: () => void, fail: (error: unknown) => never): ReadableStream<Uint8Array> {
+function download(id: number, first: Uint8Array, finish: () => void, fail: (error: unknown) => never): ReadableStream<Uint8Array> {
   const stream = new ReadableStream<Uint8Array>({
+    start(controller) {
+      if (first.length > 0) controller.enqueue(first);
+    },
     async pull(controller) {
       const [bytes, isLast] = await op_toolhost_fetch_download(id).catch(fail);
       if (bytes.length > 0 || !isLast) controller.enqueue(bytes);

@@ -14,6 +14,7 @@ declare module "ext:core/mod.js" {
 
 declare module "ext:core/ops" {
   type Headers = [string, string][];
+  type Download = [bytes: Uint8Array, isLast: boolean];
 
   export function op_toolhost_described(description: object): void;
   export function op_toolhost_load_failed(failure: object): void;
@@ -23,14 +24,15 @@ declare module "ext:core/ops" {
   export function op_toolhost_stray(error: string): void;
   export function op_toolhost_secret(id: number, key: string): Promise<string>;
   export function op_toolhost_client(id: number, method: string, params: string): Promise<string>;
+  export function op_toolhost_read_free_text(path: string): string | undefined;
   export function op_toolhost_vault<Reply>(op: object, data: Uint8Array | undefined): Reply;
   export function op_toolhost_vault_read(path: string): Uint8Array;
   export function op_toolhost_fetch(
     activity: number,
     request: object,
-  ): Promise<{ status: number; statusText: string; url: string; redirected: boolean; headers: Headers }>;
+  ): Promise<{ status: number; statusText: string; url: string; redirected: boolean; headers: Headers; arrived: Download }>;
   export function op_toolhost_fetch_upload(id: number, chunk: Uint8Array | undefined): Promise<void>;
-  export function op_toolhost_fetch_download(id: number): Promise<[Uint8Array, boolean]>;
+  export function op_toolhost_fetch_download(id: number): Promise<Download>;
   export function op_toolhost_fetch_abort(id: number): void;
   export function op_toolhost_fill_random(bytes: Uint8Array): void;
   export function op_toolhost_held_clock(): number;

@@ -26,6 +26,32 @@ fn modules_without_effects_need_no_grant() {
 }
 
 #[test]
+fn the_quick_ways_to_read_give_what_the_usual_ones_do() {
+    let project = project_with(
+        "import fs, { readdirSync } from 'fs'; import { readdir, readFile } from 'fs/promises'",
+        "const outcome = async (read) => { try { return await read() } catch (error) { return error.code } };
+         const quick = [], usual = [];
+         for (const path of ['notes/marked', './notes/a/b/long', 'notes/broken', 'link', 'notes/a/../marked', 'notes', 'gone']) {
+           quick.push(await outcome(() => fs.readFileSync(path, 'utf8')), await outcome(() => readFile(path, { encoding: 'utf-8' })));
+           usual.push(...Array(2).fill(await outcome(() => fs.readFileSync(path, { encoding: 'utf8', flag: 'r' }))));
+         }
+         for (const path of ['notes', './notes/', context.directory + '/notes', 'gone']) {
+           quick.push(await outcome(() => readdirSync(path, { recursive: true })), await outcome(() => readdir(path, { recursive: true })));
+           usual.push(...Array(2).fill(await outcome(() => readdirSync(path, { recursive: true, encoding: 'utf8' }))));
+         }
+         return { quick, usual }",
+    );
+    project.write("notes/marked", "\u{feff}中文\r\n").write("notes/a/b/long", "x".repeat(20_000));
+    std::fs::write(project.root.join("notes/broken"), b"a\xff\xe4\xb8").unwrap();
+    std::os::unix::fs::symlink("notes/marked", project.root.join("link")).unwrap();
+    let read = project.run(&["call", "t"]).json();
+    assert_eq!(read["quick"], read["usual"]);
+    assert_eq!(read["quick"][0], "\u{feff}中文\r\n");
+    assert_eq!(read["quick"][2].as_str().unwrap().len(), 20_000);
+    assert_eq!(read["quick"][14], json!(["a", "broken", "marked", "a/b", "a/b/long"]));
+}
+
+#[test]
 fn files_are_written_only_once_granted() {
     let imports =
         "import fs from 'fs'; import { writeFile } from 'fs/promises'; import { pipeline } from 'stream/promises'";

@@ -35,6 +35,7 @@ fn reads_stop_at_whole_names_links_and_credentials() {
         .split(' ')
     {
         refused(&mut client, "readFileSync", &[path]);
+        refused(&mut client, "readFileSync", &[path, "utf8"]);
     }
     client.error("fs", json!({ "name": "readFileSync", "args": ["/proc/self/environ"] }));
     project.run(&["allow", "fs", "--read", ".env"]).ok();

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use cache::{read_cached, sweep_cache, write_cached};
 pub use fingerprint::{Fingerprint, Observation, content_hash};
-pub use pinned::{Follow, Pinned, open_resolved, resolve};
+pub use pinned::{Follow, Pinned, open_resolved, read_whole, resolve};
 pub use tree::check_names_beneath;
 pub use vault::{Vault, VaultEntry, VaultError, VaultOp, VaultReply, VaultStat};
 

@@ -1,7 +1,7 @@
 //! Resolving a path once, and holding on to what it named.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Component, Path, PathBuf};
 
@@ -31,6 +31,16 @@ pub fn resolve(path: &Path, follow: Follow) -> io::Result<PathBuf> {
 pub fn open_resolved(path: &Path, flags: OFlags, mode: u32) -> io::Result<File> {
     let mode = if flags.contains(OFlags::CREATE) { Mode::from_raw_mode(mode) } else { Mode::empty() };
     Ok(rustix::fs::openat2(CWD, path, flags | OFlags::CLOEXEC, mode, ResolveFlags::NO_SYMLINKS)?.into())
+}
+
+/// All of an open file. A small one is read without first asking for its size.
+pub fn read_whole(mut file: File) -> io::Result<Vec<u8>> {
+    const SMALL_BYTES: usize = 16 << 10;
+    let mut bytes = Vec::with_capacity(SMALL_BYTES);
+    if (&file).take(SMALL_BYTES as u64).read_to_end(&mut bytes)? == SMALL_BYTES {
+        file.read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
 }
 
 /// A path that keeps naming the same file or folder entry, whatever happens to the folders above it.

@@ -1,7 +1,7 @@
 //! `ctx.vault`: file operations that stay beneath one folder.
 
 use std::fs::{self, Metadata};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
@@ -9,7 +9,7 @@ use std::time::UNIX_EPOCH;
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
-use crate::{Follow, Guard, Pinned, Touch, check_names_beneath, open_resolved, resolve};
+use crate::{Follow, Guard, Pinned, Touch, check_names_beneath, open_resolved, read_whole, resolve};
 
 /// One operation. Paths are relative to the vault.
 #[derive(Clone, Debug, Eq, PartialEq, Serialize, Deserialize)]
@@ -171,9 +171,7 @@ fn done((): ()) -> VaultReply {
 }
 
 fn read(file: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    open_resolved(file, OFlags::RDONLY, 0)?.read_to_end(&mut bytes)?;
-    Ok(bytes)
+    read_whole(open_resolved(file, OFlags::RDONLY, 0)?)
 }
 
 fn stat(found: Metadata) -> io::Result<VaultReply> {

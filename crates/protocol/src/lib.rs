@@ -16,4 +16,6 @@ pub use frame::{FrameError, Inbox, MOST_FRAME_BYTES, encode, receive_with_descri
 pub use launch::{Flavor, LaunchOptions, SANDBOX_ARGUMENT};
 pub use manifest::{Hint, LoadError, Manifest, Module, Position, ToolDefinition};
 pub use message::{ActivityId, Ending, FromSandbox, Hold, Level, Load, Start, ToSandbox};
-pub use request::{Answer, Command, Fault, FetchHead, FetchStart, Question, Reply, Request, UploadBody, VaultCall};
+pub use request::{
+    Answer, Chunk, Command, Fault, FetchHead, FetchStart, Question, Reply, Request, UploadBody, VaultCall,
+};

@@ -73,10 +73,7 @@ pub enum Reply {
     Addresses(Vec<IpAddr>),
     Text(String),
     Head(FetchHead),
-    Chunk {
-        bytes: ByteBuf,
-        is_last: bool,
-    },
+    Chunk(Chunk),
     Started(u32),
     Milliseconds(i64),
     Vault(VaultReply),
@@ -126,6 +123,15 @@ pub struct FetchHead {
     pub url: String,
     pub redirected: bool,
     pub headers: Vec<(Vec<u8>, Vec<u8>)>,
+    /// As much of the body as came with the head, which is usually all of it.
+    pub arrived: Chunk,
+}
+
+/// The next bytes of a response's body.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Chunk {
+    pub bytes: ByteBuf,
+    pub is_last: bool,
 }
 
 /// A program to start, as the tool asked for it.

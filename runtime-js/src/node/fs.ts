@@ -2,8 +2,10 @@
 
 import fs from "node:fs";
 import "./fs-promises.ts";
+import { readdirSync, readFileSync } from "./reading.ts";
 
 export * from "node:fs";
+export { readdirSync, readFileSync };
 
 const { existsSync: existsOrThrows } = fs;
 
@@ -12,4 +14,4 @@ export function existsSync(path: fs.PathLike): boolean {
   return path !== "" && existsOrThrows(path);
 }
 
-export default Object.assign(fs, { existsSync });
+export default Object.assign(fs, { existsSync, readdirSync, readFileSync });

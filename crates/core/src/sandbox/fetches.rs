@@ -2,16 +2,17 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::pin::Pin;
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
-use futures::stream::BoxStream;
+use futures::stream::{BoxStream, Peekable};
 use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use serde_bytes::ByteBuf;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
-use toolhost_protocol::{Answer, Fault, FetchHead, FetchStart, Reply, UploadBody};
+use toolhost_protocol::{Answer, Chunk, Fault, FetchHead, FetchStart, Reply, UploadBody};
 
 use crate::fetch::{Body, FetchError, Redirect, Request};
 use crate::permission::Access;
@@ -20,7 +21,7 @@ use crate::replay::Tape;
 const MOST_OPEN: usize = 4096;
 const CHUNK_BYTES: usize = 256 << 10;
 
-type Download = BoxStream<'static, io::Result<Bytes>>;
+type Download = Peekable<BoxStream<'static, io::Result<Bytes>>>;
 
 #[derive(Clone, Default)]
 pub struct Fetches(Arc<Mutex<HashMap<u32, Open>>>);
@@ -76,7 +77,7 @@ impl Fetches {
         };
         async move {
             let response = sent.await.inspect_err(|_| fetches.abort(id))?;
-            fetches.0.lock().get_mut(&id).ok_or_else(aborted)?.download = Some(response.body);
+            let arrived = fetches.take_arrived(id, response.body.peekable())?;
             Ok(Reply::Head(FetchHead {
                 status: response.status.as_u16(),
                 status_text: response.status.canonical_reason().unwrap_or_default().into(),
@@ -87,6 +88,7 @@ impl Fetches {
                     .iter()
                     .map(|(name, value)| (name.as_str().into(), value.as_bytes().into()))
                     .collect(),
+                arrived,
             }))
         }
     }
@@ -113,23 +115,28 @@ impl Fetches {
         let taken = self.0.lock().get_mut(&id).and_then(|open| Some((open.download.take()?, open.aborted.clone())));
         async move {
             let (mut body, token) = taken.ok_or_else(aborted)?;
-            let (mut bytes, mut next) =
-                (Vec::new(), Some(token.run_until_cancelled(body.next()).await.ok_or_else(aborted)?));
-            // Whatever else has already arrived saves a round trip.
-            while let Some(Some(chunk)) = next {
-                bytes.extend_from_slice(
-                    &chunk.map_err(|error| Fault::Failed(error.to_string())).inspect_err(|_| fetches.abort(id))?,
-                );
-                next = (bytes.len() < CHUNK_BYTES).then(|| body.next().now_or_never()).flatten();
-            }
-            let is_last = next.is_some();
-            if is_last {
-                fetches.abort(id);
-            } else {
-                fetches.0.lock().get_mut(&id).ok_or_else(aborted)?.download = Some(body);
-            }
-            Ok(Reply::Chunk { bytes: bytes.into(), is_last })
+            let failure =
+                token.run_until_cancelled(Pin::new(&mut body).next_if(Result::is_err)).await.ok_or_else(aborted)?;
+            failure.transpose().map_err(|error| Fault::Failed(error.to_string())).inspect_err(|_| fetches.abort(id))?;
+            fetches.take_arrived(id, body).map(Reply::Chunk)
         }
+    }
+
+    /// Takes what needs no waiting, up to any error, and keeps the rest of `body` for the next download.
+    fn take_arrived(&self, id: u32, mut body: Download) -> Result<Chunk, Fault> {
+        let mut chunk = Chunk::default();
+        while chunk.bytes.len() < CHUNK_BYTES
+            && let Some(Some(Ok(bytes))) = Pin::new(&mut body).next_if(Result::is_ok).now_or_never()
+        {
+            chunk.bytes.extend_from_slice(&bytes);
+        }
+        chunk.is_last = matches!(Pin::new(&mut body).peek().now_or_never(), Some(None));
+        if chunk.is_last {
+            self.abort(id);
+        } else {
+            self.0.lock().get_mut(&id).ok_or_else(aborted)?.download = Some(body);
+        }
+        Ok(chunk)
     }
 
     pub fn abort(&self, id: u32) {

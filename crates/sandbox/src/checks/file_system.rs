@@ -4,7 +4,7 @@
 //! most file operations, and the check needs to know which call it is for.
 
 use std::borrow::Cow;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -15,9 +15,9 @@ use deno_runtime::deno_io::fs::{File, FsError, FsResult, FsStat, FsStatFs};
 use deno_runtime::deno_permissions::{CheckedPath, CheckedPathBuf};
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
-use toolhost_files::{Follow, Observation, Pinned, Touch, check_names_beneath, open_resolved, resolve};
+use toolhost_files::{Follow, Observation, Pinned, Touch, check_names_beneath, open_resolved, read_whole, resolve};
 
-use super::check_touch;
+use super::{check_touch, open_if_free};
 use crate::world::{self, world};
 
 #[derive(Debug)]
@@ -65,6 +65,9 @@ fn open(path: &Path, options: OpenOptions) -> io::Result<std::fs::File> {
         (options.create_new, OFlags::CREATE | OFlags::EXCL),
     ] {
         flags |= if wanted { flag } else { OFlags::empty() };
+    }
+    if let Some(file) = (flags == OFlags::RDONLY).then(|| open_if_free(path)).flatten() {
+        return Ok(file);
     }
     let writes = flags.intersects(OFlags::ACCMODE | OFlags::CREATE | OFlags::TRUNC);
     let follow = if flags.intersects(OFlags::NOFOLLOW | OFlags::EXCL) { Follow::No } else { Follow::Yes };
@@ -125,9 +128,7 @@ file_system! {
             self.open_sync(&path.as_checked_path(), options)
         }
         fn read_file_sync(&self, path: &CheckedPath, options: OpenOptions) -> FsResult<Cow<'static, [u8]>> {
-            let mut bytes = Vec::new();
-            open(path, options)?.read_to_end(&mut bytes)?;
-            Ok(bytes.into())
+            Ok(read_whole(open(path, options)?)?.into())
         }
         async fn read_file_async<'a>(&'a self, path: CheckedPathBuf, options: OpenOptions) -> FsResult<Cow<'static, [u8]>> {
             self.read_file_sync(&path.as_checked_path(), options)

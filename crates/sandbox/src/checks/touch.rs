@@ -1,10 +1,12 @@
 //! Whether a resolved path may be touched: reads from the scope at hand, anything else by asking the host.
 
+use std::fs::File;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use toolhost_files::{Observation, Touch};
+use rustix::fs::OFlags;
+use toolhost_files::{Observation, Touch, open_resolved};
 use toolhost_policy::{Need, Verdict};
 use toolhost_protocol::{FromSandbox, Reply, Request};
 
@@ -20,6 +22,13 @@ pub fn check_touch(touch: Touch, path: &Path) -> io::Result<()> {
         Touch::Write | Touch::Replace => {}
     }
     Ok(())
+}
+
+/// The short way for most reads: a path that is free as it is written, and turns out to hold no link.
+pub fn open_if_free(path: &Path) -> Option<File> {
+    let path: PathBuf = std::path::absolute(path).ok()?.components().collect();
+    let is_free = !world::is_describing() && matches!(world().readable.read().check(&path), Verdict::Free);
+    is_free.then(|| open_resolved(&path, OFlags::RDONLY, 0).ok())?
 }
 
 /// Loading a module is a read.

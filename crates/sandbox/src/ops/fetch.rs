@@ -4,7 +4,7 @@ use deno_core::{ByteString, JsBuffer, ToJsBuffer, op2};
 use deno_error::JsErrorBox;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use toolhost_protocol::{Answer, Fault, FetchStart, Reply, Request, UploadBody};
+use toolhost_protocol::{Answer, Chunk, Fault, FetchStart, Reply, Request, UploadBody};
 
 use super::js_error;
 use crate::link;
@@ -29,6 +29,14 @@ struct Head {
     url: String,
     redirected: bool,
     headers: Vec<(ByteString, ByteString)>,
+    arrived: Download,
+}
+
+/// The next bytes of the body, and whether they are the last.
+type Download = (ToJsBuffer, bool);
+
+fn to_js(chunk: Chunk) -> Download {
+    (chunk.bytes.into_vec().into(), chunk.is_last)
 }
 
 /// A network failure is a `TypeError`, as the standard says; a denial is not, so that it is not retried.
@@ -56,6 +64,7 @@ pub async fn op_toolhost_fetch(#[smi] activity: u32, #[serde] request: Outgoing)
             url: head.url,
             redirected: head.redirected,
             headers: head.headers.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            arrived: to_js(head.arrived),
         }),
         other => Err(failure(other)),
     }
@@ -67,12 +76,11 @@ pub async fn op_toolhost_fetch_upload(#[smi] id: u32, #[buffer] chunk: Option<Js
     link::ask(0, Request::FetchUpload(id, chunk)).await.map(drop).map_err(|fault| failure(Err(fault)))
 }
 
-/// The next bytes of the body, and whether they are the last.
 #[op2]
 #[serde]
-pub async fn op_toolhost_fetch_download(#[smi] id: u32) -> Result<(ToJsBuffer, bool), JsErrorBox> {
+pub async fn op_toolhost_fetch_download(#[smi] id: u32) -> Result<Download, JsErrorBox> {
     match link::ask(0, Request::FetchDownload(id)).await {
-        Ok(Reply::Chunk { bytes, is_last }) => Ok((bytes.into_vec().into(), is_last)),
+        Ok(Reply::Chunk(chunk)) => Ok(to_js(chunk)),
         other => Err(failure(other)),
     }
 }

@@ -3,6 +3,7 @@
 mod calls;
 mod environment;
 mod fetch;
+mod files;
 mod hold;
 mod missing;
 mod pipes;
@@ -29,6 +30,7 @@ deno_core::extension!(
         fetch::op_toolhost_fetch_abort,
         fetch::op_toolhost_fetch_download,
         fetch::op_toolhost_fetch_upload,
+        files::op_toolhost_read_free_text,
         hold::op_toolhost_fill_random,
         hold::op_toolhost_held_clock,
         process::op_toolhost_parse_shell,
