@@ -159,6 +159,16 @@ fn bodies_stream_and_a_signal_closes_the_connection() {
 }
 
 #[test]
+fn a_body_that_is_cut_short_is_never_taken_for_a_whole_one() {
+    let server = Mock::start(|_| "HTTP/1.1 200 OK\r\ncontent-length: 100\r\n\r\npart".into());
+    let project = Project::new();
+    let body = "const response = await fetch(input.url);
+        return [response.status, await response.text().catch((error) => error.name)];";
+    project.tool("cut", "", body).run(&["allow", "cut", "--net", "127.0.0.1"]).ok();
+    assert_eq!(project.call("cut", json!({ "url": server.url("/") })).json(), json!([200, "TypeError"]));
+}
+
+#[test]
 fn local_urls_need_no_host_and_a_file_is_a_read() {
     let project = project(&[]);
     project.write("inside", "free").write("../outside", "private");

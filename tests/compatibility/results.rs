@@ -15,6 +15,7 @@ fn any_value_can_be_returned() {
     let project = Project::new();
     let cases = [
         ("42", "42"),
+        (r#"'"a"\n\0中' + '😀'.slice(0, 1)"#, "\"a\"\n\0中\u{fffd}"),
         ("{ rows: [1n], seen: new Set('a') }", r#"{"rows":[1],"seen":["a"]}"#),
         ("{ output: 'text', title: 'Title', metadata: { n: 1 } }", "text"),
     ];
