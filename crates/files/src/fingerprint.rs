@@ -66,6 +66,11 @@ impl Observation {
         Self { path: path.into(), seen: Fingerprint::Target(path.canonicalize().ok()) }
     }
 
+    /// Stands for this in a set. Each of a thousand files repeats the same probes, and a `Path` is slow to hash.
+    pub fn key(&self) -> (u128, Fingerprint) {
+        (content_hash(self.path.as_os_str().as_bytes()), self.seen.clone())
+    }
+
     /// Whether the path still looks the same.
     pub fn is_current(&self) -> bool {
         match &self.seen {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use toolhost_files::{Observation, content_hash, read_cached, sweep_cache, write_cached};
+use toolhost_files::{Fingerprint, Observation, content_hash, read_cached, sweep_cache, write_cached};
 use toolhost_policy::{FileKind, Grants, Need, Policy, Project, Source};
 use toolhost_protocol::Manifest;
 
@@ -61,7 +61,7 @@ pub struct Freshness<'a> {
     host: &'a Inner,
     policy: Arc<Policy>,
     changed: Option<&'a HashSet<PathBuf>>,
-    observations: HashMap<Observation, bool>,
+    observations: HashMap<(u128, Fingerprint), bool>,
     versions: HashSet<u128>,
 }
 
@@ -82,8 +82,8 @@ impl<'a> Freshness<'a> {
             seen.path.ancestors().any(|path| changed.contains(path))
                 || changed.iter().any(|path| path.parent() == Some(&seen.path))
         };
-        !self.changed.is_none_or(is_affected)
-            || *self.observations.entry(seen.clone()).or_insert_with(|| seen.is_current())
+        let look = || !self.changed.is_none_or(is_affected) || seen.is_current();
+        *self.observations.entry(seen.key()).or_insert_with(look)
     }
 
     fn grants_agree(&self, file: &Described, source: &Source) -> bool {

@@ -41,7 +41,8 @@ pub struct Registry {
     turns: Semaphore,
     needs_rewatch: Notify,
     needs_spare: Notify,
-    first_scanned: OnceLock<Instant>,
+    /// Until then a listing relies on the first scan, and goes ahead of setting up watches.
+    watch_from: OnceLock<Instant>,
     stopped: CancellationToken,
 }
 
@@ -87,13 +88,13 @@ impl Registry {
             turns: Semaphore::new(loading::MOST_AT_ONCE),
             needs_rewatch: Notify::new(),
             needs_spare: Notify::new(),
-            first_scanned: OnceLock::new(),
+            watch_from: OnceLock::new(),
             stopped: CancellationToken::new(),
         }
     }
 
     pub fn start(host: &Arc<Inner>, expected_tool: Option<&str>) {
-        let files = &mut *host.registry.files.lock();
+        let (began, files) = (Instant::now(), &mut *host.registry.files.lock());
         let saved = Saved::read(&host.project);
         let has_expected =
             |file: &&Arc<Described>| file.manifest.tools.iter().any(|tool| Some(&*tool.name) == expected_tool);
@@ -102,11 +103,13 @@ impl Registry {
         }
         files.scan(host, saved, None);
         files.publish(host);
-        host.registry.first_scanned.get_or_init(Instant::now);
         if host.is_long_lived {
+            // A project that took long to scan also takes long to list.
+            let from =
+                *host.registry.watch_from.get_or_init(|| Instant::now() + watcher::START_DELAY + began.elapsed());
             let stopped = &host.registry.stopped;
             tokio::spawn(stopped.clone().run_until_cancelled_owned(loading::keep_a_spare(host.clone())));
-            tokio::spawn(stopped.clone().run_until_cancelled_owned(watcher::watch(host.clone())));
+            tokio::spawn(stopped.clone().run_until_cancelled_owned(watcher::watch(host.clone(), from)));
         }
     }
 
@@ -152,8 +155,7 @@ impl Registry {
 
     pub async fn settled(host: &Arc<Inner>, patience: Patience) -> Arc<State> {
         // A client's first listing comes moments after the start, and the watcher will announce anything that it misses.
-        let is_recent = host.registry.first_scanned.get().is_some_and(|time| time.elapsed() < watcher::START_DELAY);
-        if !(host.is_long_lived && is_recent) {
+        if host.registry.watch_from.get().is_none_or(|from| *from <= Instant::now()) {
             Self::refresh(host, None);
         }
         host.registry.wait_for(|state| state.is_settled(patience)).await

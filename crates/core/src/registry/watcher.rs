@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::Mutex;
@@ -48,8 +48,8 @@ struct Changes {
     is_unknown: bool,
 }
 
-pub async fn watch(host: Arc<Inner>) {
-    tokio::time::sleep(START_DELAY).await;
+pub async fn watch(host: Arc<Inner>, from: Instant) {
+    tokio::time::sleep_until(from.into()).await;
     if let Err(error) = follow_events(&host).await {
         host.log(
             Level::Warn,
@@ -156,7 +156,9 @@ fn what_matters(host: &Inner) -> (HashSet<PathBuf>, HashSet<PathBuf>) {
                 || seen.path.starts_with(&project.worktree)
                 || seen.path.starts_with(project.dirs.home.join(".config")))
     };
-    let observed = described.flat_map(|file| &file.manifest.observed).chain(&imported).filter(is_worth_watching);
+    let mut met = HashSet::new();
+    let observed = described.flat_map(|file| &file.manifest.observed).chain(&imported);
+    let observed = observed.filter(|seen| met.insert(seen.key())).filter(is_worth_watching);
     let policy = known.policy_seen.iter().flat_map(|seen| [seen.path.clone(), resolve_path(&seen.path)]);
     let (mut listings, files): (HashSet<_>, HashSet<_>) =
         observed.map(|seen| seen.path.clone()).collect::<HashSet<_>>().into_iter().partition(|path| path.is_dir());
