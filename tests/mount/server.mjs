@@ -1,6 +1,7 @@
 // A stdio MCP server of the handshake era that misbehaves on request. It notes all that it hears in `heard.jsonl`.
 // Flags: --strict ends on an unknown request, --stubborn ignores the end of its input and SIGTERM and starts a daemon,
-// --silent answers nothing.
+// --silent answers nothing, --malformed adds entries that break the protocol to its lists. It does not start while a
+// file `LABEL.down` exists.
 import { spawn } from "node:child_process";
 import { appendFileSync, existsSync, readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
@@ -10,6 +11,7 @@ const note = (entry) => appendFileSync("heard.jsonl", `${JSON.stringify(entry)}\
 const send = (message) => console.log(JSON.stringify({ jsonrpc: "2.0", ...message }));
 const text = (words) => ({ content: [{ type: "text", text: words }] });
 const label = process.env.LABEL ?? "";
+const malformed = (...entries) => (has("--malformed") ? entries : []);
 const answers = new Map();
 
 const tools = {
@@ -49,10 +51,10 @@ const methods = {
   }),
   "tools/list": ({ cursor } = {}) => {
     const [first, ...rest] = Object.keys(tools).map(describe);
-    return cursor ? { tools: rest } : { tools: [first], nextCursor: "rest" };
+    return cursor ? { tools: [...malformed({ name: "bad", inputSchema: "none" }, 7), ...rest] } : { tools: [first], nextCursor: "rest" };
   },
   "tools/call": (params) => tools[params.name](params.arguments),
-  "prompts/list": () => ({ prompts: [{ name: "greet" }] }),
+  "prompts/list": () => ({ prompts: [...malformed({ name: 1 }), { name: "greet" }] }),
   "prompts/get": ({ name }) => ({ messages: [{ role: "user", content: { type: "text", text: `${name} ${label}` } }] }),
   "resources/list": () => ({ resources: [{ uri: `test://${label}/note`, name: "note" }] }),
   "resources/templates/list": () => ({ resourceTemplates: [{ uriTemplate: `test://${label}/by/{id}`, name: "by" }] }),
@@ -63,6 +65,7 @@ const methods = {
   },
 };
 
+if (existsSync(`${label}.down`)) process.exit(9);
 note({ started: process.pid });
 console.log("a banner that is not JSON");
 console.error(`starting with ${process.env.SECRET}`);

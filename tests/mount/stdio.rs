@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{answer, configure, project_with, test_server, wait_for_tool};
-use crate::support::{Client, Project, eventually, text_of};
+use crate::support::{Client, Project, eventually, is_running, text_of};
 
 fn heard(project: &Project) -> Vec<Value> {
     let text = std::fs::read_to_string(project.root.join("heard.jsonl")).unwrap_or_default();
@@ -20,9 +20,7 @@ fn started(project: &Project) -> Vec<u64> {
 }
 
 fn wait_until_gone(pids: &[u64]) {
-    let is_gone =
-        |pid: &u64| std::fs::read_to_string(format!("/proc/{pid}/stat")).map_or(true, |stat| stat.contains(") Z "));
-    eventually("the server ends", || pids.iter().all(is_gone).then_some(()));
+    eventually("the server ends", || (!pids.iter().any(|pid| is_running(*pid as u32))).then_some(()));
 }
 
 #[test]
@@ -105,6 +103,21 @@ fn a_server_that_does_not_start_says_why_and_harms_no_other() {
     }
     assert!(!listed.stdout.contains("itself_"), "{listed:#?}");
     project.call("broken_anything", json!({})).fails(2, "bad flag");
+}
+
+#[test]
+fn a_malformed_entry_is_reported_and_costs_only_itself() {
+    let project = project_with(json!({ "docs": test_server(&["--malformed"]) }));
+    let listed = project.run(&["list", "--json"]).json();
+    let errors = listed["errors"].as_array().unwrap();
+    assert_eq!(errors.len(), 2, "{errors:#?}");
+    for (error, said) in errors.iter().zip(["tool `bad` is left out", "tool number 3 is left out"]) {
+        assert!(error["source"] == "server:docs" && error["message"].as_str().unwrap().contains(said), "{error}");
+    }
+    assert_eq!(project.call("docs_odd_name", json!({})).ok(), "odd");
+    project.call("docs_bad", json!({})).fails(2, "inputSchema: invalid type");
+    project.call("docs_ecoh", json!({})).fails(2, "Did you mean `docs_echo`?");
+    assert_eq!(Client::start(&project).request("prompts/list", json!({}))["prompts"], json!([{ "name": "greet" }]));
 }
 
 #[test]
@@ -206,14 +219,50 @@ fn a_question_goes_to_the_caller_and_never_to_another_session() {
     assert!(idle.unread.iter().all(|message| message["method"] != "elicitation/create"));
 }
 
-#[test]
-fn resources_and_prompts_go_to_their_own_server() {
+/// The servers `a` and `b`, which both have the prompt `greet`.
+fn twin_servers() -> Project {
     let labelled = |label| {
         let mut server = test_server(&[]);
         server["env"] = json!({ "LABEL": label });
         server
     };
-    let project = project_with(json!({ "a": labelled("a"), "b": labelled("b") }));
+    project_with(json!({ "a": labelled("a"), "b": labelled("b") }))
+}
+
+#[test]
+fn no_server_answers_for_one_that_is_down() {
+    let project = twin_servers();
+    let mut saw_it_up = Client::start(&project);
+    saw_it_up.request("prompts/list", json!({}));
+    saw_it_up.request("resources/list", json!({}));
+    project.write("a.down", "");
+    saw_it_up.error("a_crash", json!({}));
+    let mut clients = [saw_it_up, Client::start(&project)];
+    let greeting = |client: &mut Client, name: &str| {
+        client.request("prompts/get", json!({ "name": name }))["messages"][0]["content"]["text"].take()
+    };
+    for client in &mut clients {
+        assert_eq!(client.request("prompts/list", json!({}))["prompts"], json!([{ "name": "b_greet" }]));
+        assert_eq!(greeting(client, "b_greet"), "greet b");
+        client.request("resources/read", json!({ "uri": "test://b/note" }));
+        for (method, params) in
+            [("prompts/get", json!({ "name": "greet" })), ("resources/read", json!({ "uri": "test://a/note" }))]
+        {
+            let id = client.send(method, params);
+            let response = client.response(id);
+            assert!(response["error"].to_string().contains("`a` is not available"), "{response}");
+        }
+    }
+    assert!(heard(&project).iter().all(|message| message["params"]["uri"] != "test://a/note"));
+
+    std::fs::remove_file(project.root.join("a.down")).unwrap();
+    wait_for_tool(&mut clients[1], "a_echo");
+    assert_eq!(["greet", "a_greet"].map(|name| greeting(&mut clients[1], name)), ["greet a"; 2]);
+}
+
+#[test]
+fn resources_and_prompts_go_to_their_own_server() {
+    let project = twin_servers();
     let mut client = Client::start(&project);
     assert_eq!(
         client.request("prompts/list", json!({}))["prompts"],

@@ -26,6 +26,13 @@ pub struct ExternalTool {
     pub runner: Arc<dyn Runner>,
 }
 
+/// What a mounted server lists.
+pub struct ServerTools {
+    pub tools: Vec<ExternalTool>,
+    /// Why each of its other tools cannot be used.
+    pub left_out: Vec<String>,
+}
+
 /// What a before hook decides.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Before {

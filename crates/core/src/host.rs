@@ -19,8 +19,8 @@ use crate::replay::{self, Case, CaseError, Replayed};
 use crate::sandbox::Pool;
 use crate::secrets::Secrets;
 use crate::{
-    AfterHook, BeforeHook, BuildError, Call, CallError, Catalog, ExternalTool, LogLine, Options, Output, Reply,
-    Session, pipeline,
+    AfterHook, BeforeHook, BuildError, Call, CallError, Catalog, LogLine, Options, Output, Reply, ServerTools, Session,
+    pipeline,
 };
 
 /// A project's tools, ready to be listed and called. Clones share one host.
@@ -173,7 +173,7 @@ impl Host {
     }
 
     /// Says what a mounted server offers: its tools, why it has none, or `None` while it is starting.
-    pub fn mount(&self, server: &str, tools: Option<Result<Vec<ExternalTool>, String>>) {
+    pub fn mount(&self, server: &str, tools: Option<Result<ServerTools, String>>) {
         Registry::set_server(&self.inner, server, Some(tools));
     }
 

@@ -28,7 +28,7 @@ pub use call::{Call, CallError, Output, Reply};
 pub use caller::{Caller, Choice, ClientMethod, LogLine, Progress, Prompt, Session};
 pub use catalog::{Catalog, LoadProblem, Permission, ToolInfo};
 pub use context::{Context, ContextError, Vault};
-pub use external::{AfterHook, Before, BeforeHook, ExternalTool, Runner};
+pub use external::{AfterHook, Before, BeforeHook, ExternalTool, Runner, ServerTools};
 pub use host::{Host, UnknownTool};
 pub use options::{BuildError, Options};
 pub use permission::{ApprovalError, Approvals, PendingRequest, as_enforced, explained};

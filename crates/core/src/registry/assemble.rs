@@ -13,7 +13,7 @@ use super::{Described, Files, Hook, Runs, Slot, State, Tool, diagnostics};
 use crate::host::Inner;
 use crate::permission::{Member, Unit};
 use crate::pipeline::SchemaCheck;
-use crate::{Catalog, ExternalTool, LoadProblem, Permission, ToolInfo, json};
+use crate::{Catalog, ExternalTool, LoadProblem, Permission, ServerTools, ToolInfo, json};
 
 /// opencode lets a file replace these. Over MCP the client keeps its own beside ours.
 const CLIENT_BUILT_INS: [&str; 9] = ["bash", "edit", "glob", "grep", "read", "shell", "webfetch", "websearch", "write"];
@@ -85,7 +85,12 @@ pub fn assemble(host: &Inner, files: &Files, before: &State) -> State {
     for (name, offer) in &files.servers {
         let label = format!("server:{name}");
         match offer {
-            Some(Ok(tools)) => assembly.add_external(Source::Server(name.clone()), &label, tools),
+            Some(Ok(ServerTools { tools, left_out })) => {
+                assembly.add_external(Source::Server(name.clone()), &label, tools);
+                assembly
+                    .errors
+                    .extend(left_out.iter().map(|why| LoadProblem { source: label.clone(), message: why.clone() }));
+            }
             Some(Err(message)) => assembly.errors.push(LoadProblem { source: label, message: message.clone() }),
             None => {}
         }

@@ -29,10 +29,10 @@ use self::described::{Freshness, Saved};
 pub use self::diagnostics::code_frame;
 pub use self::state::{Hook, Runs, State, Tool};
 use crate::host::Inner;
-use crate::{ExternalTool, LoadProblem, json};
+use crate::{ExternalTool, LoadProblem, ServerTools, json};
 
 /// A mounted server's tools, why it has none, or `None` while it starts.
-type Offer = Option<Result<Vec<ExternalTool>, String>>;
+type Offer = Option<Result<ServerTools, String>>;
 
 pub struct Registry {
     files: Mutex<Files>,

@@ -155,11 +155,12 @@ impl State {
 
     fn server_problem_for(&self, name: &str) -> Option<String> {
         self.catalog.errors.iter().find_map(|error| {
-            let server = error
-                .source
-                .strip_prefix("server:")
-                .filter(|server| name.starts_with(&toolhost_policy::mounted_name(server, "")))?;
-            Some(format!("The server `{server}` is not available: {}", error.message))
+            let server = error.source.strip_prefix("server:")?;
+            let own_name = name.strip_prefix(&toolhost_policy::mounted_name(server, ""))?;
+            // A server that has other tools has left out only the one that it names.
+            let is_up = self.catalog.tools.iter().any(|tool| tool.source == error.source);
+            let is_about_it = !is_up || error.message.contains(&format!("`{own_name}`"));
+            is_about_it.then(|| format!("The server `{server}` cannot offer it: {}", error.message))
         })
     }
 

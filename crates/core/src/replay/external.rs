@@ -12,7 +12,7 @@ use super::{Tape, content};
 use crate::host::Inner;
 use crate::permission::Ledger;
 use crate::registry::Registry;
-use crate::{CallError, Context, ExternalTool, Output, Runner};
+use crate::{CallError, Context, ExternalTool, Output, Runner, ServerTools};
 
 impl Tape {
     /// `real` is awaited only while recording.
@@ -82,7 +82,7 @@ pub fn stand_in_for_server(host: &Arc<Inner>, case: &Case) {
             annotations: None,
             runner: Arc::new(NotStarted),
         };
-        Registry::set_server(host, server, Some(Some(Ok(vec![tool]))));
+        Registry::set_server(host, server, Some(Some(Ok(ServerTools { tools: vec![tool], left_out: Vec::new() }))));
     }
 }
 

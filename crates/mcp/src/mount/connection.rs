@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use reqwest::Url;
 use rmcp::model::{
     CancelledNotificationParam, ClientRequest, GetExtensions, ServerCapabilities, ServerResult, SubscribeRequestParams,
-    SubscriptionFilter, Tool, UnsubscribeRequestParams,
+    SubscriptionFilter, UnsubscribeRequestParams,
 };
 use rmcp::service::{ClientCacheConfig, PeerRequestOptions, RunningService, Subscription};
 use rmcp::transport::streamable_http_client::StreamableHttpError;
@@ -103,14 +103,6 @@ impl Connection {
 
     pub async fn explain(&self, symptom: String) -> String {
         self.place.explain(symptom).await
-    }
-
-    /// Asked even of a server that declares no tools, since small servers often forget to.
-    pub async fn list_tools(&self) -> Result<Vec<Tool>, String> {
-        match self.peer.list_all_tools().await {
-            Err(ServiceError::McpError(_)) if self.capabilities.tools.is_none() => Ok(Vec::new()),
-            listed => listed.map_err(|error| format!("its tools cannot be listed: {}", describe(&error))),
-        }
     }
 
     /// Sends one request, on behalf of `call`. Dropping the future cancels it at the server.
@@ -218,7 +210,7 @@ impl Connection {
     }
 }
 
-fn describe(error: &ServiceError) -> String {
+pub fn describe(error: &ServiceError) -> String {
     match error {
         ServiceError::McpError(said) => said.message.to_string(),
         ServiceError::TransportSend(sent) => root_cause(&*sent.error),

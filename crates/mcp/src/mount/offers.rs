@@ -1,35 +1,24 @@
-//! Resources, prompts and completions. They keep their servers' own names and URIs, and are masked on the way.
+//! Resources, prompts and completions, passed between clients and the server that owns each, and masked on the way.
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures::future::join_all;
 use rmcp::ErrorData;
 use rmcp::model::{
-    ClientRequest, CompleteRequest, CompleteRequestParams, CompleteResult, ErrorCode, GetPromptRequest,
-    GetPromptRequestParams, GetPromptResponse, Prompt, ReadResourceRequest, ReadResourceRequestParams,
-    ReadResourceResponse, Reference, Resource, ResourceTemplate, ServerResult,
+    ClientRequest, CompleteRequest, CompleteRequestParams, CompleteResult, GetPromptRequest, GetPromptRequestParams,
+    GetPromptResponse, Prompt, ReadResourceRequest, ReadResourceRequestParams, ReadResourceResponse, Reference,
+    Resource, ResourceTemplate, ServerResult,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::json;
 use tokio::time::timeout;
 use toolhost_core::Host;
-use toolhost_policy::mounted_name;
 
 use super::Mounts;
-use super::connection::{Connection, Failure};
+use super::connection::Failure;
+use super::lists::Entry;
+use super::owners::{Live, TIME_TO_JOIN_A_LIST, prompt_names};
 use super::supervisor::Link;
-
-/// A server that takes longer to start or to list is left out. A change is announced once it is up.
-const TIME_TO_JOIN_A_LIST: Duration = Duration::from_secs(10);
-
-#[derive(Clone)]
-struct Live {
-    link: Arc<Link>,
-    connection: Arc<Connection>,
-}
 
 /// While this is held, changes to one resource come as [`MountChange::Resource`](super::MountChange::Resource).
 pub struct ResourceSubscription {
@@ -49,17 +38,19 @@ impl Drop for ResourceSubscription {
 impl Mounts {
     /// Every server's resources. Where two have one URI, the first server in the configuration has it.
     pub async fn list_resources(&self) -> Vec<Resource> {
-        let mut seen = HashSet::new();
-        let listed = self.resources().await.into_iter().filter(|(_, resource)| seen.insert(resource.uri.clone()));
-        listed.filter_map(|(_, resource)| masked(&self.0.host, &resource).ok()).collect()
+        self.list_by_uri(|resource: &Resource| &resource.uri).await
     }
 
     /// Every server's resource templates.
     pub async fn list_resource_templates(&self) -> Vec<ResourceTemplate> {
-        let mut seen = HashSet::new();
-        let listed =
-            self.templates().await.into_iter().filter(|(_, template)| seen.insert(template.uri_template.clone()));
-        listed.filter_map(|(_, template)| masked(&self.0.host, &template).ok()).collect()
+        self.list_by_uri(|template: &ResourceTemplate| &template.uri_template).await
+    }
+
+    async fn list_by_uri<T: Entry + Serialize>(&self, uri_of: fn(&T) -> &String) -> Vec<T> {
+        let (offers, mut seen) = (self.gather::<T>(&self.servers().await).await, HashSet::new());
+        let entries = offers.iter().flat_map(|offer| offer.entries().map(move |entry| (offer, entry)));
+        let shown = entries.filter(|(offer, entry)| seen.insert(uri_of(entry)) && offer.server.is_up());
+        shown.filter_map(|(_, entry)| masked(&self.0.host, entry).ok()).collect()
     }
 
     /// Reads from the server that has the URI. A request for input is returned, for the client to answer.
@@ -94,9 +85,12 @@ impl Mounts {
         Ok(subscription)
     }
 
-    /// Every server's prompts. One whose name an earlier server has taken is `server_name`.
+    /// Every server's prompts. One whose name an earlier server has, or may have, is `server_name`.
     pub async fn list_prompts(&self) -> Vec<Prompt> {
-        let renamed = self.prompts().await.into_iter().map(|(name, _, mut prompt)| {
+        let offers = self.gather(&self.servers().await).await;
+        let shown = prompt_names(&offers).into_iter().filter(|(_, server, _)| server.is_up());
+        let renamed = shown.map(|(name, _, prompt)| {
+            let mut prompt = prompt.clone();
             prompt.name = name;
             prompt
         });
@@ -129,97 +123,6 @@ impl Mounts {
         masked(&self.0.host, &self.forward(&owner, CompleteRequest::new(params).into()).await?)
     }
 
-    async fn live(&self) -> Vec<Live> {
-        self.start_all();
-        let links: Vec<_> = self.0.servers.lock().running.values().map(|mounted| mounted.link.clone()).collect();
-        let connecting = links.into_iter().map(|link| async move {
-            let (connection, _) = timeout(TIME_TO_JOIN_A_LIST, link.connected()).await.ok()?.ok()?;
-            Some(Live { link, connection })
-        });
-        join_all(connecting).await.into_iter().flatten().collect()
-    }
-
-    /// A server that fails to list has nothing in the list. `list` gives `None` for one that offers no such thing.
-    async fn gather<T, F>(&self, list: impl Fn(Arc<Connection>) -> F) -> Vec<(Live, T)>
-    where
-        F: Future<Output = Option<Vec<T>>>,
-    {
-        let servers = self.live().await;
-        let listing: Vec<_> =
-            servers.iter().map(|server| timeout(TIME_TO_JOIN_A_LIST, list(server.connection.clone()))).collect();
-        let lists = join_all(listing).await.into_iter().map(|list| list.ok().flatten().unwrap_or_default());
-        servers
-            .iter()
-            .zip(lists)
-            .flat_map(|(server, list)| list.into_iter().map(|item| (server.clone(), item)))
-            .collect()
-    }
-
-    async fn resources(&self) -> Vec<(Live, Resource)> {
-        self.gather(|server| async move {
-            server.capabilities.resources.as_ref()?;
-            server.peer.list_all_resources().await.ok()
-        })
-        .await
-    }
-
-    async fn templates(&self) -> Vec<(Live, ResourceTemplate)> {
-        self.gather(|server| async move {
-            server.capabilities.resources.as_ref()?;
-            server.peer.list_all_resource_templates().await.ok()
-        })
-        .await
-    }
-
-    /// Each with the name that clients know it by.
-    async fn prompts(&self) -> Vec<(String, Live, Prompt)> {
-        let listed = self.gather(|server| async move {
-            server.capabilities.prompts.as_ref()?;
-            server.peer.list_all_prompts().await.ok()
-        });
-        let listed = listed.await;
-        let mut taken = HashSet::new();
-        let named = listed.into_iter().filter_map(|(server, prompt)| {
-            let names = [prompt.name.clone(), mounted_name(&server.link.name, &prompt.name)];
-            Some((names.into_iter().find(|name| taken.insert(name.clone()))?, server, prompt))
-        });
-        named.collect()
-    }
-
-    /// Also changes `name` to the server's own.
-    async fn owner_of_prompt(&self, name: &mut String) -> Result<Live, ErrorData> {
-        let found = self.prompts().await.into_iter().find(|(known, ..)| known == name);
-        let (_, owner, prompt) =
-            found.ok_or_else(|| ErrorData::invalid_params(format!("there is no prompt named `{name}`"), None))?;
-        *name = prompt.name;
-        Ok(owner)
-    }
-
-    /// The only server with resources, or the one that lists the URI, or the one with the URI or template most like it.
-    async fn owner_of(&self, uri: &str) -> Result<Live, ErrorData> {
-        let mut servers = self.live().await;
-        servers.retain(|server| server.connection.capabilities.resources.is_some());
-        if let [only] = servers.as_slice() {
-            return Ok(only.clone());
-        }
-        let (resources, templates) = tokio::join!(self.resources(), self.templates());
-        let resources = resources.into_iter().map(|(server, resource)| (server, resource.uri));
-        let known = resources.chain(templates.into_iter().map(|(server, template)| (server, template.uri_template)));
-        // The last of equals wins, and the first server should.
-        let best = known
-            .rev()
-            .filter_map(|(server, known)| Some((likeness(uri, &known)?, server)))
-            .max_by_key(|(likeness, _)| *likeness);
-        let missing = || {
-            ErrorData::new(
-                ErrorCode::RESOURCE_NOT_FOUND,
-                "no mounted server has this resource",
-                Some(json!({ "uri": uri })),
-            )
-        };
-        best.map(|(_, server)| server).ok_or_else(missing)
-    }
-
     async fn forward(
         &self,
         Live { link, connection }: &Live,
@@ -237,32 +140,8 @@ impl Mounts {
     }
 }
 
-/// How well a listed URI or template stands for `uri`: exactly, as a template that fits, or by a shared start.
-/// `None` if even their schemes differ.
-fn likeness(uri: &str, known: &str) -> Option<(bool, bool, usize)> {
-    let shared = uri.bytes().zip(known.bytes()).take_while(|(ours, theirs)| ours == theirs).count();
-    let fits = known.as_bytes().get(shared) == Some(&b'{');
-    (fits || uri == known || uri.find(':').is_some_and(|colon| colon < shared)).then_some((uri == known, fits, shared))
-}
-
 /// `value` with its secrets masked, as whichever type has that JSON.
 pub fn masked<T: DeserializeOwned>(host: &Host, value: &impl Serialize) -> Result<T, ErrorData> {
     let read = serde_json::to_string(value).and_then(|json| serde_json::from_str(&host.masker().json(&json)));
     read.map_err(|error| ErrorData::internal_error(format!("a mounted server's answer is malformed: {error}"), None))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::likeness;
-
-    #[test]
-    fn a_uri_goes_to_its_listing_then_a_template_then_a_neighbour() {
-        let ranked = ["notes://a/1", "notes://a/{id}", "notes://{path}", "notes://a/12", "notes://b"]
-            .map(|known| likeness("notes://a/1", known));
-        assert!(
-            ranked.iter().all(Option::is_some) && ranked.is_sorted_by(|better, worse| better > worse),
-            "{ranked:?}"
-        );
-        assert_eq!(likeness("notes://a/1", "note://a/1"), None);
-    }
 }

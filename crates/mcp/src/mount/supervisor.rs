@@ -1,19 +1,20 @@
 //! Keeps one server connected, and the host told of its tools.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rmcp::model::Tool;
+use serde_json::Value;
 use tokio::sync::{Notify, broadcast, watch};
 use tokio_util::sync::CancellationToken;
-use toolhost_core::{ExternalTool, Host, Level};
+use toolhost_core::{Host, Level, ServerTools};
 use toolhost_policy::Server;
 
 use super::connection::Connection;
 use super::log::ServerLog;
-use super::{MountChange, Shared, dial, tools};
+use super::{MountChange, Shared, dial, lists, tools};
 
 const LEAST_TIME_TO_ANSWER: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -38,6 +39,8 @@ pub struct Link {
     pub status: watch::Sender<Status>,
     /// How many subscriptions each resource has.
     pub subscribed: watch::Sender<BTreeMap<String, usize>>,
+    /// The prompts, resources and templates that it last listed, by [`Entry::KEY`](lists::Entry::KEY).
+    pub last_lists: Mutex<HashMap<&'static str, Vec<Value>>>,
     /// A call is waiting, so the pause before a restart is cut short.
     is_needed: Notify,
 }
@@ -55,6 +58,10 @@ impl Link {
         self.timeout().unwrap_or_default().max(LEAST_TIME_TO_ANSWER)
     }
 
+    pub fn unavailable(&self, why: &str) -> String {
+        format!("the server `{}` is not available: {why}", self.name)
+    }
+
     /// Waits out a start or restart.
     pub async fn connected(&self) -> Result<(Arc<Connection>, Arc<[Tool]>), String> {
         let mut statuses = self.status.subscribe();
@@ -63,7 +70,7 @@ impl Link {
                 Status::Up { connection, tools } if !connection.is_lost() => {
                     return Ok((connection.clone(), tools.clone()));
                 }
-                Status::Down(why) => return Err(format!("the server `{}` is not available: {why}", self.name)),
+                Status::Down(why) => return Err(self.unavailable(why)),
                 Status::Up { .. } | Status::Starting => self.is_needed.notify_one(),
             }
             statuses.changed().await.ok();
@@ -84,6 +91,7 @@ impl Mounted {
             config: config.clone(),
             status: watch::Sender::new(Status::Starting),
             subscribed: watch::Sender::default(),
+            last_lists: Mutex::default(),
             is_needed: Notify::new(),
         });
         let supervisor = Arc::new(Supervisor {
@@ -164,8 +172,9 @@ impl Supervisor {
         let mut listed = None;
         let list_tools = async {
             loop {
-                let tools = match self.within_time(connection.list_tools()).await {
-                    Ok(tools) => tools,
+                // Asked even of a server that declares no tools, since small servers often forget to.
+                let entries = match self.within_time(lists::fetch::<Tool>(connection)).await {
+                    Ok(entries) => entries,
                     // One bad answer is no reason to end a program that works, and to lose its state.
                     Err(why) if listed.is_some() && !connection.is_remote() => {
                         self.log.write(format!("[toolhost] its tools could not be listed again: {why}").as_bytes());
@@ -174,11 +183,12 @@ impl Supervisor {
                     }
                     Err(why) => return why,
                 };
-                if listed.as_deref() != Some(&*tools) {
+                if listed.as_ref() != Some(&entries) {
+                    let (tools, left_out) = lists::parse(&entries);
                     let tools: Arc<[Tool]> = tools.into();
                     self.link.status.send_replace(Status::Up { connection: connection.clone(), tools: tools.clone() });
-                    self.offer(Ok(tools::adapt(&self.host, &self.link, &tools)));
-                    if listed.replace(tools).is_none() {
+                    self.offer(Ok(ServerTools { tools: tools::adapt(&self.host, &self.link, &tools), left_out }));
+                    if listed.replace(entries).is_none() {
                         self.announce_lists(connection);
                     }
                 }
@@ -204,7 +214,7 @@ impl Supervisor {
         why
     }
 
-    fn offer(&self, tools: Result<Vec<ExternalTool>, String>) {
+    fn offer(&self, tools: Result<ServerTools, String>) {
         let _offering = self.offering.lock();
         if !self.retired.is_cancelled() {
             self.host.mount(&self.link.name, Some(tools));

@@ -147,10 +147,7 @@ impl Answer {
                 .filter(|block| is_text(block))
                 .filter_map(|block| block["text"].as_str())
                 .collect::<Vec<_>>()
-                .join(
-                    "
-",
-                )
+                .join("\n")
         };
         let (text, has_text) = (join(&content), content.iter().any(is_text));
         // Text that follows an image stays behind it, since it is often that image's caption.
