@@ -163,3 +163,14 @@ fn a_tool_that_always_asks_is_not_held_up_by_an_abandoned_prompt() {
     let asked = client.request("tools/call", save("b"));
     assert!(asked["inputRequests"]["permission"]["params"]["message"].as_str().unwrap().contains(r#""file":"b""#));
 }
+
+#[test]
+fn a_call_that_came_with_an_abandoned_prompt_asks_for_itself() {
+    let project = Project::new();
+    let mut client = Client::start(project.tool("hello", "", "return 'hello';"));
+    let params = modern(json!({ "name": "hello" }), json!({ "elicitation": {} }));
+    client.request("tools/call", params.clone());
+    let asked = client.request("tools/call", params.clone());
+    assert_eq!(text_of(&client.request("tools/call", retry(params, &asked, choose("always")))), "hello");
+    assert_eq!(statuses(&project), ["ok"], "the abandoned call does not run on another's answer");
+}

@@ -1,9 +1,5 @@
 //! Putting a question to a person, and acting on the answer.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
 use serde::Deserialize;
 use toolhost_policy::{CallAction, Grants, Need, Source, allow_command, digest, printable_line};
 use toolhost_protocol::{Fault, Level};
@@ -15,9 +11,6 @@ use crate::{Choice, Prompt};
 
 /// Of arguments or of a tool's own question. More would push the question itself off the screen.
 const MOST_QUOTED_CHARS: usize = 1500;
-const TOGETHER: Duration = Duration::from_secs(10);
-/// Under the minute after which MCP clients give up on a request.
-const LONGEST_WAIT_FOR_A_TURN: Duration = Duration::from_secs(45);
 
 /// Whether the question is also about calling the tool at all.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -26,34 +19,6 @@ pub enum Consent {
     /// The answer is remembered.
     FirstCall,
     EveryCall,
-}
-
-/// The prompts that come before calls, by tool.
-#[derive(Default)]
-pub struct FirstPrompts {
-    turns: parking_lot::Mutex<HashMap<String, Turn>>,
-    /// What a file wanted while loading and a person declined. It is not asked again before each call.
-    declined: parking_lot::Mutex<HashMap<String, Vec<Need>>>,
-}
-
-struct Turn {
-    opened: Instant,
-    lock: Arc<tokio::sync::Mutex<()>>,
-}
-
-impl FirstPrompts {
-    /// One at a time, among a tool's calls that arrive together. A client may walk away from a prompt without saying
-    /// so, and that must not hold up the tool's later calls.
-    pub async fn lock(&self, tool: &str) -> Option<tokio::sync::OwnedMutexGuard<()>> {
-        let turn = {
-            let mut turns = self.turns.lock();
-            turns.retain(|_, turn| turn.opened.elapsed() < TOGETHER);
-            let turn =
-                turns.entry(tool.into()).or_insert_with(|| Turn { opened: Instant::now(), lock: Arc::default() });
-            turn.lock.clone()
-        };
-        tokio::time::timeout(LONGEST_WAIT_FOR_A_TURN, turn.lock_owned()).await.ok()
-    }
 }
 
 /// What `ctx.ask` sends: a message, or opencode's permission and patterns.

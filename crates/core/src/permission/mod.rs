@@ -4,6 +4,7 @@ mod access;
 mod approvals;
 mod asking;
 mod clock;
+mod first_prompts;
 mod hints;
 mod ledger;
 mod question;
@@ -12,8 +13,9 @@ mod unit;
 
 pub use access::{Access, Mode};
 pub use approvals::{ApprovalError, Approvals};
-pub use asking::{Consent, FirstPrompts, explained};
+pub use asking::{Consent, explained};
 pub use clock::Clock;
+pub use first_prompts::FirstPrompts;
 pub use ledger::Ledger;
 pub use question::PendingRequest;
 pub use unit::{Member, Unit, as_enforced, parse_permissions};
