@@ -135,3 +135,16 @@ fn loading_a_module_is_a_read() {
         project.run(&["allow", "t", "--read", outside.to_str().unwrap()]).ok();
     }
 }
+
+#[test]
+fn a_change_to_the_imports_of_a_package_json_is_seen() {
+    let project = project_with("import { word } from '#word'", "return word");
+    for word in ["one", "two"] {
+        project.write(format!("{word}.ts"), format!("export const word = '{word}';"));
+        project.write("package.json", json!({ "imports": { "#word": format!("./{word}.ts") } }).to_string());
+        assert_eq!(project.run(&["call", "t"]).ok(), word);
+        // Only a file that is described again can report that its import leads nowhere.
+        project.write("package.json", "{}");
+        assert!(load_error(&project).contains("#word"));
+    }
+}

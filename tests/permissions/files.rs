@@ -72,6 +72,48 @@ fn a_write_grant_on_the_root_and_home_leaves_policy_and_code_alone() {
 }
 
 #[test]
+fn a_write_grant_on_the_root_cannot_lead_another_tools_imports_elsewhere() {
+    let project = project_with(&["--write", "."]);
+    let write = |path: &str| project.call("fs", json!({ "name": "writeFileSync", "args": [path, "{}"] }));
+    // While no import depends on them, they are ordinary files.
+    project.tool("plain", "import 'zod';", "return 1;");
+    for path in ["package.json", "tsconfig.json"] {
+        write(path).ok();
+    }
+
+    let kept = [
+        ("package.json", r##"{"imports": {"#late": "./lib/late.ts"}}"##),
+        ("tsconfig.json", r#"{"extends": "./base.json"}"#),
+        ("base.json", r#"{"compilerOptions": {"baseUrl": "app"}}"#),
+        ("node_modules/pad/index.js", "module.exports = 'pad';"),
+        ("lib/util/index.ts", "export { default as pad } from 'pad';"),
+        ("lib/late.ts", "export const late = 'late';"),
+        ("lib/required.ts", "export const required = 'required';"),
+    ];
+    kept.iter().for_each(|(path, text)| _ = project.write(path, text));
+    project.write("app/keep", "").write("lib/node_modules/keep", "");
+    let body = "return [pad, (await import('#late')).late, require('../../lib/required').required];";
+    project.tool("other", "import { pad } from '../../lib/util';", body);
+    assert_eq!(project.call("other", json!({})).json(), json!(["pad", "late", "required"]));
+
+    let mut client = Client::start(&project);
+    client.names();
+    for (path, text) in kept {
+        refused(&mut client, "writeFileSync", &[path, "x"]);
+        assert_eq!(project.read(path), text);
+    }
+    for path in "app/pad.ts lib/util.ts lib/required.js lib/package.json lib/util/tsconfig.json lib/node_modules/pad.js"
+        .split(' ')
+    {
+        refused(&mut client, "writeFileSync", &[path, "x"]);
+        assert!(!exists(&project, path), "{path}");
+    }
+    client.text("fs", json!({ "name": "writeFileSync", "args": ["lib/util/notes.md", "x"] }));
+    project.run(&["allow", "fs", "--write", "package.json"]).ok();
+    write("package.json").ok();
+}
+
+#[test]
 fn a_grant_on_the_tool_folder_itself_lets_a_tool_write_tools() {
     let project = project_with(&["--write", ".toolhost/tools"]);
     let code = crate::support::tool("", "return 'new';");

@@ -12,7 +12,7 @@ use crate::Error;
 use crate::manifest::read_text;
 
 /// The lock file's name. It is written beside `package.json`.
-pub const LOCK_FILE: &str = "toolhost.lock";
+pub const LOCK_FILE: &str = toolhost_policy::LOCK_FILES[0];
 const MARKER: &str = ".installed-by-toolhost";
 
 pub(crate) struct Layout {

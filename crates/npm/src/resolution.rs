@@ -30,9 +30,6 @@ use crate::manifest::{Manifest, is_package_name, read_text};
 use crate::nesting::Graph;
 use crate::registry::Http;
 
-/// Until there is a lock file of our own, the versions that another package manager chose are kept.
-const OTHER_LOCK_FILES: [&str; 4] = ["package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock"];
-
 pub(crate) struct Resolution {
     resolver: NpmResolutionInstaller<Http, RealSys>,
     registry: Arc<RegistryInfoProvider<Http, RealSys>>,
@@ -146,7 +143,8 @@ impl Resolution {
 async fn read_lock(manifest: &Manifest, folder: &Path, scratch: &Path) -> Result<LockfileLock<RealSys>, Error> {
     // The installer reads a copy, so that it is handed only ordinary files of a sane size.
     let mut source = folder.join(LOCK_FILE);
-    for name in [LOCK_FILE].into_iter().chain(OTHER_LOCK_FILES) {
+    // Until there is a lock file of our own, the versions that another package manager chose are kept.
+    for name in toolhost_policy::LOCK_FILES {
         let path = folder.join(name);
         if path.is_symlink() {
             return Err(Error::invalid(&path, "is a link, which could lead anywhere; replace it with the file itself"));

@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Settings;
 use crate::endpoint::{Endpoint, Reach};
-use crate::names::{CLIENT_ENTRIES, CLIENT_FILES, Folded, GIT_ENTRIES, MARKER_ENTRIES, is_harmless_variable};
+use crate::names::{Folded, is_harmless_variable};
 use crate::need::{Grants, Need};
-use crate::paths::resolve_beneath;
-use crate::project::{Folder, MARKERS, Project};
+use crate::paths::{resolve_beneath, sorted};
+use crate::project::{Folder, Project};
+use crate::protected::{Protected, Unwritable};
 use crate::read_scope::{FREE_DEVICES, ReadScope, granted_by, stores};
 
 /// What is done to a file.
@@ -52,7 +53,7 @@ impl Verdict {
 pub struct Surroundings {
     /// Its tool or hook files, as listed and as resolved. Not what they import: an import proves nothing.
     pub own_code: Vec<PathBuf>,
-    /// Every local module that any tool or hook imports, resolved.
+    /// Every local module that any tool or hook imports, resolved, and the paths that decide where those imports lead.
     pub all_code: Arc<[PathBuf]>,
     /// Its private temp folder, resolved.
     pub temp: PathBuf,
@@ -76,34 +77,6 @@ struct Context {
     sensitive: Vec<PathBuf>,
     /// Found at the first write, which most tools never make.
     protected: OnceLock<Protected>,
-}
-
-/// Paths that a write grant on a parent does not cover.
-#[derive(Debug)]
-struct Protected {
-    paths: Vec<PathBuf>,
-    folded: Vec<Folded>,
-    unwritable: Unwritable,
-}
-
-/// Paths that may be read with a grant, and never written.
-#[derive(Debug)]
-struct Unwritable {
-    audit_log: PathBuf,
-    cache: PathBuf,
-}
-
-impl Unwritable {
-    fn new(project: &Project) -> Self {
-        Self { audit_log: project.audit_log(), cache: resolve_beneath(&project.dirs.home, &project.dirs.cache) }
-    }
-
-    fn why(&self, path: &Folded) -> Option<&'static str> {
-        if path.is_audit_log() {
-            return Some("only toolhost writes the audit log");
-        }
-        path.within(&Folded::new(&self.cache)).then_some("toolhost's cache holds the code of other tools")
-    }
 }
 
 impl Capabilities {
@@ -263,28 +236,9 @@ impl Capabilities {
 impl Context {
     fn protected(&self) -> &Protected {
         self.protected.get_or_init(|| {
-            let Project { root, worktree, dirs, .. } = &*self.project;
-            let folders: Vec<PathBuf> = self.project.folders().into_iter().map(|folder| folder.path).collect();
-            let mut listed = [folders.clone(), self.project.policy_files()].concat();
-            listed.extend([dirs.config.clone(), dirs.opencode()]);
-            listed.extend(root.ancestors().map(|up| up.join("node_modules")));
-            listed.extend(MARKERS.iter().flat_map(|marker| MARKER_ENTRIES.map(|name| root.join(marker).join(name))));
-            listed.extend(GIT_ENTRIES.map(|name| worktree.join(".git").join(name)));
-            for base in [root, &dirs.home] {
-                listed.extend(CLIENT_FILES.map(|name| base.join(name)));
-                listed.extend(CLIENT_ENTRIES.map(|(folder, name)| base.join(folder).join(name)));
-            }
-            listed.extend(self.scripts.iter().chain(&self.sensitive).cloned());
-            // Both count: a link can be replaced, and its target rewritten.
-            let resolved: Vec<PathBuf> = listed.iter().map(|path| resolve_beneath(root, path)).collect();
-            // A grant on a tool folder itself is meant to cover the code in it.
-            let is_elsewhere = |file: &&PathBuf| {
-                !folders.iter().chain(&resolved[..folders.len()]).any(|folder| file.starts_with(folder))
-            };
-            let code: Vec<PathBuf> = self.all_code.iter().chain(&self.own_code).filter(is_elsewhere).cloned().collect();
-            let paths = sorted(listed.into_iter().chain(resolved).chain(code));
-            let folded = paths.iter().map(|path| Folded::new(path)).collect();
-            Protected { paths, folded, unwritable: Unwritable::new(&self.project) }
+            let (configured, code) =
+                (self.scripts.iter().chain(&self.sensitive), self.all_code.iter().chain(&self.own_code));
+            Protected::new(&self.project, configured, code)
         })
     }
 }
@@ -308,11 +262,4 @@ pub(crate) fn never_grantable(need: &Need, project: &Project) -> Option<&'static
         _ if matches!(need, Need::Write(_)) => Unwritable::new(project).why(&folded),
         _ => None,
     }
-}
-
-fn sorted(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
-    let mut paths: Vec<PathBuf> = paths.collect();
-    paths.sort();
-    paths.dedup();
-    paths
 }

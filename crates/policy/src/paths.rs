@@ -66,3 +66,11 @@ pub(crate) fn relative_text(path: &Path, root: &Path) -> String {
         Err(_) => path.to_string_lossy().into(),
     }
 }
+
+/// In order, each once.
+pub(crate) fn sorted(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let mut paths: Vec<PathBuf> = paths.collect();
+    paths.sort();
+    paths.dedup();
+    paths
+}

@@ -16,6 +16,8 @@ pub struct Manifest {
     pub error: Option<LoadError>,
     /// The file itself and its local imports. Packages are only in `observed`.
     pub modules: Vec<Module>,
+    /// Other paths, existing or not, where a write would lead one of its imports to other code.
+    pub steering: Vec<PathBuf>,
     pub observed: Vec<Observation>,
     /// Names read while loading; `*` when they were enumerated.
     pub variables: Vec<String>,

@@ -77,6 +77,7 @@ pub fn end_description() -> Manifest {
     }
     let mut manifest = DESCRIPTION.lock().take().unwrap_or_default();
     tidy(&mut manifest.modules);
+    tidy(&mut manifest.steering);
     tidy(&mut manifest.observed);
     tidy(&mut manifest.variables);
     tidy(&mut manifest.missing_packages);

@@ -41,7 +41,9 @@ struct Assembly<'a> {
 pub fn assemble(host: &Inner, files: &Files, before: &State) -> State {
     let project = &host.project;
     let described = files.slots.values().flat_map(|slot| [&slot.latest, &slot.good]).flatten();
-    let all_code: BTreeSet<_> = described.flat_map(|file| &file.manifest.modules).map(|module| &module.path).collect();
+    let all_code: BTreeSet<_> = described
+        .flat_map(|file| file.manifest.modules.iter().map(|module| &module.path).chain(&file.manifest.steering))
+        .collect();
     let problems = files.policy.problems().iter();
     let errors = problems
         .map(|problem| LoadProblem { source: project.display_path(&problem.source), message: problem.message.clone() });

@@ -21,7 +21,7 @@ pub struct State {
     /// Why no call may run: a hook that would guard it did not load.
     pub broken_hook: Option<String>,
     pub units: Vec<Arc<Unit>>,
-    /// Every local module of any tool or hook.
+    /// Every local module of any tool or hook, and the paths that steer their imports.
     pub all_code: Arc<[PathBuf]>,
     pub(super) files: Vec<FileStatus>,
     pub(super) has_starting_servers: bool,

@@ -96,8 +96,12 @@ fn configuration_with_a_credential_in_it_is_not_free() {
 fn a_write_grant_on_a_parent_leaves_code_and_configuration_alone() {
     let world = World::new();
     world.link(".kition/tools", "elsewhere").write(".kition/hooks.json", r#"{"pre_tool_use": {"x": "bin/check.sh"}}"#);
+    world.write(".toolhost/package.json", "{}");
     let capabilities = world.capabilities(TOOL, &[("write", "."), ("write", "~")]);
     let protected = [
+        ".toolhost/toolhost.lock",
+        ".toolhost/bun.lock",
+        "src/node_modules/zod/index.js",
         ".toolhost/tools/new.ts",
         ".TOOLHOST/Hooks/new.ts",
         CONFIG,
@@ -115,7 +119,14 @@ fn a_write_grant_on_a_parent_leaves_code_and_configuration_alone() {
         USER_CONFIG,
     ];
     assert_all(&world, &capabilities, Access::Write, Verdict::Ask, &protected);
-    let ordinary = ["src/other.ts", ".opencode/memory/notes.md", ".git/index", ".git/refs/heads/config"];
+    let ordinary = [
+        "src/other.ts",
+        "package.json",
+        "bun.lock",
+        ".opencode/memory/notes.md",
+        ".git/index",
+        ".git/refs/heads/config",
+    ];
     assert_all(&world, &capabilities, Access::Write, Verdict::Granted, &ordinary);
     assert!(capabilities.write_protected().contains(&world.path(".git/hooks")));
 

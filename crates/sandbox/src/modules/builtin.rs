@@ -13,15 +13,24 @@ use toolhost_protocol::Flavor;
 use crate::snapshot::ZOD;
 use crate::world;
 
-/// Our own modules, which no installed package replaces.
-pub fn ours(specifier: &str) -> Option<Url> {
-    let file = match specifier {
+fn our_file(specifier: &str) -> Option<&'static str> {
+    Some(match specifier {
         "toolhost" | "@kition/tools" => "api/toolhost.ts",
         "@opencode-ai/plugin" | "@opencode-ai/plugin/tool" => "api/opencode.ts",
         "bun" => "bun/index.ts",
         "bun:sqlite" => "bun/sqlite.ts",
         _ => return None,
-    };
+    })
+}
+
+/// Whether it is one of our modules or of Node's, whatever is installed.
+pub fn cannot_be_replaced(specifier: &str) -> bool {
+    our_file(specifier).is_some() || deno_runtime::deno_node::is_builtin_node_module(specifier)
+}
+
+/// One of our own modules.
+pub fn ours(specifier: &str) -> Option<Url> {
+    let file = our_file(specifier)?;
     if specifier.starts_with("bun") {
         world::note(|manifest| manifest.flavor = Flavor::Full);
     }

@@ -10,7 +10,7 @@ use deno_error::JsErrorBox;
 use serde::{Deserialize, Serialize};
 use toolhost_protocol::{Flavor, Hint};
 
-use super::deferred::LocalImports;
+use super::deferred::Specifiers;
 use super::imported::{ImportedNames, imported_names};
 use super::{is_javascript, scan};
 
@@ -46,7 +46,7 @@ pub struct Compiled {
     pub is_commonjs: bool,
     pub is_inert: bool,
     pub imported: ImportedNames,
-    pub local_imports: LocalImports,
+    pub specifiers: Specifiers,
     pub hints: Vec<Hint>,
     pub flavor: Flavor,
 }
@@ -64,10 +64,10 @@ pub fn compile(path: &Path, media: MediaType, text: String) -> Result<Compiled, 
     let scan::Findings { hints, globals } = scan::scan(&parsed);
     let uses = |name: &str| globals.contains(name);
     let flavor = if FULL_GLOBALS.into_iter().any(uses) { Flavor::Full } else { Flavor::Lean };
-    let local_imports = LocalImports::of(&parsed);
+    let specifiers = Specifiers::of(&parsed);
     let is_commonjs = parsed.compute_is_script() && (uses("module") || uses("exports") || media == MediaType::Cjs);
     if is_commonjs && !media.is_emittable() {
-        return Ok(Compiled { code: text, is_commonjs, local_imports, hints, flavor, ..Compiled::default() });
+        return Ok(Compiled { code: text, is_commonjs, specifiers, hints, flavor, ..Compiled::default() });
     }
     let (imported, is_inert) = (imported_names(&parsed), super::inert::is_inert(&parsed));
 
@@ -93,7 +93,7 @@ pub fn compile(path: &Path, media: MediaType, text: String) -> Result<Compiled, 
     let hide_shebang = if emitted.text.starts_with("#!") { "//" } else { "" };
     let code = format!("{prelude}\n{hide_shebang}{}", emitted.text);
     let source_map = emitted.source_map.map(|map| map.replacen(r#""mappings":""#, r#""mappings":";"#, 1));
-    Ok(Compiled { code, source_map, is_commonjs, is_inert, imported, local_imports, hints, flavor })
+    Ok(Compiled { code, source_map, is_commonjs, is_inert, imported, specifiers, hints, flavor })
 }
 
 /// Bun parses these into values. Their text in that place would be a wrong result.

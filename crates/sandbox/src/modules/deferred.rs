@@ -5,22 +5,23 @@
 
 use std::collections::HashSet;
 
-use deno_ast::swc::ast::{CallExpr, Callee, ExportAll, ImportDecl, Lit, NamedExport, Str};
+use deno_ast::swc::ast::{CallExpr, Callee, ExportAll, ImportDecl, Lit, NamedExport};
 use deno_ast::swc::ecma_visit::{Visit, VisitWith};
 use deno_ast::{MediaType, ParsedSource};
 use deno_core::url::Url;
 use serde::{Deserialize, Serialize};
 
+use super::imported::text_of;
 use super::{Loader, is_in_package, resolve};
 
-/// A module's relative specifiers.
+/// What a module imports or requires by a literal name.
 #[derive(Default, Serialize, Deserialize)]
-pub struct LocalImports {
+pub struct Specifiers {
     at_once: Vec<String>,
     deferred: Vec<String>,
 }
 
-impl LocalImports {
+impl Specifiers {
     pub fn of(parsed: &ParsedSource) -> Self {
         let mut found = Self::default();
         parsed.program().visit_with(&mut found);
@@ -28,30 +29,25 @@ impl LocalImports {
     }
 }
 
-fn relative(specifier: &Str) -> Option<String> {
-    Some(specifier.value.to_string_lossy().into_owned()).filter(|text| text.starts_with('.'))
-}
-
-impl Visit for LocalImports {
+impl Visit for Specifiers {
     fn visit_import_decl(&mut self, import: &ImportDecl) {
-        self.at_once.extend(relative(&import.src).filter(|_| !import.type_only));
+        self.at_once.extend((!import.type_only).then(|| text_of(&import.src)));
     }
 
     fn visit_named_export(&mut self, export: &NamedExport) {
-        self.at_once.extend(export.src.as_deref().and_then(relative));
+        self.at_once.extend(export.src.as_deref().map(text_of));
     }
 
     fn visit_export_all(&mut self, export: &ExportAll) {
-        self.at_once.extend(relative(&export.src));
+        self.at_once.push(text_of(&export.src));
     }
 
     fn visit_call_expr(&mut self, call: &CallExpr) {
         let is_require =
             call.callee.as_expr().and_then(|callee| callee.as_ident()).is_some_and(|name| name.sym == "require");
         if is_require || matches!(call.callee, Callee::Import(_)) {
-            self.deferred.extend(
-                call.args.first().and_then(|first| first.expr.as_lit()).and_then(Lit::as_str).and_then(relative),
-            );
+            self.deferred
+                .extend(call.args.first().and_then(|first| first.expr.as_lit()).and_then(Lit::as_str).map(text_of));
         }
         call.visit_children_with(self);
     }
@@ -60,14 +56,14 @@ impl Visit for LocalImports {
 impl Loader {
     /// Compiles, without running, what `importer` defers and all that those import. A file that cannot be found or
     /// compiled is left for the import itself to report.
-    pub(super) fn read_ahead(&self, importer: &Url, imports: LocalImports) {
+    pub(super) fn read_ahead(&self, importer: &Url, imports: Specifiers) {
         let mut queue: Vec<_> = imports.deferred.into_iter().map(|specifier| (importer.clone(), specifier)).collect();
         let mut seen = HashSet::new();
         while let Some((importer, specifier)) = queue.pop() {
-            let Ok(url) = resolve::resolve(&self.0, &specifier, importer.as_str()) else { continue };
+            let Some(url) = resolve::look_ahead(&self.0, &specifier, &importer) else { continue };
             let path = url.to_file_path().ok().filter(|path| !is_in_package(path) && seen.insert(path.clone()));
             if let Some(Ok(compiled)) = path.map(|path| self.local_module(&path, MediaType::from_path(&path))) {
-                let LocalImports { at_once, deferred } = compiled.local_imports;
+                let Specifiers { at_once, deferred } = compiled.specifiers;
                 queue.extend(at_once.into_iter().chain(deferred).map(|specifier| (url.clone(), specifier)));
             }
         }

@@ -25,7 +25,7 @@ struct Finder {
     namespaces: HashMap<Id, String>,
 }
 
-fn text_of(literal: &Str) -> String {
+pub fn text_of(literal: &Str) -> String {
     literal.value.to_string_lossy().into_owned()
 }
 

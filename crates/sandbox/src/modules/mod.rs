@@ -11,6 +11,7 @@ mod imported;
 mod inert;
 mod resolve;
 mod scan;
+mod steering;
 mod tsconfig;
 
 use std::borrow::Cow;
@@ -149,7 +150,7 @@ impl Loader {
             _ => (ModuleType::JavaScript, compile::as_module(media, compiled.code)),
         };
         if world::is_describing() {
-            self.read_ahead(url, compiled.local_imports);
+            self.read_ahead(url, compiled.specifiers);
         }
         self.0.imported.borrow_mut().insert(url.to_string(), compiled.imported);
         if let Some(map) = compiled.source_map {

@@ -7,7 +7,7 @@ use deno_core::url::Url;
 use deno_error::JsErrorBox;
 use toolhost_files::{Follow, Observation};
 
-use super::{State, builtin, is_in_package, tsconfig};
+use super::{State, builtin, is_in_package, steering, tsconfig};
 use crate::world;
 
 const EXTENSIONS: [&str; 9] = ["ts", "tsx", "mts", "js", "mjs", "jsx", "cts", "cjs", "json"];
@@ -51,9 +51,7 @@ pub fn resolve(state: &State, specifier: &str, referrer: &str) -> Result<Url, Js
             .or_else(|| specifier.split_once('?').and_then(|(path, query)| Some(with_query(find(path)?, Some(query)))));
         return found.ok_or_else(|| JsErrorBox::generic(format!("cannot find `{specifier}`: there is no such file")));
     }
-    if !is_in_package(&importer)
-        && let Some(url) = tsconfig::candidates(&importer, specifier).iter().find_map(|path| find_file(state, path))
-    {
+    if let Some(url) = find_mapped(state, &importer, specifier) {
         return Ok(url);
     }
     let name = package_name(specifier);
@@ -61,7 +59,7 @@ pub fn resolve(state: &State, specifier: &str, referrer: &str) -> Result<Url, Js
     if let Some(url) = builtin::zod(specifier, installed.as_ref().map(|(_, folder)| folder.as_path())) {
         return Ok(url);
     }
-    let resolved = state.packages.resolve(specifier, installed.as_ref().map_or(&importer, |(file, _)| file));
+    let resolved = find_by_manifest(state, installed.as_ref().map_or(&importer, |(file, _)| file), specifier);
     // Node wants a file inside a package spelled out in full, unless `exports` maps it.
     if let (Err(error), Some((_, folder))) = (&resolved, &installed)
         && ["[ERR_MODULE_NOT_FOUND]", "[ERR_UNSUPPORTED_DIR_IMPORT]"]
@@ -82,6 +80,53 @@ pub fn resolve(state: &State, specifier: &str, referrer: &str) -> Result<Url, Js
     })
 }
 
+/// Where an import or a `require` that has not run yet would lead, unless that is a package or built in.
+pub fn look_ahead(state: &State, specifier: &str, referrer: &Url) -> Option<Url> {
+    let importer = referrer.to_file_path().ok()?;
+    if specifier.starts_with('.') {
+        let written = deno_path_util::normalize_path(importer.parent()?.join(specifier).into());
+        if !written.is_file() {
+            // `require` tries this ending before TypeScript's.
+            steering::note(&written.with_added_extension("js"));
+        }
+        return resolve(state, specifier, referrer.as_str()).ok();
+    }
+    if specifier.starts_with('/') || specifier.contains(':') || builtin::cannot_be_replaced(specifier) {
+        return None;
+    }
+    package_scope(&importer).for_each(|manifest| steering::note(&manifest));
+    find_mapped(state, &importer, specifier)
+        .or_else(|| find_by_manifest(state, &importer, Some(specifier).filter(|name| name.starts_with('#'))?).ok())
+}
+
+/// By the names that a `tsconfig.json` gives. Nearly every tool imports zod, which would make them all depend on one.
+fn find_mapped(state: &State, importer: &Path, specifier: &str) -> Option<Url> {
+    if is_in_package(importer) || package_name(specifier) == "zod" {
+        return None;
+    }
+    tsconfig::candidates(importer, specifier).iter().find_map(|path| find_file(state, path))
+}
+
+/// By Node's rules.
+fn find_by_manifest(state: &State, importer: &Path, specifier: &str) -> Result<Url, JsErrorBox> {
+    package_scope(importer).for_each(|manifest| steering::note(&manifest));
+    if specifier.starts_with('#') {
+        package_scope(importer).for_each(|manifest| world::observe(Observation::content, &manifest));
+    }
+    state.packages.resolve(specifier, importer)
+}
+
+/// While a local file is being described: its nearest `package.json`, and each place for a nearer one. That file maps
+/// `#names`, and its own `name` wins over an installed package.
+fn package_scope(importer: &Path) -> impl Iterator<Item = PathBuf> {
+    let mut is_wanted = world::is_describing() && !is_in_package(importer);
+    importer.ancestors().skip(1).map_while(move |folder| {
+        let manifest = is_wanted.then(|| folder.join("package.json"))?;
+        is_wanted = !manifest.is_file();
+        Some(manifest)
+    })
+}
+
 /// A query makes a fresh instance of a module, which is how tools reload one.
 fn with_query(mut url: Url, query: Option<&str>) -> Url {
     url.set_query(query);
@@ -97,7 +142,10 @@ fn find_package(importer: &Path, name: &str) -> Option<PathBuf> {
     importer.ancestors().skip(1).map(|folder| folder.join("node_modules").join(name)).find(|folder| {
         // Other packages cannot change without their own files doing so.
         if !is_in_package(importer) {
-            world::observe(Observation::stamp, &folder.join("package.json"));
+            let manifest = folder.join("package.json");
+            world::observe(Observation::stamp, &manifest);
+            // A workspace's package is a link to a folder of the project.
+            steering::note(&manifest);
         }
         folder.is_dir()
     })
@@ -126,12 +174,14 @@ fn find_file(state: &State, path: &Path) -> Option<Url> {
             let is_file = candidate.is_file();
             if !is_file && !is_in_package(candidate) {
                 world::observe(Observation::kind, candidate);
+                steering::note(candidate);
             }
             is_file
         })?;
         let real = toolhost_files::resolve(&candidate, Follow::Yes).ok()?;
         if real != candidate {
             world::observe(Observation::target, &candidate);
+            steering::note(&candidate);
         }
         Some(real)
     })?;
