@@ -36,8 +36,17 @@ declare module "ext:core/ops" {
   export function op_toolhost_fetch_abort(id: number): void;
   export function op_toolhost_fill_random(bytes: Uint8Array): void;
   export function op_toolhost_held_clock(): number;
+  /** Where a program is, searching `path` or else the sandbox's own PATH. Needs no read grant. */
   export function op_toolhost_which(name: string, path: string | null): string | null;
+  /** The JSON of a parsed command line. Throws on a syntax error. */
   export function op_toolhost_parse_shell(line: string): string;
+
+  interface Rows {
+    all(...values: unknown[]): unknown[];
+    iterate(this: Rows, ...values: unknown[]): Iterator<unknown>;
+  }
+  export const StatementSync: { prototype: Rows };
+  export const SQLTagStore: { prototype: Rows };
 }
 
 declare function addEventListener(type: "error", listener: (event: Event & { error: unknown }) => void): void;

@@ -96,6 +96,25 @@ fn looking_beneath_a_top_folder_that_is_not_there_asks_nothing() {
 }
 
 #[test]
+fn an_sqlite_iterator_reports_a_row_that_fails() {
+    let body = "const db = new DatabaseSync(':memory:');
+        db.exec(`create table t(a); insert into t values ('1'), ('{'), ('3')`);
+        const attempt = (rows) => { try { return rows().map((row) => row.a).toArray() } catch (error) { return error.message } };
+        return [
+          attempt(() => db.prepare('select a from t where a != ?').iterate('{')),
+          attempt(() => db.prepare('select json(a) as a from t').iterate()),
+          typeof attempt(() => db.createTagStore().iterate`select json(a) as a from t`) === 'string',
+        ]";
+    for imports in [
+        "import { DatabaseSync } from 'node:sqlite'",
+        "const { DatabaseSync } = process.getBuiltinModule('node:sqlite')",
+    ] {
+        let rows = project_with(imports, body).run(&["call", "t"]).json();
+        assert_eq!(rows, json!([["1", "3"], "malformed JSON", true]), "{imports}");
+    }
+}
+
+#[test]
 fn what_is_missing_is_named() {
     let imports = "import fs from 'fs'; import { Worker } from 'worker_threads'; import { once } from 'events'";
     for (body, name) in [

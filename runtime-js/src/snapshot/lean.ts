@@ -1,6 +1,7 @@
 // The lean snapshot. Running the usual path once here keeps its bytecode, so that no sandbox compiles it again.
 
 import "../main.ts";
+import "../node/sqlite.ts";
 import { z } from "zod";
 import { tool } from "../api/opencode.ts";
 import { defineTool } from "../api/toolhost.ts";
