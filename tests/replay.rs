@@ -179,6 +179,16 @@ fn a_mounted_server_and_a_command_hook_are_not_started_by_a_replay() {
 }
 
 #[test]
+fn input_that_a_mounted_server_turned_away_replays_as_invalid() {
+    let project = Project::new();
+    let server = json!({ "command": "node", "args": [repository().join("tests/mount/server.mjs")] });
+    project.write(".toolhost/config.json", json!({ "servers": { "docs": server } }).to_string());
+    project.run(&["trust", "--yes"]).ok();
+    project.run(&["call", "docs_picky", "--record", "one"]).fails(2, "not on a Sunday");
+    assert!(project.run(&["test"]).ok().ends_with("1 passed, 0 failed"));
+}
+
+#[test]
 fn bad_names_and_files_are_explained_and_do_not_stop_the_rest() {
     let project = Project::new();
     project.tool("work", "", "return 1;").run(&["test"]).fails(1, "--record");

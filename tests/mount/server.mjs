@@ -19,6 +19,7 @@ const tools = {
   "odd.name": () => text("odd"),
   env: () => text(JSON.stringify(process.env)),
   fail: () => ({ ...text("no luck"), isError: true }),
+  picky: () => Promise.reject({ code: -32602, message: "not on a Sunday" }),
   crash: () => {
     console.error("out of cheese");
     process.exit(7);
@@ -80,7 +81,7 @@ for await (const line of createInterface(process.stdin)) {
   note(message);
   if (id === undefined || has("--silent")) continue;
   if (!method) answers.get(id)(message);
-  else if (methods[method]) Promise.resolve(methods[method](params)).then((result) => send({ id, result }));
+  else if (methods[method]) Promise.resolve(methods[method](params)).then((result) => send({ id, result }), (error) => send({ id, error }));
   else if (has("--strict")) process.exit(1);
   else send({ id, error: { code: -32601, message: "unknown method" } });
 }

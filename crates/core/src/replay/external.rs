@@ -29,18 +29,29 @@ impl Tape {
         if self.is_replay() {
             let (_, response) =
                 self.take(ledger, Kind::Tool, request).await.map_err(|fault| CallError::Failed(fault.to_string()))?;
+            if let Some(message) = response["invalid"].as_str() {
+                return Err(CallError::Invalid(message.into()));
+            }
             let attachments = response["attachments"].as_array().cloned().unwrap_or_default();
             return Ok(Output { attachments, ..crate::json::raw(&response["value"]).into() });
         }
         let slot = self.begin(Kind::Tool, request);
         let result = real.await;
-        self.settle(slot, &result.as_ref().map_err(|error| Fault::Failed(error.to_string())), |output| {
-            let mut response = json!({ "value": output.parse::<Value>().ok() });
-            if !output.attachments.is_empty() {
-                response["attachments"] = output.attachments.clone().into();
+        let outcome = match &result {
+            Ok(output) => {
+                let mut response = json!({ "value": output.parse::<Value>().ok() });
+                if !output.attachments.is_empty() {
+                    response["attachments"] = output.attachments.clone().into();
+                }
+                Ok(response)
             }
-            response
-        });
+            Err(CallError::Invalid(message)) => Ok(json!({ "invalid": message })),
+            Err(CallError::Refused(message)) => Err(Fault::Denied(message.clone())),
+            // A failure after a denial counts as a refusal, and a replay never gets as far as the denial.
+            Err(error) if ledger.has_denial() => Err(Fault::Denied(error.to_string())),
+            Err(error) => Err(Fault::Failed(error.to_string())),
+        };
+        self.settle(slot, &outcome, Value::clone);
         result
     }
 
