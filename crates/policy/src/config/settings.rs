@@ -273,6 +273,7 @@ fn holds_credentials(value: &Value, is_credential: bool) -> bool {
                 && !matches!(text.as_str(), "" | "allow" | "ask" | "deny")
                 && !["{env:", "{file:", "secret:"].iter().any(|form| text.contains(form))
         }
+        Value::Array(items) => items.iter().any(|item| holds_credentials(item, false)),
         Value::Object(fields) => fields.iter().any(|(key, field)| match field {
             Value::Object(headers) if key == "headers" => headers.values().any(|value| holds_credentials(value, true)),
             _ => holds_credentials(field, field.is_string() && looks_secret(key)),

@@ -90,6 +90,9 @@ fn configuration_with_a_credential_in_it_is_not_free() {
     assert_all(&world, &capabilities, Access::Read, Verdict::Ask, &["opencode.json"]);
     assert_all(&world, &capabilities, Access::Read, Verdict::Free, &[CONFIG]);
     assert_eq!(names(&capabilities.sensitive_files()), ["opencode.json"]);
+
+    world.write("opencode.json", r#"{"plugin": [["notify", {"token": "t-1"}]]}"#);
+    assert_all(&world, &world.capabilities(TOOL, &[]), Access::Read, Verdict::Ask, &["opencode.json"]);
 }
 
 #[test]
