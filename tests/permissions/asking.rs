@@ -58,7 +58,8 @@ fn everyday_tools_cost_one_answer_once() {
             );
         }
     }
-    assert_eq!(jira.received()[0].header("authorization"), Some("a-token-for-the-mock"));
+    let sent = &jira.received()[0];
+    assert_eq!((sent.method.as_str(), sent.header("authorization")), ("POST", Some("a-token-for-the-mock")));
 }
 
 #[test]

@@ -1,7 +1,5 @@
 //! Scratch projects, a loopback HTTP mock and a raw MCP client.
 
-#![allow(dead_code, unused_imports, reason = "each helper serves only some of the modules")]
-
 mod client;
 mod mock;
 mod processes;
@@ -12,7 +10,7 @@ mod registry;
 use std::time::{Duration, Instant};
 
 pub use client::{Client, text_of};
-pub use mock::{Mock, Received};
+pub use mock::Mock;
 pub use processes::{descendants, is_running, process_status};
 pub use project::{Project, Run, tool};
 pub use registry::Registry;

@@ -20,4 +20,4 @@ pub use download::download;
 pub use error::Error;
 pub use install::{Install, install};
 pub use layout::LOCK_FILE;
-pub use manifest::{ZOD_INTEGRITY, ZOD_VERSION, has_other_zod, missing};
+pub use manifest::{ZOD_INTEGRITY, ZOD_VERSION, built_in_zod_covers, has_other_zod, missing};

@@ -124,8 +124,16 @@ fn covered_zods() -> VersionReq {
 
 /// Whether code in `folder` finds an installed zod that the built-in one cannot stand in for.
 pub fn has_other_zod(folder: &Path) -> bool {
-    nearest_version(folder, "zod")
-        .is_some_and(|version| !Version::parse_from_npm(&version).is_ok_and(|version| covered_zods().matches(&version)))
+    nearest_version(folder, "zod").is_some_and(|version| !is_covered_zod(&version))
+}
+
+/// Whether the built-in zod stands in for the one installed as the folder `package`.
+pub fn built_in_zod_covers(package: &Path) -> bool {
+    installed_version(package).is_some_and(|version| is_covered_zod(&version))
+}
+
+fn is_covered_zod(version: &str) -> bool {
+    Version::parse_from_npm(version).is_ok_and(|version| covered_zods().matches(&version))
 }
 
 fn nearest_version(folder: &Path, name: &str) -> Option<String> {

@@ -3,8 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use serde::{Deserialize, Serialize};
-
 use crate::config::Settings;
 use crate::endpoint::{Endpoint, Reach};
 use crate::names::{Folded, is_harmless_variable};
@@ -13,23 +11,6 @@ use crate::paths::{resolve_beneath, sorted};
 use crate::project::{Folder, Project};
 use crate::protected::{Protected, Unwritable};
 use crate::read_scope::{FREE_DEVICES, ReadScope, granted_by, stores};
-
-/// What is done to a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Access {
-    Read,
-    Write,
-}
-
-impl Access {
-    /// The need for this access to `path`.
-    pub fn need(self, path: impl Into<PathBuf>) -> Need {
-        match self {
-            Access::Read => Need::Read(path.into()),
-            Access::Write => Need::Write(path.into()),
-        }
-    }
-}
 
 /// The answer to a need.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -25,7 +25,7 @@ mod text;
 mod trust;
 mod tsconfig;
 
-pub use capabilities::{Access, Capabilities, Surroundings, Verdict};
+pub use capabilities::{Capabilities, Surroundings, Verdict};
 pub use config::{CommandHook, Config, HookEvent, Limits, Problem, Provider, Server, config_schema};
 pub use dirs::UserDirs;
 pub use endpoint::{Endpoint, Reach, is_public_address};

@@ -28,7 +28,7 @@ pub enum Need {
 /// Text that names no capability.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NeedError {
-    #[error("`{0}` is not a kind of permission; use read, write, net, run, unconfined, env or secret")]
+    #[error("`{0}` is not a kind of permission; use read, write, net, run, runUnconfined, env or secrets")]
     Kind(String),
     #[error("a `{0}` permission needs a value")]
     Empty(String),
@@ -42,6 +42,7 @@ pub enum NeedError {
 
 impl Need {
     /// Reads a need as people write it. Paths start at `root`, `~` is `home`, and symlinks are resolved.
+    /// `kind` is what [`Need::kind`] gives, or a key of `permissions`.
     pub fn parse(kind: &str, text: &str, root: &Path, home: &Path) -> Result<Need, NeedError> {
         if text.is_empty() {
             return Err(NeedError::Empty(kind.into()));
@@ -66,11 +67,11 @@ impl Need {
         Ok(match kind {
             "read" => Need::Read(path()?),
             "write" => Need::Write(path()?),
-            "net" => Need::Net(Endpoint::parse(text.trim())?),
+            "net" | "network.fetch" => Need::Net(Endpoint::parse(text.trim())?),
             "run" => Need::Run(program()),
-            "unconfined" => Need::Unconfined(program()),
+            "unconfined" | "runUnconfined" => Need::Unconfined(program()),
             "env" => Need::Env(name()?),
-            "secret" => Need::Secret(name()?),
+            "secret" | "secrets" => Need::Secret(name()?),
             _ => return Err(NeedError::Kind(printable_line(kind).into())),
         })
     }

@@ -44,7 +44,7 @@ export async function readAll(body: Body): Promise<Buffer> {
 }
 
 /** The methods that Bun adds to a ReadableStream. */
-export interface Consumers {
+interface Consumers {
   text(): Promise<string>;
   json(): Promise<unknown>;
   bytes(): Promise<Uint8Array>;

@@ -5,18 +5,13 @@ export function errorCode(error: unknown): string | undefined {
   return message?.includes("Empty path is not allowed") ? "ENOENT" : code;
 }
 
-/** Whether an error says that nothing is at a path. A refusal is not such an error. */
-export function isAbsent(error: unknown): boolean {
-  const code = errorCode(error);
-  return code === "ENOENT" || code === "ENOTDIR";
-}
-
-/** The result of `look`, or undefined where its path leads nowhere. */
+/** The result of `look`, or undefined where its path leads nowhere. A refusal is thrown on. */
 export function unlessAbsent<T>(look: () => T): T | undefined {
   try {
     return look();
   } catch (error) {
-    if (isAbsent(error)) return undefined;
+    const code = errorCode(error);
+    if (code === "ENOENT" || code === "ENOTDIR") return undefined;
     throw error;
   }
 }

@@ -1,19 +1,11 @@
 // `Bun.Glob`. A scan lists only the folders that the pattern can reach, so it
 // needs no wider a read grant than the pattern implies.
 
+import type { GlobScanOptions } from "bun";
 import fs from "node:fs";
 import path from "node:path";
 import { errorCode, unlessAbsent } from "./errors.ts";
 import { literalOf, matcherOf, splitAlternatives } from "./pattern.ts";
-
-export interface ScanOptions {
-  cwd?: string;
-  dot?: boolean;
-  absolute?: boolean;
-  followSymlinks?: boolean;
-  throwErrorOnBrokenSymlink?: boolean;
-  onlyFiles?: boolean;
-}
 
 type Kind = "file" | "folder" | "other";
 
@@ -33,9 +25,9 @@ function kindOf(entry: fs.Dirent | fs.Stats | undefined): Kind {
 
 class Walk {
   readonly #root: string;
-  readonly #options: ScanOptions;
+  readonly #options: GlobScanOptions;
 
-  constructor(root: string, options: ScanOptions) {
+  constructor(root: string, options: GlobScanOptions) {
     this.#root = root;
     this.#options = options;
   }
@@ -100,7 +92,7 @@ export class Glob {
     return (this.#matcher ??= matcherOf(this.#pattern))(text);
   }
 
-  *scanSync(where: string | ScanOptions = {}): Generator<string> {
+  *scanSync(where: string | GlobScanOptions = {}): Generator<string> {
     const options = typeof where === "string" ? { cwd: where } : where;
     const root = path.resolve(options.cwd ?? "");
     // A missing starting folder is an error, where a missing subfolder is merely no match.
@@ -115,7 +107,7 @@ export class Glob {
     }
   }
 
-  async *scan(where?: string | ScanOptions): AsyncGenerator<string> {
+  async *scan(where?: string | GlobScanOptions): AsyncGenerator<string> {
     yield* this.scanSync(where);
   }
 }

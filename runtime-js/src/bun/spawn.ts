@@ -167,7 +167,7 @@ export function spawn(command: string[] | Options, options?: Options): Subproces
   return withPlan(command, options, "inherit", (plan) => new Subprocess(plan));
 }
 
-export interface SyncSubprocess {
+interface SyncSubprocess {
   pid: number;
   exitCode: number | null;
   signalCode?: string;

@@ -1,5 +1,6 @@
 // The module "bun:sqlite", over `node:sqlite`.
 
+import type { Changes, DatabaseOptions as Options } from "bun:sqlite";
 import fs from "node:fs";
 import process from "node:process";
 import type { DatabaseSync, SQLInputValue, StatementSync } from "node:sqlite";
@@ -7,19 +8,6 @@ import { errorCode, unlessAbsent } from "./errors.ts";
 import { unsupported } from "./unsupported.ts";
 
 type Row = Record<string, unknown>;
-
-interface Changes {
-  changes: number;
-  lastInsertRowid: number | bigint;
-}
-
-interface Options {
-  readonly?: boolean;
-  create?: boolean;
-  readwrite?: boolean;
-  safeIntegers?: boolean;
-  strict?: boolean;
-}
 
 export const constants = { SQLITE_OPEN_READONLY: 1, SQLITE_OPEN_READWRITE: 2, SQLITE_OPEN_CREATE: 4 };
 
@@ -104,7 +92,7 @@ export class Statement {
     return row ? this.#toRow(row) : null;
   }
 
-  /** Not lazy: the native iterator takes an error for the end of the rows. */
+  /** Not lazy, for the reason given in `node/sqlite.ts`. */
   *iterate(...bindings: unknown[]): Generator<Row> {
     yield* this.all(...bindings);
   }

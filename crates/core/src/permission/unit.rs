@@ -147,12 +147,6 @@ pub fn parse_permissions(json: &str, policy: &Policy) -> Result<Vec<Need>, Strin
     let lists: BTreeMap<String, Vec<String>> =
         serde_json::from_str(json).map_err(|_| "it must hold lists of strings")?;
     let needs = lists.iter().flat_map(|(kind, texts)| {
-        let kind = match kind.as_str() {
-            "secrets" => "secret",
-            "runUnconfined" => "unconfined",
-            "network.fetch" => "net",
-            other => other,
-        };
         texts.iter().map(move |text| Need::parse(kind, text, &project.root, &project.dirs.home))
     });
     needs.collect::<Result<_, _>>().map_err(|error| error.to_string())

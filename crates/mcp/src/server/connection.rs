@@ -139,7 +139,7 @@ impl Connection {
     /// Sends the client a request. Dropping the future withdraws it.
     pub async fn ask(&self, outlet: &Outlet, method: &str, params: Value) -> Result<Value, String> {
         // Unguessable, so that an answer cannot be sent ahead of its question.
-        let question = Question { connection: self, outlet, id: format!("{:032x}", rand::random::<u128>()) };
+        let question = Question { connection: self, outlet, id: super::unguessable() };
         let (asker, answer) = oneshot::channel();
         self.0.lock().awaited.insert(question.id.clone(), asker);
         let request = json!({ "jsonrpc": "2.0", "id": question.id, "method": method, "params": params });

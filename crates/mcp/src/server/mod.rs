@@ -114,3 +114,8 @@ impl Server {
         tokio::time::timeout(WIND_UP_LIMIT, self.tasks.wait()).await.ok();
     }
 }
+
+/// For the ids that let their holder answer a question or use a session.
+fn unguessable() -> String {
+    format!("{:032x}", rand::random::<u128>())
+}

@@ -109,7 +109,7 @@ async fn rounds(relay: &Relay, binding: Arc<Binding>, mut work: Pin<&mut MaybeDo
 
 async fn park(relay: &Relay, binding: &Arc<Binding>) -> Option<Retry> {
     let (server, request) = (&relay.server, relay.detach()?);
-    let (handle, (resume, retry)) = (format!("{:032x}", rand::random::<u128>()), oneshot::channel());
+    let (handle, (resume, retry)) = (super::unguessable(), oneshot::channel());
     server.parking.0.lock().insert(handle.clone(), Parked { binding: binding.clone(), resume });
     let result =
         json!({ "resultType": "input_required", "inputRequests": relay.send_questions(), "requestState": handle });

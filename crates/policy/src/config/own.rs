@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use super::reader::{Reader, Result, ServerEntry, Transport};
+use super::reader::{Reader, Result, ServerEntry};
 use super::{Limit, Provider, Setting};
 use crate::rules::{Action, Condition, Rule, Selector};
 
@@ -27,7 +27,7 @@ struct File {
     /// Routes for fetch, by a name of your choice.
     providers: IndexMap<String, ProviderEntry>,
     /// MCP servers to mount. Their tools are named server_tool.
-    servers: IndexMap<String, Server>,
+    servers: IndexMap<String, ServerEntry>,
 }
 
 /// Bounds on one call. A project needs trust to raise one.
@@ -114,28 +114,6 @@ struct Retry {
     attempts: Option<u64>,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "an object")]
-struct Server {
-    #[serde(rename = "type")]
-    transport: Option<Transport>,
-    /// The program of a stdio server. It runs with your own access.
-    command: Option<String>,
-    args: Vec<String>,
-    /// Its variables. Values may hold ${secret:KEY} and ${env:NAME}.
-    env: IndexMap<String, String>,
-    /// Its working directory. The default is the root.
-    cwd: Option<String>,
-    /// The address of an http or sse server.
-    url: Option<String>,
-    /// Values may hold ${secret:KEY} and ${env:NAME}.
-    headers: IndexMap<String, String>,
-    /// The deadline of each call.
-    timeout_ms: Option<u64>,
-    /// false switches off this server, or one of this name from another file.
-    enabled: Option<bool>,
-}
-
 /// The JSON Schema of `config.json`.
 pub fn config_schema() -> Value {
     schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<File>().to_value()
@@ -155,8 +133,7 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Result<()> {
     for (name, entry) in file.providers {
         reader.settings.push(provider(reader, name, entry)?);
     }
-    for (name, Server { transport, command, args, env, cwd, url, headers, timeout_ms, enabled }) in file.servers {
-        let entry = ServerEntry { transport, command, args, env, cwd, url, headers, timeout_ms, enabled };
+    for (name, entry) in file.servers {
         reader.settings.push(reader.server(&["servers", &name], &name, entry)?);
     }
     Ok(())
@@ -171,17 +148,17 @@ fn read_permissions(reader: &mut Reader<'_>, permissions: &Permissions) -> Resul
             _ => reader.read(&keys, value)?,
         };
         rules.extend(entry.default.map(|action| Rule { tools: tools.clone(), when: Condition::Always, action }));
-        for (key, kind, texts) in [
-            ("read", "read", &entry.read),
-            ("write", "write", &entry.write),
-            ("net", "net", &entry.net),
-            ("network.fetch", "net", &entry.network_fetch),
-            ("run", "run", &entry.run),
-            ("runUnconfined", "unconfined", &entry.run_unconfined),
-            ("env", "env", &entry.env),
-            ("secrets", "secret", &entry.secrets),
+        for (key, texts) in [
+            ("read", &entry.read),
+            ("write", &entry.write),
+            ("net", &entry.net),
+            ("network.fetch", &entry.network_fetch),
+            ("run", &entry.run),
+            ("runUnconfined", &entry.run_unconfined),
+            ("env", &entry.env),
+            ("secrets", &entry.secrets),
         ] {
-            reader.grants(&[&keys[..], &[key]].concat(), &tools, kind, texts)?;
+            reader.grants(&[&keys[..], &[key]].concat(), &tools, key, texts)?;
         }
     }
     rules.sort_by_key(|rule| Reverse((rule.tools.exactness(), rule.action)));

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -53,21 +55,32 @@ pub(super) struct Reader<'a> {
     pub settings: Vec<Setting>,
 }
 
-/// A server as any format describes it.
+// A server as our own file writes it, and as the other formats are turned into. Doc comments here go into the schema.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "an object")]
+#[schemars(rename = "Server")]
 pub(super) struct ServerEntry {
+    #[serde(rename = "type")]
     pub transport: Option<Transport>,
+    /// The program of a stdio server. It runs with your own access.
     pub command: Option<String>,
     pub args: Vec<String>,
+    /// Its variables. Values may hold ${secret:KEY} and ${env:NAME}.
     pub env: IndexMap<String, String>,
+    /// Its working directory. The default is the root.
     pub cwd: Option<String>,
+    /// The address of an http or sse server.
     pub url: Option<String>,
+    /// Values may hold ${secret:KEY} and ${env:NAME}.
     pub headers: IndexMap<String, String>,
+    /// The deadline of each call.
     pub timeout_ms: Option<u64>,
+    /// false switches off this server, or one of this name from another file.
     pub enabled: Option<bool>,
 }
 
 /// How a server is reached. Without it, `command` means `stdio` and `url` means `http`.
-#[derive(Clone, Copy, serde::Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Transport {
     #[serde(alias = "local")]

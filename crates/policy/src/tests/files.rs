@@ -5,9 +5,10 @@ use super::*;
 const TOOL: &str = ".toolhost/tools/t.ts";
 
 #[track_caller]
-fn assert_all(world: &World, capabilities: &Capabilities, access: Access, verdict: Verdict, paths: &[&str]) {
+fn assert_all(world: &World, capabilities: &Capabilities, need: fn(PathBuf) -> Need, verdict: Verdict, paths: &[&str]) {
     for path in paths {
-        assert_eq!(capabilities.check(&access.need(resolve_path(&world.path(path)))), verdict, "{access:?} {path}");
+        let need = need(resolve_path(&world.path(path)));
+        assert_eq!(capabilities.check(&need), verdict, "{need}");
     }
 }
 
@@ -37,8 +38,8 @@ fn a_root_that_fell_back_to_home_frees_nothing() {
     assert_eq!(world.policy().config().vault, None);
     assert!(world.project.audit_log().starts_with(&world.project.dirs.state));
     let capabilities = world.capabilities(TOOL, &[]);
-    assert_all(&world, &capabilities, Access::Read, Verdict::Ask, &["~/diary.txt", "~/work/app.ts"]);
-    assert_all(&world, &capabilities, Access::Read, Verdict::Free, &[TOOL]);
+    assert_all(&world, &capabilities, Need::Read, Verdict::Ask, &["~/diary.txt", "~/work/app.ts"]);
+    assert_all(&world, &capabilities, Need::Read, Verdict::Free, &[TOOL]);
 }
 
 #[test]
@@ -57,28 +58,22 @@ fn the_root_is_free_except_for_credentials() {
     let world = World::new();
     let capabilities = world.capabilities(TOOL, &[]);
     let free = ["README.md", ".env.example", ".git/HEAD", "id_rsa.pub", "certs/ca.pem", ".env/bin/python", "/dev/null"];
-    assert_all(&world, &capabilities, Access::Read, Verdict::Free, &free);
+    assert_all(&world, &capabilities, Need::Read, Verdict::Free, &free);
     let sensitive =
         [".env", "a/.ENV.local", "id_ed25519", "tls.key", ".git/config", ".Git/modules/m/config", ".\u{17f}sh/x"];
-    assert_all(&world, &capabilities, Access::Read, Verdict::Ask, &sensitive);
-    assert_all(&world, &capabilities, Access::Read, Verdict::Ask, &[".toolhost/audit.jsonl", "../my 项目2/x", "~/x"]);
-    assert_all(&world, &capabilities, Access::Write, Verdict::Ask, &["README.md"]);
-    assert_all(&world, &capabilities, Access::Write, Verdict::Free, &["../temp/.env", "/dev/null"]);
+    assert_all(&world, &capabilities, Need::Read, Verdict::Ask, &sensitive);
+    assert_all(&world, &capabilities, Need::Read, Verdict::Ask, &[".toolhost/audit.jsonl", "../my 项目2/x", "~/x"]);
+    assert_all(&world, &capabilities, Need::Write, Verdict::Ask, &["README.md"]);
+    assert_all(&world, &capabilities, Need::Write, Verdict::Free, &["../temp/.env", "/dev/null"]);
 }
 
 #[test]
 fn only_an_exact_grant_opens_a_credential() {
     let world = World::new();
     let capabilities = world.capabilities(TOOL, &[("write", "/"), ("read", ".env"), ("read", "~/.ssh")]);
-    assert_all(&world, &capabilities, Access::Read, Verdict::Granted, &[".env", "~/.ssh/known_hosts", "~/notes.md"]);
-    assert_all(
-        &world,
-        &capabilities,
-        Access::Read,
-        Verdict::Ask,
-        &[".env.local", "~/.ssh/id_rsa", "~/.aws/credentials"],
-    );
-    assert_all(&world, &capabilities, Access::Write, Verdict::Ask, &[".env"]);
+    assert_all(&world, &capabilities, Need::Read, Verdict::Granted, &[".env", "~/.ssh/known_hosts", "~/notes.md"]);
+    assert_all(&world, &capabilities, Need::Read, Verdict::Ask, &[".env.local", "~/.ssh/id_rsa", "~/.aws/credentials"]);
+    assert_all(&world, &capabilities, Need::Write, Verdict::Ask, &[".env"]);
 }
 
 #[test]
@@ -87,12 +82,12 @@ fn configuration_with_a_credential_in_it_is_not_free() {
     world.write("opencode.json", r#"{"provider": {"x": {"options": {"apiKey": "sk-1"}}}}"#);
     world.write(CONFIG, r#"{"providers": {"p": {"match": "http://a.test", "headers": {"x": "${secret:k}"}}}}"#);
     let capabilities = world.capabilities(TOOL, &[]);
-    assert_all(&world, &capabilities, Access::Read, Verdict::Ask, &["opencode.json"]);
-    assert_all(&world, &capabilities, Access::Read, Verdict::Free, &[CONFIG]);
+    assert_all(&world, &capabilities, Need::Read, Verdict::Ask, &["opencode.json"]);
+    assert_all(&world, &capabilities, Need::Read, Verdict::Free, &[CONFIG]);
     assert_eq!(names(&capabilities.sensitive_files()), ["opencode.json"]);
 
     world.write("opencode.json", r#"{"plugin": [["notify", {"token": "t-1"}]]}"#);
-    assert_all(&world, &world.capabilities(TOOL, &[]), Access::Read, Verdict::Ask, &["opencode.json"]);
+    assert_all(&world, &world.capabilities(TOOL, &[]), Need::Read, Verdict::Ask, &["opencode.json"]);
 }
 
 #[test]
@@ -121,7 +116,7 @@ fn a_write_grant_on_a_parent_leaves_code_and_configuration_alone() {
         "~/.config/opencode/tools/x.ts",
         USER_CONFIG,
     ];
-    assert_all(&world, &capabilities, Access::Write, Verdict::Ask, &protected);
+    assert_all(&world, &capabilities, Need::Write, Verdict::Ask, &protected);
     let ordinary = [
         "src/other.ts",
         "package.json",
@@ -130,11 +125,11 @@ fn a_write_grant_on_a_parent_leaves_code_and_configuration_alone() {
         ".git/index",
         ".git/refs/heads/config",
     ];
-    assert_all(&world, &capabilities, Access::Write, Verdict::Granted, &ordinary);
+    assert_all(&world, &capabilities, Need::Write, Verdict::Granted, &ordinary);
     assert!(capabilities.write_protected().contains(&world.path(".git/hooks")));
 
     let chosen = capabilities.with([world.need("write", ".toolhost/tools")]);
-    assert_all(&world, &chosen, Access::Write, Verdict::Granted, &[".toolhost/tools/new.ts", TOOL]);
+    assert_all(&world, &chosen, Need::Write, Verdict::Granted, &[".toolhost/tools/new.ts", TOOL]);
     assert!(!chosen.write_protected().contains(&world.path(".toolhost/tools")));
 }
 
@@ -177,7 +172,7 @@ fn a_global_tool_reads_its_sibling_code_and_no_credentials() {
         [(Verdict::Free, &free[..]), (Verdict::Ask, &["opencode.json", "tools/.env", "../other/x.ts"])]
     {
         for path in paths {
-            assert_all(&world, &capabilities, Access::Read, verdict, &[&format!("~/.config/opencode/{path}")]);
+            assert_all(&world, &capabilities, Need::Read, verdict, &[&format!("~/.config/opencode/{path}")]);
         }
     }
 }
@@ -190,7 +185,7 @@ fn links_in_a_clone_free_nothing_private() {
     world.link(".toolhost/tools/diary.ts", "~/private/diary.txt").link(".kition/audit.jsonl", "~/.bashrc");
     for tool in [".kition/tools/t.ts", TOOL, ".toolhost/tools/diary.ts"] {
         let capabilities = world.capabilities(tool, &[]);
-        assert_all(&world, &capabilities, Access::Read, Verdict::Ask, &["~/private/diary.txt", "~/work/app.ts"]);
+        assert_all(&world, &capabilities, Need::Read, Verdict::Ask, &["~/private/diary.txt", "~/work/app.ts"]);
         let roots = capabilities.readable_roots();
         assert!(
             !roots.iter().any(|root| world.path("~/private/diary.txt").starts_with(resolve_path(root))),

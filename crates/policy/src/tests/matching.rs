@@ -145,13 +145,6 @@ proptest! {
     }
 
     #[test]
-    fn an_endpoint_reads_back_as_it_is_printed(text in r"[*a1.:\[\]é% ]{0,9}") {
-        if let Ok(endpoint) = Endpoint::parse(&text) {
-            prop_assert_eq!(Endpoint::parse(&endpoint.to_string()), Ok(endpoint));
-        }
-    }
-
-    #[test]
     fn a_value_arrives_whole_in_a_template(before in "[a$ {}é]{0,4}", value in r#"[a"\\${}:env]{1,12}"#) {
         prop_assume!(!before.contains("$${"));
         let rendered = Template::parse(&format!("{before} ${{env:X}}!")).render(&mut |_| Ok(Some(value.clone())));

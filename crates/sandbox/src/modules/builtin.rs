@@ -5,12 +5,9 @@
 use std::path::Path;
 
 use deno_core::url::Url;
-use deno_semver::Version;
-use serde::Deserialize;
 use toolhost_files::Observation;
 use toolhost_protocol::Flavor;
 
-use crate::snapshot::ZOD;
 use crate::world;
 
 fn our_file(specifier: &str) -> Option<&'static str> {
@@ -62,21 +59,11 @@ pub fn zod(specifier: &str, installed: Option<&Path>) -> Option<Url> {
         "/mini" | "/v4-mini" | "/v4/mini" => "v4/mini/index.js",
         _ => return None,
     };
-    let is_covered =
-        |version: Version| version.major == 4 && Version::parse_standard(ZOD.version).is_ok_and(|ours| version <= ours);
-    if installed.is_some_and(|folder| !installed_version(folder).is_some_and(is_covered)) {
-        return None;
+    if let Some(folder) = installed {
+        world::observe(Observation::stamp, &folder.join("package.json"));
+        if !toolhost_npm::built_in_zod_covers(folder) {
+            return None;
+        }
     }
     Url::parse(&format!("node:/zod/{file}")).ok()
-}
-
-fn installed_version(folder: &Path) -> Option<Version> {
-    #[derive(Deserialize)]
-    struct Package {
-        version: String,
-    }
-    let manifest = folder.join("package.json");
-    world::observe(Observation::stamp, &manifest);
-    let package: Package = serde_json::from_slice(&std::fs::read(manifest).ok()?).ok()?;
-    Version::parse_standard(&package.version).ok()
 }

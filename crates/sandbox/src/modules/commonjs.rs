@@ -120,9 +120,7 @@ pub fn view_code(url: &Url) -> Option<String> {
     let mut code = format!(
         "import all from {file}; export * from {file}; export default all?.__esModule && 'default' in all ? all.default : all;"
     );
-    for (index, name) in names.iter().filter(|name| *name != "default").map(|name| Value::from(&**name)).enumerate() {
-        code += &format!("const field{index} = all?.[{name}]; export {{ field{index} as {name} }};");
-    }
+    code += &compile::export_members("all", names.iter().map(|name| &**name));
     Some(code)
 }
 

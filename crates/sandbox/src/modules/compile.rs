@@ -122,11 +122,17 @@ pub fn as_module(media: MediaType, text: String) -> String {
     };
     let mut code =
         format!("const value = JSON.parse({}); export default value;", serde_json::Value::String(value.to_string()));
-    let keys = value.as_object().into_iter().flat_map(|object| object.keys()).filter(|key| *key != "default");
-    for (index, key) in keys.map(|key| serde_json::Value::from(key.as_str())).enumerate() {
-        code += &format!("const field{index} = value[{key}]; export {{ field{index} as {key} }};");
-    }
+    let keys = value.as_object().into_iter().flat_map(|object| object.keys());
+    code += &export_members("value", keys.map(String::as_str));
     code
+}
+
+/// Code that exports each of `names` from the variable `object`. The default export is left to the caller.
+pub fn export_members<'a>(object: &str, names: impl Iterator<Item = &'a str>) -> String {
+    let quoted = names.filter(|name| *name != "default").map(serde_json::Value::from).enumerate();
+    quoted
+        .map(|(index, name)| format!("const field{index} = {object}?.[{name}]; export {{ field{index} as {name} }};"))
+        .collect()
 }
 
 pub fn parse(url: &Url, media_type: MediaType, text: &str) -> Result<ParsedSource, JsErrorBox> {

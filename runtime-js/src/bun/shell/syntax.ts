@@ -23,7 +23,7 @@ export interface SimpleCommand {
   args: Word[];
 }
 
-export interface Assignment {
+interface Assignment {
   name: string;
   value: Word;
 }

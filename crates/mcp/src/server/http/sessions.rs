@@ -32,7 +32,7 @@ struct Session {
 }
 
 pub fn new_id(profile: &Profile) -> String {
-    format!("{FORMAT}{:032x}.{}", rand::random::<u128>(), BASE64.encode(serde_json::json!(profile).to_string()))
+    format!("{FORMAT}{}.{}", crate::server::unguessable(), BASE64.encode(serde_json::json!(profile).to_string()))
 }
 
 fn profile_in(id: &str) -> Option<Profile> {
