@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toolhost_policy::{FileKind, Project, Scope};
 
+use super::effect::Effect;
 use crate::audit::Status;
 
 pub(super) const VERSION: u32 = 1;
@@ -27,43 +28,6 @@ pub struct Case {
     pub(super) result: Outcome,
     #[serde(default)]
     pub(super) held: Held,
-}
-
-/// Something asked of the world. It has a response or an error, unless the call ended first.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Effect {
-    pub kind: Kind,
-    pub request: Value,
-    #[serde(default, skip_serializing_if = "Value::is_null")]
-    pub response: Value,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub error: Option<Failure>,
-}
-
-#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) enum Kind {
-    Fetch,
-    Vault,
-    Program,
-    Secret,
-    Variable,
-    Client,
-    /// A mounted or Rust tool, as a whole.
-    Tool,
-    /// A command hook.
-    Hook,
-    /// A file or socket that was denied. One that was allowed cannot be replayed.
-    Access,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) enum Failure {
-    Denied(String),
-    NotFound(String),
-    Failed(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -7,7 +7,8 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use toolhost_protocol::Fault;
 
-use super::case::{Case, Kind};
+use super::case::Case;
+use super::effect::Kind;
 use super::{Tape, content};
 use crate::host::Inner;
 use crate::permission::Ledger;

@@ -9,8 +9,9 @@ use http::{HeaderMap, HeaderName, header};
 use serde_json::{Value, json};
 use toolhost_protocol::Fault;
 
-use super::case::{Failure, Kind};
-use super::tape::{Capture, Tape};
+use super::capture::Capture;
+use super::effect::Kind;
+use super::tape::Tape;
 use super::{content, scrub};
 use crate::fetch::{Body, FetchError, Request, Response, is_credential_header};
 use crate::mask::MASK;
@@ -120,14 +121,4 @@ fn to_response(recorded: &Value, mut request: Request) -> Option<Response> {
         headers,
         body: stream::iter(chunks.into_iter().chain(broken)).boxed(),
     })
-}
-
-impl From<&Fault> for Failure {
-    fn from(fault: &Fault) -> Self {
-        match fault.clone() {
-            Fault::Denied(message) => Self::Denied(message),
-            Fault::NotFound(message) => Self::NotFound(message),
-            Fault::Failed(message) => Self::Failed(message),
-        }
-    }
 }

@@ -3,9 +3,11 @@
 //! Invariant: a replay has no grant and performs nothing. Whatever its case cannot answer fails the case, even if the
 //! tool catches the error.
 
+mod capture;
 mod case;
 mod clock;
 mod content;
+mod effect;
 mod external;
 mod fetch;
 mod programs;

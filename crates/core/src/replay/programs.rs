@@ -8,9 +8,10 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use toolhost_protocol::{Answer, Command, Fault, Reply};
 
-use super::case::Kind;
+use super::capture::Capture;
 use super::content;
-use super::tape::{Capture, Tape};
+use super::effect::Kind;
+use super::tape::Tape;
 use crate::permission::Access;
 
 /// A replayed program's id is this plus its place in the case. No real process has one so high.

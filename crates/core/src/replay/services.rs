@@ -7,7 +7,7 @@ use toolhost_files::{VaultOp, VaultReply};
 use toolhost_policy::{Need, is_harmless_variable, looks_secret};
 use toolhost_protocol::{Answer, Fault, Hold, Reply, Start, VaultCall};
 
-use super::case::Kind;
+use super::effect::Kind;
 use super::{Tape, content, scrub};
 use crate::permission::{Access, Unit};
 use crate::sandbox::Sandbox;

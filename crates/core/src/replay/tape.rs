@@ -8,12 +8,12 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::task::TaskTracker;
-use tokio_util::task::task_tracker::TaskTrackerToken;
 use toolhost_protocol::Fault;
 
-use super::case::{Case, CaseError, Effect, Failure, Held, Kind, Outcome, VERSION};
+use super::case::{Case, CaseError, Held, Outcome, VERSION};
 use super::clock::Clock;
 use super::content;
+use super::effect::{Effect, Failure, Kind};
 use super::scrub::Places;
 use crate::Session;
 use crate::host::Inner;
@@ -21,7 +21,7 @@ use crate::permission::Ledger;
 use crate::sandbox::Sandbox;
 
 /// A case is read and diffed whole, and is meant to be committed.
-const MOST_CONTENT_BYTES: usize = 16 << 20;
+pub(super) const MOST_CONTENT_BYTES: usize = 16 << 20;
 /// For pipes and bodies to close once the sandboxes are gone.
 const CLOSING_TIME: Duration = Duration::from_secs(5);
 
@@ -36,7 +36,7 @@ pub struct Tape {
     pub(super) places: Mutex<Places>,
     pub(super) sandboxes: Mutex<BTreeMap<u128, Arc<Sandbox>>>,
     state: Mutex<State>,
-    captures: TaskTracker,
+    pub(super) captures: TaskTracker,
 }
 
 #[derive(Default)]
@@ -95,8 +95,8 @@ impl Tape {
     /// Writes a request down, and gives its slot.
     pub(super) fn begin(&self, kind: Kind, request: Value) -> usize {
         let effects = &mut self.state.lock().effects;
-        let repeated =
-            effects.iter().find(|(_, effect)| kind.is_lookup() && (effect.kind, &effect.request) == (kind, &request));
+        let is_same = |(_, effect): &(_, &Effect)| (effect.kind, &effect.request) == (kind, &request);
+        let repeated = kind.is_lookup().then(|| effects.iter().find(is_same)).flatten();
         let slot = repeated.map_or(effects.len(), |(slot, _)| *slot);
         effects.insert(slot, Effect { kind, request, response: Value::Null, error: None });
         slot
@@ -240,72 +240,5 @@ impl State {
             self.problems.push(problem.clone());
         }
         problem
-    }
-}
-
-impl Kind {
-    /// Asking twice gives the same answer, and is written once.
-    fn is_lookup(self) -> bool {
-        matches!(self, Self::Secret | Self::Variable | Self::Access)
-    }
-
-    /// The fields of a request that decide its answer.
-    fn identity(self) -> &'static [&'static str] {
-        match self {
-            Self::Fetch => &["method", "url"],
-            Self::Vault => &["operation", "path", "pattern"],
-            Self::Program => &["program", "args"],
-            Self::Secret | Self::Variable | Self::Tool | Self::Hook => &["name"],
-            Self::Client => &["method"],
-            Self::Access => &["need"],
-        }
-    }
-
-    fn describe_missing(self, request: &Value) -> String {
-        let fields = self.identity().iter().map(|field| &request[field]);
-        let words = fields.flat_map(|field| field.as_array().map_or(std::slice::from_ref(field), Vec::as_slice));
-        let what = words.filter_map(Value::as_str).collect::<Vec<_>>().join(" ");
-        let kind = match self {
-            Self::Access => return format!("cannot replay: {what}; only fetch, the vault and programs are recorded"),
-            Self::Fetch => "fetch",
-            Self::Vault => "vault",
-            Self::Program => "run",
-            Self::Secret => "secret",
-            Self::Variable => "variable",
-            Self::Client => "client request",
-            Self::Tool => "call",
-            Self::Hook => "hook",
-        };
-        format!("not in the recording: {kind} {what}")
-    }
-}
-
-type OnEnd = Box<dyn FnOnce(&Tape, &[u8]) + Send>;
-
-/// Collects a stream, and hands it over when dropped, unless it is empty. The case waits for that.
-pub(super) struct Capture {
-    tape: Arc<Tape>,
-    bytes: Vec<u8>,
-    on_end: Option<OnEnd>,
-    _pending: TaskTrackerToken,
-}
-
-impl Capture {
-    pub fn new(tape: &Arc<Tape>, on_end: impl FnOnce(&Tape, &[u8]) + Send + 'static) -> Self {
-        Self { tape: tape.clone(), bytes: Vec::new(), on_end: Some(Box::new(on_end)), _pending: tape.captures.token() }
-    }
-
-    pub fn add(&mut self, chunk: &[u8]) {
-        if self.bytes.len() <= MOST_CONTENT_BYTES {
-            self.bytes.extend_from_slice(chunk);
-        }
-    }
-}
-
-impl Drop for Capture {
-    fn drop(&mut self) {
-        if let Some(on_end) = self.on_end.take().filter(|_| !self.bytes.is_empty()) {
-            on_end(&self.tape, &self.bytes);
-        }
     }
 }

@@ -1,9 +1,10 @@
 //! Every configuration file, read into one model.
 //!
-//! A reader for each format turns a file into a list of [`Setting`]s. `settings` then puts into force those that
+//! A reader for each format turns a file into a list of [`Setting`]s. `merge` then puts into force those that
 //! need no trust, or have it.
 
 mod kition;
+mod merge;
 mod model;
 mod opencode;
 mod own;

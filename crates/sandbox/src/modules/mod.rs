@@ -6,6 +6,7 @@ mod builtin;
 mod cache;
 mod commonjs;
 mod compile;
+mod constants;
 mod deferred;
 mod imported;
 mod inert;

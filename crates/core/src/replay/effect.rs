@@ -1,0 +1,89 @@
+//! One thing that a recorded call asked of the world, and what makes two requests the same.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use toolhost_protocol::Fault;
+
+/// Something asked of the world. It has a response or an error, unless the call ended first.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Effect {
+    pub kind: Kind,
+    pub request: Value,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub response: Value,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Failure>,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Kind {
+    Fetch,
+    Vault,
+    Program,
+    Secret,
+    Variable,
+    Client,
+    /// A mounted or Rust tool, as a whole.
+    Tool,
+    /// A command hook.
+    Hook,
+    /// A file or socket that was denied. One that was allowed cannot be replayed.
+    Access,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Failure {
+    Denied(String),
+    NotFound(String),
+    Failed(String),
+}
+
+impl Kind {
+    /// Asking twice gives the same answer, and is written once.
+    pub fn is_lookup(self) -> bool {
+        matches!(self, Self::Secret | Self::Variable | Self::Access)
+    }
+
+    /// The fields of a request that decide its answer.
+    pub fn identity(self) -> &'static [&'static str] {
+        match self {
+            Self::Fetch => &["method", "url"],
+            Self::Vault => &["operation", "path", "pattern"],
+            Self::Program => &["program", "args"],
+            Self::Secret | Self::Variable | Self::Tool | Self::Hook => &["name"],
+            Self::Client => &["method"],
+            Self::Access => &["need"],
+        }
+    }
+
+    pub fn describe_missing(self, request: &Value) -> String {
+        let fields = self.identity().iter().map(|field| &request[field]);
+        let words = fields.flat_map(|field| field.as_array().map_or(std::slice::from_ref(field), Vec::as_slice));
+        let what = words.filter_map(Value::as_str).collect::<Vec<_>>().join(" ");
+        let kind = match self {
+            Self::Access => return format!("cannot replay: {what}; only fetch, the vault and programs are recorded"),
+            Self::Fetch => "fetch",
+            Self::Vault => "vault",
+            Self::Program => "run",
+            Self::Secret => "secret",
+            Self::Variable => "variable",
+            Self::Client => "client request",
+            Self::Tool => "call",
+            Self::Hook => "hook",
+        };
+        format!("not in the recording: {kind} {what}")
+    }
+}
+
+impl From<&Fault> for Failure {
+    fn from(fault: &Fault) -> Self {
+        match fault.clone() {
+            Fault::Denied(message) => Self::Denied(message),
+            Fault::NotFound(message) => Self::NotFound(message),
+            Fault::Failed(message) => Self::Failed(message),
+        }
+    }
+}

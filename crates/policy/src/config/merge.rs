@@ -1,0 +1,195 @@
+//! Putting one file's settings into force.
+//!
+//! Invariant: nothing in a project widens access until the person has trusted exactly that.
+
+use std::path::{Path, PathBuf};
+
+use super::reader::read_text;
+use super::settings::{ConfiguredGrant, Settings};
+use super::{CommandHook, Limit, Problem, Server, Setting, summary};
+use crate::capabilities::never_grantable;
+use crate::need::Need;
+use crate::paths::{absolute, normalize, resolve_beneath};
+use crate::project::{ConfigFile, Project, Scope};
+use crate::rules::{Action, Layer, Rule, Selector};
+use crate::template::Template;
+use crate::text::printable_line;
+use crate::trust::{Trust, TrustItem};
+
+/// Lays what `file` says over the weaker files' settings.
+pub(super) fn merge(
+    into: &mut Settings,
+    project: &Project,
+    file: &ConfigFile,
+    trust: &mut Trust,
+    settings: Vec<Setting>,
+) {
+    let shown = project.display_path(&file.path);
+    let mut merge = Merge { into, project, file, shown, trust, rules: Vec::new(), hooks: 0 };
+    settings.into_iter().for_each(|setting| merge.apply(setting));
+    let Merge { into, shown, rules, .. } = merge;
+    into.layers.push(Layer { file: shown, format: file.format, scope: file.scope, rules });
+}
+
+/// One file's settings on their way into force.
+struct Merge<'a> {
+    into: &'a mut Settings,
+    project: &'a Project,
+    file: &'a ConfigFile,
+    shown: String,
+    trust: &'a mut Trust,
+    rules: Vec<Rule>,
+    hooks: usize,
+}
+
+impl Merge<'_> {
+    fn apply(&mut self, setting: Setting) {
+        match setting {
+            Setting::Rule(rule) if rule.action != Action::Allow || self.admit(&rule.to_string(), &[]) => {
+                self.rules.push(rule)
+            }
+            Setting::Rule(rule) => self.into.waiting_allows.push(rule.tools),
+            Setting::Grant { tools, need, written } => self.grant(tools, need, &written),
+            Setting::Vault { path, written } => self.vault(path, &written),
+            Setting::Limit(limit, value) => self.limit(limit, value),
+            Setting::Provider { provider, written } => {
+                if self.admit(&summary::provider(&provider, &written), &[]) {
+                    self.into.config.providers.retain(|known| known.name != provider.name);
+                    // Of two with the same prefix, the stronger file's comes first.
+                    self.into.config.providers.insert(0, *provider);
+                }
+            }
+            Setting::Server { name, server, enabled } => self.server(name, server, enabled),
+            Setting::Switch { name, enabled: false } => {
+                if let Some(server) = self.into.config.servers.shift_remove(&name) {
+                    self.into.switched_off.insert(name, server);
+                }
+            }
+            Setting::Switch { name, enabled: true } => {
+                if let Some(server) = self.into.switched_off.remove(&name) {
+                    self.server(name, server, true);
+                }
+            }
+            Setting::Hook(hook) => self.hook(hook),
+            Setting::Skipped(message) => self.report(message),
+        }
+    }
+
+    /// Whether something that widens access is in force.
+    fn admit(&mut self, summary: &str, content: &[u8]) -> bool {
+        self.file.scope == Scope::User || self.trust.admit(TrustItem::new(&self.file.path, summary, content))
+    }
+
+    /// Like `admit`, but the person's own relative path also needs trust where the project's links lead it outside.
+    fn admit_path(&mut self, summary: &str, written: &str, path: &Path) -> bool {
+        let Project { root, dirs, .. } = self.project;
+        let is_led_out = normalize(&absolute(written, root, &dirs.home)).starts_with(root)
+            && Template::parse(written).is_literal()
+            && !path.starts_with(root);
+        let item = TrustItem::new(&self.file.path, summary, path.as_os_str().as_encoded_bytes());
+        self.file.scope == Scope::User && !is_led_out || self.trust.admit(item)
+    }
+
+    fn report(&mut self, message: String) {
+        self.into.problems.push(Problem { source: self.file.path.clone(), message: printable_line(&message).into() });
+    }
+
+    fn grant(&mut self, tools: Selector, need: Need, written: &str) {
+        // A variable's value could be anything, so it is never shown.
+        let what = if written.contains('$') {
+            format!("have the {} permission {written}", need.kind())
+        } else {
+            need.to_string()
+        };
+        if let Some(why) = never_grantable(&need, self.project) {
+            return self.report(format!("`{}` cannot {what}: {why}", tools.written));
+        }
+        let summary = format!("let `{}` {what}", tools.written);
+        let admitted = match &need {
+            Need::Read(path) | Need::Write(path) => self.admit_path(&summary, written, path),
+            _ => self.admit(&summary, &[]),
+        };
+        if admitted {
+            let origin = printable_line(&format!("`{}` in {}", tools.written, self.shown)).into();
+            self.into.grants.push(ConfiguredGrant { tools, need, scope: self.file.scope, origin });
+        }
+    }
+
+    fn vault(&mut self, path: PathBuf, written: &str) {
+        let Project { root, fell_back_to_home, .. } = self.project;
+        let shown = if written.contains('$') { written.into() } else { path.to_string_lossy() };
+        let summary = format!("use {shown} as the vault, which every tool may read");
+        let admitted = match *fell_back_to_home {
+            false => path.starts_with(root) || self.admit_path(&summary, written, &path),
+            true => written.starts_with(['/', '~', '$']) && self.admit(&summary, &[]),
+        };
+        // Falling back to another vault would put notes in the wrong place.
+        self.into.config.vault = admitted.then_some(path);
+    }
+
+    fn limit(&mut self, limit: Limit, value: u64) {
+        let mut limits = self.into.config.limits;
+        let (name, before) = match limit {
+            Limit::TimeoutMs => ("timeoutMs", std::mem::replace(&mut limits.timeout_ms, value)),
+            Limit::MemoryMb => ("memoryMb", std::mem::replace(&mut limits.memory_mb, value)),
+            Limit::OutputLines => ("outputLines", std::mem::replace(&mut limits.output_lines, value as usize) as u64),
+            Limit::OutputBytes => ("outputBytes", std::mem::replace(&mut limits.output_bytes, value as usize) as u64),
+        };
+        if value <= before || self.admit(&format!("raise the limit {name} to {value}"), &[]) {
+            self.into.config.limits = limits;
+        }
+    }
+
+    fn server(&mut self, name: String, server: Server, enabled: bool) {
+        let (words, values): (Vec<&Template>, _) = match &server {
+            Server::Stdio { command, args, env, .. } => ([command].into_iter().chain(args).collect(), env),
+            Server::Http { url, headers, .. } | Server::Sse { url, headers, .. } => (vec![url], headers),
+        };
+        let mut summary = summary::server(&name, &server, self.project);
+        for file in words.iter().copied().chain(values.iter().map(|(_, value)| value)).flat_map(Template::files) {
+            // The name as written may be a link to something else.
+            let file = resolve_beneath(&self.project.root, file);
+            summary += &format!(", with the text of {}", file.display());
+            self.into.sensitive.push(file);
+        }
+        let words: Vec<String> = words.into_iter().map(Template::to_string).collect();
+        if !enabled {
+            self.into.config.servers.shift_remove(&name);
+            self.into.switched_off.insert(name, server);
+        } else if self.admit(&summary, &[]) {
+            if let Server::Stdio { cwd, .. } = &server {
+                self.into.server_scripts.extend(scripts_among(&words, cwd, self.project));
+            }
+            self.into.server_scopes.insert(name.clone(), self.file.scope);
+            self.into.config.servers.insert(name, server);
+        }
+    }
+
+    fn hook(&mut self, hook: CommandHook) {
+        let words = shlex::split(&hook.command.replace([';', '&', '|', '(', ')'], " ")).unwrap_or_default();
+        let scripts = scripts_among(&words, &self.project.root, self.project);
+        // Trusting `./check.sh` must not trust whatever a later pull puts in it.
+        let own = scripts
+            .iter()
+            .filter(|script| self.file.scope == Scope::Project && script.starts_with(&self.project.worktree));
+        let content: Vec<_> = own.map(|script| read_text(script).ok().flatten()).collect();
+        self.into.scripts.extend(scripts);
+        if self.admit(&summary::hook(&hook), format!("{content:?}").as_bytes()) {
+            self.into.config.command_hooks.insert(self.hooks, hook);
+            self.hooks += 1;
+        } else {
+            self.into.waiting_hooks.push(hook);
+        }
+    }
+}
+
+/// The words of a command that name a script: the program itself, or a file with a script's extension.
+fn scripts_among(words: &[String], cwd: &Path, project: &Project) -> Vec<PathBuf> {
+    const EXTENSIONS: [&str; 12] = ["sh", "bash", "zsh", "py", "js", "mjs", "cjs", "ts", "mts", "rb", "pl", "php"];
+    let names_script = |(index, word): &(usize, &String)| {
+        *index == 0 && word.contains('/')
+            || word.rsplit_once('.').is_some_and(|(_, extension)| EXTENSIONS.contains(&extension))
+    };
+    let scripts = words.iter().enumerate().filter(names_script);
+    scripts.map(|(_, word)| normalize(&absolute(word, cwd, &project.dirs.home))).collect()
+}
