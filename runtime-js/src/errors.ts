@@ -12,6 +12,11 @@ const ADD_ON_ADVICE =
   "a package needs a native add-on, which cannot run in the sandbox. Use a plain JavaScript package, or put this " +
   "tool in an MCP server and mount that under `servers` in .toolhost/config.json";
 
+/** Deno's advice names flags that toolhost lacks. The host's notice has the real remedy. */
+const DENO_FLAG = /, run again with the --allow-\w+ flag/;
+/** Deno appends its operation to a denial, which would spoil the command that ends it. */
+const AFTER_COMMAND = /(: toolhost approve [^\n]*?): \w+ '[^\n]*$/;
+
 /** The file ran, but exports something that cannot be a tool. */
 export class DefinitionError extends Error {
   readonly key: string | undefined;
@@ -28,11 +33,15 @@ function complaintOf(error: Error): string[] {
   return text ? [text.slice(-MOST_STDERR)] : [];
 }
 
+function withoutAdditions(message: unknown): string {
+  return String(message).replace(DENO_FLAG, "").replace(AFTER_COMMAND, "$1");
+}
+
 /** The message and the frames that lie in the user's own files, causes included. */
 export function describeError(thrown: unknown, causes = MOST_CAUSES): string {
   try {
     if (!(thrown instanceof Error)) return typeof thrown === "string" ? thrown : inspect(thrown);
-    const heading = `${thrown.name}: ${UNBUILT_ADD_ON.test(thrown.message) ? ADD_ON_ADVICE : thrown.message}`;
+    const heading = `${thrown.name}: ${UNBUILT_ADD_ON.test(thrown.message) ? ADD_ON_ADVICE : withoutAdditions(thrown.message)}`;
     const frames = String(thrown.stack ?? "")
       .split("\n")
       .filter((line) => FRAME.test(line) && line.includes("file://") && !heading.includes(line));

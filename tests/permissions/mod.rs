@@ -5,6 +5,7 @@ mod command_hooks;
 mod commands;
 mod files;
 mod hooks;
+mod needless;
 mod trust;
 
 use serde_json::{Value, json};

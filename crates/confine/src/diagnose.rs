@@ -1,6 +1,6 @@
 //! Guessing, from a failed program's last words, which grant it lacked.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use toolhost_policy::{Capabilities, Endpoint, Need, Verdict, resolve_path};
 
@@ -71,13 +71,11 @@ fn subjects(line: &str) -> impl Iterator<Item = (&str, bool)> {
 fn widen(need: Need, cwd: &Path) -> Need {
     match need {
         Need::Write(path) if path.extension().is_some_and(|extension| extension == "lock") => {
-            let git = path.ancestors().find(|folder| folder.ends_with(".git") && cwd.starts_with(parent(folder)));
-            Need::Write(git.map_or_else(|| path.clone(), parent))
+            let Some(git) = path.ancestors().find(|folder| folder.ends_with(".git")) else { return Need::Write(path) };
+            // A linked worktree or a submodule keeps its data elsewhere, and a grant on the worktree opens that.
+            let is_worktree = |folder: &&Path| git.parent() == Some(folder) || folder.join(".git").is_file();
+            Need::Write(cwd.ancestors().find(is_worktree).unwrap_or(&path).to_owned())
         }
         need => need,
     }
-}
-
-fn parent(path: &Path) -> PathBuf {
-    path.parent().unwrap_or(path).to_owned()
 }

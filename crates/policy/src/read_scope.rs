@@ -89,6 +89,11 @@ impl ReadScope {
         granted_by(&self.granted, path, depth)
     }
 
+    /// Whether something beneath `folder` is granted.
+    pub fn leads_to_grant(&self, folder: &Path) -> bool {
+        self.granted.iter().any(|granted| granted.starts_with(folder))
+    }
+
     /// The verdict that no grant changes, for reading and writing alike.
     pub(crate) fn fixed_verdict(&self, path: &Path, folded: &Folded) -> Option<Verdict> {
         if !path.has_root() || path.components().any(|part| part == Component::ParentDir) {

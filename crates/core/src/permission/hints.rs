@@ -45,7 +45,7 @@ pub fn without_redundant(needs: Grants, held: &Capabilities) -> Vec<Need> {
         wider.any(|wider| match need {
             Need::Read(_) | Need::Write(_) => held.with([wider.clone()]).check(need).is_allowed(),
             // A wildcard does not cover a name that leads to a private address.
-            Need::Net(_) => false,
+            Need::Net(endpoint) => matches!(wider, Need::Net(wider) if wider.host == endpoint.host),
             _ => true,
         })
     };

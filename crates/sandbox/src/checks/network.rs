@@ -16,8 +16,9 @@ use toolhost_protocol::{Fault, Reply, Request};
 
 use crate::link;
 
-/// Facts about the machine that `node:os` reports. Nothing that changes the process is among them.
-const SYSTEM_FACTS: [&str; 15] = [
+/// Facts about the machine that `node:os` reports. Only `umask` changes anything: the modes of the tool's own
+/// new files.
+const SYSTEM_FACTS: [&str; 16] = [
     "hostname",
     "osRelease",
     "osUptime",
@@ -33,6 +34,7 @@ const SYSTEM_FACTS: [&str; 15] = [
     "getPriority",
     "userInfo",
     "ca",
+    "umask",
 ];
 
 static DENO_REMEMBERS_AN_ANSWER: AtomicBool = AtomicBool::new(false);

@@ -75,11 +75,13 @@ fn is_readable(touch: Touch, path: &Path) -> bool {
             // TypeScript's compiler, for one, looks for its own path in capitals to learn whether case matters.
             let leads_nowhere =
                 || path.ancestors().nth(path.components().count().saturating_sub(2)).is_some_and(|top| !top.exists());
-            match touch {
-                Touch::Inspect if leads_nowhere() => true,
-                Touch::Inspect => is_listed || world.root.starts_with(path) || world.temp.starts_with(path),
-                _ => is_listed && path.symlink_metadata().is_err(),
-            }
+            // Prettier and its kin try dozens of names for their settings in each folder above the root.
+            let is_above_root = path.parent().is_some_and(|up| world.root.starts_with(up));
+            // A recursive `mkdir` looks at the folders on the way to the one that was granted.
+            let is_on_the_way =
+                || world.root.starts_with(path) || world.temp.starts_with(path) || readable.leads_to_grant(path);
+            touch == Touch::Inspect && (is_listed || is_on_the_way() || leads_nowhere())
+                || (is_listed || is_above_root) && path.symlink_metadata().is_err()
         }
     }
 }

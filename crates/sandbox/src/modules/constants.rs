@@ -73,6 +73,7 @@ impl Constants {
         match dotted_name(callee).rsplit('.').next().unwrap_or_default() {
             "cwd" => ".".into(),
             "homedir" => "~".into(),
+            "file" if dotted_name(callee) == "Bun.file" => self.text_of(args.first(), steps),
             "tmpdir" | "mkdtemp" | "mkdtempSync" => TEMP.into(),
             "join" | "resolve" if !args.is_empty() => {
                 args.iter().map(|arg| self.text(&arg.expr, steps)).collect::<Vec<_>>().join("/")

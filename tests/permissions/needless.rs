@@ -1,0 +1,74 @@
+//! Ordinary code is asked only about what it needs, and the advice that it gets works.
+
+use crate::support::Project;
+
+const FS: &str = "import fs from 'node:fs'; import os from 'node:os'; import cp from 'node:child_process';";
+
+#[test]
+fn a_search_for_settings_above_the_root_asks_only_for_what_is_there() {
+    let project = Project::new();
+    let body =
+        "const read = (path) => { try { return fs.readFileSync(path, 'utf8') } catch (error) { return error.code } };
+                return `${fs.existsSync(input.path)} ${read(input.path)}`;";
+    project.tool("t", FS, body).write("../.toolrc", "private");
+    let absent = project.run(&["call", "t", "--path", "../.otherrc"]);
+    assert_eq!((absent.ok(), absent.stderr.as_str()), ("false ENOENT", ""));
+    for path in ["../.toolrc", "../home/absent"] {
+        assert_eq!(project.run(&["call", "t", "--path", path]).ok(), "false EACCES", "{path}");
+    }
+}
+
+#[test]
+fn making_a_granted_folder_needs_nothing_above_it() {
+    let project = Project::new();
+    let body = "const file = Bun.file(os.homedir() + '/todo/list.md'); await Bun.write(file, 'milk'); return 'done';";
+    project.tool("t", FS, body);
+    let allowed = project.run(&["allow", "t", "--write", "~/todo"]);
+    assert!(allowed.code == 0 && !allowed.stderr.contains("needs more"), "{allowed:#?}");
+    let run = project.run(&["call", "t"]);
+    assert_eq!((run.ok(), run.stderr.as_str()), ("done", ""));
+    assert_eq!(project.read("../home/todo/list.md"), "milk");
+}
+
+#[test]
+fn the_umask_needs_no_grant() {
+    let project = Project::new();
+    let body = "process.umask(0o077); const path = os.tmpdir() + '/a'; fs.writeFileSync(path, '');
+                return (fs.statSync(path).mode & 0o777).toString(8);";
+    project.tool("t", &format!("{FS} process.umask();"), body);
+    assert_eq!(project.run(&["call", "t"]).ok(), "600");
+}
+
+#[test]
+fn a_denial_shows_only_commands_that_work() {
+    let project = Project::new();
+    project.tool("make", FS, "fs.mkdirSync('made');");
+    let run = project.run(&["call", "make"]);
+    let (_, rest) = run.fails(3, "may not write").stderr.split_once("toolhost approve ").unwrap();
+    project.run(&["approve", rest.lines().next().unwrap()]).ok();
+
+    project.tool("listen", "", "Deno.listen({ hostname: '127.0.0.1', port: 0 });");
+    let run = project.run(&["call", "listen"]);
+    assert!(!run.fails(3, "toolhost allow listen --net").stderr.contains("--allow-net"), "{run:#?}");
+}
+
+#[test]
+fn a_declared_host_is_proposed_once() {
+    let project = Project::new();
+    project.run(&["new", "api", "--template", "http"]).ok();
+    assert!(project.run(&["check", "--no-types"]).ok().contains("toolhost allow api --net api.github.com\n"));
+}
+
+#[test]
+fn committing_in_a_linked_worktree_is_told_the_grant_that_works() {
+    let project = Project::new();
+    let git = "git -c user.name=A -c user.email=a@example.com";
+    let script =
+        format!("git init -q main; cd main; {git} commit -q --allow-empty -m a; git worktree add -q ../project");
+    assert!(project.program("sh").current_dir(&project.base).args(["-ec", &script]).status().unwrap().success());
+    project.tool("t", FS, &format!("cp.execSync('{git} commit --allow-empty -m b');"));
+    project.run(&["allow", "t", "--run", "git"]).ok();
+    project.run(&["call", "t"]).fails(3, "toolhost allow t --write .\n");
+    project.run(&["allow", "t", "--write", "."]).ok();
+    project.run(&["call", "t"]).ok();
+}
