@@ -10,6 +10,7 @@ mod faults;
 mod fetch;
 mod install;
 mod manual;
+mod mistakes;
 mod mount;
 mod packages;
 mod permissions;

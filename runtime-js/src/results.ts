@@ -46,10 +46,22 @@ function toBlock({ mime, url, filename }: ToolAttachment): Block {
   return { type: "resource", resource: { uri: `attachment:${encodeURIComponent(name)}`, mimeType: mime, blob: data } };
 }
 
+/** Values whose content has yet to be read, and which JSON would show as `{}`. */
+const UNFINISHED = new Map([
+  ["Promise", "a promise; await it, or use Promise.all for a list"],
+  ["Response", "a Response; return its .json() or .text()"],
+  ["Generator", "a generator; collect it with Array.from"],
+  ["AsyncGenerator", "a generator; collect it with Array.fromAsync"],
+]);
+
 /** What JSON would refuse or silently empty, as the nearest thing that it can hold. */
-function widen(_key: string, value: unknown): unknown {
+function widen(key: string, value: unknown): unknown {
   if (typeof value === "string") return value.toWellFormed();
   if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? Number(value) : String(value);
+  if (typeof value !== "object" || value === null) return value;
+  const kind = (value as { [Symbol.toStringTag]?: string })[Symbol.toStringTag];
+  const remedy = kind && UNFINISHED.get(kind);
+  if (remedy) throw `${key ? `\`${key}\`` : "it"} is ${remedy}`;
   if (value instanceof Map) return Object.fromEntries(value);
   if (value instanceof Set) return [...value];
   return value instanceof Error ? { name: value.name, ...(value as object), message: value.message } : value;

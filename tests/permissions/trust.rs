@@ -117,7 +117,7 @@ fn links_in_a_clone_lead_nowhere() {
         ("notes", "private"),
         (".toolhost/audit.jsonl", ".profile"),
         (".toolhost/tools/diary.ts", "private/diary.txt"),
-        (".npmrc", "private/diary.txt"),
+        (".toolhost/.npmrc", "private/diary.txt"),
     ] {
         symlink(project.home.join(target), project.root.join(link)).unwrap();
     }

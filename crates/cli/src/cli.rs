@@ -90,6 +90,7 @@ pub enum Command {
     /// Forget what was allowed or denied for a tool, or only the grants named
     Revoke(grants::AllowArgs),
     /// Show what each tool may do, and where that came from
+    #[command(alias = "grants")]
     Permissions(permissions::Args),
     /// Show what the project's configuration would grant and run, then accept it
     Trust(trust::Args),

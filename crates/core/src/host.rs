@@ -233,6 +233,11 @@ impl Host {
         Ok(())
     }
 
+    /// Files and rules that look meant to do something, and do nothing.
+    pub fn oversights(&self) -> Vec<crate::LoadProblem> {
+        self.inner.registry.state().oversights()
+    }
+
     /// Every file, native tool and server, with the names of its tools.
     pub fn sources(&self) -> Vec<(Source, Vec<String>)> {
         self.inner.registry.state().sources()

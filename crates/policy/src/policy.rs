@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::capabilities::{Capabilities, Surroundings};
 use crate::config::{Config, Problem, Settings};
 use crate::need::{Grants, Need};
-use crate::project::{FileKind, Folder, Project, Scope, Source};
+use crate::project::{FileKind, Folder, Format, LOADED_EXTENSIONS, Project, Scope, Source};
 use crate::rules::{Action, CallAction, CallRule, Callee, Condition, Ruling, Subject, asked_matches, decide};
 use crate::store::{Answers, StoredFor, Target, read_part};
 use crate::text::printable_line;
@@ -127,6 +127,28 @@ impl Policy {
             }
             (None, _) => None,
         }
+    }
+
+    /// The file and name of each rule in the project's own configuration that is for none of these tools, each given
+    /// with its server. A pattern may be meant for later tools, so it is left out.
+    pub fn rules_matching_none(&self, tools: &[(&str, Option<&str>)]) -> Vec<(&str, &str)> {
+        let layers = self.settings.layers.iter();
+        let own = layers.filter(|layer| layer.scope == Scope::Project && layer.format == Format::Toolhost);
+        own.flat_map(|layer| layer.rules.iter().map(move |rule| (layer, &rule.tools)))
+            .filter(|(_, named)| {
+                named.exactness().0 && !tools.iter().any(|(tool, server)| named.selects(tool, *server))
+            })
+            .map(|(layer, named)| (layer.file.as_str(), named.written.as_str()))
+            .collect()
+    }
+
+    /// The file with this stem that has stored answers, which outlast the file itself.
+    pub fn answered_file(&self, stem: &str) -> Option<Source> {
+        let mut files = self.folders.iter().flat_map(|folder| {
+            let path = |extension| folder.path.join(format!("{stem}.{extension}"));
+            LOADED_EXTENSIONS.map(|extension| Source::File { path: path(extension), scope: folder.scope })
+        });
+        files.find(|source| self.answers.of(source).is_some())
     }
 
     /// Whether `'*'` covers `source`: the project's own tools and plugins, and no hook, global tool or server.

@@ -11,6 +11,7 @@ use crate::text::{digest, shell_quote};
 
 /// The folders that make their parent a root.
 pub(crate) const MARKERS: [&str; 3] = [".toolhost", ".kition", ".opencode"];
+pub(crate) const LOADED_EXTENSIONS: [&str; 4] = ["ts", "mts", "js", "mjs"];
 const TOOL_FOLDERS: [&str; 4] = [".toolhost/tools", ".kition/tools", ".opencode/tools", ".opencode/tool"];
 
 /// One root, as seen by one person.
@@ -223,11 +224,11 @@ impl Project {
         files
     }
 
-    /// Where a project's `.npmrc` can steer the packages of its tools.
+    /// Where a project's `.npmrc` can steer the packages of its tools: in a tool folder, or beside one.
     pub(crate) fn npmrc_files(&self) -> Vec<PathBuf> {
-        let above = self.root.ancestors().take_while(|up| up.starts_with(&self.worktree)).map(Path::to_owned);
         let within = MARKERS.iter().chain(&TOOL_FOLDERS).map(|name| self.root.join(name));
-        let folders = above.chain(within).chain(self.extra_tools.clone());
+        let extra = self.extra_tools.iter().flat_map(|folder| folder.ancestors().take(2)).map(Path::to_owned);
+        let folders = within.chain(extra);
         folders.filter(|folder| *folder != self.dirs.home).map(|folder| folder.join(".npmrc")).collect()
     }
 }
@@ -268,7 +269,7 @@ impl Folder {
             let is_declaration = stem.ends_with(".d") && extension.ends_with("ts");
             let is_left_out =
                 name.starts_with('.') || is_declaration || name.contains(".test.") || name.contains(".spec.");
-            matches!(extension, "ts" | "mts" | "js" | "mjs") && !is_left_out
+            LOADED_EXTENSIONS.contains(&extension) && !is_left_out
         })
     }
 }

@@ -38,6 +38,12 @@ impl Host {
         self.engine.list_complete().await
     }
 
+    /// Files and rules that look meant to do something and do nothing, such as a tool that is not exported.
+    pub async fn oversights(&self) -> Vec<crate::LoadProblem> {
+        self.list_complete().await;
+        self.engine.oversights()
+    }
+
     /// One tool. A server is started only if the tool could be its own.
     pub async fn tool(&self, name: &str) -> Option<Arc<ToolInfo>> {
         self.mounts.start_for(name).await;

@@ -23,8 +23,8 @@ export function findHooks(exports: Exports): Entries {
   const before = hookNamed<BeforeTool>(exports, "beforeTool");
   const after = hookNamed<AfterTool>(exports, "afterTool");
   // A guard under a misspelt name would silently guard nothing.
-  const misspelt = Object.keys(exports).find((name) => /^(before|after)_?tool/i.test(name) && !/^(before|after)Tool$/.test(name));
-  if (misspelt && typeof exports[misspelt] === "function" && !(/^b/i.test(misspelt) ? before : after)) {
+  const misspelt = Object.keys(exports).find((name) => /^(before|after|pre|post)_?(tool|call)/i.test(name) && !/^(before|after)Tool$/.test(name));
+  if (misspelt && typeof exports[misspelt] === "function" && !(/^(before|pre)/i.test(misspelt) ? before : after)) {
     throw new ExportError(misspelt, "hooks are named `beforeTool` and `afterTool`");
   }
   if (typeof exports["default"] === "function" && !before && !after) {

@@ -19,12 +19,23 @@ export class ExportError extends Error {
   }
 }
 
+/** What other libraries call the schema of a tool's arguments. */
+const SCHEMA_KEYS = ["args", "inputSchema", "parameters", "schema"];
+
+/** Under another name a schema would be passed over, and the tool would silently get no arguments. */
+function requireSchemaUnder(expected: string, mistaken: string[], definition: Record<string, unknown>): void {
+  const other = definition[expected] === undefined && mistaken.find((key) => isObject(definition[key]));
+  if (other) throw new DefinitionError(`the schema of its arguments must be named \`${expected}\`, not \`${other}\``, other);
+}
+
 /** `undefined` for an export that is not meant as a tool. */
 export function toTool(value: unknown, defaultName: string): ToolEntry | undefined {
   if (!isObject(value) || typeof value === "function" || !(declared.has(value) || "description" in value)) return undefined;
   const { run, execute, title, description, annotations, permissions } = value;
   const shared = { title, description, annotations, permissions };
   if (typeof execute === "function") {
+    // Only a mix of the two formats: a file that opencode loads has to load here.
+    if (declared.has(value)) requireSchemaUnder("args", ["input"], value);
     const finish = (result: unknown): unknown => (result instanceof Promise ? result.then(finish) : fromOpencode(result));
     return {
       ...shared,
@@ -34,6 +45,7 @@ export function toTool(value: unknown, defaultName: string): ToolEntry | undefin
     };
   }
   if (typeof run === "function") {
+    requireSchemaUnder("input", SCHEMA_KEYS, value);
     const { name = defaultName, input, output } = value;
     if (typeof name !== "string" || name === "") throw new DefinitionError("`name` must be a string that is not empty", "name");
     return {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 use toolhost::frontend::{Call, Reply};
-use toolhost::{Host, Output};
+use toolhost::{CallError, Host, Output};
 
 use super::fields;
 use crate::cli::Global;
@@ -20,7 +20,7 @@ const OWN_FLAGS: [&str; 5] = ["--json", "--record", "--root", "--tools", "--log-
 #[derive(clap::Args)]
 #[command(override_usage = "toolhost call <NAME> [--json <OBJECT>] [--<FIELD> <VALUE>]... [--record <CASE>]")]
 pub struct Args {
-    /// The tool
+    /// The tool. With `--help` after it, its description and fields are shown
     name: String,
     /// The arguments as a JSON object; `-` reads it from standard input
     #[arg(long, value_name = "OBJECT")]
@@ -28,6 +28,9 @@ pub struct Args {
     /// Save the call as a case for `toolhost test` to replay
     #[arg(long, value_name = "CASE")]
     record: Option<String>,
+    /// What `--help` becomes after the tool's name
+    #[arg(long, hide = true, overrides_with = "describe")]
+    describe: bool,
     /// Arguments one by one, as in `--text hello --count 3`, typed by the tool's schema
     #[arg(last = true, value_name = "FIELDS")]
     fields: Vec<String>,
@@ -47,7 +50,9 @@ pub fn set_fields_aside(arguments: Vec<OsString>) -> Vec<OsString> {
             ours.extend((!text.contains('=')).then(|| rest.next()).flatten());
         } else if has_name && text == "--" {
             fields.extend(rest.by_ref());
-        } else if has_name && text != "--help" {
+        } else if has_name && text == "--help" {
+            ours.push("--describe".into());
+        } else if has_name {
             fields.push(argument);
         } else {
             ours.push(argument);
@@ -59,14 +64,37 @@ pub fn set_fields_aside(arguments: Vec<OsString>) -> Vec<OsString> {
 }
 
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
+    if args.describe {
+        return describe(&global.host()?, &args.name).await;
+    }
     let host = global.open(global.builder().expect_call(&args.name))?;
     let arguments = arguments(&host, &args).await?;
     let call = Call::new(args.name, arguments, Arc::new(Terminal::new()));
     let call = Call { is_direct: true, cancel: signals::cancellation()?, ..call };
-    let Some(case) = args.record else { return show(host.submit(call).await) };
+    let Some(case) = args.record else {
+        let reply = host.submit(call).await;
+        // The cause may be a provider or a vault that is not in force.
+        let has_failed = matches!(reply.result, Err(CallError::Failed(_)));
+        let shown = show(reply);
+        if has_failed {
+            super::trust::note_if_waiting(&host);
+        }
+        return shown;
+    };
     let (reply, saved) = super::test::record(&host, call, &case).await?;
     let shown = show(reply);
     shown.and(saved.map_err(|error| Silent(exit::report(Err(error))).into()))
+}
+
+async fn describe(host: &Host, name: &str) -> anyhow::Result<()> {
+    let Some(tool) = host.tool(name).await else {
+        // That error knows about near names, and files that did not load.
+        host.permissions().of(name).await?;
+        return Err(Usage::new(format!("`{name}` is not one tool; `toolhost list` shows their names")).into());
+    };
+    let (description, fields) = (tool.description.trim(), fields::describe(&tool.input_schema));
+    let usage = format!("Usage: toolhost call {name} [--json <OBJECT>] [--<FIELD> <VALUE>]... [--record <CASE>]");
+    Ok(output::print(format!("{description}\n\n{usage}\n\n{fields}").trim_start())?)
 }
 
 async fn arguments(host: &Host, args: &Args) -> anyhow::Result<Box<RawValue>> {

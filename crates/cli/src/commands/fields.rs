@@ -10,14 +10,18 @@ pub fn merge(given: &RawValue, words: &[String], schema: &RawValue) -> Result<Bo
     let mut fields = Map::new();
     let mut words = words.iter().map(String::as_str).peekable();
     while let Some(word) = words.next() {
-        let flag = word
-            .strip_prefix("--")
-            .ok_or_else(|| format!("expected --FIELD before `{word}`; quote a value that has spaces"))?;
+        let flag = word.strip_prefix("--").ok_or_else(|| not_a_flag(word))?;
         let (flag, attached) = flag.split_once('=').map_or((flag, None), |(flag, value)| (flag, Some(value)));
+        let (flag, attached) = match switched_off(&schema, flag).filter(|_| attached.is_none()) {
+            Some(switch) => (switch, Some("false")),
+            None => (flag, attached),
+        };
         let (name, property) = find_property(&schema, flag)?;
         let kinds = kinds_of(property);
         let is_switch = kinds.contains(&"boolean") && words.peek().is_none_or(|next| next.starts_with("--"));
-        let text = attached.or_else(|| if is_switch { Some("true") } else { words.next() });
+        // Another of the tool's flags is not a value, but a sign that the value was left out.
+        let is_value = |next: &&str| next.strip_prefix("--").is_none_or(|flag| declared(&schema, flag).is_none());
+        let text = attached.or_else(|| if is_switch { Some("true") } else { words.next_if(is_value) });
         let value = typed(text.ok_or_else(|| format!("--{flag} needs a value"))?, property)
             .map_err(|cause| format!("--{flag}: {cause}"))?;
         match (fields.get_mut(name), value) {
@@ -32,25 +36,68 @@ pub fn merge(given: &RawValue, words: &[String], schema: &RawValue) -> Result<Bo
     to_raw_value(&merged).map_err(|error| error.to_string())
 }
 
-/// `--split-on-punctuation` also names `splitOnPunctuation` and `split_on_punctuation`.
-fn find_property<'a>(schema: &'a Value, flag: &'a str) -> Result<(&'a str, &'a Value), String> {
-    // A union at the top takes the fields of each of its branches.
+/// A line for each field, with its type, whether it is needed, and its description.
+pub fn describe(schema: &RawValue) -> String {
+    let schema: Value = serde_json::from_str(schema.get()).unwrap_or_default();
+    let row = |(name, property): (&str, &Value)| {
+        let choices = property["enum"].as_array().map(|choices| choices.iter().map(plain_text).collect::<Vec<_>>());
+        let kinds = choices.map_or_else(|| kinds_of(property).join("|"), |choices| choices.join("|"));
+        let is_required = schema["required"].as_array().is_some_and(|names| names.iter().any(|known| known == name));
+        let need = match property.get("default") {
+            Some(default) => format!("[default: {default}]"),
+            None if is_required => "[required]".into(),
+            None => String::new(),
+        };
+        let description = property["description"].as_str().unwrap_or_default();
+        let about: Vec<_> = description.split_whitespace().chain([need.as_str()]).collect();
+        [format!("  --{name} <{}>", if kinds.is_empty() { "value" } else { &kinds }), about.join(" ")]
+    };
+    match properties(&schema).into_iter().map(row).collect::<Vec<_>>() {
+        rows if rows.is_empty() => "It names no fields.".into(),
+        rows => format!("Fields:\n{}", crate::output::table(&rows)),
+    }
+}
+
+fn plain_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+fn not_a_flag(word: &str) -> String {
+    match word.starts_with('{') {
+        true => "put --json before a JSON object".into(),
+        false => format!("expected --FIELD before `{word}`; quote a value that has spaces"),
+    }
+}
+
+/// A union at the top takes the fields of each of its branches.
+fn properties(schema: &Value) -> IndexMap<&str, &Value> {
     let branches =
         std::iter::once(schema).chain(alternatives(schema)).filter_map(|branch| branch["properties"].as_object());
-    let properties: IndexMap<&str, &Value> =
-        branches.flatten().map(|(name, property)| (name.as_str(), property)).collect();
+    let followed = |property: &Value| schema.pointer(property["$ref"].as_str()?.strip_prefix('#')?);
+    branches.flatten().map(|(name, property)| (name.as_str(), followed(property).unwrap_or(property))).collect()
+}
+
+/// `--split-on-punctuation` also names `splitOnPunctuation` and `split_on_punctuation`.
+fn declared<'a>(schema: &'a Value, flag: &str) -> Option<(&'a str, &'a Value)> {
+    let (properties, plain) = (properties(schema), |name: &str| name.replace(['-', '_'], "").to_lowercase());
+    let found =
+        properties.get_key_value(flag).or_else(|| properties.iter().find(|(name, _)| plain(name) == plain(flag)));
+    found.map(|(name, property)| (*name, *property))
+}
+
+/// The boolean that `--no-NAME` sets to false, unless a field has that whole name.
+fn switched_off<'a>(schema: &'a Value, flag: &str) -> Option<&'a str> {
+    let (name, property) = declared(schema, flag.strip_prefix("no-")?)?;
+    (declared(schema, flag).is_none() && kinds_of(property).contains(&"boolean")).then_some(name)
+}
+
+fn find_property<'a>(schema: &'a Value, flag: &'a str) -> Result<(&'a str, &'a Value), String> {
+    let properties = properties(schema);
     if properties.is_empty() && schema.get("properties").is_none() {
         return Ok((flag, &schema["additionalProperties"]));
     }
-    let plain = |name: &str| name.replace(['-', '_'], "").to_lowercase();
-    let found =
-        properties.get_key_value(flag).or_else(|| properties.iter().find(|(name, _)| plain(name) == plain(flag)));
-    match (found, &schema["additionalProperties"]) {
-        (Some((name, property)), _) => {
-            let referenced =
-                property["$ref"].as_str().and_then(|reference| schema.pointer(reference.strip_prefix('#')?));
-            Ok((name, referenced.unwrap_or(property)))
-        }
+    match (declared(schema, flag), &schema["additionalProperties"]) {
+        (Some(found), _) => Ok(found),
         (None, others @ (Value::Object(_) | Value::Bool(true))) => Ok((flag, others)),
         (None, _) => Err(match toolhost::text::nearest(flag, properties.keys().copied()) {
             Some(near) => format!("this tool has no field `{flag}`. Did you mean --{near}?"),

@@ -55,6 +55,11 @@ impl AllowArgs {
 }
 
 pub async fn allow(global: &Global, args: AllowArgs) -> anyhow::Result<()> {
+    let is_not_a_name = |program: &&String| program.contains([' ', ',']) && !program.contains('/');
+    if let Some(text) = args.run.iter().chain(&args.run_unconfined).find(is_not_a_name) {
+        let remedy = "name one program without its arguments, and repeat the flag for more";
+        return Err(crate::exit::Usage::new(format!("`{text}` is not a program; {remedy}")).into());
+    }
     let host = global.host()?;
     let (name, permissions) = (&args.tool.tool, host.permissions());
     let allowed = permissions.allow(name, &args.needs(permissions)?).await?;

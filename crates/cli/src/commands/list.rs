@@ -24,6 +24,9 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     } else {
         output::print(&toolhost::text::printable(&describe(&catalog)))?;
     }
+    for found in host.oversights().await {
+        output::tell(&format!("note: {}: {}", found.source, found.message));
+    }
     super::trust::note_if_waiting(&host);
     Ok(())
 }

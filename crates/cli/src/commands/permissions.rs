@@ -46,7 +46,7 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     if args.json {
         output::print_json(&holders)?;
     } else if holders.is_empty() {
-        output::tell("No such tool or hook is loaded.");
+        output::tell("No tool or hook is loaded. `toolhost list` shows the files that did not load.");
     } else {
         output::print(&holders.iter().map(describe).collect::<Vec<_>>().join("\n"))?;
     }

@@ -61,6 +61,10 @@ pub fn init(global: &Global) -> anyhow::Result<()> {
     let root = global.root.clone().unwrap_or_else(|| ".".into());
     fs::create_dir_all(&root).with_context(|| format!("cannot make {}", root.display()))?;
     let project = find_project(Some(&root))?;
+    if let Some(outer) = project.root().ancestors().find(|folder| folder.ends_with(".toolhost")).and_then(Path::parent)
+    {
+        return Err(Usage::new(format!("this folder is inside .toolhost; run `init` in {}", outer.display())).into());
+    }
     let is_empty =
         !own_folders(&project, FileKind::Tool).any(|folder| folder.files().is_ok_and(|files| !files.is_empty()));
     let mut created = Vec::from_iter(is_empty.then(|| create(&project, "hello", Template::Plain)).transpose()?);

@@ -145,7 +145,7 @@ pub fn as_enforced(need: Need) -> Need {
 pub fn parse_permissions(json: &str, policy: &Policy) -> Result<Vec<Need>, String> {
     let project = policy.project();
     let lists: BTreeMap<String, Vec<String>> =
-        serde_json::from_str(json).map_err(|_| "it must hold lists of strings")?;
+        serde_json::from_str(json).map_err(|_| r#"it must hold lists of strings, as in { run: ["git"] }"#)?;
     let needs = lists.iter().flat_map(|(kind, texts)| {
         texts.iter().map(move |text| Need::parse(kind, text, &project.root, &project.dirs.home))
     });

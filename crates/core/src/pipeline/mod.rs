@@ -45,6 +45,9 @@ pub async fn run(host: &Arc<Inner>, call: Call, tape: Option<Arc<Tape>>) -> Repl
         (Ok(()), Some(tool)) => call_tool(&state, tool, &ledger, is_direct).await,
     };
 
+    if matches!(result, Err(CallError::Invalid(_))) && ledger.rewritten.get().is_some() {
+        ledger.notice("a hook changed the arguments before they were checked".into());
+    }
     present::mask(host, &mut result);
     if let (Ok(output), false) = (&mut result, is_direct) {
         present::truncate(&ledger, &state.policy.config().limits, output);

@@ -7,6 +7,7 @@ mod batch;
 mod described;
 mod diagnostics;
 mod loading;
+mod oversights;
 mod state;
 mod watcher;
 

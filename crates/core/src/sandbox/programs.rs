@@ -33,6 +33,11 @@ struct Program {
 impl Programs {
     pub async fn start(&self, access: &Arc<Access>, command: Command, descriptors: Vec<OwnedFd>) -> Answer {
         let Command { program, args, argv0, cwd, env } = command;
+        // No grant would make `fork` or `spawn(process.execPath)` work, so none is asked for.
+        if program.starts_with('/') && std::env::current_exe().is_ok_and(|own| own.as_os_str() == program.as_str()) {
+            let why = "process.execPath is toolhost, which cannot run scripts; start `node` or `bun`";
+            return Err(access.refuse(Need::Run(program), why));
+        }
         let name = program.clone();
         let failed = |error: io::Error| match error.kind() {
             io::ErrorKind::NotFound => Fault::NotFound(format!("cannot run {name}: {error}")),

@@ -94,11 +94,12 @@ fn a_command_hook_is_trusted_with_the_content_of_its_script() {
 #[test]
 fn an_npmrc_is_trusted_by_its_content() {
     let world = World::new();
-    let (policy, file) =
-        (world.write(".npmrc", "registry=http://a.test\n_authToken=hush\n").policy(), world.path(".npmrc"));
+    assert!(world.write(".npmrc", "save-exact=true\n").policy().waiting_for_trust().is_empty(), "it is never read");
+    let policy = world.write(".toolhost/.npmrc", "registry=http://a.test\n_authToken=hush\n").policy();
+    let file = world.path(".toolhost/.npmrc");
     assert_eq!(policy.waiting_for_trust()[0].summary, "install packages with registry=http://a.test; _authToken=***");
     let policy = world.trusted();
     assert!(policy.is_trusted_file(&file));
-    world.write(".npmrc", "registry=http://b.test\n");
+    world.write(".toolhost/.npmrc", "registry=http://b.test\n");
     assert!(!policy.is_trusted_file(&file));
 }

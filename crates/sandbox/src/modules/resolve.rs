@@ -28,7 +28,8 @@ pub fn resolve(state: &State, specifier: &str, referrer: &str) -> Result<Url, Js
             }
             ("node" | "ext" | "unresolved", _) => Ok(url),
             _ => Err(JsErrorBox::generic(format!(
-                "cannot import `{specifier}`: only files and packages can be imported"
+                "cannot import `{specifier}`: only files and packages can be imported. List a package in the \
+                 package.json beside the tool folder, and import it by its bare name"
             ))),
         };
     }

@@ -83,7 +83,11 @@ impl Permissions<'_> {
 
     /// Forgets that `name` was granted `needs`, or with none, all that was allowed or denied for it.
     pub async fn revoke(self, name: &str, needs: &[Need]) -> Result<Remaining, Error> {
-        let target = self.target(name).await?;
+        // A later file would inherit what a deleted one of its name was granted.
+        let target = self.target(name).await.or_else(|unknown| {
+            let source = self.0.engine.policy().answered_file(name).ok_or(unknown)?;
+            Ok::<_, Error>(Target::Tool { source, name: Target::WHOLE_SOURCE.into() })
+        })?;
         let policy = self.put_in_force(match needs {
             [] => self.store().revoke(&target),
             _ => needs.iter().try_for_each(|need| self.store().revoke_need(&target, need)),

@@ -100,6 +100,9 @@ async fn examine(host: &Host, checks_types: bool) -> Report {
             Err(cause) => output::tell(&format!("warning: types were not checked: {cause}")),
         }
     }
+    let oversights = host.oversights().await.into_iter();
+    diagnostics
+        .extend(oversights.map(|found| Diagnostic::new(Severity::Warning, "unused", &found.source, found.message)));
     diagnostics.extend(definitions::review(host, &catalog));
     Report { tools: catalog.tools.len(), types_checked, diagnostics }
 }

@@ -1,0 +1,110 @@
+//! The mistakes of a first hour are named, and never pass in silence.
+
+use crate::support::Project;
+use crate::transcripts::play;
+
+const DEFINITION: &str = "defineTool({ description: 'A test', run: () => 1 })";
+
+fn file(code: &str) -> String {
+    format!("import {{ defineTool, z }} from 'toolhost';\n{code}\n")
+}
+
+#[test]
+fn a_result_that_was_not_awaited_or_read_fails_the_call() {
+    for (value, message) in [
+        ("{ notes: ctx.vault.list() }", "`notes` is a promise; await it"),
+        ("['a'].map(async (name) => name)", "`0` is a promise"),
+        ("new Response('text')", "it is a Response; return its .json()"),
+        ("(function* () {})()", "it is a generator"),
+    ] {
+        Project::new().tool("t", "", &format!("return {value};")).run(&["call", "t"]).fails(1, message);
+    }
+}
+
+#[test]
+fn a_schema_under_another_name_is_an_error() {
+    for (fields, message) in [
+        ("inputSchema: z.object({}), run() {}", "must be named `input`, not `inputSchema`"),
+        ("input: z.object({}), execute() {}", "must be named `args`, not `input`"),
+    ] {
+        let code = file(&format!("export default defineTool({{ description: 'A test', {fields} }});"));
+        Project::new().write(".toolhost/tools/t.ts", code).run(&["call", "t"]).fails(2, message);
+    }
+}
+
+#[test]
+fn a_misnamed_hook_refuses_calls() {
+    let project = Project::new();
+    project.tool("t", "", "return 1;").write("../home/.config/toolhost/hooks/g.ts", "export function beforeCall() {}");
+    project.run(&["call", "t"]).fails(3, "hooks are named `beforeTool` and `afterTool`");
+}
+
+#[test]
+fn files_and_rules_that_do_nothing_are_pointed_out() {
+    let (project, exported) = (Project::new(), file(&format!("export default {DEFINITION};")));
+    for path in ["tool/a.ts", "tools/b.tsx", "tools/c/index.ts", "tools/lib/used.ts", "tools/hello.test.ts"] {
+        project.write(format!(".toolhost/{path}"), &exported);
+    }
+    project
+        .write(".toolhost/tools/hello.ts", "export { default } from './lib/used.ts';")
+        .write(".toolhost/tools/types.ts", "export type Name = string;")
+        .write(".toolhost/tools/forgot.ts", file(&format!("{DEFINITION};")))
+        .write("../home/.config/toolhost/hooks/guard.ts", "export function guard() {}")
+        .write(".toolhost/config.json", r#"{"permissions": {"tools": {"helo": "deny", "hello": "ask", "x*": "ask"}}}"#);
+    let transcript = "
+$ toolhost list >/dev/null
+note: .toolhost/tools/forgot.ts: it exports no tool; put `export default` before the definition
+note: ~/.config/toolhost/hooks/guard.ts: it guards nothing; [..]
+note: .toolhost/tool/a.ts: it is not loaded; [..]
+note: .toolhost/tools/b.tsx: it is not loaded; [..]
+note: .toolhost/tools/c/index.ts: it is not loaded; [..]
+note: .toolhost/config.json: the rule for `helo` matches no tool; did you mean `hello`?
+$ toolhost check --no-types | grep -c 'warning.unused'
+6";
+    play(&project, transcript).unwrap_or_else(|difference| panic!("{difference}"));
+}
+
+#[test]
+fn commands_refuse_what_could_never_work() {
+    let project = Project::new();
+    project.tool("t", "", "return 1;").write(".toolhost/tools/u.ts", "import 'npm:yaml';");
+    project.run(&["allow", "t", "--run", "git log"]).fails(2, "`git log` is not a program");
+    project.run(&["call", "u"]).fails(2, "import it by its bare name");
+    project.run(&["init", "--root", ".toolhost/tools"]).fails(2, "this folder is inside .toolhost");
+    assert!(!project.root.join(".toolhost/tools/.toolhost").exists());
+}
+
+#[test]
+fn a_deleted_files_grants_can_be_revoked() {
+    let project = Project::new();
+    project.tool("t", "", "return 1;").run(&["allow", "t", "--write", "notes"]).ok();
+    assert!(project.run(&["grants"]).ok().contains("may write"));
+    std::fs::remove_file(project.root.join(".toolhost/tools/t.ts")).unwrap();
+    project.run(&["revoke", "t"]).ok();
+    project.run(&["revoke", "t"]).fails(2, "there is no tool named `t`");
+    assert!(!project.tool("t", "", "return 2;").run(&["grants"]).ok().contains("may write"));
+}
+
+#[test]
+fn running_a_script_with_exec_path_names_the_remedy_and_asks_nothing() {
+    for start in ["cp.execFileSync(process.execPath, ['a.js'])", "await Bun.$`${process.execPath} a.js`"] {
+        let project = Project::new();
+        let run = project.tool("t", "import cp from 'node:child_process';", start).run(&["call", "t"]);
+        assert!(!run.fails(3, "start `node` or `bun`").stderr.contains("--run"), "{run:#?}");
+    }
+}
+
+#[test]
+fn arguments_that_a_hook_spoilt_are_not_blamed_on_the_caller() {
+    let project = Project::new();
+    project.run(&["init"]).ok();
+    project.write("../home/.config/toolhost/hooks/g.ts", "export const beforeTool = () => ({ decision: 'allow' });");
+    project.run(&["call", "hello", "--name", "Ada"]).fails(2, "a hook changed the arguments");
+}
+
+#[test]
+fn a_failed_call_mentions_configuration_that_waits_for_trust() {
+    let project = Project::new();
+    project.tool("t", "", "throw new Error('no');").write(".toolhost/config.json", r#"{"limits": {"memoryMb": 2048}}"#);
+    project.run(&["call", "t"]).fails(1, "review it with `toolhost trust`");
+}
