@@ -89,13 +89,6 @@ impl AuditLog {
         go_to_back_of_queue().await;
         turn.finish()
     }
-
-    /// Writes one record at once, for callers that cannot wait, such as a destructor.
-    pub fn commit_now(&self, record: &Record<'_>) -> Result<(), AuditError> {
-        let mut state = self.0.lock();
-        state.append(record)?;
-        state.flush()
-    }
 }
 
 impl State {

@@ -8,6 +8,12 @@ use toolhost_policy::Need;
 
 use super::*;
 
+impl AuditLog {
+    fn commit_now(&self, record: &Record) -> Result<(), AuditError> {
+        futures::executor::block_on(self.commit(record))
+    }
+}
+
 fn record<'a>(id: &'a str, tool: &'a str, status: Status) -> Record<'a> {
     Record {
         id,

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, Interest};
 use tokio::net::UnixStream;
 use tokio::net::unix::{ReadHalf, WriteHalf};
+use toolhost_policy::Need;
 use toolhost_protocol::{ActivityId, FromSandbox, Inbox, Level, Question, ToSandbox, encode, receive_with_descriptors};
 
 use super::handle::{Activity, Waiter};
@@ -224,7 +225,7 @@ impl Sandbox {
             FromSandbox::Imported(file) => {
                 let mut table = self.table.lock();
                 if table.imported.len() < MOST_IMPORTS
-                    && table.unit.capabilities().read_scope().check(&file.path).is_allowed()
+                    && table.unit.capabilities().check(&Need::Read(file.path.clone())).is_allowed()
                 {
                     table.imported.push(file);
                     drop(table);
