@@ -3,5 +3,4 @@ const server = Bun.serve({ hostname: "127.0.0.1", port: 0, routes: { "/": new Re
 console.log(String(server.port));
 
 // Its input closes however the benchmark ends.
-await Bun.stdin.text();
-process.exit();
+void Bun.stdin.text().then(() => process.exit());
