@@ -117,13 +117,29 @@ fn an_sqlite_iterator_reports_a_row_that_fails() {
 #[test]
 fn what_is_missing_is_named() {
     let imports = "import fs from 'fs'; import { Worker } from 'worker_threads'; import { once } from 'events'";
-    for (body, name) in [
-        ("await once(fs.watch('.'), 'change')", "fs.watch"),
-        ("new Worker('', { eval: true })", "Worker"),
-        ("await (await fs.promises.open(__filename)).chmod(0o600)", "fs.fchmod"),
-    ] {
+    for (body, name) in
+        [("await once(fs.watch('.'), 'change')", "fs.watch"), ("new Worker('', { eval: true })", "Worker")]
+    {
         project_with(imports, body).run(&["call", "t"]).fails(1, name).fails(1, "is not supported by toolhost");
     }
+}
+
+#[test]
+fn a_descriptor_changes_its_file_only_if_it_is_open_for_writing() {
+    use std::os::unix::fs::MetadataExt;
+    let project = Project::new();
+    let body = "const file = await fs.promises.open('out/a', input.flags), { uid, gid } = await file.stat();
+        const attempts = [() => file.chmod(0o600), () => file.chown(uid, gid), () => file.utimes(5, 5),
+            () => fs.fchmodSync(file.fd, 0o4640), () => fs.fchownSync(file.fd, uid, gid), () => fs.futimesSync(file.fd, 7, 7),
+            () => fs.futimesSync(2, 7, 7)];
+        const done = [];
+        for (const attempt of attempts) try { await attempt(); done.push(1) } catch { done.push(0) }
+        return done.join('');";
+    project.tool("t", "import fs from 'fs';", body).write("out/a", "a").run(&["allow", "t", "--write", "out"]).ok();
+    let status = || project.root.join("out/a").metadata().map(|found| (found.mode() & 0o7777, found.mtime())).unwrap();
+    let before = status();
+    assert_eq!((project.call("t", json!({ "flags": "r" })).ok(), status()), ("0000000", before));
+    assert_eq!((project.call("t", json!({ "flags": "r+" })).ok(), status()), ("1111110", (0o640, 7)));
 }
 
 #[test]

@@ -38,12 +38,20 @@ struct Held(Pinned);
 impl Held {
     /// What the path leads to.
     fn file(path: &Path, touch: Touch) -> io::Result<Self> {
-        Pinned::file(&reach(path, touch, Follow::Yes)?).map(Self)
+        Pinned::file(&Self::changeable(reach(path, touch, Follow::Yes)?, touch)?).map(Self)
     }
 
     /// The name itself, link or not.
     fn entry(path: &Path, touch: Touch) -> io::Result<Self> {
-        Pinned::entry(&reach(path, touch, Follow::No)?).map(Self)
+        Pinned::entry(&Self::changeable(reach(path, touch, Follow::No)?, touch)?).map(Self)
+    }
+
+    /// Writing to `/dev/null` is free. Changing its mode, owner or times is not, and root would succeed.
+    fn changeable(path: PathBuf, touch: Touch) -> io::Result<PathBuf> {
+        match touch == Touch::Write && path == Path::new("/dev/null") {
+            true => Err(io::Error::from_raw_os_error(libc::EPERM)),
+            false => Ok(path),
+        }
     }
 
     fn path(&self) -> CheckedPath<'_> {
@@ -256,4 +264,16 @@ file_system! {
     truncate_async = truncate_sync(path; length: u64) -> ();
     utime_async = utime_sync(path; read: i64, read_ns: u32, written: i64, written_ns: u32) -> ();
     lutime_async = lutime_sync(path; read: i64, read_ns: u32, written: i64, written_ns: u32) -> ();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_null_device_can_be_looked_at_and_never_changed() {
+        assert!(Held::changeable("/dev/null".into(), Touch::Write).is_err());
+        assert!(Held::changeable("/dev/null".into(), Touch::Inspect).is_ok());
+        assert!(Held::changeable("/project/dev/null".into(), Touch::Write).is_ok());
+    }
 }

@@ -29,7 +29,4 @@ stand_ins! {
     op_no_workers for ["op_create_worker"] => "Worker of node:worker_threads";
     op_no_records for ["op_dns_resolve", "op_node_getnameinfo"] => "node:dns, other than dns.lookup,";
     op_no_env_file for ["op_node_load_env_file"] => "process.loadEnvFile";
-    op_no_fchmod for ["op_fs_fchmod", "op_node_fs_fchmod"] => "fs.fchmod (use fs.chmod with a path)";
-    op_no_fchown for ["op_fs_fchown", "op_node_fs_fchown"] => "fs.fchown (use fs.chown with a path)";
-    op_no_futimes for ["op_fs_futime", "op_node_fs_futimes"] => "fs.futimes (use fs.utimes with a path)";
 }

@@ -1,5 +1,6 @@
 //! Our ops, and which of Deno's they replace or switch off.
 
+mod attributes;
 mod calls;
 mod environment;
 mod fetch;
@@ -83,9 +84,6 @@ const SWITCHED_OFF: &[&str] = &[
     "op_fs_fchmod",
     "op_fs_fchown",
     "op_fs_futime",
-    "op_node_fs_fchmod",
-    "op_node_fs_fchown",
-    "op_node_fs_futimes",
 ];
 
 fn middleware(op: OpDecl) -> OpDecl {
@@ -107,6 +105,12 @@ fn middleware(op: OpDecl) -> OpDecl {
         "op_spawn_child_ref" | "op_spawn_child_unref" => process::op_keep_program(),
         "op_node_fill_random" => hold::op_toolhost_fill_random(),
         "op_node_random_int" => hold::op_random_integer(),
+        "op_node_fs_fchmod" => attributes::op_set_mode(),
+        "op_node_fs_fchmod_sync" => attributes::op_set_mode_sync(),
+        "op_node_fs_fchown" => attributes::op_set_owner(),
+        "op_node_fs_fchown_sync" => attributes::op_set_owner_sync(),
+        "op_node_fs_futimes" => attributes::op_set_times(),
+        "op_node_fs_futimes_sync" => attributes::op_set_times_sync(),
         "op_napi_open" => op_refuse_add_on(),
         "op_fetch" | "op_run" | "op_spawn_child" => op.disable(),
         name if SWITCHED_OFF.iter().any(|start| name.starts_with(start)) => match missing::stand_in(name) {
