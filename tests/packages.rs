@@ -47,7 +47,7 @@ export default tool({
     );
     let run = project.call("quote", json!({ "word": "--force" }));
     assert_eq!(run.ok(), "force");
-    assert!(run.stderr.contains("Downloading shescape@2"), "{run:?}");
+    assert!(run.stderr.contains("Installed shescape@2") && run.stderr.lines().count() == 2, "{run:?}");
     assert!(project.read(".opencode/toolhost.lock").contains("shescape@2"));
 
     let requests = registry.requests().len();

@@ -42,7 +42,7 @@ pub(crate) fn download_with(
     let parent = into.parent().ok_or_else(|| Error::invalid(into, "expected a folder inside another"))?;
     fs::create_dir_all(parent).map_err(Error::io(parent))?;
     let scratch = tempfile::tempdir_in(parent).map_err(Error::io(parent))?;
-    let services = registry::connect(&Arc::new(settings), scratch.path(), None)?;
+    let services = registry::connect(&Arc::new(settings), scratch.path())?;
     registry::block_on(TIME_LIMIT, async {
         services.tarball_cache().ensure_package(&package, &source).await.map_err(Error::registry)
     })?;

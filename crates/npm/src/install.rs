@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
-use deno_npm_cache::TarballCacheReporter;
 use deno_npm_installer::NpmCacheServices;
 use deno_npmrc::ResolvedNpmRc;
 use deno_semver::Version;
@@ -36,7 +35,7 @@ pub struct Install {
     pub use_project_npmrc: bool,
     /// How long everything may take, waiting for another install included.
     pub time_limit: Duration,
-    /// Receives a short line at each step.
+    /// Receives a line when installing begins, and one when it ends.
     pub progress: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
@@ -87,7 +86,7 @@ async fn replace_ours(
     install: &Install,
 ) -> Result<Vec<(String, String)>, Error> {
     let scratch = layout.scratch()?;
-    let services = registry::connect(&settings, &install.cache, Some(Arc::new(Progress(install.progress.clone()))))?;
+    let services = registry::connect(&settings, &install.cache)?;
     let registry = services.registry_info_provider().clone();
     let resolution = Resolution::start(manifest, layout.folder(), &scratch.0, settings, registry).await?;
 
@@ -128,6 +127,9 @@ async fn replace_ours(
     for (index, (name, _)) in roots.iter().enumerate() {
         layout.put(name, &built(index), &lock, &scratch)?;
     }
+    let installed = roots.iter().filter(|(name, _)| wanted.iter().any(|wanted| wanted == name));
+    let versions: Vec<_> = installed.map(|(_, package)| package.id.nv.to_string()).collect();
+    (install.progress)(&format!("Installed {}", versions.join(", ")));
     Ok(skipped)
 }
 
@@ -153,18 +155,4 @@ fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-struct Progress(Arc<dyn Fn(&str) + Send + Sync>);
-
-impl std::fmt::Debug for Progress {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str("Progress")
-    }
-}
-
-impl TarballCacheReporter for Progress {
-    fn download_started(&self, package: &PackageNv) {
-        (self.0)(&format!("Downloading {package}"));
-    }
 }

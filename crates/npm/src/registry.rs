@@ -10,7 +10,7 @@ use deno_cache_dir::npm::NpmCacheDir;
 use deno_error::JsErrorBox;
 use deno_npm_cache::{
     DownloadError, NpmCacheHttpClient, NpmCacheHttpClientBytesResponse, NpmCacheHttpClientResponse, NpmCacheSetting,
-    NpmPackumentFormat, TarballCacheReporter,
+    NpmPackumentFormat,
 };
 use deno_npm_installer::NpmCacheServices;
 use deno_npmrc::{NpmRc, NpmRegistryUrl, RegistryConfig, ResolvedNpmRc};
@@ -47,11 +47,7 @@ pub(crate) fn settings(project: Option<&Path>) -> Result<ResolvedNpmRc, Error> {
 }
 
 /// Package metadata and unpacked tarballs, kept under `cache`.
-pub(crate) fn connect(
-    settings: &Arc<ResolvedNpmRc>,
-    cache: &Path,
-    reporter: Option<Arc<dyn TarballCacheReporter>>,
-) -> Result<NpmCacheServices<Http, RealSys>, Error> {
+pub(crate) fn connect(settings: &Arc<ResolvedNpmRc>, cache: &Path) -> Result<NpmCacheServices<Http, RealSys>, Error> {
     let cache = std::path::absolute(cache).map_err(Error::io(cache))?;
     let client = reqwest::Client::builder()
         .user_agent(concat!("toolhost/", env!("CARGO_PKG_VERSION")))
@@ -66,7 +62,7 @@ pub(crate) fn connect(
         settings.clone(),
         Arc::new(Http { client, slots: Semaphore::new(PARALLEL_REQUESTS) }),
         NpmPackumentFormat::Abbreviated,
-        reporter,
+        None,
     ))
 }
 
