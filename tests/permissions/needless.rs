@@ -49,6 +49,7 @@ fn a_denial_shows_only_commands_that_work() {
 
     project.tool("listen", "", "Deno.listen({ hostname: '127.0.0.1', port: 0 });");
     let run = project.run(&["call", "listen"]);
+    run.fails(3, "may not listen on or connect to 127.0.0.1");
     assert!(!run.fails(3, "toolhost allow listen --net").stderr.contains("--allow-net"), "{run:#?}");
 }
 
@@ -71,4 +72,18 @@ fn committing_in_a_linked_worktree_is_told_the_grant_that_works() {
     project.run(&["call", "t"]).fails(3, "toolhost allow t --write .\n");
     project.run(&["allow", "t", "--write", "."]).ok();
     project.run(&["call", "t"]).ok();
+}
+
+#[test]
+fn a_file_with_a_new_name_each_time_asks_for_its_folder() {
+    let project = Project::new();
+    let body = "fs.writeFileSync(input.path, 'new'); fs.renameSync(input.path, 'out/state.json');";
+    project.tool("t", FS, body).write("out/state.json", "old");
+    project.run(&["call", "t", "--path", "out/state.json.2626964934"]).fails(3, "toolhost allow t --write out\n");
+    // The folder's grant would not cover this one.
+    project.run(&["call", "t", "--path", "out/.env.2626964934"]).fails(3, "--write out/.env.2626964934\n");
+    assert_eq!(std::fs::read_dir(project.root.join("out")).unwrap().count(), 1);
+    project.run(&["allow", "t", "--write", "out"]).ok();
+    project.run(&["call", "t", "--path", "out/state.json.3906867684"]).ok();
+    assert_eq!(project.read("out/state.json"), "new");
 }

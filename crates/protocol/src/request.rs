@@ -27,6 +27,8 @@ pub enum Request {
     Touch(Touch, PathBuf),
     /// `Done`. The sandbox will resolve the name itself, so a wildcard grant is not enough for one.
     Connect(Endpoint),
+    /// `Done`. Checked as `Connect` is.
+    Listen(Endpoint),
     /// `Addresses`, each allowed on that port.
     Resolve(Endpoint),
     /// `Text`.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use toolhost_policy::{Capabilities, Grants, Need, Verdict};
+use toolhost_policy::{Capabilities, Endpoint, Grants, Need, Verdict, scratch_folder};
 use toolhost_protocol::Fault;
 
 use super::{Clock, Ledger, Unit};
@@ -38,6 +38,8 @@ pub(super) struct Answers {
     /// Allowed for this call alone.
     pub once: Grants,
     pub refused: Vec<(Need, String)>,
+    /// The address of the latest server that it opened, which takes the same grant as a connection.
+    pub listening: Option<Endpoint>,
     /// The unit with grants made since the call began.
     pub widened: Option<Arc<Unit>>,
 }
@@ -45,7 +47,7 @@ pub(super) struct Answers {
 impl Access {
     pub fn new(ledger: &Arc<Ledger>, unit: &Arc<Unit>, clock: &Arc<Clock>, mode: Mode, once: Grants) -> Arc<Self> {
         let widened = (!once.is_empty()).then(|| Arc::new(unit.under(&ledger.host, &unit.policy, &once)));
-        let answers = Mutex::new(Answers { once, widened, refused: Vec::new() });
+        let answers = Mutex::new(Answers { once, widened, ..Answers::default() });
         let (ledger, unit, clock) = (ledger.clone(), unit.clone(), clock.clone());
         Arc::new(Self { ledger, unit, clock, mode, answers, asking: tokio::sync::Mutex::default() })
     }
@@ -127,13 +129,24 @@ impl Access {
             match check(&capabilities, need) {
                 Verdict::Free | Verdict::Granted => {}
                 Verdict::Never(why) => return Err(self.refuse(need.clone(), why)),
-                Verdict::Ask => missing.push(need.clone()),
+                Verdict::Ask => missing.push(self.lasting(need, check)),
             }
         }
         match self.answers.lock().refused.iter().find(|(need, _)| missing.contains(need)) {
             Some((_, message)) => Err(Fault::Denied(message.clone())),
             None => Ok(missing),
         }
+    }
+
+    /// What to ask for, so that the answer still serves the next call.
+    fn lasting(&self, need: &Need, check: fn(&Capabilities, &Need) -> Verdict) -> Need {
+        let Need::Write(path) = need else { return need.clone() };
+        let would_cover = |folder: &Need| {
+            let granted = self.unit.under(self.host(), &self.unit.policy, &[folder.clone()].into_iter().collect());
+            check(granted.capabilities(), need).is_allowed()
+        };
+        let folder = scratch_folder(path, &self.host().project.dirs.home).map(|folder| Need::Write(folder.into()));
+        folder.filter(would_cover).unwrap_or_else(|| need.clone())
     }
 
     /// `toolhost allow` may have run a moment ago, before the watcher has said so.

@@ -54,7 +54,7 @@ impl Access {
     }
 
     fn conclude(&self, missing: Vec<Need>, outcome: Outcome) -> Result<(), Fault> {
-        let refused = format!("{} may not {}", self.subject(), list(&missing));
+        let refused = format!("{} may not {}", self.subject(), self.list(&missing));
         let message = match outcome {
             Outcome::Allowed => return Ok(()),
             Outcome::Denied => format!("{refused}: it was denied when asked"),
@@ -149,8 +149,12 @@ impl Access {
 
     /// Reports what confinement kept a child program from doing. It is too late to ask.
     pub fn report_blocked(&self, needs: Vec<Need>) {
-        let message =
-            format!("a program that {} ran may not {}. {}", self.subject(), list(&needs), self.remedy(&needs, None));
+        let message = format!(
+            "a program that {} ran may not {}. {}",
+            self.subject(),
+            self.list(&needs),
+            self.remedy(&needs, None)
+        );
         self.deny(needs, message);
     }
 
@@ -185,9 +189,9 @@ impl Access {
         let later = self.unit.anticipated(&held);
         let heading = if needs.is_empty() { "It will need to:" } else { "It will also need to:" };
         let mut lines = vec![question];
-        lines.extend(needs.iter().map(bullet));
+        lines.extend(needs.iter().map(|need| self.bullet(need)));
         lines.extend((!later.is_empty()).then(|| heading.into()));
-        lines.extend(later.iter().map(bullet));
+        lines.extend(later.iter().map(|need| self.bullet(need)));
         let needs = without_redundant(needs.into_iter().chain(later).collect(), &self.capabilities());
         self.decide(self.request(lines, topic, needs)).await
     }
@@ -238,6 +242,20 @@ impl Access {
         members.iter().map(|member| member.source.clone()).collect()
     }
 
+    fn is_listening(&self, need: &Need) -> bool {
+        matches!(need, Need::Net(endpoint) if self.answers.lock().listening.as_ref() == Some(endpoint))
+    }
+
+    fn bullet(&self, need: &Need) -> String {
+        let listening = if self.is_listening(need) { "listen on and " } else { "" };
+        format!("  - {listening}{}", explained(need))
+    }
+
+    fn list(&self, needs: &[Need]) -> String {
+        let worded = |need: &Need| format!("{}{need}", if self.is_listening(need) { "listen on or " } else { "" });
+        needs.iter().map(worded).collect::<Vec<_>>().join(" or ")
+    }
+
     fn who(&self) -> String {
         let labels: Vec<_> = self.unit.members.iter().map(|member| member.label.as_str()).collect();
         format!("{} ({})", self.subject(), labels.join(", "))
@@ -257,12 +275,4 @@ impl Access {
 pub fn explained(need: &Need) -> String {
     let profile = if let Need::Run(program) = need { toolhost_confine::profile_summary(program) } else { None };
     profile.map_or_else(|| need.to_string(), |profile| format!("{need} ({profile})"))
-}
-
-fn bullet(need: &Need) -> String {
-    format!("  - {}", explained(need))
-}
-
-fn list(needs: &[Need]) -> String {
-    needs.iter().map(Need::to_string).collect::<Vec<_>>().join(" or ")
 }

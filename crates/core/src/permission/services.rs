@@ -60,6 +60,11 @@ impl Access {
         self.authorize_with(&[Need::Net(endpoint)], check_by_name).await
     }
 
+    pub async fn listen(&self, endpoint: Endpoint) -> Result<(), Fault> {
+        self.answers.lock().listening = Some(endpoint.clone());
+        self.connect(endpoint).await
+    }
+
     /// The addresses that a socket may use for `endpoint`.
     pub async fn resolve(&self, endpoint: &Endpoint) -> Result<Vec<IpAddr>, Fault> {
         let reach = self.reach(endpoint).await?;

@@ -54,6 +54,7 @@ async fn perform(sandbox: Arc<Sandbox>, access: Arc<Access>, request: Request, d
         }
         Request::Touch(touch, path) => access.touch(touch, path).await.map(|()| Reply::Done),
         Request::Connect(endpoint) => access.connect(endpoint).await.map(|()| Reply::Done),
+        Request::Listen(endpoint) => access.listen(endpoint).await.map(|()| Reply::Done),
         Request::Resolve(endpoint) => access.resolve(&endpoint).await.map(Reply::Addresses),
         Request::Variable(name) => access.variable(&name).await.map(Reply::Text),
         Request::Secret(key) => access.secret(&key).await.map(Reply::Text),
@@ -80,7 +81,9 @@ async fn through_tape(
     let need = match request {
         Request::Touch(Touch::Inspect | Touch::Read, ref path) => Need::Read(path.clone()),
         Request::Touch(_, ref path) => Need::Write(path.clone()),
-        Request::Connect(ref endpoint) | Request::Resolve(ref endpoint) => Need::Net(endpoint.clone()),
+        Request::Connect(ref endpoint) | Request::Listen(ref endpoint) | Request::Resolve(ref endpoint) => {
+            Need::Net(endpoint.clone())
+        }
         Request::Clock => return tape.read_clock(),
         Request::Vault(call) => return tape.vault(&access, *call).await,
         Request::Variable(name) => return tape.variable(&access, &name).await.map(Reply::Text),

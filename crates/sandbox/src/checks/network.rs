@@ -77,15 +77,17 @@ impl PermissionPrompter for AskHost {
         &mut self,
         message: &str,
         _: &str,
-        _: Option<&str>,
+        api: Option<&str>,
         _: bool,
         _: Option<GetFormattedStackFn>,
     ) -> PromptResponse {
         DENO_REMEMBERS_AN_ANSWER.store(true, Ordering::Relaxed);
         let target = message.strip_prefix("net access to \"").and_then(|rest| rest.strip_suffix('"'));
+        let listens = api.is_some_and(|api| api.contains(".listen"));
+        let request = if listens { Request::Listen } else { Request::Connect };
         let is_allowed = target.and_then(|target| Endpoint::parse(target).ok()).is_some_and(|endpoint| {
             endpoint.port.is_some_and(|port| endpoint.host == checked_name(port))
-                || link::ask_blocking(Request::Connect(endpoint), &[]).is_ok()
+                || link::ask_blocking(request(endpoint), &[]).is_ok()
         });
         if is_allowed { PromptResponse::Allow } else { PromptResponse::Deny }
     }
