@@ -100,6 +100,63 @@ fn a_shell_line_needs_its_programs_and_redirects() {
 }
 
 #[test]
+fn a_granted_shell_stands_in_for_programs_that_bring_nothing_along() {
+    let project = project(&["--run", "bash"]);
+    project.write("a.txt", "a");
+    let bash = |line| run(&project, &["bash", "-c", line]);
+    assert_eq!(bash("cat a.txt | wc -c").ok(), "1");
+    bash("git status | wc -l").fails(3, "toolhost allow run --run git\n");
+    bash("cat a.txt > made").fails(3, "--write made");
+    bash("touch made").fails(3, "--write made");
+    run(&project, &["cat", "a.txt"]).fails(3, "--run cat");
+    assert!(!project.root.join("made").exists());
+}
+
+#[test]
+fn a_blocked_program_is_told_a_grant_that_works() {
+    for (line, grant) in [
+        ("sed -i s/a/b/ '我的 笔记/a.md'", "我的 笔记"),
+        ("LC_ALL=C.UTF-8 rm '我的 笔记/a.md'", "我的 笔记"),
+        (
+            r#"python3 -c 'import os, sys
+path = os.path.abspath("我的 笔记/cache")
+try: os.mkdir(path)
+except OSError as error: sys.exit(f"No cache at {path}: {error.strerror}")'"#,
+            "我的 笔记/cache",
+        ),
+    ] {
+        let project = project(&["--run", "*"]);
+        project.write("我的 笔记/a.md", "a");
+        shell(&project, line).fails(3, &format!("toolhost allow shell --write '{grant}'\n"));
+        assert_eq!(project.read("我的 笔记/a.md"), "a");
+        allow(&project, &["--write", "我的 笔记"]);
+        shell(&project, line).ok();
+    }
+}
+
+#[test]
+fn checkers_keep_their_caches_in_the_temp_folder_unless_the_project_is_writable() {
+    let project = project(&["--run", "sh"]);
+    let line = r#"for each in "$RUFF_CACHE_DIR" "$TOX_ENV_DIR"; do case "$each" in "$TMPDIR"/*) echo moved;; *) echo "-$each";; esac; done"#;
+    assert_eq!(run(&project, &["sh", "-c", line]).ok(), "moved\nmoved");
+    allow(&project, &["--write", ".ruff_cache"]);
+    assert_eq!(run(&project, &["sh", "-c", line]).ok(), "-\nmoved");
+}
+
+#[test]
+fn a_failed_program_is_quoted_from_both_its_streams() {
+    let project = project(&["--run", "cat"]);
+    project.write("report", "2 tests failed").tool("bun", "", "return Bun.$`cat report absent`.text();");
+    for failed in [
+        project.run(&["call", "bun"]),
+        shell(&project, "cat report absent"),
+        run(&project, &["cat", "report", "absent"]),
+    ] {
+        failed.fails(1, "2 tests failed").fails(1, "absent: No such file");
+    }
+}
+
+#[test]
 fn a_program_needs_its_working_directory_and_leaves_no_temp_folder() {
     let project = project(&["--run", "ls"]);
     project.write("../elsewhere/a.txt", "");

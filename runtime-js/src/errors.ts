@@ -4,8 +4,10 @@ import { inspect } from "./logging.ts";
 
 const FRAME = /^\s+at /;
 const PLACE = /(file:\/\/.*?):(\d+):(\d+)\)?$/;
+/** An import that cannot be linked has no stack. Its place ends the message. */
+const PLACE_IN_MESSAGE = /^(SyntaxError: .*) (at file:\/\/\S+:\d+:\d+)$/m;
 const MOST_CAUSES = 3;
-const MOST_STDERR = 4000;
+const MOST_OUTPUT = 4000;
 /** How the usual loaders of native add-ons say that an install script never built theirs. */
 const UNBUILT_ADD_ON = /Could not locate the bindings file|No native build was found|Cannot find (native binding|module '[^']*\.node')/;
 const ADD_ON_ADVICE =
@@ -27,10 +29,16 @@ export class DefinitionError extends Error {
   }
 }
 
-/** A ShellError's message holds only an exit code, which leaves a model nothing to act on. */
-function complaintOf(error: Error): string[] {
-  const text = error.name === "ShellError" && "stderr" in error ? String(error.stderr).trim() : "";
-  return text ? [text.slice(-MOST_STDERR)] : [];
+/** Cut between words, since half a secret would get past the host's masking. */
+function endOf(output: unknown): string {
+  const text = String(output ?? "").trim();
+  return text.length > MOST_OUTPUT ? text.slice(-MOST_OUTPUT).replace(/^\S*/, "…") : text;
+}
+
+/** What a failed program said that its error's message leaves out. Test runners and linters say it on standard output. */
+function complaintOf(error: Error & { stdout?: unknown; stderr?: unknown }): string[] {
+  if (error.name === "ShellError") return [endOf(error.stdout), endOf(error.stderr)].filter(Boolean);
+  return error.name === "Error" && String(error.message).startsWith("Command failed") ? [endOf(error.stdout)].filter(Boolean) : [];
 }
 
 function withoutAdditions(message: unknown): string {
@@ -54,7 +62,7 @@ export function describeError(thrown: unknown, causes = MOST_CAUSES): string {
 
 /** Splits a load error into its message and the first place outside a package. */
 export function locateError(thrown: unknown): { message: string; place: [string, number, number] | undefined } {
-  const lines = describeError(thrown).split("\n");
+  const lines = describeError(thrown).replace(PLACE_IN_MESSAGE, "$1\n    $2").split("\n");
   const frames = lines.filter((line) => FRAME.test(line));
   const [, url, line, column] = PLACE.exec(frames.find((frame) => !frame.includes("/node_modules/")) ?? "") ?? [];
   const message = (url ? lines.filter((text) => !FRAME.test(text)) : lines).join("\n");

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use toolhost_policy::{Capabilities, Endpoint, Need, Verdict, resolve_path};
+use toolhost_policy::{Capabilities, Endpoint, Need, Verdict, resolve_path, scratch_folder};
 
 use crate::profile::DATA;
 
@@ -17,16 +17,19 @@ const REFUSED: [&str; 5] =
 /// What is not granted is absent from a program's view.
 const ABSENT: [&str; 7] =
     ["no such file", "enoent", "not found", "cannot find", "cannot open", "does not exist", "directory nonexistent"];
+const REMOVING: [&str; 4] = ["cannot remove", "cannot move", "cannot rename", "cannot delete"];
 const UNRESOLVED: [&str; 4] =
     ["eai_again", "could not resolve host", "could not translate host name", "getaddrinfo enotfound"];
 
 /// The grants whose lack most likely made a confined program fail, judged by the end of its standard error.
 ///
 /// The text is the program's own, so these are suggestions for a person, never grounds to allow anything.
-pub fn likely_blocked(stderr_tail: &str, capabilities: &Capabilities, cwd: &Path) -> Vec<Need> {
+pub fn likely_blocked(stderr_tail: &str, capabilities: &Capabilities, cwd: &Path, home: &Path) -> Vec<Need> {
     let mut needs: Vec<Need> = Vec::new();
     for line in stderr_tail.lines().rev().take(MAX_LINES).filter(|line| line.len() <= MAX_LINE_BYTES) {
-        let need = guess(line, cwd).find(|need| capabilities.check(need) == Verdict::Ask);
+        let can_be_granted = |need: &Need| capabilities.check(need) == Verdict::Ask;
+        let need = guess(line, cwd).find(can_be_granted);
+        let need = need.map(|need| folder_instead(&need, line, home).filter(can_be_granted).unwrap_or(need));
         needs.extend(need.filter(|need| !needs.iter().any(|known| known.covers(need))).map(|need| widen(need, cwd)));
     }
     needs.dedup();
@@ -39,8 +42,9 @@ fn guess<'a>(line: &'a str, cwd: &'a Path) -> impl Iterator<Item = Need> + 'a {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
     let (unwritable, refused, absent) = (says(&UNWRITABLE), says(&REFUSED), says(&ABSENT));
     let unresolved = says(&UNRESOLVED);
+    let removing = says(&REMOVING);
     let creating = says(&["create", "mkdir", "touch"]);
-    subjects(line).filter_map(move |(subject, quoted)| {
+    subjects(line, cwd).filter_map(move |(subject, quoted)| {
         if unresolved {
             return Endpoint::parse(subject).ok().filter(|host| host.host.contains('.')).map(Need::Net);
         }
@@ -51,7 +55,7 @@ fn guess<'a>(line: &'a str, cwd: &'a Path) -> impl Iterator<Item = Need> + 'a {
         }
         let could_be_made = path.parent().is_some_and(Path::is_dir) && (quoted || subject.contains(['/', '.']));
         match path.exists() {
-            exists if unwritable && (exists || could_be_made) => Some(Need::Write(path)),
+            exists if unwritable && (exists || could_be_made && !removing) => Some(Need::Write(path)),
             false if absent && creating && could_be_made => Some(Need::Write(path)),
             true if absent || refused => Some(Need::Read(path)),
             _ => None,
@@ -60,11 +64,33 @@ fn guess<'a>(line: &'a str, cwd: &'a Path) -> impl Iterator<Item = Need> + 'a {
 }
 
 /// What a line might be about: quoted text first, then words, the last first.
-fn subjects(line: &str) -> impl Iterator<Item = (&str, bool)> {
+fn subjects<'a>(line: &'a str, cwd: &Path) -> impl Iterator<Item = (&'a str, bool)> + use<'a> {
     let quoted = line.split(['\'', '"', '`', '‘', '’']).skip(1).step_by(2).map(|text| (text, true));
-    let words = line.split_whitespace().rev().map(|word| word.trim_matches([':', ',', '(', ')', '\'', '"', '`']));
+    // The words of a path with spaces are not paths.
+    let words = spaced_path(line, cwd).map_or_else(|| line.split_whitespace().rev().collect(), |path| vec![path]);
+    let words = words.into_iter().map(|word| word.trim_matches([':', ',', '(', ')', '\'', '"', '`']));
     let words = words.map(|word| (word.strip_suffix('.').unwrap_or(word), false));
     quoted.chain(words).filter(|(text, _)| !text.is_empty())
+}
+
+/// A path that runs through a real folder with a space in its name.
+fn spaced_path<'a>(line: &'a str, cwd: &Path) -> Option<&'a str> {
+    let starts = line.match_indices([' ', '\'', '"', '`', '‘']).map(|(at, mark)| at + mark.len());
+    std::iter::once(0).chain(starts).map(|at| &line[at..]).find_map(|rest| {
+        let (last, _) = rest.match_indices('/').take_while(|(at, _)| cwd.join(&rest[..*at]).is_dir()).last()?;
+        let end = rest[last..].find([' ', '’']).map_or(rest.len(), |length| last + length);
+        rest[..last].contains(' ').then_some(&rest[..end])
+    })
+}
+
+/// A grant on a file does not let a program remove it, and one on a temporary name is never used again.
+fn folder_instead(need: &Need, line: &str, home: &Path) -> Option<Need> {
+    let Need::Write(path) = need else { return None };
+    let folder = match REMOVING.iter().any(|phrase| line.contains(phrase)) {
+        true => path.parent().filter(|folder| !home.starts_with(folder)),
+        false => scratch_folder(path, home),
+    };
+    folder.map(|folder| Need::Write(folder.into()))
 }
 
 /// A lock file inside `.git` is only the first thing that git would write.

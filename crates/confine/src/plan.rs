@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use toolhost_policy::{Capabilities, Need, resolve_path};
 
+use crate::profile::{DATA, profile_summary};
 use crate::shell::{self, Effect};
 
 const SHELLS: [&str; 3] = ["sh", "bash", "dash"];
@@ -39,6 +40,30 @@ impl Plan {
     pub fn runs_unconfined(&self, capabilities: &Capabilities) -> bool {
         let has_full_access = |program: &Program| capabilities.grants().covers(&Need::Unconfined(program.name.clone()));
         self.programs.iter().all(has_full_access) && (!self.programs.is_empty() || !crate::can_confine())
+    }
+
+    /// Lets a grant for the line's shell stand in for each program that brings nothing along. Under that grant a line
+    /// that cannot be read starts them all the same.
+    pub fn rely_on_shell(&mut self, capabilities: &Capabilities) {
+        if self.programs.contains(&self.main) || !crate::can_confine() || self.runs_unconfined(capabilities) {
+            return;
+        }
+        let is_granted = |program: &Program| capabilities.grants().covers(&Need::Run(program.name.clone()));
+        let is_system = |file: &Path| DATA.system.read.iter().any(|system| file.starts_with(system));
+        // A program elsewhere, or a link from there, would be shown its installation.
+        let is_plain = |Program { name, file }: &Program| {
+            !name.contains('/') && profile_summary(name).is_none() && is_system(file) && is_system(&resolve_path(file))
+        };
+        if !is_granted(&self.main) {
+            return;
+        }
+        for program in self.programs.iter().filter(|program| !is_granted(program) && is_plain(program)) {
+            self.needs.retain(|need| *need != Need::Run(program.name.clone()));
+            let shell = Need::Run(self.main.name.clone());
+            if !self.needs.contains(&shell) {
+                self.needs.push(shell);
+            }
+        }
     }
 }
 

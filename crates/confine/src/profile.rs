@@ -14,6 +14,8 @@ pub(crate) struct Data {
     pub system: System,
     /// How version managers' folders end. A program found in one needs all of it.
     pub installations: Vec<PathBuf>,
+    /// Folders that checkers keep in a project, and the variable that moves each. pytest heeds tox's.
+    pub caches: BTreeMap<String, String>,
     profiles: Vec<Profile>,
     /// Where, beneath the home folder, each variable used in a path points when it is not set.
     defaults: BTreeMap<String, String>,

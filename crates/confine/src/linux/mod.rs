@@ -81,12 +81,12 @@ pub fn spawn(mut launch: Launch, mut command: Command) -> io::Result<Child> {
         let _placeholders = placeholders;
         calls.await;
     };
-    let (capabilities, guessed) = (launch.capabilities, blocked.clone());
+    let (capabilities, home, guessed) = (launch.capabilities, launch.home, blocked.clone());
     Ok(adopt(tree, blocked, service, move |status| async move {
         let Some(tap) = tap else { return };
         let tail = tap.tail(Duration::from_millis(if status.success() { 100 } else { 1000 })).await;
         if !status.success() {
-            likely_blocked(&tail, &capabilities, &command.cwd).into_iter().for_each(|need| guessed.record(need));
+            likely_blocked(&tail, &capabilities, &command.cwd, &home).into_iter().for_each(|need| guessed.record(need));
         }
     }))
 }

@@ -50,8 +50,9 @@ impl Programs {
         raise_descriptor_limit();
         let search_path = std::env::var_os("PATH").unwrap_or_default();
         let folder = toolhost_policy::resolve_path(&cwd);
-        let plan =
+        let mut plan =
             toolhost_confine::plan(Invocation { program, args, argv0, cwd, env }, &search_path).map_err(failed)?;
+        plan.rely_on_shell(&access.capabilities());
         access.authorize(&needs_as_run(&plan, folder, access)).await?;
 
         let project = &access.host().project;

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use deno_ast::diagnostics::Diagnostic;
 use deno_ast::{DecoratorsTranspileOption, EmitOptions, MediaType, ParseDiagnostic, ParseParams, ParsedSource};
-use deno_ast::{ModuleKind, SourceMapOption, TranspileError, TranspileModuleOptions, TranspileOptions};
+use deno_ast::{
+    FoldProgramError, ModuleKind, SourceMapOption, TranspileError, TranspileModuleOptions, TranspileOptions,
+};
 use deno_core::url::Url;
 use deno_error::JsErrorBox;
 use serde::{Deserialize, Serialize};
@@ -82,7 +84,12 @@ pub fn compile(path: &Path, media: MediaType, text: String) -> Result<Compiled, 
         },
     );
     let emitted = emitted.map_err(|error| match error {
-        TranspileError::ParseErrors(errors) if !errors.0.is_empty() => syntax_error(&errors.0[0]),
+        TranspileError::ParseErrors(errors)
+        | TranspileError::FoldProgram(FoldProgramError::ParseDiagnostics(errors))
+            if !errors.0.is_empty() =>
+        {
+            syntax_error(&errors.0[0])
+        }
         other => JsErrorBox::from_err(other),
     })?;
     let emitted = emitted.into_source();

@@ -38,7 +38,17 @@ pub fn show_programs(view: &mut View, launch: &Launch, command: &mut Command) ->
             reads_repository |= profile.repository;
         }
     }
+    move_caches(view, launch, command);
     reads_repository
+}
+
+/// For every program, since checkers are mostly started through `make`, `uv` or a virtual environment.
+fn move_caches(view: &View, launch: &Launch, command: &mut Command) {
+    for (folder, variable) in &DATA.caches {
+        if !view.is_writable(&command.cwd.join(folder)) {
+            command.set_default(variable, launch.temp.join(folder).to_string_lossy());
+        }
+    }
 }
 
 fn find(name: &str, launch: &Launch) -> Option<PathBuf> {
