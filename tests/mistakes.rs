@@ -15,6 +15,8 @@ fn a_result_that_was_not_awaited_or_read_fails_the_call() {
         ("{ notes: ctx.vault.list() }", "`notes` is a promise; await it"),
         ("['a'].map(async (name) => name)", "`0` is a promise"),
         ("new Response('text')", "it is a Response; return its .json()"),
+        ("{ note: Bun.file('a.md') }", "`note` is a file or a Blob; return its .text()"),
+        ("new Response('text').body", "it is a stream"),
         ("(function* () {})()", "it is a generator"),
     ] {
         Project::new().tool("t", "", &format!("return {value};")).run(&["call", "t"]).fails(1, message);
@@ -107,4 +109,19 @@ fn a_failed_call_mentions_configuration_that_waits_for_trust() {
     let project = Project::new();
     project.tool("t", "", "throw new Error('no');").write(".toolhost/config.json", r#"{"limits": {"memoryMb": 2048}}"#);
     project.run(&["call", "t"]).fails(1, "review it with `toolhost trust`");
+}
+
+#[test]
+fn a_missing_export_or_brace_is_shown_once_in_its_line() {
+    let project = Project::new();
+    project.write(".toolhost/tools/lib/text.ts", "export const heading = 1;");
+    project.tool("renamed", "import { title } from './lib/text';", "return title;");
+    project.write(".toolhost/tools/open.ts", "export const later = () => {");
+    for (name, place, line) in
+        [("renamed", "renamed.ts:2:10\n", "2 | import { title }"), ("open", "syntax error: Expected '}'", "1 | export")]
+    {
+        let run = project.run(&["call", name]);
+        let said = &run.fails(2, place).stderr;
+        assert!(said.matches(line).count() == 1 && !said.contains("file://"), "{said}");
+    }
 }

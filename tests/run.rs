@@ -131,6 +131,12 @@ fn a_rate_limit_is_waited_out_a_few_times() {
 }
 
 #[test]
+fn a_page_in_place_of_an_answer_points_at_the_base_url() {
+    let model = endpoint(vec![Mock::response(404, &[], "<html>Not here</html>")]);
+    project_for(&model).run(&["run", "Go"]).fails(1, "check the base URL").fails(1, "Not here");
+}
+
+#[test]
 fn a_broken_stream_fails_and_runs_none_of_its_calls() {
     let deltas = call_deltas(&[("echo", "{}")]);
     let whole = stream(&deltas, Some("tool_calls"));

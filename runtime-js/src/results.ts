@@ -50,6 +50,8 @@ function toBlock({ mime, url, filename }: ToolAttachment): Block {
 const UNFINISHED = new Map([
   ["Promise", "a promise; await it, or use Promise.all for a list"],
   ["Response", "a Response; return its .json() or .text()"],
+  ["Blob", "a file or a Blob; return its .text() or .json()"],
+  ["ReadableStream", "a stream; read it with new Response(stream).text()"],
   ["Generator", "a generator; collect it with Array.from"],
   ["AsyncGenerator", "a generator; collect it with Array.fromAsync"],
 ]);

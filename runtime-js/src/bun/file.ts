@@ -30,6 +30,10 @@ export class BunFile {
     this.#end = Math.max(start, end);
   }
 
+  get [Symbol.toStringTag](): string {
+    return "Blob";
+  }
+
   /**
    * Lets a file go wherever a Blob can, such as into FormData. The runtime keeps
    * a Blob's content under symbols, which are answered here by reading the file.

@@ -115,11 +115,15 @@ async fn arguments(host: &Host, args: &Args) -> anyhow::Result<Box<RawValue>> {
             serde_json::value::to_raw_value(&value)?
         }
     };
-    if args.fields.is_empty() {
+    if args.fields.is_empty() && args.json.is_none() {
         return Ok(given);
     }
     // An unknown tool is the pipeline's to report.
     let Some(tool) = host.tool(&args.name).await else { return Ok(given) };
+    fields::unknown_keys(&given, &tool.input_schema).iter().for_each(|note| output::tell(&format!("note: {note}")));
+    if args.fields.is_empty() {
+        return Ok(given);
+    }
     Ok(fields::merge(&given, &args.fields, &tool.input_schema).map_err(Usage::new)?)
 }
 

@@ -36,6 +36,25 @@ pub fn merge(given: &RawValue, words: &[String], schema: &RawValue) -> Result<Bo
     to_raw_value(&merged).map_err(|error| error.to_string())
 }
 
+/// A line for each key of `given` that the schema has no place for. They are not refused, since a hook may use them.
+pub fn unknown_keys(given: &RawValue, schema: &RawValue) -> Vec<String> {
+    let schema: Value = serde_json::from_str(schema.get()).unwrap_or_default();
+    let known = properties(&schema);
+    let is_open = |part: &Value| {
+        matches!(part["additionalProperties"], Value::Object(_) | Value::Bool(true))
+            || ["patternProperties", "allOf", "$ref"].iter().any(|key| part.get(key).is_some())
+    };
+    if known.is_empty() || is_open(&schema) || alternatives(&schema).any(is_open) {
+        return Vec::new();
+    }
+    let given: IndexMap<String, &RawValue> = serde_json::from_str(given.get()).unwrap_or_default();
+    let worded = |key: &String| {
+        let near = toolhost::text::nearest(key, known.keys().copied()).map(|near| format!(". Did you mean `{near}`?"));
+        format!("--json has `{key}`, which is not a field of this tool{}", near.unwrap_or_default())
+    };
+    given.keys().filter(|key| !known.contains_key(key.as_str())).map(worded).collect()
+}
+
 /// A line for each field, with its type, whether it is needed, and its description.
 pub fn describe(schema: &RawValue) -> String {
     let schema: Value = serde_json::from_str(schema.get()).unwrap_or_default();

@@ -165,7 +165,7 @@ async fn call_tool(
             false => (tool.clone(), Grants::default()),
         };
 
-    tool.stale_notice.iter().for_each(|notice| ledger.notice(notice.clone()));
+    tool.file_notice.iter().for_each(|notice| ledger.notice(notice.clone()));
     let mut result = execute::run(&tool, input, ledger, once).await;
     if let (Ok(output), Some(check)) = (&result, &tool.output_check) {
         result = check.check_output(&output.value).and(result);

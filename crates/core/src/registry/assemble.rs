@@ -25,7 +25,7 @@ struct Candidate {
     unit: Arc<Unit>,
     runs: Runs,
     checks: [bool; 2],
-    stale_notice: Option<String>,
+    file_notice: Option<String>,
     latest: Option<Arc<Described>>,
 }
 
@@ -156,7 +156,7 @@ fn stands_in_for(tool: &Tool, absent: &[&FileStatus], files: &Files) -> Option<S
 }
 
 fn with_rule(candidate: Candidate, files: &Files) -> Tool {
-    let Candidate { mut info, source, unit, runs, checks: [checks_input, checks_output], stale_notice, latest } =
+    let Candidate { mut info, source, unit, runs, checks: [checks_input, checks_output], file_notice, latest } =
         candidate;
     let mut rule = files.policy.call_rule(&source, &info.name);
     if let Runs::External { definition: Some(hash), .. } = &runs
@@ -179,7 +179,7 @@ fn with_rule(candidate: Candidate, files: &Files) -> Tool {
         unit,
         runs,
         rule,
-        stale_notice,
+        file_notice,
         latest,
     }
 }
@@ -248,17 +248,18 @@ impl<'a> Assembly<'a> {
             _ => None,
         });
         if let Some((tool, other)) = clash {
-            let message = format!(
-                "the name `{}` is already taken by {}; rename one",
-                tool.name,
-                self.host.project.display_path(other)
-            );
+            let other = self.host.project.display_path(other);
+            let message = format!("the name `{}` is already taken by {other}; rename one", tool.name);
+            if let Some(winner) = self.candidates.get_mut(&tool.name) {
+                let notice = format!("this result comes from {other}, but {label} defines the same name; rename one");
+                winner.file_notice.get_or_insert(notice);
+            }
             let error =
                 LoadError { message, position: None, export: Some(tool.entry.clone()), key: Some("name".into()) };
             return self.errors.push(diagnostics::locate(file, &error, &self.host.project));
         }
         for tool in &file.manifest.tools {
-            let stale_notice = problem.map(|problem| {
+            let file_notice = problem.map(|problem| {
                 format!("{label} has an error, so this result comes from its last good version: {}", problem.message)
             });
             self.add(Candidate {
@@ -267,7 +268,7 @@ impl<'a> Assembly<'a> {
                 unit: unit.clone(),
                 runs: Runs::File { file: file.clone(), entry: tool.entry.clone() },
                 checks: [tool.host_checks_input, tool.host_checks_output],
-                stale_notice,
+                file_notice,
                 latest: slot.latest.clone(),
             });
         }
@@ -330,7 +331,7 @@ impl<'a> Assembly<'a> {
                 unit: unit.clone(),
                 runs,
                 checks: [true; 2],
-                stale_notice: None,
+                file_notice: None,
                 latest: None,
             });
         }

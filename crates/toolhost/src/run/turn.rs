@@ -146,6 +146,9 @@ fn describe(error: OpenAIError) -> String {
         OpenAIError::JSONDeserialize(_, body) if body.trim().is_empty() => {
             "it answered with nothing; check the base URL".into()
         }
+        OpenAIError::JSONDeserialize(_, body) if serde_json::from_str::<Value>(&body).is_err() => {
+            format!("its answer is not JSON; check the base URL, which usually ends in /v1: {}", message_in(&body))
+        }
         OpenAIError::JSONDeserialize(_, body) => message_in(&body),
         OpenAIError::Reqwest(error) => crate::with_causes(&error),
         other => other.to_string(),
