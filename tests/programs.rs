@@ -135,6 +135,18 @@ except OSError as error: sys.exit(f"No cache at {path}: {error.strerror}")'"#,
 }
 
 #[test]
+fn make_never_takes_an_absent_file_as_built() {
+    let project = project(&["--run", "make", "--write", "out/report.txt"]);
+    project.write("Makefile", "out/report.txt:\n\techo built > $@\n").write("out/keep", "");
+    let first = run(&project, &["make"]);
+    assert!(first.stderr.contains("--write out\n") || first.stderr.contains("--write out "), "{}", first.stderr);
+    assert!(!project.root.join("out/report.txt").exists());
+    allow(&project, &["--write", "out"]);
+    run(&project, &["make"]).ok();
+    assert_eq!(project.read("out/report.txt"), "built\n");
+}
+
+#[test]
 fn checkers_keep_their_caches_in_the_temp_folder_unless_the_project_is_writable() {
     let project = project(&["--run", "sh"]);
     let line = r#"for each in "$RUFF_CACHE_DIR" "$TOX_ENV_DIR"; do case "$each" in "$TMPDIR"/*) echo moved;; *) echo "-$each";; esac; done"#;

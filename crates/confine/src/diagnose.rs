@@ -28,7 +28,7 @@ pub fn likely_blocked(stderr_tail: &str, capabilities: &Capabilities, cwd: &Path
     let mut needs: Vec<Need> = Vec::new();
     for line in stderr_tail.lines().rev().take(MAX_LINES).filter(|line| line.len() <= MAX_LINE_BYTES) {
         let can_be_granted = |need: &Need| capabilities.check(need) == Verdict::Ask;
-        let need = guess(line, cwd).find(can_be_granted);
+        let need = guess(line, cwd).map(|need| folder_if_absent(need, capabilities)).find(can_be_granted);
         let need = need.map(|need| folder_instead(&need, line, home).filter(can_be_granted).unwrap_or(need));
         needs.extend(need.filter(|need| !needs.iter().any(|known| known.covers(need))).map(|need| widen(need, cwd)));
     }
@@ -91,6 +91,16 @@ fn folder_instead(need: &Need, line: &str, home: &Path) -> Option<Need> {
         false => scratch_folder(path, home),
     };
     folder.map(|folder| Need::Write(folder.into()))
+}
+
+/// A granted file that was not there to be shown can be made only in a granted folder.
+fn folder_if_absent(need: Need, capabilities: &Capabilities) -> Need {
+    match &need {
+        Need::Write(path) if capabilities.check(&need) == Verdict::Granted && !path.exists() => {
+            Need::Write(path.parent().unwrap_or(path).into())
+        }
+        _ => need,
+    }
 }
 
 /// A lock file inside `.git` is only the first thing that git would write.

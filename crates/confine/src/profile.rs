@@ -47,6 +47,8 @@ pub(crate) struct Profile {
     pub without: BTreeMap<String, BTreeMap<String, String>>,
     /// Whether it opens every file that it comes across, and fails if one is closed.
     pub searches: bool,
+    /// Whether it takes a file that exists as built already.
+    pub builds: bool,
     /// Whether it reads the git repository around the root.
     pub repository: bool,
 }

@@ -70,18 +70,21 @@ impl View {
         let mut view = SYSTEM.clone();
         view.show(&launch.temp, Kind::Write);
         command.set_default("TMPDIR", launch.temp.to_string_lossy());
+        let profiles: Vec<_> = command.programs.iter().filter_map(|program| profile(&program.name)).collect();
+        let builds = profiles.iter().any(|profile| profile.builds);
         let mut granted = Vec::new();
         for path in capabilities.writable_roots().into_iter().filter(|path| !is_private(path)) {
             let is_redirect = launch.plan.needs.contains(&Need::Write(path.clone()));
-            if !view.is_writable(&path) {
-                view.placeholders.extend(Placeholder::hold(&path, is_redirect));
+            let is_file = is_redirect || path.extension().is_some();
+            let would_pass_for_built = builds && is_file && !is_redirect;
+            if !view.is_writable(&path) && !would_pass_for_built {
+                view.placeholders.extend(Placeholder::hold(&path, is_file));
             }
             granted.extend(view.show(&path, Kind::Write));
         }
         for path in capabilities.readable_roots().into_iter().filter(|path| !is_private(path)) {
             granted.extend(view.show(&path, Kind::Read));
         }
-        let profiles: Vec<_> = command.programs.iter().filter_map(|program| profile(&program.name)).collect();
         let runs_git = profiles.iter().any(|profile| profile.repository);
         let repository =
             installation::show_programs(&mut view, launch, command).then(|| git::show(&mut view, launch, runs_git));

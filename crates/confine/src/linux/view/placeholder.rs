@@ -20,7 +20,7 @@ pub struct Placeholder {
 }
 
 impl Placeholder {
-    /// Makes `path` if it is missing: a file if it is known to be one or has an extension, else a folder.
+    /// Makes `path` if it is missing.
     pub fn hold(path: &Path, is_file: bool) -> Option<Arc<Self>> {
         let mut held = HELD.lock();
         held.retain(|_, placeholder| placeholder.strong_count() > 0);
@@ -31,11 +31,11 @@ impl Placeholder {
         if resolve_path(path) != path {
             return None;
         }
-        let made = match is_file || path.extension().is_some() {
+        let made = match is_file {
             true => fs::create_dir_all(path.parent()?).and_then(|()| File::create_new(path)),
             false => fs::create_dir_all(path).and_then(|()| File::open(path)),
         };
-        // Any write changes this date. It also tells `make` that the file is out of date.
+        // Any write changes this date.
         made.and_then(|made| made.set_modified(SystemTime::UNIX_EPOCH)).ok()?;
         let placeholder = Arc::new(Self { path: path.to_owned(), outermost: outermost.to_owned() });
         held.insert(path.to_owned(), Arc::downgrade(&placeholder));
