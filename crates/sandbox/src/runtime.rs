@@ -15,8 +15,8 @@ use toolhost_protocol::{Flavor, LaunchOptions};
 use crate::modules::Loader;
 use crate::{Images, activity, boot_heap, checks, link, ops};
 
-/// Handing baseline compilation to another thread costs more than it saves in a short-lived process.
-pub const V8_FLAGS: &str = "--no-concurrent-sparkplug";
+/// Handing baseline compilation or a young collection to other threads costs more than it saves on a tool's small heap.
+pub const V8_FLAGS: &str = "--no-concurrent-sparkplug --no-parallel-scavenge";
 
 /// Reserved for compiled code. All of it counts against the process's data limit, used or not.
 const CODE_RANGE_BYTES: usize = 64 << 20;

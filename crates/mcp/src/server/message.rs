@@ -69,8 +69,8 @@ impl<'a> Message<'a> {
     /// The error is the response to send instead.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Outgoing> {
         let unreadable = |cause: String| ErrorData::parse_error(format!("the message is not JSON: {cause}"), None);
-        let text =
-            str::from_utf8(bytes).map_err(|error| Outgoing::error(RawValue::NULL, &unreadable(error.to_string())))?;
+        let text = simdutf8::compat::from_utf8(bytes)
+            .map_err(|error| Outgoing::error(RawValue::NULL, &unreadable(error.to_string())))?;
         let text = text.trim_start_matches('\u{feff}').trim_ascii_start();
         let invalid = |cause: &str| ErrorData::invalid_request(format!("not a JSON-RPC 2.0 message: {cause}"), None);
         let error = match serde_json::from_str::<Self>(text) {
