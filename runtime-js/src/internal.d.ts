@@ -24,6 +24,7 @@ declare module "ext:core/ops" {
   export function op_toolhost_stray(error: string): void;
   export function op_toolhost_secret(id: number, key: string): Promise<string>;
   export function op_toolhost_client(id: number, method: string, params: string): Promise<string>;
+  export function op_toolhost_list_free_folder(path: string): string[] | undefined;
   export function op_toolhost_read_free_text(path: string): string | undefined;
   export function op_toolhost_vault<Reply>(op: object, data: Uint8Array | undefined): Reply;
   export function op_toolhost_vault_read(path: string): Uint8Array;

@@ -35,15 +35,19 @@ fn the_quick_ways_to_read_give_what_the_usual_ones_do() {
            quick.push(await outcome(() => fs.readFileSync(path, 'utf8')), await outcome(() => readFile(path, { encoding: 'utf-8' })));
            usual.push(...Array(2).fill(await outcome(() => fs.readFileSync(path, { encoding: 'utf8', flag: 'r' }))));
          }
-         for (const path of ['notes', './notes/', context.directory + '/notes', 'gone']) {
+         for (const path of ['notes', './notes/', context.directory + '/notes', 'gone', '.', 'link', 'shelf', 'notes/a/..']) {
            quick.push(await outcome(() => readdirSync(path, { recursive: true })), await outcome(() => readdir(path, { recursive: true })));
            usual.push(...Array(2).fill(await outcome(() => readdirSync(path, { recursive: true, encoding: 'utf8' }))));
+           quick.push(await outcome(() => readdirSync(path)), await outcome(() => readdir(path)));
+           usual.push(...Array(2).fill(await outcome(() => readdirSync(path, 'utf8'))));
          }
          return { quick, usual }",
     );
     project.write("notes/marked", "\u{feff}中文\r\n").write("notes/a/b/long", "x".repeat(20_000));
     std::fs::write(project.root.join("notes/broken"), b"a\xff\xe4\xb8").unwrap();
     std::os::unix::fs::symlink("notes/marked", project.root.join("link")).unwrap();
+    std::os::unix::fs::symlink("notes", project.root.join("shelf")).unwrap();
+    project.write("a/b", "").write("a.b", "").write("\u{ff5e}", "").write("\u{1f600}", "");
     let read = project.run(&["call", "t"]).json();
     assert_eq!(read["quick"], read["usual"]);
     assert_eq!(read["quick"][0], "\u{feff}中文\r\n");

@@ -2,8 +2,8 @@
 
 import fs from "node:fs";
 import promises from "node:fs/promises";
-import { relative } from "node:path";
-import { op_toolhost_read_free_text } from "ext:core/ops";
+import { join } from "node:path";
+import { op_toolhost_list_free_folder, op_toolhost_read_free_text } from "ext:core/ops";
 
 type Call<Result = unknown> = (path: unknown, options?: unknown) => Result;
 
@@ -32,20 +32,29 @@ export async function readFile(path: unknown, options?: unknown): Promise<unknow
   return isPlain ? readFileSync(path, options) : nodeReadFile(path, options);
 }
 
-function isPlainWalk(path: unknown, options: unknown): path is string {
-  return typeof path === "string" && only("recursive", options) === true;
+/** A folder's names in order, each ending in a slash if it is a folder. */
+function namesIn(folder: string): string[] {
+  const markedName = (entry: fs.Dirent): string => (entry.isDirectory() ? `${entry.name}/` : entry.name);
+  return op_toolhost_list_free_folder(folder) ?? (nodeReaddirSync(folder, { withFileTypes: true }) as fs.Dirent[]).map(markedName);
 }
 
-/** Works out the relative path once for each folder, where Deno does so for each entry. */
+function isPlainListing(path: unknown, options: unknown): path is string {
+  return typeof path === "string" && (options === undefined || only("recursive", options) === true);
+}
+
 export function readdirSync(path: unknown, options?: unknown): unknown {
-  if (!isPlainWalk(path, options)) return nodeReaddirSync(path, options);
-  let [folder, prefix] = [path, ""];
-  return (nodeReaddirSync(path, { recursive: true, withFileTypes: true }) as fs.Dirent[]).map(({ parentPath, name }) => {
-    if (parentPath !== folder) [folder, prefix] = [parentPath, `${relative(path, parentPath)}/`];
-    return prefix + name;
-  });
+  if (!isPlainListing(path, options)) return nodeReaddirSync(path, options);
+  const [found, prefixes]: [string[], string[]] = [[], [""]];
+  for (const prefix of prefixes) {
+    for (const name of namesIn(prefix ? join(path, prefix.slice(0, -1)) : path)) {
+      const isFolder = name.endsWith("/");
+      if (isFolder && options) prefixes.push(prefix + name);
+      found.push(prefix + (isFolder ? name.slice(0, -1) : name));
+    }
+  }
+  return found;
 }
 
 export async function readdir(path: unknown, options?: unknown): Promise<unknown> {
-  return isPlainWalk(path, options) ? readdirSync(path, options) : nodeReaddir(path, options);
+  return isPlainListing(path, options) ? readdirSync(path, options) : nodeReaddir(path, options);
 }

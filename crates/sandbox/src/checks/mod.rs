@@ -12,7 +12,7 @@ mod touch;
 
 pub use file_system::CheckedFs;
 pub use network::{SystemCertificates, deno_permissions, forget_network_answers, op_resolve_host};
-pub use touch::{check_module_read, check_touch, open_if_free};
+pub use touch::{check_module_read, check_touch, open_folder_if_free, open_if_free};
 
 /// Hooks into the libraries that take no per-runtime state.
 pub fn install() {

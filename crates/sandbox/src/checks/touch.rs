@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::OFlags;
+use rustix::fs::{Dir, OFlags};
 use toolhost_files::{Observation, Touch, open_resolved};
 use toolhost_policy::{Need, Verdict};
 use toolhost_protocol::{FromSandbox, Reply, Request};
@@ -26,9 +26,18 @@ pub fn check_touch(touch: Touch, path: &Path) -> io::Result<()> {
 
 /// The short way for most reads: a path that is free as it is written, and turns out to hold no link.
 pub fn open_if_free(path: &Path) -> Option<File> {
+    open_resolved(&if_free(path)?, OFlags::RDONLY, 0).ok()
+}
+
+/// [`open_if_free`] for a listing.
+pub fn open_folder_if_free(path: &Path) -> Option<Dir> {
+    Dir::new(open_resolved(&if_free(path)?, OFlags::RDONLY | OFlags::DIRECTORY, 0).ok()?).ok()
+}
+
+fn if_free(path: &Path) -> Option<PathBuf> {
     let path: PathBuf = std::path::absolute(path).ok()?.components().collect();
     let is_free = !world::is_describing() && matches!(world().readable.read().check(&path), Verdict::Free);
-    is_free.then(|| open_resolved(&path, OFlags::RDONLY, 0).ok())?
+    is_free.then_some(path)
 }
 
 /// Loading a module is a read.

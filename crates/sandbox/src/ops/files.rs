@@ -1,13 +1,15 @@
-//! A short way past Deno's Node layer for the commonest read. The JavaScript half is `runtime-js/src/node/reading.ts`.
+//! Short ways past Deno's Node layer for the commonest reads. The JavaScript half is `runtime-js/src/node/reading.ts`.
+//!
+//! Each gives `undefined` wherever there is anything to ask, record or report, and so leaves that to the usual way.
 
 use std::path::Path;
 
 use deno_core::{op2, v8};
+use rustix::fs::{Dir, FileType};
 use toolhost_files::read_whole;
 
-use crate::checks::open_if_free;
+use crate::checks::{open_folder_if_free, open_if_free};
 
-/// Gives `undefined` wherever there is anything to ask, record or report, and so leaves that to the usual way.
 #[op2]
 pub fn op_toolhost_read_free_text<'a>(
     scope: &mut v8::PinScope<'a, '_>,
@@ -16,4 +18,29 @@ pub fn op_toolhost_read_free_text<'a>(
     let bytes = open_if_free(Path::new(path)).and_then(|file| read_whole(file).ok());
     let text = bytes.and_then(|bytes| v8::String::new_from_utf8(scope, &bytes, v8::NewStringType::Normal));
     text.map_or_else(|| v8::undefined(scope).into(), Into::into)
+}
+
+/// The names in order, each ending in a slash if it is a folder.
+#[op2]
+pub fn op_toolhost_list_free_folder<'a>(
+    scope: &mut v8::PinScope<'a, '_>,
+    #[string] path: &str,
+) -> v8::Local<'a, v8::Value> {
+    let names = open_folder_if_free(Path::new(path)).and_then(marked_names).and_then(|names| {
+        names.iter().map(|name| v8::String::new(scope, name).map(Into::into)).collect::<Option<Vec<_>>>()
+    });
+    names.map_or_else(|| v8::undefined(scope).into(), |names| v8::Array::new_with_elements(scope, &names).into())
+}
+
+fn marked_names(folder: Dir) -> Option<Vec<String>> {
+    let mut entries = Vec::new();
+    for entry in folder {
+        let entry = entry.ok().filter(|entry| entry.file_type() != FileType::Unknown)?;
+        let name = entry.file_name().to_str().ok()?;
+        if !matches!(name, "." | "..") {
+            entries.push((name.to_owned(), entry.file_type() == FileType::Directory));
+        }
+    }
+    entries.sort_unstable();
+    Some(entries.into_iter().map(|(name, is_folder)| if is_folder { name + "/" } else { name }).collect())
 }

@@ -31,6 +31,7 @@ deno_core::extension!(
         fetch::op_toolhost_fetch_abort,
         fetch::op_toolhost_fetch_download,
         fetch::op_toolhost_fetch_upload,
+        files::op_toolhost_list_free_folder,
         files::op_toolhost_read_free_text,
         hold::op_toolhost_fill_random,
         hold::op_toolhost_held_clock,
