@@ -86,6 +86,8 @@ export class Client {
     const offsets = [0];
     for (const line of lines) offsets.push(offsets.at(-1)! + line.length);
 
+    // Or it would be collected on the other core while the clock runs.
+    if (count > 1) Bun.gc(true);
     const start = performance.now();
     let [sent, done, length, lineStart] = [0, 0, 0, 0];
     while (done < count || lineStart < length) {

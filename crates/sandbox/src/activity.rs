@@ -42,6 +42,10 @@ pub fn load() -> Option<ActivityId> {
     LOAD.get()
 }
 
+pub fn is_idle() -> bool {
+    CALLS.get() == 0 && LOAD.get().is_none()
+}
+
 pub fn current() -> ActivityId {
     match (CALLS.get(), LOAD.get()) {
         (0, load) => load.unwrap_or(0),

@@ -10,6 +10,7 @@ mod boot;
 mod boot_heap;
 mod checks;
 mod driver;
+mod linger;
 mod link;
 mod modules;
 mod ops;
