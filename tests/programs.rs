@@ -285,3 +285,54 @@ fn child_programs_are_bounded() {
     project.tool("many", IMPORTS, body);
     project.call("many", json!({})).fails(1, "limit of 256 child programs");
 }
+
+fn git_project(grants: &[&str]) -> Project {
+    let project = project(grants);
+    assert!(project.program("git").args(["init", "--quiet", "--initial-branch", "trunk"]).status().unwrap().success());
+    project
+}
+
+#[test]
+fn git_saves_its_configuration_only_once_that_is_granted() {
+    let project = git_project(&["--run", "git", "--write", "."]);
+    run(&project, &["git", "config", "team.name", "tools"]).fails(3, "--write .git/config");
+    assert!(!project.read(".git/config").contains("team"));
+    allow(&project, &["--write", ".git/config"]);
+    run(&project, &["git", "config", "team.name", "tools"]).ok();
+    assert!(project.read(".git/config").contains("name = tools"));
+}
+
+#[test]
+fn git_in_a_script_works_on_its_own_grant_or_on_any_program() {
+    for grant in ["git", "*"] {
+        let project = git_project(&["--run", "sh"]);
+        project.write("branch.sh", "git branch --show-current");
+        run(&project, &["sh", "branch.sh"]).fails(3, "toolhost allow run --run git\n");
+        allow(&project, &["--run", grant]);
+        assert_eq!(run(&project, &["sh", "branch.sh"]).ok(), "trunk");
+    }
+}
+
+#[test]
+fn an_archive_that_would_lack_a_closed_file_fails() {
+    let project = project(&["--run", "tar", "--write", "out"]);
+    project.write("app/.env", "private").write("app/a.txt", "a").write("out/keep", "");
+    let pack = ["tar", "-cf", "out/app.tar", "app"];
+    run(&project, &pack).fails(3, "--read app/.env");
+    assert!(!project.read("out/app.tar").contains(".env") && !project.read("out/app.tar").contains("private"));
+    allow(&project, &["--read", "app/.env"]);
+    run(&project, &pack).ok();
+    assert!(project.read("out/app.tar").contains("private"));
+}
+
+#[test]
+fn removing_a_granted_folder_itself_is_told_to_need_the_one_above() {
+    for line in ["rm -r build/dist", r#"node -e 'require("fs").rmdirSync("build/dist")'"#] {
+        let project = project(&["--run", "rm", "--run", "node", "--write", "build/dist"]);
+        std::fs::create_dir_all(project.root.join("build/dist")).unwrap();
+        shell(&project, line).fails(3, "toolhost allow shell --write build\n");
+        assert!(project.root.join("build/dist").exists());
+        allow(&project, &["--write", "build"]);
+        shell(&project, line).ok();
+    }
+}

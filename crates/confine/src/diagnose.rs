@@ -1,9 +1,10 @@
 //! Guessing, from a failed program's last words, which grant it lacked.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use toolhost_policy::{Capabilities, Endpoint, Need, Verdict, resolve_path, scratch_folder};
 
+use crate::plan::search;
 use crate::profile::DATA;
 
 const MAX_GUESSES: usize = 4;
@@ -17,7 +18,8 @@ const REFUSED: [&str; 5] =
 /// What is not granted is absent from a program's view.
 const ABSENT: [&str; 7] =
     ["no such file", "enoent", "not found", "cannot find", "cannot open", "does not exist", "directory nonexistent"];
-const REMOVING: [&str; 4] = ["cannot remove", "cannot move", "cannot rename", "cannot delete"];
+const REMOVING: [&str; 6] =
+    ["cannot remove", "cannot move", "cannot rename", "cannot delete", ", rmdir '", ", unlink '"];
 const UNRESOLVED: [&str; 4] =
     ["eai_again", "could not resolve host", "could not translate host name", "getaddrinfo enotfound"];
 
@@ -28,13 +30,27 @@ pub fn likely_blocked(stderr_tail: &str, capabilities: &Capabilities, cwd: &Path
     let mut needs: Vec<Need> = Vec::new();
     for line in stderr_tail.lines().rev().take(MAX_LINES).filter(|line| line.len() <= MAX_LINE_BYTES) {
         let can_be_granted = |need: &Need| capabilities.check(need) == Verdict::Ask;
-        let need = guess(line, cwd).map(|need| folder_if_absent(need, capabilities)).find(can_be_granted);
-        let need = need.map(|need| folder_instead(&need, line, home).filter(can_be_granted).unwrap_or(need));
+        let guesses = lacking_program(line).into_iter().chain(guess(line, cwd));
+        let guesses = guesses.filter(|need| !matches!(capabilities.check(need), Verdict::Never(_)));
+        let need = guesses
+            .map(|need| folder_if_absent(need, capabilities))
+            .find_map(|need| folder_instead(&need, line, home).into_iter().chain([need]).find(can_be_granted));
         needs.extend(need.filter(|need| !needs.iter().any(|known| known.covers(need))).map(|need| widen(need, cwd)));
     }
     needs.dedup();
     needs.truncate(MAX_GUESSES);
     needs
+}
+
+/// A program that a script starts sees its installation and its profile only if it is granted too.
+fn lacking_program(line: &str) -> Option<Need> {
+    if line.contains(".git/config") && line.contains("unable to access") {
+        return Some(Need::Run("git".into()));
+    }
+    let name = line.strip_suffix(": command not found").or(line.strip_suffix(": not found"))?.rsplit(' ').next()?;
+    let host_path: Vec<_> = std::env::split_paths(&std::env::var_os("PATH")?).collect();
+    let is_hidden = |file: PathBuf| !DATA.system.read.iter().any(|system| resolve_path(&file).starts_with(system));
+    (!name.contains('/') && search(name, &host_path).next().is_some_and(is_hidden)).then(|| Need::Run(name.into()))
 }
 
 fn guess<'a>(line: &'a str, cwd: &'a Path) -> impl Iterator<Item = Need> + 'a {
@@ -53,6 +69,9 @@ fn guess<'a>(line: &'a str, cwd: &'a Path) -> impl Iterator<Item = Need> + 'a {
         if is_system || path.starts_with("/proc") || path.starts_with("/dev") {
             return None;
         }
+        // A recursive `mkdir` names the last folder, and fails at the first.
+        let first_missing = path.ancestors().take_while(|folder| !folder.exists()).last();
+        let path = first_missing.filter(|_| creating && quoted && path.starts_with(cwd)).unwrap_or(&path).to_owned();
         let could_be_made = path.parent().is_some_and(Path::is_dir) && (quoted || subject.contains(['/', '.']));
         match path.exists() {
             exists if unwritable && (exists || could_be_made && !removing) => Some(Need::Write(path)),
@@ -70,7 +89,8 @@ fn subjects<'a>(line: &'a str, cwd: &Path) -> impl Iterator<Item = (&'a str, boo
     let words = spaced_path(line, cwd).map_or_else(|| line.split_whitespace().rev().collect(), |path| vec![path]);
     let words = words.into_iter().map(|word| word.trim_matches([':', ',', '(', ')', '\'', '"', '`']));
     let words = words.map(|word| (word.strip_suffix('.').unwrap_or(word), false));
-    quoted.chain(words).filter(|(text, _)| !text.is_empty())
+    // Node prints `code: 'EROFS'` on a line of its own.
+    quoted.chain(words).filter(|(text, _)| !matches!(*text, "" | "EROFS" | "EACCES" | "ENOENT"))
 }
 
 /// A path that runs through a real folder with a space in its name.
@@ -83,7 +103,7 @@ fn spaced_path<'a>(line: &'a str, cwd: &Path) -> Option<&'a str> {
     })
 }
 
-/// A grant on a file does not let a program remove it, and one on a temporary name is never used again.
+/// A grant on a path does not let a program remove it, and one on a temporary name is never used again.
 fn folder_instead(need: &Need, line: &str, home: &Path) -> Option<Need> {
     let Need::Write(path) = need else { return None };
     let folder = match REMOVING.iter().any(|phrase| line.contains(phrase)) {

@@ -63,6 +63,10 @@ pub(crate) fn profile(program: &str) -> Option<&'static Profile> {
     DATA.profiles.iter().find(|profile| profile.programs.iter().any(|known| known == program))
 }
 
+pub(crate) fn profiled_programs<'a>() -> impl Iterator<Item = &'a String> {
+    DATA.profiles.iter().flat_map(|profile| &profile.programs)
+}
+
 /// Expands a leading `~` or `$VARIABLE`. Variables are the host's, since a tool could aim its own anywhere.
 pub(crate) fn expand(text: &str, home: &Path) -> PathBuf {
     let (first, rest) = text.split_once('/').unwrap_or((text, ""));

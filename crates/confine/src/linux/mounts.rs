@@ -19,6 +19,8 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
     ("fd/2", "dev/stderr"),
     ("pts/ptmx", "dev/ptmx"),
 ];
+/// Not even root can read this file. It belongs to the program's own network, where writing it would do no harm.
+const UNREADABLE: &str = "/proc/sys/net/ipv4/route/flush";
 const PLAIN: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 const READ_ONLY: u64 = PLAIN | MOUNT_ATTR_RDONLY;
 const DEVICE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY;
@@ -148,8 +150,11 @@ impl<'a> Builder<'a> {
                 self.covers.push(cover);
             }
             Kind::Blank => self.bind(Path::new("/dev/null"), path, DEVICE, None),
-            // A device on a mount without devices cannot be opened, even by root.
-            Kind::Closed => self.bind(Path::new("/dev/null"), path, READ_ONLY, None),
+            // A device on a mount without devices cannot be opened, even by root. But `tar` would store it without
+            // trying, so a plain file goes on top, where the kernel has it.
+            Kind::Closed => ["/dev/null", UNREADABLE]
+                .into_iter()
+                .for_each(|cover| self.bind(Path::new(cover), path, READ_ONLY, None)),
         }
     }
 

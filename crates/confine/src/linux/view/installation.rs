@@ -10,7 +10,7 @@ use super::{Kind, SYSTEM, View};
 use crate::Launch;
 use crate::command::Command;
 use crate::plan::{Program, is_executable, search};
-use crate::profile::{DATA, Profile, expand, profile};
+use crate::profile::{DATA, Profile, expand, profile, profiled_programs};
 
 /// What a `PREFIX/bin/program` finds beside its folder.
 const PREFIX_ENTRIES: [&str; 7] = ["bin", "lib", "lib64", "libexec", "share", "include", "pyvenv.cfg"];
@@ -20,10 +20,13 @@ const MAX_INTERPRETERS: usize = 4;
 /// reads the git repository.
 pub fn show_programs(view: &mut View, launch: &Launch, command: &mut Command) -> bool {
     let mut programs = command.programs.clone();
-    for need in launch.capabilities.grants().iter() {
-        if let Need::Run(name) | Need::Unconfined(name) = need
-            && !programs.iter().any(|program| program.name == *name)
-        {
+    let grants = launch.capabilities.grants();
+    let named = grants
+        .iter()
+        .filter_map(|need| if let Need::Run(name) | Need::Unconfined(name) = need { Some(name) } else { None });
+    let by_wildcard = profiled_programs().filter(|name| grants.covers(&Need::Run(name.to_string())));
+    for name in named.chain(by_wildcard) {
+        if !programs.iter().any(|program| program.name == *name) {
             programs.extend(find(name, launch).map(|file| Program { name: name.clone(), file }));
         }
     }

@@ -92,6 +92,7 @@ impl View {
         granted.retain(|path| *path != launch.temp);
         let is_opened = |path: &Path| repository.as_ref().is_some_and(|repository| repository.opens(path));
         view.carve(granted, capabilities, is_opened)?;
+        view.drop_needless_file_mounts();
         if profiles.iter().any(|profile| profile.searches) {
             view.blank_closed_files(&command.args);
         }
@@ -123,6 +124,15 @@ impl View {
             }
         }
         Ok(())
+    }
+
+    /// A file that is mounted by itself cannot be replaced by rename, which is how git saves its configuration.
+    fn drop_needless_file_mounts(&mut self) {
+        let files = self.entries.iter().filter(|(_, entry)| entry.kind == Kind::Write && !entry.is_folder);
+        let needless = files.map(|(path, _)| path).filter(|path| path.parent().is_some_and(|up| self.is_writable(up)));
+        for path in needless.cloned().collect::<Vec<_>>() {
+            self.entries.remove(&path);
+        }
     }
 
     /// Lets a search pass over closed files. One that it was asked for by name still fails, and says why.
