@@ -142,3 +142,45 @@ fn a_projects_npmrc_waits_for_trust() {
     project.run(&["trust", "--yes"]).ok();
     assert_eq!(project.call("needy", json!({})).ok(), "leaf@1.0.0");
 }
+
+#[test]
+fn a_packages_programs_are_linked_while_it_is_installed() {
+    let registry = registry();
+    let commands = json!({ "tidy": "./index.js", "../astray": "index.js", "outside": "../../package.json" });
+    registry.publish("@team/tidy", "1.0.0", json!({ "bin": commands }));
+    let project = project_using(&registry.url, json!({ "@team/tidy": "1" }));
+    project.tool("t", "import tidy from '@team/tidy';", "return tidy;").call("t", json!({})).ok();
+    let modules = project.root.join(".toolhost/node_modules");
+    let linked = || modules.join(".bin").read_dir().unwrap().map(|link| link.unwrap().file_name()).collect::<Vec<_>>();
+    assert_eq!(linked(), ["tidy"]);
+    assert!(project.read(".toolhost/node_modules/.bin/tidy").contains("@team/tidy@1.0.0"));
+    assert!(project.program("test").arg("-x").arg(modules.join(".bin/tidy")).status().unwrap().success());
+    assert!(!modules.join("astray").exists());
+
+    depend_on(&project, json!({ "leaf": "1" }));
+    project.tool("t", "import leaf from 'leaf';", "return leaf;").call("t", json!({})).ok();
+    assert!(linked().is_empty());
+}
+
+#[test]
+fn package_json_may_have_a_byte_order_mark_and_a_fault_in_it_is_placed() {
+    let registry = registry();
+    let project = project_using(&registry.url, json!({}));
+    project.tool("t", "import leaf from 'leaf';", "return leaf + require('leaf');");
+    project.write(".toolhost/package.json", "\u{feff}{\"dependencies\": {\"leaf\": \"1\"}}\r\n");
+    assert_eq!(project.call("t", json!({})).ok(), "leaf@1.0.0leaf@1.0.0");
+    project.write(".toolhost/package.json", "{\n\"dependencies\": {\"leaf\" \"1\"}}");
+    assert!(project.call("t", json!({})).stderr.contains("at line 2"));
+}
+
+#[test]
+fn a_server_installs_again_after_node_modules_is_deleted() {
+    let registry = registry();
+    let project = project_using(&registry.url, json!({ "leaf": "1" }));
+    project.tool("t", "import leaf from 'leaf';", "return leaf;").run(&["allow", "*"]).ok();
+    let mut client = Client::start(&project);
+    assert_eq!(client.text("t", json!({})), "leaf@1.0.0");
+    std::fs::remove_dir_all(project.root.join(".toolhost/node_modules")).unwrap();
+    eventually("it is back", || project.root.join(".toolhost/node_modules/leaf/index.js").exists().then_some(()));
+    assert_eq!(client.text("t", json!({})), "leaf@1.0.0");
+}

@@ -15,6 +15,7 @@ use toolhost_protocol::{Level, Manifest};
 use crate::host::Inner;
 
 const TIME_LIMIT: Duration = Duration::from_secs(300);
+const LEFT_ALONE: Duration = Duration::from_secs(1);
 /// A server may have been started before the network was up.
 const SECONDS_BETWEEN_RETRIES: [u64; 5] = [5, 15, 60, 300, 900];
 
@@ -54,12 +55,14 @@ pub fn observe(file: &Path) -> Vec<Observation> {
     seen
 }
 
-/// What to install for `file`. A broken `package.json` is an error only for a file that lacks a package.
+/// What to install for `file`. A broken `package.json` is an error only for a file that wants a package.
 pub fn wanted(file: &Path, manifest: &Manifest) -> Result<Option<Wanted>, String> {
+    let stumbled_on_one =
+        manifest.error.as_ref().is_some_and(|error| error.message.contains("ERR_INVALID_PACKAGE_CONFIG"));
     for folder in manifest_folders(file).filter(|folder| folder.join("package.json").exists()) {
         let mut names = match toolhost_npm::missing(folder) {
             Ok(names) if !names.is_empty() => names,
-            Err(error) if !manifest.missing_packages.is_empty() => return Err(error.to_string()),
+            Err(error) if !manifest.missing_packages.is_empty() || stumbled_on_one => return Err(error.to_string()),
             _ => continue,
         };
         // The text also shows a package that loaded in the wrong version, or that only a call would import.
@@ -126,7 +129,22 @@ async fn retry(host: Weak<Inner>, folder: PathBuf) {
     }
 }
 
+/// A server sees the first package go while `rm` or another package manager is still at work on the rest.
+async fn wait_until_left_alone(modules: &Path) {
+    let is_fresh = |path: PathBuf| {
+        let age = path.symlink_metadata().and_then(|found| found.modified()).ok().and_then(|time| time.elapsed().ok());
+        age.is_some_and(|age| age < LEFT_ALONE)
+    };
+    let packages = || modules.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    while is_fresh(modules.into()) || packages().any(is_fresh) {
+        tokio::time::sleep(LEFT_ALONE / 10).await;
+    }
+}
+
 async fn install(host: &Arc<Inner>, folder: &Path) -> Result<(), Error> {
+    if host.is_long_lived {
+        tokio::time::timeout(TIME_LIMIT, wait_until_left_alone(&folder.join("node_modules"))).await.ok();
+    }
     let logger = host.clone();
     let install = toolhost_npm::Install {
         folder: folder.into(),

@@ -8,8 +8,8 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::Error;
 use crate::manifest::read_text;
+use crate::{Error, commands};
 
 /// The lock file's name. It is written beside `package.json`.
 pub const LOCK_FILE: &str = toolhost_policy::LOCK_FILES[0];
@@ -119,10 +119,12 @@ impl Layout {
         if self.is_ours(name) {
             self.remove(name, scratch)?;
         }
-        fs::rename(built, self.package(name)).map_err(Error::io(&self.package(name)))
+        fs::rename(built, self.package(name)).map_err(Error::io(&self.package(name)))?;
+        commands::link(&self.modules, name)
     }
 
     pub fn remove(&self, name: &str, scratch: &Scratch) -> Result<(), Error> {
+        commands::unlink(&self.modules, name)?;
         let grave = scratch.0.join(format!("old-{}", name.replace('/', "+")));
         fs::rename(self.package(name), grave).map_err(Error::io(&self.package(name)))
     }
@@ -146,7 +148,7 @@ fn is_real_folder(path: &Path) -> bool {
 }
 
 /// Returns whether the folder is new. A link is refused, since a clone could point it anywhere.
-fn make_folder(path: &Path) -> Result<bool, Error> {
+pub(crate) fn make_folder(path: &Path) -> Result<bool, Error> {
     match path.symlink_metadata() {
         Ok(found) if found.is_dir() => Ok(false),
         Ok(_) => Err(Error::invalid(path, "is a link or a file, so packages are not written to it; remove it")),

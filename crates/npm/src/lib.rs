@@ -5,6 +5,7 @@
 //!
 //! Invariant: no install script runs, and nothing in `node_modules` that another package manager made is changed.
 
+mod commands;
 mod download;
 mod error;
 mod install;

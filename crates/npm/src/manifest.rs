@@ -170,7 +170,7 @@ pub(crate) fn is_package_name(name: &str) -> bool {
     }
 }
 
-fn read_json(path: &Path) -> Result<Option<Value>, Error> {
+pub(crate) fn read_json(path: &Path) -> Result<Option<Value>, Error> {
     let parse = |text: String| match serde_json::from_str(&text) {
         Ok(json @ Value::Object(_)) => Ok(json),
         Ok(_) => Err(Error::invalid(path, "expected a JSON object")),

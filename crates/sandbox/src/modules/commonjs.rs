@@ -41,8 +41,7 @@ pub struct Packages {
 
 impl Packages {
     pub fn new(cache: Cache) -> Self {
-        let manifests =
-            Arc::new(PackageJsonResolver::new(RealSys, Some(Arc::new(node_resolver::PackageJsonThreadLocalCache))));
+        let manifests = Arc::new(PackageJsonResolver::new(RealSys, Some(Arc::new(super::manifests::Manifests))));
         let sys = NodeResolutionSys::new(RealSys, None);
         let folders = ByonmNpmResolver::new(ByonmNpmResolverCreateOptions {
             root_node_modules_dir: None,

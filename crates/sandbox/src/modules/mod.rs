@@ -10,6 +10,7 @@ mod constants;
 mod deferred;
 mod imported;
 mod inert;
+mod manifests;
 mod resolve;
 mod scan;
 mod steering;

@@ -74,7 +74,8 @@ pub fn resolve(state: &State, specifier: &str, referrer: &str) -> Result<Url, Js
         None if !specifier.starts_with('#') => {
             world::note(|manifest| manifest.missing_packages.push(name.into()));
             JsErrorBox::generic(format!(
-                "cannot find the package `{name}`; add it to `dependencies` in the package.json beside the tool folder"
+                "cannot find the package `{name}`; add it to `dependencies` in the package.json beside the tool \
+                 folder, or run `npm install` if the project lists it"
             ))
         }
         _ => error,
