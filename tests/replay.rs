@@ -209,3 +209,25 @@ fn bad_names_and_files_are_explained_and_do_not_stop_the_rest() {
         "{report}"
     );
 }
+
+#[test]
+fn a_cookie_is_masked_where_the_server_repeats_it() {
+    let cookie = [("set-cookie", "sid=a-session-of-mine; HttpOnly")];
+    let mock = Mock::start(move |_| Mock::response(200, &cookie, "you are sid=a-session-of-mine"));
+    let project = Project::new();
+    project.tool("work", "", "return (await (await fetch(input.url)).text()).startsWith('you are');");
+    project.run(&["allow", "work", "--net", &mock.address]).ok();
+    record(&project, json!({ "url": mock.url("/") }));
+    assert!(project.read(CASE).contains("you are sid=[masked]") && !project.read(CASE).contains("of-mine"));
+}
+
+#[test]
+fn recording_warns_of_a_file_that_only_the_real_program_makes() {
+    let project = Project::new();
+    let body =
+        "const file = process.env.TMPDIR + '/report'; await Bun.$`cp note ${file}`; return Bun.file(file).text();";
+    project.tool("work", "", body).write("note", "kept");
+    project.run(&["allow", "work", "--run", "cp"]).ok();
+    let run = project.run(&["call", "work", "--record", "one"]);
+    assert!(run.ok() == "kept" && run.stderr.contains("warning"), "{run:#?}");
+}

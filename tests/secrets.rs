@@ -189,3 +189,45 @@ fn a_secret_is_never_stale_or_silently_missing_as_the_keychain_comes_and_goes() 
     project.variables = with_keychain;
     assert_secret_is(&project, "newest value");
 }
+
+#[test]
+fn a_paste_of_several_lines_is_neither_stored_nor_left_for_the_shell() {
+    let script = r#"
+import os, pty, sys, termios, time
+pid, terminal = pty.fork()
+if pid == 0:
+    os.execvp("sh", ["sh", "-c", 'toolhost secrets set key; echo "ended $?"; read line; echo "shell got [$line]"'])
+def until(text, seen=b""):
+    while text not in seen: seen += os.read(terminal, 1000)
+    return seen.decode()
+until(b"(hidden)")
+while termios.tcgetattr(terminal)[3] & termios.ECHO: time.sleep(0.01)
+os.write(terminal, sys.argv[1].encode())
+said = until(b"ended")
+os.write(terminal, b"typed\n")
+print(said + until(b"]"))
+"#;
+    let project = with_reader();
+    let paste = |text| {
+        String::from_utf8(project.program("python3").args(["-c", script, text]).output().unwrap().stdout).unwrap()
+    };
+    let refused = paste("first line\nsecond line\nthird");
+    assert!(refused.contains("nothing was stored") && refused.contains("shell got [typed]"), "{refused}");
+    assert!(!refused.contains("second") && !project.home.join(STORE).exists(), "{refused}");
+    assert!(paste("one line\n").contains("ended 0"));
+    assert_secret_is(&project, "one line");
+}
+
+#[test]
+fn the_secrets_in_a_granted_dotenv_file_are_masked() {
+    for body in
+        ["return fs.readFileSync('.env', 'utf8')", "return cp.execFileSync('cat', ['.env'], { encoding: 'utf8' })"]
+    {
+        let project = Project::new();
+        project.tool("t", "import fs from 'fs'; import cp from 'child_process';", body);
+        project.write(".env", "API_KEY='long-enough-to-know'\nSITE=long-but-ordinary");
+        project.run(&["allow", "t", "--read", ".env", "--run", "cat"]).ok();
+        assert_eq!(project.run(&["call", "t"]).ok(), "API_KEY='[masked]'\nSITE=long-but-ordinary");
+        assert!(!project.read(".toolhost/audit.jsonl").contains("long-enough-to-know"));
+    }
+}

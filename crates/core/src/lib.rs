@@ -10,6 +10,7 @@ mod call;
 mod caller;
 mod catalog;
 mod context;
+mod dotenv;
 mod external;
 pub mod fetch;
 mod host;

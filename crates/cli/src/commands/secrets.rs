@@ -1,7 +1,8 @@
 //! `toolhost secrets`. A value never comes from an argument, where shell history and `ps` would show it.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Read};
 
+use rustix::termios::{LocalModes, OptionalActions, SpecialCodeIndex, tcgetattr, tcsetattr};
 use toolhost::manage::Secrets;
 
 use crate::exit::Usage;
@@ -74,12 +75,34 @@ fn set(secrets: &Secrets, key: &str, in_file: bool) -> anyhow::Result<()> {
 
 fn read_value(key: &str) -> anyhow::Result<String> {
     if std::io::stdin().is_terminal() {
-        return Ok(rpassword::prompt_password(format!("Value for {key} (hidden): "))?);
+        let line = rpassword::prompt_password(format!("Value for {key} (hidden): "))?;
+        if discard_rest_of_paste()? {
+            let remedy = format!("toolhost secrets set {key} < FILE");
+            return Err(
+                Usage::new(format!("the prompt takes one line, so nothing was stored. For more: {remedy}")).into()
+            );
+        }
+        return Ok(line);
     }
     let text = input::text(Secrets::MOST_BYTES, "encode a binary secret, as with base64")?;
     // The line end that `echo` or an editor adds is not part of a token. A key file of several lines stays as it is.
     let line = text.trim_end_matches(['\r', '\n']);
     Ok(if line.contains('\n') { &*text } else { line }.to_owned())
+}
+
+/// Tells whether more than the first line was pasted. The shell would run the rest, and keep it in its history.
+fn discard_rest_of_paste() -> std::io::Result<bool> {
+    let mut keyboard = std::io::stdin();
+    let usual = tcgetattr(&keyboard)?;
+    let mut brief = usual.clone();
+    brief.local_modes -= LocalModes::ICANON | LocalModes::ECHO;
+    // A read now ends after a tenth of a second of silence.
+    (brief.special_codes[SpecialCodeIndex::VMIN], brief.special_codes[SpecialCodeIndex::VTIME]) = (0, 1);
+    tcsetattr(&keyboard, OptionalActions::Now, &brief)?;
+    let mut rest = Vec::new();
+    let read = keyboard.read_to_end(&mut rest);
+    tcsetattr(&keyboard, OptionalActions::Now, &usual)?;
+    read.map(|_| !rest.trim_ascii().is_empty())
 }
 
 fn note_variable(key: &str) {

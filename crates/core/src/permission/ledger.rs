@@ -14,7 +14,7 @@ use toolhost_protocol::Level;
 use crate::audit::{AuditError, Effect, Record, Status};
 use crate::host::Inner;
 use crate::replay::Tape;
-use crate::{Caller, Progress, ToolInfo};
+use crate::{Caller, Progress, ToolInfo, dotenv};
 
 /// A call that reads ten thousand files still gets a record of readable size. Reads give way first.
 const MOST_EFFECTS: usize = 1000;
@@ -93,6 +93,9 @@ impl Ledger {
     }
 
     pub fn effect(&self, need: Need, allowed: bool) {
+        if let (Need::Read(file), true) = (&need, allowed) {
+            dotenv::mask_secrets_in(file, &self.host.masker);
+        }
         let mut entries = self.entries.lock();
         entries.has_denial |= !allowed;
         let most = if allowed && matches!(need, Need::Read(_)) { MOST_READS } else { MOST_EFFECTS };

@@ -59,8 +59,10 @@ impl Unit {
         Self::new(host, policy, self.members.clone(), shared, &self.all_code)
     }
 
-    pub fn without_grants(&self, host: &Inner) -> Self {
-        Self::new(host, &self.policy, self.members.clone(), Grants::default(), &self.all_code)
+    /// With no grants, and a temp folder in which no earlier call has left anything.
+    pub fn for_replay(&self, host: &Inner) -> Self {
+        let bare = Self::new(host, &self.policy, self.members.clone(), Grants::default(), &self.all_code);
+        Self { salt: rand::random::<u64>().to_string(), ..bare }
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Arc<Described>> {

@@ -44,6 +44,7 @@ impl Tape {
             "status": response.status.as_u16(),
             "headers": describe_headers(&response.headers, |name| name == header::SET_COOKIE),
         });
+        self.mask_in_case(scrub::cookies_in(&response.headers));
         if response.redirected {
             head["redirectedTo"] = response.url.as_str().into();
         }

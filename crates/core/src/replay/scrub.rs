@@ -82,6 +82,13 @@ pub fn tokens_in(body: &Value, found: &mut Vec<String>) {
     }
 }
 
+/// The values of the cookies that a response sets.
+pub fn cookies_in(headers: &http::HeaderMap) -> Vec<String> {
+    let cookies = headers.get_all(http::header::SET_COOKIE).iter().filter_map(|cookie| cookie.to_str().ok());
+    let values = cookies.filter_map(|cookie| Some(cookie.split(';').next()?.split_once('=')?.1.trim()));
+    values.filter(|value| value.len() >= MIN_UNIQUE_BYTES).map(Into::into).collect()
+}
+
 /// What a replay gets in place of a secret: something of the same sort, so that the tool's code runs the same way.
 pub fn stand_in(name: &str, value: &str) -> String {
     let word = format!("stand-in-{:08x}", twox_hash::XxHash32::oneshot(0, name.as_bytes()));

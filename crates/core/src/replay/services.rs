@@ -19,9 +19,9 @@ impl Tape {
         if let Some(sandbox) = sandboxes.get(&unit.key()) {
             return Ok(sandbox.clone());
         }
-        let holder = if self.is_replay() { &Arc::new(unit.without_grants(&self.host)) } else { unit };
+        let holder = if self.is_replay() { &Arc::new(unit.for_replay(&self.host)) } else { unit };
         let file = unit.members[0].label.rsplit('/').next().unwrap_or_default();
-        self.places.lock().add(&format!("temp of {file}"), &unit.temp());
+        self.places.lock().add(&format!("temp of {file}"), &holder.temp());
         let sandbox = self.host.pool.start(&self.host, holder, unit.flavor(), Some(self.clone()))?;
         sandboxes.insert(unit.key(), sandbox.clone());
         Ok(sandbox)

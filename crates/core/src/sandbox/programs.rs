@@ -55,6 +55,12 @@ impl Programs {
         plan.rely_on_shell(&access.capabilities());
         access.authorize(&needs_as_run(&plan, folder, access)).await?;
 
+        // What a program reads is not seen.
+        for need in access.capabilities().grants().iter() {
+            if let Need::Read(file) | Need::Write(file) = need {
+                crate::dotenv::mask_secrets_in(file, &access.host().masker);
+            }
+        }
         let project = &access.host().project;
         let (root, home, temp) = (project.root.clone(), project.dirs.home.clone(), access.unit.temp());
         let launch = Launch { plan, stdio, capabilities: (*access.capabilities()).clone(), root, home, temp };
