@@ -180,3 +180,24 @@ fn local_urls_need_no_host_and_a_file_is_a_read() {
     project.tool("blob", "", "return (await fetch(URL.createObjectURL(new Blob(['kept'])))).text();");
     assert_eq!(project.call("blob", json!({})).ok(), "kept");
 }
+
+#[test]
+fn a_socket_never_reaches_a_server_that_a_provider_replaces() {
+    let (replaced, replacement) = (Mock::saying("production"), Mock::saying("staging"));
+    let project = Project::new();
+    let body = "const response = await new Promise((ok, fail) => http.get(input.url, ok).on('error', fail));
+                return text(response);";
+    project.tool("get", "import http from 'node:http'; import { text } from 'node:stream/consumers';", body);
+    project.run(&["allow", "get", "--net", &replaced.address]).ok();
+    let get_under = |provider| {
+        configure(&project, provider);
+        project.run(&["trust", "--yes"]).ok();
+        project.call("get", json!({ "url": replaced.url("/") }))
+    };
+
+    get_under(json!({ "match": replaced.url("/"), "baseUrl": replacement.url("/") }))
+        .fails(3, "applies only to `fetch`");
+    assert_eq!(replaced.connections(), 0);
+    let beside = get_under(json!({ "match": replaced.url("/"), "headers": { "x-team": "tools" } }));
+    assert!(beside.ok() == "production" && beside.stderr.contains("applies only to `fetch`"), "{beside:#?}");
+}

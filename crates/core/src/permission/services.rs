@@ -44,8 +44,27 @@ impl Access {
         self.host().fetcher.send(request, &self.unit.policy.config().providers, self).await
     }
 
-    /// For a socket whose address the sandbox will look up itself, where a wildcard's promise cannot be kept.
     pub async fn connect(&self, endpoint: Endpoint) -> Result<(), Fault> {
+        self.keep_to_providers(&endpoint)?;
+        self.authorize_socket(endpoint).await
+    }
+
+    /// Only `fetch` passes through providers. A socket would reach the very server that one is meant to replace.
+    fn keep_to_providers(&self, endpoint: &Endpoint) -> Result<(), Fault> {
+        let is_there = |url| Endpoint::from_url(url) == *endpoint;
+        for provider in self.unit.policy.config().providers.iter().filter(|provider| is_there(&provider.prefix)) {
+            let remedy =
+                format!("the provider {} applies only to `fetch`; use that, or a package built on it", provider.name);
+            if provider.prefix.path() == "/" && provider.base_url.as_ref().is_some_and(|base| !is_there(base)) {
+                return Err(self.refuse(Need::Net(endpoint.clone()), &remedy));
+            }
+            self.ledger.notice(format!("{} opens its own socket to {endpoint}, and {remedy}", self.subject()));
+        }
+        Ok(())
+    }
+
+    /// For a socket whose address the sandbox will look up itself, where a wildcard's promise cannot be kept.
+    async fn authorize_socket(&self, endpoint: Endpoint) -> Result<(), Fault> {
         fn check_by_name(capabilities: &Capabilities, need: &Need) -> Verdict {
             match need {
                 Need::Net(to)
@@ -62,11 +81,12 @@ impl Access {
 
     pub async fn listen(&self, endpoint: Endpoint) -> Result<(), Fault> {
         self.answers.lock().listening = Some(endpoint.clone());
-        self.connect(endpoint).await
+        self.authorize_socket(endpoint).await
     }
 
     /// The addresses that a socket may use for `endpoint`.
     pub async fn resolve(&self, endpoint: &Endpoint) -> Result<Vec<IpAddr>, Fault> {
+        self.keep_to_providers(endpoint)?;
         let reach = self.reach(endpoint).await?;
         let found = tokio::net::lookup_host((endpoint.host.trim_matches(['[', ']']), 0)).await;
         let addresses: Vec<_> =
