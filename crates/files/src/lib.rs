@@ -7,6 +7,7 @@
 
 mod cache;
 mod fingerprint;
+mod glob;
 mod pinned;
 mod tree;
 mod vault;

@@ -2,7 +2,7 @@
 
 use std::fs::{self, Metadata};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -63,8 +63,8 @@ pub struct VaultStat {
 pub enum VaultError {
     #[error("`{path}` is outside the vault")]
     Outside { path: String, resolved: PathBuf },
-    #[error(transparent)]
-    Pattern(#[from] globset::Error),
+    #[error("{0}")]
+    Pattern(String),
     #[error("`{path}`: {cause}")]
     Io { path: String, cause: io::Error },
 }
@@ -141,7 +141,7 @@ impl Vault {
         let fixed = parts[..parts.len() - 1].iter().take_while(|part| !part.contains(['*', '?', '[', '{'])).count();
         let base = self.reach(&parts[..fixed].join("/"), Touch::Read, guard)?;
         let rest = parts[fixed..].join("/");
-        let matcher = globset::GlobBuilder::new(&rest).literal_separator(true).build()?.compile_matcher();
+        let matcher = crate::glob::matcher(&rest).map_err(VaultError::Pattern)?;
         let most_depth = if rest.contains("**") { usize::MAX } else { parts.len() - fixed };
         let wants_hidden = parts[fixed..].iter().any(|part| part.starts_with('.'));
         let base_in_vault = base.strip_prefix(&self.folder).unwrap_or(&base);
@@ -156,7 +156,10 @@ impl Vault {
             for entry in entries.into_iter().filter(|entry| wants_hidden || !entry.name.starts_with('.')) {
                 if entry.is_directory {
                     folders.extend((depth < most_depth).then(|| (folder.join(&entry.name), depth + 1)));
-                } else if Path::new(&entry.path).strip_prefix(base_in_vault).is_ok_and(|path| matcher.is_match(path)) {
+                } else if Path::new(&entry.path)
+                    .strip_prefix(base_in_vault)
+                    .is_ok_and(|path| matcher.is_match(&path.to_string_lossy()))
+                {
                     found.push(entry.path);
                 }
             }
@@ -192,6 +195,8 @@ fn replace(file: &Path, data: &[u8]) -> io::Result<()> {
     let mut draft =
         tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder.path())?;
     if let Ok(old) = file.symlink_metadata() {
+        // Only root can give a file away, and only root would otherwise take it from its owner.
+        fchown(draft.as_file(), Some(old.uid()), Some(old.gid())).ok();
         draft.as_file().set_permissions(old.permissions())?;
     }
     draft.as_file_mut().write_all(data)?;
