@@ -87,3 +87,41 @@ fn a_file_with_a_new_name_each_time_asks_for_its_folder() {
     project.run(&["call", "t", "--path", "out/state.json.3906867684"]).ok();
     assert_eq!(project.read("out/state.json"), "new");
 }
+
+#[test]
+fn looking_a_program_up_asks_nothing_and_opens_nothing() {
+    let mut project = Project::new();
+    let programs = project.home.join("bin");
+    project.set("PATH", &format!("{}:/usr/bin", programs.display()));
+    let body = "process.env.PATH = os.homedir(); const path = os.homedir() + input.path;
+                return input.read ? fs.readFileSync(path, 'utf8') : fs.statSync(path).size;";
+    project.tool("t", FS, body).write("../home/bin/mine", "script").write("../home/diary", "private");
+    assert_eq!(project.run(&["call", "t", "--path", "/bin/mine"]).ok(), "6");
+    assert!(
+        !project
+            .run(&["call", "t", "--path", "/bin/mine", "--read", "true"])
+            .fails(3, "--read")
+            .stdout
+            .contains("script")
+    );
+    project.run(&["call", "t", "--path", "/diary"]).fails(3, "--read");
+}
+
+#[test]
+fn the_scan_proposes_no_built_in_and_no_root_for_a_file_beside_the_tool() {
+    let project = Project::new();
+    let body = "await Bun.$`mkdir -p out && ls | sort`; fs.writeFileSync(import.meta.dir + '/state.json', '');";
+    let allowed = project.tool("t", FS, body).run(&["allow", "t"]);
+    assert!(allowed.stderr.contains("toolhost allow t --run sort\n"), "{allowed:#?}");
+}
+
+#[test]
+fn a_tool_that_works_through_a_folder_comes_to_ask_for_the_folder() {
+    let project = Project::new();
+    project.tool("t", FS, "fs['write' + 'FileSync'](input.path, 'new');").write("src/a/three.ts", "old");
+    project.run(&["allow", "t", "--write", "src/one.ts"]).ok();
+    project.run(&["call", "t", "--path", "src/a/three.ts"]).fails(3, "--write src/a/three.ts\n");
+    project.run(&["allow", "t", "--write", "src/two.ts"]).ok();
+    project.run(&["call", "t", "--path", "src/a/three.ts"]).fails(3, "--write src\n");
+    assert_eq!(project.read("src/a/three.ts"), "old");
+}

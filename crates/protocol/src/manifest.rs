@@ -79,6 +79,8 @@ pub enum Hint {
     Url(String),
     Program(String),
     CommandLine(String),
+    /// A line for `Bun.$`, which has more built in than a shell.
+    BunLine(String),
     /// A file, or the folder that computed names fall in; relative to the root, or starting with `~`.
     Write(String),
     /// The same, relative to the vault.

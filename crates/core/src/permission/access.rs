@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use toolhost_policy::{Capabilities, Endpoint, Grants, Need, Verdict, scratch_folder};
 use toolhost_protocol::Fault;
 
+use super::widening::folder_of_its_kind;
 use super::{Clock, Ledger, Unit};
 use crate::audit::Status;
 use crate::host::Inner;
@@ -145,8 +146,10 @@ impl Access {
             let granted = self.unit.under(self.host(), &self.unit.policy, &[folder.clone()].into_iter().collect());
             check(granted.capabilities(), need).is_allowed()
         };
-        let folder = scratch_folder(path, &self.host().project.dirs.home).map(|folder| Need::Write(folder.into()));
-        folder.filter(would_cover).unwrap_or_else(|| need.clone())
+        let project = &self.host().project;
+        let folder = scratch_folder(path, &project.dirs.home)
+            .or_else(|| folder_of_its_kind(path, self.capabilities().grants(), &project.root));
+        folder.map(|folder| Need::Write(folder.into())).filter(would_cover).unwrap_or_else(|| need.clone())
     }
 
     /// `toolhost allow` may have run a moment ago, before the watcher has said so.

@@ -5,6 +5,9 @@ use std::path::Path;
 use toolhost_policy::{Capabilities, Endpoint, Grants, Need, Policy, Template, Variable, looks_secret};
 use toolhost_protocol::Hint;
 
+/// Those of `runtime-js/src/bun/shell` that are programs to any other shell.
+const BUILT_INTO_BUN: [&str; 10] = ["basename", "dirname", "ls", "mkdir", "mv", "rm", "seq", "touch", "which", "yes"];
+
 pub fn needs_behind(hint: &Hint, policy: &Policy) -> Vec<Need> {
     let project = policy.project();
     let parse = |kind, text: &str, base: &Path| Need::parse(kind, text, base, &project.dirs.home).ok();
@@ -13,8 +16,9 @@ pub fn needs_behind(hint: &Hint, policy: &Policy) -> Vec<Need> {
         Hint::Secret(key) => Some(Need::Secret(key.clone())),
         Hint::Url(url) => endpoint(url).map(Need::Net),
         Hint::Program(program) => parse("run", program, &project.root),
-        Hint::CommandLine(line) => {
-            let programs = toolhost_confine::programs_in(line).unwrap_or_default();
+        Hint::CommandLine(line) | Hint::BunLine(line) => {
+            let mut programs = toolhost_confine::programs_in(line).unwrap_or_default();
+            programs.retain(|program| !(matches!(hint, Hint::BunLine(_)) && BUILT_INTO_BUN.contains(&&**program)));
             return programs.iter().filter_map(|program| parse("run", program, &project.root)).collect();
         }
         // Code that only looks whether a file is there should not ask for one that is not.

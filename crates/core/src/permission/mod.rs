@@ -10,6 +10,7 @@ mod ledger;
 mod question;
 mod services;
 mod unit;
+mod widening;
 
 pub use access::{Access, Mode};
 pub use approvals::{ApprovalError, Approvals};

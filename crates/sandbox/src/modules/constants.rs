@@ -11,6 +11,8 @@ pub const UNKNOWN: char = '\u{1}';
 pub const TEMP: &str = "\u{2}";
 /// Stands around a variable, as `NAME` or `NAME:-fallback`, whose value only the host knows.
 pub const VARIABLE: char = '\u{3}';
+/// Stands for the place of the module itself, which is unknown too, and which no grant on the root covers.
+pub const BESIDE: &str = "\u{1}\u{4}";
 /// Bounds the work on constants that are defined by one another.
 const MOST_STEPS: u32 = 200;
 
@@ -59,6 +61,8 @@ impl Constants {
             (Expr::Array(words), _) => self.text_of(words.elems.iter().flatten().next(), steps),
             (Expr::Ident(name), _) if self.0.contains_key(&name.to_id()) => self.text(&self.0[&name.to_id()], steps),
             (Expr::Ident(_) | Expr::Member(_), "worktree" | "directory") => ".".into(),
+            (Expr::Ident(_), "__dirname") => BESIDE.into(),
+            (Expr::Member(member), _) if member.obj.is_meta_prop() => BESIDE.into(),
             (Expr::Member(_), "HOME") => "~".into(),
             (Expr::Member(member), name) if is_environment(&dotted_name(&member.obj)) => {
                 format!("{VARIABLE}{name}{VARIABLE}")

@@ -8,7 +8,9 @@ use deno_ast::swc::common::SyntaxContext;
 use deno_ast::swc::ecma_visit::{Visit, VisitWith};
 use toolhost_protocol::Hint;
 
-use super::constants::{Constants, TEMP, UNKNOWN, VARIABLE, assuming_unset, dotted_name, is_environment, member_name};
+use super::constants::{
+    BESIDE, Constants, TEMP, UNKNOWN, VARIABLE, assuming_unset, dotted_name, is_environment, member_name,
+};
 
 /// Stands among the globals when the module uses `import.meta`.
 pub const IMPORT_META: &str = "import.meta";
@@ -24,8 +26,13 @@ pub fn scan(parsed: &ParsedSource) -> Findings {
     let mut constants = Constants::default();
     program.visit_with(&mut constants);
     let findings = Findings { hints: Vec::new(), globals: BTreeSet::new() };
-    let mut scanner =
-        Scanner { constants, unresolved: parsed.unresolved_context(), findings, fetches_elsewhere: false };
+    let mut scanner = Scanner {
+        constants,
+        unresolved: parsed.unresolved_context(),
+        findings,
+        fetches_elsewhere: false,
+        has_other_shell: false,
+    };
     program.visit_with(&mut scanner);
     if scanner.fetches_elsewhere {
         scanner.guess_servers();
@@ -57,6 +64,8 @@ struct Scanner {
     findings: Findings,
     /// Some `fetch` takes a URL that could not be followed, as in a helper function.
     fetches_elsewhere: bool,
+    /// `$` comes from a package, such as zx.
+    has_other_shell: bool,
 }
 
 impl Scanner {
@@ -78,7 +87,7 @@ impl Scanner {
         let words: Vec<_> = args.iter().take(2).flat_map(|argument| self.constants.words(&argument.expr, 0)).collect();
         match &words[..] {
             [shell, flag, line, ..] if matches!(shell.as_str(), "sh" | "bash") && flag == "-c" => {
-                self.command_line(line)
+                self.command_line(line, Hint::CommandLine)
             }
             [program, ..] if !program.contains([UNKNOWN, VARIABLE]) => {
                 self.findings.hints.push(Hint::Program(program.clone()))
@@ -87,12 +96,10 @@ impl Scanner {
         }
     }
 
-    fn command_line(&mut self, line: &str) {
+    fn command_line(&mut self, line: &str, kind: fn(String) -> Hint) {
         let line = &assuming_unset(line);
         if !line.starts_with(UNKNOWN) {
-            self.findings
-                .hints
-                .push(Hint::CommandLine(line.replace([UNKNOWN], "${UNKNOWN}").replace(TEMP, "/dev/null")));
+            self.findings.hints.push(kind(line.replace([UNKNOWN], "${UNKNOWN}").replace(TEMP, "/dev/null")));
         }
     }
 }
@@ -102,6 +109,11 @@ impl Visit for Scanner {
         if name.ctxt == self.unresolved {
             self.findings.globals.insert(name.sym.to_string());
         }
+    }
+
+    fn visit_import_decl(&mut self, import: &ImportDecl) {
+        let names_shell = import.specifiers.iter().any(|specifier| specifier.local().sym == "$");
+        self.has_other_shell |= names_shell && import.src.value != "bun";
     }
 
     fn visit_meta_prop_expr(&mut self, _: &MetaPropExpr) {
@@ -132,8 +144,10 @@ impl Visit for Scanner {
     }
 
     fn visit_tagged_tpl(&mut self, tagged: &TaggedTpl) {
-        if matches!(dotted_name(&tagged.tag).as_str(), "$" | "Bun.$") {
-            self.command_line(&self.constants.template(&tagged.tpl, &mut 0));
+        let tag = dotted_name(&tagged.tag);
+        if matches!(tag.as_str(), "$" | "Bun.$") {
+            let kind = if tag == "$" && self.has_other_shell { Hint::CommandLine } else { Hint::BunLine };
+            self.command_line(&self.constants.template(&tagged.tpl, &mut 0), kind);
         }
         tagged.visit_children_with(self);
     }
@@ -154,15 +168,15 @@ impl Visit for Scanner {
                 }
                 ("vault", _) => None,
                 ("Bun", "write")
-                | (_, "writeFile" | "appendFile" | "mkdir" | "createWriteStream" | "unlink" | "rm") => {
-                    Some(first()).filter(|path| !path.contains(TEMP)).map(|path| Hint::Write(known_path(&path)))
-                }
+                | (_, "writeFile" | "appendFile" | "mkdir" | "createWriteStream" | "unlink" | "rm") => Some(first())
+                    .filter(|path| !path.contains(TEMP) && !path.contains(BESIDE))
+                    .map(|path| Hint::Write(known_path(&path))),
                 ("Bun", "file") | (_, "readFile" | "readdir" | "createReadStream" | "exists") => {
                     whole().map(Hint::Read)
                 }
                 (_, "spawn" | "execFile") => return self.spawn(&call.args),
                 ("" | "cp" | "child_process" | "childProcess", "exec") if !name.starts_with('.') => {
-                    return self.command_line(&first());
+                    return self.command_line(&first(), Hint::CommandLine);
                 }
                 (_, "fetch") => {
                     self.findings.globals.insert("fetch".into());
