@@ -191,3 +191,23 @@ fn bash_completes_commands() {
     project.run(&["man-pages", "man"]).ok();
     assert!(project.read("man/toolhost-check.1").contains("json"));
 }
+
+#[test]
+fn ordinary_plugins_and_web_types_pass_and_the_projects_own_source_only_warns() {
+    let project = with_compiler(Project::new());
+    project.write("src/loose.ts", "export const same = (value) => value;").write(
+        ".opencode/plugins/guard.ts",
+        r#"import type { Plugin } from "@opencode-ai/plugin";
+import { same } from "../../src/loose";
+export const Guard: Plugin = async ({ project, client }) => ({
+  "tool.execute.before": async (_, output) => {
+    const [headers, body, decoder]: [HeadersInit, BodyInit, TextDecoder] = [{}, project.id, new TextDecoder()];
+    if (output.args.filePath.includes(".env")) await client.app.log({ body: same([headers, body, decoder]) });
+  },
+  "shell.env": async (input, output) => void (output.env.HERE = input.cwd),
+});"#,
+    );
+    project.run(&["trust", "--yes"]).ok();
+    let (code, diagnostics) = check(&project);
+    assert_eq!((code, codes(&diagnostics)), (0, vec!["TS7006"]), "{diagnostics:#?}");
+}

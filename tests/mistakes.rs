@@ -1,5 +1,7 @@
 //! The mistakes of a first hour are named, and never pass in silence.
 
+use serde_json::json;
+
 use crate::support::Project;
 use crate::transcripts::play;
 
@@ -124,4 +126,29 @@ fn a_missing_export_or_brace_is_shown_once_in_its_line() {
         let said = &run.fails(2, place).stderr;
         assert!(said.matches(line).count() == 1 && !said.contains("file://"), "{said}");
     }
+}
+
+#[test]
+fn an_error_result_in_mcps_own_shape_fails_the_call() {
+    let project = Project::new();
+    project.tool("t", "", "return { content: [{ type: 'text', text: 'no such ticket' }], isError: input.fails };");
+    project.call("t", json!({ "fails": true })).fails(1, "no such ticket");
+    assert_eq!(project.call("t", json!({ "fails": false })).json()["isError"], false);
+}
+
+#[test]
+fn a_flag_is_text_only_where_the_schema_could_take_that_text() {
+    let project = Project::new();
+    let input =
+        "z.object({ rank: z.union([z.number(), z.enum(['high', '7'])]), tags: z.array(z.string()).optional() })";
+    project.write(
+        ".toolhost/tools/t.ts",
+        format!("import {{ defineTool, z }} from 'toolhost';
+                 export default defineTool({{ description: 'd', input: {input}, run: ({{ input }}) => typeof input.rank }});"),
+    );
+    for (text, kind) in [("3", "number"), ("high", "string"), ("7", "string")] {
+        assert_eq!(project.run(&["call", "t", "--rank", text]).ok(), kind);
+    }
+    let help = project.run(&["call", "t", "--help"]).stdout;
+    assert!(help.contains("--rank <number|7|high>") && help.contains("--tags <string...>"), "{help}");
 }

@@ -5,7 +5,7 @@ import { currentActivity, runAs } from "./activity.ts";
 import { Call } from "./context.ts";
 import { describeError } from "./errors.ts";
 import { entriesOf } from "./loading.ts";
-import { Ending, encodeResult, Rich } from "./results.ts";
+import { Ending, encodeResult, reportedError, Rich } from "./results.ts";
 
 // Not a Map: its discarded tables link to their successors, which drags every finished call into V8's old generation.
 const running: Call[] = [];
@@ -48,6 +48,8 @@ async function run(started: Call, load: number, name: string, input: string, onl
     if (onlyValidate) return end(started, Ending.value, "null");
 
     let result = await entry.run(parsed.value, started);
+    const reported = typeof result === "string" || entry.output ? undefined : reportedError(result);
+    if (reported !== undefined) throw reported;
     if (entry.output) {
       const checked = await entry.output.parse(result);
       if (checked.problems !== undefined) throw `the result does not match \`output\`: ${checked.problems}`;

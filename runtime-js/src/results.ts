@@ -37,6 +37,13 @@ export function fromOpencode(result: unknown): unknown {
   return new Rich({ value: output, attachments: blocks, title: typeof title === "string" ? title : undefined, metadata });
 }
 
+/** The text of MCP's own error result, as a handler that was copied from a server returns it. */
+export function reportedError(result: unknown): string | undefined {
+  const { isError, content } = (result ?? {}) as { isError?: unknown; content?: unknown };
+  if (isError !== true || !Array.isArray(content) || !content.every((block) => typeof block?.type === "string")) return undefined;
+  return content.map((block) => block.text ?? `[${block.type}]`).join("\n") || "the tool reported an error";
+}
+
 function toBlock({ mime, url, filename }: ToolAttachment): Block {
   const [, data] = /^data:[^,]*;base64,(.*)$/s.exec(url) ?? [];
   const name = filename ?? "attachment";

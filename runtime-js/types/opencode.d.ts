@@ -55,19 +55,25 @@ declare module "@opencode-ai/plugin" {
 
   export interface Hooks {
     tool?: Record<string, ToolDefinition>;
-    "tool.execute.before"?(call: CallInfo, output: { args: Record<string, unknown> }): unknown;
+    "tool.execute.before"?(call: CallInfo, output: { args: any }): unknown;
     "tool.execute.after"?(
-      call: CallInfo & { args: unknown },
-      output: { title: string; output: string; metadata: Record<string, unknown> },
+      call: CallInfo & { args: any },
+      output: { title: string; output: string; metadata: any },
     ): unknown;
+    /** opencode's other hooks, which toolhost never calls. */
+    [other: `${string}.${string}`]: ((input: any, output: any) => unknown) | undefined;
+    event?(input: any): unknown;
+    config?(input: any): unknown;
+    auth?: any;
   }
 
   export interface PluginInput {
     directory: string;
     worktree: string;
-    project: { worktree: string };
-    $: unknown;
-    client: unknown;
+    project: { id: string; worktree: string };
+    $: any;
+    /** Only its logs and toasts work. */
+    client: any;
   }
 
   export type Plugin = (input: PluginInput, options?: unknown) => Hooks | Promise<Hooks>;

@@ -148,3 +148,17 @@ fn a_change_to_the_imports_of_a_package_json_is_seen() {
         assert!(load_error(&project).contains("#word"));
     }
 }
+
+#[test]
+fn jsx_needs_no_import_of_react_and_may_name_its_own_factory() {
+    let project = Project::new();
+    project.write("node_modules/react/package.json", r#"{"name": "react", "exports": {"./jsx-runtime": "./jsx.js"}}"#);
+    project.write("node_modules/react/jsx.js", "exports.jsx = (tag, { children }) => `react ${tag} ${children}`;");
+    project.write("view.tsx", "export default <b>a</b>;");
+    project.write(
+        "own.tsx",
+        "/** @jsx h */\nconst h = (tag, _, child) => `own ${tag} ${child}`;\nexport default <i>b</i>;",
+    );
+    project.tool("t", "import view from '../../view'; import own from '../../own';", "return `${view}, ${own}`;");
+    assert_eq!(project.run(&["call", "t"]).ok(), "react b a, own i b");
+}

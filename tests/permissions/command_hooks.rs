@@ -24,6 +24,7 @@ fn anything_but_a_clean_yes_refuses_the_call() {
         (r#"echo 'checking {a}'; echo '{"decision": "BLOCK"}'"#, "it answered `block`"),
         (r#"echo '{"log": 1}'; echo '{"decision": "block"}'"#, "it answered `block`"),
         (r#"echo '{"hookSpecificOutput": {"permissionDecision": "deny"}}'"#, "it answered `deny`"),
+        (r#"echo '{"continue": false, "stopReason": "enough"}'"#, "enough"),
         ("echo '{decision: block}'", "not a JSON object"),
         ("echo why >&2; exit 2", "why"),
         ("no-such-program", "127"),

@@ -172,6 +172,16 @@ fn progress_rises_and_logs_follow_the_level() {
     assert_eq!(said(None, modern(asks_for_warnings, json!({}))), json!([warning]));
 }
 
+#[test]
+fn progress_that_has_to_be_raised_does_not_fill_the_bar() {
+    let project = allowed_project();
+    let body = "ctx.progress('a'); ctx.progress('b'); ctx.progress('c'); ctx.progress(1, 3);";
+    let mut client = Client::start(project.tool("talk", "", body));
+    client.request("tools/call", json!({ "name": "talk", "_meta": { "progressToken": "p" } }));
+    let last = client.unread.drain(..).next_back().unwrap()["params"].take();
+    assert_eq!((last["progress"].as_f64().map(f64::floor), &last["total"]), (Some(3.0), &json!(5)));
+}
+
 /// A server with one call that is waiting for `go`.
 fn waiting_client(project: &Project) -> (Client, u64) {
     let mut client = Client::start(project.tool("wait", "", WAITS_FOR_GO));

@@ -81,6 +81,7 @@ pub fn pick(question: &str, menu: &[(&str, &str)]) -> Option<usize> {
         if let Some(index) = menu.iter().position(|(word, _)| !typed.is_empty() && word.starts_with(&typed)) {
             break Some(index);
         }
+        output::tell(&format!("Answer with one of the letters {}.", keys.join(", ")));
     };
     HELD.lock().ok()?.take().iter().flatten().for_each(|line| output::tell(line));
     picked

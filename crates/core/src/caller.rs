@@ -29,7 +29,10 @@ pub trait Caller: Send + Sync {
 
     /// Relays `ctx.elicit`, `ctx.sample` or `ctx.roots`. Both sides have MCP's shape; `params` may add a `key`.
     fn request(&self, method: ClientMethod, _params: Value) -> BoxFuture<'_, Result<Value, String>> {
-        Box::pin(std::future::ready(Err(format!("this caller cannot answer ctx.{}()", method.name()))))
+        Box::pin(std::future::ready(Err(format!(
+            "this caller cannot answer ctx.{}(); call the tool from an MCP client that can",
+            method.name()
+        ))))
     }
 }
 

@@ -19,3 +19,12 @@ interface ImportMeta {
   readonly path: string;
   readonly env: NodeJS.ProcessEnv;
 }
+
+// Web names that Node's declarations have only as values, or not at all.
+type BodyInit = NonNullable<RequestInit["body"]>;
+type HeadersInit = NonNullable<RequestInit["headers"]>;
+type RequestInfo = Request | string;
+type BufferSource = import("node:crypto").webcrypto.BufferSource;
+type CryptoKey = import("node:crypto").webcrypto.CryptoKey;
+type TextDecoder = import("node:util").TextDecoder;
+type TextEncoder = import("node:util").TextEncoder;

@@ -27,7 +27,7 @@ async function startPlugins(exports: Exports): Promise<Hooks[]> {
   const plugins = isObject(main) && "server" in main ? [main["server"]] : new Set(Object.values(exports));
   const input: PluginInput = {
     ...project,
-    project: { worktree: project.worktree },
+    project: { id: encodeURIComponent(project.worktree), worktree: project.worktree },
     client: absentClient("client"),
     get $() {
       return (globalThis as unknown as { Bun: { $: unknown } }).Bun.$;

@@ -59,8 +59,7 @@ pub fn unknown_keys(given: &RawValue, schema: &RawValue) -> Vec<String> {
 pub fn describe(schema: &RawValue) -> String {
     let schema: Value = serde_json::from_str(schema.get()).unwrap_or_default();
     let row = |(name, property): (&str, &Value)| {
-        let choices = property["enum"].as_array().map(|choices| choices.iter().map(plain_text).collect::<Vec<_>>());
-        let kinds = choices.map_or_else(|| kinds_of(property).join("|"), |choices| choices.join("|"));
+        let kinds = placeholders(property).join("|");
         let is_required = schema["required"].as_array().is_some_and(|names| names.iter().any(|known| known == name));
         let need = match property.get("default") {
             Some(default) => format!("[default: {default}]"),
@@ -133,9 +132,36 @@ fn alternatives(schema: &Value) -> impl Iterator<Item = &Value> {
     ["anyOf", "oneOf"].into_iter().filter_map(|key| schema[key].as_array()).flatten()
 }
 
-fn kinds_of(schema: &Value) -> Vec<&str> {
+fn own_kinds(schema: &Value) -> impl Iterator<Item = &str> {
     let own = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
-    own.iter().filter_map(Value::as_str).chain(alternatives(schema).flat_map(kinds_of)).collect()
+    own.iter().filter_map(Value::as_str)
+}
+
+fn kinds_of(schema: &Value) -> Vec<&str> {
+    own_kinds(schema).chain(alternatives(schema).flat_map(kinds_of)).collect()
+}
+
+/// The few values that `schema` allows, if it lists them.
+fn choices(schema: &Value) -> Option<&[Value]> {
+    schema["enum"].as_array().map(Vec::as_slice).or(schema.get("const").map(std::slice::from_ref))
+}
+
+/// What to write after the flag, such as `number|high|low` or `string...`.
+fn placeholders(schema: &Value) -> Vec<String> {
+    let of_kind = |kind: &str| match placeholders(&schema["items"]).join("|") {
+        items if kind == "array" && !items.is_empty() => format!("{items}..."),
+        _ => kind.into(),
+    };
+    match choices(schema) {
+        Some(choices) => choices.iter().map(plain_text).collect(),
+        None => own_kinds(schema).map(of_kind).chain(alternatives(schema).flat_map(placeholders)).collect(),
+    }
+}
+
+fn takes_as_text(schema: &Value, text: &str) -> bool {
+    let is_listed = choices(schema).is_none_or(|choices| choices.iter().any(|choice| choice == text));
+    is_listed && own_kinds(schema).any(|kind| kind == "string")
+        || alternatives(schema).any(|branch| takes_as_text(branch, text))
 }
 
 /// Text stays text wherever the schema takes a string, so `--zip 01234` keeps its zero.
@@ -148,10 +174,12 @@ fn typed(text: &str, schema: &Value) -> Result<Value, String> {
     match parsed {
         Ok(list @ Value::Array(_)) if takes("array") => Ok(list),
         Ok(object @ Value::Object(_)) if takes("object") => Ok(object),
-        _ if kinds.contains(&"string") => Ok(text.into()),
+        _ if takes_as_text(schema, text) => Ok(text.into()),
         Ok(number @ Value::Number(_)) if takes("number") || takes("integer") => Ok(number),
         Ok(flag @ Value::Bool(_)) if takes("boolean") => Ok(flag),
         Ok(Value::Null) if takes("null") => Ok(Value::Null),
+        // The tool's own schema will list the choices.
+        _ if kinds.contains(&"string") => Ok(text.into()),
         _ if kinds.contains(&"array") => {
             let items = std::iter::once(schema).chain(alternatives(schema)).find_map(|list| list.get("items"));
             Ok(vec![typed(text, items.unwrap_or(&Value::Null))?].into())

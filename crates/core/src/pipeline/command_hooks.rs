@@ -26,6 +26,10 @@ struct Answer {
     decision: Option<String>,
     #[serde(alias = "permissionDecisionReason")]
     reason: Option<String>,
+    #[serde(rename = "continue")]
+    goes_on: Option<bool>,
+    #[serde(rename = "stopReason")]
+    stop_reason: Option<String>,
     #[serde(alias = "updatedInput")]
     tool_input: Option<Box<RawValue>>,
     tool_output: Option<Box<RawValue>>,
@@ -123,6 +127,9 @@ fn verdict(event: HookEvent, printed: &str) -> Verdict {
     for answer in serde_json::Deserializer::from_str(json).into_iter::<Answer>() {
         let mut next = Some(answer.map_err(|error| format!("its answer is not a JSON object as expected: {error}"))?);
         while let Some(answer) = next {
+            if answer.goes_on == Some(false) {
+                return Err(answer.stop_reason.unwrap_or_else(|| "it answered `\"continue\": false`".into()));
+            }
             match answer.decision.as_deref().map(str::to_lowercase).as_deref() {
                 None | Some("allow" | "approve") => {}
                 Some(decision) => return Err(answer.reason.unwrap_or_else(|| format!("it answered `{decision}`"))),

@@ -199,7 +199,10 @@ impl Caller for Relay {
         // The protocol wants each figure above the one before, and a bare message has none.
         let last = &mut self.state.lock().last_progress;
         let wanted = progress.unwrap_or(last.unwrap_or(0.0) + 1.0);
-        if let Some(progress) = number(*last.insert(last.map_or(wanted, |last| wanted.max(last.next_up())))) {
+        let sent = *last.insert(last.map_or(wanted, |last| wanted.max(last.next_up())));
+        // What is left to do stays as the tool said, so a raised figure does not fill the bar.
+        let total = total.map(|total| total + (sent - wanted).floor());
+        if let Some(progress) = number(sent) {
             request.notify(
                 "notifications/progress",
                 &Update { progress_token, progress, total: total.and_then(number), message },

@@ -5,7 +5,8 @@ use std::path::Path;
 use deno_ast::diagnostics::Diagnostic;
 use deno_ast::{DecoratorsTranspileOption, EmitOptions, MediaType, ParseDiagnostic, ParseParams, ParsedSource};
 use deno_ast::{
-    FoldProgramError, ModuleKind, SourceMapOption, TranspileError, TranspileModuleOptions, TranspileOptions,
+    FoldProgramError, JsxAutomaticOptions, JsxRuntime, ModuleKind, SourceMapOption, TranspileError,
+    TranspileModuleOptions, TranspileOptions,
 };
 use deno_core::url::Url;
 use deno_error::JsErrorBox;
@@ -74,7 +75,11 @@ pub fn compile(path: &Path, media: MediaType, text: String) -> Result<Compiled, 
     let (imported, is_inert) = (imported_names(&parsed), super::inert::is_inert(&parsed));
 
     let emitted = parsed.transpile(
-        &TranspileOptions { decorators: DecoratorsTranspileOption::Ecma, ..Default::default() },
+        &TranspileOptions {
+            decorators: DecoratorsTranspileOption::Ecma,
+            jsx: Some(jsx_runtime(&text)),
+            ..Default::default()
+        },
         &TranspileModuleOptions { module_kind: Some(ModuleKind::Esm) },
         &EmitOptions {
             source_map: SourceMapOption::Separate,
@@ -101,6 +106,14 @@ pub fn compile(path: &Path, media: MediaType, text: String) -> Result<Compiled, 
     let code = format!("{prelude}\n{hide_shebang}{}", emitted.text);
     let source_map = emitted.source_map.map(|map| map.replacen(r#""mappings":""#, r#""mappings":";"#, 1));
     Ok(Compiled { code, source_map, is_commonjs, is_inert, imported, specifiers, hints, flavor })
+}
+
+/// React's automatic runtime, as in Bun, unless the file brings a factory of its own.
+fn jsx_runtime(text: &str) -> JsxRuntime {
+    match ["@jsx ", " React from", " React,"].iter().any(|sign| text.contains(sign)) {
+        true => JsxRuntime::default(),
+        false => JsxRuntime::Automatic(JsxAutomaticOptions { development: false, import_source: Some("react".into()) }),
+    }
 }
 
 /// Bun parses these into values. Their text in that place would be a wrong result.

@@ -52,17 +52,23 @@ async fn check_with(compiler: &Compiler, host: &Host) -> Result<Vec<Diagnostic>,
         files.retain(|file| !catalog.errors.iter().any(|error| error.source == project.display_path(file)));
         if !files.is_empty() {
             let found = compiler.check(&folder.path, &files).await?;
-            errors.extend(found.into_iter().map(|error| (error, folder.scope)));
+            // Neither a person's tools for every project, nor source that has its own compiler settings, fail the check.
+            let home = folder.path.parent().unwrap_or(&folder.path);
+            let is_advice = |error: &TypeError| folder.scope == Scope::User || !error.path.starts_with(home);
+            errors.extend(found.into_iter().map(|error| (is_advice(&error), error)));
         }
     }
-    errors.sort();
-    errors.dedup_by(|later, earlier| later.0 == earlier.0);
-    Ok(errors.into_iter().map(|(error, scope)| diagnose(error, scope, &project)).collect())
+    errors.sort_by(|one, other| (&one.1, one.0).cmp(&(&other.1, other.0)));
+    errors.dedup_by(|later, earlier| later.1 == earlier.1);
+    Ok(errors.into_iter().map(|(is_advice, error)| diagnose(error, is_advice, &project)).collect())
 }
 
-fn diagnose(TypeError { path, line, column, code, message }: TypeError, scope: Scope, project: &Project) -> Diagnostic {
-    // The tools that a person has for every project do not fail this project's check by their types.
-    let severity = if code == UNTYPED_PACKAGE || scope == Scope::User { Severity::Warning } else { Severity::Error };
+fn diagnose(
+    TypeError { path, line, column, code, message }: TypeError,
+    is_advice: bool,
+    project: &Project,
+) -> Diagnostic {
+    let severity = if code == UNTYPED_PACKAGE || is_advice { Severity::Warning } else { Severity::Error };
     let place = Some(Place { line, column, frame: code_frame(&path, line, column) });
     Diagnostic { severity, code, source: project.display_path(&path), message, place }
 }
