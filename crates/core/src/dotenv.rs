@@ -2,19 +2,26 @@
 
 use std::path::Path;
 
-use toolhost_policy::looks_secret;
+use toolhost_policy::{is_sensitive_name, looks_secret};
 
 use crate::mask::Masker;
 
 const MOST_BYTES: u64 = 1 << 20;
+/// Each one rebuilds the masker.
+const MOST_SECRETS: usize = 200;
 
 /// Does nothing for any other file.
 pub fn mask_secrets_in(file: &Path, masker: &Masker) {
     let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let is_dotenv = name.starts_with(".env") || name.ends_with(".env");
-    if is_dotenv && file.metadata().is_ok_and(|found| found.is_file() && found.len() <= MOST_BYTES) {
+    if is_dotenv
+        && is_sensitive_name(file)
+        && file.metadata().is_ok_and(|found| found.is_file() && found.len() <= MOST_BYTES)
+    {
         let bytes = std::fs::read(file).unwrap_or_default();
-        secrets(&String::from_utf8_lossy(&bytes)).for_each(|secret| masker.add_if_distinctive(secret));
+        secrets(&String::from_utf8_lossy(&bytes))
+            .take(MOST_SECRETS)
+            .for_each(|secret| masker.add_if_distinctive(secret));
     }
 }
 

@@ -69,6 +69,7 @@ pub fn search(listing: &Listing, arguments: &RawValue) -> Reply {
         let words: Vec<_> = query
             .split(|letter: char| !letter.is_alphanumeric())
             .filter(|word| !word.is_empty())
+            .flat_map(terms)
             .take(MOST_WORDS)
             .collect();
         let scored = listing.tools.iter().map(|tool| (score(&tool.info, &words), &*tool.json));
@@ -79,6 +80,18 @@ pub fn search(listing: &Listing, arguments: &RawValue) -> Reply {
     });
     let result = result.map_err(|error| CallError::Invalid(format!("invalid arguments for {SEARCH}: {error}")));
     Reply { id: String::new(), tool: None, result, notices: Vec::new() }
+}
+
+/// What to look for: `word` and its stem or, in a script that has no spaces, each pair of characters.
+fn terms(word: &str) -> Vec<&str> {
+    const FIRST_CJK: char = '\u{2e80}';
+    const LEAST_STEM_BYTES: usize = 4;
+    if word.chars().any(|letter| letter >= FIRST_CJK) && word.chars().nth(2).is_some() {
+        let edges: Vec<_> = word.char_indices().map(|(at, _)| at).chain([word.len()]).take(MOST_WORDS).collect();
+        return edges.windows(3).map(|edges| &word[edges[0]..edges[2]]).collect();
+    }
+    let stem = ["ing", "ed", "s"].iter().find_map(|ending| word.strip_suffix(ending));
+    stem.filter(|stem| stem.len() >= LEAST_STEM_BYTES).into_iter().chain([word]).collect()
 }
 
 /// A word counts most as a whole part of the name, then inside the name, then in the description.
@@ -92,4 +105,17 @@ fn score(tool: &ToolInfo, words: &[&str]) -> usize {
             2 * usize::from(is_part(word)) + 2 * usize::from(name.contains(word)) + usize::from(prose.contains(word))
         })
         .sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::terms;
+
+    #[test]
+    fn a_word_is_also_found_by_its_stem_or_its_pairs() {
+        assert_eq!(terms("deploying"), ["deploy", "deploying"]);
+        assert_eq!(terms("ping"), ["ping"]);
+        assert_eq!(terms("读笔记"), ["读笔", "笔记"]);
+        assert_eq!(terms("读"), ["读"]);
+    }
 }
