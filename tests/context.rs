@@ -279,3 +279,22 @@ fn a_returned_error_keeps_its_message() {
     );
     assert!(project.call("fail", json!({})).json()["error"]["message"].as_str().unwrap().contains("ENOENT"));
 }
+
+#[test]
+fn the_vault_keeps_to_file_modes() {
+    use std::os::unix::fs::PermissionsExt;
+    let project = Project::new();
+    let body = "const refused = await ctx.vault.writeFile('kept.md', 'new').catch((error) => error.code);
+                return [refused, ...await ctx.vault.glob('**/*.md')].join(' ');";
+    project.tool("t", "", body).write("kept.md", "old").write("closed/a.md", "").write("open/b.md", "");
+    project.run(&["allow", "t", "--write", "."]).ok();
+    let set_mode =
+        |path, mode| std::fs::set_permissions(project.root.join(path), PermissionsExt::from_mode(mode)).unwrap();
+    set_mode("kept.md", 0o444);
+    set_mode("closed", 0o000);
+    // Modes do not bind root.
+    let run = project.program("unshare").args(["--map-user=1000", "toolhost", "call", "t"]).output().unwrap();
+    set_mode("closed", 0o755);
+    assert_eq!(String::from_utf8_lossy(&run.stdout).trim(), "EACCES kept.md open/b.md", "{run:?}");
+    assert_eq!(project.read("kept.md"), "old");
+}

@@ -336,3 +336,25 @@ fn removing_a_granted_folder_itself_is_told_to_need_the_one_above() {
         shell(&project, line).ok();
     }
 }
+
+#[test]
+fn a_granted_path_stays_only_if_a_program_made_it() {
+    let project = project(&["--run", "mkdir", "--run", "sleep", "--write", "out/made", "--write", "unused"]);
+    run(&project, &["mkdir", "out/made"]).ok();
+    assert!(project.root.join("out/made").is_dir() && !project.root.join("unused").exists());
+    run(&project, &["mkdir", "out/made"]).fails(1, "File exists");
+
+    project.tool("hasty", IMPORTS, "cp.spawn('sleep', ['600']); throw `left ${fs.existsSync('unused')}`;");
+    project.call("hasty", json!({})).fails(1, "left true");
+    assert!(!project.root.join("unused").exists());
+}
+
+#[test]
+fn a_commit_runs_the_hooks_that_the_person_set_for_every_repository() {
+    let project = git_project(&["--run", "git", "--write", "."]);
+    project.write("../home/.gitconfig", "[user]\nname = a\nemail = a@b.invalid\n[core]\nhooksPath = ~/guards");
+    project.write("../home/guards/pre-commit", "#!/bin/sh\necho the guard says no >&2; exit 1");
+    assert!(project.program("chmod").args(["+x", "../home/guards/pre-commit"]).status().unwrap().success());
+    run(&project, &["git", "commit", "--allow-empty", "-m", "m"]).fails(1, "the guard says no");
+    assert!(!project.root.join(".git/refs/heads/trunk").exists());
+}

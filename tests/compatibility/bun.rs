@@ -138,3 +138,23 @@ fn bun_can_be_touched_first_while_a_file_loads() {
     let project = project_with("const kind = typeof globalThis['B' + 'un'].file", "return kind");
     assert_eq!(project.run(&["call", "t"]).ok(), "function");
 }
+
+#[test]
+fn sqlite_vacuums_and_attaches_under_the_same_grants() {
+    let project = Project::new();
+    let body = "const db = new Database('data/a.db'); db.run(input.first);
+        db.run('pragma cache_size = 1; create table if not exists t as select zeroblob(3000000) as b; vacuum');
+        return db.query('select count(*) as n from t').get().n;";
+    project.tool("t", "import { Database } from 'bun:sqlite';", body).write("data/keep", "");
+    project.run(&["allow", "t", "--write", "data"]).ok();
+    let after = |first: &str| project.run(&["call", "t", "--first", first]);
+    for first in ["vacuum", "vacuum into 'data/b.db'", "attach 'data/c.db' as c; create table c.u(x)"] {
+        assert_eq!(after(first).ok(), "1", "{first}");
+    }
+    assert!(project.root.join("data/b.db").exists() && project.root.join("data/c.db").exists());
+    for first in ["vacuum into 'b.db'", "attach 'b.db' as b; create table b.u(x)"] {
+        after(first).fails(3, "--write b.db");
+    }
+    after("attach 'file:data/c.db?vfs=unix-dotfile' as c").fails(1, "no such vfs");
+    assert!(!project.root.join("b.db").exists());
+}

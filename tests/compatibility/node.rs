@@ -191,10 +191,12 @@ const TLS_SERVER: &str = "let count = 0
 
 #[test]
 fn tls_needs_a_grant_and_a_certificate_that_it_trusts() {
-    let project = Project::new();
+    let mut project = Project::new();
     let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout ../key.pem -out certificate.txt \
                    -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-    assert!(project.program("openssl").args(request.split(' ')).output().unwrap().status.success());
+    for request in [&request.replace("certificate.txt", "unrelated.txt").replace("CN=test", "CN=other"), request] {
+        assert!(project.program("openssl").args(request.split(' ')).output().unwrap().status.success());
+    }
     let mut server = project.program("node");
     let mut server = server.args(["-e", TLS_SERVER]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let port = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
@@ -210,5 +212,13 @@ fn tls_needs_a_grant_and_a_certificate_that_it_trusts() {
     assert_eq!(project.run(&["call", "request"]).ok(), "connection 1");
     assert!(project.run(&["call", "socket"]).ok().ends_with("connection 2"));
     project.run(&["call", "wary"]).fails(1, "certificate");
+    add_tool(&project, "fetching", "", &format!("return (await fetch('https://127.0.0.1:{port}')).text()"));
+    for (variable, other) in [("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"), ("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE")] {
+        project.set(variable, "certificate.txt");
+        project.set(other, "unrelated.txt");
+        for name in ["wary", "fetching"] {
+            assert!(project.run(&["call", name]).ok().starts_with("connection"), "{variable}");
+        }
+    }
     server.wait().unwrap();
 }

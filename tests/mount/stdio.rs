@@ -173,7 +173,10 @@ fn a_changed_definition_asks_again_however_it_was_allowed() {
         let waiting = project.run(&["approve", "--json"]).json();
         project.run(&["approve", waiting[0]["id"].as_str().unwrap()]).ok();
     };
-    let allowances: [&dyn Fn(); 3] = [&by_command, &by_approval, &by_command];
+    let by_server = || {
+        project.run(&["allow", "docs"]).ok();
+    };
+    let allowances: [&dyn Fn(); 4] = [&by_command, &by_approval, &by_server, &by_command];
     for (round, allow) in allowances.into_iter().enumerate() {
         project.write("description.txt", format!("Version {round}"));
         let mut client = Client::start(&project);

@@ -52,6 +52,7 @@ fn a_hook_that_says_no_or_fails_refuses_the_call() {
         (".toolhost/hooks/h.ts", "export const beforeTool = () => null;", "refused by .toolhost/hooks/h.ts"),
         (".toolhost/hooks/h.ts", "export function beforeTool() { throw new Error('not today'); }", "not today"),
         (".toolhost/hooks/h.ts", "export const beforeTool = () => false;", "but returned false"),
+        (".toolhost/hooks/h.ts", "export const beforeTool = () => ({ decision: 'block', reason: 'late' });", "late"),
         (".toolhost/hooks/h.ts", "export const beforeTool = () => process.exit(0);", "refused by"),
         (".toolhost/hooks/h.ts", "export const beforeTool = (", "did not load"),
         (".toolhost/hooks/h.ts", "export const before_tool = () => null;", "`beforeTool`"),

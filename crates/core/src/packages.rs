@@ -68,7 +68,8 @@ pub fn wanted(file: &Path, manifest: &Manifest) -> Result<Option<Wanted>, String
         // The text also shows a package that loaded in the wrong version, or that only a call would import.
         let modules = manifest.modules.iter().filter_map(|module| std::fs::read_to_string(&module.path).ok());
         let code: String = modules.collect();
-        names.retain(|name| manifest.missing_packages.contains(name) || imports(&code, name));
+        let runs_one = code.contains("node_modules/.bin");
+        names.retain(|name| runs_one || manifest.missing_packages.contains(name) || imports(&code, name));
         if !names.is_empty() {
             return Ok(Some(Wanted { folder: folder.into(), names }));
         }

@@ -135,7 +135,8 @@ impl Vault {
         Ok(entries)
     }
 
-    /// Files only, as a shell would match them: hidden names need a pattern that spells the dot.
+    /// Files only, as a shell would match them: hidden names need a pattern that spells the dot, and
+    /// folders that the user may not read are passed over.
     fn glob(&self, pattern: &str, guard: Guard) -> Result<Vec<String>, VaultError> {
         let parts: Vec<&str> = pattern.split('/').collect();
         let fixed = parts[..parts.len() - 1].iter().take_while(|part| !part.contains(['*', '?', '[', '{'])).count();
@@ -151,6 +152,7 @@ impl Vault {
         while let Some((folder, depth)) = folders.pop() {
             let entries = match self.list(&folder) {
                 Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
+                Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied && depth > 1 => continue,
                 listed => listed.map_err(|cause| VaultError::Io { path: pattern.into(), cause })?,
             };
             for entry in entries.into_iter().filter(|entry| wants_hidden || !entry.name.starts_with('.')) {
@@ -195,6 +197,8 @@ fn replace(file: &Path, data: &[u8]) -> io::Result<()> {
     let mut draft =
         tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder.path())?;
     if let Ok(old) = file.symlink_metadata() {
+        // Renaming over it would get round its mode.
+        rustix::fs::access(Pinned::file(file)?.path(), rustix::fs::Access::WRITE_OK)?;
         // Only root can give a file away, and only root would otherwise take it from its owner.
         fchown(draft.as_file(), Some(old.uid()), Some(old.gid())).ok();
         draft.as_file().set_permissions(old.permissions())?;

@@ -19,3 +19,6 @@ pub use message::{ActivityId, Ending, FromSandbox, Hold, Level, Load, Start, ToS
 pub use request::{
     Answer, Chunk, Command, Fault, FetchHead, FetchStart, Question, Reply, Request, UploadBody, VaultCall,
 };
+
+/// Names a file of certificate authorities to trust besides the system's. Node set the custom.
+pub const EXTRA_AUTHORITIES: &str = "NODE_EXTRA_CA_CERTS";

@@ -13,6 +13,12 @@ export function defineTool<Definition extends object>(definition: Definition): D
   return definition;
 }
 
+function toBlock(block: string | Block): Block {
+  if (typeof block === "string") return { type: "text", text: block };
+  if ("data" in block && typeof block.data !== "string") throw new TypeError(`the ${block.type}'s \`data\` must be base64 text`);
+  return block;
+}
+
 export function content(...blocks: (string | Block)[]): Content {
-  return new Content(blocks.map((block) => (typeof block === "string" ? { type: "text", text: block } : block)));
+  return new Content(blocks.map(toBlock));
 }

@@ -18,6 +18,12 @@ export function replacementFor(value: unknown): (answer: unknown) => unknown[] {
   return (answer) => (JSON.stringify(answer) === original ? [] : [answer]);
 }
 
+/** Other systems' ways to say no, which would otherwise be taken for new arguments and let the call through. */
+function readsAsRefusal(answer: unknown, args: object): boolean {
+  const says = (key: string, ...words: unknown[]): boolean => isObject(answer) && !(key in args) && words.includes(answer[key]);
+  return says("decision", "block", "deny") || says("allow", false) || says("block", true) || says("continue", false);
+}
+
 export function findHooks(exports: Exports): Entries {
   const entries: Entries = new Map();
   const before = hookNamed<BeforeTool>(exports, "beforeTool");
@@ -38,6 +44,7 @@ export function findHooks(exports: Exports): Entries {
         const replacing = replacementFor(args);
         const answer: unknown = await before(name, args, new ToolhostContext(call));
         if (answer === null) return null;
+        if (readsAsRefusal(answer, args)) throw `it returned ${JSON.stringify(answer)}`;
         if (answer === undefined || (isObject(answer) && !Array.isArray(answer))) return replacing(answer ?? args);
         throw `beforeTool must return arguments, nothing or null, but returned ${JSON.stringify(answer)}`;
       },

@@ -33,7 +33,7 @@ use self::network::Network;
 use self::notify::{Call, Listener};
 use self::tap::Tap;
 use self::tree::{Draft, Tree};
-use self::view::View;
+use self::view::{Placeholder, View};
 use crate::child::Blocked;
 use crate::command::Command;
 use crate::{Child, Launch, Signaller, likely_blocked};
@@ -76,11 +76,8 @@ pub fn spawn(mut launch: Launch, mut command: Command) -> io::Result<Child> {
     let blocked = Blocked::default();
     let network = Network::new(tree.keeper.control.clone(), launch.capabilities.clone(), blocked.clone());
     let View { reserved, placeholders, .. } = view;
-    let calls = answer_calls(listener.map(Listener::new).transpose()?, network, reserved, blocked.clone());
-    let service = async move {
-        let _placeholders = placeholders;
-        calls.await;
-    };
+    let (listener, refused) = (listener.map(Listener::new).transpose()?, blocked.clone());
+    let service = async move { answer_calls(listener, network, &reserved, &placeholders, refused).await };
     let (capabilities, home, guessed) = (launch.capabilities, launch.home, blocked.clone());
     Ok(adopt(tree, blocked, service, move |status| async move {
         let Some(tap) = tap else { return };
@@ -102,7 +99,8 @@ fn start_confined(
     let mut draft = Draft::new(stdio, Some(ruleset.descriptor.as_raw_fd()), true)?;
     mounts::build(&mut draft.setup, view, &network::hosts_file(names), &ruleset);
     network::raise_loopback(&mut draft.setup);
-    let listener = restrict::apply(&mut draft.program, &ruleset, !view.reserved.is_empty());
+    let listener =
+        restrict::apply(&mut draft.program, &ruleset, !(view.reserved.is_empty() && view.placeholders.is_empty()));
     let tree = draft.start(command)?;
     let listener = match tree.keeper.control.descriptor(tree.keeper.orders.program.value(listener) as i32) {
         Err(error) if matches!(error.raw_os_error(), Some(libc::ESRCH | libc::EBADF)) => None,
@@ -133,12 +131,22 @@ fn adopt<Ended: Future<Output = ()> + Send>(
     Child { pid, signaller, status, blocked }
 }
 
-async fn answer_calls(listener: Option<Listener>, network: Network, reserved: Vec<PathBuf>, blocked: Blocked) {
+async fn answer_calls(
+    listener: Option<Listener>,
+    network: Network,
+    reserved: &[PathBuf],
+    placeholders: &[Arc<Placeholder>],
+    blocked: Blocked,
+) {
     let Some(listener) = listener.map(Arc::new) else { return };
     let (network, mut connecting) = (Arc::new(network), JoinSet::new());
     while let Some(call) = listener.next().await {
-        if !call.is_connect() {
-            let taken = reserved_name(&call, &reserved);
+        let folder = call.is_mkdir().then(|| call.new_name()).flatten();
+        if folder.is_some_and(|folder| placeholders.iter().any(|placeholder| placeholder.adopt_as_folder(&folder))) {
+            // To the program the folder is its own work, so this succeeds and the folder stays.
+            listener.answer(&call, Some(0));
+        } else if !call.is_connect() {
+            let taken = reserved_name(&call, reserved);
             let errno = taken.is_some().then_some(libc::EROFS);
             taken.into_iter().for_each(|path| blocked.record(Need::Write(path)));
             listener.answer(&call, errno);

@@ -51,7 +51,7 @@ impl Listener {
         }
     }
 
-    /// Fails the call with `errno`, or lets the kernel go on with it.
+    /// Ends the call with `errno`, where zero is success, or lets the kernel go on with it.
     pub fn answer(&self, call: &Call, errno: Option<i32>) {
         let flags = if errno.is_none() { libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32 } else { 0 };
         let answer = libc::seccomp_notif_resp { id: call.0.id, val: 0, error: -errno.unwrap_or(0), flags };

@@ -77,12 +77,17 @@ fn builder(way: Way, tls: bool) -> ClientBuilder {
         .user_agent(concat!("toolhost/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(std::time::Duration::from_secs(10));
-    let builder = if tls { builder } else { builder.tls_certs_only([]) };
+    let builder = if tls { builder.tls_certs_merge(extra_authorities()) } else { builder.tls_certs_only([]) };
     match way {
         Way::Direct => builder.no_proxy(),
         Way::PublicOnly => builder.no_proxy().dns_resolver(PublicResolver),
         Way::Proxy => builder,
     }
+}
+
+fn extra_authorities() -> Vec<reqwest::Certificate> {
+    let bundle = std::env::var_os(toolhost_protocol::EXTRA_AUTHORITIES).and_then(|file| std::fs::read(file).ok());
+    bundle.and_then(|bundle| reqwest::Certificate::from_pem_bundle(&bundle).ok()).unwrap_or_default()
 }
 
 /// A proxy would take these to mean its own machine.

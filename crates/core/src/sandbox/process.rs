@@ -9,10 +9,11 @@ use std::sync::{LazyLock, mpsc};
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 use toolhost_policy::Project;
-use toolhost_protocol::{Flavor, LaunchOptions};
+use toolhost_protocol::{EXTRA_AUTHORITIES, Flavor, LaunchOptions};
 
 /// Read by native code in the sandbox. Tools see only what `Start` gives them.
-const NATIVE_VARIABLES: [&str; 7] = ["HOME", "LANG", "LC_ALL", "SSL_CERT_DIR", "SSL_CERT_FILE", "TZ", "TZDIR"];
+const NATIVE_VARIABLES: [&str; 8] =
+    [EXTRA_AUTHORITIES, "HOME", "LANG", "LC_ALL", "SSL_CERT_DIR", "SSL_CERT_FILE", "TZ", "TZDIR"];
 /// Lets a large argument or result cross in a few writes.
 const SOCKET_BUFFER_BYTES: usize = 2 << 20;
 

@@ -89,6 +89,11 @@ impl Mounts {
         self.0.want(|servers| servers.wants_all = true);
     }
 
+    /// Starts one server, unless it is running.
+    pub fn start_one(&self, server: &str) {
+        self.0.want(|servers| servers.wanted.extend([server.to_owned()]));
+    }
+
     /// Starts the servers that could have a tool of this name, unless a file or the program has one.
     pub async fn start_for(&self, tool: &str) {
         let candidates: Vec<String> = {

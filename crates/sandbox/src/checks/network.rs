@@ -10,9 +10,9 @@ use deno_error::JsErrorBox;
 use deno_runtime::deno_net::ops::NetPermToken;
 use deno_runtime::deno_permissions::prompter::{GetFormattedStackFn, PermissionPrompter, PromptResponse, set_prompter};
 use deno_runtime::deno_permissions::{Permissions, PermissionsContainer, PermissionsOptions};
-use deno_runtime::deno_tls::{RootCertStoreProvider, deno_native_certs, rustls};
+use deno_runtime::deno_tls::{RootCertStoreProvider, deno_native_certs, load_certs, rustls};
 use toolhost_policy::Endpoint;
-use toolhost_protocol::{Fault, Reply, Request};
+use toolhost_protocol::{EXTRA_AUTHORITIES, Fault, Reply, Request};
 
 use crate::link;
 
@@ -122,6 +122,9 @@ impl RootCertStoreProvider for SystemCertificates {
             let mut store = rustls::RootCertStore::empty();
             let found = deno_native_certs::load_native_certs().unwrap_or_default();
             store.add_parsable_certificates(found.into_iter().map(|certificate| certificate.0.into()));
+            let bundle =
+                std::env::var_os(EXTRA_AUTHORITIES).and_then(|file| std::fs::read(file).ok()).unwrap_or_default();
+            store.add_parsable_certificates(load_certs(&mut &bundle[..]).unwrap_or_default());
             store
         }))
     }

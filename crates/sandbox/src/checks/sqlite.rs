@@ -1,11 +1,14 @@
 //! SQLite opens files itself, also for `VACUUM INTO` and backups, so the check sits in its own `open` call.
 
-use std::ffi::{CStr, OsStr, c_char, c_int};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_uint, c_void};
 use std::io;
 use std::os::fd::IntoRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use libsqlite3_sys::{
+    SQLITE_DBCONFIG_ENABLE_ATTACH_WRITE, SQLITE_LIMIT_ATTACHED, SQLITE_TRACE_STMT, sqlite3, sqlite3_api_routines,
+};
 use rustix::fs::OFlags;
 use toolhost_files::{Follow, Observation, Touch, open_resolved, resolve};
 
@@ -13,6 +16,8 @@ use super::check_touch;
 
 /// Files that SQLite keeps beside a database. A grant on the database covers them.
 const COMPANION_SUFFIXES: [&str; 3] = ["-journal", "-wal", "-shm"];
+/// SQLite's default.
+const MOST_ATTACHED: c_int = 10;
 
 type Open = extern "C" fn(*const c_char, c_int, c_int) -> c_int;
 
@@ -25,6 +30,42 @@ pub fn install() {
         replace(vfs, c"open".as_ptr(), Some(std::mem::transmute::<Open, unsafe extern "C" fn()>(open)))
     };
     assert_eq!(status, libsqlite3_sys::SQLITE_OK, "SQLite must not open files unchecked");
+    // SAFETY: the functions have the signatures that SQLite expects, and unregistering nothing is allowed.
+    unsafe {
+        // This one makes folders as locks, without `open`.
+        libsqlite3_sys::sqlite3_vfs_unregister(libsqlite3_sys::sqlite3_vfs_find(c"unix-dotfile".as_ptr()));
+        libsqlite3_sys::sqlite3_auto_extension(Some(on_connect));
+    }
+}
+
+unsafe extern "C" fn on_connect(database: *mut sqlite3, _: *mut *mut c_char, _: *const sqlite3_api_routines) -> c_int {
+    let temp = &crate::world::world().temp;
+    // This makes the folder, without which SQLite would spill large sorts into `/var/tmp`.
+    check_touch(Touch::Inspect, temp).ok();
+    // SAFETY: only this thread uses SQLite, the name is never freed, and `database` is the connection being opened.
+    unsafe {
+        if libsqlite3_sys::sqlite3_temp_directory.is_null() {
+            libsqlite3_sys::sqlite3_temp_directory =
+                CString::new(temp.as_os_str().as_bytes()).unwrap_or_default().into_raw();
+        }
+        libsqlite3_sys::sqlite3_trace_v2(database, SQLITE_TRACE_STMT as c_uint, Some(allow_attaching), database.cast())
+    }
+}
+
+/// Deno forbids `ATTACH`, and with it `VACUUM`, just after opening, since it cannot check the file. We can.
+unsafe extern "C" fn allow_attaching(_: c_uint, database: *mut c_void, _: *mut c_void, _: *mut c_void) -> c_int {
+    let database = database.cast();
+    // SAFETY: `on_connect` passed the connection, which is running a statement.
+    unsafe {
+        libsqlite3_sys::sqlite3_limit(database, SQLITE_LIMIT_ATTACHED, MOST_ATTACHED);
+        libsqlite3_sys::sqlite3_db_config(
+            database,
+            SQLITE_DBCONFIG_ENABLE_ATTACH_WRITE,
+            1,
+            std::ptr::null_mut::<c_int>(),
+        );
+        libsqlite3_sys::sqlite3_trace_v2(database, 0, None, std::ptr::null_mut())
+    }
 }
 
 extern "C" fn open(path: *const c_char, flags: c_int, mode: c_int) -> c_int {

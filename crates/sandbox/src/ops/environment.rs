@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use deno_core::op2;
 use deno_error::JsErrorBox;
-use toolhost_protocol::{Reply, Request};
+use toolhost_protocol::{EXTRA_AUTHORITIES, Reply, Request};
 
 use super::js_error;
 use crate::world::{self, try_world, world};
@@ -33,7 +33,8 @@ pub fn op_read_variable(#[string] name: &str) -> Result<Option<String>, JsErrorB
 #[op2]
 #[string]
 pub fn op_peek_variable(#[string] name: &str) -> Option<String> {
-    peek(name)
+    // Seeing that one, Deno would trust its built-in list in place of the machine's.
+    peek(name).filter(|_| name != EXTRA_AUTHORITIES)
 }
 
 #[op2]

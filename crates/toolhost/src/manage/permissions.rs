@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt};
-use toolhost_policy::{CallAction, Need, Policy, Store, StoreError, Target};
+use toolhost_policy::{CallAction, Need, Policy, Source, Store, StoreError, Target};
 
 use super::{Answer, Error, Grant, Holder};
 use crate::Host;
@@ -61,6 +61,11 @@ impl Permissions<'_> {
     /// Lets `name` be called, and grants it `needs`.
     pub async fn allow(self, name: &str, needs: &[Need]) -> Result<Allowed, Error> {
         let target = self.target(name).await?;
+        if let Target::Tool { source: Source::Server(server), .. } = &target {
+            // Its tools are allowed as they are defined now.
+            self.0.mounts.start_one(server);
+            self.0.engine.list_complete().await;
+        }
         let mut allowed =
             Allowed { granted: needs.iter().map(toolhost_core::explained).collect(), ..Allowed::default() };
         if let Target::Tool { name, .. } = &target {

@@ -57,7 +57,7 @@ fn linked_folders(worktree: &Path) -> Option<(PathBuf, PathBuf)> {
     (path_in(&linked, "gitdir")? == worktree.join(".git")).then_some((linked, shared))
 }
 
-/// Files that the user's configuration names: includes, and lists of what to ignore.
+/// Files that the user's configuration names: includes, hooks, and lists of what to ignore.
 fn show_included_files(view: &mut View, home: &Path) {
     for file in ["~/.gitconfig", "$XDG_CONFIG_HOME/git/config"].map(|text| expand(text, home)) {
         let text = fs::read_to_string(&file).unwrap_or_default();
@@ -65,7 +65,10 @@ fn show_included_files(view: &mut View, home: &Path) {
             let (key, value) = (key.trim().to_ascii_lowercase(), value.trim().trim_matches('"'));
             let named =
                 value.strip_prefix("~/").map_or_else(|| file.with_file_name("").join(value), |rest| home.join(rest));
-            if matches!(key.as_str(), "path" | "excludesfile" | "attributesfile") && named.is_file() {
+            // Git passes over hooks that it cannot see. A relative folder of them is in the worktree.
+            let is_hooks =
+                key == "hookspath" && value.starts_with(['~', '/']) && !home.starts_with(resolve_path(&named));
+            if is_hooks || matches!(key.as_str(), "path" | "excludesfile" | "attributesfile") && named.is_file() {
                 view.show(&named, Kind::Read);
             }
         }

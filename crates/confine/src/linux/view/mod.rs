@@ -12,7 +12,7 @@ use std::sync::{Arc, LazyLock};
 
 use toolhost_policy::{Capabilities, Need, is_protected_name};
 
-use self::placeholder::Placeholder;
+pub use self::placeholder::Placeholder;
 use crate::Launch;
 use crate::command::Command;
 use crate::profile::{DATA, profile};

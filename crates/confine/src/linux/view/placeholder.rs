@@ -1,9 +1,9 @@
 //! Stand-ins for granted paths that do not exist yet, since only what exists can be mounted.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Once, Weak};
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
@@ -11,6 +11,7 @@ use toolhost_policy::resolve_path;
 
 /// Shared, so that one program's end does not pull the path from under another.
 static HELD: Mutex<BTreeMap<PathBuf, Weak<Placeholder>>> = Mutex::new(BTreeMap::new());
+static AT_EXIT: Once = Once::new();
 
 /// An empty file or folder, removed again unless something wrote to it.
 pub struct Placeholder {
@@ -39,12 +40,21 @@ impl Placeholder {
         made.and_then(|made| made.set_modified(SystemTime::UNIX_EPOCH)).ok()?;
         let placeholder = Arc::new(Self { path: path.to_owned(), outermost: outermost.to_owned() });
         held.insert(path.to_owned(), Arc::downgrade(&placeholder));
+        // SAFETY: the function takes nothing and does not unwind.
+        AT_EXIT.call_once(|| _ = unsafe { libc::atexit(remove_all) });
         Some(placeholder)
     }
-}
 
-impl Drop for Placeholder {
-    fn drop(&mut self) {
+    /// Keeps the stand-in if it is the folder at `path`. Tells whether it was still untouched.
+    pub fn adopt_as_folder(&self, path: &Path) -> bool {
+        let is_untouched = |status: Metadata| status.is_dir() && status.modified().ok() == Some(SystemTime::UNIX_EPOCH);
+        let folder = (self.path == path).then(|| File::open(path).ok()).flatten();
+        folder.is_some_and(|folder| {
+            folder.metadata().is_ok_and(is_untouched) && folder.set_modified(SystemTime::now()).is_ok()
+        })
+    }
+
+    fn remove_if_untouched(&self) {
         let Ok(status) = self.path.symlink_metadata() else { return };
         if status.modified().is_ok_and(|time| time == SystemTime::UNIX_EPOCH) {
             if status.is_file() && status.len() == 0 {
@@ -55,4 +65,15 @@ impl Drop for Placeholder {
             }
         }
     }
+}
+
+impl Drop for Placeholder {
+    fn drop(&mut self) {
+        self.remove_if_untouched();
+    }
+}
+
+/// A host may exit while a program still runs, and then drops nothing.
+extern "C" fn remove_all() {
+    HELD.lock().values().filter_map(Weak::upgrade).for_each(|placeholder| placeholder.remove_if_untouched());
 }
