@@ -195,13 +195,15 @@ fn bash_completes_commands() {
 #[test]
 fn ordinary_plugins_and_web_types_pass_and_the_projects_own_source_only_warns() {
     let project = with_compiler(Project::new());
+    project.write("src/all.sql", "select 1");
     project.write("src/loose.ts", "export const same = (value) => value;").write(
         ".opencode/plugins/guard.ts",
         r#"import type { Plugin } from "@opencode-ai/plugin";
 import { same } from "../../src/loose";
+import query from "../../src/all.sql" with { type: "text" };
 export const Guard: Plugin = async ({ project, client }) => ({
   "tool.execute.before": async (_, output) => {
-    const [headers, body, decoder]: [HeadersInit, BodyInit, TextDecoder] = [{}, project.id, new TextDecoder()];
+    const [headers, body, decoder]: [HeadersInit, BodyInit, TextDecoder] = [{ query }, project.id, new TextDecoder()];
     if (output.args.filePath.includes(".env")) await client.app.log({ body: same([headers, body, decoder]) });
   },
   "shell.env": async (input, output) => void (output.env.HERE = input.cwd),

@@ -298,3 +298,23 @@ fn the_vault_keeps_to_file_modes() {
     assert_eq!(String::from_utf8_lossy(&run.stdout).trim(), "EACCES kept.md open/b.md", "{run:?}");
     assert_eq!(project.read("kept.md"), "old");
 }
+
+#[test]
+fn revoking_or_denying_stops_a_call_that_is_running() {
+    for command in [&["revoke", "t", "--write", "out"][..], &["deny", "t"]] {
+        let project = Project::new();
+        let body = "await ctx.vault.writeFile('out/first', '');
+            while (!(await ctx.vault.exists('go'))) await new Promise((wake) => setTimeout(wake, 10));
+            await ctx.vault.writeFile('out/second', '');";
+        project.tool("t", "", body).tool("other", "", "return 1").run(&["allow", "t", "--write", "out"]).ok();
+        let mut client = Client::start(&project);
+        let id = client.send("tools/call", json!({ "name": "t" }));
+        crate::support::eventually("it has begun", || project.root.join("out/first").exists().then_some(()));
+        project.run(command).ok();
+        // A listing catches up with the disk, however busy the watcher is.
+        client.names();
+        project.write("go", "");
+        assert_eq!(client.response(id)["result"]["isError"], true, "{command:?}");
+        assert!(!project.root.join("out/second").exists());
+    }
+}

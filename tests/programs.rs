@@ -358,3 +358,22 @@ fn a_commit_runs_the_hooks_that_the_person_set_for_every_repository() {
     run(&project, &["git", "commit", "--allow-empty", "-m", "m"]).fails(1, "the guard says no");
     assert!(!project.root.join(".git/refs/heads/trunk").exists());
 }
+
+#[test]
+fn a_checkout_that_left_imported_code_behind_says_so_although_git_succeeds() {
+    let project = git_project(&["--run", "git", "--write", "."]);
+    project.tool("importer", "import value from '../../src/value';", "return value;");
+    for value in [1, 2] {
+        project.write("src/value.ts", format!("export default {value};"));
+        let commit = "git add src && git -c user.name=a -c user.email=a@b.invalid commit --quiet -m m";
+        assert!(project.program("sh").args(["-c", commit]).status().unwrap().success());
+    }
+    project.run(&["list"]).ok();
+    let checkout = run(&project, &["git", "checkout", "--quiet", "HEAD~"]);
+    let (reason, remedy) = ("a tool's code depends on it", "toolhost allow run --write src/value.ts\n");
+    assert!(checkout.stderr.contains(reason) && checkout.stderr.contains(remedy), "{checkout:#?}");
+    assert_eq!(project.read("src/value.ts"), "export default 2;");
+    allow(&project, &["--write", "src/value.ts"]);
+    run(&project, &["git", "checkout", "--", "src"]).ok();
+    assert_eq!(project.read("src/value.ts"), "export default 1;");
+}

@@ -75,9 +75,10 @@ fn a_case_replays_elsewhere_with_no_grant_secret_or_effect() {
 fn time_and_randomness_are_held() {
     let mut project = Project::new();
     project.set("TZ", "Asia/Tokyo");
+    project.set("LANG", "de_DE.UTF-8");
     let body = "const began = performance.now(); await new Promise((wake) => setTimeout(wake, 5));
         return [loadedAt, Date.now(), new Date().toString(), performance.now() - began, new Intl.DateTimeFormat('en', { timeStyle: 'full' }).format(),
-            Math.random(), crypto.randomUUID(), randomUUID(), randomBytes(4).toString('hex'), randomInt(1e9), ctx.session.id];";
+            Math.random(), crypto.randomUUID(), randomUUID(), randomBytes(4).toString('hex'), randomInt(1e9), ctx.session.id, (1234.5).toLocaleString()];";
     project.tool(
         "work",
         "import { randomBytes, randomInt, randomUUID } from 'node:crypto'; const loadedAt = new Date();",
@@ -89,6 +90,7 @@ fn time_and_randomness_are_held() {
         "{first} {second}"
     );
     assert!(first[6].as_str().is_some_and(|uuid| uuid.len() == 36 && &uuid[14..15] == "4"), "{first}");
+    assert_eq!(first[11], "1.234,5");
     clone_of(&project).run(&["test"]).ok();
 }
 

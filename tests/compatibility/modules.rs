@@ -162,3 +162,15 @@ fn jsx_needs_no_import_of_react_and_may_name_its_own_factory() {
     project.tool("t", "import view from '../../view'; import own from '../../own';", "return `${view}, ${own}`;");
     assert_eq!(project.run(&["call", "t"]).ok(), "react b a, own i b");
 }
+
+#[test]
+fn decorators_are_of_the_kind_that_the_project_says() {
+    let project = Project::new();
+    let model =
+        "export let told; const note = (_, about) => void (told = about.kind ?? about); class A { @note email = 1 }";
+    project.write("src/model.ts", model).tool("t", "import { told } from '../../src/model';", "return told;");
+    assert_eq!(project.run(&["call", "t"]).ok(), "field");
+    project.write("base.json", r#"{"compilerOptions": {"experimentalDecorators": true}}"#);
+    project.write("tsconfig.json", r#"{"extends": "./base"}"#);
+    assert_eq!(project.run(&["call", "t"]).ok(), "email");
+}

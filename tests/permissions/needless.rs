@@ -125,3 +125,12 @@ fn a_tool_that_works_through_a_folder_comes_to_ask_for_the_folder() {
     project.run(&["call", "t", "--path", "src/a/three.ts"]).fails(3, "--write src\n");
     assert_eq!(project.read("src/a/three.ts"), "old");
 }
+
+#[test]
+fn a_folder_that_is_named_like_a_key_file_can_be_listed() {
+    let project = Project::new();
+    project.tool("t", FS, "return fs.readdirSync(input.path, { recursive: true }).join(' ');");
+    project.write("app/.env/pyvenv.cfg", "").write("keys/.ssh/known_hosts", "");
+    assert_eq!(project.run(&["call", "t", "--path", "app"]).ok(), ".env .env/pyvenv.cfg");
+    assert!(!project.run(&["call", "t", "--path", "keys"]).fails(3, "--read keys/.ssh").stdout.contains("known_hosts"));
+}

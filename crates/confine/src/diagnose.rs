@@ -18,8 +18,8 @@ const REFUSED: [&str; 5] =
 /// What is not granted is absent from a program's view.
 const ABSENT: [&str; 7] =
     ["no such file", "enoent", "not found", "cannot find", "cannot open", "does not exist", "directory nonexistent"];
-const REMOVING: [&str; 6] =
-    ["cannot remove", "cannot move", "cannot rename", "cannot delete", ", rmdir '", ", unlink '"];
+const REMOVING: [&str; 7] =
+    ["cannot remove", "cannot move", "cannot rename", "cannot delete", "unable to unlink", ", rmdir '", ", unlink '"];
 const UNRESOLVED: [&str; 4] =
     ["eai_again", "could not resolve host", "could not translate host name", "getaddrinfo enotfound"];
 

@@ -45,4 +45,4 @@ pub use store::{Store, StoreError, StoredFor, Target};
 pub use template::{Template, TemplateError, Variable};
 pub use text::{digest, nearest, printable, printable_line, shell_quote, wildcard_matches};
 pub use trust::{TrustItem, may_guard_calls};
-pub use tsconfig::ImportPaths;
+pub use tsconfig::{Decorators, ImportPaths};

@@ -1,4 +1,4 @@
-//! `paths` and `baseUrl` from the nearest `tsconfig.json`, which the loader and the type check must agree on.
+//! The few options of the nearest `tsconfig.json` that count, which the loader and the type check must agree on.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -22,6 +22,44 @@ struct TsConfig {
 struct CompilerOptions {
     base_url: Option<PathBuf>,
     paths: Option<BTreeMap<String, Vec<String>>>,
+    experimental_decorators: Option<bool>,
+    emit_decorator_metadata: Option<bool>,
+}
+
+/// The options of the nearest file and of those that it extends, each with its folder. A file that does not parse is
+/// the project's own concern, and sets nothing.
+fn in_force(folder: &Path, read: impl Fn(&Path) -> Option<String>) -> Vec<(PathBuf, CompilerOptions)> {
+    let load = |file: PathBuf| {
+        let config: TsConfig = parse_jsonc(&read(&file)?).unwrap_or_default();
+        Some((file.parent()?.to_owned(), config))
+    };
+    let nearest = folder.ancestors().find_map(|folder| load(folder.join("tsconfig.json")));
+    let chain = std::iter::successors(nearest, |(folder, config)| {
+        let parent = config.extends.as_str().filter(|parent| parent.starts_with('.'))?;
+        load(folder.join(parent.trim_end_matches(".json")).with_added_extension("json"))
+    });
+    chain.take(MOST_EXTENDS).map(|(folder, config)| (folder, config.compiler_options)).collect()
+}
+
+/// Which kind of decorators a project writes.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub enum Decorators {
+    Standard,
+    Experimental { with_metadata: bool },
+}
+
+impl Decorators {
+    /// The kind in force in `folder`.
+    pub fn find(folder: &Path, read: impl Fn(&Path) -> Option<String>) -> Self {
+        let chain = in_force(folder, read);
+        let is_on = |flag: fn(&CompilerOptions) -> Option<bool>| {
+            chain.iter().find_map(|(_, options)| flag(options)) == Some(true)
+        };
+        match is_on(|options| options.experimental_decorators) {
+            true => Self::Experimental { with_metadata: is_on(|options| options.emit_decorator_metadata) },
+            false => Self::Standard,
+        }
+    }
 }
 
 /// A project's own names for its modules.
@@ -33,21 +71,12 @@ pub struct ImportPaths {
 }
 
 impl ImportPaths {
-    /// Those in force in `folder`. A file that does not parse is the project's own concern, and maps nothing.
+    /// Those in force in `folder`.
     pub fn find(folder: &Path, read: impl Fn(&Path) -> Option<String>) -> Self {
-        let load = |file: PathBuf| {
-            let config: TsConfig = parse_jsonc(&read(&file)?).unwrap_or_default();
-            Some((file.parent()?.to_owned(), config))
-        };
-        let mut next = folder.ancestors().find_map(|folder| load(folder.join("tsconfig.json")));
         let (mut base_url, mut paths) = (None, None);
-        for _ in 0..MOST_EXTENDS {
-            let Some((folder, config)) = next else { break };
-            base_url = base_url.or(config.compiler_options.base_url.map(|base| folder.join(base)));
-            paths = paths.or(config.compiler_options.paths.map(|paths| (folder.clone(), paths)));
-            let parent = config.extends.as_str().filter(|parent| parent.starts_with('.'));
-            next = parent
-                .and_then(|parent| load(folder.join(parent.trim_end_matches(".json")).with_added_extension("json")));
+        for (folder, options) in in_force(folder, read) {
+            base_url = base_url.or(options.base_url.map(|base| folder.join(base)));
+            paths = paths.or(options.paths.map(|paths| (folder, paths)));
         }
         let (folder, paths) = paths.unwrap_or_default();
         let base = base_url.as_ref().unwrap_or(&folder);

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use regex::Regex;
 use serde_json::json;
+use toolhost_policy::Decorators;
 
 use crate::Error;
-use crate::declarations::{Declarations, compiler_options, import_paths};
+use crate::declarations::{Declarations, compiler_options, import_paths, read_config};
 
 const VERSION: &str = "7.1.2";
 const TIME_LIMIT: Duration = Duration::from_secs(120);
@@ -93,6 +94,7 @@ impl Compiler {
         }
         let mut options = compiler_options();
         options["paths"] = json!(imports.paths);
+        options["experimentalDecorators"] = json!(Decorators::find(folder, read_config) != Decorators::Standard);
         options["typeRoots"] = json!([types.join("node_modules/@types").to_string_lossy()]);
         let files: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
         let include = [&types, folder].map(|folder| folder.join("*.d.ts").to_string_lossy().into_owned());

@@ -32,7 +32,11 @@ pub(crate) fn compiler_options() -> Value {
 }
 
 pub(crate) fn import_paths(folder: &Path) -> ImportPaths {
-    ImportPaths::find(folder, |file| file.is_file().then(|| fs::read_to_string(file).ok())?)
+    ImportPaths::find(folder, read_config)
+}
+
+pub(crate) fn read_config(file: &Path) -> Option<String> {
+    file.is_file().then(|| fs::read_to_string(file).ok())?
 }
 
 /// Gives the code beneath `folder` completion in an editor. Returns the files that are new.

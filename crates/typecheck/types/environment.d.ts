@@ -10,6 +10,26 @@ declare module "*.md" {
   export default text;
 }
 
+declare module "*.html" {
+  export { default } from "*.txt";
+}
+
+declare module "*.sql" {
+  export { default } from "*.txt";
+}
+
+declare module "*.toml" {
+  export { default } from "*.txt";
+}
+
+declare module "*.yaml" {
+  export { default } from "*.txt";
+}
+
+declare module "*.yml" {
+  export { default } from "*.txt";
+}
+
 interface ImportMeta {
   /** This file's folder. */
   readonly dir: string;

@@ -82,9 +82,12 @@ pub fn spawn(mut launch: Launch, mut command: Command) -> io::Result<Child> {
     Ok(adopt(tree, blocked, service, move |status| async move {
         let Some(tap) = tap else { return };
         let tail = tap.tail(Duration::from_millis(if status.success() { 100 } else { 1000 })).await;
-        if !status.success() {
-            likely_blocked(&tail, &capabilities, &command.cwd, &home).into_iter().for_each(|need| guessed.record(need));
-        }
+        // Git reports success after a checkout that left some files as they were.
+        let complaints: String =
+            tail.split_inclusive('\n').filter(|line| !status.success() || line.starts_with("error: ")).collect();
+        likely_blocked(&complaints, &capabilities, &command.cwd, &home)
+            .into_iter()
+            .for_each(|need| guessed.record(need));
     }))
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use toolhost_policy::{Capabilities, Endpoint, Grants, Need, Verdict, scratch_folder};
+use toolhost_policy::{CallAction, Capabilities, Endpoint, Grants, Need, Policy, Verdict, scratch_folder};
 use toolhost_protocol::Fault;
 
 use super::widening::folder_of_its_kind;
@@ -101,6 +101,7 @@ impl Access {
                 self.refuse(need.clone(), "a file may not do that while it loads; move it into the tool's function")
             );
         }
+        self.follow_policy(needs)?;
         if !self.missing(needs, check)?.is_empty() {
             let _turn = self.asking.lock().await;
             self.take_up_new_grants();
@@ -146,18 +147,40 @@ impl Access {
             let granted = self.unit.under(self.host(), &self.unit.policy, &[folder.clone()].into_iter().collect());
             check(granted.capabilities(), need).is_allowed()
         };
-        let project = &self.host().project;
-        let folder = scratch_folder(path, &project.dirs.home)
-            .or_else(|| folder_of_its_kind(path, self.capabilities().grants(), &project.root));
+        let (project, mut asked) = (&self.host().project, self.capabilities().grants().clone());
+        asked.extend(self.answers.lock().refused.iter().map(|(need, _)| need.clone()));
+        let folder =
+            scratch_folder(path, &project.dirs.home).or_else(|| folder_of_its_kind(path, &asked, &project.root));
         folder.map(|folder| Need::Write(folder.into())).filter(would_cover).unwrap_or_else(|| need.clone())
+    }
+
+    /// `revoke` and `deny` are how a person stops a call that is doing harm, so they reach one that is running.
+    fn follow_policy(&self, needs: &[Need]) -> Result<(), Fault> {
+        let policy = self.host().registry.state().policy.clone();
+        if Arc::ptr_eq(&policy, &self.unit.policy) {
+            return Ok(());
+        }
+        if !self.answers.lock().widened.as_ref().is_some_and(|unit| Arc::ptr_eq(&policy, &unit.policy)) {
+            self.take_up(&policy);
+        }
+        let callee = self.unit.members.iter().find(|member| member.tools.contains(&self.ledger.name));
+        match (callee.map(|callee| policy.call_rule(&callee.source, &self.ledger.name)), needs.first()) {
+            (Some(rule), Some(need)) if rule.action == CallAction::Deny && self.mode != Mode::Loading => {
+                Err(self.refuse(need.clone(), &rule.reason))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// `toolhost allow` may have run a moment ago, before the watcher has said so.
     pub(super) fn take_up_new_grants(&self) {
-        let policy = Registry::current_policy(self.host());
+        self.take_up(&Registry::current_policy(self.host()));
+    }
+
+    fn take_up(&self, policy: &Arc<Policy>) {
         let mut answers = self.answers.lock();
-        if !Arc::ptr_eq(&policy, &self.unit.policy) || !answers.once.is_empty() {
-            answers.widened = Some(Arc::new(self.unit.under(self.host(), &policy, &answers.once)));
+        if !Arc::ptr_eq(policy, &self.unit.policy) || !answers.once.is_empty() {
+            answers.widened = Some(Arc::new(self.unit.under(self.host(), policy, &answers.once)));
         }
     }
 

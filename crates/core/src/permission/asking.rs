@@ -246,13 +246,22 @@ impl Access {
         matches!(need, Need::Net(endpoint) if self.answers.lock().listening.as_ref() == Some(endpoint))
     }
 
+    /// A grant on the folder seems to cover such a file, and does not.
+    fn why_guarded(&self, need: &Need) -> &'static str {
+        let is_code = matches!(need, Need::Write(file) if self.unit.is_code_of_a_tool(file));
+        if is_code { " (a tool's code depends on it)" } else { "" }
+    }
+
     fn bullet(&self, need: &Need) -> String {
         let listening = if self.is_listening(need) { "listen on and " } else { "" };
-        format!("  - {listening}{}", explained(need))
+        format!("  - {listening}{}{}", explained(need), self.why_guarded(need))
     }
 
     fn list(&self, needs: &[Need]) -> String {
-        let worded = |need: &Need| format!("{}{need}", if self.is_listening(need) { "listen on or " } else { "" });
+        let worded = |need: &Need| {
+            let listening = if self.is_listening(need) { "listen on or " } else { "" };
+            format!("{listening}{need}{}", self.why_guarded(need))
+        };
         needs.iter().map(worded).collect::<Vec<_>>().join(" or ")
     }
 

@@ -1,7 +1,7 @@
 //! The unit of capabilities: the files that share one sandbox, or one native tool or server.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use toolhost_files::{Vault, content_hash};
@@ -63,6 +63,11 @@ impl Unit {
     pub fn for_replay(&self, host: &Inner) -> Self {
         let bare = Self::new(host, &self.policy, self.members.clone(), Grants::default(), &self.all_code);
         Self { salt: rand::random::<u64>().to_string(), ..bare }
+    }
+
+    /// Whether some tool imports this file, or has its imports steered by it.
+    pub fn is_code_of_a_tool(&self, file: &Path) -> bool {
+        self.all_code.iter().any(|code| code == file)
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Arc<Described>> {

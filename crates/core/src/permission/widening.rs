@@ -4,15 +4,15 @@ use std::path::Path;
 
 use toolhost_policy::{Grants, Need};
 
-/// So many files of one kind, granted one by one, show a tool that works through a folder.
+/// So many files of one kind, asked for one by one, show a tool that works through a folder.
 const LEAST_ALIKE: usize = 2;
 
-/// The deepest folder inside `root` that holds `file` and several granted files of its kind.
-pub fn folder_of_its_kind<'a>(file: &'a Path, grants: &Grants, root: &Path) -> Option<&'a Path> {
+/// The deepest folder inside `root` that holds `file` and several others of its kind among `asked`.
+pub fn folder_of_its_kind<'a>(file: &'a Path, asked: &Grants, root: &Path) -> Option<&'a Path> {
     let kind = file.extension()?;
-    let alike: Vec<_> = (grants.iter())
+    let alike: Vec<_> = (asked.iter())
         .filter_map(|need| if let Need::Write(path) = need { Some(path) } else { None })
-        .filter(|path| path.extension() == Some(kind))
+        .filter(|path| path.extension() == Some(kind) && *path != file)
         .collect();
     let mut folders = file.ancestors().skip(1).take_while(|folder| *folder != root && folder.starts_with(root));
     folders.find(|folder| alike.iter().filter(|path| path.starts_with(folder)).count() >= LEAST_ALIKE)

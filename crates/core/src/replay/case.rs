@@ -48,6 +48,9 @@ pub(super) struct Outcome {
 pub(super) struct Held {
     pub time: String,
     pub time_zone: String,
+    /// Such as `de_DE`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub locale: String,
     /// See [`super::clock`].
     #[serde(skip_serializing_if = "String::is_empty")]
     pub clock: String,

@@ -54,6 +54,7 @@ impl Tape {
         let held = Held {
             time: format!("{now:.3}"),
             time_zone: jiff::tz::TimeZone::system().iana_name().unwrap_or("UTC").into(),
+            locale: locale(),
             clock: String::new(),
             seed: format!("{:032x}", rand::random::<u128>()),
             session: serde_json::from_str(session.json()).unwrap_or_default(),
@@ -85,6 +86,15 @@ impl Tape {
 
     pub fn is_replay(&self) -> bool {
         self.recorded.is_some()
+    }
+
+    pub fn has_hosts_locale(&self) -> bool {
+        self.held.locale == locale()
+    }
+
+    /// As a value for `LC_ALL`.
+    pub fn locale(&self) -> &str {
+        if self.held.locale.is_empty() { "C" } else { &self.held.locale }
     }
 
     /// Whether any code ran, be it only a hook.
@@ -232,6 +242,14 @@ impl Tape {
         };
         (Case { version: VERSION, tool, input, effects, result, held }, problems)
     }
+}
+
+/// The one that a sandbox formats numbers and dates in, or nothing for the plain one.
+fn locale() -> String {
+    let set =
+        ["LC_ALL", "LANG"].into_iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()));
+    let name = set.as_deref().and_then(|value| value.split(['.', '@']).next());
+    name.filter(|name| !matches!(*name, "C" | "POSIX")).unwrap_or_default().into()
 }
 
 impl State {

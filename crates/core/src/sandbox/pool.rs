@@ -62,10 +62,12 @@ impl Pool {
             return Err("the host has shut down".into());
         }
         live.spare.take_if(|spare| spare.options.memory_mb != memory_mb || !matches!(spare.child.try_wait(), Ok(None)));
-        let spare = live.spare.take_if(|spare| spare.options.flavor >= flavor);
+        // V8 takes its locale when it starts, so a spare has the host's.
+        let locale = tape.as_ref().filter(|tape| !tape.has_hosts_locale()).map(|tape| tape.locale());
+        let spare = live.spare.take_if(|spare| spare.options.flavor >= flavor && locale.is_none());
         drop(live);
         Registry::replace_spare(host);
-        let process = spare.map_or_else(|| Process::start(&host.project, flavor, memory_mb), Ok);
+        let process = spare.map_or_else(|| Process::start(&host.project, flavor, memory_mb, locale), Ok);
         Ok(Sandbox::adopt(host, process.map_err(|error| format!("cannot start a sandbox: {error}"))?, unit, tape))
     }
 
@@ -90,7 +92,7 @@ impl Pool {
     pub fn warm(&self, host: &Inner, flavor: Flavor, memory_mb: u64) {
         let mut live = self.0.lock();
         if !live.is_stopped && live.spare.as_ref().is_none_or(|spare| spare.options.flavor < flavor) {
-            live.spare = Process::start(&host.project, flavor, memory_mb).ok();
+            live.spare = Process::start(&host.project, flavor, memory_mb, None).ok();
         }
     }
 

@@ -26,7 +26,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn start(project: &Project, flavor: Flavor, memory_mb: u64) -> io::Result<Self> {
+    pub fn start(project: &Project, flavor: Flavor, memory_mb: u64, locale: Option<&str>) -> io::Result<Self> {
         let options =
             LaunchOptions { flavor, memory_mb, hidden: vec![project.dirs.data.clone(), project.dirs.state.clone()] };
         let (main, their_main) = socket_pair()?;
@@ -38,6 +38,7 @@ impl Process {
             .args(options.to_arguments())
             .env_clear()
             .envs(NATIVE_VARIABLES.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
+            .envs(locale.map(|locale| ("LC_ALL", locale)))
             .stdin(their_main)
             .stdout(their_blocking)
             .stderr(Stdio::piped())

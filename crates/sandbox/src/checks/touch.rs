@@ -89,12 +89,15 @@ fn is_readable(touch: Touch, path: &Path) -> bool {
             // A recursive `mkdir` looks at the folders on the way to the one that was granted.
             let is_on_the_way =
                 || world.root.starts_with(path) || world.temp.starts_with(path) || readable.leads_to_grant(path);
+            // Such as a virtual environment called `.env`, whose files are free.
+            let is_only_named_like_a_key = || readable.check(&path.join("any")) == Verdict::Free && path.is_dir();
             // Packages look a program up as `Bun.which` does, in every folder of `PATH`.
             let is_among_programs = || {
                 let mut folders = std::env::split_paths(&world.search_path).filter(|folder| folder.is_absolute());
                 folders.any(|folder| path.parent() == Some(&resolve_path(&folder)))
             };
             touch == Touch::Inspect && (is_listed || is_on_the_way() || leads_nowhere() || is_among_programs())
+                || is_listed && is_only_named_like_a_key()
                 || (is_listed || is_above_root) && path.symlink_metadata().is_err()
         }
     }

@@ -11,6 +11,7 @@ use deno_ast::{
 use deno_core::url::Url;
 use deno_error::JsErrorBox;
 use serde::{Deserialize, Serialize};
+use toolhost_policy::Decorators;
 use toolhost_protocol::{Flavor, Hint};
 
 use super::deferred::Specifiers;
@@ -48,6 +49,7 @@ pub struct Compiled {
     pub source_map: Option<String>,
     pub is_commonjs: bool,
     pub is_inert: bool,
+    pub has_decorators: bool,
     pub imported: ImportedNames,
     pub specifiers: Specifiers,
     pub hints: Vec<Hint>,
@@ -58,13 +60,13 @@ fn is_code(media: MediaType) -> bool {
     media.is_emittable() || is_javascript(media)
 }
 
-pub fn compile(path: &Path, media: MediaType, text: String) -> Result<Compiled, JsErrorBox> {
+pub fn compile(path: &Path, media: MediaType, decorators: Decorators, text: String) -> Result<Compiled, JsErrorBox> {
     if !is_code(media) {
         return Ok(Compiled { code: text, ..Compiled::default() });
     }
     let url = deno_path_util::url_from_file_path(path).map_err(JsErrorBox::from_err)?;
     let parsed = parse(&url, media, &text)?.into_with_scope_analysis();
-    let scan::Findings { hints, globals } = scan::scan(&parsed);
+    let scan::Findings { hints, globals, has_decorators } = scan::scan(&parsed);
     let uses = |name: &str| globals.contains(name);
     let flavor = if FULL_GLOBALS.into_iter().any(uses) { Flavor::Full } else { Flavor::Lean };
     let specifiers = Specifiers::of(&parsed);
@@ -74,12 +76,14 @@ pub fn compile(path: &Path, media: MediaType, text: String) -> Result<Compiled, 
     }
     let (imported, is_inert) = (imported_names(&parsed), super::inert::is_inert(&parsed));
 
+    let decorators = match decorators {
+        Decorators::Standard => DecoratorsTranspileOption::Ecma,
+        Decorators::Experimental { with_metadata } => {
+            DecoratorsTranspileOption::LegacyTypeScript { emit_metadata: with_metadata }
+        }
+    };
     let emitted = parsed.transpile(
-        &TranspileOptions {
-            decorators: DecoratorsTranspileOption::Ecma,
-            jsx: Some(jsx_runtime(&text)),
-            ..Default::default()
-        },
+        &TranspileOptions { decorators, jsx: Some(jsx_runtime(&text)), ..Default::default() },
         &TranspileModuleOptions { module_kind: Some(ModuleKind::Esm) },
         &EmitOptions {
             source_map: SourceMapOption::Separate,
@@ -105,7 +109,7 @@ pub fn compile(path: &Path, media: MediaType, text: String) -> Result<Compiled, 
     let hide_shebang = if emitted.text.starts_with("#!") { "//" } else { "" };
     let code = format!("{prelude}\n{hide_shebang}{}", emitted.text);
     let source_map = emitted.source_map.map(|map| map.replacen(r#""mappings":""#, r#""mappings":";"#, 1));
-    Ok(Compiled { code, source_map, is_commonjs, is_inert, imported, specifiers, hints, flavor })
+    Ok(Compiled { code, source_map, is_commonjs, is_inert, has_decorators, imported, specifiers, hints, flavor })
 }
 
 /// React's automatic runtime, as in Bun, unless the file brings a factory of its own.

@@ -32,6 +32,7 @@ use deno_core::{ModuleSourceCode, ModuleType, RequestedModuleType, ResolutionKin
 use deno_error::JsErrorBox;
 use rustix::fs::OFlags;
 use toolhost_files::{Fingerprint, Follow, Observation, content_hash, open_resolved};
+use toolhost_policy::Decorators;
 use toolhost_protocol::{Flavor, FromSandbox, Load, Module};
 
 use self::cache::Cache;
@@ -102,17 +103,25 @@ impl Loader {
         Url::from_file_path(real).expect("tool folders are absolute")
     }
 
-    /// A local file, compiled; from the cache alone when it is pinned.
     fn local_module(&self, path: &Path, media: MediaType) -> Result<Compiled, JsErrorBox> {
+        let standard = self.compiled(path, media, Decorators::Standard)?;
+        match standard.has_decorators.then(|| tsconfig::decorators(path)) {
+            Some(kind @ Decorators::Experimental { .. }) => self.compiled(path, media, kind),
+            _ => Ok(standard),
+        }
+    }
+
+    /// From the cache alone when the file is pinned.
+    fn compiled(&self, path: &Path, media: MediaType, decorators: Decorators) -> Result<Compiled, JsErrorBox> {
+        let key = |hash| ("module", path, media as u8, decorators, hash);
         if let Some(&hash) = self.0.pinned.borrow().get(path) {
             checks::check_module_read(path).map_err(JsErrorBox::from_err)?;
-            if let Some(compiled) = self.0.cache.read(("module", path, media as u8, hash)) {
+            if let Some(compiled) = self.0.cache.read(key(hash)) {
                 return Ok(compiled);
             }
         }
         let (text, hash) = read_source(path)?;
-        let compiled: Compiled =
-            self.0.cache.read_or(("module", path, media as u8, hash), || compile::compile(path, media, text))?;
+        let compiled: Compiled = self.0.cache.read_or(key(hash), || compile::compile(path, media, decorators, text))?;
         world::note(|manifest| {
             manifest.hints.extend(compiled.hints.iter().cloned());
             manifest.flavor = manifest.flavor.max(compiled.flavor);

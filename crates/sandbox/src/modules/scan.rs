@@ -19,13 +19,14 @@ pub struct Findings {
     pub hints: Vec<Hint>,
     /// Names used without being declared.
     pub globals: BTreeSet<String>,
+    pub has_decorators: bool,
 }
 
 pub fn scan(parsed: &ParsedSource) -> Findings {
     let program = parsed.program();
     let mut constants = Constants::default();
     program.visit_with(&mut constants);
-    let findings = Findings { hints: Vec::new(), globals: BTreeSet::new() };
+    let findings = Findings { hints: Vec::new(), globals: BTreeSet::new(), has_decorators: false };
     let mut scanner = Scanner {
         constants,
         unresolved: parsed.unresolved_context(),
@@ -109,6 +110,11 @@ impl Visit for Scanner {
         if name.ctxt == self.unresolved {
             self.findings.globals.insert(name.sym.to_string());
         }
+    }
+
+    fn visit_decorator(&mut self, decorator: &Decorator) {
+        self.findings.has_decorators = true;
+        decorator.visit_children_with(self);
     }
 
     fn visit_import_decl(&mut self, import: &ImportDecl) {

@@ -1,19 +1,24 @@
-//! Imports by the names that a `tsconfig.json` gives.
+//! What a `tsconfig.json` says about a module. Asking makes the module depend on that file.
 
 use std::path::{Path, PathBuf};
 
 use toolhost_files::Observation;
-use toolhost_policy::ImportPaths;
+use toolhost_policy::{Decorators, ImportPaths};
 
 use super::steering;
 use crate::world;
 
 /// Where `specifier` may be, best first.
 pub fn candidates(importer: &Path, specifier: &str) -> Vec<PathBuf> {
-    let read = |file: &Path| {
-        world::observe(Observation::content, file);
-        steering::note(file);
-        std::fs::read_to_string(file).ok()
-    };
     ImportPaths::find(importer.parent().unwrap_or(importer), read).candidates(specifier)
+}
+
+pub fn decorators(module: &Path) -> Decorators {
+    Decorators::find(module.parent().unwrap_or(module), read)
+}
+
+fn read(file: &Path) -> Option<String> {
+    world::observe(Observation::content, file);
+    steering::note(file);
+    std::fs::read_to_string(file).ok()
 }

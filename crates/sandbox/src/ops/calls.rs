@@ -76,6 +76,8 @@ pub fn op_print_to_log(#[string] message: &str, is_error: bool) {
 
 fn log(id: u32, level: Level, message: &str, fields: &str) {
     let id = if id == 0 { activity::current() } else { id };
+    // Packages print Deno's denial, whose advice names a flag that toolhost lacks.
+    let message = &*message.replace(", run again with the --allow-net flag", "");
     // Cut by whole lines where there are any: half a secret would get past the host's masking.
     let kept = &message[..message.floor_char_boundary(MOST_LOG_BYTES)];
     let message = if kept.len() < message.len() {

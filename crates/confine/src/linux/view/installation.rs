@@ -112,6 +112,10 @@ fn surroundings(file: &Path, home: &Path) -> Vec<PathBuf> {
     // The home folder and `~/.local` look like prefixes, but hold the user's own things.
     let prefix = file.parent().filter(|folder| folder.ends_with("bin")).and_then(Path::parent);
     let prefix = prefix.filter(|prefix| !home.starts_with(prefix) && !prefix.ends_with(".local"));
+    // Go's own folder, which is laid out like no other.
+    if let Some(go) = prefix.filter(|prefix| prefix.join("pkg/tool").is_dir() && prefix.join("VERSION").is_file()) {
+        return vec![go.to_owned()];
+    }
     let entries = prefix.into_iter().flat_map(|prefix| PREFIX_ENTRIES.map(|name| prefix.join(name)));
     // A link here could have been planted to lead anywhere.
     entries
