@@ -282,7 +282,7 @@ fn a_returned_error_keeps_its_message() {
 
 #[test]
 fn the_vault_keeps_to_file_modes() {
-    use std::os::unix::fs::PermissionsExt;
+    use std::os::unix::fs::{MetadataExt, PermissionsExt};
     let project = Project::new();
     let body = "const refused = await ctx.vault.writeFile('kept.md', 'new').catch((error) => error.code);
                 return [refused, ...await ctx.vault.glob('**/*.md')].join(' ');";
@@ -297,6 +297,12 @@ fn the_vault_keeps_to_file_modes() {
     set_mode("closed", 0o755);
     assert_eq!(String::from_utf8_lossy(&run.stdout).trim(), "EACCES kept.md open/b.md", "{run:?}");
     assert_eq!(project.read("kept.md"), "old");
+
+    let kept = project.root.join("kept.md");
+    if std::os::unix::fs::chown(&kept, Some(1234), None).is_ok() {
+        project.run(&["call", "t"]).ok();
+        assert_eq!((project.read("kept.md").as_str(), kept.metadata().unwrap().uid()), ("new", 1234));
+    }
 }
 
 #[test]
@@ -316,5 +322,13 @@ fn revoking_or_denying_stops_a_call_that_is_running() {
         project.write("go", "");
         assert_eq!(client.response(id)["result"]["isError"], true, "{command:?}");
         assert!(!project.root.join("out/second").exists());
+
+        std::fs::remove_file(project.root.join("go")).and(std::fs::remove_dir_all(project.root.join("out"))).unwrap();
+        project.run(&["allow", "t", "--write", "out"]).ok();
+        let mut call = project.command(&["call", "t"]).stderr(std::process::Stdio::null()).spawn().unwrap();
+        crate::support::eventually("it has begun", || project.root.join("out/first").exists().then_some(()));
+        project.run(command).ok();
+        project.write("go", "");
+        assert_eq!((call.wait().unwrap().code(), project.root.join("out/second").exists()), (Some(3), false));
     }
 }

@@ -339,8 +339,9 @@ fn removing_a_granted_folder_itself_is_told_to_need_the_one_above() {
 
 #[test]
 fn a_granted_path_stays_only_if_a_program_made_it() {
-    let project = project(&["--run", "mkdir", "--run", "sleep", "--write", "out/made", "--write", "unused"]);
-    run(&project, &["mkdir", "out/made"]).ok();
+    let project = project(&["--run", "*", "--write", "out/made", "--write", "unused"]);
+    run(&project, &["python3", "-c", "import os; os.mkdir('out/made', 0o700)"]).ok();
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&project.root.join("out/made").metadata().unwrap()) & 0o777, 0o700);
     assert!(project.root.join("out/made").is_dir() && !project.root.join("unused").exists());
     run(&project, &["mkdir", "out/made"]).fails(1, "File exists");
 
@@ -357,6 +358,12 @@ fn a_commit_runs_the_hooks_that_the_person_set_for_every_repository() {
     assert!(project.program("chmod").args(["+x", "../home/guards/pre-commit"]).status().unwrap().success());
     run(&project, &["git", "commit", "--allow-empty", "-m", "m"]).fails(1, "the guard says no");
     assert!(!project.root.join(".git/refs/heads/trunk").exists());
+
+    project.write("../home/guards/.env", "private");
+    let key = project.home.join("guards/.env").display().to_string();
+    assert!(!run(&project, &["git", "hash-object", &key]).fails(3, "--read").stdout.contains("private"));
+    project.write("../home/.gitconfig", "[core]\nhooksPath = /dev/null");
+    run(&project, &["git", "status"]).ok();
 }
 
 #[test]
@@ -376,4 +383,16 @@ fn a_checkout_that_left_imported_code_behind_says_so_although_git_succeeds() {
     allow(&project, &["--write", "src/value.ts"]);
     run(&project, &["git", "checkout", "--", "src"]).ok();
     assert_eq!(project.read("src/value.ts"), "export default 1;");
+}
+
+#[test]
+fn a_program_that_talks_to_its_own_server_is_told_of_no_grant() {
+    let project = project(&["--run", "python3"]);
+    let script = "import socket
+server = socket.create_server(('127.0.0.1', 0))
+for host in ['::1', '127.0.0.1']:
+    try: print(socket.create_connection((host, server.getsockname()[1])).getpeername()[0])
+    except OSError: pass";
+    let talked = run(&project, &["python3", "-c", script]);
+    assert_eq!((talked.ok(), talked.stderr.as_str()), ("127.0.0.1", ""));
 }

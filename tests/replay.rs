@@ -231,5 +231,5 @@ fn recording_warns_of_a_file_that_only_the_real_program_makes() {
     project.tool("work", "", body).write("note", "kept");
     project.run(&["allow", "work", "--run", "cp"]).ok();
     let run = project.run(&["call", "work", "--record", "one"]);
-    assert!(run.ok() == "kept" && run.stderr.contains("warning"), "{run:#?}");
+    assert!(run.ok() == "kept" && run.stderr.contains("warning") && run.stderr.contains("ENOENT"), "{run:#?}");
 }

@@ -155,6 +155,7 @@ fn sqlite_vacuums_and_attaches_under_the_same_grants() {
     for first in ["vacuum into 'b.db'", "attach 'b.db' as b; create table b.u(x)"] {
         after(first).fails(3, "--write b.db");
     }
+    assert_eq!(after("pragma temp_store = memory; pragma temp_store_directory = ''").ok(), "1");
     after("attach 'file:data/c.db?vfs=unix-dotfile' as c").fails(1, "no such vfs");
     assert!(!project.root.join("b.db").exists());
 }

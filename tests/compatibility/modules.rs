@@ -154,7 +154,7 @@ fn jsx_needs_no_import_of_react_and_may_name_its_own_factory() {
     let project = Project::new();
     project.write("node_modules/react/package.json", r#"{"name": "react", "exports": {"./jsx-runtime": "./jsx.js"}}"#);
     project.write("node_modules/react/jsx.js", "exports.jsx = (tag, { children }) => `react ${tag} ${children}`;");
-    project.write("view.tsx", "export default <b>a</b>;");
+    project.write("view.tsx", "import type React from 'react'; export default <b>a</b>;");
     project.write(
         "own.tsx",
         "/** @jsx h */\nconst h = (tag, _, child) => `own ${tag} ${child}`;\nexport default <i>b</i>;",

@@ -210,3 +210,25 @@ fn a_running_server_follows_grants_and_configuration() {
         text_of(&client.call("save", json!({}))).contains("may not write").then_some(())
     });
 }
+
+#[test]
+fn an_always_given_during_a_call_can_be_revoked_during_it() {
+    let project = Project::new();
+    let body = "fs.writeFileSync('out.txt', 'first'); ctx.log.info('waiting');
+        while (!fs.existsSync('go')) await new Promise((wake) => setTimeout(wake, 10));
+        fs.writeFileSync('out.txt', 'second');";
+    let mut client = asking_client(project.tool("save", FS, body));
+    let id = client.send("tools/call", json!({ "name": "save" }));
+    let answer = |client: &mut Client, choice| {
+        let question = client.wait_for(|message| message["method"] == "elicitation/create");
+        client.write(json!({ "jsonrpc": "2.0", "id": question["id"], "result": choosing(choice) }));
+    };
+    answer(&mut client, "always");
+    client.wait_for(|message| message["params"]["data"] == "waiting");
+    project.run(&["revoke", "save", "--write", "out.txt"]).ok();
+    client.names();
+    project.write("go", "");
+    answer(&mut client, "deny");
+    assert_eq!(client.response(id)["result"]["isError"], true);
+    assert_eq!(project.read("out.txt"), "first");
+}

@@ -12,7 +12,7 @@ const MAX_LINES: usize = 40;
 const MAX_LINE_BYTES: usize = 2048;
 
 const UNWRITABLE: [&str; 3] = ["read-only file system", "erofs", "resource busy"];
-/// A closed file is covered by a device, which is what git complains of.
+/// Where a closed file is covered only by a device, that is what git complains of.
 const REFUSED: [&str; 5] =
     ["permission denied", "eacces", "operation not permitted", "unsupported file type", "only add regular files"];
 /// What is not granted is absent from a program's view.

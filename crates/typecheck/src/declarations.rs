@@ -25,6 +25,7 @@ pub(crate) fn compiler_options() -> Value {
         "moduleDetection": "force",
         "allowImportingTsExtensions": true,
         "allowJs": true,
+        "jsx": "react-jsx",
         "resolveJsonModule": true,
         "skipLibCheck": true,
         "types": [],

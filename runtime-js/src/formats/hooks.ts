@@ -20,7 +20,9 @@ export function replacementFor(value: unknown): (answer: unknown) => unknown[] {
 
 /** Other systems' ways to say no, which would otherwise be taken for new arguments and let the call through. */
 function readsAsRefusal(answer: unknown, args: object): boolean {
-  const says = (key: string, ...words: unknown[]): boolean => isObject(answer) && !(key in args) && words.includes(answer[key]);
+  if (!isObject(answer)) return false;
+  const isArgument = (key: string): boolean => key in args && Object.keys(args).every((given) => given in answer);
+  const says = (key: string, ...words: unknown[]): boolean => words.includes(answer[key]) && !isArgument(key);
   return says("decision", "block", "deny") || says("allow", false) || says("block", true) || says("continue", false);
 }
 

@@ -144,8 +144,9 @@ async fn answer_calls(
     let Some(listener) = listener.map(Arc::new) else { return };
     let (network, mut connecting) = (Arc::new(network), JoinSet::new());
     while let Some(call) = listener.next().await {
-        let folder = call.is_mkdir().then(|| call.new_name()).flatten();
-        if folder.is_some_and(|folder| placeholders.iter().any(|placeholder| placeholder.adopt_as_folder(&folder))) {
+        let adopt =
+            |(path, mode): (PathBuf, u32)| placeholders.iter().find_map(|held| held.adopt_as_folder(&path, mode));
+        if call.new_folder().and_then(adopt).is_some() {
             // To the program the folder is its own work, so this succeeds and the folder stays.
             listener.answer(&call, Some(0));
         } else if !call.is_connect() {

@@ -99,8 +99,9 @@ impl Network {
         let socket = TcpSocket::from_std_stream(self.control.socket(address.is_ipv4())?.into());
         if let Err(error) = socket.bind(address) {
             if error.kind() == io::ErrorKind::AddrInUse {
-                // The program is its own server, and earlier attempts were only waiting for it to start.
-                self.dialer.blocked.forget(&Need::Net(endpoint));
+                // The program is its own server. Earlier attempts were waiting for it, or tried the other family.
+                let by_ipv6 = self.endpoint((std::net::Ipv6Addr::LOCALHOST, address.port()).into());
+                [endpoint, by_ipv6].into_iter().for_each(|own| self.dialer.blocked.forget(&Need::Net(own)));
             }
             return Err(error);
         }

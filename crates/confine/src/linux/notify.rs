@@ -73,6 +73,12 @@ impl Call {
         self.number() == libc::SYS_mkdirat
     }
 
+    /// The folder that a `mkdir` would make, and its mode.
+    pub fn new_folder(&self) -> Option<(PathBuf, u32)> {
+        let path = self.is_mkdir().then(|| self.new_name())??;
+        Some((path, self.0.data.args[if self.number() == libc::SYS_mkdirat { 2 } else { 1 }] as u32))
+    }
+
     fn number(&self) -> libc::c_long {
         self.0.data.nr.into()
     }

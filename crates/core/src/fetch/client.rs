@@ -87,7 +87,9 @@ fn builder(way: Way, tls: bool) -> ClientBuilder {
 
 fn extra_authorities() -> Vec<reqwest::Certificate> {
     let bundle = std::env::var_os(toolhost_protocol::EXTRA_AUTHORITIES).and_then(|file| std::fs::read(file).ok());
-    bundle.and_then(|bundle| reqwest::Certificate::from_pem_bundle(&bundle).ok()).unwrap_or_default()
+    let authorities = bundle.and_then(|bundle| reqwest::Certificate::from_pem_bundle(&bundle).ok());
+    // As in Node, a damaged file must not take the system's authorities with it.
+    authorities.filter(|all| Client::builder().tls_certs_only(all.clone()).build().is_ok()).unwrap_or_default()
 }
 
 /// A proxy would take these to mean its own machine.

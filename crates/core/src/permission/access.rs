@@ -156,7 +156,9 @@ impl Access {
 
     /// `revoke` and `deny` are how a person stops a call that is doing harm, so they reach one that is running.
     fn follow_policy(&self, needs: &[Need]) -> Result<(), Fault> {
-        let policy = self.host().registry.state().policy.clone();
+        let host = self.host();
+        let policy =
+            if host.is_long_lived { host.registry.state().policy.clone() } else { Registry::current_policy(host) };
         if Arc::ptr_eq(&policy, &self.unit.policy) {
             return Ok(());
         }
@@ -179,6 +181,13 @@ impl Access {
 
     fn take_up(&self, policy: &Arc<Policy>) {
         let mut answers = self.answers.lock();
+        let known = &answers.widened.as_ref().unwrap_or(&self.unit).policy;
+        if !Arc::ptr_eq(policy, known) {
+            // What was answered with "always" has become a standing grant, and can be revoked as one.
+            let standing = self.unit.under(self.host(), known, &Grants::default()).grants;
+            answers.once =
+                answers.once.iter().filter(|need| !standing.iter().any(|held| held == *need)).cloned().collect();
+        }
         if !Arc::ptr_eq(policy, &self.unit.policy) || !answers.once.is_empty() {
             answers.widened = Some(Arc::new(self.unit.under(self.host(), policy, &answers.once)));
         }

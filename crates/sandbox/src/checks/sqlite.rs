@@ -42,11 +42,11 @@ unsafe extern "C" fn on_connect(database: *mut sqlite3, _: *mut *mut c_char, _: 
     let temp = &crate::world::world().temp;
     // This makes the folder, without which SQLite would spill large sorts into `/var/tmp`.
     check_touch(Touch::Inspect, temp).ok();
-    // SAFETY: only this thread uses SQLite, the name is never freed, and `database` is the connection being opened.
+    let temp = CString::new(temp.as_os_str().as_bytes()).unwrap_or_default();
+    // SAFETY: only this thread uses SQLite, which may free the copy that it makes. `database` is being opened.
     unsafe {
         if libsqlite3_sys::sqlite3_temp_directory.is_null() {
-            libsqlite3_sys::sqlite3_temp_directory =
-                CString::new(temp.as_os_str().as_bytes()).unwrap_or_default().into_raw();
+            libsqlite3_sys::sqlite3_temp_directory = libsqlite3_sys::sqlite3_mprintf(c"%s".as_ptr(), temp.as_ptr());
         }
         libsqlite3_sys::sqlite3_trace_v2(database, SQLITE_TRACE_STMT as c_uint, Some(allow_attaching), database.cast())
     }

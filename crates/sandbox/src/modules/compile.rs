@@ -66,7 +66,7 @@ pub fn compile(path: &Path, media: MediaType, decorators: Decorators, text: Stri
     }
     let url = deno_path_util::url_from_file_path(path).map_err(JsErrorBox::from_err)?;
     let parsed = parse(&url, media, &text)?.into_with_scope_analysis();
-    let scan::Findings { hints, globals, has_decorators } = scan::scan(&parsed);
+    let scan::Findings { hints, globals, has_decorators, declares_react } = scan::scan(&parsed);
     let uses = |name: &str| globals.contains(name);
     let flavor = if FULL_GLOBALS.into_iter().any(uses) { Flavor::Full } else { Flavor::Lean };
     let specifiers = Specifiers::of(&parsed);
@@ -83,7 +83,11 @@ pub fn compile(path: &Path, media: MediaType, decorators: Decorators, text: Stri
         }
     };
     let emitted = parsed.transpile(
-        &TranspileOptions { decorators, jsx: Some(jsx_runtime(&text)), ..Default::default() },
+        &TranspileOptions {
+            decorators,
+            jsx: Some(jsx_runtime(declares_react || text.contains("@jsx "))),
+            ..Default::default()
+        },
         &TranspileModuleOptions { module_kind: Some(ModuleKind::Esm) },
         &EmitOptions {
             source_map: SourceMapOption::Separate,
@@ -113,8 +117,8 @@ pub fn compile(path: &Path, media: MediaType, decorators: Decorators, text: Stri
 }
 
 /// React's automatic runtime, as in Bun, unless the file brings a factory of its own.
-fn jsx_runtime(text: &str) -> JsxRuntime {
-    match ["@jsx ", " React from", " React,"].iter().any(|sign| text.contains(sign)) {
+fn jsx_runtime(has_own_factory: bool) -> JsxRuntime {
+    match has_own_factory {
         true => JsxRuntime::default(),
         false => JsxRuntime::Automatic(JsxAutomaticOptions { development: false, import_source: Some("react".into()) }),
     }

@@ -20,13 +20,15 @@ pub struct Findings {
     /// Names used without being declared.
     pub globals: BTreeSet<String>,
     pub has_decorators: bool,
+    pub declares_react: bool,
 }
 
 pub fn scan(parsed: &ParsedSource) -> Findings {
     let program = parsed.program();
     let mut constants = Constants::default();
     program.visit_with(&mut constants);
-    let findings = Findings { hints: Vec::new(), globals: BTreeSet::new(), has_decorators: false };
+    let findings =
+        Findings { hints: Vec::new(), globals: BTreeSet::new(), has_decorators: false, declares_react: false };
     let mut scanner = Scanner {
         constants,
         unresolved: parsed.unresolved_context(),
@@ -119,6 +121,8 @@ impl Visit for Scanner {
 
     fn visit_import_decl(&mut self, import: &ImportDecl) {
         let names_shell = import.specifiers.iter().any(|specifier| specifier.local().sym == "$");
+        let names_react = import.specifiers.iter().any(|specifier| specifier.local().sym == "React");
+        self.findings.declares_react |= names_react && !import.type_only;
         self.has_other_shell |= names_shell && import.src.value != "bun";
     }
 
@@ -136,6 +140,7 @@ impl Visit for Scanner {
     }
 
     fn visit_var_declarator(&mut self, declarator: &VarDeclarator) {
+        self.findings.declares_react |= declarator.name.as_ident().is_some_and(|name| name.sym == "React");
         if let (Pat::Object(pattern), Some(value)) = (&declarator.name, &declarator.init)
             && is_environment(&dotted_name(value))
         {

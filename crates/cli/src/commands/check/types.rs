@@ -53,7 +53,7 @@ async fn check_with(compiler: &Compiler, host: &Host) -> Result<Vec<Diagnostic>,
         if !files.is_empty() {
             let found = compiler.check(&folder.path, &files).await?;
             // Neither a person's tools for every project, nor source that has its own compiler settings, fail the check.
-            let home = folder.path.parent().unwrap_or(&folder.path);
+            let home = folder.path.parent().filter(|up| *up != project.root()).unwrap_or(&folder.path);
             let is_advice = |error: &TypeError| folder.scope == Scope::User || !error.path.starts_with(home);
             errors.extend(found.into_iter().map(|error| (is_advice(&error), error)));
         }

@@ -14,8 +14,7 @@ const MAX_TRACKED_BYTES: u64 = 1024 * 1024;
 /// In a folder that a linked worktree shares, these are what committing writes.
 const SHARED_DATA: [&str; 3] = ["objects", "refs", "logs"];
 
-/// The repository around the root. Empty if there is none.
-#[derive(Default)]
+/// The repository around the root, if there is one.
 pub struct Repository {
     /// What was shown, and so must be checked for keys.
     pub folders: Vec<PathBuf>,
@@ -24,11 +23,13 @@ pub struct Repository {
 }
 
 pub fn show(view: &mut View, launch: &Launch, is_run: bool) -> Repository {
-    show_included_files(view, &launch.home);
+    let mut folders = show_included(view, &launch.home);
     let mut above = launch.root.ancestors().take_while(|folder| !launch.home.starts_with(folder));
-    let Some(worktree) = above.find(|folder| folder.join(".git").exists()) else { return Repository::default() };
+    let Some(worktree) = above.find(|folder| folder.join(".git").exists()) else {
+        return Repository { folders, index: None };
+    };
     // Seeing only the root, git would report the rest of the worktree as deleted.
-    let mut folders = view.show(worktree, Kind::Read);
+    folders.extend(view.show(worktree, Kind::Read));
     let mut own = worktree.join(".git");
     if let Some((linked, shared)) = linked_folders(worktree) {
         if view.is_writable(worktree) {
@@ -57,22 +58,28 @@ fn linked_folders(worktree: &Path) -> Option<(PathBuf, PathBuf)> {
     (path_in(&linked, "gitdir")? == worktree.join(".git")).then_some((linked, shared))
 }
 
-/// Files that the user's configuration names: includes, hooks, and lists of what to ignore.
-fn show_included_files(view: &mut View, home: &Path) {
+/// What the user's configuration names: includes, hooks, and lists of what to ignore. Gives the folders among them.
+fn show_included(view: &mut View, home: &Path) -> Vec<PathBuf> {
+    let mut folders = Vec::new();
     for file in ["~/.gitconfig", "$XDG_CONFIG_HOME/git/config"].map(|text| expand(text, home)) {
         let text = fs::read_to_string(&file).unwrap_or_default();
         for (key, value) in text.lines().filter_map(|line| line.split_once('=')) {
             let (key, value) = (key.trim().to_ascii_lowercase(), value.trim().trim_matches('"'));
             let named =
                 value.strip_prefix("~/").map_or_else(|| file.with_file_name("").join(value), |rest| home.join(rest));
-            // Git passes over hooks that it cannot see. A relative folder of them is in the worktree.
-            let is_hooks =
-                key == "hookspath" && value.starts_with(['~', '/']) && !home.starts_with(resolve_path(&named));
-            if is_hooks || matches!(key.as_str(), "path" | "excludesfile" | "attributesfile") && named.is_file() {
-                view.show(&named, Kind::Read);
+            match key.as_str() {
+                "path" | "excludesfile" | "attributesfile" if named.is_file() => drop(view.show(&named, Kind::Read)),
+                // Git passes over hooks that it cannot see. A relative folder of them is in the worktree.
+                "hookspath"
+                    if value.starts_with(['~', '/']) && named.is_dir() && !home.starts_with(resolve_path(&named)) =>
+                {
+                    folders.extend(view.show(&named, Kind::Read));
+                }
+                _ => {}
             }
         }
     }
+    folders
 }
 
 impl Repository {

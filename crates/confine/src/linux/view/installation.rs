@@ -14,6 +14,7 @@ use crate::profile::{DATA, Profile, expand, profile, profiled_programs};
 
 /// What a `PREFIX/bin/program` finds beside its folder.
 const PREFIX_ENTRIES: [&str; 7] = ["bin", "lib", "lib64", "libexec", "share", "include", "pyvenv.cfg"];
+const GO_ENTRIES: [&str; 4] = ["pkg", "src", "go.env", "VERSION"];
 const MAX_INTERPRETERS: usize = 4;
 
 /// Covers every program that the tool is granted, since a script may start any of them. Returns whether one of them
@@ -112,11 +113,9 @@ fn surroundings(file: &Path, home: &Path) -> Vec<PathBuf> {
     // The home folder and `~/.local` look like prefixes, but hold the user's own things.
     let prefix = file.parent().filter(|folder| folder.ends_with("bin")).and_then(Path::parent);
     let prefix = prefix.filter(|prefix| !home.starts_with(prefix) && !prefix.ends_with(".local"));
-    // Go's own folder, which is laid out like no other.
-    if let Some(go) = prefix.filter(|prefix| prefix.join("pkg/tool").is_dir() && prefix.join("VERSION").is_file()) {
-        return vec![go.to_owned()];
-    }
-    let entries = prefix.into_iter().flat_map(|prefix| PREFIX_ENTRIES.map(|name| prefix.join(name)));
+    let is_go = file.ends_with("go") && prefix.is_some_and(|prefix| prefix.join("pkg/tool").is_dir());
+    let names = PREFIX_ENTRIES.iter().chain(GO_ENTRIES.iter().filter(|_| is_go));
+    let entries = names.filter_map(|name| Some(prefix?.join(name)));
     // A link here could have been planted to lead anywhere.
     entries
         .filter(|entry| !entry.is_symlink() || entry.ends_with("lib64") && is_link_to_lib(entry))

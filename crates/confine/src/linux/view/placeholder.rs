@@ -1,7 +1,8 @@
 //! Stand-ins for granted paths that do not exist yet, since only what exists can be mounted.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once, Weak};
 use std::time::SystemTime;
@@ -45,13 +46,13 @@ impl Placeholder {
         Some(placeholder)
     }
 
-    /// Keeps the stand-in if it is the folder at `path`. Tells whether it was still untouched.
-    pub fn adopt_as_folder(&self, path: &Path) -> bool {
-        let is_untouched = |status: Metadata| status.is_dir() && status.modified().ok() == Some(SystemTime::UNIX_EPOCH);
-        let folder = (self.path == path).then(|| File::open(path).ok()).flatten();
-        folder.is_some_and(|folder| {
-            folder.metadata().is_ok_and(is_untouched) && folder.set_modified(SystemTime::now()).is_ok()
-        })
+    /// Keeps the stand-in, with at most `mode`, if it is the folder at `path` and still untouched.
+    pub fn adopt_as_folder(&self, path: &Path, mode: u32) -> Option<()> {
+        let folder = File::open(Some(path).filter(|path| *path == self.path)?).ok()?;
+        let status = folder.metadata().ok().filter(|status| status.is_dir())?;
+        status.modified().ok().filter(|time| *time == SystemTime::UNIX_EPOCH)?;
+        folder.set_permissions(Permissions::from_mode(status.permissions().mode() & mode)).ok()?;
+        folder.set_modified(SystemTime::now()).ok()
     }
 
     fn remove_if_untouched(&self) {
