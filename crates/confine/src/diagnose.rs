@@ -7,7 +7,8 @@ use toolhost_policy::{Capabilities, Endpoint, Need, Verdict, resolve_path, scrat
 use crate::plan::search;
 use crate::profile::DATA;
 
-const MAX_GUESSES: usize = 4;
+/// A checkout can leave many files behind, and a grant for some of them helps nobody.
+const MAX_GUESSES: usize = 32;
 const MAX_LINES: usize = 40;
 const MAX_LINE_BYTES: usize = 2048;
 
