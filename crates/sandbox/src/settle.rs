@@ -7,6 +7,8 @@ use std::time::Duration;
 use deno_core::v8;
 use tokio::time::{Instant, Sleep};
 
+use crate::activity;
+
 /// A one-shot call is over by then, and pays nothing for this.
 const AFTER_START: Duration = Duration::from_millis(150);
 const AFTER_WORK: Duration = Duration::from_secs(5);
@@ -47,7 +49,8 @@ impl Settling {
         while self.stage != Stage::Settled && self.timer.as_mut().poll(cx).is_ready() {
             match self.stage {
                 Stage::Starting => release_start_up_pages(),
-                Stage::Quiet if heap_bytes(isolate) > self.settled_heap_bytes + LEAST_GROWTH_BYTES => {
+                // Left to itself under a steady load, V8 lets a small heap grow to several times its size.
+                stage if (stage == Stage::Quiet || activity::is_idle()) && self.has_grown(isolate) => {
                     isolate.low_memory_notification();
                     self.settled_heap_bytes = heap_bytes(isolate);
                 }
@@ -57,6 +60,11 @@ impl Settling {
             unsafe { libc::malloc_trim(0) };
             if self.stage == Stage::Quiet { self.stage = Stage::Settled } else { self.wait_for_quiet() }
         }
+    }
+
+    /// A large heap takes longer to collect, so it has to grow by more.
+    fn has_grown(&self, isolate: &mut v8::Isolate) -> bool {
+        heap_bytes(isolate) > self.settled_heap_bytes + LEAST_GROWTH_BYTES.max(self.settled_heap_bytes / 4)
     }
 
     fn wait_for_quiet(&mut self) {
