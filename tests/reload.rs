@@ -91,10 +91,12 @@ fn a_broken_save_keeps_the_last_good_version_even_if_it_was_never_called() {
 #[test]
 fn a_running_call_finishes_on_the_old_code() {
     let project = Project::new();
-    let waiting = "ctx.progress('started'); while (!(await ctx.vault.exists('go'))) await new Promise((done) => setTimeout(done, 5));";
+    // Only the first call waits, since the next may still arrive before the new code does.
+    let waiting = "ctx.progress('started'); while (input.waits && !(await ctx.vault.exists('go'))) await new Promise((done) => setTimeout(done, 5));";
     project.tool("slow", "", &format!("{waiting} return 'old';"));
     let mut client = serve(&project);
-    let old = client.send("tools/call", json!({ "name": "slow", "arguments": {}, "_meta": { "progressToken": 1 } }));
+    let old = client
+        .send("tools/call", json!({ "name": "slow", "arguments": { "waits": true }, "_meta": { "progressToken": 1 } }));
     client.wait_for(|message| message["method"] == "notifications/progress");
 
     project.write(".toolhost/tools/slow.ts", saying("new"));
