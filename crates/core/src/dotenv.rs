@@ -41,7 +41,20 @@ fn secrets(text: &str) -> impl Iterator<Item = &str> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::secrets;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn fuzz_no_earlier_line_hides_a_secret(before in "(API_KEY|中|[='\"`# \r\n]|a){0,30}") {
+            let text = format!("{before}\nLAST_TOKEN=found");
+            prop_assert_eq!(secrets(&text).last(), Some("found"));
+        }
+    }
 
     #[test]
     fn values_with_secret_names_are_found_however_they_are_written() {
