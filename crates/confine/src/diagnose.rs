@@ -50,7 +50,7 @@ fn lacking_program(line: &str) -> Option<Need> {
     }
     let name = line.strip_suffix(": command not found").or(line.strip_suffix(": not found"))?.rsplit(' ').next()?;
     let host_path: Vec<_> = std::env::split_paths(&std::env::var_os("PATH")?).collect();
-    let is_hidden = |file: PathBuf| !DATA.system.read.iter().any(|system| resolve_path(&file).starts_with(system));
+    let is_hidden = |file: PathBuf| !DATA.system.holds(&resolve_path(&file));
     (!name.contains('/') && search(name, &host_path).next().is_some_and(is_hidden)).then(|| Need::Run(name.into()))
 }
 
@@ -66,8 +66,7 @@ fn guess<'a>(line: &'a str, cwd: &'a Path) -> impl Iterator<Item = Need> + 'a {
             return Endpoint::parse(subject).ok().filter(|host| host.host.contains('.')).map(Need::Net);
         }
         let path = resolve_path(&cwd.join(subject));
-        let is_system = DATA.system.read.iter().any(|system| path.starts_with(system));
-        if is_system || path.starts_with("/proc") || path.starts_with("/dev") {
+        if DATA.system.holds(&path) || path.starts_with("/proc") || path.starts_with("/dev") {
             return None;
         }
         // A recursive `mkdir` names the last folder, and fails at the first.

@@ -49,7 +49,7 @@ impl Plan {
             return;
         }
         let is_granted = |program: &Program| capabilities.grants().covers(&Need::Run(program.name.clone()));
-        let is_system = |file: &Path| DATA.system.read.iter().any(|system| file.starts_with(system));
+        let is_system = |file: &Path| DATA.system.holds(file);
         // A program elsewhere, or a link from there, would be shown its installation.
         let is_plain = |Program { name, file }: &Program| {
             !name.contains('/') && profile_summary(name).is_none() && is_system(file) && is_system(&resolve_path(file))

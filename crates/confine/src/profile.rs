@@ -29,6 +29,13 @@ pub(crate) struct System {
     pub closed: Vec<PathBuf>,
 }
 
+impl System {
+    /// Whether every program may read `path`.
+    pub fn holds(&self, path: &Path) -> bool {
+        self.read.iter().any(|folder| path.starts_with(folder))
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Profile {

@@ -1,13 +1,16 @@
 //! Glob patterns that match by character. globset's own matcher goes by byte, so its `?` misses a Chinese one.
 
+use std::sync::LazyLock;
+
 use regex::{Captures, Regex, RegexBuilder};
+
+/// globset writes what is not ASCII as escaped bytes.
+static ESCAPES: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\\\\|(?:\\x[0-9a-f]{2})+").expect("a literal pattern"));
 
 pub fn matcher(pattern: &str) -> Result<Regex, String> {
     let glob = globset::GlobBuilder::new(pattern).literal_separator(true).build().map_err(|error| error.to_string())?;
     let by_byte = glob.regex().trim_start_matches("(?-u)");
-    // globset writes what is not ASCII as escaped bytes.
-    let escapes = Regex::new(r"\\\\|(?:\\x[0-9a-f]{2})+").expect("a literal pattern");
-    let by_character = escapes.replace_all(by_byte, |found: &Captures| match &found[0] {
+    let by_character = ESCAPES.replace_all(by_byte, |found: &Captures| match &found[0] {
         backslash @ r"\\" => backslash.to_owned(),
         bytes => {
             let bytes = bytes.split(r"\x").filter_map(|hex| u8::from_str_radix(hex, 16).ok());

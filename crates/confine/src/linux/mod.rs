@@ -16,7 +16,7 @@ mod wall;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -144,15 +144,8 @@ async fn answer_calls(
     let Some(listener) = listener.map(Arc::new) else { return };
     let (network, mut connecting) = (Arc::new(network), JoinSet::new());
     while let Some(call) = listener.next().await {
-        let adopt =
-            |(path, mode): (PathBuf, u32)| placeholders.iter().find_map(|held| held.adopt_as_folder(&path, mode));
-        if call.new_folder().and_then(adopt).is_some() {
-            // To the program the folder is its own work, so this succeeds and the folder stays.
-            listener.answer(&call, Some(0));
-        } else if !call.is_connect() {
-            let taken = reserved_name(&call, reserved);
-            let errno = taken.is_some().then_some(libc::EROFS);
-            taken.into_iter().for_each(|path| blocked.record(Need::Write(path)));
+        if !call.is_connect() {
+            let errno = call.new_name().and_then(|name| judge_name(&call, &name, reserved, placeholders, &blocked));
             listener.answer(&call, errno);
         } else if let Some(address) = call.tcp_destination() {
             let (listener, network) = (listener.clone(), network.clone());
@@ -168,12 +161,23 @@ async fn answer_calls(
     network.finish().await;
 }
 
-/// The protected path that `call` would bring into being. An empty folder above one is harmless; a link, or a folder
-/// moved into place, is not.
-fn reserved_name(call: &Call, reserved: &[PathBuf]) -> Option<PathBuf> {
-    let name = call.new_name()?;
-    let takes = |path: &&PathBuf| name.starts_with(path) || path.starts_with(&name) && !call.is_mkdir();
-    reserved.iter().find(takes).cloned()
+/// The result of a call that would create `name`, where that is not left to the kernel.
+fn judge_name(
+    call: &Call,
+    name: &Path,
+    reserved: &[PathBuf],
+    placeholders: &[Arc<Placeholder>],
+    blocked: &Blocked,
+) -> Option<i32> {
+    let mode = call.mkdir_mode();
+    if mode.is_some_and(|mode| placeholders.iter().any(|held| held.adopt_as_folder(name, mode).is_some())) {
+        // To the program the folder is its own work, so this succeeds and the folder stays.
+        return Some(0);
+    }
+    // An empty folder above a protected path is harmless; a link, or a folder moved into place, is not.
+    let taken = reserved.iter().find(|path| name.starts_with(path) || path.starts_with(name) && mode.is_none())?;
+    blocked.record(Need::Write(taken.clone()));
+    Some(libc::EROFS)
 }
 
 fn watch_readable(descriptor: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {

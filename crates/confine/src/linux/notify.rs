@@ -65,18 +65,14 @@ impl Call {
         self.number() == libc::SYS_connect
     }
 
-    pub fn is_mkdir(&self) -> bool {
-        #[cfg(target_arch = "x86_64")]
-        if self.number() == libc::SYS_mkdir {
-            return true;
+    /// `None` unless this is a `mkdir`.
+    pub fn mkdir_mode(&self) -> Option<u32> {
+        match self.number() {
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_mkdir => Some(self.0.data.args[1] as u32),
+            libc::SYS_mkdirat => Some(self.0.data.args[2] as u32),
+            _ => None,
         }
-        self.number() == libc::SYS_mkdirat
-    }
-
-    /// The folder that a `mkdir` would make, and its mode.
-    pub fn new_folder(&self) -> Option<(PathBuf, u32)> {
-        let path = self.is_mkdir().then(|| self.new_name())??;
-        Some((path, self.0.data.args[if self.number() == libc::SYS_mkdirat { 2 } else { 1 }] as u32))
     }
 
     fn number(&self) -> libc::c_long {

@@ -88,13 +88,10 @@ impl Tape {
         self.recorded.is_some()
     }
 
-    pub fn has_hosts_locale(&self) -> bool {
-        self.held.locale == locale()
-    }
-
-    /// As a value for `LC_ALL`.
-    pub fn locale(&self) -> &str {
-        if self.held.locale.is_empty() { "C" } else { &self.held.locale }
+    /// A value for `LC_ALL`, if the case was recorded in another locale than the host's.
+    pub fn foreign_locale(&self) -> Option<&str> {
+        let held = self.held.locale.as_str();
+        (held != locale()).then_some(if held.is_empty() { "C" } else { held })
     }
 
     /// Whether any code ran, be it only a hook.

@@ -63,7 +63,7 @@ impl Pool {
         }
         live.spare.take_if(|spare| spare.options.memory_mb != memory_mb || !matches!(spare.child.try_wait(), Ok(None)));
         // V8 takes its locale when it starts, so a spare has the host's.
-        let locale = tape.as_ref().filter(|tape| !tape.has_hosts_locale()).map(|tape| tape.locale());
+        let locale = tape.as_deref().and_then(Tape::foreign_locale);
         let spare = live.spare.take_if(|spare| spare.options.flavor >= flavor && locale.is_none());
         drop(live);
         Registry::replace_spare(host);
