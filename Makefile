@@ -3,7 +3,7 @@
 CARGO ?= cargo
 EVERYTHING := --release --workspace
 # Unit tests compile our crates a second time, which is quick without optimisation. Dependencies stay as they are.
-UNOPTIMISED := --config profile.release.opt-level=0 --config 'profile.release.package."*".opt-level=3'
+UNOPTIMISED := --config profile.release.opt-level=0
 TOOLHOST := target/release/toolhost
 NPM_BIN := runtime-js/node_modules/.bin
 

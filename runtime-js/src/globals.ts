@@ -25,7 +25,13 @@ function define(name: PropertyKey, value: unknown): void {
   Object.defineProperty(globalThis, name, { value, writable: true, configurable: true });
 }
 
+/** Deno's globals whose code is not built in. Node and Bun lack them too, and packages test for them by name. */
+const ABSENT = /^(GPU|Cache|caches$|ImageBitmap|createImageBitmap$|OffscreenCanvas)/;
+
 export function installGlobals(): void {
+  for (const name of Object.getOwnPropertyNames(globalThis)) {
+    if (ABSENT.test(name)) Reflect.deleteProperty(globalThis, name);
+  }
   define("console", console);
   define("fetch", (input: string | URL | Request, init?: RequestInit) => fetchThroughHost(0, undefined, input, init));
   define(Symbol.for("toolhost.require"), requireFor);

@@ -1,0 +1,3 @@
+//! Replaces `createImageBitmap`.
+
+deno_core::extension!(deno_image);
