@@ -6,6 +6,7 @@
 //! Nothing here decides what is allowed: callers pass a [`Guard`].
 
 mod cache;
+mod change;
 mod fingerprint;
 mod glob;
 mod pinned;
@@ -18,6 +19,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 pub use cache::{read_cached, sweep_cache, write_cached};
+pub use change::Change;
 pub use fingerprint::{Fingerprint, Observation, content_hash};
 pub use pinned::{Follow, Pinned, open_resolved, read_whole, resolve};
 pub use tree::check_names_beneath;
