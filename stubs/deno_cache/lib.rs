@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
-deno_core::extension!(deno_cache, options = { _create: Option<CreateCache> });
+deno_core::extension!(deno_cache, options = { _create: Option<CreateCache> }, state = |_state, _options| {});
 
 pub struct CreateCache(pub Arc<dyn Fn() -> Result<CacheImpl, Infallible>>);
 

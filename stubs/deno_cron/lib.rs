@@ -1,6 +1,6 @@
 //! Replaces `Deno.cron`.
 
-deno_core::extension!(deno_cron, options = { _handler: Box<dyn CronHandler> });
+deno_core::extension!(deno_cron, options = { _handler: Box<dyn CronHandler> }, state = |_state, _options| {});
 
 pub trait CronHandler {
     fn maybe_reload(&self) -> Option<Box<dyn CronHandler>> {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-deno_core::extension!(deno_kv, options = { _handler: Box<Handler>, _config: KvConfig });
+deno_core::extension!(deno_kv, options = { _handler: Box<Handler>, _config: KvConfig }, state = |_state, _options| {});
 
 pub struct KvConfig;
 

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 // Node's `require` imports the op by name. The sandbox gives it a body that explains the refusal.
-deno_core::extension!(deno_napi, ops = [op_napi_open], options = { _loader: Option<DenoRtNativeAddonLoaderRc> });
+deno_core::extension!(deno_napi, ops = [op_napi_open], options = { _loader: Option<DenoRtNativeAddonLoaderRc> }, state = |_state, _options| {});
 
 #[deno_core::op2(fast)]
 fn op_napi_open(#[string] _path: &str) {}
