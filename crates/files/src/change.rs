@@ -12,7 +12,7 @@ pub enum Change {
     Write(PathBuf),
     /// The file only grows at its end, or is created.
     Append(PathBuf),
-    /// A new folder, link or file. Whatever is there already stays as it is.
+    /// A new folder, file or hard link. Whatever is there already stays as it is.
     Create(PathBuf),
     /// A file or a whole tree is removed.
     Remove(PathBuf),
@@ -20,17 +20,23 @@ pub enum Change {
     Rename { from: PathBuf, to: PathBuf },
     /// The mode, owner or times change.
     Attributes(PathBuf),
+    /// A new symbolic link. It can stand for a whole folder.
+    Symlink(PathBuf),
+    /// SQLite writes or removes `file`, which is `database` or one of the files that it keeps beside it.
+    Database { database: PathBuf, file: PathBuf },
 }
 
 impl Change {
-    /// The paths that change.
+    /// The paths that must be writable.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         let (first, second) = match self {
             Self::Write(path)
             | Self::Append(path)
             | Self::Create(path)
             | Self::Remove(path)
-            | Self::Attributes(path) => (path, None),
+            | Self::Attributes(path)
+            | Self::Symlink(path)
+            | Self::Database { database: path, .. } => (path, None),
             Self::Rename { from, to } => (from, Some(to.as_path())),
         };
         std::iter::once(first.as_path()).chain(second)
@@ -38,6 +44,6 @@ impl Change {
 
     /// Whether everything beneath the paths changes too.
     pub fn reaches_beneath(&self) -> bool {
-        matches!(self, Self::Remove(_) | Self::Rename { .. })
+        matches!(self, Self::Remove(_) | Self::Symlink(_) | Self::Rename { .. })
     }
 }

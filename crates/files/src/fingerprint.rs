@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
 /// Larger files are compared by their timestamps, since every start checks them.
-const MOST_HASHED_BYTES: u64 = 256 << 10;
+const MAX_HASHED_BYTES: u64 = 256 << 10;
 
 /// The hash that names content in every cache.
 pub fn content_hash(bytes: &[u8]) -> u128 {
@@ -39,7 +39,7 @@ impl Observation {
     /// Notes a file's bytes or a folder's names.
     pub fn content(path: &Path) -> Self {
         match path.metadata() {
-            Ok(found) if found.is_dir() || (found.is_file() && found.len() <= MOST_HASHED_BYTES) => {
+            Ok(found) if found.is_dir() || (found.is_file() && found.len() <= MAX_HASHED_BYTES) => {
                 Self { path: path.into(), seen: Fingerprint::Content(hash_content(path)) }
             }
             _ => Self::stamp(path),

@@ -10,6 +10,8 @@ mod change;
 mod fingerprint;
 mod glob;
 mod pinned;
+mod platform;
+mod sqlite;
 mod tree;
 mod vault;
 
@@ -21,7 +23,9 @@ use serde::{Deserialize, Serialize};
 pub use cache::{read_cached, sweep_cache, write_cached};
 pub use change::Change;
 pub use fingerprint::{Fingerprint, Observation, content_hash};
-pub use pinned::{Follow, Pinned, open_resolved, read_whole, resolve};
+pub use pinned::{Follow, Pinned, metadata_resolved, open_resolved, read_whole, resolve};
+pub use platform::path_of;
+pub use sqlite::{sqlite_companions, sqlite_database_of};
 pub use tree::check_names_beneath;
 pub use vault::{Vault, VaultEntry, VaultError, VaultOp, VaultReply, VaultStat};
 

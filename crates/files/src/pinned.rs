@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
+use rustix::fs::{Mode, OFlags};
+
+use crate::platform;
 
 /// Whether a link in the last component is followed, as by `stat`, or is itself the subject, as for `unlink`.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -18,7 +19,7 @@ pub enum Follow {
 pub fn resolve(path: &Path, follow: Follow) -> io::Result<PathBuf> {
     let path = std::path::absolute(path)?;
     // Most paths hold no link, which the kernel can confirm in one step instead of one for each folder.
-    if !path.components().any(|part| part == Component::ParentDir) && open_resolved(&path, OFlags::PATH, 0).is_ok() {
+    if !path.components().any(|part| part == Component::ParentDir) && platform::is_free_of_links(&path) {
         return Ok(path.components().collect());
     }
     match (follow, path.parent(), path.file_name()) {
@@ -29,8 +30,13 @@ pub fn resolve(path: &Path, follow: Follow) -> io::Result<PathBuf> {
 
 /// Opens a resolved path, failing if any part of it has since become a link.
 pub fn open_resolved(path: &Path, flags: OFlags, mode: u32) -> io::Result<File> {
-    let mode = if flags.contains(OFlags::CREATE) { Mode::from_raw_mode(mode) } else { Mode::empty() };
-    Ok(rustix::fs::openat2(CWD, path, flags | OFlags::CLOEXEC, mode, ResolveFlags::NO_SYMLINKS)?.into())
+    let mode = if flags.contains(OFlags::CREATE) { Mode::from_raw_mode(mode as _) } else { Mode::empty() };
+    platform::open(path, flags, mode)
+}
+
+/// What is at a resolved path, which may itself be a link. Fails if a folder on the way has since become one.
+pub fn metadata_resolved(path: &Path) -> io::Result<std::fs::Metadata> {
+    platform::metadata(path)
 }
 
 /// All of an open file. A small one is read without first asking for its size.
@@ -45,15 +51,14 @@ pub fn read_whole(mut file: File) -> io::Result<Vec<u8>> {
 
 /// A path that keeps naming the same file or folder entry, whatever happens to the folders above it.
 pub struct Pinned {
-    _handle: OwnedFd,
+    _handle: File,
     path: PathBuf,
 }
 
 impl Pinned {
     /// Pins the file itself, for operations that follow links.
     pub fn file(resolved: &Path) -> io::Result<Self> {
-        let handle = OwnedFd::from(open_resolved(resolved, OFlags::PATH, 0)?);
-        Ok(Self { path: format!("/proc/self/fd/{}", handle.as_raw_fd()).into(), _handle: handle })
+        platform::pin(resolved).map(|(_handle, path)| Self { _handle, path })
     }
 
     /// Pins the parent folder, for operations that create, move or remove the entry.
@@ -67,7 +72,7 @@ impl Pinned {
     pub fn create_folders(resolved: &Path, mode: u32) -> io::Result<()> {
         let missing: Vec<&Path> = resolved.ancestors().take_while(|folder| !folder.is_dir()).collect();
         for folder in missing.into_iter().rev() {
-            match rustix::fs::mkdir(Self::entry(folder)?.path(), Mode::from_raw_mode(mode)) {
+            match rustix::fs::mkdir(Self::entry(folder)?.path(), Mode::from_raw_mode(mode as _)) {
                 Err(rustix::io::Errno::EXIST) if folder.is_dir() => {}
                 outcome => outcome?,
             }

@@ -143,7 +143,7 @@ impl Vault {
         let base = self.reach(&parts[..fixed].join("/"), Touch::Read, guard)?;
         let rest = parts[fixed..].join("/");
         let matcher = crate::glob::matcher(&rest).map_err(VaultError::Pattern)?;
-        let most_depth = if rest.contains("**") { usize::MAX } else { parts.len() - fixed };
+        let max_depth = if rest.contains("**") { usize::MAX } else { parts.len() - fixed };
         let wants_hidden = parts[fixed..].iter().any(|part| part.starts_with('.'));
         let base_in_vault = base.strip_prefix(&self.folder).unwrap_or(&base);
 
@@ -157,7 +157,7 @@ impl Vault {
             };
             for entry in entries.into_iter().filter(|entry| wants_hidden || !entry.name.starts_with('.')) {
                 if entry.is_directory {
-                    folders.extend((depth < most_depth).then(|| (folder.join(&entry.name), depth + 1)));
+                    folders.extend((depth < max_depth).then(|| (folder.join(&entry.name), depth + 1)));
                 } else if Path::new(&entry.path)
                     .strip_prefix(base_in_vault)
                     .is_ok_and(|path| matcher.is_match(&path.to_string_lossy()))

@@ -4,9 +4,11 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage};
 use serde::{Deserialize, Serialize};
+
+use crate::platform;
 
 /// No frame is larger, so a sandbox cannot make its host allocate without bound.
 pub const MOST_FRAME_BYTES: usize = 80 << 20;
@@ -83,7 +85,7 @@ pub fn send_with_descriptors(socket: impl AsFd, mut bytes: &[u8], descriptors: &
         control.push(SendAncillaryMessage::ScmRights(descriptors));
     }
     while !bytes.is_empty() {
-        let send = || rustix::net::sendmsg(&socket, &[IoSlice::new(bytes)], &mut control, SendFlags::NOSIGNAL);
+        let send = || rustix::net::sendmsg(&socket, &[IoSlice::new(bytes)], &mut control, platform::SEND_FLAGS);
         bytes = &bytes[rustix::io::retry_on_intr(send)?..];
         control.clear();
     }
@@ -100,11 +102,12 @@ pub fn receive_with_descriptors(
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let receive =
-        || rustix::net::recvmsg(&socket, &mut [IoSliceMut::new(&mut chunk)], &mut control, RecvFlags::CMSG_CLOEXEC);
+        || rustix::net::recvmsg(&socket, &mut [IoSliceMut::new(&mut chunk)], &mut control, platform::RECEIVE_FLAGS);
     let count = rustix::io::retry_on_intr(receive)?.bytes;
     for message in control.drain() {
         if let RecvAncillaryMessage::ScmRights(received) = message {
             *descriptors = received.collect();
+            descriptors.iter().try_for_each(platform::adopt)?;
         }
     }
     inbox.buffer().extend_from_slice(&chunk[..count]);

@@ -10,6 +10,7 @@ mod frame;
 mod launch;
 mod manifest;
 mod message;
+mod platform;
 mod request;
 
 pub use frame::{FrameError, Inbox, MOST_FRAME_BYTES, encode, receive_with_descriptors, send_with_descriptors};

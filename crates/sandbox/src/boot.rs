@@ -6,7 +6,7 @@ use std::io;
 use rustix::process::{Resource, Rlimit, setrlimit};
 use toolhost_protocol::LaunchOptions;
 
-use crate::{Images, driver, link, runtime};
+use crate::{Images, driver, link, platform, runtime};
 
 /// Thread stacks, V8's code range and the runtime's own memory, on top of what the tool may use.
 const OVERHEAD_MB: u64 = 192;
@@ -25,7 +25,7 @@ pub fn run(options: &LaunchOptions, images: &'static Images) -> ! {
 fn prepare(options: &LaunchOptions) -> io::Result<()> {
     // Whatever the host's own parent left open would be the tool's to adopt.
     // SAFETY: nothing in this process owns a descriptor yet.
-    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };
+    unsafe { platform::close_inherited_descriptors() };
     // The host's sockets arrive as descriptors 0 and 1, which tools treat as theirs.
     let aside = |descriptor| rustix::io::fcntl_dupfd_cloexec(descriptor, 3);
     link::open(aside(rustix::stdio::stdin())?, aside(rustix::stdio::stdout())?);

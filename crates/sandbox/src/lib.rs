@@ -7,13 +7,13 @@
 
 mod activity;
 mod boot;
-mod boot_heap;
 mod checks;
 mod driver;
 mod linger;
 mod link;
 mod modules;
 mod ops;
+mod platform;
 mod runtime;
 mod settle;
 pub mod snapshot;

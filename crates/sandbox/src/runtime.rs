@@ -13,7 +13,7 @@ use rustix::fd::AsRawFd;
 use toolhost_protocol::{Flavor, LaunchOptions};
 
 use crate::modules::Loader;
-use crate::{Images, activity, boot_heap, checks, link, ops};
+use crate::{Images, activity, checks, link, ops, platform};
 
 /// Handing baseline compilation or a young collection to other threads costs more than it saves on a tool's small heap.
 pub const V8_FLAGS: &str = "--no-concurrent-sparkplug --no-parallel-scavenge";
@@ -68,7 +68,7 @@ pub fn start(options: &LaunchOptions, images: &'static Images) -> (MainWorker, L
     };
     let main_module = Url::parse("file:///toolhost").expect("a literal URL");
     let mut worker =
-        boot_heap::with_huge_pages(|| MainWorker::bootstrap_from_options(&main_module, services, worker_options));
+        platform::with_huge_pages(|| MainWorker::bootstrap_from_options(&main_module, services, worker_options));
 
     OUT_OF_MEMORY.get_or_init(|| {
         format!("the tool used more than its memory limit of {} MB (`limits.memoryMb`)", options.memory_mb)
