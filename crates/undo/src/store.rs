@@ -1,0 +1,233 @@
+//! The folder of records: naming, finding, locking and dropping them.
+//!
+//! A record's file is locked while it is written. One that is unfinished and not locked has lost its host.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime};
+
+use toolhost_files::content_hash;
+
+use crate::node::{Time, time_of};
+use crate::record::Record;
+use crate::recorder::Recorder;
+use crate::{Journal, MAX_AGE, MAX_STORE_BYTES, SaveError, UndoError};
+
+const EXTENSION: &str = ".pack";
+/// Listing the store after every call would be slow, so it is pruned after this much growth or time.
+const PRUNE_AFTER_BYTES: u64 = 8 << 20;
+const PRUNE_AFTER: Duration = Duration::from_secs(60);
+/// A record counts as at least this large, which bounds their number.
+const MIN_RECORD_BYTES: u64 = 128 << 10;
+
+/// One project's view of the saved changes. Projects may share a folder, and then share its bounds.
+#[derive(Clone, Debug)]
+pub struct Store(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    folder: PathBuf,
+    root: PathBuf,
+    grown_bytes: AtomicU64,
+}
+
+/// Keeps other undos, in any process, from running at the same time.
+pub(crate) struct StoreLock(File);
+
+impl Drop for StoreLock {
+    fn drop(&mut self) {
+        self.0.unlock().ok();
+    }
+}
+
+/// A record, and whether a live host is still writing it.
+pub(crate) struct Loaded {
+    pub record: Record,
+    pub is_running: bool,
+}
+
+impl Store {
+    /// `root` is the project's folder, with links resolved.
+    pub fn new(folder: PathBuf, root: PathBuf) -> Self {
+        Self(Arc::new(Shared { folder, root, grown_bytes: AtomicU64::new(0) }))
+    }
+
+    pub fn journal(&self, call_id: &str, tool: &str) -> Journal {
+        Journal::new(self.clone(), call_id, tool)
+    }
+
+    /// When an undo last began to change files, in any process.
+    pub fn last_undo(&self) -> Option<SystemTime> {
+        self.folder().join(self.project_tag() + ".undone").metadata().and_then(|found| found.modified()).ok()
+    }
+
+    pub(crate) fn mark_undo(&self) -> io::Result<()> {
+        self.open_or_create(&(self.project_tag() + ".undone"))?.set_modified(SystemTime::now())
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        &self.0.folder
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.0.root
+    }
+
+    pub(crate) fn save_error(&self, path: &Path, cause: io::Error) -> SaveError {
+        SaveError { path: path.into(), store: self.folder().into(), cause }
+    }
+
+    pub(crate) fn error(&self, cause: io::Error) -> UndoError {
+        UndoError::Store { folder: self.folder().into(), cause }
+    }
+
+    fn project_tag(&self) -> String {
+        format!("{:016x}", content_hash(self.root().as_os_str().as_bytes()) as u64)
+    }
+
+    fn open_or_create(&self, name: &str) -> io::Result<File> {
+        let open = || {
+            File::options()
+                .read(true)
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .mode(0o600)
+                .open(self.folder().join(name))
+        };
+        open()
+            .or_else(|_| fs::DirBuilder::new().recursive(true).mode(0o700).create(self.folder()).and_then(|()| open()))
+    }
+
+    /// Makes a locked file. Names sort by age.
+    pub(crate) fn create_record(&self, started: Time) -> io::Result<(String, File)> {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let (process, count) = (std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
+        let name = format!("{started:020}-{process}-{count}-{}{EXTENSION}", self.project_tag());
+        let file = self.open_or_create(&name)?;
+        file.lock()?;
+        Ok((name, file))
+    }
+
+    pub(crate) fn open_record(&self, name: &str) -> io::Result<File> {
+        File::options().read(true).write(true).open(self.folder().join(name))
+    }
+
+    pub(crate) fn lock(&self) -> io::Result<StoreLock> {
+        let file = self.open_or_create("lock")?;
+        file.lock()?;
+        Ok(StoreLock(file))
+    }
+
+    /// The records of all projects, newest first.
+    fn names(&self) -> io::Result<Vec<String>> {
+        let names = self.folder().read_dir()?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+        let mut names: Vec<String> = names.filter(|name| name.ends_with(EXTENSION)).collect();
+        names.sort_unstable_by(|a, b| b.cmp(a));
+        Ok(names)
+    }
+
+    /// Reads a record, and finishes it if it is a call whose host was killed. An interrupted undo stays unfinished.
+    pub(crate) fn load(&self, name: &str, _: &StoreLock) -> io::Result<Option<Loaded>> {
+        let file = match self.open_record(name) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            opened => opened?,
+        };
+        let is_locked = match file.try_lock() {
+            Ok(()) => false,
+            Err(TryLockError::WouldBlock) => true,
+            Err(TryLockError::Error(error)) => return Err(error),
+        };
+        let Some((mut record, len)) = Record::read(name, &file)? else { return Ok(None) };
+        if record.footer.is_none() && !is_locked && record.header.undoes.is_none() {
+            let killed_by = Recorder::killed_by(&file)?;
+            record = Recorder::resume(self, record, file, len)?.finish(Some(killed_by), Vec::new());
+        } else if !is_locked {
+            file.unlock()?;
+        }
+        Ok(Some(Loaded { is_running: is_locked && record.footer.is_none(), record }))
+    }
+
+    /// The other records that were written to since `record` began, newest first.
+    pub(crate) fn load_since(&self, record: &Record, lock: &StoreLock) -> io::Result<Vec<Loaded>> {
+        // File times come from a coarser clock.
+        let since = record.header.started - 2_000_000_000;
+        let is_recent = |name: &String| {
+            self.folder()
+                .join(name)
+                .metadata()
+                .and_then(|found| found.modified())
+                .is_ok_and(|time| time_of(time) >= since)
+        };
+        let names = self.names()?.into_iter().filter(|name| *name != record.name && is_recent(name));
+        names.filter_map(|name| self.load(&name, lock).transpose()).collect()
+    }
+
+    /// The record whose id starts with `call`, or else the last one that changed files.
+    pub(crate) fn find(&self, call: Option<&str>, lock: &StoreLock) -> Result<Record, UndoError> {
+        self.prune();
+        let suffix = self.project_tag() + EXTENSION;
+        let mut found: Option<Loaded> = None;
+        let mut rolled_back = Vec::new();
+        for name in self.names().map_err(|cause| self.error(cause))?.iter().filter(|name| name.ends_with(&suffix)) {
+            let Some(loaded) = self.load(name, lock).map_err(|cause| self.error(cause))? else { continue };
+            let Record { header, footer, .. } = &loaded.record;
+            if !loaded.is_running && (footer.is_none() || loaded.record.changed().next().is_none()) {
+                continue;
+            }
+            match call {
+                // A call that was rolled back left nothing changed.
+                None if header.is_rollback => rolled_back.extend(header.undoes.clone()),
+                None if loaded.is_running || rolled_back.contains(name) => {}
+                None => return Ok(loaded.record),
+                Some(call) if header.call == call => {
+                    found = Some(loaded);
+                    break;
+                }
+                Some(call) if call.is_empty() || !header.call.starts_with(call) => {}
+                Some(call) if found.as_ref().is_some_and(|other| other.record.header.call != header.call) => {
+                    return Err(UndoError::Ambiguous(call.into()));
+                }
+                Some(_) => found = found.or(Some(loaded)),
+            }
+        }
+        match (found, call) {
+            (Some(Loaded { record, is_running: true }), _) => Err(UndoError::Running(record.header.call)),
+            (Some(loaded), _) => Ok(loaded.record),
+            (None, Some(call)) => Err(UndoError::UnknownCall(call.into())),
+            (None, None) => Err(UndoError::NoChanges),
+        }
+    }
+
+    pub(crate) fn note_growth(&self, bytes: u64) {
+        let grown = self.0.grown_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes;
+        let last = self.folder().join("pruned").metadata().and_then(|found| found.modified());
+        if grown > PRUNE_AFTER_BYTES || !last.is_ok_and(|last| last.elapsed().is_ok_and(|passed| passed < PRUNE_AFTER))
+        {
+            self.prune();
+        }
+    }
+
+    /// Drops records past the bounds, oldest first. Running ones stay, and the newest stays whatever its size.
+    fn prune(&self) {
+        self.0.grown_bytes.store(0, Ordering::Relaxed);
+        self.open_or_create("pruned").and_then(|marker| marker.set_modified(SystemTime::now())).ok();
+        let mut total = 0;
+        for (index, name) in self.names().unwrap_or_default().iter().enumerate() {
+            let path = self.folder().join(name);
+            let Ok(found) = path.metadata() else { continue };
+            total += found.len().max(MIN_RECORD_BYTES);
+            let is_old = found.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > MAX_AGE));
+            if (is_old || index > 0 && total > MAX_STORE_BYTES)
+                && File::open(&path).is_ok_and(|file| file.try_lock().is_ok())
+            {
+                fs::remove_file(path).ok();
+            }
+        }
+    }
+}
