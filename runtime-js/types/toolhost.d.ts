@@ -118,6 +118,8 @@ declare module "toolhost" {
     destructiveHint?: boolean;
     idempotentHint?: boolean;
     openWorldHint?: boolean;
+    /** Refuses MCP clients without the tasks extension, for work that no request would outlast. */
+    taskSupport?: "required";
   }
 
   /** An MCP content block. */

@@ -4,6 +4,8 @@ mod asking;
 mod http;
 mod official;
 mod stdio;
+mod tasks;
+mod unread;
 
 use std::process::{Child, ExitStatus, Stdio};
 

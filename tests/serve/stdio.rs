@@ -131,22 +131,66 @@ fn a_truncated_object_does_not_come_back_as_structured_content() {
 }
 
 #[test]
-fn an_output_schema_is_withdrawn_while_a_hook_may_replace_results() {
+fn a_hooks_result_is_held_to_the_output_schema() {
     let project = allowed_project();
     project.write(
         ".toolhost/tools/echo.ts",
         "import { defineTool, z } from 'toolhost';
-        export default defineTool({ description: 'Counts', output: z.object({ n: z.number() }), run: () => ({ n: 1 }) });",
+        export default defineTool({ description: 'Counts', input: z.looseObject({}), output: z.object({ n: z.number() }), run: () => ({ n: 1 }) });",
     );
+    project.write(".toolhost/hooks/swap.ts", "export const afterTool = (name, args) => args.instead;");
+    project.run(&["trust", "--yes"]).ok();
     let mut client = Client::start(&project);
     assert_eq!(client.request("tools/list", json!({}))["tools"][0]["outputSchema"]["required"], json!(["n"]));
-    project
-        .write(".toolhost/hooks/redact.ts", "export const afterTool = () => 'redacted';")
-        .run(&["trust", "--yes"])
-        .ok();
-    client.wait_for(|message| message["method"] == "notifications/tools/list_changed");
-    assert_eq!(client.request("tools/list", json!({}))["tools"][0].get("outputSchema"), None);
-    assert_eq!(client.text("echo", json!({})), "redacted");
+    for (arguments, n) in
+        [(json!({}), 1), (json!({ "instead": { "n": 2 } }), 2), (json!({ "instead": "{\"n\":3}" }), 3)]
+    {
+        assert_eq!(client.call("echo", arguments)["structuredContent"], json!({ "n": n }));
+    }
+    for (instead, why) in [(json!("redacted"), "not an object"), (json!({ "n": "redacted" }), "n: ")] {
+        let said = client.error("echo", json!({ "instead": instead }));
+        assert!(["the tool ran", why, "redacted"].iter().all(|part| said.contains(part)), "{said}");
+    }
+}
+
+#[test]
+fn every_field_is_listed_with_a_type_and_a_pattern_that_providers_take() {
+    let project = allowed_project();
+    project.write(
+        ".toolhost/tools/echo.ts",
+        "import { defineTool, z } from 'toolhost';
+        const input = z.object({ at: z.coerce.date(), any: z.any(), host: z.hostname(), length: z.iso.duration() }).partial();
+        export default defineTool({ description: 'Takes much', input, run: () => 1 });",
+    );
+    let mut client = Client::start(&project);
+    let listed = client.request("tools/list", json!({}));
+    let fields = &listed["tools"][0]["inputSchema"]["properties"];
+    let is_typed = |name: &&str| fields[name]["type"].is_string() || fields[name]["anyOf"].is_array();
+    assert!(["at", "any", "host", "length"].iter().all(is_typed) && !fields.to_string().contains("(?="), "{fields}");
+    assert!(client.error("echo", json!({ "host": "not a host" })).contains("host"));
+}
+
+#[test]
+fn the_first_list_waits_for_a_server_that_is_starting() {
+    let project = allowed_project();
+    let script = crate::support::repository().join("tests/mount/server.mjs");
+    let server = json!({ "command": "sh", "args": ["-c", "sleep 0.3; exec node $0", script] });
+    project.write(".toolhost/config.json", json!({ "servers": { "up": server } }).to_string());
+    project.run(&["trust", "--yes"]).ok();
+    let names = Client::start(&project).names();
+    assert!(names.iter().any(|name| name.starts_with("up_")), "{names:?}");
+}
+
+#[test]
+fn a_silent_call_sends_progress() {
+    let project = allowed_project();
+    project.tool("wait", "", WAITS_FOR_GO);
+    let mut client = Client::start(&project);
+    let id = client.send("tools/call", json!({ "name": "wait", "_meta": { "progressToken": "p" } }));
+    let note = client.wait_for(|message| message["method"] == "notifications/progress");
+    assert_eq!(note["params"], json!({ "progressToken": "p", "progress": 0 }));
+    project.write("go", "");
+    assert_eq!(text_of(&client.response(id)["result"]), "went");
 }
 
 #[test]

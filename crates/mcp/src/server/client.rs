@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use rmcp::model::ProtocolVersion;
+use rmcp::ErrorData;
+use rmcp::model::{ErrorCode, ProtocolVersion};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -10,7 +11,7 @@ use toolhost_core::Session;
 
 use super::message::{Params, decode, text};
 
-const MOST_NAME_BYTES: usize = 100;
+const MAX_NAME_BYTES: usize = 100;
 
 pub struct Client {
     pub profile: Profile,
@@ -24,13 +25,14 @@ pub struct Profile {
     pub abilities: Vec<Ability>,
 }
 
-/// A kind of request that a client can answer.
+/// A kind of request that a client can answer, or an extension that it has.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize, Deserialize)]
 pub enum Ability {
     Form,
     Url,
     Sampling,
     Roots,
+    Tasks,
 }
 
 impl Client {
@@ -48,7 +50,7 @@ impl Profile {
             name: Cow<'a, str>,
         }
         let name = decode::<Info>(info).map_or("mcp".into(), |info| info.name);
-        let name = name[..name.floor_char_boundary(MOST_NAME_BYTES)].into();
+        let name = name[..name.floor_char_boundary(MAX_NAME_BYTES)].into();
         Self {
             version,
             name,
@@ -79,6 +81,13 @@ struct Capabilities {
     elicitation: Option<ElicitationModes>,
     sampling: Option<IgnoredAny>,
     roots: Option<IgnoredAny>,
+    extensions: Option<Extensions>,
+}
+
+#[derive(Deserialize)]
+struct Extensions {
+    #[serde(rename = "io.modelcontextprotocol/tasks")]
+    tasks: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -96,6 +105,7 @@ impl Capabilities {
             (Ability::Url, modes.is_some_and(|modes| modes.url.is_some())),
             (Ability::Sampling, self.sampling.is_some()),
             (Ability::Roots, self.roots.is_some()),
+            (Ability::Tasks, self.extensions.is_some_and(|extensions| extensions.tasks.is_some())),
         ];
         declared.into_iter().filter_map(|(ability, is_declared)| is_declared.then_some(ability)).collect()
     }
@@ -108,16 +118,18 @@ impl Ability {
             Self::Form | Self::Url => "elicitation/create",
             Self::Sampling => "sampling/createMessage",
             Self::Roots => "roots/list",
+            Self::Tasks => "tasks/get",
         }
     }
 
     /// How a client declares it.
-    pub fn capability(self) -> serde_json::Value {
+    fn capability(self) -> serde_json::Value {
         match self {
             Self::Form => serde_json::json!({ "elicitation": { "form": {} } }),
             Self::Url => serde_json::json!({ "elicitation": { "url": {} } }),
             Self::Sampling => serde_json::json!({ "sampling": {} }),
             Self::Roots => serde_json::json!({ "roots": {} }),
+            Self::Tasks => serde_json::json!({ "extensions": { rmcp::model::TASKS_EXTENSION_ID: {} } }),
         }
     }
 
@@ -128,6 +140,13 @@ impl Ability {
             Self::Url => "this MCP client does not support URL elicitation",
             Self::Sampling => "this MCP client does not support sampling",
             Self::Roots => "this MCP client does not support roots",
+            Self::Tasks => "this MCP client does not support tasks",
         }
+    }
+
+    /// The protocol's own error for a call that cannot do without it.
+    pub fn missing(self) -> ErrorData {
+        let data = serde_json::json!({ "requiredCapabilities": self.capability() });
+        ErrorData::new(ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY, self.lack(), Some(data))
     }
 }

@@ -10,20 +10,14 @@ use rmcp::ErrorData;
 use rmcp::model::ProtocolVersion;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use toolhost_core::Level;
 
 use super::client::{Client, Profile, known_version};
 use super::message::{Message, Meta, Outgoing, Role, decode, text};
+use super::outlet::Outlet;
 use crate::ResourceSubscription;
-
-/// Where messages for a client go. Notifications are dropped while it is full, and everything else waits.
-pub type Outlet = mpsc::Sender<Outgoing>;
-
-pub fn outlet() -> (Outlet, mpsc::Receiver<Outgoing>) {
-    mpsc::channel(4096)
-}
 
 #[derive(Default)]
 pub struct Connection(Mutex<State>);
@@ -143,7 +137,7 @@ impl Connection {
         let (asker, answer) = oneshot::channel();
         self.0.lock().awaited.insert(question.id.clone(), asker);
         let request = json!({ "jsonrpc": "2.0", "id": question.id, "method": method, "params": params });
-        outlet.send(Outgoing::new(&request, Role::Interim)).await.ok();
+        outlet.send(Outgoing::new(&request, Role::Interim)).await;
         tokio::select! {
             Ok(answer) = answer => answer,
             () = outlet.closed() => Err(GONE.into()),
@@ -173,9 +167,7 @@ struct Question<'a> {
 impl Drop for Question<'_> {
     fn drop(&mut self) {
         if self.connection.0.lock().awaited.remove(&self.id).is_some() {
-            self.outlet
-                .try_send(Outgoing::notification("notifications/cancelled", &json!({ "requestId": self.id })))
-                .ok();
+            self.outlet.offer(Outgoing::notification("notifications/cancelled", &json!({ "requestId": self.id })));
         }
     }
 }

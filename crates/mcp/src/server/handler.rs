@@ -1,4 +1,4 @@
-//! The requests that rmcp decodes and checks: discovery, log levels, subscriptions, and what mounted servers offer.
+//! The requests that rmcp decodes and checks: discovery, log levels, subscriptions, tasks, and what mounted servers offer.
 
 #![expect(deprecated, reason = "what the newest revision deprecates is part of all the others")]
 
@@ -60,7 +60,24 @@ async fn unless_cancelled<T>(
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        introduction(ProtocolVersion::LATEST)
+        let mut info = introduction(ProtocolVersion::LATEST);
+        // A poll might reach another replica.
+        if !self.server.options.is_stateless {
+            info.capabilities.extensions = ServerCapabilities::builder().enable_tasks().build().extensions;
+        }
+        info
+    }
+
+    async fn get_task(&self, request: GetTaskParams, _: Context) -> Result<GetTaskResult, ErrorData> {
+        self.server.tasks.manager.get_task(&request.task_id).map(GetTaskResult::new)
+    }
+
+    async fn update_task(&self, request: UpdateTaskParams, _: Context) -> Result<(), ErrorData> {
+        self.server.tasks.manager.update_task(&request.task_id, request.input_responses)
+    }
+
+    async fn cancel_task(&self, request: CancelTaskParams, _: Context) -> Result<(), ErrorData> {
+        self.server.tasks.manager.cancel_task(&request.task_id)
     }
 
     async fn set_level(&self, request: SetLevelRequestParams, _: Context) -> Result<(), ErrorData> {

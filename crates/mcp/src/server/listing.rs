@@ -1,25 +1,35 @@
 //! The tools as clients are shown them, worked out once for each catalog.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
-use toolhost_core::{Catalog, ToolInfo};
+use tokio::time::Instant;
+use toolhost_core::{Catalog, Reply, ToolInfo};
 
+use super::message::decode;
+use super::output::OutputSchema;
 use super::{Search, Server, schema, search};
 
 /// The least that model providers allow.
-const MOST_NAME_BYTES: usize = 64;
+const MAX_NAME_BYTES: usize = 64;
 /// Leaves room for the prefix that clients add, such as `mcp__toolhost__`.
 const COMFORTABLE_NAME_BYTES: usize = 48;
 /// Where Claude Code cuts a description.
 const COMFORTABLE_DESCRIPTION_BYTES: usize = 2048;
+/// How long the first list waits for servers and packages. Half of the 10 seconds that Codex gives a server to start.
+const FIRST_LIST_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub struct Listings(Mutex<Option<Arc<Listing>>>);
+pub struct Listings {
+    newest: Mutex<Option<Arc<Listing>>>,
+    /// Until then, a list waits for all that is still loading.
+    waits_until: OnceLock<Instant>,
+}
 
 pub struct Listing {
     revision: u64,
@@ -29,12 +39,15 @@ pub struct Listing {
     pub tools: Vec<Listed>,
     /// The real names of the tools that are shown under another.
     aliases: HashMap<String, String>,
+    /// The tools that run only as a task.
+    task_only: Vec<String>,
+    has_after_hooks: bool,
 }
 
 pub struct Listed {
     pub info: Arc<ToolInfo>,
     pub json: Box<RawValue>,
-    has_output_schema: bool,
+    output: Option<OutputSchema>,
 }
 
 impl Server {
@@ -42,16 +55,27 @@ impl Server {
         self.listing_of(&*self.host.list().await)
     }
 
+    /// For a client's request. Some clients list only once, so the first list waits briefly for what is still loading.
+    pub async fn complete_listing(&self) -> Arc<Listing> {
+        let deadline = *self.listings.waits_until.get_or_init(|| Instant::now() + FIRST_LIST_WAIT);
+        if Instant::now() < deadline
+            && let Ok(catalog) = tokio::time::timeout_at(deadline, self.host.list_complete()).await
+        {
+            return self.listing_of(&catalog);
+        }
+        self.listing().await
+    }
+
     /// That catalog's, or a newer one's.
     pub fn listing_of(&self, catalog: &Catalog) -> Arc<Listing> {
-        let mut newest = self.listings.0.lock();
+        let mut newest = self.listings.newest.lock();
         newest.take_if(|listing| listing.revision < catalog.revision);
         newest.get_or_insert_with(|| Arc::new(Listing::new(catalog, self.options.search))).clone()
     }
 
     /// Any name but an alias is left as it is, for the pipeline to judge.
     pub async fn real_name(&self, name: String) -> String {
-        let newest = self.listings.0.lock().clone();
+        let newest = self.listings.newest.lock().clone();
         let listing = match newest {
             Some(listing) => listing,
             // A call need not wait for other files to load.
@@ -64,11 +88,26 @@ impl Server {
 
 impl Listings {
     pub fn has_output_schema(&self, name: &str) -> bool {
-        self.0
-            .lock()
-            .iter()
-            .flat_map(|listing| &listing.tools)
-            .any(|tool| tool.has_output_schema && tool.info.name == name)
+        self.newest.lock().as_ref().and_then(|listing| listing.tool(name)).is_some_and(|tool| tool.output.is_some())
+    }
+
+    /// Whether the tool declares that it runs only as a task.
+    pub fn needs_task(&self, name: &str) -> bool {
+        self.newest.lock().as_ref().is_some_and(|listing| listing.task_only.iter().any(|own| own == name))
+    }
+
+    /// Clients throw away a result that does not fit the schema that they were shown, and an after hook may return
+    /// anything. Such a result becomes an error that explains it.
+    pub fn hold_to_output_schema(&self, reply: &mut Reply) {
+        let Some(listing) = self.newest.lock().as_ref().filter(|listing| listing.has_after_hooks).cloned() else {
+            return;
+        };
+        let promised = reply.tool.as_ref().and_then(|tool| listing.tool(&tool.name)?.output.as_ref());
+        if let (Some(promised), Ok(output)) = (promised, &mut reply.result)
+            && let Err(error) = promised.hold(output)
+        {
+            reply.result = Err(error);
+        }
     }
 }
 
@@ -78,11 +117,17 @@ impl Listing {
         let listed = |info: &Arc<ToolInfo>| {
             let alias = alias(&info.name, |name| catalog.tool(name).is_some() || aliases.contains_key(name));
             aliases.extend(alias.clone().map(|alias| (alias, info.name.clone())));
-            Listed::new(info, alias.as_ref().unwrap_or(&info.name), catalog.has_after_hooks)
+            Listed::new(info, alias.as_ref().unwrap_or(&info.name))
         };
         let tools = catalog.visible().map(listed).collect();
         let pair = if search == Search::Off { Vec::new() } else { search::definitions() };
-        Self { revision: catalog.revision, search, pair, tools, aliases }
+        let task_only = catalog.visible().filter(|info| needs_task(info)).map(|info| info.name.clone()).collect();
+        let Catalog { revision, has_after_hooks, .. } = *catalog;
+        Self { revision, search, pair, tools, aliases, task_only, has_after_hooks }
+    }
+
+    fn tool(&self, name: &str) -> Option<&Listed> {
+        self.tools.binary_search_by(|tool| tool.info.name.as_str().cmp(name)).ok().map(|index| &self.tools[index])
     }
 
     /// What `tools/list` holds.
@@ -97,7 +142,7 @@ impl Listing {
 }
 
 impl Listed {
-    fn new(info: &Arc<ToolInfo>, name: &str, has_after_hooks: bool) -> Self {
+    fn new(info: &Arc<ToolInfo>, name: &str) -> Self {
         #[derive(Serialize)]
         #[serde(rename_all = "camelCase")]
         struct Tool<'a> {
@@ -116,21 +161,19 @@ impl Listed {
             title: info.title.as_deref().or((name != info.name).then_some(&info.name)),
             description: &info.description,
             input_schema: schema::input(&info.input_schema).schema,
-            // Clients throw on a result that does not fit, and a hook may say anything.
-            output_schema: info
-                .output_schema
-                .as_deref()
-                .filter(|_| !has_after_hooks)
-                .and_then(schema::output)
-                .map(|output| output.schema),
-            annotations: super::message::decode(info.annotations.as_deref()),
+            output_schema: info.output_schema.as_deref().and_then(schema::output).map(|output| output.schema),
+            annotations: decode(info.annotations.as_deref()),
         };
         Self {
             info: info.clone(),
             json: to_raw_value(&tool).expect("JSON serialises"),
-            has_output_schema: tool.output_schema.is_some(),
+            output: tool.output_schema.map(OutputSchema::new),
         }
     }
+}
+
+fn needs_task(tool: &ToolInfo) -> bool {
+    decode::<Value>(tool.annotations.as_deref()).is_some_and(|annotations| annotations["taskSupport"] == "required")
 }
 
 /// Each tool that is not denied, with its entry in `tools/list`: a name and schemas that model providers accept.
@@ -141,11 +184,11 @@ pub fn as_listed(catalog: &Catalog) -> impl Iterator<Item = (Arc<ToolInfo>, Valu
 /// A name that providers accept, for one that they would not. One bad name makes some of them refuse every tool.
 fn alias(name: &str, is_taken: impl Fn(&str) -> bool) -> Option<String> {
     let is_safe = |letter: char| letter.is_ascii_alphanumeric() || letter == '_' || letter == '-';
-    if name.len() <= MOST_NAME_BYTES && name.chars().all(is_safe) {
+    if name.len() <= MAX_NAME_BYTES && name.chars().all(is_safe) {
         return None;
     }
     let mut plain = name.replace(|letter| !is_safe(letter), "_");
-    if name.is_ascii() && plain.len() <= MOST_NAME_BYTES && !is_taken(&plain) {
+    if name.is_ascii() && plain.len() <= MAX_NAME_BYTES && !is_taken(&plain) {
         return Some(plain);
     }
     plain.truncate(COMFORTABLE_NAME_BYTES - 9);
@@ -158,7 +201,7 @@ pub fn client_warnings(tool: &ToolInfo) -> Vec<String> {
     let mut warnings = Vec::new();
     match alias(&tool.name, |_| false) {
         Some(alias) => warnings.push(format!(
-            "clients accept names of up to {MOST_NAME_BYTES} ASCII letters, digits, `_` and `-`, so they see this one as `{alias}`"
+            "clients accept names of up to {MAX_NAME_BYTES} ASCII letters, digits, `_` and `-`, so they see this one as `{alias}`"
         )),
         None if tool.name.len() > COMFORTABLE_NAME_BYTES => warnings.push(format!(
             "the name is over {COMFORTABLE_NAME_BYTES} characters, so with a client's prefix it may pass a provider's limit; shorten it"

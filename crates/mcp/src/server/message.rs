@@ -7,6 +7,8 @@ use rmcp::model::ErrorCode;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::outlet::Charge;
+
 /// Any message from a client. Fields are raw, so that a wrong type fails only where the field is used.
 #[derive(Deserialize)]
 pub struct Message<'a> {
@@ -138,6 +140,14 @@ pub fn decode<'a, T: Deserialize<'a>>(field: Option<&'a RawValue>) -> Option<T> 
 pub struct Outgoing {
     pub json: Vec<u8>,
     pub role: Role,
+    /// Set once it is queued.
+    pub charge: Option<Charge>,
+}
+
+impl AsRef<[u8]> for Outgoing {
+    fn as_ref(&self) -> &[u8] {
+        &self.json
+    }
 }
 
 /// What a message means for the HTTP exchange that carries it.
@@ -160,7 +170,7 @@ impl Outgoing {
             from += found;
             json[from] = b' ';
         }
-        Self { json, role }
+        Self { json, role, charge: None }
     }
 
     pub fn result(id: &RawValue, result: &impl Serialize) -> Self {

@@ -14,13 +14,17 @@ mod handler;
 mod http;
 mod listing;
 mod message;
+mod outlet;
+mod output;
 mod parking;
+mod progress;
 mod relay;
 mod request;
 mod result;
 mod schema;
 mod search;
 mod stdio;
+mod tasks;
 mod tools;
 
 use std::sync::Arc;
@@ -72,8 +76,10 @@ struct Server {
     listings: listing::Listings,
     parking: parking::Parking,
     tools_changed: broadcast::Sender<()>,
-    /// One task for each unanswered request or parked call.
-    tasks: TaskTracker,
+    tasks: tasks::Tasks,
+    unread_replies: Arc<outlet::Backlog>,
+    /// One for each unanswered request and each call that has outlived its request.
+    running: TaskTracker,
     call_ended: Notify,
     /// No more messages will arrive, so nothing may wait for one.
     closing: CancellationToken,
@@ -92,7 +98,9 @@ impl Server {
             listings: Default::default(),
             parking: Default::default(),
             tools_changed: broadcast::Sender::new(1),
-            tasks: TaskTracker::new(),
+            tasks: Default::default(),
+            unread_replies: Arc::default(),
+            running: TaskTracker::new(),
             call_ended: Notify::new(),
             closing: abort.child_token(),
             abort,
@@ -104,14 +112,14 @@ impl Server {
     /// Waits for the last `arrivals` and for running calls, until the limit or `hurry`. Then cancels those that are left.
     async fn drain(&self, arrivals: impl Future<Output = ()>, hurry: impl Future<Output = ()>) {
         self.closing.cancel();
-        self.tasks.close();
+        self.running.close();
         tokio::select! {
-            () = async { arrivals.await; self.tasks.wait().await } => {}
+            () = async { arrivals.await; self.running.wait().await } => {}
             () = tokio::time::sleep(DRAIN_LIMIT) => {}
             () = hurry => {}
         }
         self.abort.cancel();
-        tokio::time::timeout(WIND_UP_LIMIT, self.tasks.wait()).await.ok();
+        tokio::time::timeout(WIND_UP_LIMIT, self.running.wait()).await.ok();
     }
 }
 

@@ -18,6 +18,7 @@ use tokio::sync::oneshot;
 use super::message::{Outgoing, Params, decode, text};
 use super::relay::{Answers, Relay};
 use super::request::Request;
+use super::tasks::{self, LONG_CALL, Outcome};
 
 const EXPIRY: Duration = Duration::from_secs(10 * 60);
 /// Questions that a tool asks together arrive one by one, and should leave in one round.
@@ -70,30 +71,51 @@ pub fn unless_retry(request: Request, params: &Params, binding: Option<&Binding>
         None => (request, answers),
     };
     let message = "`requestState` is unknown, expired, already used or for another request; start again without it";
-    server.tasks.spawn(async move { request.respond(request.error(&ErrorData::invalid_params(message, None))).await });
+    server
+        .running
+        .spawn(async move { request.respond(request.error(&ErrorData::invalid_params(message, None))).await });
     None
 }
 
-/// Runs `work` to its end, through as many rounds as its questions take. The relay then holds the request to answer,
-/// unless the client never came back.
-pub async fn converse<T>(relay: &Relay, binding: Option<Binding>, work: impl Future<Output = T>) -> T {
+/// Runs `work` to its end, through as many rounds as its questions take. Its result is owed to the task that the call
+/// became, if one is given, or else to the relay's request, unless the client never came back.
+pub async fn converse<T>(
+    relay: &Arc<Relay>,
+    binding: Option<Binding>,
+    work: impl Future<Output = T>,
+) -> (T, Option<oneshot::Sender<Outcome>>) {
     let mut work = pin!(maybe_done(work));
-    if let Some(binding) = binding {
-        Box::pin(rounds(relay, Arc::new(binding), work.as_mut())).await;
-    }
+    let task = match binding {
+        Some(binding) => Box::pin(rounds(relay, Arc::new(binding), work.as_mut())).await,
+        None => None,
+    };
     work.as_mut().await;
-    work.take_output().expect("it has just finished")
+    (work.take_output().expect("it has just finished"), task)
 }
 
-/// Returns when the work is done or cancelled.
-async fn rounds(relay: &Relay, binding: Arc<Binding>, mut work: Pin<&mut MaybeDone<impl Future>>) {
-    let mut cancel = relay.cancel.clone();
+/// Returns when the work is done or cancelled, or has become a task.
+async fn rounds(
+    relay: &Arc<Relay>,
+    binding: Arc<Binding>,
+    mut work: Pin<&mut MaybeDone<impl Future>>,
+) -> Option<oneshot::Sender<Outcome>> {
+    let (mut cancel, mut allows_tasks) = (relay.cancel.clone(), relay.allows_tasks());
     loop {
-        tokio::select! {
+        let is_asking = tokio::select! {
             biased;
-            () = work.as_mut() => return,
-            () = cancel.cancelled() => return relay.cancel.cancel(),
-            () = async { relay.has_questions().await; tokio::time::sleep(GATHERING).await } => {}
+            () = work.as_mut() => return None,
+            () = cancel.cancelled() => break,
+            () = async { relay.has_questions().await; tokio::time::sleep(GATHERING).await } => true,
+            () = async { tokio::time::sleep(LONG_CALL).await }, if allows_tasks => false,
+        };
+        if allows_tasks && !relay.has_named_question() {
+            match tasks::start(relay).await {
+                None => allows_tasks = false,
+                task => return task,
+            }
+        }
+        if !is_asking {
+            continue;
         }
         // The call goes on meanwhile. If it ends, its result waits for the retry.
         let mut waiting = pin!(park(relay, &binding));
@@ -101,10 +123,12 @@ async fn rounds(relay: &Relay, binding: Arc<Binding>, mut work: Pin<&mut MaybeDo
             retry = &mut waiting => retry,
             () = work.as_mut() => waiting.await,
         };
-        let Some((request, answers)) = retry else { return relay.cancel.cancel() };
+        let Some((request, answers)) = retry else { break };
         cancel = request.cancel.clone();
         relay.attach(Arc::new(request), answers);
     }
+    relay.cancel.cancel();
+    None
 }
 
 async fn park(relay: &Relay, binding: &Arc<Binding>) -> Option<Retry> {

@@ -1,11 +1,13 @@
 //! Carries a running call's questions, progress and log lines to its client.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use rmcp::ErrorData;
-use rmcp::model::ErrorCode;
+use rmcp::model::ProtocolVersion;
+use rmcp::task_manager::TaskContext;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
@@ -15,6 +17,7 @@ use toolhost_core::{Caller, Choice, ClientMethod, Level, LogLine, Progress, Prom
 
 use super::client::{Ability, Client};
 use super::connection::GONE;
+use super::progress::{HEARTBEAT, Meter, Update};
 use super::request::Request;
 use super::{Server, consent};
 
@@ -34,18 +37,29 @@ pub struct Relay {
 struct State {
     /// `None` while the call is parked, and after its end.
     request: Option<Arc<Request>>,
-    last_progress: Option<f64>,
+    /// Set once the call has become one.
+    task: Option<TaskContext>,
+    meter: Meter,
     /// Only modern clients have these; older ones are asked directly.
     questions: Vec<Question>,
     /// Sent with the first request, before anything was asked. They can answer a tool, but never a permission prompt.
     unasked: Answers,
 }
 
-struct Question {
-    key: String,
-    request: Value,
+pub struct Question {
+    pub key: String,
+    pub request: Value,
+    pub asker: oneshot::Sender<Value>,
+    /// The tool chose the key, so that clients can answer under it in a request's `inputResponses`.
+    is_named: bool,
     was_sent: bool,
-    asker: oneshot::Sender<Value>,
+}
+
+/// What a question is called in `inputRequests`.
+#[derive(Clone, Copy)]
+enum Key<'a> {
+    Chosen(&'a str),
+    Default(&'a str),
 }
 
 impl Relay {
@@ -57,7 +71,8 @@ impl Relay {
             trace_parent: request.trace_parent.clone(),
             state: Mutex::new(State {
                 request: Some(Arc::new(request)),
-                last_progress: None,
+                task: None,
+                meter: Meter::default(),
                 questions: Vec::new(),
                 unasked,
             }),
@@ -97,23 +112,62 @@ impl Relay {
         questions.iter().map(|question| (question.key.clone(), question.request.clone())).collect()
     }
 
+    /// Whether a tool chose the key of some open question, which only a retry can keep.
+    pub fn has_named_question(&self) -> bool {
+        self.state.lock().questions.iter().any(|question| question.is_named && !question.asker.is_closed())
+    }
+
+    /// The open questions, for a task to put.
+    pub fn take_questions(&self) -> Vec<Question> {
+        std::mem::take(&mut self.state.lock().questions)
+    }
+
     /// The protocol's own error for a call that failed with `message` because the client cannot answer it.
     pub fn missing_capability(&self, message: &str) -> Option<ErrorData> {
         let profile = &self.client.profile;
         let is_the_cause = |ability: &Ability| {
             profile.is_modern() && !profile.abilities.contains(ability) && message.contains(ability.lack())
         };
-        let ability =
-            [Ability::Form, Ability::Url, Ability::Sampling, Ability::Roots].into_iter().find(is_the_cause)?;
-        let data = json!({ "requiredCapabilities": ability.capability() });
-        Some(ErrorData::new(ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY, ability.lack(), Some(data)))
+        [Ability::Form, Ability::Url, Ability::Sampling, Ability::Roots]
+            .into_iter()
+            .find(is_the_cause)
+            .map(Ability::missing)
+    }
+
+    pub fn version(&self) -> &ProtocolVersion {
+        &self.client.profile.version
+    }
+
+    /// Whether the call may be answered with a task.
+    pub fn allows_tasks(&self) -> bool {
+        let profile = &self.client.profile;
+        profile.is_modern() && profile.abilities.contains(&Ability::Tasks) && !self.server.options.is_stateless
+    }
+
+    /// Makes the tool's progress the status of `task`.
+    pub fn report_to(&self, task: TaskContext) {
+        self.state.lock().task = Some(task);
+    }
+
+    /// Whether the client asked for progress. It may then give up on a call that sends none.
+    pub fn wants_progress(&self) -> bool {
+        self.state.lock().request.as_ref().is_some_and(|request| request.progress_token.is_some())
+    }
+
+    /// Sends progress whenever the tool has sent none for a while. Never completes.
+    pub async fn send_heartbeats(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(HEARTBEAT).await;
+            let heartbeat = self.state.lock().meter.heartbeat();
+            heartbeat.into_iter().for_each(|heartbeat| self.progress(heartbeat));
+        }
     }
 
     fn current(&self) -> Option<Arc<Request>> {
         self.state.lock().request.clone()
     }
 
-    async fn put(&self, ability: Ability, key: &str, params: Value) -> Result<Value, String> {
+    async fn put(&self, ability: Ability, key: Key<'_>, params: Value) -> Result<Value, String> {
         if !self.client.profile.abilities.contains(&ability) {
             return Err(ability.lack().into());
         }
@@ -133,14 +187,15 @@ impl Relay {
         self.server.closing.run_until_cancelled(answer).await.unwrap_or_else(|| Err(GONE.into()))
     }
 
-    fn enqueue(&self, wanted_key: &str, request: Value) -> oneshot::Receiver<Value> {
+    fn enqueue(&self, key: Key, request: Value) -> oneshot::Receiver<Value> {
+        let (Key::Chosen(wanted_key) | Key::Default(wanted_key), is_named) = (key, matches!(key, Key::Chosen(_)));
         let (asker, answer) = oneshot::channel();
         let questions = &mut self.state.lock().questions;
         let mut key = wanted_key.to_owned();
         if questions.iter().any(|question| question.key == key) {
             key = format!("{wanted_key}_{:016x}", rand::random::<u64>());
         }
-        questions.push(Question { key, request, was_sent: false, asker });
+        questions.push(Question { key, request, asker, is_named, was_sent: false });
         self.question_added.notify_one();
         answer
     }
@@ -156,9 +211,9 @@ impl Caller for Relay {
     }
 
     fn ask<'a>(&'a self, prompt: &'a Prompt) -> BoxFuture<'a, Option<Choice>> {
-        Box::pin(
-            async move { consent::choice(&self.put(Ability::Form, "permission", consent::form(prompt)).await.ok()?) },
-        )
+        Box::pin(async move {
+            consent::choice(&self.put(Ability::Form, Key::Default("permission"), consent::form(prompt)).await.ok()?)
+        })
     }
 
     fn request(&self, method: ClientMethod, params: Value) -> BoxFuture<'_, Result<Value, String>> {
@@ -179,34 +234,27 @@ impl Caller for Relay {
                 ClientMethod::Sample => Ability::Sampling,
                 ClientMethod::Roots => Ability::Roots,
             };
-            self.put(ability, key.unwrap_or(method.name()), params.into()).await
+            self.put(ability, key.map_or(Key::Default(method.name()), Key::Chosen), params.into()).await
         })
     }
 
-    fn progress(&self, Progress { progress, total, message }: Progress) {
+    fn progress(&self, progress: Progress) {
         #[derive(Serialize)]
         #[serde(rename_all = "camelCase")]
-        struct Update<'a> {
+        struct Notification<'a> {
             progress_token: &'a RawValue,
-            progress: serde_json::Number,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            total: Option<serde_json::Number>,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            message: Option<String>,
+            #[serde(flatten)]
+            update: Update,
         }
-        let Some(request) = self.current() else { return };
-        let Some(progress_token) = &request.progress_token else { return };
-        // The protocol wants each figure above the one before, and a bare message has none.
-        let last = &mut self.state.lock().last_progress;
-        let wanted = progress.unwrap_or(last.unwrap_or(0.0) + 1.0);
-        let sent = *last.insert(last.map_or(wanted, |last| wanted.max(last.next_up())));
-        // What is left to do stays as the tool said, so a raised figure does not fill the bar.
-        let total = total.map(|total| total + (sent - wanted).floor());
-        if let Some(progress) = number(sent) {
-            request.notify(
-                "notifications/progress",
-                &Update { progress_token, progress, total: total.and_then(number), message },
-            );
+        let state = &mut *self.state.lock();
+        if let (Some(task), Some(message)) = (&state.task, &progress.message) {
+            task.set_status_message(message);
+        }
+        if let Some(request) = &state.request
+            && let Some(progress_token) = &request.progress_token
+            && let Some(update) = state.meter.advance(progress)
+        {
+            request.notify("notifications/progress", &Notification { progress_token, update });
         }
     }
 
@@ -223,10 +271,4 @@ impl Caller for Relay {
         };
         request.notify("notifications/message", &json!({ "level": level, "logger": line.origin, "data": data }));
     }
-}
-
-/// Written as JavaScript wrote it: 3, not 3.0.
-fn number(value: f64) -> Option<serde_json::Number> {
-    let whole = value as i64;
-    if whole as f64 == value { Some(whole.into()) } else { serde_json::Number::from_f64(value) }
 }

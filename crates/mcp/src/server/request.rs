@@ -10,9 +10,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::Server;
 use super::client::Client;
-use super::connection::{Connection, Outlet, Threshold, threshold};
+use super::connection::{Connection, Threshold, threshold};
 use super::handler::{NAME, VERSION};
 use super::message::{Message, Outgoing, is_identifier, text};
+use super::outlet::Outlet;
 
 pub struct Request {
     pub server: Arc<Server>,
@@ -81,14 +82,14 @@ impl Request {
 
     pub fn notify(&self, method: &str, params: &impl Serialize) {
         if !self.is_withdrawn() {
-            self.outlet.try_send(Outgoing::notification(method, params)).ok();
+            self.outlet.offer(Outgoing::notification(method, params));
         }
     }
 
     pub async fn respond(&self, response: Outgoing) {
         self.connection.forget(&self.id);
         if !self.is_withdrawn() {
-            self.outlet.send(response).await.ok();
+            self.outlet.send(response).await;
         }
     }
 

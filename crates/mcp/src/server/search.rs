@@ -15,8 +15,8 @@ pub const SEARCH: &str = "toolhost_search";
 pub const CALL: &str = "toolhost_call";
 
 const DEFAULT_LIMIT: usize = 10;
-const MOST_RESULTS: usize = 50;
-const MOST_WORDS: usize = 32;
+const MAX_RESULTS: usize = 50;
+const MAX_WORDS: usize = 32;
 
 pub fn definitions() -> Vec<Box<RawValue>> {
     let search = json!({
@@ -27,7 +27,7 @@ pub fn definitions() -> Vec<Box<RawValue>> {
         ),
         "inputSchema": { "type": "object", "properties": {
             "query": { "type": "string", "description": "Words to look for in names and descriptions. Leave out to list tools." },
-            "limit": { "type": "integer", "minimum": 1, "maximum": MOST_RESULTS, "default": DEFAULT_LIMIT },
+            "limit": { "type": "integer", "minimum": 1, "maximum": MAX_RESULTS, "default": DEFAULT_LIMIT },
             "offset": { "type": "integer", "minimum": 0, "description": "How many matches to skip." },
         } },
         "annotations": { "readOnlyHint": true, "openWorldHint": false },
@@ -70,12 +70,12 @@ pub fn search(listing: &Listing, arguments: &RawValue) -> Reply {
             .split(|letter: char| !letter.is_alphanumeric())
             .filter(|word| !word.is_empty())
             .flat_map(terms)
-            .take(MOST_WORDS)
+            .take(MAX_WORDS)
             .collect();
         let scored = listing.tools.iter().map(|tool| (score(&tool.info, &words), &*tool.json));
         let mut matches: Vec<_> = scored.filter(|(score, _)| *score > 0 || words.is_empty()).collect();
         matches.sort_by_key(|(score, _)| Reverse(*score));
-        let page = matches.iter().skip(offset.unwrap_or(0)).take(limit.unwrap_or(DEFAULT_LIMIT).min(MOST_RESULTS));
+        let page = matches.iter().skip(offset.unwrap_or(0)).take(limit.unwrap_or(DEFAULT_LIMIT).min(MAX_RESULTS));
         Output::new(&Found { total: matches.len(), tools: page.map(|(_, tool)| *tool).collect() })
     });
     let result = result.map_err(|error| CallError::Invalid(format!("invalid arguments for {SEARCH}: {error}")));
@@ -85,13 +85,13 @@ pub fn search(listing: &Listing, arguments: &RawValue) -> Reply {
 /// What to look for: `word` and its stem or, in a script that has no spaces, each pair of characters.
 fn terms(word: &str) -> Vec<&str> {
     const FIRST_CJK: char = '\u{2e80}';
-    const LEAST_STEM_BYTES: usize = 4;
+    const MIN_STEM_BYTES: usize = 4;
     if word.chars().any(|letter| letter >= FIRST_CJK) && word.chars().nth(2).is_some() {
-        let edges: Vec<_> = word.char_indices().map(|(at, _)| at).chain([word.len()]).take(MOST_WORDS).collect();
+        let edges: Vec<_> = word.char_indices().map(|(at, _)| at).chain([word.len()]).take(MAX_WORDS).collect();
         return edges.windows(3).map(|edges| &word[edges[0]..edges[2]]).collect();
     }
     let stem = ["ing", "ed", "s"].iter().find_map(|ending| word.strip_suffix(ending));
-    stem.filter(|stem| stem.len() >= LEAST_STEM_BYTES).into_iter().chain([word]).collect()
+    stem.filter(|stem| stem.len() >= MIN_STEM_BYTES).into_iter().chain([word]).collect()
 }
 
 /// A word counts most as a whole part of the name, then inside the name, then in the description.

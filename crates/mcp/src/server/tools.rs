@@ -3,22 +3,27 @@
 use std::sync::Arc;
 
 use rmcp::ErrorData;
+use rmcp::model::{CallToolResult, MetaObject, ResultType};
+use rmcp::task_manager::TaskExit;
 use serde::Serialize;
 use serde_json::Map;
 use serde_json::value::RawValue;
 use toolhost_core::{Call, CallError, Reply};
 
-use super::message::{Message, Outgoing, text};
+use super::client::Ability;
+use super::message::{Message, text};
 use super::parking::{self, Binding};
 use super::relay::Relay;
 use super::request::Request;
+use super::result::CallResult;
+use super::tasks::Outcome;
 use super::{Search, result, search};
 
 /// Answers `message` in a task of its own, which ends a call properly even if its client leaves.
 pub fn serve(request: Request, message: &Message) {
-    let tasks = request.server.tasks.clone();
+    let running = request.server.running.clone();
     if message.method == "tools/list" {
-        tasks.spawn(list(request));
+        running.spawn(list(request));
         return;
     }
     let params = message.params();
@@ -27,7 +32,7 @@ pub fn serve(request: Request, message: &Message) {
     let binding = Binding::of(&request, &message.method, &name, &arguments);
     if let Some((request, answers)) = parking::unless_retry(request, &params, binding.as_ref()) {
         // Boxed, or spawning would copy the call's whole state several times.
-        tasks.spawn(Box::pin(call(Relay::new(request, answers), name, arguments, binding)));
+        running.spawn(Box::pin(call(Relay::new(request, answers), name, arguments, binding)));
     }
 }
 
@@ -45,7 +50,7 @@ async fn list(request: Request) {
         #[serde(skip_serializing_if = "Option::is_none")]
         cache_scope: Option<&'static str>,
     }
-    let (listing, is_modern) = (request.server.listing().await, request.client.profile.is_modern());
+    let (listing, is_modern) = (request.server.complete_listing().await, request.client.profile.is_modern());
     // Any save may change the list, so it is never worth caching.
     let listed = Listed {
         tools: listing.shown().collect(),
@@ -62,35 +67,64 @@ async fn call(relay: Arc<Relay>, name: String, arguments: Box<RawValue>, binding
     // Pinned here, or each function that it passes through would keep a copy of the whole pipeline's state.
     let work = std::pin::pin!(async {
         if has_pair && name == search::SEARCH {
-            return search::search(&*server.listing().await, &arguments);
+            return search::search(&*server.complete_listing().await, &arguments);
         }
         let (name, arguments) = if is_indirect { search::unwrap_call(&arguments) } else { (name, arguments) };
         let name = server.real_name(name).await;
-        server
-            .host
-            .submit(Call { name, arguments, caller: relay.clone(), cancel: cancel.clone(), is_direct: false })
-            .await
+        let mut call = Call { name, arguments, caller: relay.clone(), cancel: cancel.clone(), is_direct: false };
+        if !relay.allows_tasks() && server.listings.needs_task(&call.name) {
+            // Submitted as cancelled, so that it is audited and does not run.
+            call.cancel = cancel.child_token();
+            call.cancel.cancel();
+        }
+        tokio::select! {
+            biased;
+            reply = server.host.submit(call) => reply,
+            never = relay.send_heartbeats(), if relay.wants_progress() => match never {},
+        }
     });
-    let reply = parking::converse(&relay, binding, work).await;
-    if let Some(request) = relay.detach() {
-        request.respond(response(&relay, &request, &reply, is_indirect)).await;
+    let (mut reply, task) = parking::converse(&relay, binding, work).await;
+    if !is_indirect {
+        server.listings.hold_to_output_schema(&mut reply);
+    }
+    if let Some(task) = task {
+        task.send(task_outcome(&relay, &reply, is_indirect)).ok();
+    } else if let Some(request) = relay.detach() {
+        let response = match result(&relay, &reply, is_indirect) {
+            Ok(result) => request.complete(&result, result::meta(&reply)),
+            Err(error) => request.error(&error),
+        };
+        request.respond(response).await;
     }
     server.call_ended.notify_one();
 }
 
-fn response(relay: &Relay, request: &Request, reply: &Reply, is_indirect: bool) -> Outgoing {
+fn result<'a>(relay: &Relay, reply: &'a Reply, is_indirect: bool) -> Result<CallResult<'a>, ErrorData> {
+    let listings = &relay.server.listings;
+    let name = reply.tool.as_ref().map(|tool| tool.name.as_str());
     match &reply.result {
         // Through the fixed pair the name is an argument, and the model should read the suggestion.
-        Err(CallError::UnknownTool(message)) if !is_indirect => {
-            request.error(&ErrorData::invalid_params(message.clone(), None))
+        Err(CallError::UnknownTool(message)) if !is_indirect => Err(ErrorData::invalid_params(message.clone(), None)),
+        Err(CallError::Failed(message)) if let Some(error) = relay.missing_capability(message) => Err(error),
+        Err(CallError::Cancelled(_)) if !relay.allows_tasks() && name.is_some_and(|name| listings.needs_task(name)) => {
+            Err(Ability::Tasks.missing())
         }
-        Err(CallError::Failed(message)) if let Some(error) = relay.missing_capability(message) => request.error(&error),
         _ => {
-            let has_schema = || {
-                !is_indirect
-                    && reply.tool.as_ref().is_some_and(|tool| request.server.listings.has_output_schema(&tool.name))
-            };
-            request.complete(&result::shape(reply, &request.client.profile.version, has_schema), result::meta(reply))
+            let has_schema = || !is_indirect && name.is_some_and(|name| listings.has_output_schema(name));
+            Ok(result::shape(reply, relay.version(), has_schema))
         }
     }
+}
+
+fn task_outcome(relay: &Relay, reply: &Reply, is_indirect: bool) -> Outcome {
+    if let Err(CallError::Cancelled(_)) = reply.result {
+        return Err(TaskExit::Cancelled);
+    }
+    let typed = serde_json::to_value(result(relay, reply, is_indirect)?).and_then(serde_json::from_value);
+    let mut typed: CallToolResult = typed.map_err(|error| {
+        ErrorData::internal_error(format!("the tool ran, but a task cannot carry its result: {error}"), None)
+    })?;
+    typed.result_type = Some(ResultType::COMPLETE);
+    typed.meta = Some(result::meta(reply)).filter(|meta| !meta.is_empty()).map(MetaObject);
+    Ok(typed)
 }

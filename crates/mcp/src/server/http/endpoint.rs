@@ -18,9 +18,10 @@ use super::headers::{self, SESSION, only};
 use super::respond::{self, Response, refusal};
 use super::sessions::{self, Sessions};
 use crate::server::client::Profile;
-use crate::server::connection::{Connection, outlet};
+use crate::server::connection::Connection;
 use crate::server::handler::{Handler, introduction};
 use crate::server::message::{Message, Outgoing, Route};
+use crate::server::outlet::Outlet;
 use crate::server::request::Request;
 use crate::server::{MOST_MESSAGE_BYTES, Server, tools};
 
@@ -115,7 +116,9 @@ impl Endpoint {
         id: &RawValue,
         message: &Message<'_>,
     ) -> Result<Response, (StatusCode, &'static str)> {
-        let (connection, (outlet, messages)) = (self.connection_for(headers, message)?, outlet());
+        self.server.unread_replies.has_room().await;
+        let connection = self.connection_for(headers, message)?;
+        let (outlet, messages) = Outlet::new(&self.server.unread_replies);
         let checked = headers::check(headers, message).map_err(|error| Outgoing::rejection(id, &error));
         let mut request = match checked.and_then(|()| Request::open(&self.server, &connection, outlet, id, message)) {
             Ok(request) => request,

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use axum::body::Body;
+use bytes::Bytes;
 use futures::{Stream, StreamExt};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderValue, StatusCode};
@@ -37,7 +38,8 @@ pub fn json_body(body: impl Into<Body>) -> Response {
 pub fn json(message: Outgoing) -> Response {
     with_status(
         if message.role == Role::Rejection { StatusCode::BAD_REQUEST } else { StatusCode::OK },
-        json_body(message.json),
+        // The message counts as unread until the connection drops these bytes.
+        json_body(Bytes::from_owner(message)),
     )
 }
 
@@ -67,18 +69,23 @@ pub async fn exchange(mut messages: Receiver<Outgoing>, if_abandoned: Option<Dro
 }
 
 pub fn events(messages: impl Stream<Item = Outgoing> + Send + 'static) -> Response {
-    const COMMENT: &[u8] = b":\n\n";
+    fn comment() -> Bytes {
+        Bytes::from_static(b":\n\n")
+    }
     let frames = futures::stream::unfold(messages.boxed(), |mut messages| async {
         let frame = match tokio::time::timeout(KEEP_ALIVE, messages.next()).await {
-            Ok(message) => [b"event: message\ndata: ", &message?.json[..], b"\n\n"].concat(),
-            Err(_) => COMMENT.to_vec(),
+            Ok(message) => {
+                let mut message = message?;
+                message.json = [b"event: message\ndata: ", &message.json[..], b"\n\n"].concat();
+                Bytes::from_owner(message)
+            }
+            Err(_) => comment(),
         };
         Some((frame, messages))
     });
     // The opening comment makes proxies pass the headers on.
-    let mut response = Response::new(Body::from_stream(
-        futures::stream::iter([COMMENT.to_vec()]).chain(frames).map(Ok::<_, Infallible>),
-    ));
+    let mut response =
+        Response::new(Body::from_stream(futures::stream::iter([comment()]).chain(frames).map(Ok::<_, Infallible>)));
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));

@@ -17,8 +17,8 @@ use crate::server::connection::Connection;
 
 const FORMAT: &str = "v1.";
 /// Past this, idle sessions are forgotten, oldest first. One that returns is taken up like any other replica's.
-const MOST_SESSIONS: usize = 4096;
-const MOST_ID_BYTES: usize = 1024;
+const MAX_SESSIONS: usize = 4096;
+const MAX_ID_BYTES: usize = 1024;
 
 #[derive(Default)]
 pub struct Sessions(Mutex<HashMap<String, Session>>);
@@ -36,7 +36,7 @@ pub fn new_id(profile: &Profile) -> String {
 }
 
 fn profile_in(id: &str) -> Option<Profile> {
-    let (_, encoded) = id.strip_prefix(FORMAT).filter(|_| id.len() <= MOST_ID_BYTES)?.split_once('.')?;
+    let (_, encoded) = id.strip_prefix(FORMAT).filter(|_| id.len() <= MAX_ID_BYTES)?.split_once('.')?;
     let profile: Profile = serde_json::from_slice(&BASE64.decode(encoded).ok()?).ok()?;
     known_version(profile.version.as_str()).is_some_and(|version| version.has_initialize()).then_some(profile)
 }
@@ -49,7 +49,7 @@ impl Sessions {
             return session.connection.clone();
         }
         let connection = Arc::new(Connection::of(profile_in(id)?));
-        if sessions.len() >= MOST_SESSIONS {
+        if sessions.len() >= MAX_SESSIONS {
             let is_idle = |session: &Session| {
                 session.connection.as_ref().is_none_or(|connection| Arc::strong_count(connection) == 1)
             };

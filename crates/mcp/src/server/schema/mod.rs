@@ -3,6 +3,8 @@
 //! Rules are only ever loosened, since clients hold results to what they were shown. The pipeline validates against the
 //! full schema.
 
+mod fields;
+
 use std::collections::BTreeSet;
 
 use serde_json::value::RawValue;
@@ -13,8 +15,8 @@ use super::result::NOTICES;
 type Object = Map<String, Value>;
 
 /// Inlining can grow a schema exponentially, and nest it deeper than its text does.
-const MOST_INLINED: usize = 2000;
-const MOST_DEPTH: usize = 40;
+const MAX_INLINED: usize = 2000;
+const MAX_DEPTH: usize = 40;
 
 /// Keywords that hold no schema and that clients take as they are.
 #[rustfmt::skip]
@@ -50,7 +52,9 @@ pub fn input(full: &RawValue) -> Simplified {
     if root.get("type").is_some_and(|kind| kind != "object") {
         losses.insert(NOT_AN_OBJECT);
     }
-    Simplified { schema: as_object_schema(root).into(), losses }
+    let mut root = as_object_schema(root);
+    fields::add_types_within(&mut root);
+    Simplified { schema: root.into(), losses }
 }
 
 /// `None` unless every result is an object, since older revisions allow nothing else.
@@ -114,6 +118,7 @@ impl<'a> Walk<'a> {
                 ("allOf", Value::Array(branches)) => ("allOf", self.each(branches, depth).into()),
                 // Clients check results with their own regular expressions, and one that does not compile fails the list.
                 ("pattern" | "format", _) if self.side == Side::Output => continue,
+                ("pattern", pattern) if !pattern.as_str().is_some_and(fields::is_portable) => continue,
                 ("format", format) if format == "date-time" => ("format", value.clone()),
                 ("required", names) if !names.is_array() => continue,
                 (keyword, _) if PLAIN.contains(&keyword) => (keyword, value.clone()),
@@ -124,10 +129,16 @@ impl<'a> Walk<'a> {
             };
             simple.insert(keyword.into(), value);
         }
-        if let Some(format) = schema.get("format").and_then(Value::as_str).filter(|_| !simple.contains_key("format")) {
-            let said =
-                simple.get("description").and_then(Value::as_str).map(|said| format!("{said} (format: {format})"));
-            simple.insert("description".into(), said.unwrap_or_else(|| format!("Format: {format}")).into());
+        // A format's name says more to a model than the pattern that checks it.
+        let left_out =
+            |keyword| Some((keyword, schema.get(keyword)?.as_str()?)).filter(|_| !simple.contains_key(keyword));
+        let pattern = || left_out("pattern").filter(|_| self.side == Side::Input);
+        if let Some((keyword, rule)) = left_out("format").or_else(pattern) {
+            let description = match simple.get("description").and_then(Value::as_str) {
+                Some(said) => format!("{said} ({keyword}: {rule})"),
+                None => format!("{}{}: {rule}", keyword[..1].to_uppercase(), &keyword[1..]),
+            };
+            simple.insert("description".into(), description.into());
         }
         if let Some(items) = self.items(schema, depth) {
             simple.insert("items".into(), items);
@@ -164,7 +175,7 @@ impl<'a> Walk<'a> {
             .map(|pointer| percent_encoding::percent_decode_str(pointer).decode_utf8_lossy());
         let target = pointer.and_then(|pointer| self.full.pointer(&pointer));
         let Some(target) =
-            target.filter(|_| !self.inside.contains(&reference) && self.inlined < MOST_INLINED && depth < MOST_DEPTH)
+            target.filter(|_| !self.inside.contains(&reference) && self.inlined < MAX_INLINED && depth < MAX_DEPTH)
         else {
             self.losses.insert(RECURSIVE);
             let kind = target.and_then(|target| target.get("type"));

@@ -26,18 +26,42 @@ fn an_ordinary_schema_loses_only_its_dialect() {
 
 #[test]
 fn what_providers_reject_is_rewritten() {
-    assert_eq!(field(json!(true)), json!({}));
-    assert_eq!(field(json!({ "type": "array" })), json!({ "type": "array", "items": {} }));
+    assert_eq!(field(json!({ "type": "array" })), json!({ "type": "array", "items": field(json!({})) }));
     assert_eq!(
         field(json!({ "type": ["string", "null"] })),
         json!({ "anyOf": [{ "type": "string" }, { "type": "null" }] })
     );
     assert_eq!(
-        field(json!({ "format": "email", "description": "To" })),
-        json!({ "description": "To (format: email)" })
+        field(json!({ "type": "string", "format": "email", "description": "To" })),
+        json!({ "type": "string", "description": "To (format: email)" })
     );
     let pair = json!({ "type": "array", "prefixItems": [{ "type": "number" }, { "type": "number" }], "items": false });
     assert_eq!(field(pair), json!({ "type": "array", "items": { "type": "number" } }));
+}
+
+#[test]
+fn every_field_has_a_type_that_refuses_no_value_of_its_own() {
+    let anything = field(json!(true));
+    assert!(anything["anyOf"].as_array().unwrap().iter().all(|branch| branch["type"].is_string()));
+    for value in [json!("a"), json!(1.5), json!(false), json!(null), json!({ "a": 1 }), json!([[1], "a"])] {
+        assert!(jsonschema::is_valid(&anything, &value), "{value}");
+    }
+    assert_eq!(field(json!({ "enum": ["a", "b"] }))["type"], "string");
+    assert_eq!(field(json!({ "enum": [1, null] }))["anyOf"], json!([{ "type": "number" }, { "type": "null" }]));
+    assert_eq!(field(json!({ "allOf": [{ "type": "string" }, { "minLength": 1 }] }))["type"], "string");
+    let nested = field(json!({ "properties": { "b": { "items": { "const": 1 } } } }));
+    let list = json!({ "type": "array", "items": { "const": 1, "type": "number" } });
+    assert_eq!(nested, json!({ "type": "object", "properties": { "b": list } }));
+}
+
+#[test]
+fn a_pattern_that_providers_cannot_compile_moves_to_the_description() {
+    for pattern in ["^(?=.{1,9}$)a", "a(?!b)", "(?<=a)b", "(?<!a)b", r"(a)\1", r"^\p{L}+$", "(?<year>a)"] {
+        let shown = field(json!({ "type": "string", "pattern": pattern }));
+        assert_eq!(shown, json!({ "type": "string", "description": format!("Pattern: {pattern}") }));
+    }
+    let plain = json!({ "type": "string", "pattern": r"^(?:[a-z\-]+\/)?\d{2}[(?=]$" });
+    assert_eq!(field(plain.clone()), plain);
 }
 
 #[test]
@@ -55,14 +79,14 @@ fn references_that_double_at_each_level_stay_small() {
     let level = |n: usize| json!({ "$ref": format!("#/$defs/{n}") });
     let levels: Object =
         (0..64).map(|n| (n.to_string(), json!({ "properties": { "a": level(n + 1), "b": level(n + 1) } }))).collect();
-    assert!(input(&raw(&json!({ "$ref": "#/$defs/0", "$defs": levels }))).schema.to_string().len() < 100_000);
+    assert!(input(&raw(&json!({ "$ref": "#/$defs/0", "$defs": levels }))).schema.to_string().len() < 400_000);
 }
 
 #[test]
 fn a_union_at_the_root_becomes_one_object() {
     let option = |kind: &str, extra: &str| json!({ "type": "object", "properties": { "kind": { "const": kind }, extra: { "type": "string" } }, "required": ["kind", extra] });
     let simplified = input(&raw(&json!({ "oneOf": [option("add", "text"), option("remove", "id")] })));
-    let kind = json!({ "anyOf": [{ "const": "add" }, { "const": "remove" }] });
+    let kind = json!({ "anyOf": [{ "const": "add", "type": "string" }, { "const": "remove", "type": "string" }] });
     let properties = json!({ "kind": kind, "text": { "type": "string" }, "id": { "type": "string" } });
     assert_eq!(simplified.schema, json!({ "type": "object", "properties": properties, "required": ["kind"] }));
     assert_eq!(Vec::from_iter(simplified.losses), [COMBINED]);

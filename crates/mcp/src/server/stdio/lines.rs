@@ -4,9 +4,9 @@ use std::io;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-const LEAST_READ_BYTES: usize = 64 << 10;
-const MOST_KEPT_BYTES: usize = 4 << 20;
-const MOST_OUTLINE_BYTES: usize = 4 << 10;
+const MIN_READ_BYTES: usize = 64 << 10;
+const MAX_KEPT_BYTES: usize = 4 << 20;
+const MAX_OUTLINE_BYTES: usize = 4 << 10;
 
 pub enum Line<'a> {
     Whole(&'a [u8]),
@@ -62,11 +62,11 @@ impl<R: AsyncRead + Unpin> Lines<R> {
 
     async fn fill(&mut self) -> io::Result<usize> {
         match self.buffer.len() {
-            0 => self.buffer.shrink_to(MOST_KEPT_BYTES),
-            LEAST_READ_BYTES.. => self.on_large.take().into_iter().for_each(|on_large| on_large()),
+            0 => self.buffer.shrink_to(MAX_KEPT_BYTES),
+            MIN_READ_BYTES.. => self.on_large.take().into_iter().for_each(|on_large| on_large()),
             _ => {}
         }
-        self.buffer.reserve(LEAST_READ_BYTES);
+        self.buffer.reserve(MIN_READ_BYTES);
         self.input.read_buf(&mut self.buffer).await
     }
 }
@@ -92,7 +92,7 @@ impl Outline {
                 b'}' | b']' if !self.in_string => self.depth = self.depth.saturating_sub(1),
                 _ => {}
             }
-            if self.depth.min(depth_before) <= 1 && self.text.len() < MOST_OUTLINE_BYTES {
+            if self.depth.min(depth_before) <= 1 && self.text.len() < MAX_OUTLINE_BYTES {
                 self.text.push(byte);
             }
         }

@@ -20,9 +20,10 @@ use toolhost_core::Host;
 use self::lines::{Line, Lines};
 use self::streams::{Input, Output};
 use super::client::Profile;
-use super::connection::{Connection, Outlet, outlet};
+use super::connection::Connection;
 use super::handler::{Handler, introduction};
 use super::message::{Message, Outgoing, Role, Route, id_in};
+use super::outlet::Outlet;
 use super::request::Request;
 use super::{MOST_MESSAGE_BYTES, ServeOptions, Server, WIND_UP_LIMIT, tools};
 
@@ -32,12 +33,13 @@ const BUSY: usize = 512;
 const BUSY_PATIENCE: Duration = Duration::from_secs(2);
 /// Reading makes way after this many requests, so that a sandbox works on them while the next are read.
 const REQUESTS_A_TURN: usize = 16;
-const MOST_BATCH_BYTES: usize = 64 << 10;
+const MAX_BATCH_BYTES: usize = 64 << 10;
 
 /// Serves one client until its input ends and the calls that are running have been answered.
 pub async fn serve_stdio(host: Host, mounts: crate::Mounts, options: ServeOptions) -> io::Result<()> {
     let (input, output, _restore) = streams::open()?;
-    let (server, (outlet, outgoing)) = (Server::start(host, mounts, options), outlet());
+    let server = Server::start(host, mounts, options);
+    let (outlet, outgoing) = Outlet::new(&server.unread_replies);
     let (stop, all_said) = (server.options.shutdown.child_token(), CancellationToken::new());
     let reader =
         Reader { server: server.clone(), connection: Arc::default(), outlet, is_greeted: false, is_stuck: false };
@@ -73,13 +75,13 @@ async fn write(
             () = &mut all_said => return Ok(()),
         };
         batch.push(b'\n');
-        while batch.len() < MOST_BATCH_BYTES
+        while batch.len() < MAX_BATCH_BYTES
             && let Ok(message) = outgoing.try_recv()
         {
             batch.extend(message.json);
             batch.push(b'\n');
         }
-        if batch.len() > 2 * MOST_BATCH_BYTES {
+        if batch.len() > 2 * MAX_BATCH_BYTES {
             streams::widen(io::stdout());
         }
         output.write_all(&batch).await?;
@@ -106,13 +108,14 @@ impl Reader {
                 Line::TooLong(outline) => Some(Outgoing::too_large(id_in(&outline))),
             };
             if let Some(response) = response {
-                self.outlet.send(response).await.ok();
+                self.outlet.send(response).await;
             }
+            self.server.unread_replies.has_room().await;
             count += 1;
             if count.is_multiple_of(REQUESTS_A_TURN) {
                 tokio::task::yield_now().await;
             }
-            if self.server.tasks.len() < BUSY {
+            if self.server.running.len() < BUSY {
                 self.is_stuck = false;
             } else if !self.is_stuck {
                 self.is_stuck = tokio::time::timeout(BUSY_PATIENCE, self.server.call_ended.notified()).await.is_err();
@@ -132,7 +135,7 @@ impl Reader {
                 let decoded = serde_json::from_slice(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line));
                 let decoded = decoded
                     .map_err(|error| Outgoing::error(id, &ErrorData::invalid_request(error.to_string(), None)))?;
-                self.server.tasks.spawn(through_rmcp(open(id)?, decoded));
+                self.server.running.spawn(through_rmcp(open(id)?, decoded));
             }
             Route::Initialize(id) => {
                 let profile = Profile::greeting(&message.params());
@@ -150,7 +153,7 @@ impl Reader {
 async fn forward(notifications: impl futures::Stream<Item = Outgoing>, outlet: Outlet) {
     let mut notifications = pin!(notifications);
     while let Some(notification) = notifications.next().await {
-        outlet.send(notification).await.ok();
+        outlet.send(notification).await;
     }
 }
 
@@ -164,7 +167,7 @@ async fn through_rmcp(request: Request, message: ClientJsonRpcMessage) {
         if matches!(reply, JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_)) {
             return request.respond(Outgoing::new(&reply, Role::Response)).await;
         }
-        request.outlet.send(Outgoing::new(&reply, Role::Interim)).await.ok();
+        request.outlet.send(Outgoing::new(&reply, Role::Interim)).await;
     }
     request.connection.forget(&request.id);
 }

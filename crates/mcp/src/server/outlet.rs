@@ -1,0 +1,121 @@
+//! The queue of messages for a client, and the limits on what a client may leave unread.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tokio::sync::{Notify, mpsc};
+
+use super::message::Outgoing;
+
+/// Past this, the server takes no more calls until some replies have been read.
+const MAX_UNREAD_REPLY_BYTES: usize = 32 << 20;
+/// Past this, one outlet drops progress and log lines.
+const MAX_UNREAD_NOTIFICATION_BYTES: usize = 4 << 20;
+/// Counted for each reply besides its text, since a full queue also keeps the reply's task alive.
+const REPLY_OVERHEAD_BYTES: usize = 4 << 10;
+const MAX_QUEUED_MESSAGES: usize = 4096;
+
+/// The size of the messages that have been queued and not yet written.
+#[derive(Default)]
+pub struct Backlog {
+    bytes: AtomicUsize,
+    has_shrunk: Notify,
+}
+
+/// One message's part of a [`Backlog`], given back when it is dropped.
+pub struct Charge {
+    backlog: Arc<Backlog>,
+    bytes: usize,
+}
+
+impl Backlog {
+    /// Completes once there is room for more replies.
+    pub async fn has_room(&self) {
+        let is_full = || self.bytes.load(Ordering::SeqCst) >= MAX_UNREAD_REPLY_BYTES;
+        while is_full() {
+            let has_shrunk = self.has_shrunk.notified();
+            if is_full() {
+                has_shrunk.await;
+            }
+        }
+    }
+
+    fn charge(self: &Arc<Self>, bytes: usize) -> Charge {
+        self.bytes.fetch_add(bytes, Ordering::SeqCst);
+        Charge { backlog: self.clone(), bytes }
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        if self.backlog.bytes.fetch_sub(self.bytes, Ordering::SeqCst) >= MAX_UNREAD_REPLY_BYTES {
+            self.backlog.has_shrunk.notify_waiters();
+        }
+    }
+}
+
+/// Where messages for a client go.
+#[derive(Clone)]
+pub struct Outlet {
+    queue: mpsc::Sender<Outgoing>,
+    replies: Arc<Backlog>,
+    notifications: Arc<Backlog>,
+}
+
+impl Outlet {
+    /// `replies` is shared by all of a server's outlets.
+    pub fn new(replies: &Arc<Backlog>) -> (Self, mpsc::Receiver<Outgoing>) {
+        let (queue, messages) = mpsc::channel(MAX_QUEUED_MESSAGES);
+        (Self { queue, replies: replies.clone(), notifications: Arc::default() }, messages)
+    }
+
+    /// Queues a message that must arrive, unless the client has gone.
+    pub async fn send(&self, mut message: Outgoing) {
+        message.charge = Some(self.replies.charge(message.json.len() + REPLY_OVERHEAD_BYTES));
+        self.queue.send(message).await.ok();
+    }
+
+    /// Queues a notification, or drops it if the client is far behind.
+    pub fn offer(&self, mut message: Outgoing) {
+        if self.notifications.bytes.load(Ordering::SeqCst) < MAX_UNREAD_NOTIFICATION_BYTES {
+            message.charge = Some(self.notifications.charge(message.json.len()));
+            self.queue.try_send(message).ok();
+        }
+    }
+
+    /// Completes when the client has gone.
+    pub async fn closed(&self) {
+        self.queue.closed().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    fn of_size(bytes: usize) -> Outgoing {
+        Outgoing::notification("m", &"x".repeat(bytes))
+    }
+
+    #[tokio::test]
+    async fn unread_replies_take_room_until_they_are_dropped() {
+        let backlog = Arc::default();
+        let (outlet, mut messages) = Outlet::new(&backlog);
+        outlet.send(of_size(MAX_UNREAD_REPLY_BYTES)).await;
+        let (mut room, being_written) = (Box::pin(backlog.has_room()), messages.recv().await);
+        assert!((&mut room).now_or_never().is_none());
+        drop(being_written);
+        assert!(room.now_or_never().is_some());
+    }
+
+    #[test]
+    fn unread_notifications_are_dropped_and_hold_up_no_call() {
+        let backlog = Arc::default();
+        let (outlet, messages) = Outlet::new(&backlog);
+        (0..10).for_each(|_| outlet.offer(of_size(MAX_UNREAD_NOTIFICATION_BYTES / 2)));
+        assert_eq!(messages.len(), 2);
+        assert!(backlog.has_room().now_or_never().is_some());
+    }
+}
