@@ -130,6 +130,77 @@ fn a_rate_limit_is_waited_out_a_few_times() {
     assert_eq!(model.received().len(), 6);
 }
 
+fn event(chunk: Value) -> String {
+    Mock::response(200, &[("content-type", "text/event-stream")], &format!(": waiting\n\ndata: {chunk}\n\n"))
+}
+
+#[test]
+fn the_passing_errors_of_openrouter_and_gemini_are_retried() {
+    let openrouter =
+        json!({ "error": { "code": 429, "message": "Provider returned error", "metadata": { "raw": "busy" } } });
+    let details = json!([{ "@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "0.1s" }]);
+    let gemini =
+        json!([{ "error": { "code": 429, "message": "Quota", "status": "RESOURCE_EXHAUSTED", "details": details } }]);
+    let model = endpoint(vec![
+        event(json!({ "error": { "code": 502, "message": "Provider is down" } })),
+        Mock::response(429, &[("retry-after", "0")], &openrouter.to_string()),
+        Mock::response(429, &[], &gemini.to_string()),
+        says("At last."),
+    ]);
+    let run = project_for(&model).run(&["run", "Go"]);
+    assert_eq!(run.ok(), "At last.");
+    let expected = [
+        "[retry] in 2.0 s: 502 Bad Gateway: Provider is down",
+        "[retry] in 0.0 s: 429 Too Many Requests: Provider returned error: busy",
+        "[retry] in 0.1 s: 429 Too Many Requests: Quota",
+    ];
+    assert_eq!(run.stderr.lines().collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn a_lasting_error_keeps_its_status_and_cause_and_is_not_retried() {
+    let error =
+        |code: Value| json!({ "error": { "code": code, "message": "No", "metadata": { "raw": { "why": 1 } } } });
+    let json = [("content-type", "application/json")];
+    let (script, said): (Vec<_>, Vec<_>) = [
+        (Mock::response(400, &json, &error(json!(400)).to_string()), r#"400 Bad Request: No: {"why":1}"#),
+        (Mock::response(200, &json, &error(json!(402)).to_string()), "402 Payment Required: No"),
+        (Mock::response(429, &json, &error(json!("insufficient_quota")).to_string()), "429 Too Many Requests: No"),
+        (Mock::response(503, &[("retry-after", "3600")], "Later"), "a pause of 3600 s"),
+        (stream(&[], Some("function_call_filter: MALFORMED_FUNCTION_CALL")), "MALFORMED_FUNCTION_CALL"),
+        (
+            event(json!({ "choices": [{ "finish_reason": "stop", "native_finish_reason": "RECITATION" }] })),
+            "RECITATION",
+        ),
+    ]
+    .into_iter()
+    .unzip();
+    let model = endpoint(script);
+    let project = project_for(&model);
+    for part in &said {
+        project.run(&["run", "Go"]).fails(1, part);
+    }
+    assert_eq!(model.received().len(), said.len());
+}
+
+#[test]
+fn reasoning_is_asked_for_and_goes_back_whole() {
+    let text = |text: &str, signature: Value| json!({ "type": "reasoning.text", "index": 0, "text": text, "signature": signature });
+    let sealed = |data: &str| json!({ "type": "reasoning.encrypted", "index": 0, "id": "id0", "data": data });
+    let pieces =
+        [text("Let me ", Value::Null), text("see", Value::Null), text("", json!("s")), sealed("a"), sealed("b")];
+    let deltas = pieces.iter().map(|piece| json!({ "reasoning_details": [piece] }));
+    let deltas: Vec<_> = deltas.chain(call_deltas(&[("echo", "{}")])).collect();
+    let model = endpoint(vec![stream(&deltas, Some("tool_calls")), says("Done.")]);
+    project_for(&model).run(&["run", "Go", "--reasoning-effort", "none"]).ok();
+    let second = request(&model, 1);
+    assert_eq!(second["reasoning_effort"], "none");
+    assert_eq!(
+        second["messages"][1]["reasoning_details"],
+        json!([text("Let me see", json!("s")), sealed("a"), sealed("b")])
+    );
+}
+
 #[test]
 fn a_page_in_place_of_an_answer_points_at_the_base_url() {
     let model = endpoint(vec![Mock::response(404, &[], "<html>Not here</html>")]);

@@ -12,7 +12,7 @@ use crate::exit::Usage;
 use crate::terminal::{Terminal, tell_unless_asking};
 use crate::{input, signals};
 
-const MOST_SHOWN_BYTES: usize = 300;
+const MAX_SHOWN_BYTES: usize = 300;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,6 +30,9 @@ pub struct Args {
     /// Instructions to put before the prompt
     #[arg(long, value_name = "TEXT")]
     system: Option<String>,
+    /// How hard the model thinks, such as none, low or high. Some models refuse tools without it
+    #[arg(long, value_name = "EFFORT", env = "TOOLHOST_MODEL_REASONING_EFFORT")]
+    reasoning_effort: Option<String>,
     /// How many times the model may be asked [default: 20]
     #[arg(long, value_name = "COUNT")]
     max_steps: Option<std::num::NonZeroUsize>,
@@ -50,6 +53,7 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let shown = answer.clone();
     let run = global.host()?.run(&model, prompt).caller(Arc::new(Terminal::new())).cancel_on(&cancel);
     let run = args.system.into_iter().fold(run, toolhost::Run::system);
+    let run = args.reasoning_effort.into_iter().fold(run, toolhost::Run::reasoning_effort);
     let run = args.max_steps.into_iter().fold(run, |run, steps| run.max_steps(steps.get()));
     let outcome = run.on_event(move |event| show(&shown, &event)).await;
     answer.end_line();
@@ -107,12 +111,13 @@ fn show(answer: &Answer, event: &RunEvent) {
             tell(label, name, &said);
             reply.notices.iter().filter(|notice| !said.contains(*notice)).for_each(|notice| tell("note", name, notice));
         }
+        RunEvent::Retry { cause, pause } => tell("retry", &format!("in {:.1} s", pause.as_secs_f32()), cause),
         _ => {}
     }
 }
 
 fn shortened(text: &str) -> String {
-    match &text[..text.floor_char_boundary(MOST_SHOWN_BYTES)] {
+    match &text[..text.floor_char_boundary(MAX_SHOWN_BYTES)] {
         whole if whole.len() == text.len() => whole.into(),
         start => format!("{start}… ({} bytes)", text.len()),
     }

@@ -28,6 +28,7 @@ pub use self::client::client_for;
 use self::client::{Clients, PrivateAddress};
 use self::provider::Route;
 pub(crate) use self::redirect::is_credential_header;
+pub use self::retry::asked_pause;
 use self::retry::{Failure, Retries};
 use crate::mask::Masker;
 

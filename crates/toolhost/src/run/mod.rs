@@ -2,10 +2,12 @@
 //!
 //! Invariant: a model's call needs permission as an MCP client's does, and the model is never the one who is asked.
 
+mod endpoint;
 mod model;
 mod turn;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::StreamExt;
 use futures::future::BoxFuture;
@@ -19,7 +21,7 @@ use self::turn::{ToolCall, Turn};
 use crate::Host;
 
 /// For mounted servers and package installs. Tools that take longer join at a later step.
-const WAIT_FOR_TOOLS: std::time::Duration = std::time::Duration::from_secs(10);
+const WAIT_FOR_TOOLS: Duration = Duration::from_secs(10);
 const DEFAULT_MAX_STEPS: usize = 20;
 
 /// Made by [`Host::run`]. Awaiting it gives the model's last message, and dropping it cancels the running calls.
@@ -46,6 +48,7 @@ pub struct Run {
     model: Model,
     messages: Vec<Value>,
     max_steps: usize,
+    reasoning_effort: Option<String>,
     caller: Arc<dyn Caller>,
     cancel: CancellationToken,
     on_event: Box<dyn FnMut(RunEvent<'_>) + Send>,
@@ -70,6 +73,13 @@ pub enum RunEvent<'a> {
         name: &'a str,
         /// Its result or error.
         reply: &'a Reply,
+    },
+    /// The endpoint failed in a way that may pass, and will be asked again.
+    Retry {
+        /// What it said.
+        cause: &'a str,
+        /// How long until then.
+        pause: Duration,
     },
 }
 
@@ -101,6 +111,7 @@ impl Run {
             model: model.clone(),
             messages: vec![json!({ "role": "user", "content": prompt })],
             max_steps: DEFAULT_MAX_STEPS,
+            reasoning_effort: None,
             caller: Arc::new(Session::new("run")),
             cancel: CancellationToken::new(),
             on_event: Box::new(|_| {}),
@@ -116,6 +127,11 @@ impl Run {
     /// How many times the model may be asked. The default is 20.
     pub fn max_steps(self, max_steps: usize) -> Self {
         Self { max_steps, ..self }
+    }
+
+    /// Sent as `reasoning_effort`, such as `none` or `high`. Some models refuse tools without it.
+    pub fn reasoning_effort(self, effort: impl Into<String>) -> Self {
+        Self { reasoning_effort: Some(effort.into()), ..self }
     }
 
     /// Hears the answer as it streams, and each call.
@@ -149,17 +165,24 @@ impl Run {
                 if !tools.is_empty() {
                     request["tools"] = tools.into();
                 }
-                Turn::take(&endpoint, &request, &mut |text| (self.on_event)(RunEvent::Text(text))).await
+                if let Some(effort) = &self.reasoning_effort {
+                    request["reasoning_effort"] = effort.as_str().into();
+                }
+                let masker = self.host.engine.masker();
+                let mut on_event = |event: RunEvent<'_>| match event {
+                    RunEvent::Retry { cause, pause } => {
+                        (self.on_event)(RunEvent::Retry { cause: &masker.text(cause), pause })
+                    }
+                    event => (self.on_event)(event),
+                };
+                Turn::take(&endpoint, &request, &mut on_event).await
             };
             let mut turn = cancel.run_until_cancelled(asked).await.ok_or(RunError::Cancelled)??;
-            match turn.finish_reason.as_str() {
-                "length" => return Err(RunError::Incomplete("the model reached its limit of tokens".into())),
-                reason @ ("content_filter" | "error") => {
-                    return Err(RunError::Incomplete(format!("it ended with `{reason}`")));
-                }
-                _ if turn.calls.is_empty() => return Ok(turn.text),
-                _ if step == self.max_steps => break,
-                _ => {}
+            if turn.calls.is_empty() {
+                return Ok(turn.text);
+            }
+            if step == self.max_steps {
+                break;
             }
             self.messages.push(turn.as_message(step));
             for call in &mut turn.calls {

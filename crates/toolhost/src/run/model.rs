@@ -2,12 +2,11 @@
 
 use std::fmt;
 
-use async_openai::Client;
-use async_openai::config::OpenAIConfig;
 use reqwest::Url;
 use reqwest::header::HeaderValue;
 
 use super::RunError;
+use super::endpoint::Endpoint;
 
 /// A model behind an OpenAI-compatible endpoint. There is no default for either.
 ///
@@ -61,7 +60,7 @@ impl Model {
             .ok_or_else(|| wrong("no model endpoint is set; give its base URL, or set TOOLHOST_MODEL_BASE_URL"))?;
         let model = self.name.clone().ok_or_else(|| wrong("no model is set; give its name, or set TOOLHOST_MODEL"))?;
         let url = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
-        let url = url.ok_or_else(|| wrong("the model's base URL must look like https://HOST/v1, with no query"))?;
+        let mut url = url.ok_or_else(|| wrong("the model's base URL must look like https://HOST/v1, with no query"))?;
         let is_for_here = |own: &str| Url::parse(own).is_ok_and(|own| own.origin() == url.origin());
         let cody_key = self.cody_key.as_ref().filter(|(_, own)| own.as_deref().is_none_or(is_for_here));
         let key = self.api_key.as_ref().or(cody_key.map(|(key, _)| key)).map_or("", |key| key.trim());
@@ -69,13 +68,12 @@ impl Model {
             .map_err(|_| wrong("the model's API key holds a character that HTTP does not allow"))?;
         host.masker().add_if_distinctive(key);
 
-        // Every field is set, because the defaults come from the OPENAI_ variables, which are for another endpoint.
-        let base = url.as_str().trim_end_matches('/').trim_end_matches("/chat/completions");
-        let config = OpenAIConfig::new().with_api_base(base).with_api_key(key).with_org_id("").with_project_id("");
+        let base = url.path().trim_end_matches('/').trim_end_matches("/chat/completions");
+        url.set_path(&format!("{base}/chat/completions"));
         let builder = toolhost_core::fetch::client_for(&url);
         let failed = |error: &(dyn std::error::Error + 'static)| RunError::Endpoint(crate::with_causes(error));
         let built = tokio::task::spawn_blocking(|| builder.build()).await.map_err(|error| failed(&error))?;
-        Ok(Endpoint { client: Client::build(built.map_err(|error| failed(&error))?, config), model })
+        Ok(Endpoint { client: built.map_err(|error| failed(&error))?, url, key: key.into(), model })
     }
 }
 
@@ -83,9 +81,4 @@ impl fmt::Debug for Model {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Model").field("name", &self.name).field("base_url", &self.base_url).finish_non_exhaustive()
     }
-}
-
-pub(super) struct Endpoint {
-    pub client: Client<OpenAIConfig>,
-    pub model: String,
 }

@@ -2,28 +2,32 @@
 
 use std::time::Duration;
 
-use async_openai::error::OpenAIError;
 use futures::StreamExt;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::RunError;
-use super::model::Endpoint;
+use super::endpoint::{Endpoint, describe, error_in};
+use super::{RunError, RunEvent};
 
 /// Before the answer starts, retries included, and between two chunks. A local model can take minutes over a prompt.
-const MOST_SILENCE: Duration = Duration::from_secs(600);
-const MOST_ANSWER_BYTES: usize = 32 << 20;
-const MOST_CALLS: usize = 128;
-const MOST_QUOTED_BYTES: usize = 500;
+const MAX_SILENCE: Duration = Duration::from_secs(600);
+const MAX_ANSWER_BYTES: usize = 32 << 20;
+const MAX_CALLS: usize = 128;
+/// What services call an answer that the model itself ended.
+const FINISHED: [&str; 8] =
+    ["stop", "tool_calls", "function_call", "stop_sequence", "end_turn", "eos", "eos_token", "completed"];
 
 #[derive(Default)]
 pub struct Turn {
     pub text: String,
     pub calls: Vec<ToolCall>,
-    pub finish_reason: String,
+    finish_reason: String,
     /// Thinking models want this back with their calls.
     reasoning: String,
+    /// The same as OpenRouter gives it, with signatures.
+    reasoning_details: Vec<Value>,
+    reasoning_details_bytes: usize,
 }
 
 #[derive(Default)]
@@ -41,33 +45,36 @@ impl Turn {
     pub async fn take(
         endpoint: &Endpoint,
         request: &Value,
-        on_text: &mut (dyn FnMut(&str) + Send),
+        on_event: &mut (dyn FnMut(RunEvent<'_>) + Send),
     ) -> Result<Self, RunError> {
-        let silent = |_| RunError::Endpoint(format!("it was silent for {} minutes", MOST_SILENCE.as_secs() / 60));
-        let chat = endpoint.client.chat();
-        let opened = timeout(MOST_SILENCE, chat.create_stream_byot::<_, Value>(request)).await.map_err(silent)?;
-        let mut chunks = opened.map_err(|error| RunError::Endpoint(describe(error)))?;
+        let silent = |_| RunError::Endpoint(format!("it was silent for {} minutes", MAX_SILENCE.as_secs() / 60));
+        let mut on_retry = |cause: &str, pause| on_event(RunEvent::Retry { cause, pause });
+        let mut chunks = timeout(MAX_SILENCE, endpoint.open(request, &mut on_retry)).await.map_err(silent)??;
         let mut turn = Self::default();
         while turn.finish_reason.is_empty() {
-            let chunk = timeout(MOST_SILENCE, chunks.next()).await.map_err(silent)?;
+            let chunk = timeout(MAX_SILENCE, chunks.next()).await.map_err(silent)?;
             let chunk = chunk
-                .ok_or_else(|| RunError::Incomplete("the stream ended early, or was not an event stream".into()))?;
-            let chunk = chunk.map_err(|error| RunError::Incomplete(describe(error)))?;
-            if !chunk["error"].is_null() {
-                return Err(RunError::Incomplete(message_in(&chunk.to_string())));
+                .ok_or_else(|| RunError::Incomplete("the stream ended early, or was not an event stream".into()))??;
+            if !error_in(&chunk).is_null() {
+                return Err(RunError::Incomplete(describe(error_in(&chunk))));
             }
-            turn.add(&chunk["choices"][0], on_text);
+            turn.add(&chunk["choices"][0], &mut |text| on_event(RunEvent::Text(text)));
             let bytes = turn.text.len()
                 + turn.reasoning.len()
+                + turn.reasoning_details_bytes
                 + turn.calls.iter().map(|call| call.arguments.len()).sum::<usize>();
-            if bytes > MOST_ANSWER_BYTES || turn.calls.len() > MOST_CALLS {
+            if bytes > MAX_ANSWER_BYTES || turn.calls.len() > MAX_CALLS {
                 return Err(RunError::Incomplete(format!(
-                    "it is over {} MB or {MOST_CALLS} calls",
-                    MOST_ANSWER_BYTES >> 20
+                    "it is over {} MB or {MAX_CALLS} calls",
+                    MAX_ANSWER_BYTES >> 20
                 )));
             }
         }
-        Ok(turn)
+        match turn.finish_reason.as_str() {
+            "length" => Err(RunError::Incomplete("the model reached its limit of tokens".into())),
+            reason if FINISHED.iter().any(|finished| reason.eq_ignore_ascii_case(finished)) => Ok(turn),
+            reason => Err(RunError::Incomplete(format!("it ended with `{reason}`"))),
+        }
     }
 
     fn add(&mut self, choice: &Value, on_text: &mut dyn FnMut(&str)) {
@@ -80,7 +87,34 @@ impl Turn {
         }
         self.reasoning += delta["reasoning_content"].as_str().unwrap_or_default();
         delta["tool_calls"].as_array().into_iter().flatten().for_each(|piece| self.add_to_call(piece));
-        self.finish_reason = choice["finish_reason"].as_str().unwrap_or_default().into();
+        delta["reasoning_details"].as_array().into_iter().flatten().for_each(|piece| self.add_to_reasoning(piece));
+        let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) else { return };
+        // OpenRouter may say `stop` where the provider's own reason explains why the answer is empty.
+        let is_empty = self.text.is_empty() && self.calls.is_empty();
+        self.finish_reason = choice["native_finish_reason"].as_str().filter(|_| is_empty).unwrap_or(reason).into();
+    }
+
+    /// A block of text arrives in pieces, and its signature fits only the whole. Encrypted blocks arrive whole.
+    fn add_to_reasoning(&mut self, piece: &Value) {
+        self.reasoning_details_bytes += piece.to_string().len();
+        let text_key = match piece["type"].as_str() {
+            Some("reasoning.text") => "text",
+            Some("reasoning.summary") => "summary",
+            _ => return self.reasoning_details.push(piece.clone()),
+        };
+        let is_open = |block: &&mut Value| {
+            (&block["type"], &block["index"]) == (&piece["type"], &piece["index"])
+                && block["signature"].as_str().is_none_or(str::is_empty)
+        };
+        let Some(block) = self.reasoning_details.last_mut().filter(is_open) else {
+            return self.reasoning_details.push(piece.clone());
+        };
+        for (key, value) in piece.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+            match (&mut block[key], value) {
+                (Value::String(text), Value::String(more)) if key == text_key => *text += more,
+                (old, new) => old.clone_from(new),
+            }
+        }
     }
 
     /// Some servers give every call index 0, or none, so a new id, or a name after a finished call, starts a new call too.
@@ -130,6 +164,9 @@ impl Turn {
         if !self.reasoning.is_empty() {
             message["reasoning_content"] = self.reasoning.as_str().into();
         }
+        if !self.reasoning_details.is_empty() {
+            message["reasoning_details"] = self.reasoning_details.as_slice().into();
+        }
         message
     }
 }
@@ -138,26 +175,4 @@ impl ToolCall {
     pub fn parsed_arguments(&self) -> serde_json::Result<Box<RawValue>> {
         serde_json::from_str(if self.arguments.trim().is_empty() { "{}" } else { &self.arguments })
     }
-}
-
-fn describe(error: OpenAIError) -> String {
-    match error {
-        OpenAIError::ApiError(said) => format!("{}: {}", said.status_code, message_in(&said.api_error.message)),
-        OpenAIError::JSONDeserialize(_, body) if body.trim().is_empty() => {
-            "it answered with nothing; check the base URL".into()
-        }
-        OpenAIError::JSONDeserialize(_, body) if serde_json::from_str::<Value>(&body).is_err() => {
-            format!("its answer is not JSON; check the base URL, which usually ends in /v1: {}", message_in(&body))
-        }
-        OpenAIError::JSONDeserialize(_, body) => message_in(&body),
-        OpenAIError::Reqwest(error) => crate::with_causes(&error),
-        other => other.to_string(),
-    }
-}
-
-/// The message of an error body, or the start of a body that is something else, such as a proxy's page.
-fn message_in(body: &str) -> String {
-    let parsed: Value = serde_json::from_str(body).unwrap_or_default();
-    let message = parsed["error"]["message"].as_str().or(parsed["error"].as_str()).unwrap_or(body).trim();
-    message[..message.floor_char_boundary(MOST_QUOTED_BYTES)].into()
 }
