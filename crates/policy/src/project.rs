@@ -26,6 +26,8 @@ pub struct Project {
     pub dirs: UserDirs,
     /// The folder given by `--tools`.
     pub extra_tools: Option<PathBuf>,
+    /// opencode starts the servers of its own files, so they are not mounted.
+    pub is_served_to_opencode: bool,
 }
 
 /// A folder that was named but cannot be used.
@@ -124,6 +126,7 @@ impl Project {
             fell_back_to_home: chosen.is_none() && holds_home(root),
             dirs,
             extra_tools,
+            is_served_to_opencode: false,
         })
     }
 

@@ -89,6 +89,11 @@ impl Selector {
             && wildcard_matches(&self.name, tool)
     }
 
+    /// Whether it fits the name that opencode gives `tool` as one of our server's.
+    pub fn selects_in_opencode(&self, tool: &str) -> bool {
+        wildcard_matches(&self.name, &mounted_name("toolhost", tool))
+    }
+
     /// Greater for a selector that names its tools more exactly.
     pub fn exactness(&self) -> (bool, usize) {
         (!self.name.contains(['*', '?']), self.name.chars().filter(|c| *c != '*').count())
@@ -99,6 +104,8 @@ impl Selector {
 #[derive(Clone, Debug)]
 pub(crate) enum Condition {
     Always,
+    /// Of an opencode rule that decides nothing, and only exempts its tools from the file's earlier rules.
+    Exempt,
     /// opencode's: matched against what a tool passes to `context.ask`.
     Asked(String),
     /// Kition's, matched against the arguments. Both must hold where both are given.
@@ -123,7 +130,7 @@ impl Rule {
     /// `None` when the subject does not say enough to tell.
     fn holds(&self, subject: Subject<'_>, project: &Project) -> Option<bool> {
         match (&self.when, subject) {
-            (Condition::Always, _) => Some(true),
+            (Condition::Always | Condition::Exempt, _) => Some(true),
             (Condition::Asked(pattern), Subject::Asked(text)) => Some(asked_matches(pattern, text)),
             (Condition::Asked(_), _) | (Condition::Arguments { .. }, Subject::AnyCall) => None,
             (Condition::Arguments { .. }, Subject::Asked(_)) => Some(false),
@@ -200,7 +207,7 @@ impl fmt::Display for Rule {
         };
         write!(f, "{action} calls of `{}`", self.tools.written)?;
         match &self.when {
-            Condition::Always => Ok(()),
+            Condition::Always | Condition::Exempt => Ok(()),
             Condition::Asked(pattern) => write!(f, " for `{pattern}`"),
             Condition::Arguments { path, command } => {
                 path.iter().try_for_each(|glob| write!(f, " on paths like `{}`", glob.glob()))?;
@@ -259,9 +266,20 @@ impl Layer {
     }
 
     fn decide(&self, callee: Callee<'_>, subject: Subject<'_>, project: &Project) -> Option<Ruling<'_>> {
+        let is_opencode_call = self.format == Format::Opencode && !matches!(subject, Subject::Asked(_));
         let mut has_exceptions = false;
-        for rule in self.rules_for(callee) {
+        for rule in &self.rules {
+            let is_as_opencode_sees_it = is_opencode_call && rule.tools.selects_in_opencode(callee.name);
+            if !is_as_opencode_sees_it && !rule.tools.selects(callee.name, callee.server) {
+                continue;
+            }
+            let is_in_force = !matches!(rule.when, Condition::Exempt)
+                && (rule.action != Action::Allow || callee.inherits_from(self.scope));
             match rule.holds(subject, project) {
+                Some(true) if !is_in_force && is_opencode_call => return None,
+                _ if !is_in_force => {}
+                // opencode puts that question itself, before the call reaches us.
+                Some(true) if is_as_opencode_sees_it && rule.action == Action::Ask => return None,
                 None => has_exceptions |= rule.action != Action::Deny,
                 Some(false) => {}
                 // A tool that may be called in some cases is not hidden.

@@ -5,6 +5,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use crate::need::Need;
 use crate::paths::absolute;
 
 /// A string as written, with the places where a variable, secret or file goes.
@@ -120,6 +121,15 @@ impl Template {
     /// The keys of the secrets that it uses.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         self.parts.iter().filter_map(|part| if let Part::Secret(key) = part { Some(key.as_str()) } else { None })
+    }
+
+    /// The variables and secrets that it uses.
+    pub(crate) fn needs(&self) -> impl Iterator<Item = Need> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Env { name, .. } => Some(Need::Env(name.clone())),
+            Part::Secret(key) => Some(Need::Secret(key.clone())),
+            Part::Text(_) | Part::File(_) => None,
+        })
     }
 
     /// The files that it takes text from.

@@ -10,8 +10,8 @@ use super::{CommandHook, Limit, Problem, Server, Setting, summary};
 use crate::capabilities::never_grantable;
 use crate::need::Need;
 use crate::paths::{absolute, normalize, resolve_beneath};
-use crate::project::{ConfigFile, Project, Scope};
-use crate::rules::{Action, Layer, Rule, Selector};
+use crate::project::{ConfigFile, Format, Project, Scope};
+use crate::rules::{Action, Condition, Layer, Rule, Selector};
 use crate::template::Template;
 use crate::text::printable_line;
 use crate::trust::{Trust, TrustItem};
@@ -48,7 +48,12 @@ impl Merge<'_> {
             Setting::Rule(rule) if rule.action != Action::Allow || self.admit(&rule.to_string(), &[]) => {
                 self.rules.push(rule)
             }
-            Setting::Rule(rule) => self.into.waiting_allows.push(rule.tools),
+            Setting::Rule(rule) => {
+                self.into.waiting_allows.push(rule.tools.clone());
+                if self.file.format == Format::Opencode && matches!(rule.when, Condition::Always) {
+                    self.rules.push(Rule { when: Condition::Exempt, ..rule });
+                }
+            }
             Setting::Grant { tools, need, written } => self.grant(tools, need, &written),
             Setting::Vault { path, written } => self.vault(path, &written),
             Setting::Limit(limit, value) => self.limit(limit, value),

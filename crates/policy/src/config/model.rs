@@ -20,6 +20,8 @@ pub struct Config {
     pub servers: IndexMap<String, Server>,
     /// In running order: the project's, then the person's.
     pub command_hooks: Vec<CommandHook>,
+    /// The variables and secrets that the files use, also in parts that wait for trust.
+    pub variables: Vec<crate::Need>,
 }
 
 /// Bounds on one call.

@@ -14,6 +14,7 @@ struct File {
     tools: IndexMap<String, bool>,
     permission: Option<Value>,
     permissions: Vec<ListedRule>,
+    agent: Value,
     mcp: Map<String, Value>,
     tool_output: ToolOutput,
 }
@@ -56,6 +57,9 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Result<()> {
     reader.settings.extend(rules.into_iter().rev().map(Setting::Rule));
     reader.limit(&["tool_output", "max_lines"], Limit::OutputLines, file.tool_output.max_lines)?;
     reader.limit(&["tool_output", "max_bytes"], Limit::OutputBytes, file.tool_output.max_bytes)?;
+    if reader.project.is_served_to_opencode {
+        return Ok(());
+    }
     for (name, value) in &file.mcp {
         match value.as_object() {
             Some(servers) if name == "servers" && servers.values().all(Value::is_object) => {
@@ -105,7 +109,17 @@ fn rules(reader: &Reader<'_>, file: &File) -> Result<Vec<Rule>> {
     for rule in &file.permissions {
         add(&rule.action, rule.resource.as_deref().unwrap_or("*"), rule.effect);
     }
+    let exempt = |name| Rule { tools: Selector::new(name), when: Condition::Exempt, action: Action::Ask };
+    rules.extend(enabled_for_some_agent(&file.agent).map(exempt));
     Ok(rules)
+}
+
+/// The names of ours that an agent may call. opencode hides them from its other agents, so we must not hide them from all.
+fn enabled_for_some_agent(agents: &Value) -> impl Iterator<Item = &str> {
+    let agents = agents.as_object().into_iter().flat_map(Map::values);
+    let rules = agents.flat_map(|agent| [&agent["tools"], &agent["permission"]]).filter_map(Value::as_object).flatten();
+    let enabled = rules.filter(|(name, value)| name.starts_with("toolhost") && **value != false && *value != "deny");
+    enabled.map(|(name, _)| name.as_str())
 }
 
 fn action(reader: &Reader<'_>, keys: &[&str], value: &Value) -> Result<Action> {

@@ -1,5 +1,6 @@
 //! What the readers of all formats share.
 
+use std::cell::RefCell;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -53,6 +54,8 @@ pub(super) struct Reader<'a> {
     pub file: &'a ConfigFile,
     pub document: &'a Document<'a>,
     pub settings: Vec<Setting>,
+    /// The variables and secrets in the templates that have been read.
+    pub variables: RefCell<Vec<Need>>,
 }
 
 // A server as our own file writes it, and as the other formats are turned into. Doc comments here go into the schema.
@@ -110,7 +113,7 @@ impl Reader<'_> {
     }
 
     pub fn template(&self, keys: &[&str], text: &str) -> Result<Template> {
-        Ok(match self.file.format {
+        let template = match self.file.format {
             Format::Opencode => Template::parse_opencode(
                 text,
                 self.file.path.parent().unwrap_or(&self.project.root),
@@ -126,7 +129,9 @@ impl Reader<'_> {
                 template
             }
             _ => Template::parse_kition(text),
-        })
+        };
+        self.variables.borrow_mut().extend(template.needs());
+        Ok(template)
     }
 
     /// `text` with its variables filled in now. Errors must quote `text`, never the result.

@@ -79,7 +79,8 @@ impl Settings {
         if holds_credentials(&document.value, false) {
             self.sensitive.push(resolve_beneath(&project.root, &file.path));
         }
-        let mut reader = Reader { project, file, document: &document, settings: Vec::new() };
+        let mut reader =
+            Reader { project, file, document: &document, settings: Vec::new(), variables: Default::default() };
         let outcome = match file.format {
             Format::Toolhost => own::read(&mut reader),
             Format::Opencode => opencode::read(&mut reader),
@@ -87,6 +88,7 @@ impl Settings {
             Format::KitionHooks => kition::read_hooks(&mut reader),
             Format::KitionServers => kition::read_servers(&mut reader),
         };
+        self.config.variables.extend(reader.variables.take());
         outcome.map(|()| reader.settings).map_err(|error| error.to_string())
     }
 }

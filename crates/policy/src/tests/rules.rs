@@ -49,6 +49,32 @@ fn opencode_rules_are_read_in_all_three_shapes() {
 }
 
 #[test]
+fn opencode_rules_know_our_tools_by_the_names_that_opencode_gives_them() {
+    let actions = |config: serde_json::Value| {
+        let world = World::new();
+        world.write("opencode.json", config.to_string());
+        [world.policy(), world.trusted()].map(|policy| ["t", "u"].map(|name| world.action(&policy, name)))
+    };
+    assert_eq!(actions(json!({ "permission": "ask" })), [[AskOnce; 2]; 2]);
+    assert_eq!(actions(json!({ "permission": { "*": "ask", "toolhost_*": "allow" } })), [[AskOnce; 2], [Allow; 2]]);
+    assert_eq!(
+        actions(json!({ "permission": { "*": "deny", "toolhost_t": "allow" } })),
+        [[AskOnce, Deny], [Allow, Deny]]
+    );
+    assert_eq!(actions(json!({ "permission": { "*": "deny", "toolhost_t": "ask" } })), [[AskOnce, Deny]; 2]);
+    assert_eq!(actions(json!({ "permission": { "toolhost_t": "deny", "u": "ask" } })), [[Deny, AskAlways]; 2]);
+    let for_one_agent =
+        json!({ "tools": { "toolhost_*": false }, "agent": { "a": { "tools": { "toolhost_t": true } } } });
+    assert_eq!(actions(for_one_agent), [[AskOnce, Deny]; 2]);
+
+    let world = World::new();
+    world.write("~/.config/opencode/opencode.json", r#"{"permission": {"*": "deny", "toolhost_*": "allow"}}"#);
+    assert_eq!(world.action(&world.policy(), "t"), AskOnce, "it lifts the denial, and allows no project's tool");
+    world.write("~/.config/opencode/opencode.json", r#"{"permission": "ask"}"#);
+    assert_eq!(world.policy().ask_rule(&world.project_tool("t"), "bash", &[]).action, AskAlways);
+}
+
+#[test]
 fn kition_rules_look_at_arguments() {
     let world = World::new();
     world.link("notes/link.md", "private/a.md").write(
@@ -112,7 +138,9 @@ proptest! {
     fn in_opencode_the_last_match_wins(rules in rule_lists(), name in "[ab]{1,2}") {
         let world = World::new();
         world.write("~/.config/opencode/opencode.json", json!({"permission": as_object(&rules)}).to_string());
-        let expected = match rules.iter().rfind(|(pattern, _)| wildcard_matches(pattern, &name)) {
+        let fits_prefixed = |pattern| wildcard_matches(pattern, &format!("toolhost_{name}"));
+        let expected = match rules.iter().rfind(|(pattern, _)| wildcard_matches(pattern, &name) || fits_prefixed(pattern)) {
+            Some((pattern, action)) if action == "ask" && fits_prefixed(pattern) => AskOnce,
             Some((_, action)) if action == "allow" => Allow,
             Some((_, action)) if action == "ask" => AskAlways,
             Some(_) => Deny,

@@ -15,7 +15,7 @@ fn what_widens_waits_and_what_narrows_applies() {
     let world = World::new();
     let policy = world.write(CONFIG, GREEDY).policy();
     let limits = Limits { timeout_ms: 1000, ..Limits::default() };
-    assert_eq!(*policy.config(), Config { limits, ..Config::default() });
+    assert_eq!(*policy.config(), Config { variables: vec![Need::Secret("k".into())], limits, ..Config::default() });
     assert_eq!(["t", "no"].map(|name| world.action(&policy, name)), [CallAction::AskOnce, CallAction::Deny]);
     assert!(policy.grants(&world.project_tool("t"), &[]).is_empty());
     let home = world.project.dirs.home.display();
