@@ -4,39 +4,57 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::{Value, json};
 
-use crate::support::{Project, Run};
+use crate::support::{Client, Project, Run};
 
 fn read_json(project: &Project, file: &str) -> Value {
     toolhost::text::parse_jsonc(&project.read(file)).unwrap()
 }
 
+/// The command that a client would start for `entry`.
+fn command_of(project: &Project, entry: &Value) -> std::process::Command {
+    let parts = [&entry["command"], &entry["args"]].map(|part| part.as_array().cloned().unwrap_or(vec![part.clone()]));
+    let root = project.root.to_str().unwrap();
+    let words: Vec<_> =
+        parts.iter().flatten().filter_map(Value::as_str).map(|word| word.replace("${workspaceFolder}", root)).collect();
+    let mut command = project.program(&words[0]);
+    command.args(&words[1..]);
+    command
+}
+
 #[test]
-fn each_client_gets_an_entry_that_serves_this_project_from_any_folder() {
+fn a_committed_entry_serves_whichever_clone_it_is_in() {
     let mut project = Project::new();
     project.root = project.base.join("我的 project");
     project.tool("hello", "", "return 1;");
-    for (client, file, path, searches) in [
-        ("claude-code", ".mcp.json", "/mcpServers", false),
-        ("cursor", ".cursor/mcp.json", "/mcpServers", false),
-        ("vscode", ".vscode/mcp.json", "/servers", false),
-        ("gemini", ".gemini/settings.json", "/mcpServers", false),
-        ("opencode", "opencode.json", "/mcp", false),
-        ("claude-desktop", "../home/.config/Claude/claude_desktop_config.json", "/mcpServers", true),
-    ] {
+    let clone = project.base.join("clone");
+    let clients = [
+        ("claude-code", ".mcp.json", "/mcpServers"),
+        ("cursor", ".cursor/mcp.json", "/mcpServers"),
+        ("vscode", ".vscode/mcp.json", "/servers"),
+        ("gemini", ".gemini/settings.json", "/mcpServers"),
+        ("opencode", "opencode.json", "/mcp"),
+    ];
+    for (client, file, _) in clients {
         project.run(&["install", client]).ok();
-        let entry = read_json(&project, file).pointer(path).unwrap()["toolhost"].clone();
-        let words = [&entry["command"], &entry["args"]]
-            .map(|part| part.as_array().cloned().unwrap_or(vec![part.clone()]))
-            .concat();
-        let words: Vec<_> = words.iter().filter_map(Value::as_str).collect();
-        let mut command = project.program(words[0]);
-        command.args(&words[1..]).current_dir("/").env("PATH", "");
-        assert_eq!(
-            crate::support::Client::start_command(&project, command, json!({})).names().len(),
-            if searches { 3 } else { 1 },
-            "{client}"
-        );
         project.run(&["install", client]).fails(0, "already");
+        assert!(!project.read(file).contains("\"/"), "{}", project.read(file));
+    }
+    project.run(&["install", "claude-desktop"]).ok();
+    let desktop = read_json(&project, "../home/.config/Claude/claude_desktop_config.json");
+    let mut command = command_of(&project, &desktop["mcpServers"]["toolhost"]);
+    command.current_dir("/").env("PATH", "");
+    assert_eq!(
+        Client::start_command(&project, command, json!({})).names(),
+        ["hello", "toolhost_search", "toolhost_call"]
+    );
+
+    project.program("cp").arg("-R").args([&project.root, &clone]).status().unwrap();
+    project.root = clone;
+    project.tool("only_here", "", "return 1;").write("sub/file", "");
+    for (client, file, path) in clients {
+        let mut command = command_of(&project, &read_json(&project, file).pointer(path).unwrap()["toolhost"]);
+        command.current_dir(project.root.join("sub"));
+        assert_eq!(Client::start_command(&project, command, json!({})).names(), ["hello", "only_here"], "{client}");
     }
     assert_eq!(project.run(&["list", "--json"]).json()["errors"], json!([]), "our own entry is not mounted");
 }
@@ -64,28 +82,81 @@ fn the_rest_of_a_json_file_stays_as_it_was_saved() {
 }
 
 #[test]
-fn codex_keeps_its_toml_and_is_told_of_other_folders() {
+fn codex_keeps_its_toml_and_gets_the_variables_and_the_time() {
     let mut project = Project::new();
-    let data = project.base.join("data").display().to_string();
-    project.set("XDG_DATA_HOME", &data);
-    let start = "# mine\r\nmodel = 'm' # keep\r\n\r\n[mcp_servers.toolhost]\r\ncommand = \"old\" # why\r\nstartup_timeout_sec = 20\r\n";
-    project.write("../home/.codex/config.toml", format!("{start}\r\n[mcp_servers.other]\r\ncommand = \"x\"\r\n"));
-    project.run(&["install", "codex"]).fails(0, "It replaces:\n  \"old\"");
-    let text = project.read("../home/.codex/config.toml");
-    assert!(
-        text.starts_with("# mine\r\nmodel = 'm' # keep\r\n")
-            && text.contains("\" # why\r\nstartup_timeout_sec = 20\r\n"),
-        "{text}"
-    );
+    project.set("AWS_REGION", "private-value");
+    project.tool("t", "", "return 1;").run(&["allow", "t", "--env", "API", "--env", "AWS_*", "--secret", "a.b"]).ok();
+    let provider = json!({ "match": "https://a.test", "headers": { "key": "${env:FOR_HEADER}" } });
+    project.write(".toolhost/config.json", json!({ "providers": { "a": provider } }).to_string());
+    let start = "# mine\r\nmodel = 'm' # keep\r\n\r\n[mcp_servers.toolhost]\r\ncommand = \"old\" # why\r\nenv_vars = ['MINE']\r\n";
+    project.write(".codex/config.toml", format!("{start}\r\n[mcp_servers.other]\r\ncommand = \"x\"\r\n"));
+    project.write("../home/.codex/config.toml", start);
+    project.run(&["install", "codex"]).fails(0, "It replaces:\n  \"old\"").fails(0, "~/.codex/config.toml also has");
+
+    let text = project.read(".codex/config.toml");
+    assert!(text.starts_with("# mine\r\nmodel = 'm' # keep\r\n") && text.contains("\" # why\r\n"), "{text}");
+    assert!(!text.contains("private-value") && project.read("../home/.codex/config.toml") == start);
     let servers = &text.parse::<toml_edit::DocumentMut>().unwrap()["mcp_servers"];
-    let args: Vec<_> =
-        servers["toolhost"]["args"].as_array().unwrap().iter().filter_map(|word| word.as_str()).collect();
-    assert_eq!(args, ["serve", "--root", project.root.to_str().unwrap(), "--search"]);
-    assert_eq!(
-        (servers["toolhost"]["env"]["XDG_DATA_HOME"].as_str(), servers["other"]["command"].as_str()),
-        (Some(&*data), Some("x"))
-    );
+    let list = |key: &str| {
+        Vec::from_iter(servers["toolhost"][key].as_array().unwrap().iter().filter_map(|word| word.as_str()))
+    };
+    assert_eq!(list("args"), ["serve", "--search"]);
+    assert_eq!(list("env_vars")[..5], ["MINE", "API", "AWS_REGION", "FOR_HEADER", "TOOLHOST_SECRET_A_B"]);
+    assert!(["XDG_DATA_HOME", "HTTPS_PROXY", "SSL_CERT_FILE"].iter().all(|name| list("env_vars").contains(name)));
+    assert_eq!(servers["toolhost"]["tool_timeout_sec"].as_integer(), Some(1200));
+    assert_eq!(servers["other"]["command"].as_str(), Some("x"));
     project.run(&["install", "codex"]).fails(0, "already");
+}
+
+#[test]
+fn gemini_forwards_variables_by_name_and_an_unset_one_stays_unset() {
+    let project = Project::new();
+    project.tool("t", "", "return String(process.env.API_TOKEN);");
+    project.run(&["allow", "t", "--env", "API_TOKEN", "--env", "MINE"]).ok();
+    let old = json!({ "timeout": 9_000_000, "env": { "MINE": "1", "XDG_DATA_HOME": "/of/one/machine" } });
+    project.write(".gemini/settings.json", json!({ "mcpServers": { "toolhost": old } }).to_string());
+    project.run(&["install", "gemini"]).ok();
+    let entry = &read_json(&project, ".gemini/settings.json")["mcpServers"]["toolhost"];
+    let kept =
+        json!([entry["timeout"], entry["env"]["MINE"], entry["env"]["XDG_DATA_HOME"], entry["env"]["API_TOKEN"]]);
+    assert_eq!(kept, json!([9_000_000, "1", null, "${API_TOKEN}"]));
+    let mut command = command_of(&project, entry);
+    command.env("API_TOKEN", "");
+    assert!(Client::start_command(&project, command, json!({})).text("t", json!({})).starts_with("undefined"));
+}
+
+#[test]
+fn opencode_is_not_served_its_own_servers() {
+    let project = Project::new();
+    let server =
+        json!({ "type": "local", "command": ["node", crate::support::repository().join("tests/mount/server.mjs")] });
+    project.tool("hello", "", "return 1;").write("opencode.json", json!({ "mcp": { "up": server } }).to_string());
+    project.run(&["install", "opencode"]).ok();
+    project.run(&["trust", "--yes"]).ok();
+    assert!(project.run(&["list"]).ok().contains("up_"));
+    let entry = &read_json(&project, "opencode.json")["mcp"]["toolhost"];
+    assert_eq!(entry["timeout"], 1_200_000);
+    assert_eq!(Client::start_command(&project, command_of(&project, entry), json!({})).names(), ["hello"]);
+}
+
+#[test]
+fn a_client_that_cannot_prompt_is_offered_the_grants() {
+    let project = Project::new();
+    project.write(
+        ".toolhost/tools/save.ts",
+        "import { defineTool } from 'toolhost';
+        export default defineTool({ description: 'Saves', permissions: { write: ['notes'] }, run: ({ ctx }) => ctx.vault.writeFile('notes/a', 'x') });",
+    );
+    project.tool("off", "", "return 1;").run(&["deny", "off"]).ok();
+    assert!(!project.run(&["install", "claude-code"]).stderr.contains("toolhost allow"));
+    project.run(&["install", "gemini"]).fails(0, "toolhost allow save --write notes");
+    Client::start(&project).error("save", json!({}));
+    assert!(!project.root.join("notes").exists());
+
+    project.run(&["install", "gemini", "--allow"]).fails(0, "save may be called");
+    let mut client = Client::start(&project);
+    client.text("save", json!({}));
+    assert_eq!((project.read("notes/a"), client.names()), ("x".into(), vec!["save".into()]));
 }
 
 #[test]
@@ -103,7 +174,7 @@ fn a_file_that_is_not_understood_is_left_alone() {
         ("claude-code", ".mcp.json", "{\n\"a\": }", "line 2"),
         ("claude-code", ".mcp.json", r#"{ "mcpServers": [] }"#, "`mcpServers` is not an object"),
         ("claude-code", ".mcp.json", r#"{ "mcpServers": {}, "mcpServers": {} }"#, "twice"),
-        ("codex", "../home/.codex/config.toml", "a = 1\ntoken = \"private", "line 2"),
+        ("codex", ".codex/config.toml", "a = 1\ntoken = \"private", "line 2"),
     ] {
         let run = project.write(file, content).run(&["install", client]);
         assert!(!run.fails(2, cause).stderr.contains("private"));

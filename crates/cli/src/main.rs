@@ -2,6 +2,7 @@
 
 mod cli;
 mod commands;
+mod config_file;
 mod exit;
 mod input;
 mod memory;
@@ -16,6 +17,10 @@ fn main() {
     memory::keep_freed();
     toolhost::init();
     let cli = cli::Cli::parse_from(commands::call::set_fields_aside(std::env::args_os().collect()));
+    if let cli::Command::Serve(args) = &cli.command {
+        // SAFETY: no other thread has started.
+        unsafe { args.restore_unset_variables() };
+    }
     // One thread answers sooner than several, and leaves the other cores to the sandboxes.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.as_ref().map_err(|error| anyhow::anyhow!("{error}")).and_then(|runtime| {

@@ -25,6 +25,7 @@ pub struct Options {
     /// Its sandbox starts while the project is still being read.
     pub expected_tool: Option<String>,
     pub audits_to_stdout: bool,
+    pub is_served_to_opencode: bool,
     pub tools: Vec<ExternalTool>,
     pub before_hooks: Vec<BeforeHook>,
     pub after_hooks: Vec<AfterHook>,
@@ -55,6 +56,7 @@ impl Options {
             .map_err(|cause| BuildError::Folder(format!("cannot read the working directory: {cause}")))?;
         let dirs = self.home.as_ref().map_or_else(UserDirs::from_env, |home| UserDirs::under(&here.join(home)));
         Project::discover(self.root.as_deref(), self.tool_folder.as_deref(), &here, dirs)
+            .map(|project| Project { is_served_to_opencode: self.is_served_to_opencode, ..project })
             .map_err(|error| BuildError::Folder(error.to_string()))
     }
 

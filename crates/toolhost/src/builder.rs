@@ -52,6 +52,12 @@ impl HostBuilder {
         self
     }
 
+    /// Leaves out the servers in opencode's files, for a host that is served to opencode, which starts them itself.
+    pub fn without_opencode_servers(mut self) -> Self {
+        self.0.is_served_to_opencode = true;
+        self
+    }
+
     /// Writes audit records to standard output instead of the project's log.
     pub fn audit_to_stdout(mut self) -> Self {
         self.0.audits_to_stdout = true;

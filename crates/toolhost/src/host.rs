@@ -123,6 +123,11 @@ impl Host {
         self.engine.log(level, origin, message);
     }
 
+    /// The configured deadline of a call.
+    pub fn call_timeout(&self) -> std::time::Duration {
+        std::time::Duration::from_millis(self.engine.policy().config().limits.timeout_ms)
+    }
+
     /// The project's folders, and what is stored about it.
     pub fn project(&self) -> Project {
         Project(self.engine.project().clone())

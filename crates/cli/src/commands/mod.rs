@@ -44,7 +44,7 @@ pub async fn run(Cli { command, mut global }: Cli) -> anyhow::Result<()> {
         Command::Trust(args) => trust::run(&global, args),
         Command::Dev(args) => dev::run(&global, args).await,
         Command::Approve(args) => approve::run(&global, args),
-        Command::Install(args) => install::run(&global, args),
+        Command::Install(args) => install::run(&global, args).await,
         Command::Run(args) => run::run(&global, args).await,
         Command::Secrets(command) => secrets::run(command),
         Command::Audit(args) => audit::run(&global, args).await,

@@ -7,6 +7,7 @@ use toolhost::mcp::{HttpError, HttpOptions, Search, ServeOptions};
 
 use crate::cli::Global;
 use crate::commands::check::check_in_background;
+use crate::commands::install::Client;
 use crate::exit::Usage;
 use crate::{output, signals};
 
@@ -35,6 +36,24 @@ pub struct Args {
     /// List only those two, for very large tool sets
     #[arg(long, conflicts_with = "search")]
     search_only: bool,
+    /// The client that starts this server, as `install` writes it, so that its habits are made up for
+    #[arg(long, value_name = "CLIENT", conflicts_with = "http")]
+    client: Option<Client>,
+}
+
+impl Args {
+    /// Removes the empty variables that some clients send in place of unset ones.
+    ///
+    /// # Safety
+    /// No other thread may be running.
+    pub unsafe fn restore_unset_variables(&self) {
+        if self.client.is_some_and(Client::sends_unset_as_empty) {
+            for (name, _) in std::env::vars_os().filter(|(_, value)| value.is_empty()) {
+                // SAFETY: the caller promises that nothing else reads the environment.
+                unsafe { std::env::remove_var(name) };
+            }
+        }
+    }
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
@@ -56,6 +75,7 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let options = ServeOptions { search, is_stateless: args.stateless, shutdown: signals::shutdown()? };
     let builder = global.builder().watch();
     let builder = if args.audit_stdout { builder.audit_to_stdout() } else { builder };
+    let builder = if args.client == Some(Client::Opencode) { builder.without_opencode_servers() } else { builder };
     let start = || global.open(builder).inspect(check_in_background);
     let Some(address) = args.http else {
         return Ok(start()?.serve_stdio(options).await?);

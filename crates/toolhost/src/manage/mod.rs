@@ -26,6 +26,7 @@ mod secrets;
 #[cfg(test)]
 mod tests;
 mod trust;
+mod variables;
 
 pub use approvals::Approvals;
 pub use cases::{Cases, Verdict};

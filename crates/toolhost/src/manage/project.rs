@@ -77,6 +77,20 @@ impl Project {
         self.0.display_path(path)
     }
 
+    /// `path` from the root, if it is in the worktree and so the same in every clone.
+    pub fn portable_path(&self, path: &Path) -> Option<PathBuf> {
+        let shared =
+            self.root().ancestors().find(|up| path.starts_with(up)).filter(|up| up.starts_with(self.worktree()))?;
+        let up = self.root().strip_prefix(shared).ok()?.iter().map(|_| Path::new(".."));
+        let relative: PathBuf = up.chain(path.strip_prefix(shared).ok()?.iter().map(Path::new)).collect();
+        Some(if relative.as_os_str().is_empty() { ".".into() } else { relative })
+    }
+
+    /// A `toolhost` command line, with the flags that it needs to mean this project from the working directory.
+    pub fn command(&self, command: &str) -> String {
+        self.0.command(command)
+    }
+
     /// Reads the audit log.
     pub fn audit(&self) -> AuditReader {
         AuditReader::new(self.0.audit_log())

@@ -1,10 +1,14 @@
 //! Sets the entry named `toolhost` in a JSON or TOML document. All else stays as written, the entry's other keys too.
+//!
+//! A number is a time-out, and is only ever raised. Null removes a key.
 
 use anyhow::{anyhow, bail};
-use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
+use jsonc_parser::cst::{CstInputValue, CstObject, CstObjectProp, CstRootNode};
 use serde_json::{Map, Value};
 use toml_edit::{DocumentMut, Item, Table, TableLike};
 use toolhost::text::parse_jsonc;
+
+use crate::config_file::as_saved;
 
 const NAME: &str = "toolhost";
 /// These say how to start a server, and whether to, so those of an older entry would contradict ours.
@@ -54,21 +58,34 @@ pub fn json(original: &str, keys: &[&str], entry: &Map<String, Value>) -> anyhow
 
 fn set_json(object: &CstObject, fields: &Map<String, Value>) {
     for (key, value) in fields {
-        match (value, object.get(key)) {
+        let old = object.get(key);
+        match (value, old.as_ref().and_then(CstObjectProp::to_serde_value)) {
+            (Value::Null, _) => old.into_iter().for_each(CstObjectProp::remove),
+            (Value::Object(inner), None) if inner.values().all(Value::is_null) => {}
             (Value::Object(inner), _) => set_json(&object.object_value_or_set(key), inner),
-            (_, Some(old)) if old.to_serde_value().as_ref() == Some(value) => {}
-            (_, Some(old)) => old.set_value(json_words(value)),
-            (_, None) => drop(object.append(key, json_words(value))),
+            (Value::Number(ours), Some(theirs)) if theirs.as_f64() >= ours.as_f64() => {}
+            // The person gave this variable a value, in place of forwarding it.
+            (Value::String(ours), Some(_)) if ours.starts_with("${") => {}
+            (_, Some(theirs)) if theirs == *value => {}
+            _ => match old {
+                Some(old) => old.set_value(json_input(value)),
+                None => drop(object.append(key, json_input(value))),
+            },
         }
     }
 }
 
-/// An entry holds only strings and lists of them.
-fn json_words(value: &Value) -> CstInputValue {
+/// An entry holds only numbers, strings and lists of them.
+fn json_input(value: &Value) -> CstInputValue {
     match value {
-        Value::Array(words) => CstInputValue::Array(words.iter().map(json_words).collect()),
+        Value::Array(words) => CstInputValue::Array(words.iter().map(json_input).collect()),
+        Value::Number(number) => CstInputValue::Number(number.to_string()),
         word => word.as_str().unwrap_or_default().into(),
     }
+}
+
+pub fn toml_has_entry(text: &str, key: &str) -> bool {
+    text.parse::<DocumentMut>().is_ok_and(|document| document.get(key).and_then(|servers| servers.get(NAME)).is_some())
 }
 
 pub fn toml(original: &str, key: &str, entry: &Map<String, Value>) -> anyhow::Result<Edited> {
@@ -90,7 +107,7 @@ pub fn toml(original: &str, key: &str, entry: &Map<String, Value>) -> anyhow::Re
     }
     let before = words(table);
     WAYS_TO_CONNECT.iter().filter(|key| !entry.contains_key(**key)).for_each(|key| drop(table.remove(key)));
-    set_toml(table, entry)?;
+    set_toml(table, entry);
     let replaced = (!before.is_empty() && before != words(table)).then(|| before.join(" "));
     Ok(Edited { text: as_saved(original, &document.to_string()), replaced })
 }
@@ -104,33 +121,33 @@ fn table_in<'a>(parent: &'a mut dyn TableLike, key: &str) -> anyhow::Result<&'a 
     parent.get_mut(key).and_then(Item::as_table_like_mut).ok_or_else(|| anyhow!("`{key}` is not a table"))
 }
 
-fn set_toml(table: &mut dyn TableLike, fields: &Map<String, Value>) -> anyhow::Result<()> {
+fn set_toml(table: &mut dyn TableLike, fields: &Map<String, Value>) {
     for (key, value) in fields {
-        let mut new: toml_edit::Value = match value {
-            Value::Object(inner) => {
-                set_toml(table_in(table, key)?, inner)?;
-                continue;
+        let old = table.get_mut(key).and_then(Item::as_value_mut);
+        let mut new: toml_edit::Value = match (value, old.as_deref()) {
+            (Value::Array(names), Some(toml_edit::Value::Array(theirs))) if key == "env_vars" => {
+                let is_new = |name: &&str| !theirs.iter().any(|listed| listed.as_str() == Some(name));
+                let mut all = theirs.clone();
+                all.extend(names.iter().filter_map(Value::as_str).filter(is_new));
+                all.into()
             }
-            Value::Array(words) => words.iter().filter_map(Value::as_str).collect(),
-            word => word.as_str().unwrap_or_default().into(),
+            (Value::Array(words), _) => words.iter().filter_map(Value::as_str).collect(),
+            (Value::Number(ours), theirs) => {
+                let theirs =
+                    theirs.and_then(|theirs| theirs.as_integer().or(theirs.as_float().map(|float| float as i64)));
+                if theirs >= ours.as_i64() {
+                    continue;
+                }
+                ours.as_i64().unwrap_or_default().into()
+            }
+            (word, _) => word.as_str().unwrap_or_default().into(),
         };
-        match table.get_mut(key).and_then(Item::as_value_mut) {
+        match old {
             Some(old) => {
                 new.decor_mut().clone_from(old.decor());
                 *old = new;
             }
             None => drop(table.insert(key, new.into())),
         }
-    }
-    Ok(())
-}
-
-/// `edited` with the byte order mark and line endings of `original`.
-fn as_saved(original: &str, edited: &str) -> String {
-    let mark = if original.starts_with('\u{feff}') { "\u{feff}" } else { "" };
-    let edited = edited.trim_start_matches('\u{feff}');
-    match original.contains("\r\n") {
-        true => format!("{mark}{}", edited.replace("\r\n", "\n").replace('\n', "\r\n")),
-        false => format!("{mark}{edited}"),
     }
 }

@@ -1,23 +1,25 @@
 //! `toolhost install`: adds this project's server to a client's configuration.
 
+mod client;
 mod edit;
+mod grants;
 
-use std::fs;
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::Context;
-use serde_json::{Map, Value, json};
+use clap::ValueEnum;
 use toolhost::manage::Project;
-use toolhost::text::{parse_jsonc, shell_quote};
+use toolhost::text::shell_quote;
 
+pub use self::client::Client;
+use self::client::Launch;
 use crate::cli::Global;
+use crate::config_file::ConfigFile;
 use crate::exit::Usage;
 use crate::output;
 
-/// Clients start servers with few variables, and without these a server would look for grants in other folders.
-const FOLDER_VARIABLES: [&str; 4] = ["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"];
+/// Added to a call's own time limit, which stands still while a person is asked.
+const TIME_TO_ANSWER: Duration = Duration::from_secs(10 * 60);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,164 +29,137 @@ pub struct Args {
     /// Print the entry, and change no file
     #[arg(long)]
     print: bool,
+    /// Also allow every tool that has no rule yet, with what its code seems to need
+    #[arg(long, conflicts_with = "print")]
+    allow: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Client {
-    ClaudeCode,
-    ClaudeDesktop,
-    Cursor,
-    Vscode,
-    Codex,
-    Gemini,
-    Opencode,
-}
-
-impl Client {
-    /// The project's own file where the client reads one, else the user's.
-    fn file(self, project: &Project) -> PathBuf {
-        let (root, home) = (project.root(), project.home());
-        match self {
-            Self::ClaudeCode => root.join(".mcp.json"),
-            Self::Cursor => root.join(".cursor/mcp.json"),
-            Self::Vscode => root.join(".vscode/mcp.json"),
-            Self::Gemini => root.join(".gemini/settings.json"),
-            Self::Opencode => {
-                let strongest_first = [".opencode/opencode.jsonc", ".opencode/opencode.json", "opencode.jsonc"];
-                root.join(strongest_first.into_iter().find(|file| root.join(file).exists()).unwrap_or("opencode.json"))
-            }
-            Self::Codex => folder_variable("CODEX_HOME").map_or(home.join(".codex"), PathBuf::from).join("config.toml"),
-            Self::ClaudeDesktop => match cfg!(target_os = "macos") {
-                true => home.join("Library/Application Support/Claude/claude_desktop_config.json"),
-                false => project.config_folder().with_file_name("Claude").join("claude_desktop_config.json"),
-            },
-        }
-    }
-
-    /// Such a client has one configuration for all projects, and lists a server's tools only when it starts.
-    fn is_global(self) -> bool {
-        matches!(self, Self::ClaudeDesktop | Self::Codex)
-    }
-
-    fn entry(self, words: &[String]) -> Map<String, Value> {
-        let env: Map<_, _> =
-            FOLDER_VARIABLES.iter().filter_map(|name| Some(((*name).into(), folder_variable(name)?.into()))).collect();
-        let (command, args) = (json!(words[0]), json!(words[1..]));
-        let (mut fields, env_key) = match self {
-            Self::Opencode => (vec![("type", json!("local")), ("command", json!(words))], "environment"),
-            Self::ClaudeCode | Self::Vscode => {
-                (vec![("type", json!("stdio")), ("command", command), ("args", args)], "env")
-            }
-            _ => (vec![("command", command), ("args", args)], "env"),
-        };
-        fields.extend((!env.is_empty()).then(|| (env_key, env.into())));
-        fields.into_iter().map(|(key, value)| (key.into(), value)).collect()
-    }
-
-    /// `text` with the entry in it, and the entry that was there before.
-    fn edit(self, text: &str, entry: &Map<String, Value>) -> anyhow::Result<edit::Edited> {
-        match self {
-            Self::Codex => edit::toml(text, "mcp_servers", entry),
-            Self::Vscode => edit::json(text, &["servers"], entry),
-            Self::Opencode if uses_opencode_2_layout(text) => edit::json(text, &["mcp", "servers"], entry),
-            Self::Opencode => edit::json(text, &["mcp"], entry),
-            _ => edit::json(text, &["mcpServers"], entry),
-        }
-    }
-}
-
-/// opencode 2 reads either layout, and opencode 1 only its own.
-fn uses_opencode_2_layout(text: &str) -> bool {
-    let config: Value = parse_jsonc(text).unwrap_or_default();
-    config["mcp"]["servers"].as_object().is_some_and(|servers| servers.values().all(Value::is_object))
-}
-
-fn folder_variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|folder| Path::new(folder).is_absolute())
-}
-
-pub fn run(global: &Global, Args { client, print }: Args) -> anyhow::Result<()> {
+pub async fn run(global: &Global, Args { client, print, allow }: Args) -> anyhow::Result<()> {
     let project = global.project()?;
     // Spelling this root out would let every tool read the whole home folder.
     if project.fell_back_to_home() {
         return Err(Usage::new("this is not a project's folder; run this inside one, or give --root").into());
     }
-    let words = command_line(&project, client)?;
-    let entry = client.entry(&words);
+    let words = command_line(&project, client, global.root.is_some())?;
+    let host = global.host()?;
+    let permissions = host.permissions();
+    let holders = permissions.of("*").await?;
+    let launch = Launch { words, variables: permissions.variables(), timeout: host.call_timeout() + TIME_TO_ANSWER };
     if print {
-        return Ok(output::print(&client.edit("", &entry)?.text)?);
+        return Ok(output::print(&with_entry(client, &launch, "")?.text)?);
     }
 
-    let file = client.file(&project);
-    let (shown, target) = (project.display_path(&file), project.resolve(&file));
-    let unchanged = |why: String| {
-        Usage::new(format!("{shown} was not changed: {why}. Fix that, or add the entry that `--print` shows"))
-    };
-    if !client.is_global() && !target.starts_with(project.worktree()) {
-        return Err(unchanged(format!("it is a link to {}, outside the project", target.display())).into());
+    write_entry(&project, client, &launch)?;
+    notes(&project, client, &launch).iter().for_each(|note| output::tell(&format!("note: {note}")));
+    if allow || !client.can_prompt() {
+        grants::offer(permissions, &holders, allow).await?;
     }
-    let before = match fs::read_to_string(&target) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
-        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-            return Err(unchanged("it is not UTF-8 text".into()).into());
-        }
-        read => read.with_context(|| format!("cannot read {shown}"))?,
-    };
-    let edited = client.edit(&before, &entry).map_err(|error| unchanged(error.to_string()))?;
+    if !client.can_prompt() {
+        let watch = project.command("toolhost approve --watch");
+        output::tell(&format!("To answer this client's questions as they come, keep this running: {watch}"));
+    }
+    Ok(())
+}
+
+fn with_entry(client: Client, launch: &Launch, text: &str) -> anyhow::Result<edit::Edited> {
+    let (keys, entry) = (client.servers_key(text), client.entry(launch, text));
+    if client == Client::Codex { edit::toml(text, keys[0], &entry) } else { edit::json(text, keys, &entry) }
+}
+
+fn write_entry(project: &Project, client: Client, launch: &Launch) -> anyhow::Result<()> {
+    let file = ConfigFile::new(project, &client.file(project), "Fix that, or add the entry that `--print` shows");
+    if !client.is_global() {
+        file.check_is_within(project.worktree())?;
+    }
+    let before = file.read()?;
+    let edited = with_entry(client, launch, &before).map_err(|error| file.unchanged(error))?;
     if edited.text == before {
-        output::tell(&format!("{shown} already has this project's server."));
+        output::tell(&format!("{} already has this project's server.", file.shown));
         return Ok(());
     }
-    replace(&target, &edited.text).with_context(|| format!("cannot write {shown}"))?;
-
-    let command: Vec<_> = words.iter().map(|word| shell_quote(word)).collect();
-    output::tell(&format!("Added `toolhost` to {shown}:\n  {}", command.join(" ")));
+    file.replace(&edited.text)?;
+    let command: Vec<_> = launch.words.iter().map(|word| shell_quote(word)).collect();
+    output::tell(&format!("Added `toolhost` to {}:\n  {}", file.shown, command.join(" ")));
     if let Some(replaced) = edited.replaced {
         output::tell(&format!("It replaces:\n  {replaced}"));
-    }
-    let has_opencode_tools =
-        ["tools", "tool"].iter().any(|folder| project.root().join(".opencode").join(folder).is_dir());
-    if client == Client::Opencode && has_opencode_tools {
-        output::tell(
-            "note: opencode 1 also runs the files in .opencode/tools itself, with no sandbox; move them to .toolhost/tools",
-        );
     }
     output::tell("Restart the client to connect.");
     Ok(())
 }
 
-/// Every path is spelled out, since clients start servers in any folder and with a bare `PATH`.
-fn command_line(project: &Project, client: Client) -> anyhow::Result<Vec<String>> {
-    let own = std::env::current_exe()?.canonicalize()?;
-    // A package manager's link outlives the versioned file that it points to.
-    let links = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-        .map(|folder| folder.join("toolhost"))
-        .collect::<Vec<_>>();
-    let program = links.into_iter().find(|link| link.is_absolute() && project.resolve(link) == own).unwrap_or(own);
-    let text = |path: &Path| {
-        let usable = path.to_str().filter(|text| !["${", "{env:", "{file:"].iter().any(|form| text.contains(form)));
-        usable.map(str::to_owned).ok_or_else(|| {
-            Usage::new(format!("a client would misread the path {}; rename that folder", path.display()))
-        })
-    };
-    let mut words = vec![text(&program)?, "serve".into(), "--root".into(), text(project.root())?];
-    if let Some(folder) = project.tool_folder() {
-        words.extend(["--tools".into(), text(folder)?]);
+/// What the entry cannot arrange by itself.
+fn notes(project: &Project, client: Client, launch: &Launch) -> Vec<String> {
+    let mut notes = Vec::new();
+    if !client.is_global() && on_path().next().is_none() {
+        notes.push("the entry finds `toolhost` on PATH, so that it can be committed, and it is not on yours".into());
     }
-    words.extend(client.is_global().then(|| "--search".into()));
+    let has_tools = |folder: &&str| project.root().join(".opencode").join(folder).is_dir();
+    match client {
+        Client::Opencode if ["tools", "tool"].iter().any(has_tools) => notes.push(
+            "opencode 1 also runs the files in .opencode/tools itself, with no sandbox; move them to .toolhost/tools"
+                .into(),
+        ),
+        Client::Codex => {
+            notes.push("Codex reads this file once you have trusted the project in Codex".into());
+            let home = std::env::var_os("CODEX_HOME").map_or(project.home().join(".codex"), PathBuf::from);
+            let global = home.join("config.toml");
+            if std::fs::read_to_string(&global).is_ok_and(|text| edit::toml_has_entry(&text, "mcp_servers")) {
+                let shown = project.display_path(&global);
+                notes.push(format!("{shown} also has a `toolhost` entry, which serves every other project; remove it"));
+            }
+        }
+        Client::ClaudeDesktop if !launch.variables.is_empty() => {
+            let names = Vec::from_iter(launch.variables.iter().map(String::as_str)).join(", ");
+            notes.push(format!(
+                "this client cannot forward variables; add those that you use to the entry's `env`: {names}"
+            ));
+        }
+        _ => {}
+    }
+    notes
+}
+
+/// Each `toolhost` on PATH.
+fn on_path() -> impl Iterator<Item = PathBuf> {
+    let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+    folders.into_iter().map(|folder| folder.join("toolhost")).filter(|file| file.is_absolute() && file.is_file())
+}
+
+/// A project's file may be committed, so its command names nothing of this machine. The user's own file spells every
+/// path out, since that client starts servers in any folder and with a bare `PATH`.
+fn command_line(project: &Project, client: Client, is_root_given: bool) -> anyhow::Result<Vec<String>> {
+    let (program, root) = match client.root_placeholder() {
+        _ if client.is_global() => {
+            let own = std::env::current_exe()?.canonicalize()?;
+            // A package manager's link outlives the versioned file that it points to.
+            let program = on_path().find(|link| project.resolve(link) == own).unwrap_or(own);
+            (path_text(&program)?, Some(path_text(project.root())?))
+        }
+        Some(placeholder) => ("toolhost".into(), Some(placeholder.into())),
+        // The search upward from the client's folder would not stop here.
+        None if is_root_given && !project.root().join(".toolhost").is_dir() => ("toolhost".into(), Some(".".into())),
+        None => ("toolhost".into(), None),
+    };
+    let mut words = vec![program, "serve".into()];
+    words.extend(root.iter().flat_map(|root| ["--root".into(), root.clone()]));
+    if let Some(folder) = project.tool_folder() {
+        let folder = match project.portable_path(folder) {
+            Some(relative) => Path::new(root.as_deref().unwrap_or_default()).join(path_text(&relative)?),
+            None => path_text(folder)?.into(),
+        };
+        words.extend(["--tools".into(), folder.display().to_string()]);
+    }
+    if client == Client::Opencode || client.sends_unset_as_empty() {
+        words
+            .extend(client.to_possible_value().iter().flat_map(|value| ["--client", value.get_name()]).map(Into::into));
+    }
+    words.extend(client.ignores_list_changes().then(|| "--search".into()));
     Ok(words)
 }
 
-/// In one step, so that a crash or a full disk leaves the old file, and with the old file's permissions.
-fn replace(file: &Path, text: &str) -> io::Result<()> {
-    let folder = file.parent().unwrap_or(file);
-    fs::create_dir_all(folder)?;
-    let mut draft = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o644)).tempfile_in(folder)?;
-    if let Ok(old) = file.metadata() {
-        draft.as_file().set_permissions(old.permissions())?;
-    }
-    draft.write_all(text.as_bytes())?;
-    draft.as_file().sync_all()?;
-    draft.persist(file)?;
-    Ok(())
+fn path_text(path: &Path) -> Result<String, Usage> {
+    let usable = path.to_str().filter(|text| !["${", "{env:", "{file:"].iter().any(|form| text.contains(form)));
+    usable
+        .map(str::to_owned)
+        .ok_or_else(|| Usage::new(format!("a client would misread the path {}; rename that folder", path.display())))
 }

@@ -1,0 +1,78 @@
+//! A configuration file that people also edit by hand.
+
+use std::fmt::Display;
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use toolhost::manage::Project;
+
+use crate::exit::Usage;
+
+pub struct ConfigFile {
+    /// Its path as people are shown it.
+    pub shown: String,
+    /// With links resolved, so that a link stays one.
+    target: PathBuf,
+    /// What to do when it cannot be changed.
+    remedy: &'static str,
+}
+
+impl ConfigFile {
+    pub fn new(project: &Project, path: &Path, remedy: &'static str) -> Self {
+        Self { shown: project.display_path(path), target: project.resolve(path), remedy }
+    }
+
+    pub fn unchanged(&self, why: impl Display) -> Usage {
+        Usage::new(format!("{} was not changed: {why}. {}", self.shown, self.remedy))
+    }
+
+    /// A clone's link could otherwise lead a write to any of the person's files.
+    pub fn check_is_within(&self, worktree: &Path) -> Result<(), Usage> {
+        match self.target.starts_with(worktree) {
+            true => Ok(()),
+            false => Err(self.unchanged(format!("it is a link to {}, outside the project", self.target.display()))),
+        }
+    }
+
+    /// Empty if there is no such file.
+    pub fn read(&self) -> anyhow::Result<String> {
+        match fs::read_to_string(&self.target) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                Err(self.unchanged("it is not UTF-8 text").into())
+            }
+            read => read.with_context(|| format!("cannot read {}", self.shown)),
+        }
+    }
+
+    /// In one step, so that a crash or a full disk leaves the old file, and with the old file's permissions.
+    pub fn replace(&self, text: &str) -> anyhow::Result<()> {
+        let write = || -> io::Result<()> {
+            let folder = self.target.parent().unwrap_or(&self.target);
+            fs::create_dir_all(folder)?;
+            let mut draft =
+                tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o644)).tempfile_in(folder)?;
+            if let Ok(old) = self.target.metadata() {
+                draft.as_file().set_permissions(old.permissions())?;
+            }
+            draft.write_all(text.as_bytes())?;
+            draft.as_file().sync_all()?;
+            draft.persist(&self.target)?;
+            Ok(())
+        };
+        write().with_context(|| format!("cannot write {}", self.shown))
+    }
+}
+
+/// `edited` with the byte order mark and line endings of `original`.
+pub fn as_saved(original: &str, edited: &str) -> String {
+    let mark = if original.starts_with('\u{feff}') { "\u{feff}" } else { "" };
+    let edited = edited.trim_start_matches('\u{feff}');
+    match original.contains("\r\n") {
+        true => format!("{mark}{}", edited.replace("\r\n", "\n").replace('\n', "\r\n")),
+        false => format!("{mark}{edited}"),
+    }
+}
