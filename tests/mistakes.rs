@@ -53,18 +53,16 @@ fn files_and_rules_that_do_nothing_are_pointed_out() {
         .write(".toolhost/tools/hello.ts", "export { default } from './lib/used.ts';")
         .write(".toolhost/tools/types.ts", "export type Name = string;")
         .write(".toolhost/tools/forgot.ts", file(&format!("{DEFINITION};")))
-        .write("../home/.config/toolhost/hooks/guard.ts", "export function guard() {}")
         .write(".toolhost/config.json", r#"{"permissions": {"tools": {"helo": "deny", "hello": "ask", "x*": "ask"}}}"#);
     let transcript = "
 $ toolhost list >/dev/null
 note: .toolhost/tools/forgot.ts: it exports no tool; put `export default` before the definition
-note: ~/.config/toolhost/hooks/guard.ts: it guards nothing; [..]
 note: .toolhost/tool/a.ts: it is not loaded; [..]
 note: .toolhost/tools/b.tsx: it is not loaded; [..]
 note: .toolhost/tools/c/index.ts: it is not loaded; [..]
 note: .toolhost/config.json: the rule for `helo` matches no tool; did you mean `hello`?
 $ toolhost check --no-types | grep -c 'warning.unused'
-6";
+5";
     play(&project, transcript).unwrap_or_else(|difference| panic!("{difference}"));
 }
 

@@ -6,6 +6,7 @@ import { DefinitionError, locateError } from "./errors.ts";
 import { AFTER, BEFORE, type Entries, type Exports, type ToolEntry } from "./formats/entry.ts";
 import { findHooks } from "./formats/hooks.ts";
 import { findPluginEntries } from "./formats/plugins.ts";
+import { ownExports, ShapeError } from "./formats/shapes.ts";
 import { ExportError, findTools } from "./formats/tools.ts";
 
 /** By the id of their load. Calls may arrive before it has begun. */
@@ -22,14 +23,14 @@ export function load(id: number, url: string, stem: string, kind: string, descri
   void runAs(id, async () => {
     const waiting = (): PromiseWithResolvers<Entries> => (loaded.get(id) as PromiseWithResolvers<Entries>) ?? Promise.withResolvers();
     try {
-      const exports = (await import(url)) as Exports;
+      const exports = ownExports((await import(url)) as Exports);
       const entries = kind === "plugin" ? await findPluginEntries(exports) : kind === "hook" ? findHooks(exports) : findTools(exports, stem);
       const tools = describe ? await describeTools(entries) : [];
       op_toolhost_described({ tools, hasBeforeHook: entries.has(BEFORE), hasAfterHook: entries.has(AFTER) });
       waiting().resolve(entries);
       loaded.set(id, entries);
     } catch (error) {
-      const failure = error instanceof ExportError ? { message: error.message, export: error.export, key: error.key } : locateError(error);
+      const failure = error instanceof ExportError || error instanceof ShapeError ? { ...error, message: error.message } : locateError(error);
       op_toolhost_load_failed(failure);
       const failed = waiting();
       failed.promise.catch(() => {});

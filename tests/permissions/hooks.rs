@@ -70,6 +70,31 @@ fn a_hook_that_says_no_or_fails_refuses_the_call() {
 }
 
 #[test]
+fn a_guard_of_unknown_shape_refuses_calls_and_is_listed() {
+    const HOOK: &str = ".toolhost/hooks/h.ts";
+    const PLUGIN: &str = ".opencode/plugins/p.ts";
+    for (path, code, cause) in [
+        (HOOK, "export function guard() {}", "it exports no hook"),
+        (HOOK, "const beforeTool = () => null;", "it exports no hook"),
+        (HOOK, "export const afterTool = () => {}, befroeTool = () => null;", "`befroeTool`"),
+        (HOOK, "export default { beforeTool() {}, aftertool() {} };", "`aftertool`"),
+        (PLUGIN, "export default { id: 'p', start(ctx) { ctx.tool.hook('execute.before', () => {}); } };", "this shape"),
+        (PLUGIN, "export const hooks = { 'tool.execute.before'() {} };", "this shape"),
+        (PLUGIN, "export const beforeTool = () => null;", "this shape"),
+        (PLUGIN, "export const P = () => ({ 'tool.execute.befor'() {} });", "`tool.execute.befor`"),
+        (PLUGIN, "export const P = () => ({ hooks: { 'tool.execute.before'() {} } });", "`hooks`"),
+        (PLUGIN, "const P = () => ({ 'tool.execute.before'() {} });", "it exports no plugin"),
+        (PLUGIN, "export { Guard } from 'absent';", "cannot find the package"),
+    ] {
+        let project = project_with(&[(path, code)]);
+        project.call("echo", json!({ "text": "x" })).fails(3, cause);
+        assert!(!exists(&project, "ran"), "{code}");
+        let listed = project.run(&["list", "--json"]).stdout;
+        assert!(listed.contains(path) && listed.contains(cause), "{listed}");
+    }
+}
+
+#[test]
 fn a_hook_that_never_returns_refuses_the_call() {
     let hook = (".toolhost/hooks/h.ts", "export function beforeTool() { for (;;); }");
     let project = project_with(&[hook, (CONFIG, r#"{"limits": {"timeoutMs": 500}}"#)]);

@@ -2,6 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use crate::config::read_text;
 use crate::names::looks_secret;
@@ -111,7 +114,7 @@ pub fn may_guard_calls(file: &Path, kind: FileKind) -> bool {
     let (mut files, mut next) = (vec![resolve_path(file)], 0);
     while let Some(file) = files.get(next).cloned() {
         let Ok(Some(code)) = read_text(&file) else { return true };
-        if code.contains("tool.execute") || files.len() > MOST_FILES {
+        if may_hold_a_hook(&code) || files.len() > MOST_FILES {
             return true;
         }
         for quoted in code.split(['"', '\'']).filter(|text| text.starts_with("./") || text.starts_with("../")) {
@@ -123,4 +126,14 @@ pub fn may_guard_calls(file: &Path, kind: FileKind) -> bool {
         next += 1;
     }
     false
+}
+
+/// Whether `code` names a tool hook of any format, or passes on a package's exports, which may hold one.
+fn may_hold_a_hook(code: &str) -> bool {
+    static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
+        let hooks = r"tool\.execute|execute\.(before|after)|(tool|permission)\.hook|(before|after|pre|post)_?tool";
+        let reexport = r#"export\s*(\*|\{[^}]*\})\s*from\s*["'][^.]"#;
+        Regex::new(&format!(r#"(?i){hooks}|["'`]tool_(call|result)["'`]|{reexport}"#)).expect("a valid pattern")
+    });
+    SIGNS.is_match(code)
 }

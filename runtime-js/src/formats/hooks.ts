@@ -4,6 +4,7 @@ import type { AfterTool, BeforeTool } from "toolhost";
 import { ToolhostContext } from "../context.ts";
 import { isObject } from "../schemas.ts";
 import { AFTER, BEFORE, type Entries, type Exports, type HookInput } from "./entry.ts";
+import { holdsCode, hookMeantBy, ShapeError } from "./shapes.ts";
 import { ExportError } from "./tools.ts";
 
 function hookNamed<Hook>(exports: Exports, name: string): Hook | undefined {
@@ -30,14 +31,11 @@ export function findHooks(exports: Exports): Entries {
   const entries: Entries = new Map();
   const before = hookNamed<BeforeTool>(exports, "beforeTool");
   const after = hookNamed<AfterTool>(exports, "afterTool");
-  // A guard under a misspelt name would silently guard nothing.
-  const misspelt = Object.keys(exports).find((name) => /^(before|after|pre|post)_?(tool|call)/i.test(name) && !/^(before|after)Tool$/.test(name));
-  if (misspelt && typeof exports[misspelt] === "function" && !(/^(before|pre)/i.test(misspelt) ? before : after)) {
-    throw new ExportError(misspelt, "hooks are named `beforeTool` and `afterTool`");
+  for (const [name, value] of Object.entries({ ...(exports["default"] as object), ...exports })) {
+    const meant = holdsCode(value) && hookMeantBy(name);
+    if (meant && !(meant === "beforeTool" ? before : after)) throw new ShapeError("unknownHook", "hooks are named `beforeTool` and `afterTool`", name);
   }
-  if (typeof exports["default"] === "function" && !before && !after) {
-    throw new ExportError("default", "export the hook by name, as `beforeTool` or `afterTool`");
-  }
+  if (!before && !after) throw new ShapeError("nothingKnown", "it exports no hook; export a function named `beforeTool` or `afterTool`");
 
   if (before) {
     entries.set(BEFORE, {

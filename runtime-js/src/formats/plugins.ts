@@ -5,6 +5,7 @@ import { type Call, project } from "../context.ts";
 import { isObject } from "../schemas.ts";
 import { AFTER, BEFORE, type Entries, type Exports, type HookInput } from "./entry.ts";
 import { replacementFor } from "./hooks.ts";
+import { holdsCode, hookMeantBy, ShapeError } from "./shapes.ts";
 import { ExportError, toTool } from "./tools.ts";
 
 /** There is no opencode server here. Logs and toasts go to the log; anything else says what is missing. */
@@ -22,9 +23,42 @@ function callInfo(tool: string, call: Call): CallInfo {
   return { tool, sessionID: call.session.id, callID: call.publicId };
 }
 
-async function startPlugins(exports: Exports): Promise<Hooks[]> {
+/** The first words of opencode's hooks and events that are not about a tool's call. */
+const OTHER_SUBJECTS =
+  /^(auth|chat|command|config|dispose|event|experimental|file|installation|lsp|message|permission|provider|server|session|shell|stop|todo|tui)(\.|$)/;
+const TOOL_HOOKS = ["tool.execute.before", "tool.execute.after", "tool.definition"];
+
+function requireKnownHooks(hooks: Hooks): Hooks {
+  const isKnown = (key: string, value: unknown): boolean =>
+    key === "tool" || OTHER_SUBJECTS.test(key) || (TOOL_HOOKS.includes(key) && typeof value === "function");
+  const [unknown] =
+    Object.entries(hooks).find(([key, value]) => !isKnown(key, value) && holdsCode(value)) ??
+    Object.entries(hooks.tool ?? {}).find(([, tool]) => holdsCode(tool) && typeof tool.execute !== "function") ??
+    [];
+  if (unknown === undefined && typeof hooks !== "function") return hooks;
+  const found = unknown === undefined ? "a function" : `\`${unknown}\`, which is neither a tool nor a hook of opencode`;
+  throw new ShapeError("unknownHook", `the plugin returns ${found}; hooks are named \`tool.execute.before\` and \`tool.execute.after\``);
+}
+
+function pluginsAmong(exports: Exports): Plugin[] {
   const main = exports["default"];
-  const plugins = isObject(main) && "server" in main ? [main["server"]] : new Set(Object.values(exports));
+  if (isObject(main) && typeof main["server"] === "function") return [main["server"] as Plugin];
+  // It only adds to opencode's own screens.
+  if (isObject(main) && Object.keys(main).every((key) => key === "id" || key === "tui") && "tui" in main) return [];
+  const remedy = "a plugin is a function that returns its hooks";
+  for (const [name, value] of Object.entries(exports)) {
+    const isPlainObject = isObject(value) && typeof value !== "function";
+    const names = [name, ...(isPlainObject ? Object.keys(value) : [])];
+    if (holdsCode(value) && ((isPlainObject && name === "default") || names.some(hookMeantBy))) {
+      throw new ShapeError("unknownHook", `toolhost does not know this shape; ${remedy}`, name);
+    }
+  }
+  const plugins = [...new Set(Object.values(exports))].filter((value) => typeof value === "function");
+  if (plugins.length > 0) return plugins as Plugin[];
+  throw holdsCode(exports, 3) ? new ShapeError("nothingKnown", `it exports no plugin; ${remedy}`) : `it exports no plugin; ${remedy}`;
+}
+
+async function startPlugins(exports: Exports): Promise<Hooks[]> {
   const input: PluginInput = {
     ...project,
     project: { id: encodeURIComponent(project.worktree), worktree: project.worktree },
@@ -34,9 +68,7 @@ async function startPlugins(exports: Exports): Promise<Hooks[]> {
     },
   };
   const started: Hooks[] = [];
-  for (const plugin of plugins) {
-    if (typeof plugin === "function") started.push((await (plugin as Plugin)(input)) ?? {});
-  }
+  for (const plugin of pluginsAmong(exports)) started.push(requireKnownHooks((await plugin(input)) ?? {}));
   return started;
 }
 

@@ -62,11 +62,7 @@ export function toTool(value: unknown, defaultName: string): ToolEntry | undefin
 
 export function findTools(exports: Exports, stem: string): Entries {
   const entries: Entries = new Map();
-  // A module that was compiled to CommonJS keeps its default export one level down.
-  const compiled = exports["module.exports"];
-  for (const [name, value] of Object.entries(isObject(compiled) && compiled["__esModule"] ? compiled : exports)) {
-    // CommonJS shows its one export under this name too.
-    if (name === "module.exports") continue;
+  for (const [name, value] of Object.entries(exports)) {
     try {
       const tool = toTool(value, name === "default" ? stem : `${stem}_${name}`);
       if (tool) entries.set(name, tool);
