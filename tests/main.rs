@@ -8,6 +8,7 @@ mod context;
 mod examples;
 mod faults;
 mod fetch;
+mod formats;
 mod install;
 mod manual;
 mod mistakes;

@@ -1,14 +1,12 @@
 // Runs one call: parse the input, run, check the output, and end it exactly once.
 
 import { op_toolhost_end, op_toolhost_stray } from "ext:core/ops";
-import { currentActivity, runAs } from "./activity.ts";
+import { runAs } from "./activity.ts";
 import { Call } from "./context.ts";
 import { describeError } from "./errors.ts";
 import { entriesOf } from "./loading.ts";
 import { Ending, encodeResult, reportedError, Rich } from "./results.ts";
-
-// Not a Map: its discarded tables link to their successors, which drags every finished call into V8's old generation.
-const running: Call[] = [];
+import { currentCall, findRunning, running } from "./running.ts";
 
 function end(ended: Call, ending: number, text: string): void {
   const place = running.indexOf(ended);
@@ -17,8 +15,6 @@ function end(ended: Call, ending: number, text: string): void {
   running.pop();
   op_toolhost_end(ended.id, ending, text);
 }
-
-const findRunning = (id: number | undefined): Call | undefined => running.find((each) => each.id === id);
 
 export function call(
   id: number,
@@ -51,9 +47,9 @@ async function run(started: Call, load: number, name: string, input: string, onl
     const reported = typeof result === "string" || entry.output ? undefined : reportedError(result);
     if (reported !== undefined) throw reported;
     if (entry.output) {
-      const checked = await entry.output.parse(result);
+      const checked = await entry.output.parse(result instanceof Rich ? result.parts.value : result);
       if (checked.problems !== undefined) throw `the result does not match \`output\`: ${checked.problems}`;
-      result = checked.value;
+      result = result instanceof Rich ? new Rich({ ...result.parts, value: checked.value }) : checked.value;
     }
     if (typeof result === "string") end(started, Ending.text, result);
     else if (result instanceof Rich) end(started, Ending.rich, encodeResult(result.parts));
@@ -69,7 +65,7 @@ export function cancel(id: number): void {
 
 /** An exception that nothing caught fails the call that it came from, and never another. */
 export function failOwner(error: unknown): void {
-  const owner = findRunning(currentActivity());
+  const owner = currentCall();
   if (owner) end(owner, Ending.failed, `Uncaught ${describeError(error)}`);
   else op_toolhost_stray(describeError(error));
 }

@@ -19,12 +19,21 @@ export function entriesOf(load: number): Entries | Promise<Entries> {
   return known.promise;
 }
 
+/** Kept out of the snapshots, since few sandboxes need it. */
+const PI = "node:/toolhost/formats/pi/extension.ts";
+
+async function findGuardEntries(exports: Exports, kind: string, url: string): Promise<Entries> {
+  if (kind === "hook") return findHooks(exports);
+  if (kind === "plugin") return findPluginEntries(exports, url);
+  return ((await import(PI)) as typeof import("./formats/pi/extension.ts")).startExtension(exports);
+}
+
 export function load(id: number, url: string, stem: string, kind: string, describe: boolean): void {
   void runAs(id, async () => {
     const waiting = (): PromiseWithResolvers<Entries> => (loaded.get(id) as PromiseWithResolvers<Entries>) ?? Promise.withResolvers();
     try {
       const exports = ownExports((await import(url)) as Exports);
-      const entries = kind === "plugin" ? await findPluginEntries(exports) : kind === "hook" ? findHooks(exports) : findTools(exports, stem);
+      const entries = kind === "tool" ? findTools(exports, stem) : await findGuardEntries(exports, kind, url);
       const tools = describe ? await describeTools(entries) : [];
       op_toolhost_described({ tools, hasBeforeHook: entries.has(BEFORE), hasAfterHook: entries.has(AFTER) });
       waiting().resolve(entries);
@@ -66,5 +75,6 @@ async function describeTool(entry: string, tool: ToolEntry): Promise<object> {
     hostChecksOutput: output?.isPlain ?? false,
     annotations: JSON.stringify(tool.annotations),
     permissions: JSON.stringify(tool.permissions),
+    alwaysAsks: tool.alwaysAsks ?? false,
   };
 }

@@ -8,7 +8,7 @@ export const Ending = { text: 0, value: 1, rich: 2, invalid: 3, failed: 4 } as c
 
 /** A result with more than a value. */
 export class Rich {
-  readonly parts: { value: unknown; attachments: Block[]; title?: unknown; metadata?: unknown };
+  readonly parts: { value: unknown; text?: unknown; attachments: Block[]; title?: unknown; metadata?: unknown };
 
   constructor(parts: Rich["parts"]) {
     this.parts = parts;
@@ -44,7 +44,7 @@ export function reportedError(result: unknown): string | undefined {
   return content.map((block) => block.text ?? `[${block.type}]`).join("\n") || "the tool reported an error";
 }
 
-function toBlock({ mime, url, filename }: ToolAttachment): Block {
+export function toBlock({ mime, url, filename }: ToolAttachment): Block {
   const [, data] = /^data:[^,]*;base64,(.*)$/s.exec(url) ?? [];
   const name = filename ?? "attachment";
   if (data === undefined) return { type: "resource_link", uri: url, name, mimeType: mime };

@@ -78,7 +78,11 @@ fn a_guard_of_unknown_shape_refuses_calls_and_is_listed() {
         (HOOK, "const beforeTool = () => null;", "it exports no hook"),
         (HOOK, "export const afterTool = () => {}, befroeTool = () => null;", "`befroeTool`"),
         (HOOK, "export default { beforeTool() {}, aftertool() {} };", "`aftertool`"),
-        (PLUGIN, "export default { id: 'p', start(ctx) { ctx.tool.hook('execute.before', () => {}); } };", "this shape"),
+        (
+            PLUGIN,
+            "export default { id: 'p', start(ctx) { ctx.tool.hook('execute.before', () => {}); } };",
+            "this shape",
+        ),
         (PLUGIN, "export const hooks = { 'tool.execute.before'() {} };", "this shape"),
         (PLUGIN, "export const beforeTool = () => null;", "this shape"),
         (PLUGIN, "export const P = () => ({ 'tool.execute.befor'() {} });", "`tool.execute.befor`"),

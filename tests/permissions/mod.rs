@@ -20,12 +20,12 @@ fn exists(project: &Project, path: &str) -> bool {
 }
 
 /// A client with a person behind it.
-fn asking_client(project: &Project) -> Client {
+pub fn asking_client(project: &Project) -> Client {
     Client::start_with(project, &[], json!({ "elicitation": { "form": {} } }))
 }
 
 /// Calls a tool, giving `answer` to every prompt. Returns the result and the prompts.
-fn call_answering(client: &mut Client, name: &str, arguments: Value, answer: &Value) -> (Value, Vec<String>) {
+pub fn call_answering(client: &mut Client, name: &str, arguments: Value, answer: &Value) -> (Value, Vec<String>) {
     let (id, mut prompts) = (client.send("tools/call", json!({ "name": name, "arguments": arguments })), Vec::new());
     loop {
         let mut message = client.wait_for(|message| {
@@ -39,6 +39,6 @@ fn call_answering(client: &mut Client, name: &str, arguments: Value, answer: &Va
     }
 }
 
-fn choosing(choice: &str) -> Value {
+pub fn choosing(choice: &str) -> Value {
     json!({ "action": "accept", "content": { "choice": choice } })
 }

@@ -50,6 +50,8 @@ pub struct ToolDefinition {
     pub host_checks_output: bool,
     pub annotations: Option<String>,
     pub permissions: Option<String>,
+    /// Its format says that a person must agree to every call.
+    pub always_asks: bool,
 }
 
 /// Why a file did not load, and as much as is known of where.

@@ -23,7 +23,7 @@ pub const ZOD: Package =
     Package { name: "zod", version: toolhost_npm::ZOD_VERSION, integrity: toolhost_npm::ZOD_INTEGRITY, modules: "" };
 
 /// Every package that [`build`] expects to find.
-pub const PACKAGES: [Package; 2] = [
+pub const PACKAGES: [Package; 4] = [
     ZOD,
     // zod 3 cannot describe its own schemas.
     Package {
@@ -31,6 +31,19 @@ pub const PACKAGES: [Package; 2] = [
         version: "3.25.2",
         integrity: "sha512-O/PgfnpT1xKSDeQYSCfRI5Gy3hPf91mKVDuYLUHZJMiDFptvP41MSnWofm8dnCm0256ZNfZIM7DSzuSMAFnjHA==",
         modules: "dist/esm",
+    },
+    // pi gives these two to its extensions.
+    Package {
+        name: "typebox",
+        version: "1.3.27",
+        integrity: "sha512-zu+jc1pcy4UiNThxikUr36f0Rybk9PEeCg/NE6adeWr/SKsdNO4EzZHYRDlv2YCVAfj3Odq3dESSo/jNyoBXzA==",
+        modules: "build",
+    },
+    Package {
+        name: "diff",
+        version: "8.0.4",
+        integrity: "sha512-DPi0FmjiSU5EvQV0++GFDOJ9ASQUVFh5kD+OzOnYdi7n3Wpm9hWWGfB/O2blfHcMVTL5WkQXSnRiK9makhrcnw==",
+        modules: "libesm",
     },
 ];
 
@@ -51,9 +64,9 @@ type Sources = BTreeMap<String, String>;
 /// Writes `images.rs` to `out`: an expression of type [`crate::Images`].
 pub fn build(out: &Path, runtime_js: &Path) -> io::Result<()> {
     let mut ours = Sources::new();
-    collect(&mut ours, "toolhost", runtime_js, "ts")?;
+    collect(&mut ours, "toolhost", runtime_js, &["ts"])?;
     for package in PACKAGES {
-        collect(&mut ours, package.name, &package.folder(out).join(package.modules), "js")?;
+        collect(&mut ours, package.name, &package.folder(out).join(package.modules), &["js", "mjs"])?;
     }
     deno_core::v8::V8::set_flags_from_string(crate::runtime::V8_FLAGS);
     if env::var_os(GRAPH_VARIABLE).is_some() {
@@ -98,11 +111,13 @@ pub fn build(out: &Path, runtime_js: &Path) -> io::Result<()> {
     fs::write(out.join("images.rs"), images)
 }
 
-fn collect(sources: &mut Sources, name: &str, folder: &Path, extension: &str) -> io::Result<()> {
+fn collect(sources: &mut Sources, name: &str, folder: &Path, extensions: &[&str]) -> io::Result<()> {
     for entry in walkdir::WalkDir::new(folder) {
         let path = entry?.into_path();
         let relative = path.strip_prefix(folder).map_err(io::Error::other)?.to_string_lossy();
-        if path.extension().is_some_and(|found| found == extension) && !relative.ends_with(".d.ts") {
+        if path.extension().is_some_and(|found| extensions.iter().any(|wanted| found == *wanted))
+            && !relative.ends_with(".d.ts")
+        {
             // Snapshots resolve only relative imports and URLs.
             let code = fs::read_to_string(&path)?.replace(r#"from "zod";"#, r#"from "node:/zod/index.js";"#);
             let code = code.replace(r#"from "zod/v3";"#, r#"from "node:/zod/v3/index.js";"#);

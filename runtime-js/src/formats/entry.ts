@@ -16,6 +16,8 @@ export interface ToolEntry extends Entry {
   description: unknown;
   annotations?: unknown;
   permissions?: unknown;
+  /** Its format says that a person must agree to every call. */
+  alwaysAsks?: boolean;
 }
 
 /** Hooks are called under these names, which no export can have. */

@@ -8,6 +8,7 @@ mod commonjs;
 mod compile;
 mod constants;
 mod deferred;
+mod formats;
 mod imported;
 mod inert;
 mod manifests;
@@ -18,7 +19,7 @@ mod tsconfig;
 
 use std::borrow::Cow;
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
@@ -131,7 +132,11 @@ impl Loader {
 
     fn module(&self, url: &Url, requested: &RequestedModuleType) -> Result<ModuleSource, JsErrorBox> {
         let may_view = *requested == RequestedModuleType::None && self.0.inert_entry.borrow().is_none();
-        if let Some(code) = commonjs::view_code(url).filter(|_| may_view) {
+        if let Some(code) = formats::is_view(url)
+            .then(|| formats::view_code(url))
+            .or_else(|| commonjs::view_code(url))
+            .filter(|_| may_view)
+        {
             return Ok(ModuleSource::new(ModuleType::JavaScript, ModuleSourceCode::String(code.into()), url, None));
         }
         let path = url.to_file_path().map_err(|()| JsErrorBox::type_error(format!("cannot import {url}")))?;
@@ -171,8 +176,22 @@ impl Loader {
         Ok(ModuleSource::new(kind, ModuleSourceCode::String(code.into()), url, code_cache))
     }
 
-    /// `url`, or a view of it if it is CommonJS and a local module takes names from it.
+    /// A package's JavaScript is not compiled, so it is only parsed when this is asked of it.
+    fn names_taken(&self, referrer: &str, specifier: &str) -> Option<BTreeSet<String>> {
+        let known = self.0.imported.borrow().get(referrer).and_then(|imported| imported.get(specifier).cloned());
+        known.or_else(|| {
+            let url = Url::parse(referrer).ok()?;
+            let (text, _) = read_source(&url.to_file_path().ok().filter(|path| is_in_package(path))?).ok()?;
+            let parsed = compile::parse(&url, MediaType::from_specifier(&url), &text).ok()?;
+            imported::imported_names(&parsed).remove(specifier)
+        })
+    }
+
+    /// `url`, or a view of it with the names that `referrer` takes, where analysis cannot tell which it has.
     fn as_seen_by(&self, referrer: &str, specifier: &str, url: Url) -> Url {
+        if formats::is_view(&url) {
+            return formats::with_names(url, &self.names_taken(referrer, specifier).unwrap_or_default());
+        }
         if url.scheme() != "file" || !is_javascript(MediaType::from_specifier(&url)) {
             return url;
         }

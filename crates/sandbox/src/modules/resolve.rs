@@ -7,7 +7,7 @@ use deno_core::url::Url;
 use deno_error::JsErrorBox;
 use toolhost_files::{Follow, Observation};
 
-use super::{State, builtin, is_in_package, steering, tsconfig};
+use super::{State, builtin, formats, is_in_package, steering, tsconfig};
 use crate::world;
 
 const EXTENSIONS: [&str; 9] = ["ts", "tsx", "mts", "js", "mjs", "jsx", "cts", "cjs", "json"];
@@ -26,7 +26,7 @@ pub fn resolve(state: &State, specifier: &str, referrer: &str) -> Result<Url, Js
             ("file", Ok(path)) => {
                 Ok(find_file(state, &path).map(|found| with_query(found, url.query())).unwrap_or(url))
             }
-            ("node" | "ext" | "unresolved", _) => Ok(url),
+            ("node" | "ext" | "format" | "unresolved", _) => Ok(url),
             _ => Err(JsErrorBox::generic(format!(
                 "cannot import `{specifier}`: only files and packages can be imported. List a package in the \
                  package.json beside the tool folder, and import it by its bare name"
@@ -58,6 +58,9 @@ pub fn resolve(state: &State, specifier: &str, referrer: &str) -> Result<Url, Js
     let name = package_name(specifier);
     let installed = importers().find_map(|file| Some((file, find_package(file, name)?)));
     if let Some(url) = builtin::zod(specifier, installed.as_ref().map(|(_, folder)| folder.as_path())) {
+        return Ok(url);
+    }
+    if let Some(url) = formats::module(specifier, installed.is_some()) {
         return Ok(url);
     }
     let resolved = find_by_manifest(state, installed.as_ref().map_or(&importer, |(file, _)| file), specifier);

@@ -1,0 +1,44 @@
+// Results in MCP's shape, which pi, xmcp and opencode 2 all come to.
+
+import type { Block } from "toolhost";
+import { Content, encodeResult, reportedError, Rich } from "../results.ts";
+
+export interface BlockResult {
+  content?: Block[] | undefined;
+  structuredContent?: unknown;
+  isError?: boolean | undefined;
+}
+
+/** What is only for display must not fail the call. */
+function ifEncodable(metadata: unknown): unknown {
+  try {
+    return metadata === undefined ? undefined : JSON.parse(encodeResult(metadata));
+  } catch {
+    return undefined;
+  }
+}
+
+export function fromBlocks({ content = [], structuredContent, isError }: BlockResult, metadata?: unknown): Rich {
+  const failure = reportedError({ isError, content });
+  if (failure !== undefined) throw failure;
+  const { value: text, attachments } = new Content(content).parts;
+  const said = structuredContent === undefined ? { value: text } : { value: structuredContent, text: text || undefined };
+  return new Rich({ ...said, attachments, metadata: ifEncodable(metadata) });
+}
+
+/** A result as the text that hooks of these formats are shown. */
+export function textOf(result: unknown): string {
+  return typeof result === "string" ? result : JSON.stringify(result);
+}
+
+export function joinTexts(content: string | readonly { type: string; text?: string }[]): string {
+  return typeof content === "string" ? content : content.flatMap((block) => (block.type === "text" ? [block.text] : [])).join("\n");
+}
+
+/**
+ * What an after hook leaves of `result`, given the text and the structured value that it ended with. A changed text
+ * wins, since the old value would undo its redaction.
+ */
+export function afterEdits(shown: string, text: string, structured: unknown): unknown {
+  return text === shown && structured !== undefined ? structured : text;
+}
