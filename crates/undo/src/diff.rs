@@ -13,10 +13,10 @@ use similar::TextDiff;
 use crate::changes::escape_controls;
 use crate::conflicts::undo_of;
 use crate::node::{Kind, Node, read_range};
-use crate::record::Entry;
+use crate::record::{Entry, Record};
 use crate::{ChangeKind, NotCovered, Store, UndoError};
 
-const MAX_SHOWN_BYTES: u64 = 4 << 20;
+pub const MAX_SHOWN_BYTES: u64 = 4 << 20;
 /// After this long on one file, the diff is still right but no longer the shortest.
 const MAX_DIFF_TIME: Duration = Duration::from_secs(1);
 
@@ -91,7 +91,7 @@ impl Store {
                 kind: entry.kind(),
                 old_mode: entry.before.as_ref().map(git_mode),
                 new_mode: entry.after.as_ref().map(git_mode),
-                body: body(&pack, entry, is_withheld, redactor)?,
+                body: body(&record, &pack, entry, is_withheld, redactor)?,
             })
         });
         let mut not_covered = record.changes(self.root()).not_covered;
@@ -121,11 +121,25 @@ fn git_mode(node: &Node) -> u32 {
     }
 }
 
-fn body(pack: &File, entry: &Entry, is_withheld: bool, redactor: &dyn Redactor) -> io::Result<DiffBody> {
-    let (Some(old), Some(new)) = (bytes(pack, entry.before.as_ref())?, bytes(pack, entry.after.as_ref())?) else {
+fn body(
+    record: &Record,
+    pack: &File,
+    entry: &Entry,
+    is_withheld: bool,
+    redactor: &dyn Redactor,
+) -> io::Result<DiffBody> {
+    let (Some(old), Some(new)) =
+        (bytes(record, pack, entry.before.as_ref())?, bytes(record, pack, entry.after.as_ref())?)
+    else {
         return Ok(DiffBody::NotShown);
     };
-    if old == new {
+    if old == new
+        && entry
+            .before
+            .as_ref()
+            .zip(entry.after.as_ref())
+            .is_none_or(|(old, new)| old.has_same_content(new) || old.is_folder() != new.is_folder())
+    {
         return Ok(DiffBody::Unchanged);
     }
     if is_withheld {
@@ -146,11 +160,13 @@ fn body(pack: &File, entry: &Entry, is_withheld: bool, redactor: &dyn Redactor) 
     })
 }
 
-fn bytes(pack: &File, node: Option<&Node>) -> io::Result<Option<Vec<u8>>> {
+fn bytes(record: &Record, pack: &File, node: Option<&Node>) -> io::Result<Option<Vec<u8>>> {
     let Some(node) = node else { return Ok(Some(Vec::new())) };
     match &node.kind {
         Kind::File(content) if node.stat.len - content.start <= MAX_SHOWN_BYTES => {
-            read_range(pack, content.offset, node.stat.len - content.start).map(Some)
+            let saved = content.offset..content.offset + node.stat.len - content.start;
+            let place = record.masked.get(&content.digest.bytes).unwrap_or(&saved);
+            read_range(pack, place.start, place.end - place.start).map(Some)
         }
         Kind::Link(destination) => Ok(Some(destination.as_encoded_bytes().to_vec())),
         Kind::Folder => Ok(Some(Vec::new())),

@@ -18,6 +18,9 @@ use crate::{Reason, git};
 /// Nanoseconds since 1970.
 pub type Time = i128;
 
+/// How far a file's times may lag behind the clock.
+pub const CLOCK_SLACK: Time = 2_000_000_000;
+
 pub fn time_of(time: SystemTime) -> Time {
     time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos().cast_signed())
 }

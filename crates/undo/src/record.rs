@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,8 @@ pub enum Frame {
     /// Replaces any earlier entry for the path.
     Entry(OsString, Box<Entry>),
     End(Footer),
+    /// The hash of some content, and the place of its masked copy.
+    Masked(u128, Range<u64>),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -61,6 +64,8 @@ pub struct Record {
     pub header: Header,
     /// A folder sorts before what is in it.
     pub entries: BTreeMap<OsString, Entry>,
+    /// Where the masked copies are, by the hash of what they stand for.
+    pub masked: HashMap<u128, Range<u64>>,
     /// Missing while the call runs, and after its host was killed.
     pub footer: Option<Footer>,
 }
@@ -113,16 +118,21 @@ pub fn label(path: &Path, root: &Path) -> String {
 }
 
 impl Record {
+    pub fn new(name: String, header: Header) -> Self {
+        Self { name, header, entries: BTreeMap::new(), masked: HashMap::new(), footer: None }
+    }
+
     /// The record in `file` and its length in bytes, unless not even its header is whole.
     pub fn read(name: &str, file: &File) -> io::Result<Option<(Self, u64)>> {
         let (frames, len) = pack::read_frames(file)?;
         let mut frames = frames.into_iter();
         let Some(Frame::Start(header)) = frames.next() else { return Ok(None) };
-        let mut record = Self { name: name.into(), header, entries: BTreeMap::new(), footer: None };
+        let mut record = Self::new(name.into(), header);
         for frame in frames {
             match frame {
                 Frame::Entry(path, entry) => drop(record.entries.insert(path, *entry)),
                 Frame::End(footer) => record.footer = Some(footer),
+                Frame::Masked(hash, place) => drop(record.masked.insert(hash, place)),
                 Frame::Start(_) => {}
             }
         }

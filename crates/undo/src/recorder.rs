@@ -1,6 +1,6 @@
 //! Writes one record: states before they change, and all of them again at the end.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
@@ -8,9 +8,12 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, SystemTime};
 
-use toolhost_files::{Change, sqlite_companions};
+use toolhost_files::{Change, content_hash, sqlite_companions};
 
-use crate::node::{self, Content, Digest, Identity, Kind, Node, Time, now, open_for_reading, read_range};
+use crate::diff::MAX_SHOWN_BYTES;
+use crate::node::{
+    self, CLOCK_SLACK, Content, Digest, Identity, Kind, Node, Stat, Time, now, open_for_reading, read_range,
+};
 use crate::pack::Writer;
 use crate::record::{Entry, Footer, Frame, Header, Record};
 use crate::{MAX_CALL_BYTES, MAX_FILE_BYTES, NotCovered, Reason, Store, caches};
@@ -53,7 +56,7 @@ pub struct Recorder {
 impl Recorder {
     pub fn start(store: &Store, header: Header) -> io::Result<Self> {
         let (name, file) = store.create_record(header.started)?;
-        let record = Record { name, header: header.clone(), entries: BTreeMap::new(), footer: None };
+        let record = Record::new(name, header.clone());
         let mut recorder = Self::resume(store, record, file, 0)?;
         recorder.pack.push_frame(&Frame::Start(header));
         Ok(recorder)
@@ -275,16 +278,29 @@ impl Recorder {
     }
 
     fn copy(&mut self, path: &Path, source: &File, start: u64, len: u64) -> io::Result<Content> {
-        let (offset, digest) = if len <= SMALL_FILE_BYTES {
+        let (offset, digest, bytes) = if len <= SMALL_FILE_BYTES {
             let bytes = read_range(source, start, len)?;
             let digest = Digest::of_bytes(path, &bytes);
-            (self.pack.push_bytes(&bytes, digest.bytes)?, digest)
+            (self.pack.push_bytes(&bytes, digest.bytes)?, digest, Some(bytes))
         } else {
             let offset = self.pack.push_range(source, start, len)?;
-            (offset, Digest::of_range(path, self.pack.file(), offset, len)?)
+            let bytes = (len <= MAX_SHOWN_BYTES).then(|| read_range(self.pack.file(), offset, len)).transpose()?;
+            let from_pack = || Digest::of_range(path, self.pack.file(), offset, len);
+            (offset, bytes.as_ref().map_or_else(from_pack, |bytes| Ok(Digest::of_bytes(path, bytes)))?, bytes)
         };
+        if let Some(masked) = bytes.filter(|bytes| !bytes.contains(&0)).and_then(|bytes| self.store.mask(&bytes)) {
+            self.add_masked_copy(digest.bytes, &masked)?;
+        }
         self.budget = self.budget.map(|left| left - len);
         Ok(Content { start, digest, offset })
+    }
+
+    pub fn add_masked_copy(&mut self, of: u128, masked: &[u8]) -> io::Result<()> {
+        let offset = self.pack.push_bytes(masked, content_hash(masked))?;
+        let place = offset..offset + masked.len() as u64;
+        self.pack.push_frame(&Frame::Masked(of, place.clone()));
+        self.record.masked.insert(of, place);
+        Ok(())
     }
 
     fn is_cache(&mut self, folder: &Path) -> bool {
@@ -338,6 +354,16 @@ impl Recorder {
     fn take_after(&mut self, path: &Path, entry: &Entry, unsaved: &HashMap<Identity, Reason>) -> Option<Node> {
         let mut after = Node::inspect(path).unwrap_or_else(|_| Some(Node::unreadable()))?;
         let before = entry.before.as_ref();
+        // The kernel's clock is coarse, so only a file that was at rest before the call can be known by its time.
+        let is_untouched = |before: &&Node| {
+            let Stat { identity, changed, .. } = before.stat;
+            (identity, changed) == (after.stat.identity, after.stat.changed)
+                && before.content().is_some()
+                && changed + CLOCK_SLACK < self.record.header.started
+        };
+        if let Some(before) = before.filter(is_untouched) {
+            return Some(before.clone());
+        }
         let was_folder = before.is_some_and(|node| matches!(node.kind, Kind::Folder));
         let extent = match unsaved.get(&after.stat.identity) {
             Some(reason) => Extent::Nothing(*reason),

@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 
 use toolhost_files::content_hash;
 
-use crate::node::{Time, time_of};
+use crate::node::{CLOCK_SLACK, Time, time_of};
 use crate::record::Record;
 use crate::recorder::Recorder;
 use crate::{Journal, MAX_AGE, MAX_STORE_BYTES, SaveError, UndoError};
@@ -26,13 +26,16 @@ const PRUNE_AFTER: Duration = Duration::from_secs(60);
 const MIN_RECORD_BYTES: u64 = 128 << 10;
 
 /// One project's view of the saved changes. Projects may share a folder, and then share its bounds.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Store(Arc<Shared>);
 
-#[derive(Debug)]
+/// Gives the bytes with their secrets masked, if they have any.
+type Mask = Box<dyn Fn(&[u8]) -> Option<Vec<u8>> + Send + Sync>;
+
 struct Shared {
     folder: PathBuf,
     root: PathBuf,
+    mask: Option<Mask>,
     grown_bytes: AtomicU64,
 }
 
@@ -54,7 +57,20 @@ pub(crate) struct Loaded {
 impl Store {
     /// `root` is the project's folder, with links resolved.
     pub fn new(folder: PathBuf, root: PathBuf) -> Self {
-        Self(Arc::new(Shared { folder, root, grown_bytes: AtomicU64::new(0) }))
+        Self(Arc::new(Shared { folder, root, mask: None, grown_bytes: AtomicU64::new(0) }))
+    }
+
+    /// Keeps a masked copy of each saved file that holds a secret, for a diff by a process that never knew the secret.
+    pub fn masking(
+        folder: PathBuf,
+        root: PathBuf,
+        mask: impl Fn(&[u8]) -> Option<Vec<u8>> + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(Shared { folder, root, mask: Some(Box::new(mask)), grown_bytes: AtomicU64::new(0) }))
+    }
+
+    pub(crate) fn mask(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+        self.0.mask.as_ref()?(bytes)
     }
 
     pub fn journal(&self, call_id: &str, tool: &str) -> Journal {
@@ -155,8 +171,7 @@ impl Store {
 
     /// The other records that were written to since `record` began, newest first.
     pub(crate) fn load_since(&self, record: &Record, lock: &StoreLock) -> io::Result<Vec<Loaded>> {
-        // File times come from a coarser clock.
-        let since = record.header.started - 2_000_000_000;
+        let since = record.header.started - CLOCK_SLACK;
         let is_recent = |name: &String| {
             self.folder()
                 .join(name)

@@ -1,5 +1,6 @@
 //! Undoing a record: check, save what will be replaced, then put back all of it or none.
 
+use std::fs::File;
 use std::io;
 use std::path::Path;
 
@@ -7,7 +8,7 @@ use serde::Serialize;
 use toolhost_files::content_hash;
 
 use crate::conflicts::{Check, Interrupted, undo_of};
-use crate::node::{Node, now};
+use crate::node::{Node, now, read_range};
 use crate::record::{Entry, Header, Plan, Record, label};
 use crate::recorder::{Extent, Recorder};
 use crate::restore::{Failure, Move, Restore, Target};
@@ -70,7 +71,7 @@ impl Store {
         let restore = Restore { pack: &pack, targets, moves: moves(&plan), hard_links: record.hard_links() };
         restore.verify().map_err(|Failure { path, cause }| UndoError::Restore { path, cause })?;
         let mut recorder = self.recorder_for_undo(record, interrupted, is_rollback).map_err(in_store)?;
-        if let Err(error) = self.save_replaced(&mut recorder, record, &plan) {
+        if let Err(error) = self.save_replaced(&mut recorder, record, &pack, &plan) {
             drop(if interrupted.is_some() { recorder.release() } else { recorder.discard() });
             return Err(error);
         }
@@ -111,7 +112,13 @@ impl Store {
         )
     }
 
-    fn save_replaced(&self, recorder: &mut Recorder, record: &Record, plan: &Plan) -> Result<(), UndoError> {
+    fn save_replaced(
+        &self,
+        recorder: &mut Recorder,
+        record: &Record,
+        pack: &File,
+        plan: &Plan,
+    ) -> Result<(), UndoError> {
         let moved = plan.moves.iter().map(|(now, was)| {
             let reason = record.entries[was.as_os_str()].before.as_ref().and_then(Node::unsaved_reason);
             (*now, Extent::Nothing(reason.unwrap_or(Reason::FileTooLarge)), false)
@@ -128,7 +135,10 @@ impl Store {
         for (path, extent, sets_attributes) in moved.chain(vacated).chain(restored).chain(other_names) {
             recorder.save_node(path, extent, sets_attributes).map_err(|cause| self.save_error(path, cause))?;
         }
-        recorder.flush().and_then(|()| self.mark_undo()).map_err(|cause| self.error(cause))
+        let copied = record.masked.iter().try_for_each(|(of, place)| {
+            recorder.add_masked_copy(*of, &read_range(pack, place.start, place.end - place.start)?)
+        });
+        copied.and_then(|()| recorder.flush()).and_then(|()| self.mark_undo()).map_err(|cause| self.error(cause))
     }
 }
 

@@ -40,3 +40,16 @@ fn secrets_and_guarded_files_are_not_shown_even_after_a_move() {
     assert!(diff.contains("+has [masked]\n") && diff.contains("Binary files /dev/null and b/blob differ"), "{diff}");
     assert!(!diff.contains("hidden"), "{diff}");
 }
+
+#[test]
+fn a_secret_that_only_the_call_knew_stays_masked_through_an_undo() {
+    let world = World::with(&[]);
+    let mask = |bytes: &[u8]| (bytes == b"token").then(|| b"[masked]".to_vec());
+    let journal = crate::Store::masking(world.store.folder().into(), world.root.clone(), mask).journal("first", "tool");
+    super::Call { world: &world, journal }.write("note", "token").finish();
+    assert!(world.store.diff(None, &Careful).unwrap().to_string().contains("+[masked]"));
+    world.store.undo(None).unwrap();
+    assert!(world.store.diff(None, &Careful).unwrap().to_string().contains("-[masked]"));
+    world.store.undo(None).unwrap();
+    assert_eq!(world.read("note"), "token");
+}
