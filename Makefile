@@ -38,6 +38,7 @@ fuzz: configure
 # The official MCP conformance suite. ARGS names revisions, as in `make conformance ARGS=2026-07-28`.
 conformance: build tests/node_modules
 	@tests/conformance/run $(TOOLHOST) $(ARGS)
+	@tests/conformance/run-client $(TOOLHOST)
 
 # Two replicas behind nginx, each drained and restarted under load.
 replicas: build tests/node_modules

@@ -1,5 +1,8 @@
 //! Mounted servers: a stdio one of our own that misbehaves on request, and real ones over every transport.
 
+mod fidelity;
+mod login;
+mod on_demand;
 mod remote;
 mod stdio;
 
@@ -8,7 +11,7 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Project, eventually, repository};
+use crate::support::{Client, Project, eventually, is_running, repository};
 
 /// A trusted project with these servers, whose tools need no prompt.
 fn project_with(servers: Value) -> Project {
@@ -26,6 +29,26 @@ fn configure(project: &Project, config: Value) {
 fn test_server(flags: &[&str]) -> Value {
     let script = repository().join("tests/mount/server.mjs");
     json!({ "command": "node", "args": ([&[script.to_str().unwrap()], flags].concat()) })
+}
+
+fn heard(project: &Project) -> Vec<Value> {
+    let text = std::fs::read_to_string(project.root.join("heard.jsonl")).unwrap_or_default();
+    text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+}
+
+fn calls_of(project: &Project, tool: &str) -> usize {
+    heard(project)
+        .iter()
+        .filter(|message| message["method"] == "tools/call" && message["params"]["name"] == tool)
+        .count()
+}
+
+fn started(project: &Project) -> Vec<u64> {
+    heard(project).iter().filter_map(|entry| entry["started"].as_u64()).collect()
+}
+
+fn wait_until_gone(pids: &[u64]) {
+    eventually("the server ends", || (!pids.iter().any(|pid| is_running(*pid as u32))).then_some(()));
 }
 
 fn wait_for_tool(client: &mut Client, name: &str) {

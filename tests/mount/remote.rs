@@ -147,7 +147,7 @@ fn a_server_of_2026_asks_by_retry_and_announces_new_tools() {
 }
 
 /// A Streamable HTTP server of the handshake era. `call` answers `tools/call`, given the session and the id.
-fn scripted(call: impl Fn(&str, &Value) -> String + Send + Sync + 'static) -> Mock {
+pub fn scripted(call: impl Fn(&str, &Value) -> String + Send + Sync + 'static) -> Mock {
     let sessions = std::sync::atomic::AtomicUsize::new(1);
     Mock::start(move |request| {
         let message: Value = serde_json::from_str(&request.body).unwrap_or_default();
@@ -167,7 +167,7 @@ fn scripted(call: impl Fn(&str, &Value) -> String + Send + Sync + 'static) -> Mo
     })
 }
 
-fn result(id: &Value, session: &str, result: Value) -> String {
+pub fn result(id: &Value, session: &str, result: Value) -> String {
     let headers = [("content-type", "application/json"), ("mcp-session-id", session)];
     Mock::response(200, &headers, &json!({ "jsonrpc": "2.0", "id": id, "result": result }).to_string())
 }
@@ -183,12 +183,18 @@ fn only_a_call_that_was_never_looked_at_is_sent_again() {
         assert_eq!(sent(&server), 1);
     }
 
-    let server = scripted(|session, id| match session {
-        "1" => Mock::response(404, &[], ""),
-        _ => result(id, session, json!({ "content": [{ "type": "text", "text": "paid" }] })),
-    });
-    assert_eq!(project_with(json!({ "bank": { "url": server.url("/mcp") } })).call("bank_pay", json!({})).ok(), "paid");
-    assert_eq!(sent(&server), 2);
+    for status in [404, 400] {
+        let lost = json!({ "jsonrpc": "2.0", "id": null, "error": { "code": -32000, "message": "No valid session" } });
+        let server = scripted(move |session, id| match session {
+            "1" => Mock::response(status, &[("content-type", "application/json")], &lost.to_string()),
+            _ => result(id, session, json!({ "content": [{ "type": "text", "text": "paid" }] })),
+        });
+        assert_eq!(
+            project_with(json!({ "bank": { "url": server.url("/mcp") } })).call("bank_pay", json!({})).ok(),
+            "paid"
+        );
+        assert_eq!(sent(&server), 2);
+    }
 }
 
 #[test]

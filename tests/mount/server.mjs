@@ -1,6 +1,6 @@
 // A stdio MCP server of the handshake era that misbehaves on request. It notes all that it hears in `heard.jsonl`.
 // Flags: --strict ends on an unknown request, --stubborn ignores the end of its input and SIGTERM and starts a daemon,
-// --silent answers nothing, --malformed adds entries that break the protocol to its lists. It does not start while a
+// --endless always sends an empty cursor, --silent answers nothing, --malformed adds entries that break the protocol to its lists. It does not start while a
 // file `LABEL.down` exists.
 import { spawn } from "node:child_process";
 import { appendFileSync, existsSync, readFileSync } from "node:fs";
@@ -48,10 +48,12 @@ const methods = {
   initialize: () => ({
     protocolVersion: "2025-06-18",
     capabilities: { tools: { listChanged: true }, prompts: {}, resources: { subscribe: true } },
+    instructions: "Echo first.",
     serverInfo: { name: "test", version: "1" },
   }),
   "tools/list": ({ cursor } = {}) => {
     const [first, ...rest] = Object.keys(tools).map(describe);
+    if (has("--endless")) return { tools: [first, ...rest], nextCursor: "" };
     return cursor ? { tools: [...malformed({ name: "bad", inputSchema: "none" }, 7), ...rest] } : { tools: [first], nextCursor: "rest" };
   },
   "tools/call": (params) => tools[params.name](params.arguments),

@@ -1,27 +1,7 @@
 use serde_json::{Value, json};
 
-use super::{answer, configure, project_with, test_server, wait_for_tool};
-use crate::support::{Client, Project, eventually, is_running, text_of};
-
-fn heard(project: &Project) -> Vec<Value> {
-    let text = std::fs::read_to_string(project.root.join("heard.jsonl")).unwrap_or_default();
-    text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
-}
-
-fn calls_of(project: &Project, tool: &str) -> usize {
-    heard(project)
-        .iter()
-        .filter(|message| message["method"] == "tools/call" && message["params"]["name"] == tool)
-        .count()
-}
-
-fn started(project: &Project) -> Vec<u64> {
-    heard(project).iter().filter_map(|entry| entry["started"].as_u64()).collect()
-}
-
-fn wait_until_gone(pids: &[u64]) {
-    eventually("the server ends", || (!pids.iter().any(|pid| is_running(*pid as u32))).then_some(()));
-}
+use super::{answer, calls_of, configure, heard, project_with, started, test_server, wait_for_tool, wait_until_gone};
+use crate::support::{Client, Project, eventually, text_of};
 
 #[test]
 fn mounted_tools_go_through_the_pipeline() {
@@ -127,7 +107,8 @@ fn a_crash_fails_that_call_which_is_not_sent_again() {
     for _ in 0..3 {
         let error = client.error("docs_crash", json!({}));
         assert!(error.contains("exited with code 7") && error.contains("out of cheese"), "{error}");
-        assert_eq!(client.text("docs_echo", json!({ "text": "back" })), "back");
+        let back = client.text("docs_echo", json!({ "text": "back" }));
+        assert!(back.starts_with("back\n") && back.contains("has lost whatever it kept in memory"), "{back}");
     }
     assert_eq!((calls_of(&project, "crash"), calls_of(&project, "echo")), (3, 3));
 }
@@ -179,6 +160,7 @@ fn a_changed_definition_asks_again_however_it_was_allowed() {
     let allowances: [&dyn Fn(); 4] = [&by_command, &by_approval, &by_server, &by_command];
     for (round, allow) in allowances.into_iter().enumerate() {
         project.write("description.txt", format!("Version {round}"));
+        project.call("docs_odd_name", json!({}));
         let mut client = Client::start(&project);
         assert!(client.error("docs_echo", json!({ "text": "x" })).contains("toolhost allow docs_echo"));
         assert_eq!(calls_of(&project, "echo"), round);
@@ -194,7 +176,7 @@ fn no_server_outlives_its_host() {
     project.call("docs_odd_name", json!({})).ok();
     assert!(heard(&project).iter().any(|entry| entry["signal"] == "SIGTERM"));
     let mut client = Client::start(&project);
-    wait_for_tool(&mut client, "docs_echo");
+    client.text("docs_odd_name", json!({}));
     client.child.kill().unwrap();
     assert_eq!(started(&project).len(), 4);
     wait_until_gone(&started(&project));
@@ -240,6 +222,8 @@ fn no_server_answers_for_one_that_is_down() {
     saw_it_up.request("resources/list", json!({}));
     project.write("a.down", "");
     saw_it_up.error("a_crash", json!({}));
+    saw_it_up.error("a_echo", json!({ "text": "down" }));
+    std::fs::remove_dir_all(project.home.join(".cache/toolhost/servers")).unwrap();
     let mut clients = [saw_it_up, Client::start(&project)];
     let greeting = |client: &mut Client, name: &str| {
         client.request("prompts/get", json!({ "name": name }))["messages"][0]["content"]["text"].take()

@@ -8,8 +8,8 @@ use toolhost::manage::Project;
 use toolhost::{Host, HostBuilder, Level};
 
 use crate::commands::{
-    approve, audit, call, check, dev, grants, install, list, manual, permissions, run, scaffold, secrets, serve, test,
-    trust,
+    approve, audit, call, check, dev, grants, install, list, login, manual, permissions, run, scaffold, secrets, serve,
+    test, trust,
 };
 use crate::exit::Usage;
 use crate::output;
@@ -98,6 +98,10 @@ pub enum Command {
     Approve(approve::Args),
     /// Add this project's server to a client's configuration
     Install(install::Args),
+    /// Sign in to a remote server or a provider, once for every client
+    Login(login::Args),
+    /// Forget a login
+    Logout(login::Args),
     /// Let a model use the tools
     Run(run::Args),
     /// Store, list or remove secrets

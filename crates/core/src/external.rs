@@ -14,6 +14,13 @@ pub trait Runner: Send + Sync {
     fn run<'a>(&'a self, input: &'a RawValue, context: Context) -> BoxFuture<'a, Result<Output, CallError>>;
 }
 
+impl Context {
+    /// Says something beside the call's result, as the host does for a denial.
+    pub fn notice(&self, notice: String) {
+        self.0.ledger.notice(notice);
+    }
+}
+
 /// A tool that joins the same pipeline as those from files.
 #[derive(Clone)]
 pub struct ExternalTool {

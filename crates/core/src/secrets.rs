@@ -84,6 +84,11 @@ impl Secrets {
         Self { path: dirs.data.join("secrets.json") }
     }
 
+    /// The file that changes whenever a secret does.
+    pub(crate) fn file(&self) -> &std::path::Path {
+        &self.path
+    }
+
     /// The variable that supplies `key`, ahead of any stored value.
     pub fn variable(key: &str) -> String {
         VARIABLE_PREFIX.to_owned() + &key.replace(|c: char| !c.is_ascii_alphanumeric(), "_").to_ascii_uppercase()

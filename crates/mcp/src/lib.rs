@@ -3,7 +3,7 @@
 mod mount;
 mod server;
 
-pub use mount::{MountChange, Mounts, ResourceSubscription};
+pub use mount::{MountChange, Mounts, ResourceSubscription, StartError};
 pub use server::{
     Guard, HttpError, HttpOptions, Search, ServeOptions, as_listed, client_warnings, serve_http, serve_stdio,
 };

@@ -27,7 +27,10 @@ mod trust;
 mod tsconfig;
 
 pub use capabilities::{Capabilities, Surroundings, Verdict};
-pub use config::{CommandHook, Config, HookEvent, Limits, Problem, Provider, Server, config_schema};
+pub use config::{
+    CommandHook, Config, HookEvent, Limits, LocalServer, OAuth, Problem, Provider, RemoteServer, Server, ServerKind,
+    config_schema,
+};
 pub use dirs::UserDirs;
 pub use endpoint::{Endpoint, Reach, is_public_address};
 pub use jsonc::{JsoncError, parse_jsonc};

@@ -1,15 +1,12 @@
 //! `toolhost dev`.
 
 use std::io::IsTerminal;
-use std::process::Stdio;
 
 use toolhost_console::Console;
 
 use crate::cli::Global;
 use crate::exit::Usage;
-use crate::{output, signals};
-
-const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+use crate::{browser, output, signals};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,13 +28,7 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     output::tell(&format!("The console for {} is at this address. Ctrl-C stops it.", host.project().root().display()));
     output::print(&console.url())?;
     if !args.no_open && std::io::stderr().is_terminal() {
-        open_browser(&console.one_time_url());
+        browser::open(&console.one_time_url());
     }
     Ok(console.serve(stop).await?)
-}
-
-/// In a process group of its own, so that Ctrl-C leaves the browser open. Without an opener, the printed address serves.
-fn open_browser(url: &str) {
-    let mut opener = tokio::process::Command::new(OPENER);
-    opener.arg(url).process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok();
 }

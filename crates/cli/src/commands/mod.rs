@@ -9,6 +9,7 @@ mod fields;
 pub mod grants;
 pub mod install;
 pub mod list;
+pub mod login;
 pub mod manual;
 pub mod permissions;
 pub mod run;
@@ -45,6 +46,8 @@ pub async fn run(Cli { command, mut global }: Cli) -> anyhow::Result<()> {
         Command::Dev(args) => dev::run(&global, args).await,
         Command::Approve(args) => approve::run(&global, args),
         Command::Install(args) => install::run(&global, args).await,
+        Command::Login(args) => login::login(&global, args).await,
+        Command::Logout(args) => login::logout(&global, args).await,
         Command::Run(args) => run::run(&global, args).await,
         Command::Secrets(command) => secrets::run(command),
         Command::Audit(args) => audit::run(&global, args).await,

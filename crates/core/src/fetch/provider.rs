@@ -138,6 +138,7 @@ mod tests {
             headers: Vec::new(),
             timeout_ms: None,
             attempts: None,
+            oauth: None,
         }];
         Route::find(&providers, &url.parse().ok()?).ok().filter(Route::is_rewritten).map(|route| route.target)
     }

@@ -45,6 +45,7 @@ impl Mock {
             headers: vec![("x-added".into(), Template::parse("by the host"))],
             timeout_ms: None,
             attempts: None,
+            oauth: None,
         }
     }
 }

@@ -20,6 +20,7 @@ use toolhost_core::Context;
 use super::dial::root_cause;
 use super::flights::{Flight, Flights};
 use super::inbound::Inbound;
+use super::link::StartError;
 use super::process::Process;
 
 const TIME_TO_CLOSE: Duration = Duration::from_millis(500);
@@ -28,7 +29,11 @@ const PAUSE_BEFORE_LISTENING_AGAIN: Duration = Duration::from_secs(1);
 /// Where a server runs.
 pub enum Place {
     Local(Process),
-    Remote(Url),
+    /// `if_unauthorized` says what the person can do when it refuses them.
+    Remote {
+        url: Url,
+        if_unauthorized: StartError,
+    },
 }
 
 impl Place {
@@ -36,10 +41,17 @@ impl Place {
     pub async fn explain(&self, symptom: String) -> String {
         match self {
             Self::Local(process) => process.explain(symptom).await,
-            Self::Remote(url) => {
+            Self::Remote { url, .. } => {
                 let origin = url.origin().ascii_serialization();
                 format!("{origin}: {}", symptom.replace(url.as_str(), &origin).lines().next().unwrap_or_default())
             }
+        }
+    }
+
+    pub fn needs_login(&self) -> StartError {
+        match self {
+            Self::Local(_) => StartError::Failed("it wants credentials".into()),
+            Self::Remote { if_unauthorized, .. } => if_unauthorized.clone(),
         }
     }
 }
@@ -50,6 +62,8 @@ pub enum Failure {
     Answered(ErrorData),
     /// The server has forgotten our session, and so did not look at the request.
     SessionExpired,
+    /// The server wants other credentials, and so did not look at the request.
+    Unauthorized(StartError),
     /// It may or may not have been acted on.
     Broken(String),
 }
@@ -57,6 +71,7 @@ pub enum Failure {
 pub struct Connection {
     pub peer: Peer<RoleClient>,
     pub capabilities: ServerCapabilities,
+    pub instructions: Option<String>,
     /// The resources that the server has been asked to report on.
     pub followed: watch::Sender<BTreeSet<String>>,
     has_handshake: bool,
@@ -72,6 +87,7 @@ impl Connection {
         let info = peer.peer_info();
         Self {
             capabilities: info.as_ref().map(|info| info.capabilities.clone()).unwrap_or_default(),
+            instructions: info.as_ref().and_then(|info| info.instructions.clone()),
             has_handshake: info.is_none_or(|info| info.protocol_version.has_initialize()),
             followed: watch::Sender::default(),
             service: Mutex::new(Some(service)),
@@ -82,7 +98,23 @@ impl Connection {
     }
 
     pub fn is_remote(&self) -> bool {
-        matches!(self.place, Place::Remote(_))
+        matches!(self.place, Place::Remote { .. })
+    }
+
+    /// A remote server with no handshake has no session, so it loses nothing with the connection.
+    pub fn can_keep_state(&self) -> bool {
+        self.has_handshake || !self.is_remote()
+    }
+
+    pub fn needs_login(&self) -> StartError {
+        self.place.needs_login()
+    }
+
+    pub async fn explain_start(&self, why: StartError) -> StartError {
+        match why {
+            StartError::Failed(symptom) => StartError::Failed(self.explain(symptom).await),
+            other => other,
+        }
     }
 
     pub fn is_lost(&self) -> bool {
@@ -126,6 +158,9 @@ impl Connection {
     }
 
     async fn diagnose(&self, error: ServiceError) -> Failure {
+        if is_unauthorized(&error) {
+            return Failure::Unauthorized(self.needs_login());
+        }
         // Over HTTP nothing else shows that the server is gone or is a new one. Listing its tools will.
         if self.is_remote() {
             self.inbound.list_changed.notify_one();
@@ -208,6 +243,12 @@ impl Connection {
             process.end().await;
         }
     }
+}
+
+pub fn is_unauthorized(error: &ServiceError) -> bool {
+    use super::http::Error;
+    let ServiceError::TransportSend(sent) = error else { return false };
+    matches!(sent.error.downcast_ref(), Some(Error::AuthRequired(_) | Error::InsufficientScope(_)))
 }
 
 pub fn describe(error: &ServiceError) -> String {

@@ -1,33 +1,34 @@
 //! From a server's settings to a connection, by whichever transport and protocol era it turns out to speak.
 
-use std::collections::HashMap;
 use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::header::AUTHORIZATION;
 use http::{HeaderName, HeaderValue};
 use reqwest::{Url, redirect};
 use rmcp::RoleClient;
 use rmcp::model::ProtocolVersion;
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt};
-use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::common::client_side_sse::SseRetryPolicy;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{StreamableHttpClientTransport, Transport};
 use tokio_util::sync::CancellationToken;
 use toolhost_core::Host;
-use toolhost_policy::{Server, Template, looks_secret};
+use toolhost_core::login::Login;
+use toolhost_policy::{RemoteServer, ServerKind, Template, looks_secret, shell_quote};
 
 use super::connection::{Connection, Place};
+use super::http::{Headers, HttpClient};
 use super::inbound::{Inbound, Tap};
+use super::link::StartError;
 use super::process::{self, Process};
 use super::sse::SseTransport;
 use super::supervisor::Supervisor;
+use super::wire::StdioTransport;
 
-pub const WANTS_CREDENTIALS: &str =
-    "it wants credentials; put a valid token in the server's `headers` (toolhost does not sign in with OAuth)";
-const MOST_REDIRECTS: usize = 5;
-const MOST_POSTS_AT_ONCE: usize = 256;
+const MAX_REDIRECTS: usize = 5;
+const MAX_CONCURRENT_POSTS: usize = 256;
 
 /// Some servers end or hang up on the first request that they do not know, so the old handshake gets a try of its own.
 #[derive(Clone, Copy)]
@@ -36,20 +37,19 @@ enum Opening {
     Handshake,
 }
 
-pub async fn connect(supervisor: &Supervisor) -> Result<Connection, String> {
-    let host = &supervisor.host;
-    match &supervisor.link.config {
-        Server::Stdio { command, args, env, cwd, .. } => {
+pub async fn connect(supervisor: &Supervisor) -> Result<Connection, StartError> {
+    match &supervisor.link.config.kind {
+        ServerKind::Local(local) => {
+            let host = &supervisor.host;
             let mut words = Vec::new();
-            for word in args {
+            for word in &local.args {
                 words.push(host.render(word).await?);
             }
-            let (program, env) = (host.render(command).await?, render_pairs(host, env).await?);
-            let invocation = process::invocation(&host.project().root, program, words, env, cwd)?;
+            let (program, env) = (host.render(&local.command).await?, render_pairs(host, &local.env).await?);
+            let invocation = process::invocation(&host.project().root, program, words, env, &local.cwd)?;
             let start = async |opening| {
                 let (process, output, input) = Process::start(invocation.clone(), &supervisor.log).await?;
-                let transport = AsyncRwTransport::new_client(super::repair::repaired_lines(output), input);
-                open(supervisor, opening, Place::Local(process), |_| transport).await
+                open(supervisor, opening, Place::Local(process), |_| StdioTransport::new(output, input)).await
             };
             match start(Opening::Probe).await {
                 Err(_) => start(Opening::Handshake).await,
@@ -57,24 +57,25 @@ pub async fn connect(supervisor: &Supervisor) -> Result<Connection, String> {
             }
         }
         // opencode's `remote` means either transport, and `sse` is often written for the newer one.
-        Server::Http { url, headers, .. } => {
-            let remote = Remote::new(host, url, headers).await?;
-            or_else(remote.streamable(supervisor), remote.legacy(supervisor)).await
-        }
-        Server::Sse { url, headers, .. } => {
-            let remote = Remote::new(host, url, headers).await?;
-            or_else(remote.legacy(supervisor), remote.streamable(supervisor)).await
+        ServerKind::Remote(settings) => {
+            let remote = Remote::new(supervisor, settings).await?;
+            match settings.prefers_sse {
+                true => or_else(remote.legacy(supervisor), remote.streamable(supervisor)).await,
+                false => or_else(remote.streamable(supervisor), remote.legacy(supervisor)).await,
+            }
         }
     }
 }
 
-/// When both fail, the first one's failure is the one that matters.
+/// When both fail, the first one's failure is the one that matters, unless the second got as far as needing a login.
 async fn or_else<T>(
-    first: impl Future<Output = Result<T, String>>,
-    second: impl Future<Output = Result<T, String>>,
-) -> Result<T, String> {
+    first: impl Future<Output = Result<T, StartError>>,
+    second: impl Future<Output = Result<T, StartError>>,
+) -> Result<T, StartError> {
     match Box::pin(first).await {
-        Err(why) => Box::pin(second).await.map_err(|_| why),
+        Err(why @ StartError::Failed(_)) => {
+            Box::pin(second).await.map_err(|other| if matches!(other, StartError::Failed(_)) { why } else { other })
+        }
         done => done,
     }
 }
@@ -97,7 +98,7 @@ async fn open<T: Transport<RoleClient> + 'static>(
     opening: Opening,
     place: Place,
     transport: impl FnOnce(&CancellationToken) -> T,
-) -> Result<Connection, String> {
+) -> Result<Connection, StartError> {
     let lifecycle = match opening {
         Opening::Probe => {
             ClientLifecycleMode::Auto { preferred_versions: vec![ProtocolVersion::LATEST], legacy_version: None }
@@ -108,13 +109,13 @@ async fn open<T: Transport<RoleClient> + 'static>(
     let tap = Tap::new(transport(&inbound.lost), inbound.clone());
     match Box::pin(inbound.clone().serve_with_lifecycle(tap, lifecycle)).await {
         Ok(service) => Ok(Connection::new(service, inbound, place).await),
-        Err(error) => Err(place.explain(opening_failure(&error)).await),
+        Err(error) if error.auth_challenge().is_some() => Err(place.needs_login()),
+        Err(error) => Err(place.explain(opening_failure(&error)).await.into()),
     }
 }
 
 fn opening_failure(error: &ClientInitializeError) -> String {
     match error {
-        _ if error.is_authorization_required() || error.auth_challenge().is_some() => WANTS_CREDENTIALS.into(),
         ClientInitializeError::LegacyFallbackFailed { fallback, .. } => opening_failure(fallback),
         ClientInitializeError::TransportError { error, .. } => root_cause(&*error.error),
         other => other.to_string(),
@@ -132,13 +133,15 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
 }
 
 struct Remote {
-    client: reqwest::Client,
+    client: HttpClient,
     url: Url,
-    headers: HashMap<HeaderName, HeaderValue>,
+    headers: Headers,
+    if_unauthorized: StartError,
 }
 
 impl Remote {
-    async fn new(host: &Host, url: &Template, headers: &[(String, Template)]) -> Result<Self, String> {
+    async fn new(supervisor: &Supervisor, RemoteServer { url, headers, .. }: &RemoteServer) -> Result<Self, String> {
+        let host = &supervisor.host;
         let parsed = Url::parse(&host.render(url).await?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = parsed.ok_or("its `url` is not an http or https address")?;
         let header = |(name, value): (String, String)| match (
@@ -148,38 +151,55 @@ impl Remote {
             (Ok(name), Ok(value)) => Ok((name, value)),
             _ => Err(format!("its header `{name}` holds a character that HTTP does not allow")),
         };
-        let headers = render_pairs(host, headers).await?.into_iter().map(header).collect::<Result<_, _>>()?;
+        let headers: Headers = render_pairs(host, headers).await?.into_iter().map(header).collect::<Result<_, _>>()?;
         // The headers are meant for this origin alone.
         let origin = url.origin();
         let redirects = redirect::Policy::custom(move |attempt| match attempt.url().origin() == origin {
-            true if attempt.previous().len() <= MOST_REDIRECTS => attempt.follow(),
+            true if attempt.previous().len() <= MAX_REDIRECTS => attempt.follow(),
             true => attempt.error("it redirects in a loop"),
             false => attempt.error("it redirects to another origin; configure the address that it moved to"),
         });
         let builder = toolhost_core::fetch::client_for(&url).redirect(redirects);
         let built = tokio::task::spawn_blocking(|| builder.build()).await.map_err(|error| error.to_string())?;
-        Ok(Self { client: built.map_err(|error| root_cause(&error))?, url, headers })
+        let login =
+            (!headers.contains_key(&AUTHORIZATION)).then(|| Login::new(&host.project().dirs, host.masker(), &url));
+        let command = host.project().command(&format!("toolhost login {}", shell_quote(&supervisor.link.name)));
+        let if_unauthorized = match login {
+            Some(_) => StartError::NeedsLogin(format!(
+                "it wants credentials. A person can sign in with `{command}`, or put a valid key in the server's `headers`"
+            )),
+            None => {
+                StartError::Failed("it wants credentials other than those in its `headers`; replace the token".into())
+            }
+        };
+        let client = HttpClient { client: built.map_err(|error| root_cause(&error))?, login };
+        Ok(Self { client, url, headers, if_unauthorized })
     }
 
-    async fn streamable(&self, supervisor: &Supervisor) -> Result<Connection, String> {
+    fn place(&self) -> Place {
+        Place::Remote { url: self.url.clone(), if_unauthorized: self.if_unauthorized.clone() }
+    }
+
+    async fn streamable(&self, supervisor: &Supervisor) -> Result<Connection, StartError> {
         let transport = |lost: &CancellationToken| {
             let mut config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str())
                 .custom_headers(self.headers.clone())
-                .max_concurrent_requests(MOST_POSTS_AT_ONCE)
+                .max_concurrent_requests(MAX_CONCURRENT_POSTS)
                 // A new session may have other tools, which must be looked at before any is called.
                 .reinit_on_expired_session(false);
             config.retry_config = Arc::new(ResumeBriefly(lost.clone()));
             StreamableHttpClientTransport::with_client(self.client.clone(), config)
         };
-        let attempt = |opening| open(supervisor, opening, Place::Remote(self.url.clone()), transport);
+        let attempt = |opening| open(supervisor, opening, self.place(), transport);
         or_else(attempt(Opening::Probe), attempt(Opening::Handshake)).await
     }
 
-    async fn legacy(&self, supervisor: &Supervisor) -> Result<Connection, String> {
-        let place = Place::Remote(self.url.clone());
+    async fn legacy(&self, supervisor: &Supervisor) -> Result<Connection, StartError> {
+        let place = self.place();
         match SseTransport::connect(&self.client, &self.url, &self.headers).await {
             Ok(transport) => open(supervisor, Opening::Handshake, place, |_| transport).await,
-            Err(why) => Err(place.explain(why).await),
+            Err(super::http::Error::AuthRequired(_)) => Err(place.needs_login()),
+            Err(error) => Err(place.explain(root_cause(&error)).await.into()),
         }
     }
 }

@@ -19,6 +19,7 @@ use super::MountChange;
 use super::flights::{Flight, Flights};
 use super::log::ServerLog;
 use super::supervisor::Supervisor;
+use super::wire;
 
 /// Our side of one connection.
 #[derive(Clone)]
@@ -57,7 +58,8 @@ impl Inbound {
                 }
             }
             ServerNotification::LoggingMessageNotification(logged) => {
-                let text = logged.params.data.as_str().map_or_else(|| logged.params.data.to_string(), str::to_owned);
+                let data = &logged.params.data;
+                let text = data.as_str().map_or_else(|| wire::encode(data).unwrap_or_default(), str::to_owned);
                 self.log.write(text.as_bytes());
                 if let Some(call) = self.flights.only_session() {
                     call.log(level(logged.params.level), &text);
@@ -90,7 +92,7 @@ pub async fn relay(call: &Context, mut request: Value, key: Option<&str>) -> Res
     };
     params.remove("_meta");
     params.extend(key.map(|key| ("key".into(), key.into())));
-    call.request(method, params.into()).await.map_err(|error| error.to_string())
+    call.request(method, wire::to_value(&params)).await.map_err(|error| error.to_string())
 }
 
 impl Service<RoleClient> for Inbound {
@@ -125,7 +127,11 @@ impl Service<RoleClient> for Inbound {
 
     /// Roots are not offered: some servers would swap the folders that they were configured with for ours.
     fn get_info(&self) -> ClientConfig {
-        let capabilities = json!({ "elicitation": { "form": {}, "url": {} }, "sampling": {} });
+        let capabilities = json!({
+            "elicitation": { "form": {}, "url": {} },
+            "sampling": {},
+            "extensions": { "io.modelcontextprotocol/ui": { "mimeTypes": ["text/html;profile=mcp-app"] } },
+        });
         let implementation = Implementation::new("toolhost", env!("CARGO_PKG_VERSION"));
         let mut info = ClientConfig::new(serde_json::from_value(capabilities).unwrap_or_default(), implementation);
         info.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;

@@ -7,10 +7,12 @@ use rmcp::model::{
     ServerCapabilities, Tool,
 };
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 use toolhost_policy::printable_line;
 
-use super::connection::{Connection, describe};
+use super::connection::{Connection, describe, is_unauthorized};
+use super::link::StartError;
+use super::wire;
 
 /// Something that servers list.
 pub trait Entry: DeserializeOwned {
@@ -41,28 +43,39 @@ entry!(Prompt, "prompt", "prompts", ListPromptsRequest, prompts);
 entry!(Resource, "resource", "resources", ListResourcesRequest, resources);
 entry!(ResourceTemplate, "resource template", "resourceTemplates", ListResourceTemplatesRequest, resources);
 
+/// Like [`fetch`], without asking a server that declares no such list.
+pub async fn fetch_if_declared<T: Entry>(connection: &Connection) -> Result<Vec<Value>, StartError> {
+    if T::is_declared(&connection.capabilities) { fetch::<T>(connection).await } else { Ok(Vec::new()) }
+}
+
 /// Every page's entries, as the server wrote them. A server that has no such list has no entries.
-pub async fn fetch<T: Entry>(connection: &Connection) -> Result<Vec<Value>, String> {
-    let failed = |why: &str| format!("its {}s cannot be listed: {why}", T::NOUN);
-    let (mut entries, mut cursor) = (Vec::new(), None);
+pub async fn fetch<T: Entry>(connection: &Connection) -> Result<Vec<Value>, StartError> {
+    let failed = |why: &str| StartError::Failed(format!("its {}s cannot be listed: {why}", T::NOUN));
+    let (mut entries, mut cursors): (Vec<Value>, Vec<String>) = Default::default();
     for _ in 0..DEFAULT_LIST_ALL_MAX_PAGES {
-        let request = T::request(PaginatedRequestParams::default().with_cursor(cursor));
+        let request = T::request(PaginatedRequestParams::default().with_cursor(cursors.last().cloned()));
         let mut page = match connection.peer.send_request(request).await {
-            Ok(page) => json!(page),
+            Ok(page) => wire::to_value(&page),
             Err(ServiceError::McpError(said))
                 if said.code == ErrorCode::METHOD_NOT_FOUND || !T::is_declared(&connection.capabilities) =>
             {
                 return Ok(entries);
             }
+            // An empty cursor is a real one by the protocol, and some servers mean the end by it.
+            Err(ServiceError::McpError(_)) if cursors.last().is_some_and(String::is_empty) => return Ok(entries),
+            Err(error) if is_unauthorized(&error) => return Err(connection.needs_login()),
             Err(error) => return Err(failed(&describe(&error))),
         };
         let Some(Value::Array(more)) = page.get_mut(T::KEY) else {
             return Err(failed(&format!("its answer has no list under `{}`", T::KEY)));
         };
-        entries.append(more);
-        cursor = page["nextCursor"].as_str().map(str::to_owned);
-        if cursor.is_none() {
-            return Ok(entries);
+        // A server that always sends one cursor, such as "", answers it with its first page again.
+        if !entries.starts_with(more) {
+            entries.append(more);
+        }
+        match page["nextCursor"].as_str() {
+            Some(cursor) if !cursors.iter().any(|seen| seen == cursor) => cursors.push(cursor.into()),
+            _ => return Ok(entries),
         }
     }
     Err(failed(&format!("the list has over {DEFAULT_LIST_ALL_MAX_PAGES} pages")))

@@ -16,11 +16,11 @@ use toolhost_core::mask::Masker;
 use toolhost_policy::{mounted_name, printable_line};
 
 /// A longer line is left out whole, since a cut could halve a secret.
-const MOST_LINE_BYTES: usize = 64 << 10;
+const MAX_LINE_BYTES: usize = 64 << 10;
 /// One older file of this size is kept.
-const MOST_FILE_BYTES: u64 = 4 << 20;
+const MAX_FILE_BYTES: u64 = 4 << 20;
 const LAST_LINES: usize = 8;
-const MOST_SHOWN_BYTES: usize = 300;
+const MAX_SHOWN_BYTES: usize = 300;
 
 pub struct ServerLog {
     path: PathBuf,
@@ -41,7 +41,7 @@ impl ServerLog {
 
     /// Logs each line of `output`, until its end.
     pub async fn copy(&self, output: impl AsyncRead + Unpin) {
-        let mut lines = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MOST_LINE_BYTES);
+        let mut lines = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES);
         let (mut chunks, mut unread) = (ReaderStream::new(output), bytes::BytesMut::new());
         while let Some(Ok(chunk)) = chunks.next().await {
             unread.extend_from_slice(&chunk);
@@ -59,7 +59,7 @@ impl ServerLog {
         // Stack frames would crowd out the error above them.
         if !line.is_empty() && !line.starts_with("    at ") {
             let mut last = self.last_lines.lock();
-            last.push_back(printable_line(&line[..line.floor_char_boundary(MOST_SHOWN_BYTES)]).into_owned());
+            last.push_back(printable_line(&line[..line.floor_char_boundary(MAX_SHOWN_BYTES)]).into_owned());
             if last.len() > LAST_LINES {
                 last.pop_front();
             }
@@ -69,7 +69,7 @@ impl ServerLog {
     /// Adds one line. A log that cannot be written does not stop the server.
     pub fn write(&self, line: &[u8]) {
         let file = &mut *self.file.lock();
-        if file.as_ref().and_then(|file| file.metadata().ok()).is_none_or(|found| found.len() > MOST_FILE_BYTES) {
+        if file.as_ref().and_then(|file| file.metadata().ok()).is_none_or(|found| found.len() > MAX_FILE_BYTES) {
             *file = self.open().ok();
         }
         if let Some(file) = file {
@@ -79,7 +79,7 @@ impl ServerLog {
 
     fn open(&self) -> io::Result<File> {
         DirBuilder::new().recursive(true).mode(0o700).create(self.path.parent().unwrap_or(&self.path))?;
-        if self.path.metadata().is_ok_and(|found| found.len() > MOST_FILE_BYTES) {
+        if self.path.metadata().is_ok_and(|found| found.len() > MAX_FILE_BYTES) {
             std::fs::rename(&self.path, self.path.with_extension("old.log"))?;
         }
         OpenOptions::new().create(true).append(true).mode(0o600).open(&self.path)

@@ -4,24 +4,29 @@
 //!
 //! Invariant: nothing that the registry holds refers back to the host, so dropping the last handle stops everything.
 
+mod cache;
 mod connection;
 mod dial;
 mod flights;
+mod http;
 mod inbound;
+mod link;
 mod lists;
 mod log;
 mod offers;
 mod owners;
 mod process;
-mod repair;
 mod sse;
 mod supervisor;
 mod tools;
+mod wire;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::join_all;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
@@ -30,10 +35,14 @@ use tokio_util::task::TaskTracker;
 use toolhost_core::Host;
 use toolhost_policy::mounted_name;
 
+pub use self::link::StartError;
+use self::link::{Link, Status};
 pub use self::offers::ResourceSubscription;
 use self::supervisor::Mounted;
 
-const MOST_UNREAD_CHANGES: usize = 256;
+const MAX_UNREAD_CHANGES: usize = 256;
+/// How long a client's handshake waits for a server that has never run.
+const TIME_TO_GIVE_INSTRUCTIONS: Duration = Duration::from_secs(2);
 
 /// The servers that a host's configuration names. Clones share them, and dropping the last one ends them.
 #[derive(Clone)]
@@ -66,16 +75,16 @@ struct Servers {
 }
 
 impl Mounts {
-    /// Starts every configured server, in parallel and in the background, and follows the configuration from then on.
+    /// Mounts every configured server, and follows the configuration from then on.
     pub fn start(host: &Host) -> Self {
         let mounts = Self::on_demand(host);
         mounts.start_all();
         mounts
     }
 
-    /// Starts nothing until [`Mounts::start_all`] or [`Mounts::start_for`] is called.
+    /// Mounts nothing until [`Mounts::start_all`] or [`Mounts::start_for`] is called.
     pub fn on_demand(host: &Host) -> Self {
-        let changes = broadcast::Sender::new(MOST_UNREAD_CHANGES);
+        let changes = broadcast::Sender::new(MAX_UNREAD_CHANGES);
         Self(Arc::new(Shared {
             host: host.clone(),
             servers: Mutex::default(),
@@ -84,17 +93,17 @@ impl Mounts {
         }))
     }
 
-    /// Starts the servers that are not running yet.
+    /// Mounts every server. Only those with no cached list are started, in parallel and in the background.
     pub fn start_all(&self) {
         self.0.want(|servers| servers.wants_all = true);
     }
 
-    /// Starts one server, unless it is running.
+    /// Mounts one server.
     pub fn start_one(&self, server: &str) {
         self.0.want(|servers| servers.wanted.extend([server.to_owned()]));
     }
 
-    /// Starts the servers that could have a tool of this name, unless a file or the program has one.
+    /// Mounts the servers that could have a tool of this name, unless a file or the program has one.
     pub async fn start_for(&self, tool: &str) {
         let candidates: Vec<String> = {
             let servers = self.0.servers.lock();
@@ -106,8 +115,46 @@ impl Mounts {
             self.0.host.policy().config().servers.keys().filter(could_have_it).cloned().collect()
         };
         if !candidates.is_empty() && self.0.host.tool(tool).await.is_none() {
-            self.0.want(|servers| servers.wanted.extend(candidates));
+            self.0.want(|servers| servers.wanted.extend(candidates.clone()));
+            if self.0.host.tool(tool).await.is_none() {
+                // A cached list may be older than the tool.
+                let is_stopped = |link: &Arc<Link>| matches!(*link.status.borrow(), Status::Stopped);
+                let links = self.links().into_iter().filter(|link| candidates.contains(&link.name) && is_stopped(link));
+                join_all(links.map(async |link| link.connected().await.is_ok())).await;
+            }
         }
+    }
+
+    /// Starts one server, whatever is cached, and gives the number of its tools.
+    pub async fn try_server(&self, server: &str) -> Result<usize, StartError> {
+        self.start_one(server);
+        let link = self.links().into_iter().find(|link| link.name == server);
+        let link = link.ok_or_else(|| StartError::Failed("it is not in force".into()))?;
+        let masked = |text: String| self.0.host.masker().text(&text).into_owned();
+        match link.connected().await {
+            Ok((_, tools)) => Ok(tools.len()),
+            Err(StartError::Failed(why)) => Err(StartError::Failed(masked(why))),
+            Err(other) => Err(other),
+        }
+    }
+
+    /// What the servers say about using their tools, for a client's model.
+    pub async fn instructions(&self) -> Option<String> {
+        let links = self.links();
+        let new = links.iter().filter(|link| link.cache.get().is_none());
+        tokio::time::timeout(TIME_TO_GIVE_INSTRUCTIONS, join_all(new.map(|link| link.settled()))).await.ok();
+        let section = |link: &Arc<Link>| {
+            let text = link.cache.get().as_ref()?.instructions.clone().filter(|text| !text.trim().is_empty())?;
+            let (text, prefix) = (self.0.host.masker().text(text.trim()), mounted_name(&link.name, ""));
+            Some(format!("From the server `{}`, whose tools have the prefix `{prefix}` here:\n{text}", link.name))
+        };
+        let sections: Vec<_> = links.iter().filter_map(section).collect();
+        (!sections.is_empty()).then(|| sections.join("\n\n"))
+    }
+
+    /// In the configuration's order.
+    fn links(&self) -> Vec<Arc<Link>> {
+        self.0.servers.lock().running.values().map(|mounted| mounted.link.clone()).collect()
     }
 
     /// What changes from now on.
@@ -143,8 +190,8 @@ impl Shared {
         let mut before = std::mem::take(&mut servers.running);
         for (name, server) in configured.iter().filter(|(name, _)| servers.wants_all || servers.wanted.contains(*name))
         {
-            let unchanged = before.swap_remove(name).filter(|mounted| mounted.config() == server);
-            servers.running.insert(name.clone(), unchanged.unwrap_or_else(|| Mounted::start(self, name, server)));
+            let unchanged = before.swap_remove(name).filter(|mounted| mounted.link.config == *server);
+            servers.running.insert(name.clone(), unchanged.unwrap_or_else(|| Mounted::new(self, name, server)));
         }
         for (name, mounted) in before {
             drop(mounted);

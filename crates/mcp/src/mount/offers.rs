@@ -16,14 +16,16 @@ use toolhost_core::Host;
 
 use super::Mounts;
 use super::connection::Failure;
+use super::link::{InUse, Link};
 use super::lists::Entry;
 use super::owners::{Live, TIME_TO_JOIN_A_LIST, prompt_names};
-use super::supervisor::Link;
+use super::wire;
 
 /// While this is held, changes to one resource come as [`MountChange::Resource`](super::MountChange::Resource).
 pub struct ResourceSubscription {
     link: Arc<Link>,
     uri: String,
+    _in_use: InUse,
 }
 
 impl Drop for ResourceSubscription {
@@ -49,7 +51,7 @@ impl Mounts {
     async fn list_by_uri<T: Entry + Serialize>(&self, uri_of: fn(&T) -> &String) -> Vec<T> {
         let (offers, mut seen) = (self.gather::<T>(&self.servers().await).await, HashSet::new());
         let entries = offers.iter().flat_map(|offer| offer.entries().map(move |entry| (offer, entry)));
-        let shown = entries.filter(|(offer, entry)| seen.insert(uri_of(entry)) && offer.server.is_up());
+        let shown = entries.filter(|(offer, entry)| seen.insert(uri_of(entry)) && offer.server.is_available());
         shown.filter_map(|(_, entry)| masked(&self.0.host, entry).ok()).collect()
     }
 
@@ -70,7 +72,7 @@ impl Mounts {
 
     /// Has the resource's server report its changes, across restarts.
     pub async fn subscribe(&self, uri: &str) -> Result<ResourceSubscription, ErrorData> {
-        let Live { link, connection } = self.owner_of(uri).await?;
+        let Live { link, connection, in_use } = self.owner_of(uri).await?;
         if connection.capabilities.resources.as_ref().is_none_or(|resources| resources.subscribe != Some(true)) {
             return Err(ErrorData::invalid_params(
                 format!("the server `{}` does not report changes to resources", link.name),
@@ -78,7 +80,7 @@ impl Mounts {
             ));
         }
         link.subscribed.send_modify(|counts| *counts.entry(uri.into()).or_default() += 1);
-        let subscription = ResourceSubscription { link, uri: uri.into() };
+        let subscription = ResourceSubscription { link, uri: uri.into(), _in_use: in_use };
         timeout(TIME_TO_JOIN_A_LIST, connection.followed.subscribe().wait_for(|followed| followed.contains(uri)))
             .await
             .ok();
@@ -88,7 +90,7 @@ impl Mounts {
     /// Every server's prompts. One whose name an earlier server has, or may have, is `server_name`.
     pub async fn list_prompts(&self) -> Vec<Prompt> {
         let offers = self.gather(&self.servers().await).await;
-        let shown = prompt_names(&offers).into_iter().filter(|(_, server, _)| server.is_up());
+        let shown = prompt_names(&offers).into_iter().filter(|(_, server, _)| server.is_available());
         let renamed = shown.map(|(name, _, prompt)| {
             let mut prompt = prompt.clone();
             prompt.name = name;
@@ -125,13 +127,14 @@ impl Mounts {
 
     async fn forward(
         &self,
-        Live { link, connection }: &Live,
+        Live { link, connection, .. }: &Live,
         request: ClientRequest,
     ) -> Result<ServerResult, ErrorData> {
         let why = match timeout(link.time_to_answer(), connection.request(request, None)).await {
             Ok(Ok(result)) => return Ok(result),
             Ok(Err(Failure::Answered(said))) => return Err(masked(&self.0.host, &said)?),
             Ok(Err(Failure::Broken(why))) => why,
+            Ok(Err(Failure::Unauthorized(why))) => why.to_string(),
             Ok(Err(Failure::SessionExpired)) => "its session expired; try again".into(),
             Err(_) => "it took too long".into(),
         };
@@ -142,6 +145,6 @@ impl Mounts {
 
 /// `value` with its secrets masked, as whichever type has that JSON.
 pub fn masked<T: DeserializeOwned>(host: &Host, value: &impl Serialize) -> Result<T, ErrorData> {
-    let read = serde_json::to_string(value).and_then(|json| serde_json::from_str(&host.masker().json(&json)));
+    let read = wire::encode(value).and_then(|json| serde_json::from_str(&host.masker().json(&json)));
     read.map_err(|error| ErrorData::internal_error(format!("a mounted server's answer is malformed: {error}"), None))
 }

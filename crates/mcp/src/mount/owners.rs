@@ -9,29 +9,31 @@ use std::time::Duration;
 use futures::future::join_all;
 use rmcp::ErrorData;
 use rmcp::model::{ErrorCode, Prompt, Resource, ResourceTemplate};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::timeout;
 use toolhost_core::Level;
 use toolhost_policy::mounted_name;
 
 use super::Mounts;
 use super::connection::Connection;
+use super::link::{InUse, Link, StartError, Status};
 use super::lists::{self, Entry};
-use super::supervisor::Link;
 
 /// A server that takes longer to start or to list counts as down. A change is announced once it is up.
 pub const TIME_TO_JOIN_A_LIST: Duration = Duration::from_secs(10);
 
+/// A running server, which stays up while this is held.
 pub struct Live {
     pub link: Arc<Link>,
     pub connection: Arc<Connection>,
+    pub in_use: InUse,
 }
 
-/// A configured server, with its connection or the reason why it has none.
+/// A configured server, as it was when it was looked at.
 #[derive(Clone)]
 pub struct Server {
     link: Arc<Link>,
-    connection: Result<Arc<Connection>, String>,
+    status: Status,
 }
 
 /// One server's list: today's, else the last that it gave.
@@ -42,18 +44,25 @@ pub struct Offer<T> {
 }
 
 impl Server {
-    pub fn is_up(&self) -> bool {
-        self.connection.is_ok()
+    /// Whether it is running, or is expected to start when needed.
+    pub fn is_available(&self) -> bool {
+        matches!(self.status, Status::Up { .. } | Status::Stopped)
     }
 
-    async fn list<T: Entry>(&self) -> Result<Vec<Value>, String> {
-        let connection = self.connection.as_ref()?;
-        if !T::is_declared(&connection.capabilities) {
-            return Ok(Vec::new());
-        }
-        let listed = timeout(TIME_TO_JOIN_A_LIST, lists::fetch::<T>(connection)).await;
-        let listed = listed.unwrap_or_else(|_| Err(format!("it took too long to list its {}s", T::NOUN)));
-        listed.map_err(|why| self.link.unavailable(&why))
+    /// Brings the cached list up to date, and says whether it changed. Starts the server only if there is none.
+    async fn refresh<T: Entry>(&self) -> Result<bool, StartError> {
+        let is_cached = self.link.cache.get().as_ref().is_some_and(|known| known.lists.contains_key(T::KEY));
+        let connection = match &self.status {
+            Status::Up { connection, .. } => connection.clone(),
+            Status::Stopped if !is_cached => self.link.connected().await?.0,
+            _ => return Ok(false),
+        };
+        let entries = lists::fetch_if_declared::<T>(&connection).await?;
+        Ok(self.link.cache.update(|known| drop(known.lists.insert(T::KEY.into(), entries))))
+    }
+
+    fn may_have_resources(&self) -> bool {
+        self.link.cache.get().as_ref().is_none_or(|known| known.capabilities.resources.is_some())
     }
 }
 
@@ -72,34 +81,37 @@ impl Mounts {
     /// In the configuration's order.
     pub(super) async fn servers(&self) -> Vec<Server> {
         self.start_all();
-        let links: Vec<_> = self.0.servers.lock().running.values().map(|mounted| mounted.link.clone()).collect();
-        let connect = |link: Arc<Link>| async move {
-            let connected = timeout(TIME_TO_JOIN_A_LIST, link.connected()).await;
-            let connected = connected.unwrap_or_else(|_| Err(link.unavailable("it is still starting")));
-            Server { connection: connected.map(|(connection, _)| connection), link }
+        let look = async |link: Arc<Link>| {
+            let is_known = link.cache.get().is_some();
+            let status =
+                match timeout(if is_known { Duration::ZERO } else { TIME_TO_JOIN_A_LIST }, link.settled()).await {
+                    Ok(status) => status,
+                    Err(_) if is_known => Status::Stopped,
+                    Err(_) => Status::Starting,
+                };
+            Server { link, status }
         };
-        join_all(links.into_iter().map(connect)).await
+        join_all(self.links().into_iter().map(look)).await
     }
 
     pub(super) async fn gather<T: Entry>(&self, servers: &[Server]) -> Vec<Offer<T>> {
-        let lists = join_all(servers.iter().map(Server::list::<T>)).await;
-        let offer = |(mut server, listed): (Server, _)| {
-            let link = server.link.clone();
-            let mut last_lists = link.last_lists.lock();
-            let is_new = match listed {
-                Ok(entries) => last_lists.insert(T::KEY, entries).as_ref() != last_lists.get(T::KEY),
-                Err(why) => {
-                    server.connection = Err(why);
-                    false
-                }
-            };
-            let (entries, problems) = last_lists.get(T::KEY).map(|entries| lists::parse(entries)).unzip();
-            for problem in problems.into_iter().flatten().filter(|_| is_new) {
-                self.0.host.log(Level::Warn, &format!("server:{}", link.name), &problem);
+        let outcomes = join_all(servers.iter().map(|server| timeout(TIME_TO_JOIN_A_LIST, server.refresh::<T>()))).await;
+        let offer = |(mut server, outcome): (Server, Result<Result<bool, StartError>, _>)| {
+            let outcome = outcome.unwrap_or_else(|_| Err(format!("it took too long to list its {}s", T::NOUN).into()));
+            let is_new = outcome.unwrap_or_else(|why| {
+                server.status = Status::Down(why);
+                false
+            });
+            let parsed =
+                server.link.cache.get().as_ref().and_then(|known| Some(lists::parse(known.lists.get(T::KEY)?)));
+            let (entries, problems) = parsed.unzip();
+            for problem in problems.into_iter().flatten() {
+                let level = if is_new { Level::Warn } else { Level::Debug };
+                self.0.host.log(level, &format!("server:{}", server.link.name), &problem);
             }
             Offer { server, entries }
         };
-        servers.iter().cloned().zip(lists).map(offer).collect()
+        servers.iter().cloned().zip(outcomes).map(offer).collect()
     }
 
     /// Also changes `name` to the server's own. `server_name` always works, whichever name is shown just now.
@@ -110,10 +122,10 @@ impl Mounts {
         let in_full = || named.iter().find(|(_, server, prompt)| full_name(server, prompt) == *name);
         if let Some((_, owner, prompt)) = shown.or_else(in_full) {
             name.clone_from(&prompt.name);
-            return self.reach(owner);
+            return self.reach(owner).await;
         }
         match offers.iter().find_map(Offer::unknown) {
-            Some(possible_owner) => self.reach(possible_owner),
+            Some(possible_owner) => self.reach(possible_owner).await,
             None => Err(ErrorData::invalid_params(format!("there is no prompt named `{name}`"), None)),
         }
     }
@@ -121,9 +133,9 @@ impl Mounts {
     /// The only server with resources, or the one that lists the URI, or the one with the URI or template most like it.
     pub(super) async fn owner_of(&self, uri: &str) -> Result<Live, ErrorData> {
         let mut servers = self.servers().await;
-        servers.retain(|server| !server.connection.as_ref().is_ok_and(|up| up.capabilities.resources.is_none()));
+        servers.retain(Server::may_have_resources);
         if let [only] = servers.as_slice() {
-            return self.reach(only);
+            return self.reach(only).await;
         }
         let (resources, templates) =
             tokio::join!(self.gather::<Resource>(&servers), self.gather::<ResourceTemplate>(&servers));
@@ -134,7 +146,7 @@ impl Mounts {
         let ranked = listed.chain(patterns).rev().filter_map(|(server, known)| Some((likeness(uri, known)?, server)));
         match (ranked.max_by_key(|(likeness, _)| *likeness), resources.iter().find_map(Offer::unknown)) {
             (Some(((true, _, _) | (_, true, _), owner)), _) | (_, Some(owner)) | (Some((_, owner)), None) => {
-                self.reach(owner)
+                self.reach(owner).await
             }
             (None, None) => {
                 let message = "no mounted server has this resource";
@@ -143,10 +155,14 @@ impl Mounts {
         }
     }
 
-    fn reach(&self, server: &Server) -> Result<Live, ErrorData> {
-        match &server.connection {
-            Ok(connection) => Ok(Live { link: server.link.clone(), connection: connection.clone() }),
-            Err(why) => Err(ErrorData::internal_error(self.0.host.masker().text(why).into_owned(), None)),
+    /// Starts the server if need be.
+    async fn reach(&self, Server { link, .. }: &Server) -> Result<Live, ErrorData> {
+        let in_use = link.in_use();
+        match link.connected().await {
+            Ok((connection, _)) => Ok(Live { link: link.clone(), connection, in_use }),
+            Err(why) => {
+                Err(ErrorData::internal_error(self.0.host.masker().text(&link.unavailable(why)).into_owned(), None))
+            }
         }
     }
 }

@@ -1,40 +1,27 @@
 //! The HTTP+SSE transport of 2024-11-05, which rmcp does not have: one event stream in, and a POST for each message out.
 
-use std::collections::HashMap;
-
 use futures::StreamExt;
-use futures::stream::BoxStream;
-use http::{HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, Url};
+use reqwest::Url;
 use rmcp::RoleClient;
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
-use rmcp::transport::streamable_http_client::{StreamableHttpClient, StreamableHttpError};
-use sse_stream::Sse;
+use rmcp::transport::streamable_http_client::StreamableHttpClient;
 
-use super::dial::{WANTS_CREDENTIALS, root_cause};
+use super::http::{Error, Events, Headers, HttpClient};
 
 /// A server of this kind names its endpoint at once. One of the newer kind may hold the stream open in silence.
 const TIME_TO_NAME_ENDPOINT: std::time::Duration = std::time::Duration::from_secs(10);
 
 pub struct SseTransport {
-    client: Client,
+    client: HttpClient,
     endpoint: Url,
-    headers: HeaderMap,
-    events: BoxStream<'static, Result<Sse, sse_stream::Error>>,
+    headers: Headers,
+    events: Events,
 }
 
 impl SseTransport {
-    pub async fn connect(
-        client: &Client,
-        url: &Url,
-        headers: &HashMap<HeaderName, HeaderValue>,
-    ) -> Result<Self, String> {
-        let opened = client.get_stream(url.as_str().into(), None, None, None, headers.clone()).await;
-        let mut events = opened.map_err(|error| match error {
-            StreamableHttpError::AuthRequired(_) => WANTS_CREDENTIALS.into(),
-            other => root_cause(&other),
-        })?;
+    pub async fn connect(client: &HttpClient, url: &Url, headers: &Headers) -> Result<Self, Error> {
+        let mut events = client.get_stream(url.as_str().into(), None, None, None, headers.clone()).await?;
         let named = async {
             loop {
                 let event = events.next().await?.ok()?;
@@ -43,9 +30,10 @@ impl SseTransport {
                 }
             }
         };
-        let named = tokio::time::timeout(TIME_TO_NAME_ENDPOINT, named).await.ok().flatten();
-        let endpoint = endpoint(url, &named.ok_or("its event stream named no endpoint")?)?;
-        Ok(Self { client: client.clone(), endpoint, headers: headers.clone().into_iter().collect(), events })
+        let named: Option<String> = tokio::time::timeout(TIME_TO_NAME_ENDPOINT, named).await.ok().flatten();
+        let endpoint = named.as_deref().map_or(Err("its event stream named no endpoint"), |named| endpoint(url, named));
+        let endpoint = endpoint.map_err(|why| Error::UnexpectedServerResponse(why.into()))?;
+        Ok(Self { client: client.clone(), endpoint, headers: headers.clone(), events })
     }
 }
 
@@ -56,12 +44,13 @@ fn endpoint(stream: &Url, named: &str) -> Result<Url, &'static str> {
 }
 
 impl Transport<RoleClient> for SseTransport {
-    type Error = reqwest::Error;
+    type Error = Error;
 
-    fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = reqwest::Result<()>> + Send + 'static {
-        let sent = self.client.post(self.endpoint.clone()).headers(self.headers.clone()).json(&message).send();
-        async {
-            sent.await.and_then(reqwest::Response::error_for_status).map(drop).map_err(reqwest::Error::without_url)
+    fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = Result<(), Error>> + Send + 'static {
+        let (client, endpoint, headers) = (self.client.clone(), self.endpoint.clone(), self.headers.clone());
+        async move {
+            let response = client.post(endpoint.as_str(), &message, &headers).await?;
+            response.error_for_status().map(drop).map_err(|error| error.without_url().into())
         }
     }
 
@@ -69,15 +58,13 @@ impl Transport<RoleClient> for SseTransport {
         loop {
             let event = self.events.next().await?.ok()?;
             let data = event.data.filter(|_| matches!(event.event.as_deref(), None | Some("message")));
-            if let Some(message) =
-                data.and_then(|data| serde_json::from_slice(&super::repair::repair(data.as_bytes())).ok())
-            {
+            if let Some(message) = data.and_then(|data| serde_json::from_str(&data).ok()) {
                 return Some(message);
             }
         }
     }
 
-    async fn close(&mut self) -> reqwest::Result<()> {
+    async fn close(&mut self) -> Result<(), Error> {
         Ok(())
     }
 }

@@ -1,99 +1,41 @@
-//! Keeps one server connected, and the host told of its tools.
+//! Starts one server when it is needed, stops it when it is idle, and keeps the host told of its tools.
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rmcp::model::Tool;
+use rmcp::model::{Prompt, Resource, ResourceTemplate, Tool};
 use serde_json::Value;
-use tokio::sync::{Notify, broadcast, watch};
+use tokio::sync::{broadcast, watch};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use toolhost_core::{Host, Level, ServerTools};
-use toolhost_policy::Server;
+use toolhost_policy::{Server, ServerKind};
 
 use super::connection::Connection;
+use super::link::{Link, StartError, Status};
+use super::lists::Entry;
 use super::log::ServerLog;
+use super::offers::masked;
 use super::{MountChange, Shared, dial, lists, tools};
 
-const LEAST_TIME_TO_ANSWER: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 /// A server that stays up this long is restarted promptly again.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// For a server that was started only to be listed. It may still announce more tools, or get its first call.
+const IDLE_TIME_WHEN_UNUSED: Duration = Duration::from_secs(5);
+/// How long its tools wait for its other lists, which are fetched with them for the cache.
+const TIME_FOR_OTHER_LISTS: Duration = Duration::from_secs(2);
 
-#[derive(Clone)]
-pub enum Status {
-    /// For the first time, or after it went away.
-    Starting,
-    Up {
-        connection: Arc<Connection>,
-        tools: Arc<[Tool]>,
-    },
-    Down(String),
-}
-
-/// What calls and subscriptions know of a server, across its restarts.
-pub struct Link {
-    pub name: String,
-    pub config: Server,
-    pub status: watch::Sender<Status>,
-    /// How many subscriptions each resource has.
-    pub subscribed: watch::Sender<BTreeMap<String, usize>>,
-    /// The prompts, resources and templates that it last listed, by [`Entry::KEY`](lists::Entry::KEY).
-    pub last_lists: Mutex<HashMap<&'static str, Vec<Value>>>,
-    /// A call is waiting, so the pause before a restart is cut short.
-    is_needed: Notify,
-}
-
-impl Link {
-    /// The limit on one request, from the configuration.
-    pub fn timeout(&self) -> Option<Duration> {
-        let (Server::Stdio { timeout_ms, .. } | Server::Http { timeout_ms, .. } | Server::Sse { timeout_ms, .. }) =
-            self.config;
-        timeout_ms.map(Duration::from_millis)
-    }
-
-    /// The limit on starting, and on requests that are not calls.
-    pub fn time_to_answer(&self) -> Duration {
-        self.timeout().unwrap_or_default().max(LEAST_TIME_TO_ANSWER)
-    }
-
-    pub fn unavailable(&self, why: &str) -> String {
-        format!("the server `{}` is not available: {why}", self.name)
-    }
-
-    /// Waits out a start or restart.
-    pub async fn connected(&self) -> Result<(Arc<Connection>, Arc<[Tool]>), String> {
-        let mut statuses = self.status.subscribe();
-        loop {
-            match &*statuses.borrow_and_update() {
-                Status::Up { connection, tools } if !connection.is_lost() => {
-                    return Ok((connection.clone(), tools.clone()));
-                }
-                Status::Down(why) => return Err(self.unavailable(why)),
-                Status::Up { .. } | Status::Starting => self.is_needed.notify_one(),
-            }
-            statuses.changed().await.ok();
-        }
-    }
-}
-
-/// A server that is being kept up. Dropping it ends the server, once its running calls have finished.
+/// A server that is being supervised. Dropping it ends the server, once its running calls have finished.
 pub struct Mounted {
     pub link: Arc<Link>,
     supervisor: Arc<Supervisor>,
 }
 
 impl Mounted {
-    pub(super) fn start(shared: &Shared, name: &str, config: &Server) -> Self {
-        let link = Arc::new(Link {
-            name: name.into(),
-            config: config.clone(),
-            status: watch::Sender::new(Status::Starting),
-            subscribed: watch::Sender::default(),
-            last_lists: Mutex::default(),
-            is_needed: Notify::new(),
-        });
+    pub(super) fn new(shared: &Shared, name: &str, config: &Server) -> Self {
+        let link = Arc::new(Link::new(&shared.host, name, config));
         let supervisor = Arc::new(Supervisor {
             host: shared.host.clone(),
             link: link.clone(),
@@ -103,13 +45,10 @@ impl Mounted {
             interrupted: CancellationToken::new(),
             offering: Mutex::new(()),
         });
-        shared.host.mount(name, None);
-        shared.supervisors.spawn(supervisor.clone().run());
+        shared.host.mount(name, supervisor.known_tools().map(|(_, offered)| Ok(offered)));
+        supervisor.announce_lists();
+        shared.supervisors.spawn(supervisor.clone().run(link.demand.subscribe()));
         Self { link, supervisor }
-    }
-
-    pub fn config(&self) -> &Server {
-        &self.link.config
     }
 
     /// When this is dropped, running calls will not be waited for.
@@ -137,81 +76,138 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    async fn run(self: Arc<Self>) {
-        self.retired.run_until_cancelled(self.keep_up()).await;
-        let last = self.link.status.send_replace(Status::Down("it was unmounted, or its settings changed".into()));
-        if let Status::Up { connection, .. } = last {
-            self.announce_lists(&connection);
+    async fn run(self: Arc<Self>, mut demand: watch::Receiver<()>) {
+        self.retired.run_until_cancelled(self.supervise(&mut demand)).await;
+        self.announce_lists();
+        if let Status::Up { connection, .. } = self.link.status.send_replace(Status::Unmounted) {
             self.interrupted.run_until_cancelled(connection.idle()).await;
             connection.close().await;
         }
     }
 
-    async fn keep_up(&self) {
-        let (mut pause, mut last_complaint) = (FIRST_PAUSE, String::new());
+    async fn supervise(&self, demand: &mut watch::Receiver<()>) {
+        let mut pause = Duration::ZERO;
         loop {
-            let started = Instant::now();
-            let complaint = match self.within_time(dial::connect(self)).await {
-                Ok(connection) => self.attend(&Arc::new(connection)).await,
-                Err(why) => self.give_up(why),
+            // With no list, no call can come. With subscriptions, their holders are waiting.
+            let restarts_by_itself = self.link.cache.get().is_none() || !self.link.subscribed.borrow().is_empty();
+            match restarts_by_itself {
+                true => drop(timeout(pause, demand.changed()).await),
+                false => drop(demand.changed().await),
+            }
+            let (started, users) = (Instant::now(), self.link.users.subscribe());
+            self.link.status.send_replace(Status::Starting);
+            demand.mark_unchanged();
+            let outcome = match self.within_time(dial::connect(self)).await {
+                Ok(connection) => self.attend(&Arc::new(connection), users).await,
+                Err(why) => Err(why),
             };
-            if started.elapsed() > LONGEST_PAUSE {
-                pause = FIRST_PAUSE;
-            }
-            if complaint != last_complaint || pause == FIRST_PAUSE {
-                self.log.write(format!("[toolhost] {}", complaint.lines().next().unwrap_or_default()).as_bytes());
-                self.host.log(Level::Debug, &format!("server:{}", self.link.name), &complaint);
-            }
-            tokio::time::timeout(pause, self.link.is_needed.notified()).await.ok();
-            (pause, last_complaint) = ((pause * 2).min(LONGEST_PAUSE), complaint);
+            let why = outcome.unwrap_or_else(|why| self.give_up(why));
+            self.log.write(format!("[toolhost] {}", why.lines().next().unwrap_or_default()).as_bytes());
+            self.host.log(Level::Debug, &format!("server:{}", self.link.name), &why);
+            let has_lasted = started.elapsed() > LONGEST_PAUSE;
+            pause = if has_lasted { FIRST_PAUSE } else { (pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE) };
         }
     }
 
-    /// Follows a connection's tools until it is lost, and says why it was.
-    async fn attend(&self, connection: &Arc<Connection>) -> String {
-        let mut listed = None;
-        let list_tools = async {
-            loop {
-                // Asked even of a server that declares no tools, since small servers often forget to.
-                let entries = match self.within_time(lists::fetch::<Tool>(connection)).await {
-                    Ok(entries) => entries,
-                    // One bad answer is no reason to end a program that works, and to lose its state.
-                    Err(why) if listed.is_some() && !connection.is_remote() => {
-                        self.log.write(format!("[toolhost] its tools could not be listed again: {why}").as_bytes());
-                        connection.list_may_have_changed().await;
-                        continue;
+    /// Follows a connection until it is lost or idle, and says which. Fails if the server never listed its tools.
+    async fn attend(&self, connection: &Arc<Connection>, users: watch::Receiver<usize>) -> Result<String, StartError> {
+        let lost = tokio::select! {
+            why = self.follow_tools(connection) => Some(why),
+            () = connection.lost() => Some(StartError::Failed("the connection was lost".into())),
+            never = connection.follow(self.link.subscribed.subscribe()) => match never {},
+            () = self.stop_when_idle(users) => None,
+        };
+        let why = match lost {
+            None => {
+                connection.close().await;
+                "it was stopped while idle. To keep it running, set \"stateful\": true in its settings".into()
+            }
+            Some(why) if matches!(*self.link.status.borrow(), Status::Starting) => {
+                return Err(connection.explain_start(why).await);
+            }
+            // Its tools stay listed, and the next call starts it.
+            Some(why) => {
+                self.link.status.send_replace(Status::Stopped);
+                connection.explain(why.to_string()).await
+            }
+        };
+        *self.link.last_stop.lock() = why.lines().next().unwrap_or_default().into();
+        Ok(why)
+    }
+
+    /// Returns only when the tools cannot be listed.
+    async fn follow_tools(&self, connection: &Arc<Connection>) -> StartError {
+        let mut is_up = false;
+        loop {
+            // Asked even of a server that declares no tools, since small servers often forget to.
+            let listed = async { masked_tools(&self.host, lists::fetch::<Tool>(connection).await?) };
+            let others = async { if is_up { Vec::new() } else { other_lists(connection).await } };
+            match tokio::join!(self.within_time(listed), others) {
+                (Ok(entries), others) => {
+                    let has_changed = self.link.cache.update(|known| {
+                        known.capabilities = connection.capabilities.clone();
+                        known.instructions = connection.instructions.clone();
+                        known.lists.extend(others.into_iter().chain([(Tool::KEY.into(), entries)]));
+                    });
+                    if let Some((tools, offered)) = (has_changed || !is_up).then(|| self.known_tools()).flatten() {
+                        self.offer(Ok(offered));
+                        self.link.status.send_replace(Status::Up { connection: connection.clone(), tools });
                     }
-                    Err(why) => return why,
-                };
-                if listed.as_ref() != Some(&entries) {
-                    let (tools, left_out) = lists::parse(&entries);
-                    let tools: Arc<[Tool]> = tools.into();
-                    self.link.status.send_replace(Status::Up { connection: connection.clone(), tools: tools.clone() });
-                    self.offer(Ok(ServerTools { tools: tools::adapt(&self.host, &self.link, &tools), left_out }));
-                    if listed.replace(entries).is_none() {
-                        self.announce_lists(connection);
+                    if !std::mem::replace(&mut is_up, true) && has_changed {
+                        self.announce_lists();
                     }
                 }
-                connection.list_may_have_changed().await;
+                // One bad answer is no reason to end a program that works, and to lose its state.
+                (Err(why), _) if is_up && !connection.is_remote() => {
+                    self.log.write(format!("[toolhost] its tools could not be listed again: {why}").as_bytes());
+                }
+                (Err(why), _) => return why,
             }
-        };
-        let why = tokio::select! {
-            why = list_tools => why,
-            () = connection.lost() => "the connection was lost".into(),
-            never = connection.follow(self.link.subscribed.subscribe()) => match never {},
-        };
-        if listed.is_none() {
-            return self.give_up(connection.explain(why).await);
+            connection.list_may_have_changed().await;
         }
-        // Its tools stay listed while it restarts, and calls wait.
-        self.link.status.send_replace(Status::Starting);
-        connection.explain(why).await
     }
 
-    fn give_up(&self, why: String) -> String {
-        self.link.status.send_replace(Status::Down(why.clone()));
-        self.offer(Err(why.clone()));
-        why
+    /// Returns once the status is [`Status::Stopped`]. A remote server costs nothing while idle, so it stays.
+    async fn stop_when_idle(&self, mut users: watch::Receiver<usize>) {
+        let ServerKind::Local(local) = &self.link.config.kind else { return std::future::pending().await };
+        let when_used = local.idle_timeout_ms.map_or(Duration::MAX, Duration::from_millis);
+        let mut limit = if *users.borrow() > 0 { when_used } else { IDLE_TIME_WHEN_UNUSED.min(when_used) };
+        self.link.settled().await;
+        loop {
+            if timeout(limit, users.changed()).await.is_ok() {
+                limit = when_used;
+                continue;
+            }
+            // Checked under the status's lock, so that a call sees either a server that stays or one that has stopped.
+            let stop = |status: &mut Status| {
+                let is_idle = *users.borrow() == 0;
+                if is_idle {
+                    *status = Status::Stopped;
+                }
+                is_idle
+            };
+            if self.link.status.send_if_modified(stop) {
+                return;
+            }
+        }
+    }
+
+    /// The tools that it last listed, and the same as the host takes them.
+    fn known_tools(&self) -> Option<(Arc<[Tool]>, ServerTools)> {
+        let (tools, left_out) = lists::parse(self.link.cache.get().as_ref()?.lists.get(Tool::KEY)?);
+        let tools: Arc<[Tool]> = tools.into();
+        let offered = ServerTools { tools: tools::adapt(&self.link, &tools), left_out };
+        Some((tools, offered))
+    }
+
+    fn give_up(&self, why: StartError) -> String {
+        let message = why.to_string();
+        self.offer(self.known_tools().ok_or_else(|| message.clone()).map(|(_, mut offered)| {
+            offered.left_out.push(message.clone());
+            offered
+        }));
+        self.link.status.send_replace(Status::Down(why));
+        message
     }
 
     fn offer(&self, tools: Result<ServerTools, String>) {
@@ -221,15 +217,32 @@ impl Supervisor {
         }
     }
 
-    fn announce_lists(&self, connection: &Connection) {
-        let resources = connection.capabilities.resources.as_ref().map(|_| MountChange::ResourceList);
-        let prompts = connection.capabilities.prompts.as_ref().map(|_| MountChange::PromptList);
+    fn announce_lists(&self) {
+        let Some(known) = &*self.link.cache.get() else { return };
+        let resources = known.capabilities.resources.as_ref().map(|_| MountChange::ResourceList);
+        let prompts = known.capabilities.prompts.as_ref().map(|_| MountChange::PromptList);
         resources.into_iter().chain(prompts).for_each(|change| drop(self.changes.send(change)));
     }
 
-    async fn within_time<T>(&self, work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
+    async fn within_time<T>(&self, work: impl Future<Output = Result<T, StartError>>) -> Result<T, StartError> {
         let limit = self.link.time_to_answer();
         let late = |_| format!("it did not answer within {} seconds{}", limit.as_secs(), self.log.last_words());
-        tokio::time::timeout(limit, work).await.map_err(late)?
+        timeout(limit, work).await.map_err(late)?
     }
+}
+
+/// Masked at once, so that a definition from the cache equals the one that the server gives.
+fn masked_tools(host: &Host, entries: Vec<Value>) -> Result<Vec<Value>, StartError> {
+    masked(host, &entries).map_err(|error| StartError::Failed(error.message.into()))
+}
+
+/// Clients ask for these as they connect. One that is slow or fails is left out, and fetched when it is asked for.
+async fn other_lists(connection: &Connection) -> Vec<(String, Vec<Value>)> {
+    async fn fetch<T: Entry>(connection: &Connection) -> Option<(String, Vec<Value>)> {
+        let entries = timeout(TIME_FOR_OTHER_LISTS, lists::fetch_if_declared::<T>(connection)).await.ok()?.ok()?;
+        Some((T::KEY.into(), entries))
+    }
+    let lists =
+        tokio::join!(fetch::<Prompt>(connection), fetch::<Resource>(connection), fetch::<ResourceTemplate>(connection));
+    <[_; 3]>::from(lists).into_iter().flatten().collect()
 }

@@ -6,36 +6,33 @@ use std::time::Duration;
 
 use futures::future::{BoxFuture, try_join_all};
 use rmcp::model::{CallToolRequest, CallToolRequestParams, ErrorCode, Tool};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use toolhost_core::{CallError, Context, ExternalTool, Host, Output, Runner};
+use toolhost_core::{CallError, Context, ExternalTool, Output, Runner, numbers};
 use toolhost_policy::mounted_name;
 
 use super::connection::Failure;
 use super::inbound::relay;
-use super::offers::masked;
-use super::supervisor::Link;
+use super::link::Link;
+use super::wire;
 
 /// How many times one call may come back for input.
-const MOST_ROUNDS: usize = 32;
+const MAX_ROUNDS: usize = 32;
 /// Before going on with a call that came back with state and no question.
 const PAUSE_BETWEEN_ROUNDS: Duration = Duration::from_millis(250);
 
-pub fn adapt(host: &Host, link: &Arc<Link>, listed: &Arc<[Tool]>) -> Vec<ExternalTool> {
-    let adapt_one = |(index, tool): (usize, &Tool)| {
-        let shown: Tool = masked(host, tool).ok()?;
-        Some(ExternalTool {
-            name: mounted_name(&link.name, &shown.name),
-            title: shown.title,
-            description: shown.description.unwrap_or_default().into_owned(),
-            input_schema: json!(shown.input_schema),
-            output_schema: shown.output_schema.map(|schema| json!(schema)),
-            annotations: shown.annotations.map(|annotations| json!(annotations)),
-            runner: Arc::new(MountedTool { link: link.clone(), listed: listed.clone(), index }),
-        })
+pub fn adapt(link: &Arc<Link>, listed: &Arc<[Tool]>) -> Vec<ExternalTool> {
+    let adapt_one = |(index, tool): (usize, &Tool)| ExternalTool {
+        name: mounted_name(&link.name, &tool.name),
+        title: tool.title.clone(),
+        description: tool.description.as_deref().unwrap_or_default().into(),
+        input_schema: json!(tool.input_schema),
+        output_schema: tool.output_schema.as_ref().map(|schema| json!(schema)),
+        annotations: tool.annotations.as_ref().map(|annotations| json!(annotations)),
+        runner: Arc::new(MountedTool { link: link.clone(), listed: listed.clone(), index }),
     };
-    listed.iter().enumerate().filter_map(adapt_one).collect()
+    listed.iter().enumerate().map(adapt_one).collect()
 }
 
 struct MountedTool {
@@ -60,6 +57,7 @@ struct Answer {
 impl Runner for MountedTool {
     fn run<'a>(&'a self, input: &'a RawValue, call: Context) -> BoxFuture<'a, Result<Output, CallError>> {
         Box::pin(async move {
+            let _in_use = self.link.in_use();
             let Some(limit) = self.link.timeout() else { return self.converse(input, &call).await };
             tokio::select! {
                 result = self.converse(input, &call) => result,
@@ -75,11 +73,11 @@ impl MountedTool {
     /// Since 2026-07-28 a server asks its questions by ending the request, and expects it again with the answers.
     async fn converse(&self, input: &RawValue, call: &Context) -> Result<Output, CallError> {
         let (mut responses, mut state) = (None, None);
-        for _ in 0..MOST_ROUNDS {
+        for _ in 0..MAX_ROUNDS {
             let params = || {
                 let mut params = CallToolRequestParams::new(self.listed[self.index].name.clone());
-                params.arguments =
-                    Some(serde_json::from_str(input.get()).map_err(|error| CallError::Invalid(error.to_string()))?);
+                let arguments = serde_json::from_str(&numbers::protect(input.get()));
+                params.arguments = Some(arguments.map_err(|error| CallError::Invalid(error.to_string()))?);
                 (params.input_responses, params.request_state) = (Option::clone(&responses), Option::clone(&state));
                 Ok(params)
             };
@@ -100,7 +98,7 @@ impl MountedTool {
             responses = (!answered.is_empty()).then(|| answered.into_iter().collect());
             state = answer.request_state;
         }
-        Err(self.failed(&format!("still wanted input after {MOST_ROUNDS} rounds")))
+        Err(self.failed(&format!("still wanted input after {MAX_ROUNDS} rounds")))
     }
 
     async fn send(
@@ -109,16 +107,19 @@ impl MountedTool {
         call: &Context,
     ) -> Result<Answer, CallError> {
         for _ in 0..2 {
-            let (connection, listed) = self.link.connected().await.map_err(CallError::Failed)?;
+            let connected = self.link.connected().await;
+            let (connection, listed) = connected.map_err(|why| CallError::Failed(self.link.unavailable(why)))?;
             if !Arc::ptr_eq(&listed, &self.listed) && !listed.contains(&self.listed[self.index]) {
                 return Err(
                     self.failed("changed this tool's definition while the call waited, so it was not run; try again")
                 );
             }
+            self.link.report_restart(&connection, call);
             return match connection.request(CallToolRequest::new(params()?).into(), Some(call)).await {
                 Ok(result) => serde_json::from_value(json!(result))
-                    .map_err(|error| self.failed(&format!("gave a malformed result: {error}"))),
+                    .map_err(|error| self.failed(&format!("ran the tool, but its result is malformed: {error}"))),
                 Err(Failure::SessionExpired) => continue,
+                Err(Failure::Unauthorized(why)) => Err(self.failed(&format!("did not run the call: {why}"))),
                 Err(Failure::Answered(said)) if said.code == ErrorCode::INVALID_PARAMS => {
                     Err(CallError::Invalid(said.message.into()))
                 }
@@ -134,6 +135,10 @@ impl MountedTool {
     fn failed(&self, what: &str) -> CallError {
         CallError::Failed(format!("the server `{}` {what}", self.link.name))
     }
+}
+
+fn exact(value: &impl Serialize) -> serde_json::Result<Output> {
+    RawValue::from_string(wire::encode(value)?).map(Output::from)
 }
 
 impl Answer {
@@ -154,18 +159,18 @@ impl Answer {
         let attachments = content.split_off(content.iter().take_while(|block| is_text(block)).count());
         let leading = join(&content);
         if self.is_error == Some(true) {
-            let said = Some(text)
-                .filter(|text| !text.is_empty())
-                .or_else(|| self.structured_content.map(|value| value.to_string()));
+            let said =
+                Some(text).filter(|text| !text.is_empty()).or_else(|| wire::encode(&self.structured_content?).ok());
             return Err(CallError::Failed(
                 said.unwrap_or_else(|| "the tool failed, and its server did not say why".into()),
             ));
         }
         let (value, text) = match self.structured_content {
-            Some(structured) => (Output::new(&structured), Some(leading).filter(|text| !text.is_empty())),
-            None if !has_text && !attachments.is_empty() => (Output::new(&attachments), Some(text)),
+            Some(structured) => (exact(&structured), Some(leading).filter(|text| !text.is_empty())),
+            None if !has_text && !attachments.is_empty() => (exact(&attachments), Some(text)),
             None => (Output::new(&text), Some(leading).filter(|leading| *leading != text)),
         };
+        let attachments = attachments.iter().map(wire::to_value).collect();
         value.map(|value| Output { text, attachments, ..value }).map_err(|error| CallError::Failed(error.to_string()))
     }
 }

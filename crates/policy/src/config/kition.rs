@@ -9,7 +9,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::model::Matcher;
-use super::reader::{Reader, Result, ServerEntry, Transport};
+use super::reader::{Reader, Result};
+use super::server::{ServerEntry, Transport};
 use super::{CommandHook, HookEvent, Setting};
 use crate::paths::{absolute, normalize};
 use crate::project::Scope;
@@ -205,7 +206,18 @@ pub(super) fn read_servers(reader: &mut Reader<'_>) -> Result<()> {
             let entry = reader.read(&[key, name], value).map(|server: Server| {
                 let Server { transport, command, args, env, cwd, url, headers, timeout, enabled, disabled } = server;
                 let enabled = disabled.map(|disabled| !disabled).or(enabled);
-                ServerEntry { transport, command, args, env, cwd, url, headers, timeout_ms: timeout, enabled }
+                ServerEntry {
+                    transport,
+                    command,
+                    args,
+                    env,
+                    cwd,
+                    url,
+                    headers,
+                    timeout_ms: timeout,
+                    enabled,
+                    ..ServerEntry::default()
+                }
             });
             reader.foreign_server(&[key, name], name, entry);
         }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::reader::read_text;
 use super::settings::{ConfiguredGrant, Settings};
-use super::{CommandHook, Limit, Problem, Server, Setting, summary};
+use super::{CommandHook, Limit, Problem, Server, ServerKind, Setting, summary};
 use crate::capabilities::never_grantable;
 use crate::need::Need;
 use crate::paths::{absolute, normalize, resolve_beneath};
@@ -64,7 +64,7 @@ impl Merge<'_> {
                     self.into.config.providers.insert(0, *provider);
                 }
             }
-            Setting::Server { name, server, enabled } => self.server(name, server, enabled),
+            Setting::Server { name, server, enabled } => self.server(name, *server, enabled),
             Setting::Switch { name, enabled: false } => {
                 if let Some(server) = self.into.config.servers.shift_remove(&name) {
                     self.into.switched_off.insert(name, server);
@@ -146,24 +146,20 @@ impl Merge<'_> {
     }
 
     fn server(&mut self, name: String, server: Server, enabled: bool) {
-        let (words, values): (Vec<&Template>, _) = match &server {
-            Server::Stdio { command, args, env, .. } => ([command].into_iter().chain(args).collect(), env),
-            Server::Http { url, headers, .. } | Server::Sse { url, headers, .. } => (vec![url], headers),
-        };
         let mut summary = summary::server(&name, &server, self.project);
-        for file in words.iter().copied().chain(values.iter().map(|(_, value)| value)).flat_map(Template::files) {
+        for file in server.templates().flat_map(Template::files) {
             // The name as written may be a link to something else.
             let file = resolve_beneath(&self.project.root, file);
             summary += &format!(", with the text of {}", file.display());
             self.into.sensitive.push(file);
         }
-        let words: Vec<String> = words.into_iter().map(Template::to_string).collect();
         if !enabled {
             self.into.config.servers.shift_remove(&name);
             self.into.switched_off.insert(name, server);
         } else if self.admit(&summary, &[]) {
-            if let Server::Stdio { cwd, .. } = &server {
-                self.into.server_scripts.extend(scripts_among(&words, cwd, self.project));
+            if let ServerKind::Local(local) = &server.kind {
+                let words: Vec<_> = [&local.command].into_iter().chain(&local.args).map(Template::to_string).collect();
+                self.into.server_scripts.extend(scripts_among(&words, &local.cwd, self.project));
             }
             self.into.server_scopes.insert(name.clone(), self.file.scope);
             self.into.config.servers.insert(name, server);

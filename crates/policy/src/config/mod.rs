@@ -9,14 +9,16 @@ mod model;
 mod opencode;
 mod own;
 mod reader;
+mod server;
 mod settings;
 mod summary;
 
 use std::path::PathBuf;
 
-pub use model::{CommandHook, Config, HookEvent, Limits, Provider, Server};
+pub use model::{CommandHook, Config, HookEvent, Limits, Provider};
 pub use own::config_schema;
 pub(crate) use reader::read_text;
+pub use server::{LocalServer, OAuth, RemoteServer, Server, ServerKind};
 pub(crate) use settings::Settings;
 
 use crate::need::Need;
@@ -49,7 +51,7 @@ enum Setting {
     },
     Server {
         name: String,
-        server: Server,
+        server: Box<Server>,
         enabled: bool,
     },
     /// Switches a server from a weaker file on or off.

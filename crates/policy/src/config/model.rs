@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use regex::{Regex, RegexBuilder};
 use url::Url;
 
+use super::{OAuth, Server};
 use crate::template::Template;
 use crate::text::wildcard_matches;
 
@@ -49,28 +50,15 @@ pub struct Provider {
     pub headers: Vec<(String, Template)>,
     pub timeout_ms: Option<u64>,
     pub attempts: Option<u32>,
+    /// Set when requests carry the token of the person's login.
+    pub oauth: Option<OAuth>,
 }
 
-/// An MCP server to mount.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Server {
-    Stdio {
-        command: Template,
-        args: Vec<Template>,
-        env: Vec<(String, Template)>,
-        cwd: PathBuf,
-        timeout_ms: Option<u64>,
-    },
-    Http {
-        url: Template,
-        headers: Vec<(String, Template)>,
-        timeout_ms: Option<u64>,
-    },
-    Sse {
-        url: Template,
-        headers: Vec<(String, Template)>,
-        timeout_ms: Option<u64>,
-    },
+impl Provider {
+    /// Where its requests really go.
+    pub fn address(&self) -> &Url {
+        self.base_url.as_ref().unwrap_or(&self.prefix)
+    }
 }
 
 /// When a hook runs.

@@ -4,7 +4,8 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::reader::{Reader, Result, ServerEntry, Transport};
+use super::reader::{Reader, Result};
+use super::server::{ServerEntry, Transport};
 use super::{Limit, Setting};
 use crate::rules::{Action, Condition, Rule, Selector};
 
@@ -142,6 +143,7 @@ fn server(reader: &mut Reader<'_>, keys: &[&str], name: &str, value: &Value) {
             headers: server.headers,
             timeout_ms: server.timeout.as_u64().or(server.timeout["execution"].as_u64()),
             enabled: server.disabled.map(|disabled| !disabled).or(server.enabled),
+            ..ServerEntry::default()
         }
     });
     reader.foreign_server(keys, name, entry);

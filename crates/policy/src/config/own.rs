@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use super::reader::{Reader, Result, ServerEntry};
+use super::reader::{Reader, Result};
+use super::server::ServerEntry;
 use super::{Limit, Provider, Setting};
 use crate::rules::{Action, Condition, Rule, Selector};
 
@@ -180,6 +181,7 @@ fn provider(reader: &Reader<'_>, name: String, entry: ProviderEntry) -> Result<S
         headers: reader.headers(&["providers", &name], &entry.headers)?,
         timeout_ms: reader.in_range(&["providers", &name, "timeoutMs"], entry.timeout_ms, 1)?,
         attempts: reader.in_range(&["providers", &name, "retry", "attempts"], attempts, 1)?.map(|count| count as u32),
+        oauth: None,
         name,
     };
     let written = match entry.base_url {

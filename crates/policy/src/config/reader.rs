@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use indexmap::IndexMap;
-use schemars::JsonSchema;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Limit, Server, Setting};
+use super::server::ServerEntry;
+use super::{Limit, Setting};
 use crate::jsonc::{Document, JsoncError};
 use crate::need::{Need, NeedError};
 use crate::paths::{absolute, resolve_path};
@@ -56,41 +55,6 @@ pub(super) struct Reader<'a> {
     pub settings: Vec<Setting>,
     /// The variables and secrets in the templates that have been read.
     pub variables: RefCell<Vec<Need>>,
-}
-
-// A server as our own file writes it, and as the other formats are turned into. Doc comments here go into the schema.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "an object")]
-#[schemars(rename = "Server")]
-pub(super) struct ServerEntry {
-    #[serde(rename = "type")]
-    pub transport: Option<Transport>,
-    /// The program of a stdio server. It runs with your own access.
-    pub command: Option<String>,
-    pub args: Vec<String>,
-    /// Its variables. Values may hold ${secret:KEY} and ${env:NAME}.
-    pub env: IndexMap<String, String>,
-    /// Its working directory. The default is the root.
-    pub cwd: Option<String>,
-    /// The address of an http or sse server.
-    pub url: Option<String>,
-    /// Values may hold ${secret:KEY} and ${env:NAME}.
-    pub headers: IndexMap<String, String>,
-    /// The deadline of each call.
-    pub timeout_ms: Option<u64>,
-    /// false switches off this server, or one of this name from another file.
-    pub enabled: Option<bool>,
-}
-
-/// How a server is reached. Without it, `command` means `stdio` and `url` means `http`.
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Transport {
-    #[serde(alias = "local")]
-    Stdio,
-    #[serde(alias = "remote", alias = "streamable_http", alias = "streamable-http")]
-    Http,
-    Sse,
 }
 
 impl Reader<'_> {
@@ -192,33 +156,6 @@ impl Reader<'_> {
             true => Ok(value),
             false => Err(self.error(keys, format!("expected a number from {least} to {MOST}"))),
         }
-    }
-
-    pub fn server(&self, keys: &[&str], name: &str, entry: ServerEntry) -> Result<Setting> {
-        let (name, timeout_ms) = (name.to_owned(), self.in_range(keys, entry.timeout_ms, 1)?);
-        let template = |text: &String| self.template(keys, text);
-        let server = match (entry.transport, &entry.command, &entry.url, entry.enabled) {
-            (_, None, None, Some(enabled)) => return Ok(Setting::Switch { name, enabled }),
-            (None | Some(Transport::Stdio), Some(command), None, _) => Server::Stdio {
-                command: template(command)?,
-                args: entry.args.iter().map(template).collect::<Result<_>>()?,
-                env: entry.env.iter().map(|(name, text)| Ok((name.clone(), template(text)?))).collect::<Result<_>>()?,
-                cwd: resolve_path(&absolute(
-                    entry.cwd.as_deref().unwrap_or("."),
-                    &self.project.root,
-                    &self.project.dirs.home,
-                )),
-                timeout_ms,
-            },
-            (None | Some(Transport::Http), None, Some(url), _) => {
-                Server::Http { url: template(url)?, headers: self.headers(keys, &entry.headers)?, timeout_ms }
-            }
-            (Some(Transport::Sse), None, Some(url), _) => {
-                Server::Sse { url: template(url)?, headers: self.headers(keys, &entry.headers)?, timeout_ms }
-            }
-            _ => return Err(self.error(keys, "a stdio server has a `command`, and an http or sse server has a `url`")),
-        };
-        Ok(Setting::Server { name, server, enabled: entry.enabled != Some(false) })
     }
 
     /// Adds a server from another program's file, where a bad entry affects no other. That program may list

@@ -2,26 +2,27 @@
 
 use std::fmt::Write;
 
-use super::{CommandHook, HookEvent, Provider, Server};
+use super::{CommandHook, HookEvent, LocalServer, OAuth, Provider, RemoteServer, Server, ServerKind};
 use crate::project::Project;
 use crate::template::Template;
 use crate::text::shell_quote;
 
 pub(super) fn provider(provider: &Provider, route: &str) -> String {
-    format!("route {route} as `{}`{}", provider.name, headers(&provider.headers))
+    format!("route {route} as `{}`{}{}", provider.name, headers(&provider.headers), login(provider.oauth.as_ref()))
 }
 
 pub(super) fn server(name: &str, server: &Server, project: &Project) -> String {
-    match server {
-        Server::Stdio { command, args, env, cwd, .. } => {
+    match &server.kind {
+        ServerKind::Local(LocalServer { command, args, env, cwd, .. }) => {
             let quoted = |word: &Template| shell_quote(&word.to_string()).into_owned();
             let variables = env.iter().map(|(name, value)| format!("{}={}", shell_quote(name), quoted(value)));
             let words: Vec<String> = variables.chain([command].into_iter().chain(args).map(quoted)).collect();
             let place = if *cwd == project.root { String::new() } else { format!(" in {}", project.display_path(cwd)) };
             format!("start the server `{name}` with full access{place}: {}", words.join(" "))
         }
-        Server::Http { url, headers: sent, .. } | Server::Sse { url, headers: sent, .. } => {
-            format!("connect to the server `{name}` at {url}{}", headers(sent))
+        ServerKind::Remote(RemoteServer { url, headers: sent, oauth, .. }) => {
+            let settings = Some(oauth).filter(|oauth| **oauth != OAuth::default());
+            format!("connect to the server `{name}` at {url}{}{}", headers(sent), login(settings))
         }
     }
 }
@@ -29,6 +30,12 @@ pub(super) fn server(name: &str, server: &Server, project: &Project) -> String {
 pub(super) fn hook(hook: &CommandHook) -> String {
     let when = if hook.event == HookEvent::Before { "before" } else { "after" };
     format!("run with full access {when} calls of `{}`: {}", hook.matcher.written, hook.command)
+}
+
+fn login(settings: Option<&OAuth>) -> String {
+    let serde_json::Value::Object(mut settings) = serde_json::json!(settings) else { return String::new() };
+    settings.retain(|_, value| !value.is_null());
+    format!(", with your login there {}", serde_json::Value::Object(settings))
 }
 
 fn headers(headers: &[(String, Template)]) -> String {

@@ -14,7 +14,9 @@ fn render(template: &Template) -> String {
 }
 
 fn arguments(server: &Server) -> Vec<String> {
-    let Server::Stdio { args, .. } = server else { panic!("{server:?} is not stdio") };
+    let crate::ServerKind::Local(crate::LocalServer { args, .. }) = &server.kind else {
+        panic!("{server:?} is not stdio")
+    };
     args.iter().map(render).collect()
 }
 
@@ -89,10 +91,9 @@ fn servers_come_from_every_format_with_their_own_substitutions() {
     assert_eq!(arguments(&servers["one"]), ["a\"b", "", "t", "$X"]);
     assert_eq!(arguments(&servers["four"]), ["a\"b/", "f", "<k>", "$5"]);
     assert_eq!(arguments(&servers["five"]), ["the variable UNSET is not set", "${env:X}", "${X:-y}"]);
-    assert!(matches!(
-        (&servers["two"], &servers["three"]),
-        (Server::Http { timeout_ms: Some(5), .. }, Server::Sse { .. })
-    ));
+    let prefers_sse =
+        |name: &str| matches!(&servers[name].kind, crate::ServerKind::Remote(remote) if remote.prefers_sse);
+    assert_eq!((servers["two"].timeout_ms, prefers_sse("two"), prefers_sse("three")), (Some(5), false, true));
     assert!(policy.problems()[0].message.contains("mcp.bad.command") && policy.untrusted_guard("t").is_none());
 }
 

@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | [`Host::permissions`](crate::Host::permissions) | Showing, allowing, denying and revoking | Yes |
 //! | [`Host::cases`](crate::Host::cases) | Recording calls and replaying them | Yes |
+//! | [`Host::servers`](crate::Host::servers) | Trying mounted servers, and signing in | Yes |
 //! | [`Project`] | Folders, trust, waiting requests, secrets and the audit log | No |
 //!
 //! ```no_run
@@ -23,6 +24,7 @@ mod holder;
 mod permissions;
 mod project;
 mod secrets;
+mod servers;
 #[cfg(test)]
 mod tests;
 mod trust;
@@ -34,7 +36,9 @@ pub use holder::{Answer, Grant, Holder, Rule};
 pub use permissions::{Allowed, Permissions, Remaining};
 pub use project::Project;
 pub use secrets::Secrets;
+pub use servers::{PendingLogin, Servers};
 pub use toolhost_core::PendingRequest;
+pub use toolhost_mcp::StartError;
 pub use toolhost_policy::{CallAction, FileKind, Folder, Scope, TrustItem};
 pub use trust::Trust;
 

@@ -1,0 +1,56 @@
+//! What a client sends and what a server says arrive as they were.
+
+use serde_json::json;
+
+use super::remote::scripted;
+use super::{project_with, test_server};
+use crate::support::Mock;
+
+const NUMBERS: &str =
+    r#"{"id":123456789012345678901234567890,"debt":-9223372036854775809,"rate":0.12345678901234567890123}"#;
+
+/// A Python server, whose integers have no limit. Its one tool has these schemas and returns its arguments.
+fn mirror(schemas: serde_json::Value) -> crate::support::Project {
+    let script = r#"
+import json, re, sys
+for line in sys.stdin:
+    message = json.loads(line)
+    if "id" not in message: continue
+    if message["method"] == "initialize":
+        said = '"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"m","version":"1"}}'
+    elif message["method"] == "tools/list":
+        said = '"result":' + json.dumps({"tools": [{"name": "mirror", "inputSchema": {"type": "object"}, **json.loads(sys.argv[1])}]})
+    elif message["method"] == "tools/call":
+        said = '"result":{"content":[],"structuredContent":%s}' % re.search(r'"arguments":(\{[^}]*\})', line)[1]
+    else:
+        said = '"error":{"code":-32601,"message":"unknown"}'
+    print('{"jsonrpc":"2.0","id":%s,%s}' % (json.dumps(message["id"]), said), flush=True)
+"#;
+    project_with(json!({ "up": { "command": "python3", "args": ["-c", script, schemas.to_string()] } }))
+}
+
+#[test]
+fn long_numbers_survive_both_ways_over_stdio() {
+    assert_eq!(mirror(json!({})).run(&["call", "up_mirror", "--json", NUMBERS]).ok().replace([' ', '\n'], ""), NUMBERS);
+}
+
+#[test]
+fn long_numbers_survive_both_ways_over_http() {
+    for (kind, before, after) in [("application/json", "", ""), ("text/event-stream", "data: ", "\n\n")] {
+        let server = scripted(move |_, id| {
+            let result = format!(r#"{{"content":[],"structuredContent":{NUMBERS}}}"#);
+            let body = format!(r#"{before}{{"jsonrpc":"2.0","id":{id},"result":{result}}}{after}"#);
+            Mock::response(200, &[("content-type", kind)], &body)
+        });
+        let project = project_with(json!({ "bank": { "url": server.url("/mcp") } }));
+        assert_eq!(project.run(&["call", "bank_pay", "--json", NUMBERS]).ok().replace([' ', '\n'], ""), NUMBERS);
+        assert!(server.received().iter().any(|request| request.body.contains(NUMBERS)));
+    }
+}
+
+#[test]
+fn a_cursor_that_never_ends_costs_no_tool() {
+    let listed = project_with(json!({ "docs": test_server(&["--endless"]) })).run(&["list", "--json"]).json();
+    assert_eq!((&listed["errors"], &listed["tools"][0]["name"]), (&json!([]), &json!("docs_ask")));
+    assert!(listed["tools"].as_array().unwrap().iter().all(|tool| tool.get("shadows").is_none()), "{listed}");
+}
