@@ -45,7 +45,7 @@ replicas: build tests/node_modules
 	@PATH=$$PATH:/usr/sbin scripts/require nginx=nginx-light
 	@node tests/replicas/run.mjs $(TOOLHOST)
 
-lint: configure runtime-js/node_modules
+lint: configure runtime-js/node_modules crates/console/node_modules
 	cargo fmt --all --check
 	$(NPM_BIN)/oxlint --deny-warnings
 	$(NPM_BIN)/tsc --project runtime-js
@@ -57,7 +57,7 @@ lint: configure runtime-js/node_modules
 bench: build tests/node_modules
 	tests/node_modules/.bin/bun bench/main.ts $(ARGS)
 
-dist: build runtime-js/node_modules tests/node_modules
+dist: build runtime-js/node_modules crates/console/node_modules tests/node_modules
 	@scripts/dist $(TOOLHOST)
 
 configure:

@@ -1,38 +1,89 @@
-//! Strips the types from the page's TypeScript, and makes a table of everything in `ui` for the binary to embed.
+//! Bundles the page with esbuild, and makes a table of its files for the binary to embed.
+//!
+//! esbuild and the page's libraries are fetched as `package-lock.json` pins them, so the build needs no Node.
 
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::fmt::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
 
-use deno_ast::{EmitOptions, MediaType, ModuleSpecifier, ParseParams, SourceMapOption};
+const LOCK_FILE: &str = "package-lock.json";
+
+#[derive(serde::Deserialize)]
+struct Lock {
+    /// By folder, such as `node_modules/react`.
+    packages: BTreeMap<String, Package>,
+}
+
+#[derive(Default, serde::Deserialize)]
+#[serde(default)]
+struct Package {
+    version: String,
+    integrity: String,
+    dev: bool,
+    /// Set on the builds of esbuild, one for each platform.
+    optional: bool,
+}
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo:rerun-if-changed=ui");
-    let mut table = String::new();
-    for entry in walkdir::WalkDir::new("ui").sort_by_file_name() {
-        let path = entry?.into_path();
-        let read = || std::fs::read_to_string(&path);
-        let (media_type, text) = match path.extension().and_then(|extension| extension.to_str()) {
-            Some("ts") => ("text/javascript; charset=utf-8", strip_types(&path, read()?)?),
-            Some("css") => ("text/css; charset=utf-8", read()?),
-            Some("html") => ("text/html; charset=utf-8", read()?),
-            Some("svg") => ("image/svg+xml", read()?),
-            _ => continue,
-        };
-        writeln!(table, "({:?}, {media_type:?}, {text:?}),", path.strip_prefix("ui")?)?;
+    println!("cargo:rerun-if-changed={LOCK_FILE}");
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let esbuild = fetch_packages(&out)?;
+
+    // From a copy, so that imports never resolve to the `node_modules` that `make lint` installs here.
+    copy_afresh(Path::new("ui"), &out.join("ui"))?;
+    let bundled = Command::new(esbuild)
+        .current_dir(&out)
+        .args(["ui/main.ts", "ui/styles/main.css", "--outdir=page", "--entry-names=[name]"])
+        .args(["--bundle", "--minify", "--format=esm", "--jsx=automatic", "--tsconfig-raw={}", "--log-level=warning"])
+        .status()?;
+    if !bundled.success() {
+        return Err("esbuild could not bundle the page".into());
     }
-    Ok(std::fs::write(Path::new(&std::env::var("OUT_DIR")?).join("assets.rs"), format!("&[{table}]"))?)
+
+    let mut table = String::new();
+    for (folder, name, media_type) in [
+        ("ui", "index.html", "text/html; charset=utf-8"),
+        ("ui", "icon.svg", "image/svg+xml"),
+        ("page", "main.js", "text/javascript; charset=utf-8"),
+        ("page", "main.css", "text/css; charset=utf-8"),
+    ] {
+        writeln!(table, "({name:?}, {media_type:?}, include_str!({:?})),", out.join(folder).join(name))?;
+    }
+    Ok(fs::write(out.join("assets.rs"), format!("&[{table}]"))?)
 }
 
-fn strip_types(path: &Path, text: String) -> Result<String, Box<dyn Error>> {
-    let module = deno_ast::parse_module(ParseParams {
-        specifier: ModuleSpecifier::parse(&format!("file:///{}", path.display()))?,
-        text: text.into(),
-        media_type: MediaType::TypeScript,
-        capture_tokens: false,
-        scope_analysis: false,
-        maybe_syntax: None,
-    })?;
-    let emit = EmitOptions { source_map: SourceMapOption::None, remove_comments: true, ..Default::default() };
-    Ok(module.transpile(&Default::default(), &Default::default(), &emit)?.into_source().text)
+/// Fills `out/node_modules`, and gives the path of esbuild's executable.
+fn fetch_packages(out: &Path) -> Result<PathBuf, Box<dyn Error>> {
+    let os = if cfg!(target_os = "macos") { "darwin" } else { env::consts::OS };
+    let cpu = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
+    let esbuild = format!("@esbuild/{os}-{cpu}");
+
+    let lock: Lock = serde_json::from_slice(&fs::read(LOCK_FILE)?)?;
+    for (folder, package) in lock.packages {
+        let Some((_, name)) = folder.rsplit_once("node_modules/") else { continue };
+        if !package.dev && (!package.optional || name == esbuild) {
+            toolhost_npm::download(name, &package.version, &package.integrity, &out.join(&folder))?;
+        }
+    }
+    Ok(out.join("node_modules").join(esbuild).join("bin/esbuild"))
+}
+
+fn copy_afresh(from: &Path, to: &Path) -> Result<(), Box<dyn Error>> {
+    if to.exists() {
+        fs::remove_dir_all(to)?;
+    }
+    for entry in walkdir::WalkDir::new(from) {
+        let entry = entry?;
+        let copy = to.join(entry.path().strip_prefix(from)?);
+        if entry.file_type().is_dir() {
+            fs::create_dir_all(copy)?;
+        } else {
+            fs::copy(entry.path(), copy)?;
+        }
+    }
+    Ok(())
 }

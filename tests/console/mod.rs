@@ -2,11 +2,12 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::process::{Child, Stdio};
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Child, Command, Stdio};
 
 use serde_json::json;
 
-use crate::support::{Client, PATIENCE, Project, Run, eventually, repository};
+use crate::support::{PATIENCE, Project, Run, eventually, repository};
 
 struct Console {
     process: Child,
@@ -15,7 +16,11 @@ struct Console {
 
 impl Console {
     fn start(project: &Project) -> Self {
-        let mut process = project.command(&["dev"]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        Self::of(&mut project.command(&["dev"]))
+    }
+
+    fn of(command: &mut Command) -> Self {
+        let mut process = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let url = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         Self { process, url }
     }
@@ -34,12 +39,22 @@ impl Console {
         stream
     }
 
-    /// Starts a call, and reads its events up to one that holds `text`.
+    /// Opens a page's WebSocket.
+    fn connect(&self, headers: &str) -> TcpStream {
+        let mut stream = TcpStream::connect(self.parts().0).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        write!(stream, "GET /{}/api/socket HTTP/1.1\r\n{headers}\r\n{UPGRADE}\r\n\r\n", self.parts().1).unwrap();
+        stream
+    }
+
+    /// Starts a call as a page does, and reads its events up to one that holds `text`.
     fn call_until(&self, tool: &str, text: &str) -> TcpStream {
-        let (address, token) = self.parts();
-        let stream =
-            self.send(&format!("POST /{token}/api/call?tool={tool}"), &format!("host: {address}\r\n{JSON}"), "{}");
-        assert!(BufReader::new(&stream).lines().any(|line| line.unwrap().contains(text)));
+        let mut stream = self.connect(&format!("host: {}", self.parts().0));
+        read_until(&stream, "\r\n\r\n");
+        let message = json!({ "type": "call", "call": 1, "tool": tool, "input": "{}" }).to_string();
+        // One short text frame, masked with zeros.
+        stream.write_all(&[&[0x81, 0x80 | message.len() as u8, 0, 0, 0, 0], message.as_bytes()].concat()).unwrap();
+        read_until(&stream, text);
         stream
     }
 
@@ -57,7 +72,19 @@ impl Drop for Console {
     }
 }
 
+fn read_until(mut stream: impl Read, text: &str) -> String {
+    let mut seen = Vec::new();
+    while !seen.ends_with(text.as_bytes()) {
+        let mut byte = [0];
+        stream.read_exact(&mut byte).unwrap_or_else(|error| panic!("{error}: {}", String::from_utf8_lossy(&seen)));
+        seen.extend(byte);
+    }
+    String::from_utf8_lossy(&seen).into_owned()
+}
+
 const JSON: &str = "content-type: application/json";
+const UPGRADE: &str = "connection: upgrade\r\nupgrade: websocket\r\nsec-websocket-version: 13\r\n\
+    sec-websocket-key: AAAAAAAAAAAAAAAAAAAAAA==";
 
 #[test]
 fn only_its_own_page_with_the_token_gets_in() {
@@ -66,25 +93,29 @@ fn only_its_own_page_with_the_token_gets_in() {
     let console = Console::start(&project);
     let (address, token) = console.parts();
     assert!(address.starts_with("127.0.0.1:"), "{address}");
-    let (host, call) = (format!("host: {address}"), format!("POST /{token}/api/call?tool=work"));
+    let (host, approve) = (format!("host: {address}"), format!("POST /{token}/api/approve"));
 
     for (request_line, headers, status) in [
         ("GET /", host.clone(), "401"),
-        ("GET /main.ts", host.clone(), "401"),
-        ("POST /api/call?tool=work", format!("{host}\r\n{JSON}"), "401"),
-        (&format!("POST /{}/api/call?tool=work", &token[1..]), format!("{host}\r\n{JSON}"), "401"),
-        (&call, format!("host: other.test\r\n{JSON}"), "403"),
-        (&call, format!("{host}\r\norigin: http://other.test\r\n{JSON}"), "403"),
-        (&call, format!("{host}\r\norigin: http://127.0.0.1:1\r\n{JSON}"), "403"),
-        (&call, format!("{host}\r\ncontent-type: text/plain"), "415"),
+        ("GET /main.js", host.clone(), "401"),
+        ("GET /api/socket", format!("{host}\r\n{UPGRADE}"), "401"),
+        (&format!("GET /{}/api/socket", &token[1..]), format!("{host}\r\n{UPGRADE}"), "401"),
+        (&approve, format!("host: other.test\r\n{JSON}"), "403"),
+        (&approve, format!("{host}\r\norigin: http://other.test\r\n{JSON}"), "403"),
+        (&approve, format!("{host}\r\ncontent-type: text/plain"), "415"),
     ] {
-        let response = console.response(request_line, &headers, "{}");
+        let response = read_until(console.send(request_line, &headers, "{}"), "\r\n\r\n");
         assert!(response.starts_with(&format!("HTTP/1.1 {status}")), "{request_line} {headers}: {response}");
         assert!(!response.contains(token), "{response}");
     }
+    // A browser lets any site open a WebSocket, so only the origin keeps others out.
+    for (origin, status) in [("other.test", "403"), ("127.0.0.1:1", "403"), (address, "101")] {
+        let response = read_until(console.connect(&format!("{host}\r\norigin: http://{origin}")), "\r\n");
+        assert!(response.starts_with(&format!("HTTP/1.1 {status}")), "{origin}: {response}");
+    }
     assert!(project.audit().is_empty());
 
-    assert!(console.response(&call, &format!("{host}\r\norigin: http://{address}\r\n{JSON}"), "{}").contains("worked"));
+    console.call_until("work", "worked");
     let page = console.response(&format!("GET /{token}/"), &host, "");
     assert!(page.contains("<title>") && page.contains("content-security-policy: default-src 'none'"), "{page}");
 }
@@ -144,17 +175,67 @@ fn a_port_in_use_is_named() {
     project.run(&["dev", "--port", port]).fails(2, &format!("cannot listen on port {port}"));
 }
 
+/// Runs `dev` in a terminal, with an opener that writes down its argument and its process group.
+fn in_a_terminal(project: &Project, command: &str) -> Console {
+    let opener = "#!/bin/sh\nexec > opening\necho \"$1 $(python3 -c 'import os; print(os.getpgrp())') $$\" && mv opening opened\n";
+    for name in ["bin/xdg-open", "bin/open"] {
+        project.write(name, opener);
+        std::fs::set_permissions(project.root.join(name), PermissionsExt::from_mode(0o755)).unwrap();
+    }
+    let terminal = "import os, pty, sys; far, near = pty.openpty(); os.set_inheritable(far, True); os.dup2(near, 2); \
+        os.execvp('sh', ['sh', '-c', sys.argv[1]])";
+    let line = format!("PATH=$PWD/bin:$PATH exec {command}");
+    Console::of(project.program("python3").args(["-c", terminal, &line]))
+}
+
+#[test]
+fn the_browser_is_opened_with_an_address_that_works_once() {
+    let project = Project::new();
+    let console = in_a_terminal(&project, "toolhost dev");
+    let opened = eventually("the opener runs", || std::fs::read_to_string(project.root.join("opened")).ok());
+    let [url, group, process] = opened.split_whitespace().collect::<Vec<_>>()[..] else { panic!("{opened}") };
+    assert_eq!(group, process, "Ctrl-C would reach the browser");
+
+    let (address, token) = console.parts();
+    assert!(!url.contains(token), "other users can read a command line");
+    let ticket = url.strip_prefix(&format!("http://{address}")).unwrap();
+    let visit = |host: &str| console.response(&format!("GET {ticket}"), &format!("host: {host}"), "");
+    assert!(visit("other.test").starts_with("HTTP/1.1 403"));
+    assert!(visit(address).contains(&format!("location: /{token}/\r\n")));
+    let again = visit(address);
+    assert!(again.starts_with("HTTP/1.1 401") && !again.contains(token), "{again}");
+}
+
+#[test]
+fn no_browser_is_opened_without_a_terminal_or_with_no_open() {
+    for command in ["toolhost dev --no-open", "toolhost dev 2>/dev/null"] {
+        let project = Project::new();
+        project.tool("work", "", "return 'worked';");
+        // An opener would start before the first request is served.
+        in_a_terminal(&project, command).call_until("work", "worked");
+        assert!(!project.root.join("opening").exists() && !project.root.join("opened").exists(), "{command}");
+    }
+}
+
+fn in_a_browser(file: &str) {
+    let (mut project, tests) = (Project::new(), repository().join("tests"));
+    project.set("CONSOLE_BROWSER", &std::env::var("CONSOLE_BROWSER").unwrap_or_default());
+    let mut node = project.program(tests.join("node_modules/.bin/node"));
+    let run = Run::from(node.arg(tests.join("console").join(file)).output().unwrap());
+    assert_eq!(run.code, 0, "{}{}", run.stdout, run.stderr);
+}
+
 #[test]
 fn the_page_works_in_a_browser() {
-    let project = Project::copy_of(&repository().join("tests/console/project"));
-    let console = Console::start(&project);
-    let mut client = Client::start(&project);
-    assert!(client.error("greet", json!({})).contains("has not been allowed"));
+    in_a_browser("tour.mjs");
+}
 
-    let tests = repository().join("tests");
-    let mut browser = project.program(tests.join("node_modules/.bin/node"));
-    Run::from(browser.arg(tests.join("console/browser.mjs")).arg(&console.url).output().unwrap()).ok();
+#[test]
+fn the_form_sends_what_was_entered() {
+    in_a_browser("form.mjs");
+}
 
-    // The page answered this server's request, and then edited the tool.
-    assert_eq!(client.text("greet", json!({ "name": "again" })), "Hello, again");
+#[test]
+fn the_page_loses_no_work() {
+    in_a_browser("work.mjs");
 }

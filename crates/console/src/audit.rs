@@ -13,7 +13,7 @@ use toolhost::audit::{self, AuditError, AuditReader, Entry, Status};
 use crate::{App, Failure};
 
 /// The page looks no further back than this many calls.
-const MOST_CALLS: usize = 5000;
+const MAX_CALLS: usize = 5000;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -41,16 +41,20 @@ pub async fn read(State(app): State<Arc<App>>, Query(filter): Query<Filter>) -> 
 
 fn report(reader: &AuditReader, filter: Filter) -> Result<Value, AuditError> {
     let since = filter.last_seconds.map(|seconds| jiff::Timestamp::now() - Duration::from_secs(seconds.into()));
-    let query = audit::Query { tool: filter.tool, failed: false, since, limit: Some(MOST_CALLS) };
+    let query = audit::Query { tool: filter.tool, failed: filter.failed, since, limit: Some(MAX_CALLS) };
     let calls = reader.newest(&query)?;
-    let rows = filter.rows.min(MOST_CALLS);
-    let listed = reader.newest(&audit::Query { failed: filter.failed, limit: Some(rows + 1), ..query })?;
     Ok(json!({
         "summaries": summarise(&calls),
-        "isPartial": calls.len() == MOST_CALLS,
-        "records": listed.iter().rev().take(rows).map(record).collect::<Vec<_>>(),
-        "hasMore": listed.len() > rows && rows < MOST_CALLS,
+        "total": calls.len(),
+        "isPartial": calls.len() == MAX_CALLS,
+        "records": calls.iter().rev().take(filter.rows).map(record).collect::<Vec<_>>(),
+        "hasMore": calls.len() > filter.rows,
     }))
+}
+
+/// How long a call took by itself. A `started` record has only the time up to its first effect.
+pub fn own_time_ms(entry: &Entry) -> Option<f64> {
+    (entry.status != Status::Started).then_some(entry.duration_ms)
 }
 
 /// Input and output go as text, because JavaScript would round large numbers.
@@ -62,9 +66,11 @@ fn record(entry: &Entry) -> Value {
         "tool": entry.tool,
         "source": entry.source,
         "status": entry.status,
-        "durationMs": entry.duration_ms,
+        "durationMs": own_time_ms(entry),
+        "waitedMs": 0,
         "decision": entry.decision,
         "input": entry.input.get(),
+        "rewrittenInput": entry.rewritten_input.as_ref().map(|input| input.get()),
         "output": entry.output.as_ref().map(|output| output.get()),
         "error": entry.error,
         "effects": entry.effects,
@@ -74,7 +80,7 @@ fn record(entry: &Entry) -> Value {
 /// The busiest tool first.
 fn summarise(calls: &[Entry]) -> Vec<Summary<'_>> {
     let mut by_tool = BTreeMap::<&str, Vec<&Entry>>::new();
-    for call in calls.iter().filter(|call| call.status != Status::Started) {
+    for call in calls {
         by_tool.entry(&call.tool).or_default().push(call);
     }
     let summary = |(tool, calls): (_, Vec<&Entry>)| {
@@ -118,7 +124,7 @@ mod tests {
         assert_eq!(
             summarise(&calls),
             [
-                Summary { tool: "search", calls: 22, errors: 1, median_ms: Some(10.0), p95_ms: Some(19.0) },
+                Summary { tool: "search", calls: 23, errors: 2, median_ms: Some(10.0), p95_ms: Some(19.0) },
                 Summary { tool: "deploy", calls: 1, errors: 1, median_ms: None, p95_ms: None },
             ]
         );

@@ -1,80 +1,69 @@
-//! A call from the page. The response is one JSON line for each thing that happens, and closing it cancels the call.
+//! A call from the page. Each thing that happens in it is sent as it happens, timed by one clock.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use axum::Json;
-use axum::body::Body;
-use axum::extract::{Query, State};
-use axum::http::header;
-use axum::response::IntoResponse;
 use futures::future::BoxFuture;
-use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
+use tokio::sync::watch;
 use toolhost::frontend::{Call, Caller, ClientMethod, Session};
-use toolhost::{CallError, Choice, LogLine, Progress, Prompt, audit};
+use toolhost::{CallError, CancellationToken, Choice, LogLine, Progress, Prompt, audit};
 
-use crate::{App, approvals};
+use crate::approvals;
+use crate::tab::Tab;
 
 /// The terminal still gets every line.
-const MOST_LOG_LINES: usize = 1000;
-/// Lines that the page has not read yet. Progress is dropped before it can crowd out a log line.
-const MOST_QUEUED: usize = 2 * MOST_LOG_LINES;
+const MAX_LOG_LINES: usize = 1000;
+/// Progress that comes faster than this is replaced by the next report.
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
 
-#[derive(Deserialize)]
-pub struct Callee {
-    tool: String,
-}
-
-pub async fn start(
-    State(app): State<Arc<App>>,
-    Query(Callee { tool }): Query<Callee>,
-    Json(arguments): Json<Box<RawValue>>,
-) -> impl IntoResponse {
-    let (events, mut queue) = mpsc::channel(MOST_QUEUED);
-    let page = Arc::new(Page { app: app.clone(), events, started: Instant::now(), lines_logged: AtomicUsize::new(0) });
-    app.calls.spawn(page.call(tool, arguments));
-    let lines = futures::stream::poll_fn(move |context| {
-        queue.poll_recv(context).map(|event| Some(Ok::<_, Infallible>(format!("{}\n", event?))))
-    });
-    ([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines))
-}
-
-/// The page that made a call, as its caller.
-struct Page {
-    app: Arc<App>,
-    events: mpsc::Sender<Value>,
+pub struct PageCall {
+    tab: Arc<Tab>,
+    /// The page's number for it.
+    number: u64,
     started: Instant,
     lines_logged: AtomicUsize,
+    progress: watch::Sender<Progress>,
 }
 
-impl Page {
-    async fn call(self: Arc<Self>, tool: String, arguments: Box<RawValue>) {
-        let host = &self.app.host;
-        let from_now = audit::Query { tool: Some(tool.clone()), limit: Some(0), ..Default::default() };
-        let log = host.project().audit().follow(&from_now);
-
-        let cancel = self.app.stopping.child_token();
-        let call = Call { is_direct: true, cancel: cancel.clone(), ..Call::new(tool, arguments, self.clone()) };
-        let stopping = async {
-            self.put(json!({ "type": "started" })).await;
-            cancel.cancel();
-            std::future::pending().await
+impl PageCall {
+    pub async fn run(tab: Arc<Tab>, number: u64, tool: String, input: String, cancel: CancellationToken) {
+        let (lines_logged, progress) = Default::default();
+        let call = Arc::new(Self { tab, number, started: Instant::now(), lines_logged, progress });
+        let done = match RawValue::from_string(input) {
+            Ok(input) => {
+                let submitted = Call { is_direct: true, cancel, ..Call::new(tool, input, call.clone()) };
+                tokio::select! { biased; never = call.forward_progress() => never, done = call.submit(submitted) => done }
+            }
+            Err(error) => {
+                json!({ "type": "done", "status": audit::Status::Invalid, "durationMs": null, "error": error.to_string() })
+            }
         };
-        let reply = tokio::select! { biased; never = stopping => never, reply = host.submit(call) => reply };
+        call.send(done);
+        call.tab.app.stored.mask_again();
+    }
+
+    async fn submit(&self, call: Call) -> Value {
+        let host = &self.tab.app.host;
+        let from_now = audit::Query { tool: Some(call.name.clone()), limit: Some(0), ..Default::default() };
+        let log = host.project().audit().follow(&from_now);
+        let reply = host.submit(call).await;
 
         // A log that cannot be used has refused the call, and the reply says so.
         let records = log.and_then(|(_, mut follower)| follower.poll()).unwrap_or_default();
         let record = records.into_iter().find(|record| record.id == reply.id);
+        for effect in record.iter().flat_map(|record| &record.effects) {
+            let mut event = json!(effect);
+            event["type"] = "effect".into();
+            self.send(event);
+        }
         let mut done = json!({
             "type": "done",
+            "id": reply.id,
             "status": record.as_ref().map_or(audit::Status::Refused, |record| record.status),
-            "durationMs": record.as_ref().map_or(self.elapsed_ms(), |record| record.duration_ms),
-            "effects": record.map(|record| record.effects).unwrap_or_default(),
+            "durationMs": record.as_ref().and_then(crate::audit::own_time_ms),
             "notices": reply.notices,
             "error": reply.result.as_ref().err().map(CallError::to_string),
         });
@@ -83,49 +72,51 @@ impl Page {
             done["output"] = output.value.get().into();
             done["attachments"] = output.attachments.into();
         }
-        // A page that has stopped reading must not keep the console from stopping.
-        self.app.stopping.run_until_cancelled(self.events.send(done)).await;
+        done
     }
 
-    /// Sends a question and waits for its answer. `None` once the page has gone.
-    async fn put(&self, mut question: Value) -> Option<Value> {
-        let (id, answer) = self.app.questions.open();
-        question["id"] = id.into();
-        self.events.send(question).await.ok()?;
-        tokio::select! { answer = answer => answer.ok(), () = self.events.closed() => None }
+    async fn forward_progress(&self) -> Value {
+        let mut reports = self.progress.subscribe();
+        while reports.changed().await.is_ok() {
+            let Progress { progress, total, message } = reports.borrow_and_update().clone();
+            self.send(json!({ "type": "progress", "progress": progress, "total": total, "message": message }));
+            tokio::time::sleep(PROGRESS_INTERVAL).await;
+        }
+        std::future::pending().await
     }
 
-    fn elapsed_ms(&self) -> f64 {
-        self.started.elapsed().as_secs_f64() * 1e3
+    fn send(&self, event: Value) {
+        self.tab.send(self.stamped(event));
+    }
+
+    fn stamped(&self, mut event: Value) -> Value {
+        event["call"] = self.number.into();
+        event["atMs"] = (self.started.elapsed().as_secs_f64() * 1e3).into();
+        event
     }
 }
 
-impl Caller for Page {
+impl Caller for PageCall {
     fn session(&self) -> &Session {
-        &self.app.session
+        &self.tab.app.session
     }
 
     fn ask<'a>(&'a self, prompt: &'a Prompt) -> BoxFuture<'a, Option<Choice>> {
         let question = json!({ "type": "prompt", "text": prompt.text, "choices": approvals::menu(prompt.choices) });
-        Box::pin(async { serde_json::from_value(self.put(question).await?).ok() })
+        Box::pin(async { serde_json::from_value(self.tab.ask(self.stamped(question)).await?).ok() })
     }
 
-    fn progress(&self, Progress { progress, total, message }: Progress) {
-        if self.events.capacity() > MOST_LOG_LINES {
-            let event = json!({ "type": "progress", "progress": progress, "total": total, "message": message });
-            self.events.try_send(event).ok();
-        }
+    fn progress(&self, progress: Progress) {
+        self.progress.send_replace(progress);
     }
 
     fn log(&self, line: &LogLine) {
         let (level, message, fields) = match self.lines_logged.fetch_add(1, Ordering::Relaxed) {
-            ..MOST_LOG_LINES => (line.level, line.message.as_str(), line.fields.as_deref()),
-            MOST_LOG_LINES => (toolhost::Level::Warn, "further lines go only to the terminal", None),
+            ..MAX_LOG_LINES => (line.level, line.message.as_str(), line.fields.as_deref()),
+            MAX_LOG_LINES => (toolhost::Level::Warn, "further lines go only to the terminal", None),
             _ => return,
         };
-        let at_ms = self.elapsed_ms();
-        let event = json!({ "type": "log", "atMs": at_ms, "level": level, "message": message, "fields": fields });
-        self.events.try_send(event).ok();
+        self.send(json!({ "type": "log", "level": level, "message": message, "fields": fields }));
     }
 
     fn request(&self, method: ClientMethod, params: Value) -> BoxFuture<'_, Result<Value, String>> {
@@ -134,10 +125,10 @@ impl Caller for Page {
                 ClientMethod::Elicit => {
                     let form =
                         json!({ "type": "form", "text": params["message"], "schema": params["requestedSchema"] });
-                    self.put(form).await.ok_or_else(|| "the console was closed".into())
+                    self.tab.ask(self.stamped(form)).await.ok_or_else(|| "the console was closed".into())
                 }
                 ClientMethod::Roots => {
-                    let root = url::Url::from_file_path(self.app.host.project().root()).ok();
+                    let root = url::Url::from_file_path(self.tab.app.host.project().root()).ok();
                     Ok(json!({ "roots": root.iter().map(|uri| json!({ "uri": uri })).collect::<Vec<_>>() }))
                 }
                 ClientMethod::Sample => Err("the console has no model to answer ctx.sample()".into()),

@@ -1,39 +1,37 @@
 //! Keeps an open page up to date. Each event replaces the last of its name.
 
 use std::collections::{BTreeMap, HashMap};
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use axum::extract::State;
-use axum::response::Sse;
-use axum::response::sse::Event;
-use futures::{Stream, StreamExt, stream};
+use futures::stream::{self, BoxStream, StreamExt};
 use serde::Serialize;
-use toolhost::{Host, LoadProblem, ToolInfo};
+use toolhost::{Host, LoadProblem, ToolInfo, manage};
 
-use crate::{App, approvals, grants};
+use crate::{approvals, grants};
 
 /// Requests and audit records come from other processes, through files.
-const LOOK_EVERY: Duration = Duration::from_millis(400);
+const POLL_INTERVAL: Duration = Duration::from_millis(400);
 
-pub async fn stream(State(app): State<Arc<App>>) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
-    let host = app.host.clone();
+/// Messages for a page: the present state at once, and then each part again whenever it differs.
+pub fn changes(host: &Host) -> BoxStream<'static, String> {
+    let (host, polled) = (host.clone(), host.clone());
     let reloads = stream::once(async {}).chain(host.permissions().changes()).then(move |()| project(host.clone()));
-    let looks = stream::unfold(Duration::ZERO, |pause| async move {
+    let polls = stream::unfold(Duration::ZERO, |pause| async move {
         tokio::time::sleep(pause).await;
-        Some(((), LOOK_EVERY))
+        Some(((), POLL_INTERVAL))
     });
-    let looks = looks.flat_map(move |()| {
-        let log = app.host.project().audit_file();
-        stream::iter([("approvals", text_of(&approvals::waiting(&app.host))), ("audit", text_of(&modified_ms(&log)))])
+    let polls = polls.flat_map(move |()| {
+        let log = polled.project().audit_file();
+        stream::iter([("approvals", text_of(&approvals::waiting(&polled))), ("audit", text_of(&modified_ms(&log)))])
     });
 
     let mut sent = HashMap::new();
-    Sse::new(stream::select(reloads.map(|project| ("project", project)), looks).filter_map(move |(name, text)| {
+    let only_new = move |(name, text): (&'static str, String)| {
         let is_new = sent.insert(name, text.clone()).as_ref() != Some(&text);
-        std::future::ready(is_new.then(|| Ok(Event::default().event(name).data(text))))
-    }))
+        std::future::ready(is_new.then(|| format!(r#"{{"type":"{name}","value":{text}}}"#)))
+    };
+    stream::select(reloads.map(|project| ("project", project)), polls).filter_map(only_new).boxed()
 }
 
 /// Everything that a save or an answer can change.
@@ -41,6 +39,7 @@ pub async fn stream(State(app): State<Arc<App>>) -> Sse<impl Stream<Item = Resul
 #[serde(rename_all = "camelCase")]
 struct Project<'a> {
     root: String,
+    call_command: String,
     tools: &'a [Arc<ToolInfo>],
     errors: &'a [LoadProblem],
     saved_at: BTreeMap<String, Option<f64>>,
@@ -55,12 +54,22 @@ async fn project(host: Host) -> String {
         holders.iter().filter_map(|holder| Some((holder.source.clone(), modified_ms(holder.file.as_ref()?))));
     text_of(&Project {
         root: host.project().root().display().to_string(),
+        call_command: call_command(&host.project()),
         tools: &catalog.tools,
         errors: &catalog.errors,
         saved_at: saved_at.collect(),
         holders: grants::shown(holders),
         untrusted: host.permissions().untrusted(),
     })
+}
+
+/// It works from any folder, since the page cannot know where it will be pasted.
+fn call_command(project: &manage::Project) -> String {
+    let folders = [("--root", Some(project.root())), ("--tools", project.tool_folder())];
+    let options = folders.into_iter().filter_map(|(option, folder)| {
+        Some(format!(" {option} {}", toolhost::text::shell_quote(&folder?.to_string_lossy())))
+    });
+    format!("toolhost{} call", options.collect::<String>())
 }
 
 fn text_of(event: &impl Serialize) -> String {

@@ -9,14 +9,14 @@ mod audit;
 mod calls;
 mod events;
 mod grants;
-mod questions;
+mod stored;
+mod tab;
 
 use std::io;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -26,10 +26,7 @@ use toolhost::frontend::Session;
 use toolhost::{CancellationToken, Host, manage};
 
 use crate::access::Access;
-use crate::questions::Questions;
-
-/// Above what the pipeline accepts, so that it is the one to refuse.
-const MOST_BODY_BYTES: usize = 32 << 20;
+use crate::stored::Stored;
 
 /// A console that has its port.
 pub struct Console {
@@ -41,8 +38,9 @@ struct App {
     host: Host,
     access: Access,
     session: Session,
-    questions: Questions,
-    calls: TaskTracker,
+    stored: Stored,
+    /// The calls that are running.
+    tasks: TaskTracker,
     stopping: CancellationToken,
 }
 
@@ -51,8 +49,8 @@ impl Console {
     pub async fn bind(host: Host, port: u16) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
         let access = Access::new(listener.local_addr()?);
-        let (questions, calls, stopping) = Default::default();
-        let app = App { host, access, session: Session::new("console"), questions, calls, stopping };
+        let (stored, (tasks, stopping)) = (Stored::read(&host), Default::default());
+        let app = App { host, access, session: Session::new("console"), stored, tasks, stopping };
         Ok(Self { listener, app: Arc::new(app) })
     }
 
@@ -72,20 +70,20 @@ impl Console {
         let routes = Router::new()
             .route(&base, get(assets::page))
             .route(&format!("{base}{{*path}}"), get(assets::file))
-            .route(&format!("{base}api/events"), get(events::stream))
+            .route(&format!("{base}api/socket"), get(tab::connect))
             .route(&format!("{base}api/audit"), get(audit::read))
-            .route(&format!("{base}api/call"), post(calls::start))
-            .route(&format!("{base}api/answer"), post(questions::answer))
             .route(&format!("{base}api/approve"), post(approvals::answer))
             .route(&format!("{base}api/revoke"), post(grants::revoke))
-            .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
             .layer(axum::middleware::from_fn_with_state(self.app.clone(), access::admit))
             .with_state(self.app.clone());
-        stop.run_until_cancelled(axum::serve(self.listener, routes).into_future()).await.transpose()?;
-        self.app.stopping.cancel();
-        self.app.calls.close();
-        self.app.calls.wait().await;
-        Ok(())
+        let serving = async {
+            let served = stop.run_until_cancelled(axum::serve(self.listener, routes).into_future()).await;
+            self.app.stopping.cancel();
+            self.app.tasks.close();
+            self.app.tasks.wait().await;
+            served.unwrap_or(Ok(()))
+        };
+        tokio::join!(serving, self.app.stored.keep_writing(&self.app.stopping)).0
     }
 }
 

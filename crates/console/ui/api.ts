@@ -1,6 +1,6 @@
 // What the console's server sends and takes. Its half is in ../src.
 
-import type { Schema } from "./form/schema.ts";
+import type { Schema } from "./form/form.tsx";
 
 export interface Tool {
   name: string;
@@ -34,6 +34,8 @@ export interface Holder {
 
 export interface Project {
   root: string;
+  /** `toolhost call`, with the options that lead it to this project. */
+  callCommand: string;
   tools: Tool[];
   errors: Problem[];
   savedAt: Record<string, number | null>;
@@ -42,7 +44,7 @@ export interface Project {
 }
 
 export interface Choice {
-  name: "once" | "always" | "folder" | "deny";
+  name: string;
   label: string;
 }
 
@@ -70,15 +72,26 @@ export interface LogLine {
   fields: string | null;
 }
 
+/** An MCP content block. */
+export interface Attachment {
+  type: string;
+  mimeType?: string;
+  text?: string;
+  data?: string;
+  resource?: { uri: string; mimeType?: string; text?: string; blob?: string };
+}
+
 export interface Outcome {
+  /** Of its audit record. */
+  id?: string;
   status: Status;
-  durationMs: number;
+  /** Without the time that it waited for an answer. `null` for a call that has not ended. */
+  durationMs: number | null;
   /** JSON. */
   output?: string | null;
   error: string | null;
-  effects: Effect[];
   notices?: string[];
-  attachments?: { type: string; mimeType?: string; data?: string }[];
+  attachments?: Attachment[];
 }
 
 export type Question =
@@ -86,10 +99,9 @@ export type Question =
   | { type: "form"; id: number; text: string; schema: Schema };
 
 export type CallEvent =
-  /** Any answer to this one cancels the call. */
-  | { type: "started"; id: number }
   | { type: "progress"; progress: number | null; total: number | null; message: string | null }
   | ({ type: "log" } & LogLine)
+  | ({ type: "effect" } & Effect)
   | Question
   | ({ type: "done" } & Outcome);
 
@@ -100,8 +112,11 @@ export interface AuditRecord extends Outcome {
   tool: string;
   source: string;
   decision: string;
+  waitedMs: number;
   /** JSON. */
   input: string;
+  rewrittenInput: string | null;
+  effects: Effect[];
 }
 
 export interface Summary {
@@ -114,6 +129,7 @@ export interface Summary {
 
 export interface AuditReport {
   summaries: Summary[];
+  total: number;
   isPartial: boolean;
   records: AuditRecord[];
   hasMore: boolean;
@@ -128,8 +144,6 @@ async function request(path: string, body?: string): Promise<Response> {
   return response;
 }
 
-export const answer = (id: number, value: unknown) => request("answer", JSON.stringify({ id, value }));
-
 export const approve = (id: string, choice: Choice["name"]) => request("approve", JSON.stringify({ id, choice }));
 
 export const revoke = (source: string, { text, origin }: Grant) =>
@@ -137,16 +151,4 @@ export const revoke = (source: string, { text, origin }: Grant) =>
 
 export async function audit(filter: URLSearchParams): Promise<AuditReport> {
   return (await request(`audit?${filter}`)).json();
-}
-
-export async function* call(tool: string, json: string): AsyncGenerator<CallEvent> {
-  const response = await request(`call?${new URLSearchParams({ tool })}`, json);
-  const reader = response.body!.pipeThrough(new TextDecoderStream()).getReader();
-  let unfinished = "";
-  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
-    const lines = chunk.value.split("\n");
-    lines[0] = unfinished + lines[0];
-    unfinished = lines.pop()!;
-    for (const line of lines) yield JSON.parse(line);
-  }
 }

@@ -1,4 +1,4 @@
-// The one way that anything gets onto the page. Strings become text nodes, never markup.
+// How everything but the form gets onto the page. Strings become text nodes, never markup.
 
 export type Child = Node | string | false | null | undefined | Child[];
 
@@ -7,10 +7,14 @@ type Properties<E> = Partial<Omit<E, "style">> & { class?: string };
 /** Control codes, and the marks that would reorder the text around them. */
 const UNPRINTABLE = /[^\P{Cc}\t\n\r]|[\u202a-\u202e\u2066-\u2069]/gu;
 
+export function printable(text: string): string {
+  return text.replace(UNPRINTABLE, (mark) => `\\u{${mark.charCodeAt(0).toString(16)}}`);
+}
+
 function nodes(child: Child): (Node | string)[] {
   if (Array.isArray(child)) return child.flatMap(nodes);
   if (typeof child !== "string") return child ? [child] : [];
-  return [child.replace(UNPRINTABLE, (mark) => `\\u{${mark.charCodeAt(0).toString(16)}}`)];
+  return [printable(child)];
 }
 
 /** An element. A string in place of the properties is its class. */
@@ -47,6 +51,16 @@ export function keyedList<T>(parent: Element, render: (item: T) => Element, key:
     }
     shown = next;
   };
+}
+
+/** A text box if there is one, since that is where the next keys are meant to go. */
+export function focusFirst(within: Element | null): void {
+  const controls = ["textarea", "select, input, button"].flatMap((kinds) => [...(within?.querySelectorAll<HTMLElement>(kinds) ?? [])]);
+  controls.find((control) => control.checkVisibility())?.focus();
+}
+
+export function isTextField(element: Element | null): boolean {
+  return element?.matches("textarea, select, input:not([type=radio])") ?? false;
 }
 
 let ids = 0;

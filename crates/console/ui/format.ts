@@ -8,7 +8,7 @@ export function moment(time: number | string): string {
   const date = new Date(time);
   const clock = date.toLocaleTimeString([], { hourCycle: "h23" });
   if (date.toDateString() === new Date().toDateString()) return clock;
-  return `${date.toLocaleDateString([], { month: "short", day: "numeric" })} ${clock}`;
+  return `${date.toLocaleDateString([], { year: "numeric", month: "short", day: "numeric" })} ${clock}`;
 }
 
 export function count(number: number, noun: string): string {

@@ -1,7 +1,6 @@
 // Keyboard shortcuts. None of them answers a permission request.
 
-import { h } from "./dom.ts";
-import { focusFirst } from "./form/fields.ts";
+import { focusFirst, h, isTextField } from "./dom.ts";
 import { button, dialog } from "./parts.ts";
 import { href } from "./state.ts";
 
@@ -29,7 +28,7 @@ const SHORTCUTS: [key: string, meaning: string, action: () => void][] = [
 ];
 
 export function showShortcuts(): void {
-  const all = [[RUN_KEYS, "Run the tool"], ["Shift ↵", "New line in a field"], ["Esc", "Leave a field"], ...SHORTCUTS] as const;
+  const all = [[RUN_KEYS, "Run the tool"], ["Shift ↵", "New line in a field"], ["Esc", "Leave a field, or go to a request"], ...SHORTCUTS] as const;
   const list = h("dl", "shortcuts", all.map(([key, meaning]) => [h("dt", {}, meaning), h("dd", {}, h("kbd", {}, key))]));
   const element = dialog("Keyboard shortcuts", list, h("div", "actions", button("", "Close", () => element.close())));
 }
@@ -41,9 +40,10 @@ export function onKeyDown(event: KeyboardEvent): void {
     if (event.key !== "Enter") return;
     event.preventDefault();
     (target.closest("form") ?? document.querySelector<HTMLFormElement>(".editor"))?.requestSubmit();
-  } else if (target.matches("textarea, select, input:not([type=radio])")) {
-    if (event.key === "Escape") target.blur();
-  } else {
+  } else if (event.key === "Escape") {
+    target.blur();
+    document.querySelector<HTMLElement>(".question")?.focus();
+  } else if (!isTextField(target) && !target.closest(".question, .schema-form")) {
     const shortcut = SHORTCUTS.find(([key]) => key === event.key);
     if (shortcut) event.preventDefault();
     shortcut?.[2]();

@@ -1,9 +1,10 @@
+import { connect, restore, store } from "./connection.ts";
 import { fill, h } from "./dom.ts";
 import { lastPart } from "./format.ts";
 import { onKeyDown } from "./keys.ts";
 import { code, toasts } from "./parts.ts";
 import { sidebar, waitingCount } from "./sidebar.ts";
-import { approvals, connect, href, isConnected, project, questions, route, watch } from "./state.ts";
+import { approvals, href, isConnected, project, questions, route, watch } from "./state.ts";
 import { approvalsView } from "./views/approvals.ts";
 import { auditView } from "./views/audit.ts";
 import { grantsView } from "./views/grants.ts";
@@ -25,8 +26,8 @@ function viewOf([view, subject]: [string, string], signal: AbortSignal): HTMLEle
   }
 }
 
-if (localStorage.theme) document.documentElement.dataset.theme = localStorage.theme;
 await connect();
+document.documentElement.dataset.theme = restore("theme") ?? "";
 
 const main = h("main", { tabIndex: -1 });
 let shown = new AbortController();
@@ -34,6 +35,7 @@ watch([route], () => {
   shown.abort();
   shown = new AbortController();
   fill(main, viewOf(route.value, shown.signal));
+  if (route.value[0]) store("view", location.hash);
   main.scrollTop = 0;
   // So that Tab goes on in the view, and not through the rest of the sidebar.
   main.focus();
@@ -41,8 +43,9 @@ watch([route], () => {
 
 watch([project, route], () => {
   const { tools, errors } = project.value;
-  if (route.value[0] || tools.length + errors.length === 0) return;
-  location.replace(tools.length > 0 ? href("tool", tools[0].name) : href("problems"));
+  const first = tools.length > 0 ? href("tool", tools[0].name) : errors.length > 0 && href("problems");
+  const start = !route.value[0] && (restore<string>("view") ?? first);
+  if (start) location.replace(start);
 });
 
 watch([approvals, questions], () => {

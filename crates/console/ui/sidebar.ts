@@ -1,12 +1,13 @@
 // The project's name, the views, and the tools.
 
 import type { Tool } from "./api.ts";
+import { store } from "./connection.ts";
 import { type Child, fill, h, keyedList } from "./dom.ts";
 import { lastPart } from "./format.ts";
 import { icon, type IconName } from "./icons.ts";
 import { showShortcuts } from "./keys.ts";
 import { iconButton } from "./parts.ts";
-import { approvals, href, isConnected, project, questions, route, watch } from "./state.ts";
+import { approvals, href, isConnected, project, questions, route, running, watch } from "./state.ts";
 
 export const waitingCount = () => approvals.value.length + questions.value.length;
 
@@ -34,8 +35,11 @@ function markCurrent(link: Element, current: string): void {
   link.ariaCurrent = link.getAttribute("href") === current ? "page" : null;
 }
 
-function toolLink({ name, permission, isBroken }: Pick<Tool, "name" | "permission"> & { isBroken: boolean }): HTMLElement {
-  const flag = isBroken && h("span", { class: "flag", role: "img", title: "The last save did not load" });
+type ToolLink = Pick<Tool, "name" | "permission"> & { isBroken: boolean; isRunning: boolean };
+
+function toolLink({ name, permission, isBroken, isRunning }: ToolLink): HTMLElement {
+  const mark = (className: string, title: string) => h("span", { class: className, role: "img", title });
+  const flag = isRunning ? mark("flag busy", "Running") : isBroken && mark("flag", "Its file did not load");
   return h("a", { class: `link ${permission}`, href: href("tool", name) }, h("span", "mono clipped", name), flag);
 }
 
@@ -48,11 +52,11 @@ function tools(): Child {
     const wanted = finder.value.trim().toLowerCase();
     const has = (text: string) => text.toLowerCase().includes(wanted);
     const found = [...tools.filter(({ name }) => has(name)), ...tools.filter((tool) => !has(tool.name) && has(tool.description))];
-    showLinks(found.map(({ name, permission, source }) => ({ name, permission, isBroken: errors.some((error) => error.source === source) })));
+    showLinks(found.map(({ name, permission, source }) => ({ name, permission, isRunning: running.value.includes(name), isBroken: errors.some((error) => error.source === source) })));
     fill(total, wanted ? `${found.length} of ${tools.length}` : String(tools.length));
     for (const link of list.children) markCurrent(link, href(...route.value));
   };
-  watch([project, route], show);
+  watch([project, route, running], show);
   route.onChange(() => list.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" }));
 
   finder.oninput = show;
@@ -80,7 +84,8 @@ function tools(): Child {
 function switchTheme(): void {
   const { dataset } = document.documentElement;
   const isDark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  localStorage.theme = dataset.theme = isDark ? "light" : "dark";
+  dataset.theme = isDark ? "light" : "dark";
+  store("theme", dataset.theme);
 }
 
 export function sidebar(): HTMLElement {

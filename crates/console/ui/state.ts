@@ -30,11 +30,13 @@ export function watch(sources: Pick<Watched<unknown>, "onChange">[], show: () =>
   show();
 }
 
-export const project = new Watched<Project>({ root: "", tools: [], errors: [], savedAt: {}, holders: [], untrusted: [] });
+export const project = new Watched<Project>({ root: "", callCommand: "", tools: [], errors: [], savedAt: {}, holders: [], untrusted: [] });
 /** From other hosts of this project. */
 export const approvals = new Watched<Approval[]>([]);
 /** From this page's own calls. */
 export const questions = new Watched<Question[]>([]);
+/** The tools that this page is calling. */
+export const running = new Watched<string[]>([]);
 export const auditWrittenAt = new Watched<number | null>(null);
 export const isConnected = new Watched(true);
 /** A view's name, then what it is about. */
@@ -49,14 +51,4 @@ export function href(view: string, subject?: string): string {
   return subject ? `#${view}=${encodeURIComponent(subject)}` : `#${view}`;
 }
 
-/** Resolves once the project is known. */
-export function connect(): Promise<void> {
-  addEventListener("hashchange", () => (route.value = readRoute()));
-  const events = new EventSource("api/events");
-  for (const [name, watched] of Object.entries({ project, approvals, audit: auditWrittenAt })) {
-    events.addEventListener(name, ({ data }) => (watched.value = JSON.parse(data)));
-  }
-  events.onopen = () => (isConnected.value = true);
-  events.onerror = () => (isConnected.value = false);
-  return new Promise((resolve) => project.onChange(resolve));
-}
+addEventListener("hashchange", () => (route.value = readRoute()));

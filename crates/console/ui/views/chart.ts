@@ -4,7 +4,8 @@ import type { Summary } from "../api.ts";
 import { h } from "../dom.ts";
 import { count, duration } from "../format.ts";
 
-const MOST_TOOLS = 8;
+/** Quieter tools are listed only if they had errors. */
+const BUSIEST_TOOLS = 8;
 
 /** A mark on a track, placed by fractions of its width. */
 function mark(className: string, from: number, to = from, text = ""): HTMLElement {
@@ -24,7 +25,7 @@ function latencyScale(summaries: Summary[]) {
 }
 
 export function chart(all: Summary[]): HTMLElement {
-  const summaries = all.slice(0, MOST_TOOLS);
+  const summaries = all.filter(({ errors }, rank) => rank < BUSIEST_TOOLS || errors > 0);
   const mostCalls = summaries[0].calls;
   const { ticks, place } = latencyScale(summaries);
   const figure = (text: string, className = "") => h("td", `figure ${className}`, text);
@@ -49,6 +50,6 @@ export function chart(all: Summary[]): HTMLElement {
   const labels = ticks.map((ms) => mark("tick", place(ms), 0, ms < 1000 ? `${Number(ms.toFixed(2))} ms` : `${ms / 1000} s`));
   const axis = h("td", "plot", h("div", { class: "track", ariaHidden: "true" }, labels));
   const head = h("tr", {}, h("th", {}, "Tool"), ["Calls", "Errors"].map(heading), h("td", "plot"), ["Median", "95%"].map(heading), axis);
-  const rest = all.length > MOST_TOOLS && h("caption", "muted", `and ${count(all.length - MOST_TOOLS, "quieter tool")}`);
+  const rest = all.length > summaries.length && h("caption", "muted", `and ${count(all.length - summaries.length, "quieter tool")} with no errors`);
   return h("table", { class: "chart", ariaLabel: "Calls, errors and latency for each tool" }, rest, h("thead", {}, head), h("tbody", {}, rows));
 }

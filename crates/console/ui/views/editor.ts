@@ -1,98 +1,131 @@
-// A tool's arguments, as a form or as JSON. Both edit one text, which is what gets sent.
+// A tool's arguments, as a form or as JSON. The one that was shown last holds what gets sent.
 
 import type { Tool } from "../api.ts";
+import { restore, store } from "../connection.ts";
 import { fill, h } from "../dom.ts";
-import { fields } from "../form/fields.ts";
+import { hasMask, toDraft, withoutMasks } from "../form/draft.ts";
+import { SchemaForm } from "../form/form.tsx";
 import { messageOf } from "../format.ts";
 import { icon } from "../icons.ts";
-import { isObject, jsonBlock, parse, print } from "../json.ts";
+import { isObject, parse, print } from "../json.ts";
 import { RUN_KEYS } from "../keys.ts";
-import { cardHead, copyButton, note, segments } from "../parts.ts";
+import { cardHead, copyButton, segments } from "../parts.ts";
+import { project } from "../state.ts";
+import { jsonBlock } from "../text.ts";
 
 type Mode = "form" | "json" | "schema";
+
+/** `text` is set while the JSON view holds the arguments. */
+interface Stored {
+  draft?: unknown;
+  text?: string;
+}
 
 const MODES: [string, Mode][] = [["Form", "form"], ["JSON", "json"], ["Schema", "schema"]];
 
 export class Editor {
   readonly element: HTMLFormElement;
   readonly runButton = h("button", "button primary", icon("play"), "Run", h("kbd", { ariaHidden: "true" }, RUN_KEYS));
-  #body = h("div", "card-body arguments");
+  #form = new SchemaForm({ onChange: () => this.#store() });
+  #source = h("textarea", { class: "input mono source", rows: 8, spellcheck: false, ariaLabel: "Arguments as JSON" });
+  #sourceError = h("p", "field-error urgent");
+  #views = { form: this.#form.element, json: h("div", "field", this.#source, this.#sourceError), schema: h("div") };
+  #modes = segments("Input view", MODES, "form", (mode) => this.#switchTo(mode));
   #mode: Mode = "form";
-  #text = "{}";
+  #holder: "form" | "json" = "form";
   #tool: Tool;
 
   constructor(tool: Tool, run: (json: string) => void) {
     this.#tool = tool;
-    const modes = segments("Input view", MODES, this.#mode, (mode) => {
-      this.#mode = mode;
-      this.#render();
-    });
     const onsubmit = (event: Event) => {
       event.preventDefault();
-      run(this.#text);
+      const json = this.#checked();
+      if (json !== undefined) run(json);
     };
+    this.#source.oninput = () => {
+      fill(this.#sourceError);
+      this.#store();
+    };
+    const body = h("div", "card-body arguments", Object.values(this.#views));
     const foot = h("footer", "card-foot", this.runButton, copyButton("Copy as command", () => this.#command()));
-    this.element = h("form", { class: "card editor", onsubmit }, cardHead("Input", modes), this.#body, foot);
-    this.#render();
+    this.element = h("form", { class: "card editor", onsubmit }, cardHead("Input", this.#modes), body, foot);
+
+    const { draft = {}, text } = restore<Stored>(`input:${tool.name}`) ?? {};
+    this.#form.show(tool.inputSchema, withoutMasks(draft));
+    this.#source.value = text ?? "";
+    this.#showSchemas();
+    this.#show(text === undefined ? "form" : "json");
+    if (text !== undefined && hasMask(text) && isObject(this.#parsed())) this.load(text);
   }
 
-  /** What was typed outlasts a reload. */
+  /** After a save. What was typed stays, and so does the focus. */
   update(tool: Tool): void {
     const schemas = ({ inputSchema, outputSchema }: Tool) => JSON.stringify([inputSchema, outputSchema]);
     const hasChanged = schemas(tool) !== schemas(this.#tool);
     this.#tool = tool;
-    if (hasChanged) this.#render();
+    if (!hasChanged) return;
+    this.#form.show(tool.inputSchema);
+    this.#showSchemas();
   }
 
+  /** Takes the input of an earlier call. Only the form can mark where a secret has to be entered again. */
   load(json: string): void {
-    this.#text = print(parse(json));
-    this.#render();
+    this.#source.value = print(parse(json));
+    this.#form.show(this.#tool.inputSchema, withoutMasks(toDraft(parse(json))));
+    this.#show(hasMask(json) ? "form" : this.#holder);
+    this.#store();
   }
 
-  #render(): void {
-    const views = { form: () => this.#form(), json: () => this.#source(), schema: () => this.#schemas() };
-    fill(this.#body, views[this.#mode]());
+  #store(): void {
+    const stored: Stored = this.#holder === "form" ? { draft: this.#form.draft } : { text: this.#source.value };
+    store(`input:${this.#tool.name}`, stored);
   }
 
-  /** The arguments, or what is wrong with them. */
-  #read(): Record<string, unknown> | string {
+  #switchTo(mode: Mode): void {
+    if (mode === "schema" || mode === this.#holder) return this.#show(mode);
+    const json = this.#checked();
+    if (json === undefined) return;
+    if (mode === "json") this.#source.value = json;
+    else this.#form.show(this.#tool.inputSchema, toDraft(parse(json)));
+    this.#show(mode);
+    this.#store();
+  }
+
+  #show(mode: Mode): void {
+    this.#mode = mode;
+    if (mode !== "schema") this.#holder = mode;
+    for (const [name, view] of Object.entries(this.#views)) view.hidden = name !== this.#mode;
+    this.#modes.querySelectorAll("input")[MODES.findIndex(([, known]) => known === mode)].checked = true;
+  }
+
+  /** The arguments as JSON. If they cannot be read, it shows where and gives nothing. */
+  #checked(): string | undefined {
+    this.#show(this.#holder);
+    if (this.#holder === "form") return this.#form.check() ? print(this.#form.value) : undefined;
+    const parsed = this.#parsed();
+    if (isObject(parsed)) return this.#source.value.trim();
+    fill(this.#sourceError, parsed instanceof Error ? messageOf(parsed) : "The arguments must be a JSON object");
+    this.#source.focus();
+  }
+
+  #parsed(): unknown {
     try {
-      const value = parse(this.#text);
-      return isObject(value) ? value : "The arguments must be a JSON object";
+      return parse(this.#source.value);
     } catch (error) {
-      return messageOf(error);
+      return error;
     }
   }
 
-  #form(): HTMLElement {
-    const values = this.#read();
-    if (typeof values === "string") return note("warn", `Fix the JSON to use the form. ${values}`);
-    return fields(this.#tool.inputSchema, values, (changed) => (this.#text = print(changed)));
-  }
-
-  #source(): HTMLElement {
-    const properties = { class: "input mono source", rows: 8, spellcheck: false, ariaLabel: "Arguments as JSON" };
-    const area = h("textarea", { ...properties, value: this.#text });
-    const check = () => {
-      this.#text = area.value;
-      const values = this.#read();
-      area.setCustomValidity(typeof values === "string" ? values : "");
-    };
-    area.oninput = check;
-    check();
-    return area;
-  }
-
-  #schemas() {
+  #showSchemas(): void {
     const { inputSchema, outputSchema } = this.#tool;
     const section = (title: string, schema: unknown) => [h("h3", {}, title), jsonBlock(JSON.stringify(schema))];
-    return [section("Takes", inputSchema), outputSchema && section("Returns", outputSchema)];
+    fill(this.#views.schema, section("Takes", inputSchema), outputSchema && section("Returns", outputSchema));
   }
 
   #command(): string {
-    const values = this.#read();
-    if (typeof values === "string") throw new Error(values);
+    const json = this.#checked();
+    if (json === undefined) throw new Error("Not copied: fix the input first");
     const quote = (word: string) => (/^[\w.-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
-    return `toolhost call ${quote(this.#tool.name)} --json ${quote(JSON.stringify(values))}`;
+    return `${project.value.callCommand} ${quote(this.#tool.name)} --json ${quote(JSON.stringify(parse(json)))}`;
   }
 }

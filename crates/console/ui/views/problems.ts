@@ -1,7 +1,7 @@
 // Files, configuration and servers that are not working, and what waits for trust.
 
 import { fill, h } from "../dom.ts";
-import { textBlock } from "../json.ts";
+import { textBlock } from "../text.ts";
 import { badge, cardHead, code, empty, page } from "../parts.ts";
 import { project, watch } from "../state.ts";
 

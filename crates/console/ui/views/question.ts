@@ -1,13 +1,17 @@
 // A question for the person: a permission prompt, or a tool's own form.
 
-import * as api from "../api.ts";
+import type * as api from "../api.ts";
+import { answer } from "../connection.ts";
 import { type Child, h } from "../dom.ts";
-import { fields } from "../form/fields.ts";
+import { toDraft } from "../form/draft.ts";
+import { type Schema, SchemaForm } from "../form/form.tsx";
 import { icon } from "../icons.ts";
+import { isObject } from "../json.ts";
 import { button } from "../parts.ts";
 import { questions } from "../state.ts";
 
-const LOOKS = { once: "primary", always: "", folder: "", deny: "danger" };
+const LOOKS: Record<string, string> = { once: "primary", deny: "danger" };
+const drafts = new WeakMap<api.Question, unknown>();
 
 /** The card takes the focus, not one of its buttons, so that a key already on its way answers nothing. */
 function card(label: string, ...content: Child[]): HTMLElement {
@@ -17,11 +21,11 @@ function card(label: string, ...content: Child[]): HTMLElement {
 export function promptCard(
   { text, choices }: { text: string; choices: api.Choice[] },
   status: string,
-  choose: (choice: api.Choice) => Promise<unknown>,
+  choose: (choice: api.Choice) => unknown,
 ): HTMLElement {
   const [first, ...others] = text.split("\n");
   // The second half of a double click could land on the card that has taken this one's place.
-  const buttons = choices.map((choice) => button(LOOKS[choice.name], choice.label, (event) => event.detail < 2 && choose(choice)));
+  const buttons = choices.map((choice) => button(LOOKS[choice.name] ?? "", choice.label, (event) => event.detail < 2 && choose(choice)));
   return card(
     "Permission request",
     h("p", "question-status", icon("approvals"), status),
@@ -32,19 +36,25 @@ export function promptCard(
 }
 
 export function questionCard(question: api.Question): HTMLElement {
-  const answer = async (value: unknown) => {
-    await api.answer(question.id, value);
+  const reply = (value: unknown) => {
+    answer(question.id, value);
     questions.value = questions.value.filter((open) => open !== question);
   };
-  if (question.type === "prompt") return promptCard(question, "The call is waiting for you", ({ name }) => answer(name));
+  if (question.type === "prompt") return promptCard(question, "The call is waiting for you", ({ name }) => reply(name));
 
-  let content = {};
-  const send = button("primary", "Send", () => form.reportValidity() && answer({ action: "accept", content }));
+  // The same question may be drawn again in another view, with what was typed so far.
+  const fields = new SchemaForm({ checksSchema: true, onChange: () => drafts.set(question, fields.draft) });
+  fields.show(question.schema, drafts.get(question) ?? defaultsOf(question.schema));
+  const send = button("primary", "Send", () => fields.check() && reply({ action: "accept", content: fields.value }));
   const onsubmit = (event: Event) => {
     event.preventDefault();
     send.click();
   };
-  const actions = h("div", "actions", send, button("", "Decline", () => answer({ action: "decline" })));
-  const form: HTMLFormElement = h("form", { onsubmit }, fields(question.schema, {}, (values) => (content = values)), actions);
+  const form = h("form", { onsubmit }, fields.element, h("div", "actions", send, button("", "Decline", () => reply({ action: "decline" }))));
   return card("Question from the tool", h("p", "question-status", icon("tool"), "The tool asks"), h("p", "question-title", question.text), form);
+}
+
+/** MCP has the client fill these in, so here they are entered and not only shown. */
+function defaultsOf({ properties = {} }: Schema): unknown {
+  return toDraft(Object.fromEntries(Object.entries(properties).map(([name, field]) => [name, isObject(field) ? field.default : undefined])));
 }

@@ -3,9 +3,9 @@
 import type { Tool } from "../api.ts";
 import { type Child, fill, h } from "../dom.ts";
 import { moment } from "../format.ts";
-import { textBlock } from "../json.ts";
 import { badge, code, empty, note, type Tone } from "../parts.ts";
-import { href, project, watch } from "../state.ts";
+import { href, project, running, watch } from "../state.ts";
+import { textBlock } from "../text.ts";
 import { Editor } from "./editor.ts";
 import { Runner } from "./runner.ts";
 
@@ -21,9 +21,9 @@ const benches = new Map<string, { editor: Editor; element: HTMLElement }>();
 function benchOf(tool: Tool) {
   let bench = benches.get(tool.name);
   if (!bench) {
-    const runner = new Runner();
-    const editor = new Editor(tool, (json) => runner.run(tool.name, json));
-    runner.isRunning.onChange(() => (editor.runButton.ariaDisabled = String(runner.isRunning.value)));
+    const runner = new Runner(tool.name);
+    const editor = new Editor(tool, (json) => runner.run(json));
+    running.onChange(() => (editor.runButton.ariaDisabled = String(running.value.includes(tool.name))));
     bench = { editor, element: h("div", "bench", editor.element, runner.element) };
     benches.set(tool.name, bench);
   }

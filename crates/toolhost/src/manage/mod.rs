@@ -21,6 +21,7 @@
 mod approvals;
 mod cases;
 mod holder;
+mod page_store;
 mod permissions;
 mod project;
 mod secrets;
@@ -33,6 +34,7 @@ mod variables;
 pub use approvals::Approvals;
 pub use cases::{Cases, Verdict};
 pub use holder::{Answer, Grant, Holder, Rule};
+pub use page_store::PageStore;
 pub use permissions::{Allowed, Permissions, Remaining};
 pub use project::Project;
 pub use secrets::Secrets;
