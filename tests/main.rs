@@ -9,6 +9,7 @@ mod examples;
 mod faults;
 mod fetch;
 mod formats;
+mod hardening;
 mod install;
 mod manual;
 mod mistakes;

@@ -11,7 +11,6 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use toolhost_protocol::{ActivityId, Inbox, Load, ToSandbox};
 
-use crate::linger::Linger;
 use crate::modules::Loader;
 use crate::settle::Settling;
 use crate::{activity, checks, link, world};
@@ -44,7 +43,7 @@ pub async fn serve((mut worker, loader): (MainWorker, Loader)) -> io::Result<()>
     let mut driver = std::mem::ManuallyDrop::new(Driver { worker, loader, entries, queued_loads: VecDeque::new() });
     // SAFETY: the socket stays open until the process exits.
     let socket = unsafe { AsyncFd::register_with_interest(link::sockets()[0], Interest::READABLE) }?;
-    let (mut inbox, mut linger) = (Inbox::default(), Linger::new());
+    let mut inbox = Inbox::default();
     let mut settling = Settling::new(driver.worker.js_runtime.v8_isolate());
 
     std::future::poll_fn(|cx| {
@@ -57,16 +56,12 @@ pub async fn serve((mut worker, loader): (MainWorker, Loader)) -> io::Result<()>
                 Ok(_) | Err(rustix::io::Errno::AGAIN) => ready?.clear_ready(),
                 Err(error) => return Poll::Ready(Err(error.into())),
             }
-            linger.note_work();
             while let Some(message) = inbox.take().map_err(io::Error::other)? {
                 driver.handle(message)?;
             }
             settling.note_work();
         }
         driver.turn(cx);
-        if activity::is_idle() {
-            linger.idle(*socket.get_ref());
-        }
         settling.poll(cx, driver.worker.js_runtime.v8_isolate());
         Poll::Pending
     })

@@ -9,7 +9,6 @@ mod activity;
 mod boot;
 mod checks;
 mod driver;
-mod linger;
 mod link;
 mod modules;
 mod ops;

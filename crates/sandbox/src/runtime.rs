@@ -13,7 +13,7 @@ use rustix::fd::AsRawFd;
 use toolhost_protocol::{Flavor, LaunchOptions};
 
 use crate::modules::Loader;
-use crate::{Images, activity, checks, link, ops, platform};
+use crate::{Images, activity, checks, link, ops};
 
 /// Handing baseline compilation or a young collection to other threads costs more than it saves on a tool's small heap.
 pub const V8_FLAGS: &str = "--no-concurrent-sparkplug --no-parallel-scavenge";
@@ -67,8 +67,7 @@ pub fn start(options: &LaunchOptions, images: &'static Images) -> (MainWorker, L
         ..Default::default()
     };
     let main_module = Url::parse("file:///toolhost").expect("a literal URL");
-    let mut worker =
-        platform::with_huge_pages(|| MainWorker::bootstrap_from_options(&main_module, services, worker_options));
+    let mut worker = MainWorker::bootstrap_from_options(&main_module, services, worker_options);
 
     OUT_OF_MEMORY.get_or_init(|| {
         format!("the tool used more than its memory limit of {} MB (`limits.memoryMb`)", options.memory_mb)

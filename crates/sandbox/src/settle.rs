@@ -48,7 +48,7 @@ impl Settling {
     pub fn poll(&mut self, cx: &mut Context, isolate: &mut v8::Isolate) {
         while self.stage != Stage::Settled && self.timer.as_mut().poll(cx).is_ready() {
             match self.stage {
-                Stage::Starting => platform::release_start_up_pages(),
+                Stage::Starting => {}
                 // Left to itself under a steady load, V8 lets a small heap grow to several times its size.
                 stage if (stage == Stage::Quiet || activity::is_idle()) && self.has_grown(isolate) => {
                     isolate.low_memory_notification();

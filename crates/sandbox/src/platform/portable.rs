@@ -1,8 +1,4 @@
-//! POSIX alone. The savings of time and memory are left out.
-
-pub fn with_huge_pages<T>(boot: impl FnOnce() -> T) -> T {
-    boot()
-}
+//! POSIX alone. Freed memory is left to the allocator.
 
 /// # Safety
 /// Nothing in this process may own a descriptor above the standard three.
@@ -16,5 +12,3 @@ pub unsafe fn close_inherited_descriptors() {
 }
 
 pub fn release_free_memory() {}
-
-pub fn release_start_up_pages() {}
