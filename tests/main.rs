@@ -25,4 +25,5 @@ mod serve;
 mod soak;
 mod support;
 mod transcripts;
+mod values;
 mod walls;

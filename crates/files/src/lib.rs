@@ -8,7 +8,6 @@
 mod cache;
 mod change;
 mod fingerprint;
-mod glob;
 mod pinned;
 mod platform;
 mod sqlite;

@@ -142,7 +142,7 @@ impl Vault {
         let fixed = parts[..parts.len() - 1].iter().take_while(|part| !part.contains(['*', '?', '[', '{'])).count();
         let base = self.reach(&parts[..fixed].join("/"), Touch::Read, guard)?;
         let rest = parts[fixed..].join("/");
-        let matcher = crate::glob::matcher(&rest).map_err(VaultError::Pattern)?;
+        let matcher = toolhost_policy::Glob::new(&rest).map_err(|error| VaultError::Pattern(error.to_string()))?;
         let max_depth = if rest.contains("**") { usize::MAX } else { parts.len() - fixed };
         let wants_hidden = parts[fixed..].iter().any(|part| part.starts_with('.'));
         let base_in_vault = base.strip_prefix(&self.folder).unwrap_or(&base);
@@ -160,7 +160,7 @@ impl Vault {
                     folders.extend((depth < max_depth).then(|| (folder.join(&entry.name), depth + 1)));
                 } else if Path::new(&entry.path)
                     .strip_prefix(base_in_vault)
-                    .is_ok_and(|path| matcher.is_match(&path.to_string_lossy()))
+                    .is_ok_and(|path| matcher.is_match(path))
                 {
                     found.push(entry.path);
                 }

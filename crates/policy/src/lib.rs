@@ -7,6 +7,7 @@ mod capabilities;
 mod config;
 mod dirs;
 mod endpoint;
+mod glob;
 mod jsonc;
 mod names;
 mod need;
@@ -33,6 +34,7 @@ pub use config::{
 };
 pub use dirs::UserDirs;
 pub use endpoint::{Endpoint, Reach, is_public_address};
+pub use glob::{Glob, GlobError};
 pub use jsonc::{JsoncError, parse_jsonc};
 pub use names::{is_harmless_variable, is_protected_name, is_sensitive_name, looks_secret};
 pub use need::{Grants, Need, NeedError, allow_command};

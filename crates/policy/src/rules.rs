@@ -5,11 +5,11 @@
 use std::fmt;
 use std::path::Path;
 
-use globset::GlobMatcher;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::glob::Glob;
 use crate::paths::{absolute, normalize, resolve_path};
 use crate::project::{Format, Project, Scope};
 use crate::text::wildcard_matches;
@@ -110,7 +110,7 @@ pub(crate) enum Condition {
     Asked(String),
     /// Kition's, matched against the arguments. Both must hold where both are given.
     Arguments {
-        path: Option<GlobMatcher>,
+        path: Option<Glob>,
         command: Option<Regex>,
     },
 }
@@ -156,9 +156,9 @@ impl Rule {
         texts.into_iter().any(test)
     }
 
-    fn path_fits(&self, glob: &GlobMatcher, text: &str, project: &Project) -> bool {
+    fn path_fits(&self, glob: &Glob, text: &str, project: &Project) -> bool {
         const LONGEST_PATH: usize = 4096;
-        let fits = |path: &Path| match glob.glob().glob().starts_with('/') {
+        let fits = |path: &Path| match glob.as_str().starts_with('/') {
             true => glob.is_match(path),
             false => path.strip_prefix(&project.root).map_or_else(
                 |_| self.action != Action::Allow && glob.is_match(path),
@@ -210,7 +210,7 @@ impl fmt::Display for Rule {
             Condition::Always | Condition::Exempt => Ok(()),
             Condition::Asked(pattern) => write!(f, " for `{pattern}`"),
             Condition::Arguments { path, command } => {
-                path.iter().try_for_each(|glob| write!(f, " on paths like `{}`", glob.glob()))?;
+                path.iter().try_for_each(|glob| write!(f, " on paths like `{}`", glob.as_str()))?;
                 command.iter().try_for_each(|regex| write!(f, " with commands like `{regex}`"))
             }
         }

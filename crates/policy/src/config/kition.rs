@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 
-use globset::GlobBuilder;
 use indexmap::IndexMap;
 use regex::Regex;
 use serde::Deserialize;
@@ -12,6 +11,7 @@ use super::model::Matcher;
 use super::reader::{Reader, Result};
 use super::server::{ServerEntry, Transport};
 use super::{CommandHook, HookEvent, Setting};
+use crate::glob::Glob;
 use crate::paths::{absolute, normalize};
 use crate::project::Scope;
 use crate::rules::{Action, Condition, Rule, Selector};
@@ -81,8 +81,7 @@ fn condition(reader: &Reader<'_>, keys: &[&str], rule: &ArgumentRule) -> Result<
             None => pattern.trim_start_matches("./").to_owned(),
         };
         let strict = rule.decision != Action::Allow;
-        let glob = GlobBuilder::new(&pattern).literal_separator(true).case_insensitive(strict).build();
-        glob.map(|glob| glob.compile_matcher()).map_err(|cause| reader.error(&keys, cause))
+        Glob::with_case(&pattern, strict).map_err(|cause| reader.error(&keys, cause))
     };
     let regex =
         |pattern: &String| Regex::new(pattern).map_err(|cause| reader.error(&keys, regex_problem(pattern, &cause)));
