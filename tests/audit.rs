@@ -168,9 +168,19 @@ fn calls_become_spans_and_metrics_without_their_data() {
         sent("/v1/metrics")["resourceMetrics"][0]["scopeMetrics"][0]["metrics"][0]["name"],
         "toolhost.call.duration"
     );
+}
 
-    project.set("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc");
-    project.call("echo", json!({})).fails(2, "http/protobuf");
+#[test]
+fn another_programs_telemetry_settings_cost_one_warning_and_no_call() {
+    for (name, value) in [("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"), ("OTEL_EXPORTER_OTLP_COMPRESSION", "zstd")] {
+        let (mut project, collector) = (project(), Mock::saying("{}"));
+        project.set("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.url(""));
+        project.set(name, value);
+        let run = project.call("echo", json!({}));
+        assert_eq!((run.ok(), run.stderr.matches("telemetry is not sent").count()), ("{}", 1), "{run:?}");
+        assert_eq!(Client::start(&project).text("echo", json!({})), "{}");
+        assert!(collector.received().is_empty());
+    }
 }
 
 #[test]

@@ -35,7 +35,7 @@ pub struct Telemetry {
 
 /// The `OTEL_` variables ask for something that cannot be done.
 #[derive(Debug, thiserror::Error)]
-pub enum TelemetryError {
+enum TelemetryError {
     #[error("the OTLP protocol `{0}` is not supported; use http/protobuf or http/json, usually on port 4318")]
     Protocol(String),
     #[error("cannot set up OTLP from the OTEL_ variables: {0}")]
@@ -43,29 +43,17 @@ pub enum TelemetryError {
 }
 
 impl Telemetry {
-    /// Starts an exporter for each signal that has an endpoint set. `warn` hears when sending starts to fail.
-    pub fn from_env(warn: impl Fn(&str) + Send + Sync + 'static) -> Result<Self, TelemetryError> {
-        let (traces, metrics) = (protocol_for("TRACES")?, protocol_for("METRICS")?);
-        let mut telemetry = Self::default();
-        if traces.is_none() && metrics.is_none() {
-            return Ok(telemetry);
-        }
-        let courier =
-            Courier(Arc::new(Shared { client: OnceLock::new(), is_failing: false.into(), warn: Box::new(warn) }));
-        if let Some(protocol) = traces {
-            let exporter =
-                SpanExporter::builder().with_http().with_protocol(protocol).with_http_client(courier.clone());
-            let provider =
-                SdkTracerProvider::builder().with_resource(resource()).with_batch_exporter(exporter.build()?);
-            telemetry.traces = Some(provider.build());
-        }
-        if let Some(protocol) = metrics {
-            let exporter = MetricExporter::builder().with_http().with_protocol(protocol).with_http_client(courier);
-            let provider =
-                SdkMeterProvider::builder().with_resource(resource()).with_periodic_exporter(exporter.build()?);
-            telemetry.metrics = Some(provider.build());
-        }
-        Ok(telemetry)
+    /// Starts an exporter for each signal that has an endpoint set. The variables are often meant for another program,
+    /// so `warn` hears of those that cannot be followed, as it does when sending starts to fail.
+    pub fn from_env(warn: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        let transport =
+            Transport(Arc::new(Shared { client: OnceLock::new(), is_failing: false.into(), warn: Box::new(warn) }));
+        let (traces, metrics) = (start_traces(&transport), start_metrics(&transport));
+        let mut problems: Vec<_> =
+            [traces.as_ref().err(), metrics.as_ref().err()].into_iter().flatten().map(ToString::to_string).collect();
+        problems.dedup();
+        problems.iter().for_each(|problem| (transport.0.warn)(&format!("telemetry is not sent: {problem}")));
+        Self { traces: traces.unwrap_or_default(), metrics: metrics.unwrap_or_default() }
     }
 
     /// Reports the calls of the host that `builder` makes. With no exporter, the builder is left as it is.
@@ -91,6 +79,18 @@ impl Drop for Telemetry {
         _ = self.traces.as_ref().map(SdkTracerProvider::shutdown);
         _ = self.metrics.as_ref().map(SdkMeterProvider::shutdown);
     }
+}
+
+fn start_traces(transport: &Transport) -> Result<Option<SdkTracerProvider>, TelemetryError> {
+    let Some(protocol) = protocol_for("TRACES")? else { return Ok(None) };
+    let exporter = SpanExporter::builder().with_http().with_protocol(protocol).with_http_client(transport.clone());
+    Ok(Some(SdkTracerProvider::builder().with_resource(resource()).with_batch_exporter(exporter.build()?).build()))
+}
+
+fn start_metrics(transport: &Transport) -> Result<Option<SdkMeterProvider>, TelemetryError> {
+    let Some(protocol) = protocol_for("METRICS")? else { return Ok(None) };
+    let exporter = MetricExporter::builder().with_http().with_protocol(protocol).with_http_client(transport.clone());
+    Ok(Some(SdkMeterProvider::builder().with_resource(resource()).with_periodic_exporter(exporter.build()?).build()))
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -175,7 +175,7 @@ fn trace(tracer: &SdkTracer, record: &Record, trace_parent: Option<&str>) {
 
 /// Sends from the exporters' own threads, which have no async runtime.
 #[derive(Clone)]
-struct Courier(Arc<Shared>);
+struct Transport(Arc<Shared>);
 
 struct Shared {
     client: OnceLock<reqwest::Result<reqwest::blocking::Client>>,
@@ -183,13 +183,13 @@ struct Shared {
     warn: Box<dyn Fn(&str) + Send + Sync>,
 }
 
-impl std::fmt::Debug for Courier {
+impl std::fmt::Debug for Transport {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Courier")
+        f.write_str("Transport")
     }
 }
 
-impl Courier {
+impl Transport {
     fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let timeout_ms = variable("OTEL_EXPORTER_OTLP_TIMEOUT").and_then(|text| text.parse().ok()).unwrap_or(10_000);
         let build = || reqwest::blocking::Client::builder().timeout(Duration::from_millis(timeout_ms)).build();
@@ -199,7 +199,7 @@ impl Courier {
 }
 
 #[async_trait::async_trait]
-impl HttpClient for Courier {
+impl HttpClient for Transport {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let collector = request.uri().host().unwrap_or_default().to_owned();
         let outcome = self.send(request);

@@ -20,14 +20,13 @@ pub mod test;
 pub mod trust;
 
 use crate::cli::{Cli, Command, ToolsCommand};
-use crate::exit::Usage;
 use crate::output;
 use crate::telemetry::Telemetry;
 
 pub async fn run(Cli { command, mut global }: Cli) -> anyhow::Result<()> {
     if command.makes_calls() {
         global.telemetry =
-            Telemetry::from_env(|problem| output::tell(&format!("warning: {problem}"))).map_err(Usage::new)?;
+            Telemetry::from_env(|problem| output::tell(&format!("warning: {problem}")));
     }
     let outcome = match command {
         Command::Init => scaffold::init(&global),
