@@ -8,8 +8,6 @@ use serde_json::{Value, json};
 
 use crate::support::{Client, Mock, Project, Run, eventually};
 
-const LOG: &str = ".toolhost/audit.jsonl";
-
 /// `echo` returns its input, or fails if told to. `touch` writes `touched`.
 fn project() -> Project {
     let project = Project::new();
@@ -36,7 +34,9 @@ fn records(project: &Project, flags: &[&str]) -> Vec<Value> {
 fn several_hosts_write_whole_lines_through_a_rotation() {
     let project = project();
     // A hole, so that the log is nearly full without taking any room.
-    std::fs::File::create(project.root.join(LOG)).unwrap().set_len((64 << 20) - 300_000).unwrap();
+    let log = project.audit_file();
+    project.write(&log, "");
+    std::fs::File::create(&log).unwrap().set_len((64 << 20) - 300_000).unwrap();
     std::thread::scope(|scope| {
         for host in 0..3 {
             let mut client = Client::start(&project);
@@ -52,7 +52,7 @@ fn several_hosts_write_whole_lines_through_a_rotation() {
         (all.len(), all.iter().map(|record| &record["input"]["mark"]).collect::<HashSet<_>>().len()),
         (120, 120)
     );
-    assert!((1..120).contains(&project.audit().len()) && project.root.join(".toolhost/audit.jsonl.000001").exists());
+    assert!((1..120).contains(&project.audit().len()) && log.with_added_extension("000001").exists());
 }
 
 #[test]
@@ -76,13 +76,13 @@ fn a_call_with_an_effect_is_on_record_when_its_host_is_killed() {
 #[test]
 fn calls_are_refused_while_the_log_cannot_be_written() {
     let project = project();
-    std::fs::create_dir(project.root.join(LOG)).unwrap();
+    std::fs::create_dir_all(project.audit_file()).unwrap();
     project.call("touch", json!({})).fails(3, "audit log");
     let mut client = Client::start(&project);
     assert!(client.error("touch", json!({})).contains("audit log"));
     assert!(!project.root.join("touched").exists());
 
-    std::fs::remove_dir(project.root.join(LOG)).unwrap();
+    std::fs::remove_dir(project.audit_file()).unwrap();
     client.text("echo", json!({}));
     assert_eq!(project.audit().iter().map(|record| &record["status"]).collect::<Vec<_>>(), ["refused", "ok"]);
 }
@@ -91,24 +91,76 @@ fn calls_are_refused_while_the_log_cannot_be_written() {
 fn a_disk_that_fills_mid_line_leaves_whole_lines_and_no_unrecorded_effect() {
     let project = project();
     project.call("echo", json!({})).ok();
-    let before = project.read(LOG).repeat((1 << 20) / project.read(LOG).len() - 1);
-    project.write(LOG, &before);
+    let log = &project.audit_file();
+    let before = project.read(log).repeat((1 << 20) / project.read(log).len() - 1);
+    project.write(log, &before);
     // A size limit cuts a write short just as a full disk does, and needs no mount.
     let script = format!("trap '' XFSZ; ulimit -f 1024; toolhost call touch --pad {}", "x".repeat(2000));
     Run::from(project.program("bash").args(["-c", &script]).output().unwrap()).fails(3, "audit log");
     assert!(!project.root.join("touched").exists());
-    assert!(project.read(LOG) == before);
+    assert!(project.read(log) == before);
 }
 
 #[test]
-fn large_values_are_cut_and_git_ignores_the_log() {
+fn large_values_are_cut() {
     let project = project();
     project.call("echo", json!({ "text": "x".repeat(1 << 20) })).ok();
     let record = &project.audit()[0];
     assert_eq!((&record["input"]["$cut"]["bytes"], &record["input"]), (&json!((1 << 20) + 11), &record["output"]));
+}
+
+#[test]
+fn records_and_whole_results_stay_out_of_the_project_and_away_from_other_tools() {
+    let project = project();
+    project.tool("peek", "import fs from 'fs';", "return fs.readFileSync(input.path, 'utf8').length");
+    let listing = || Run::from(project.program("find").output().unwrap()).stdout;
+    let before = listing();
+    let text = Client::start(&project).text("echo", json!({ "text": "x".repeat(60_000) }));
+    assert_eq!(listing(), before);
+
+    let (_, whole) = text.trim_end_matches(']').rsplit_once("is in ").unwrap();
+    assert_eq!(project.read(whole).len(), 60_011);
+    project.write(".toolhost/output/earlier.txt", "left by an earlier release");
+    for path in [whole.into(), project.audit_file(), ".toolhost/output/earlier.txt".into()] {
+        assert_eq!(project.call("peek", json!({ "path": path })).fails(3, "read").stdout, "");
+    }
+}
+
+#[test]
+fn kitions_log_stays_in_its_folder_and_git_ignores_it() {
+    let project = project();
+    project.call("echo", json!({ "n": 1 })).ok();
+    std::fs::create_dir(project.root.join(".kition")).unwrap();
+    project.call("echo", json!({ "n": 2 })).ok();
+    assert_eq!(project.read(".kition/audit.jsonl").lines().count(), 1);
+    assert_eq!(records(&project, &[]).iter().map(|record| &record["input"]["n"]).collect::<Vec<_>>(), [1, 2]);
     let status =
         Run::from(project.program("sh").args(["-c", "git init -q && git status --short -uall"]).output().unwrap());
     assert_eq!(status.ok(), "?? .toolhost/tools/echo.ts\n?? .toolhost/tools/touch.ts");
+}
+
+#[test]
+fn a_read_only_project_serves() {
+    let project = project();
+    std::fs::create_dir(project.root.join(".kition")).unwrap();
+    let chmod = |mode: &str| assert!(project.program("chmod").args(["-R", mode, "."]).status().unwrap().success());
+    chmod("a-w");
+    let run = project.call("echo", json!({}));
+    chmod("u+w");
+    assert_eq!((run.ok(), records(&project, &[]).len()), ("{}", 1));
+}
+
+#[test]
+fn a_long_log_is_listed_in_constant_memory() {
+    const CALLS: usize = 4000;
+    let project = project();
+    project.call("echo", json!({ "pad": "x".repeat(8000) })).ok();
+    let log = project.audit_file();
+    project.write(&log, project.read(&log).repeat(CALLS));
+    // The log holds 64 MB, and the command may allocate 48.
+    let script = format!("ulimit -d 49152; for form in --json ''; do toolhost audit -n {CALLS} $form | wc -l; done");
+    let counted = Run::from(project.program("bash").args(["-c", &script]).output().unwrap());
+    assert_eq!(counted.ok(), format!("{CALLS}\n{}", CALLS + 1));
 }
 
 #[test]
@@ -231,5 +283,5 @@ fn a_replica_writes_its_records_to_standard_output() {
 
     let record: Value = serde_json::from_slice(&server.wait_with_output().unwrap().stdout).expect(&response);
     assert_eq!((&record["status"], &record["output"]), (&json!("ok"), &json!({ "n": 1 })));
-    assert!(!project.root.join(LOG).exists());
+    assert!(!project.audit_file().exists());
 }

@@ -228,6 +228,6 @@ fn the_secrets_in_a_granted_dotenv_file_are_masked() {
         project.write(".env", "API_KEY='long-enough-to-know'\nSITE=long-but-ordinary");
         project.run(&["allow", "t", "--read", ".env", "--run", "cat"]).ok();
         assert_eq!(project.run(&["call", "t"]).ok(), "API_KEY='[masked]'\nSITE=long-but-ordinary");
-        assert!(!project.read(".toolhost/audit.jsonl").contains("long-enough-to-know"));
+        assert!(!project.read(project.audit_file()).contains("long-enough-to-know"));
     }
 }

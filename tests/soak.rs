@@ -73,7 +73,7 @@ impl Tally {
     fn catch_up(&mut self, project: &Project) {
         use std::io::BufRead;
         use std::os::unix::fs::MetadataExt;
-        let current = fs::File::open(project.root.join(".toolhost/audit.jsonl")).unwrap();
+        let current = fs::File::open(project.audit_file()).unwrap();
         for line in (&mut self.file).lines() {
             let record: Value = serde_json::from_str(&line.unwrap()).unwrap();
             if let Some(n) = record["input"]["n"].as_u64().filter(|_| record["status"] != "started") {
@@ -94,7 +94,7 @@ fn soak() {
     let (project, rounds) = (project(), calls / CALLS_A_ROUND);
     let mut client = Client::start(&project);
     client.text("killed", json!({ "pid": true }));
-    let log = fs::File::open(project.root.join(".toolhost/audit.jsonl")).unwrap();
+    let log = fs::File::open(project.audit_file()).unwrap();
     let mut tally = Tally { file: std::io::BufReader::new(log), finals: vec![0; (rounds * CALLS_A_ROUND) as usize] };
     let (mut reloads, mut kills, mut interrupted, mut samples) = (0, 0, 0, Vec::new());
 

@@ -100,11 +100,14 @@ impl Project {
         self.run_with_input(&["call", name, "--json", "-"], arguments.to_string())
     }
 
+    /// The file that calls are logged in. It need not exist yet.
+    pub fn audit_file(&self) -> PathBuf {
+        self.run(&["audit", "--path"]).ok().into()
+    }
+
     /// Every line of the audit log, `started` ones too.
     pub fn audit(&self) -> Vec<Value> {
-        let text = [".kition", ".toolhost"]
-            .iter()
-            .find_map(|folder| std::fs::read_to_string(self.root.join(folder).join("audit.jsonl")).ok());
+        let text = std::fs::read_to_string(self.audit_file());
         text.unwrap_or_default().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 }

@@ -13,6 +13,7 @@ mod context;
 mod dotenv;
 mod external;
 pub mod fetch;
+mod full_text;
 mod host;
 mod json;
 pub mod login;

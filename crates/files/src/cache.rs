@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::content_hash;
+use crate::{Draft, content_hash};
 
 /// The value stored at `path`, if it is whole.
 pub fn read_cached<T: DeserializeOwned>(path: &Path) -> Option<T> {
@@ -24,10 +24,9 @@ pub fn write_cached(path: &Path, value: &impl Serialize) {
         bytes.extend(content_hash(&bytes).to_le_bytes());
         let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
         std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        draft.write_all(&bytes)?;
-        draft.persist(path)?;
-        Ok(())
+        let draft = Draft::new(folder, 0o600)?;
+        draft.file().write_all(&bytes)?;
+        draft.publish(path)
     };
     write().ok();
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, Metadata};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -194,19 +194,17 @@ fn make_parent(file: &Path) -> io::Result<&Path> {
 /// Readers see the old text or the new, and a full disk leaves the old.
 fn replace(file: &Path, data: &[u8]) -> io::Result<()> {
     let folder = Pinned::file(make_parent(file)?)?;
-    let mut draft =
-        tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder.path())?;
+    let draft = crate::Draft::new(folder.path(), 0o666)?;
     if let Ok(old) = file.symlink_metadata() {
         // Renaming over it would get round its mode.
         rustix::fs::access(Pinned::file(file)?.path(), rustix::fs::Access::WRITE_OK)?;
         // Only root can give a file away, and only root would otherwise take it from its owner.
-        fchown(draft.as_file(), Some(old.uid()), Some(old.gid())).ok();
-        draft.as_file().set_permissions(old.permissions())?;
+        fchown(draft.file(), Some(old.uid()), Some(old.gid())).ok();
+        draft.file().set_permissions(old.permissions())?;
     }
-    draft.as_file_mut().write_all(data)?;
-    draft.as_file().sync_data()?;
-    draft.persist(Pinned::entry(file)?.path())?;
-    Ok(())
+    draft.file().write_all(data)?;
+    draft.file().sync_data()?;
+    draft.publish(Pinned::entry(file)?.path())
 }
 
 fn append(file: &Path, data: &[u8]) -> io::Result<()> {

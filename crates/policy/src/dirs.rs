@@ -13,7 +13,7 @@ pub struct UserDirs {
     pub config: PathBuf,
     /// Grants, trust and secrets.
     pub data: PathBuf,
-    /// Pending approvals, server logs and saved outputs.
+    /// Audit logs, whole results, pending approvals and server logs.
     pub state: PathBuf,
     /// Whatever can be made again.
     pub cache: PathBuf,

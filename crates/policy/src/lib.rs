@@ -16,6 +16,7 @@ mod policy;
 mod project;
 mod protected;
 mod read_scope;
+mod records;
 mod rules;
 mod scratch;
 mod storage;

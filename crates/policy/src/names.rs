@@ -71,6 +71,8 @@ impl Folded {
                 || matches!((parent, name), ("opencode" | ".codex", "auth.json" | "mcp-auth.json"))
                 || in_git && name == "config"
                 || is_audit_log(parent, name)
+                // Release 0.1.0 kept whole results here.
+                || (parent, name) == (".toolhost", "output")
         })
     }
 

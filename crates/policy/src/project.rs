@@ -6,8 +6,8 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 
 use crate::dirs::UserDirs;
-use crate::paths::{relative_text, resolve_beneath};
-use crate::text::{digest, shell_quote};
+use crate::paths::relative_text;
+use crate::text::shell_quote;
 
 /// The folders that make their parent a root.
 pub(crate) const MARKERS: [&str; 3] = [".toolhost", ".kition", ".opencode"];
@@ -152,18 +152,6 @@ impl Project {
             add(base.join("plugin"), Plugin, scope);
         }
         folders
-    }
-
-    /// The audit log. It moves to the person's state folder when nobody chose the root, and when a symlink would
-    /// let a clone aim the log at some other file.
-    pub fn audit_log(&self) -> PathBuf {
-        let folder = if self.root.join(".kition").is_dir() { ".kition" } else { ".toolhost" };
-        let log = self.root.join(folder).join("audit.jsonl");
-        if !self.fell_back_to_home && resolve_beneath(&self.root, &log) == log {
-            return log;
-        }
-        let name = digest(&[self.root.as_os_str().as_encoded_bytes()]);
-        self.dirs.state.join("audit").join(&name[..16]).join("audit.jsonl")
     }
 
     /// Every file, existing or not, whose change calls for loading the policy again. The project's hook and plugin

@@ -104,7 +104,7 @@ fn hooks_run_in_order_and_their_arguments_are_checked_again() {
 
 #[test]
 fn a_hook_that_refuses_or_panics_fails_closed() {
-    in_project(async |builder, root| {
+    in_project(async |builder, _| {
         let runs = Arc::new(AtomicUsize::new(0));
         let counted = runs.clone();
         let count = move |_: BTreeMap<String, bool>, _| {
@@ -128,7 +128,7 @@ fn a_hook_that_refuses_or_panics_fails_closed() {
             assert!(matches!(&outcome, Err(CallError::Refused(why)) if why.contains(said)), "{outcome:?}");
             assert_eq!(runs.load(Ordering::SeqCst), ran);
         }
-        let audit = std::fs::read_to_string(root.path().join(".toolhost/audit.jsonl")).unwrap();
+        let audit = std::fs::read_to_string(host.project().audit_file()).unwrap();
         assert_eq!((audit.matches(r#""status":"refused""#).count(), audit.contains("private")), (3, false));
     });
 }

@@ -64,7 +64,8 @@ fn the_example_does_the_whole_story() {
     assert_eq!(stdout, include_str!("../../../examples/embed/expected.txt"));
     assert_eq!(stderr.matches("[audit] ").count(), 4, "{stderr}");
     assert!(!stderr.contains("deleting"), "{stderr}");
-    let audit = std::fs::read_to_string(scratch.tools().with_file_name("audit.jsonl")).unwrap();
+    let builder = toolhost::Host::builder().root(scratch.0.path().join("project")).home(scratch.0.path().join("home"));
+    let audit = std::fs::read_to_string(builder.project().unwrap().audit_file()).unwrap();
     assert!(audit.contains("password=***") && !audit.contains("hunter2"), "{audit}");
 }
 

@@ -1,5 +1,6 @@
 //! `toolhost audit`.
 
+use std::io;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
@@ -10,6 +11,8 @@ use crate::cli::Global;
 use crate::output::{self, shortened};
 
 const DEFAULT_LIMIT: usize = 50;
+/// How many rows are aligned together, and so held in memory.
+const PAGE_ROWS: usize = 1000;
 const DETAIL_CHARACTERS: usize = 100;
 const FOLLOW_EVERY: Duration = Duration::from_millis(200);
 
@@ -33,44 +36,71 @@ pub struct Args {
     /// Whole records, one JSON object a line
     #[arg(long)]
     json: bool,
+    /// Only print the path of the file that calls are logged in
+    #[arg(long)]
+    path: bool,
 }
 
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
-    let reader = global.project()?.audit();
+    let project = global.project()?;
+    if args.path {
+        return Ok(output::print(&project.audit_file().to_string_lossy())?);
+    }
     let limit = args.limit.or((!args.json || args.follow).then_some(DEFAULT_LIMIT));
     let query = Query { tool: args.tool, failed: args.failed, since: args.since, limit };
-    if limit.is_none() {
-        return reader.each(&query, |line| Ok::<_, anyhow::Error>(output::print(line)?));
-    }
+    let mut table = Table { zone: TimeZone::system(), rows: Vec::new(), header: None, total: 0 };
+    let show = |table: &mut Table, line: &str, entry: Entry| -> anyhow::Result<()> {
+        Ok(if args.json { output::print(line) } else { table.push(&entry) }?)
+    };
 
-    let (entries, mut follower) = reader.follow(&query)?;
-    if entries.is_empty() && !args.json && !args.follow {
-        output::tell("No call in the audit log matches.");
-        return Ok(());
-    }
-    let width = entries.iter().map(|entry| entry.tool.len()).max().unwrap_or(20).clamp(4, 40);
-    let header = ["TIME", &format!("{:width$}", "TOOL"), "STATUS    ", "    TOOK", "DETAIL"].map(str::to_owned);
-    show(&entries, args.json, &header, true)?;
-    if args.limit.is_none() && entries.len() == DEFAULT_LIMIT && !args.follow {
-        output::tell(&format!("These are the newest {DEFAULT_LIMIT}; --limit shows more."));
+    let mut follower = project.audit().stream(&query, |line, entry| show(&mut table, line, entry))?;
+    if !args.json && !args.follow {
+        if table.total == 0 {
+            output::tell("No call in the audit log matches.");
+            return Ok(());
+        }
+        table.flush()?;
+        if args.limit.is_none() && table.total == DEFAULT_LIMIT {
+            output::tell(&format!("These are the newest {DEFAULT_LIMIT}; --limit shows more."));
+        }
     }
     if !args.follow {
         return Ok(());
     }
     loop {
+        if !args.json {
+            table.flush()?;
+        }
         tokio::time::sleep(FOLLOW_EVERY).await;
-        show(&follower.poll()?, args.json, &header, false)?;
+        follower.stream(|line, entry| show(&mut table, line, entry))?;
     }
 }
 
-/// The header sets the least width of each column, also when it is not shown.
-fn show(entries: &[Entry], as_json: bool, header: &[String; 5], with_header: bool) -> anyhow::Result<()> {
-    if as_json {
-        return entries.iter().try_for_each(|entry| Ok(output::print(&serde_json::to_string(entry)?)?));
+/// Prints calls a page at a time.
+struct Table {
+    zone: TimeZone,
+    rows: Vec<[String; 5]>,
+    /// Set once it is printed. It gives later pages the least width of each column.
+    header: Option<[String; 5]>,
+    total: usize,
+}
+
+impl Table {
+    fn push(&mut self, entry: &Entry) -> io::Result<()> {
+        self.rows.push(row(entry, &self.zone));
+        self.total += 1;
+        if self.rows.len() < PAGE_ROWS { Ok(()) } else { self.flush() }
     }
-    let zone = TimeZone::system();
-    let rows: Vec<_> = [header.clone()].into_iter().chain(entries.iter().map(|entry| row(entry, &zone))).collect();
-    output::table(&rows).lines().skip(usize::from(!with_header)).try_for_each(|line| Ok(output::print(line)?))
+
+    fn flush(&mut self) -> io::Result<()> {
+        let printed_before = usize::from(self.header.is_some());
+        let header = self.header.get_or_insert_with(|| {
+            let width = self.rows.iter().map(|[_, tool, ..]| tool.len()).max().unwrap_or(20).clamp(4, 40);
+            ["TIME", &format!("{:width$}", "TOOL"), "STATUS    ", "    TOOK", "DETAIL"].map(str::to_owned)
+        });
+        let page: Vec<_> = [header.clone()].into_iter().chain(self.rows.drain(..)).collect();
+        output::table(&page).lines().skip(printed_before).try_for_each(output::print)
+    }
 }
 
 fn row(entry: &Entry, zone: &TimeZone) -> [String; 5] {

@@ -3,8 +3,10 @@
 //! Invariant: a line has been handed to the kernel when [`AuditLog::commit`] returns, so it outlives the host.
 
 mod file;
+mod filter;
 mod read;
 mod record;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 
@@ -16,7 +18,8 @@ use std::task::Poll;
 use parking_lot::Mutex;
 
 use self::file::LogFile;
-pub use self::read::{AuditReader, Follower, Query};
+pub use self::filter::Query;
+pub use self::read::{AuditReader, Follower};
 pub use self::record::{Effect, EffectEntry, Entry, Record, Status};
 
 /// How much is held in memory for a log that cannot be written. No call runs meanwhile, so only refusals pile up.

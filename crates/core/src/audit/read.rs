@@ -1,58 +1,39 @@
-//! Reading the log: the newest records first, across rotated files, and then whatever is appended.
+//! Reading a project's logs as one, in order of time, and then whatever is appended.
+//!
+//! Invariant: memory grows with neither the size of the logs nor a query's limit, except where a method returns a list.
 
 use std::collections::HashSet;
-use std::fs::{File, OpenOptions};
-use std::io::{self, BufRead, BufReader};
-use std::ops::ControlFlow;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use indexmap::IndexMap;
-use jiff::Timestamp;
-use memchr::memmem::Finder;
-use toolhost_policy::wildcard_matches;
-use twox_hash::XxHash3_64;
-
 use super::AuditError;
-use super::file::{identity, open_regular, rotated_files};
-use super::record::{Entry, TIME};
+use super::filter::{Filter, Kind, Query, WANTED, id_of, time_of};
+use super::record::Entry;
+use super::snapshot::Snapshot;
 
-const BLOCK_BYTES: u64 = 256 << 10;
-
-/// Which records to read. The default is all of them.
-#[derive(Debug, Clone, Default)]
-pub struct Query {
-    /// A tool's name, or a pattern such as `jira_*`.
-    pub tool: Option<String>,
-    /// Only calls that did not end well, or did not end.
-    pub failed: bool,
-    /// Only records written at or after this time.
-    pub since: Option<Timestamp>,
-    /// Only the newest so many.
-    pub limit: Option<usize>,
-}
-
-/// Reads the log at a path. Lines that are not records, such as the remains of a crash, are passed over.
+/// Reads logs. Lines that are not records, such as the remains of a crash, are passed over.
 #[derive(Debug, Clone)]
 pub struct AuditReader {
-    path: PathBuf,
+    paths: Vec<PathBuf>,
 }
 
-/// Yields the records appended to a log, through rotations.
+/// Yields the records appended to the logs, through rotations.
 pub struct Follower {
-    reader: AuditReader,
     filter: Filter,
-    /// The file being read, and the offset after its last whole line that was read.
-    current: Option<(File, u64)>,
-    /// The number of the newest rotated file that has been dealt with.
-    rotated: u64,
+    /// What has been read already.
+    logs: Vec<Snapshot>,
 }
 
 impl AuditReader {
     /// A reader of the log at `path`, which need not exist yet.
     pub fn new(path: PathBuf) -> Self {
-        Self { path }
+        Self::merging(vec![path])
+    }
+
+    /// A reader of several logs as one.
+    pub fn merging(paths: Vec<PathBuf>) -> Self {
+        Self { paths }
     }
 
     /// The newest matching calls, oldest first. A `started` record appears only for a call that has no final one:
@@ -63,226 +44,121 @@ impl AuditReader {
 
     /// Like [`Self::newest`], with a follower that continues exactly where those end.
     pub fn follow(&self, query: &Query) -> Result<(Vec<Entry>, Follower), AuditError> {
-        self.read_back(query).map_err(|cause| self.error(cause))
+        let mut entries = Vec::new();
+        let follower = self.stream(query, |_, entry| {
+            entries.push(entry);
+            Ok::<_, AuditError>(())
+        })?;
+        Ok((entries, follower))
     }
 
-    /// Visits every matching line as it is, oldest first, in constant memory. Unlike [`Self::newest`], this ignores
-    /// the limit, and gives calls that have no final record last.
+    /// Visits the line of each call that [`Self::newest`] would give, in constant memory.
     pub fn each<E: From<AuditError>>(
         &self,
         query: &Query,
         mut visit: impl FnMut(&str) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (current, rotated) = self.files().map_err(|cause| self.error(cause))?;
+        self.stream(query, |line, _| visit(line)).map(drop)
+    }
+
+    /// Like [`Self::each`], with each line's record too, and a follower that continues exactly where they end.
+    pub fn stream<E: From<AuditError>>(
+        &self,
+        query: &Query,
+        mut visit: impl FnMut(&str, Entry) -> Result<(), E>,
+    ) -> Result<Follower, E> {
         let filter = Filter::new(query);
-        let mut unfinished = IndexMap::new();
-        for file in rotated.iter().map(|(_, path)| open(path)).chain([Ok(current)]) {
-            let Some(file) = file.map_err(|cause| self.error(cause))? else { continue };
-            let (mut file, mut line) = (BufReader::with_capacity(BLOCK_BYTES as usize, file), Vec::new());
-            while file.read_until(b'\n', &mut line).map_err(|cause| self.error(cause))? > 0 {
-                let id = || field(&filter.id, &line).unwrap_or_default();
-                let status = filter.status_in_scope(&line);
-                let record = || str::from_utf8(&line).ok().filter(|text| serde_json::from_str::<Entry>(text).is_ok());
-                if status == Some(b"started") {
-                    unfinished.extend(record().map(|text| (id().to_vec(), text.to_owned())));
-                } else if let Some(status) = status {
-                    unfinished.shift_remove(id());
-                    filter.wants(status).then(record).flatten().map_or(Ok(()), &mut visit)?;
+        let snapshot = |path: &PathBuf| snapshot_for(path, query, &filter).map_err(|cause| unreadable(path, cause));
+        let logs: Vec<_> = self.paths.iter().map(snapshot).collect::<Result<_, _>>()?;
+
+        // A first pass learns which calls never ended, and how many calls are too old for the limit.
+        let (mut unfinished, mut ended) = (HashSet::new(), 0);
+        merged(&logs, |line| {
+            match filter.kind_of(line) {
+                Kind::Started => drop(unfinished.insert(id_of(line).to_vec())),
+                Kind::Ended { is_wanted } => {
+                    unfinished.remove(id_of(line));
+                    ended += usize::from(is_wanted);
                 }
-                line.clear();
+                Kind::Unrelated => {}
             }
-        }
-        unfinished.values().try_for_each(|line| visit(line))
-    }
-
-    fn read_back(&self, query: &Query) -> io::Result<(Vec<Entry>, Follower)> {
-        let (current, rotated) = self.files()?;
-        let filter = Filter::new(query);
-        let limit = query.limit.unwrap_or(usize::MAX);
-        let mut entries = Vec::new();
-        let mut finished = HashSet::new();
-        let mut visit = |line: &[u8]| {
-            if entries.len() >= limit {
-                return ControlFlow::Break(());
+            Ok::<_, AuditError>(())
+        })?;
+        let mut too_old = query.limit.map_or(0, |limit| (ended + unfinished.len()).saturating_sub(limit));
+        merged(&logs, |line| {
+            let kind = filter.kind_of(line);
+            if !(kind == WANTED || kind == Kind::Started && unfinished.remove(id_of(line))) {
+                return Ok(());
             }
-            if let Some(status) = filter.status_in_scope(line) {
-                let id = XxHash3_64::oneshot(field(&filter.id, line).unwrap_or_default());
-                let superseded = status == b"started" && finished.remove(&id);
-                if status != b"started" {
-                    finished.insert(id);
-                }
-                if !superseded && filter.wants(status) {
-                    entries.extend(serde_json::from_slice::<Entry>(line));
-                }
+            if too_old > 0 {
+                too_old -= 1;
+                return Ok(());
             }
-            ControlFlow::Continue(())
-        };
-
-        let (mut end, mut flow) = (0, ControlFlow::Continue(()));
-        if let Some(file) = &current {
-            (end, flow) = lines_backwards(file, &mut visit)?;
-        }
-        for (_, path) in rotated.iter().rev() {
-            let Some(file) = open(path)?.filter(|_| flow.is_continue()) else { break };
-            let modified = file.metadata()?.mtime();
-            // File times are coarser than the records' own.
-            if query.since.is_some_and(|since| modified + 2 < since.as_second()) {
-                break;
-            }
-            flow = lines_backwards(&file, &mut visit)?.1;
-        }
-        entries.reverse();
-        let rotated = rotated.last().map_or(0, |(number, _)| *number);
-        Ok((entries, Follower { reader: self.clone(), filter, current: current.map(|file| (file, end)), rotated }))
-    }
-
-    /// The log and its rotated files as they were at one moment.
-    #[allow(clippy::type_complexity)]
-    fn files(&self) -> io::Result<(Option<File>, Vec<(u64, PathBuf)>)> {
-        let list = || match rotated_files(&self.path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-            listed => listed,
-        };
-        loop {
-            let (before, current) = (list()?, open(&self.path)?);
-            if before == list()? {
-                return Ok((current, before));
-            }
-        }
-    }
-
-    fn error(&self, cause: io::Error) -> AuditError {
-        AuditError::Read { path: self.path.clone(), cause: Arc::new(cause) }
+            parse(line).map_or(Ok(()), |(text, entry)| visit(text, entry))
+        })?;
+        Ok(Follower { filter, logs })
     }
 }
 
 impl Follower {
     /// The matching records of calls that ended since the last poll, oldest first.
     pub fn poll(&mut self) -> Result<Vec<Entry>, AuditError> {
-        self.read_on().map_err(|cause| self.reader.error(cause))
-    }
-
-    fn read_on(&mut self) -> io::Result<Vec<Entry>> {
-        let (latest, mut rotated) = self.reader.files()?;
-        rotated.retain(|(number, _)| *number > self.rotated);
-        self.rotated = rotated.last().map_or(self.rotated, |(number, _)| *number);
         let mut entries = Vec::new();
-        self.drain(&mut entries)?;
-        for file in rotated.iter().map(|(_, path)| open(path)).chain([Ok(latest)]) {
-            let Some(file) = file? else { continue };
-            let known = self.current.as_ref().map(|(known, _)| known.metadata()).transpose()?;
-            if known.as_ref().map(identity) != Some(identity(&file.metadata()?)) {
-                self.current = Some((file, 0));
-                self.drain(&mut entries)?;
-            }
-        }
+        self.stream(|_, entry| {
+            entries.push(entry);
+            Ok::<_, AuditError>(())
+        })?;
         Ok(entries)
     }
 
-    fn drain(&mut self, entries: &mut Vec<Entry>) -> io::Result<()> {
-        let Some((file, offset)) = &mut self.current else { return Ok(()) };
-        let length = file.metadata()?.len();
-        if length < *offset {
-            *offset = 0; // Someone emptied the file.
+    /// Like [`Self::poll`], in constant memory.
+    pub fn stream<E: From<AuditError>>(
+        &mut self,
+        mut visit: impl FnMut(&str, Entry) -> Result<(), E>,
+    ) -> Result<(), E> {
+        for log in &mut self.logs {
+            log.advance().map_err(|cause| unreadable(&log.path, cause))?;
         }
-        let mut added = vec![0; (length - *offset) as usize];
-        let read = file.read_at(&mut added, *offset)?;
-        added.truncate(memchr::memrchr(b'\n', &added[..read]).map_or(0, |last| last + 1));
-        *offset += added.len() as u64;
-        for line in added.split(|byte| *byte == b'\n') {
-            if self.filter.status_in_scope(line).is_some_and(|status| status != b"started" && self.filter.wants(status))
-            {
-                entries.extend(serde_json::from_slice::<Entry>(line));
-            }
-        }
-        Ok(())
+        merged(&self.logs, |line| {
+            let wanted = (self.filter.kind_of(line) == WANTED).then(|| parse(line)).flatten();
+            wanted.map_or(Ok(()), |(text, entry)| visit(text, entry))
+        })
     }
 }
 
-fn open(path: &Path) -> io::Result<Option<File>> {
-    match open_regular(path, OpenOptions::new().read(true)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        opened => opened.map(Some),
+/// The part of a log that can hold answers to `query`.
+fn snapshot_for(path: &Path, query: &Query, filter: &Filter) -> io::Result<Snapshot> {
+    let mut log = Snapshot::take(path)?;
+    if let Some(since) = query.since {
+        log.skip_files_before(since);
+    }
+    if let Some(limit) = query.limit {
+        log.keep_newest(limit, |line| filter.kind_of(line) == WANTED)?;
+    }
+    Ok(log)
+}
+
+/// Visits the lines of all `logs`, the earliest first.
+fn merged<E: From<AuditError>>(logs: &[Snapshot], mut visit: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
+    let mut readers: Vec<_> = logs.iter().map(|log| (log.lines(), &log.path)).collect();
+    for (lines, path) in &mut readers {
+        lines.advance().map_err(|cause| unreadable(path, cause))?;
+    }
+    loop {
+        let waiting = readers.iter_mut().filter(|(lines, _)| !lines.line.is_empty());
+        let Some((lines, path)) = waiting.min_by(|(a, _), (b, _)| time_of(&a.line).cmp(time_of(&b.line))) else {
+            return Ok(());
+        };
+        visit(&lines.line)?;
+        lines.advance().map_err(|cause| unreadable(path, cause))?;
     }
 }
 
-/// Visits whole lines from the last to the first. Returns the offset after the last one, and whether `visit` stopped.
-fn lines_backwards(
-    file: &File,
-    visit: &mut impl FnMut(&[u8]) -> ControlFlow<()>,
-) -> io::Result<(u64, ControlFlow<()>)> {
-    let mut position = file.metadata()?.len();
-    let mut end = None;
-    let mut carried = Vec::new();
-    while position > 0 {
-        let size = BLOCK_BYTES.max(carried.len() as u64).min(position);
-        position -= size;
-        let mut block = vec![0; size as usize];
-        file.read_exact_at(&mut block, position)?;
-        block.append(&mut carried);
-        let mut line_end = block.len();
-        for newline in memchr::memrchr_iter(b'\n', &block) {
-            match end {
-                None => end = Some(position + newline as u64 + 1),
-                Some(end) if visit(&block[newline + 1..line_end]).is_break() => {
-                    return Ok((end, ControlFlow::Break(())));
-                }
-                Some(_) => {}
-            }
-            line_end = newline;
-        }
-        block.truncate(line_end);
-        carried = block;
-    }
-    Ok(end.map_or((0, ControlFlow::Continue(())), |end| (end, visit(&carried))))
+fn parse(line: &[u8]) -> Option<(&str, Entry)> {
+    let text = str::from_utf8(line).ok()?;
+    Some((text, serde_json::from_str(text).ok()?))
 }
 
-/// Decides on a line without parsing it. The fields that it reads come before any that hold a tool's data.
-struct Filter {
-    id: Finder<'static>,
-    time: Finder<'static>,
-    tool: Finder<'static>,
-    status: Finder<'static>,
-    wanted_tool: Option<String>,
-    since: Option<String>,
-    failed: bool,
-}
-
-impl Filter {
-    fn new(query: &Query) -> Self {
-        Self {
-            id: Finder::new(r#""id":""#),
-            time: Finder::new(r#""time":""#),
-            tool: Finder::new(r#""tool":""#),
-            status: Finder::new(r#""status":""#),
-            wanted_tool: query.tool.clone(),
-            since: query.since.map(|since| TIME.timestamp_to_string(&since)),
-            failed: query.failed,
-        }
-    }
-
-    /// The line's status, if it is of the wanted tool and time.
-    fn status_in_scope<'a>(&self, line: &'a [u8]) -> Option<&'a [u8]> {
-        if let Some(pattern) = &self.wanted_tool
-            && !wildcard_matches(pattern, str::from_utf8(field(&self.tool, line)?).ok()?)
-        {
-            return None;
-        }
-        // Times are in UTC and of one width, so they sort as text.
-        if let Some(since) = &self.since
-            && field(&self.time, line)? < since.as_bytes()
-        {
-            return None;
-        }
-        field(&self.status, line)
-    }
-
-    fn wants(&self, status: &[u8]) -> bool {
-        !self.failed || status != b"ok"
-    }
-}
-
-fn field<'a>(key: &Finder, line: &'a [u8]) -> Option<&'a [u8]> {
-    let value = &line[key.find(line)? + key.needle().len()..];
-    Some(&value[..memchr::memchr(b'"', value)?])
+fn unreadable(path: &Path, cause: io::Error) -> AuditError {
+    AuditError::Read { path: path.into(), cause: Arc::new(cause) }
 }

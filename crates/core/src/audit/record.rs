@@ -80,6 +80,8 @@ pub struct Record<'a> {
     /// What let the call run, or stopped it.
     pub decision: &'a str,
     pub effects: &'a [Effect],
+    /// JSON text: the files that the call changed.
+    pub changes: Option<&'a str>,
 }
 
 /// Something that a call did, or was kept from doing.
@@ -129,6 +131,9 @@ pub struct Entry {
     pub error: Option<String>,
     #[serde(default)]
     pub effects: Vec<EffectEntry>,
+    /// The files that the call changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Box<RawValue>>,
 }
 
 /// Keeps an output of `null` apart from no output.
@@ -177,7 +182,12 @@ impl Record<'_> {
             plain(line, r#","atMs":"#, &((effect.at_ms.max(0.0) * 10.0).round() / 10.0));
             line.push(b'}');
         }
-        line.extend_from_slice(b"]}\n");
+        line.push(b']');
+        if let Some(changes) = self.changes {
+            line.extend_from_slice(br#","changes":"#);
+            whole_json(line, changes);
+        }
+        line.extend_from_slice(b"}\n");
     }
 }
 
@@ -201,7 +211,13 @@ fn json(line: &mut Vec<u8>, key: &str, value: &str) {
         _ = write!(line, r#"{{"$cut":{{"bytes":{},"xxh3":"{hash:032x}""#, value.len());
         plain(line, r#","head":"#, head);
         line.extend_from_slice(b"}}");
-    } else if serde_json::from_str::<&RawValue>(value).is_ok() {
+    } else {
+        whole_json(line, value);
+    }
+}
+
+fn whole_json(line: &mut Vec<u8>, value: &str) {
+    if serde_json::from_str::<&RawValue>(value).is_ok() {
         // In valid JSON, a line break can only stand between tokens.
         line.extend(value.bytes().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }));
     } else {

@@ -28,6 +28,7 @@ fn record<'a>(id: &'a str, tool: &'a str, status: Status) -> Record<'a> {
         duration: Duration::from_micros(1500),
         decision: "allow",
         effects: &[],
+        changes: None,
     }
 }
 
@@ -167,4 +168,35 @@ fn queries_filter_and_show_unfinished_calls() {
     assert_eq!(ids(&path, Query { failed: true, ..Query::default() }), ["2", "3"]);
     assert_eq!(ids(&path, Query { limit: Some(2), ..Query::default() }), ["pad", "3"]);
     assert!(ids(&path, Query { since: Some(jiff::Timestamp::MAX), ..Query::default() }).is_empty());
+}
+
+#[test]
+fn changes_are_kept_whole() {
+    let (_folder, path) = place();
+    let changes = json!(vec![json!({ "path": "a.md" }); 2000]).to_string();
+    let log = AuditLog::file(path.clone());
+    log.commit_now(&Record { changes: Some(&changes), ..record("1", "t", Status::Ok) }).unwrap();
+    let entries = AuditReader::new(path).newest(&Query::default()).unwrap();
+    assert_eq!(entries[0].changes.as_ref().unwrap().get(), changes);
+}
+
+#[test]
+fn several_logs_are_read_as_one_in_order_of_time() {
+    let line = |second: u32, status: &str| {
+        let time = format!("2027-01-01T00:00:0{second}.000Z");
+        let record = json!({
+            "v": 1, "id": second.to_string(), "time": time, "session": "", "tool": "t", "source": "",
+            "status": status, "input": {},
+        });
+        format!("{record}\n")
+    };
+    let ((_old, old), (_new, new)) = (place(), place());
+    fs::write(old.with_added_extension("000001"), line(1, "ok")).unwrap();
+    fs::write(&old, line(2, "started") + &line(5, "ok")).unwrap();
+    fs::write(&new, line(3, "started") + &line(3, "ok") + &line(4, "failed") + &line(6, "ok")).unwrap();
+    let reader = AuditReader::merging(vec![old, new]);
+    for (limit, expected) in [(None, "123456"), (Some(9), "123456"), (Some(5), "23456"), (Some(2), "56"), (Some(0), "")] {
+        let entries = reader.newest(&Query { limit, ..Query::default() }).unwrap();
+        assert_eq!(entries.iter().map(|entry| &*entry.id).collect::<String>(), expected);
+    }
 }

@@ -176,6 +176,7 @@ impl Ledger {
             duration: self.started.elapsed(),
             decision: decision.as_deref().unwrap_or("allow"),
             effects: &effects,
+            changes: None,
         };
         if let Some(observer) = self.host.on_call_end.as_ref().filter(|_| status != Status::Started) {
             observer(&record, self.caller.trace_parent().as_deref());

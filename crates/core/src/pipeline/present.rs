@@ -1,8 +1,6 @@
 //! The "mask" and "truncate" steps.
 
 use std::borrow::Cow;
-use std::path::Path;
-use std::time::Duration;
 
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -12,7 +10,6 @@ use crate::host::Inner;
 use crate::permission::Ledger;
 use crate::{CallError, Output};
 
-const FULL_TEXT_LASTS: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 pub fn mask(host: &Inner, result: &mut Result<Output, CallError>) {
     let masker = &host.masker;
@@ -45,9 +42,8 @@ pub fn truncate(ledger: &Ledger, limits: &Limits, output: &mut Output) {
     if kept.len() == text.len() {
         return;
     }
-    let file = ledger.host.project.root.join(".toolhost/output").join(&ledger.id).with_extension("txt");
-    let whereabouts = match save(&file, &text) {
-        Ok(()) => format!("The full text is in {}", file.display()),
+    let whereabouts = match crate::full_text::save(&ledger.host.project.output_folder(), &ledger.id, &text) {
+        Ok(file) => format!("The full text is in {}", file.display()),
         Err(error) => format!("The full text could not be saved: {error}"),
     };
     let notice = format!("[truncated: {} of {} bytes shown. {whereabouts}]", kept.len(), text.len());
@@ -64,31 +60,6 @@ fn leading_lines<'a>(text: &'a str, limits: &Limits) -> &'a str {
         // One long line, such as JSON, is cut inside rather than dropped.
         None => fits.rfind('\n').map_or(fits, |end| &text[..=end]),
     }
-}
-
-/// Inside the project, where the agent's own file tools can read it, and ignored by git.
-fn save(file: &Path, text: &str) -> std::io::Result<()> {
-    use rustix::fs::OFlags;
-    let folder = file.parent().unwrap_or(file);
-    toolhost_files::Pinned::create_folders(folder, 0o700)?;
-    let create = |path: &Path, text: &str| {
-        let mut created = toolhost_files::open_resolved(path, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, 0o600)?;
-        std::io::Write::write_all(&mut created, text.as_bytes())
-    };
-    create(file, text)?;
-    create(&folder.join(".gitignore"), "*\n").ok();
-    let is_old = |entry: &std::fs::DirEntry| {
-        entry
-            .metadata()
-            .and_then(|found| found.modified())
-            .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > FULL_TEXT_LASTS))
-    };
-    let saved = folder
-        .read_dir()?
-        .flatten()
-        .filter(|entry| entry.path().extension().is_some_and(|extension| extension == "txt"));
-    saved.filter(is_old).for_each(|entry| drop(std::fs::remove_file(entry.path())));
-    Ok(())
 }
 
 #[cfg(test)]

@@ -93,7 +93,7 @@ impl Project {
 
     /// Reads the audit log.
     pub fn audit(&self) -> AuditReader {
-        AuditReader::new(self.0.audit_log())
+        AuditReader::merging(self.0.audit_logs())
     }
 
     /// The file that the audit log is being written to. Older records are in rotated files beside it.
