@@ -2,9 +2,11 @@
 
 import { op_toolhost_end, op_toolhost_stray } from "ext:core/ops";
 import { runAs } from "./activity.ts";
+import { parseArguments } from "./arguments.ts";
 import { Call } from "./context.ts";
 import { describeError } from "./errors.ts";
 import { entriesOf } from "./loading.ts";
+import { endPrinting } from "./printing.ts";
 import { Ending, encodeResult, reportedError, Rich } from "./results.ts";
 import { currentCall, findRunning, running } from "./running.ts";
 
@@ -13,6 +15,7 @@ function end(ended: Call, ending: number, text: string): void {
   if (place < 0) return;
   running[place] = running[running.length - 1]!;
   running.pop();
+  endPrinting(ended.id);
   op_toolhost_end(ended.id, ending, text);
 }
 
@@ -37,8 +40,7 @@ async function run(started: Call, load: number, name: string, input: string, onl
     const entry = (entries instanceof Promise ? await entries : entries).get(name);
     if (!entry) throw `the file no longer exports \`${name}\``;
 
-    const raw: unknown = JSON.parse(input);
-    const parsing = entry.input?.parse(raw) ?? { value: raw };
+    const parsing = parseArguments(input, entry.input);
     const parsed = parsing instanceof Promise ? await parsing : parsing;
     if (parsed.problems !== undefined) return end(started, Ending.invalid, parsed.problems);
     if (onlyValidate) return end(started, Ending.value, "null");
@@ -48,7 +50,7 @@ async function run(started: Call, load: number, name: string, input: string, onl
     if (reported !== undefined) throw reported;
     if (entry.output) {
       const checked = await entry.output.parse(result instanceof Rich ? result.parts.value : result);
-      if (checked.problems !== undefined) throw `the result does not match \`output\`: ${checked.problems}`;
+      if (checked.problems !== undefined) throw `the tool ran, but the result does not match \`output\`: ${checked.problems}`;
       result = result instanceof Rich ? new Rich({ ...result.parts, value: checked.value }) : checked.value;
     }
     if (typeof result === "string") end(started, Ending.text, result);

@@ -4,6 +4,7 @@ import { failOwner } from "./calls.ts";
 import { fetchThroughHost } from "./fetch.ts";
 import { loadOverNode } from "./lazy.ts";
 import { createConsole } from "./logging.ts";
+import { capturePrinting } from "./printing.ts";
 
 const console = createConsole();
 
@@ -33,6 +34,7 @@ export function installGlobals(): void {
     if (ABSENT.test(name)) Reflect.deleteProperty(globalThis, name);
   }
   define("console", console);
+  capturePrinting();
   define("fetch", (input: string | URL | Request, init?: RequestInit) => fetchThroughHost(0, undefined, input, init));
   define(Symbol.for("toolhost.require"), requireFor);
   define(Symbol.for("toolhost.meta"), extendMeta);

@@ -31,9 +31,10 @@ function encodeFields(fields: unknown): string {
   if (fields === undefined) return "";
   const isRecord = typeof fields === "object" && fields !== null && !Array.isArray(fields) && !(fields instanceof Error);
   try {
-    return JSON.stringify(isRecord ? fields : { value: fields }, (_, value: unknown) =>
-      value instanceof Error || typeof value === "bigint" ? String(value) : value,
-    );
+    return JSON.stringify(isRecord ? fields : { value: fields }, (_, value: unknown) => {
+      if (value instanceof Map || value instanceof Set) return [...value];
+      return value instanceof Error || typeof value === "bigint" ? String(value) : value;
+    });
   } catch {
     return JSON.stringify({ value: inspect(fields) });
   }

@@ -19,13 +19,15 @@ export class Content extends Rich {
   readonly blocks: Block[];
 
   constructor(blocks: Block[]) {
-    const texts = blocks.flatMap((block) => (block.type === "text" ? [block.text] : []));
-    super({ value: texts.join("\n"), attachments: blocks.filter((block) => block.type !== "text") });
+    // Text between attachments keeps its place, so that a caption stays with its image.
+    const firstOther = blocks.findIndex((block) => block.type !== "text");
+    const leading = firstOther < 0 ? blocks : blocks.slice(0, firstOther);
+    const texts = leading.flatMap((block) => (block.type === "text" ? [block.text] : []));
+    super({ value: texts.join("\n"), attachments: blocks.slice(leading.length) });
     this.blocks = blocks;
   }
 }
 
-const LARGE_RESULT = 65_536;
 const OPENCODE_FIELDS = new Set(["output", "title", "metadata", "attachments"]);
 
 /** opencode's `{output, title, metadata, attachments}`. An object with any other field is data, and is kept whole. */
@@ -58,35 +60,59 @@ const UNFINISHED = new Map([
   ["Promise", "a promise; await it, or use Promise.all for a list"],
   ["Response", "a Response; return its .json() or .text()"],
   ["Blob", "a file or a Blob; return its .text() or .json()"],
+  ["File", "a file; return its .text() or .json()"],
+  ["ArrayBuffer", "an ArrayBuffer; return it as text or base64"],
   ["ReadableStream", "a stream; read it with new Response(stream).text()"],
   ["Generator", "a generator; collect it with Array.from"],
   ["AsyncGenerator", "a generator; collect it with Array.fromAsync"],
 ]);
 
+const tagOf = (value: object): string | undefined => (value as { [Symbol.toStringTag]?: string })[Symbol.toStringTag];
+
 /** What JSON would refuse or silently empty, as the nearest thing that it can hold. */
-function widen(key: string, value: unknown): unknown {
+function widen(this: Record<string, unknown>, key: string, converted: unknown): unknown {
+  // `arguments.ts` may have given bigints a `toJSON`.
+  const value = JSON.isRawJSON(converted) ? this[key] : converted;
   if (typeof value === "string") return value.toWellFormed();
   if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? Number(value) : String(value);
   if (typeof value !== "object" || value === null) return value;
-  const kind = (value as { [Symbol.toStringTag]?: string })[Symbol.toStringTag];
-  const remedy = kind && UNFINISHED.get(kind);
+  const tag = tagOf(value) ?? "";
+  const remedy = UNFINISHED.get(tag) ?? (value instanceof Iterator ? "an iterator; collect it with Array.from" : undefined);
   if (remedy) throw `${key ? `\`${key}\`` : "it"} is ${remedy}`;
-  if (value instanceof Map) return Object.fromEntries(value);
   if (value instanceof Set) return [...value];
+  if (value instanceof RegExp) return String(value);
+  if (value instanceof Map || tag === "Headers" || tag === "URLSearchParams") return fromPairs([...(value as Map<unknown, unknown>)]);
   return value instanceof Error ? { name: value.name, ...(value as object), message: value.message } : value;
 }
 
+/** An object, unless that would merge keys or make them unreadable. */
+function fromPairs(pairs: [unknown, unknown][]): unknown {
+  if (pairs.some(([key]) => typeof key === "object" && key !== null)) return pairs;
+  const object: object = Object.fromEntries(pairs as [string, unknown][]);
+  return Object.keys(object).length === pairs.length ? object : pairs;
+}
+
+/** Whether `widen` would change nothing in `value`. Past `depth` it says no, which also ends the walk of a cycle. */
+function isPlain(value: unknown, depth: number): boolean {
+  if (typeof value !== "object") return typeof value !== "bigint";
+  if (value === null || value instanceof Date) return true;
+  if (depth === 0 || "toJSON" in value) return false;
+  if (Array.isArray(value)) return value.every((item) => isPlain(item, depth - 1));
+  if (Object.getPrototypeOf(value) !== Object.prototype && Object.getPrototypeOf(value) !== null) return false;
+  for (const key in value) {
+    if (!isPlain((value as Record<string, unknown>)[key], depth - 1)) return false;
+  }
+  return true;
+}
+
+const MAX_PLAIN_DEPTH = 200;
+
 export function encodeResult(result: unknown): string {
   try {
-    // The replacer is slow, so a large result gets it only if the plain form shows signs of needing it.
-    const plain = JSON.stringify(result) ?? "null";
-    if ((plain.length > LARGE_RESULT || !plain.includes("{")) && !plain.includes("{}") && !plain.includes("\\ud")) return plain;
-  } catch {
-    // A bigint, which the replacer handles, or something that fails again below.
-  }
-  try {
-    return JSON.stringify(result, widen);
+    // A replacer makes `stringify` several times slower. The escape is that of half a surrogate pair.
+    const plain = isPlain(result, MAX_PLAIN_DEPTH) ? (JSON.stringify(result) ?? "null") : undefined;
+    return plain === undefined || plain.includes("\\ud") ? (JSON.stringify(result, widen) ?? "null") : plain;
   } catch (cause) {
-    throw `the result cannot be turned into JSON: ${cause instanceof Error ? cause.message : String(cause)}`;
+    throw `the tool ran, but its result cannot be turned into JSON: ${cause instanceof Error ? cause.message : String(cause)}`;
   }
 }

@@ -30,6 +30,8 @@ interface Zod3 {
 export interface Parsed {
   value?: unknown;
   problems?: string;
+  /** Where each problem is. */
+  paths?: string[][];
 }
 
 export interface Adapted {
@@ -39,7 +41,7 @@ export interface Adapted {
   describe(side: Side): Json | Promise<Json>;
 }
 
-const MOST_PROBLEMS = 20;
+const MAX_PROBLEMS = 20;
 
 export function isObject(value: unknown): value is Json {
   return (typeof value === "object" && value !== null) || typeof value === "function";
@@ -59,11 +61,12 @@ function isValidator(value: unknown): boolean {
 
 function toParsed({ value, issues }: Validated): Parsed {
   if (!issues) return { value };
-  const problems = issues.slice(0, MOST_PROBLEMS).map(({ path = [], message }) => {
-    const field = path.map((part) => String(typeof part === "object" ? part.key : part)).join(".");
+  const paths = issues.map(({ path = [] }) => Array.from(path, (part) => String(typeof part === "object" ? part.key : part)));
+  const problems = issues.slice(0, MAX_PROBLEMS).map(({ message }, index) => {
+    const field = paths[index]!.join(".");
     return field ? `${field}: ${message}` : message;
   });
-  return { problems: problems.join("; ") };
+  return { problems: problems.join("; "), paths };
 }
 
 function validatorOf(schema: unknown): (value: unknown) => Validated | Promise<Validated> {
@@ -81,8 +84,25 @@ async function describeZod3(schema: Zod3): Promise<Json> {
   return zodToJsonSchema(schema, { $refStrategy: "none", removeAdditionalStrategy: "strict" });
 }
 
+/** How the types that JSON lacks travel. zod leaves them as "anything". */
+const TRAVELS_AS: Record<string, Json> = {
+  date: { type: "string", format: "date-time" },
+  bigint: { anyOf: [{ type: "integer" }, { type: "string", pattern: "^-?[0-9]+$" }] },
+  set: { type: "array" },
+};
+
+function describeZod4(schema: z.ZodType, io: Side): Json {
+  return z.toJSONSchema(schema, {
+    io,
+    unrepresentable: "any",
+    override({ zodSchema, jsonSchema }) {
+      if (!jsonSchema.type) Object.assign(jsonSchema, TRAVELS_AS[zodSchema["_zod"].def.type]);
+    },
+  }) as Json;
+}
+
 function describerOf(schema: unknown, what: string, key: string): Adapted["describe"] {
-  if (isZod4(schema)) return (io) => z.toJSONSchema(schema, { io, unrepresentable: "any" }) as Json;
+  if (isZod4(schema)) return (side) => describeZod4(schema, side);
   if (isZod3(schema)) return () => describeZod3(schema);
   if (isValidator(schema)) {
     const converter = (schema as Standard)["~standard"].jsonSchema;
@@ -131,8 +151,10 @@ export function adaptFields(fields: unknown, what: string): Adapted {
       const required: string[] = [];
       for (const { name, field, describe, validate } of parts) {
         const { $schema: _, ...schema } = await describe(side);
-        properties[name] = schema;
-        if (isValidator(field) ? (await validate(undefined)).issues : !("default" in schema)) required.push(name);
+        // Early JSON Schema said this on the field itself, and people still write it so.
+        const { required: isRequired, ...rest } = schema;
+        properties[name] = typeof isRequired === "boolean" ? rest : schema;
+        if (isValidator(field) ? (await validate(undefined)).issues : isRequired !== false && !("default" in schema)) required.push(name);
       }
       return { type: "object", properties, required };
     },

@@ -35,6 +35,22 @@ pub fn parse_jsonc<T: DeserializeOwned>(text: &str) -> Result<T, JsoncError> {
     Document::parse(text)?.read()
 }
 
+/// `text` as plain JSON. Unlike parsing it, this keeps every digit of its numbers.
+pub fn strict_json(text: &str) -> Result<String, JsoncError> {
+    fn write(node: &Node<'_>) -> String {
+        match node {
+            Node::NumberLit(number) => number.value.into(),
+            Node::Array(array) => format!("[{}]", array.elements.iter().map(write).collect::<Vec<_>>().join(",")),
+            Node::Object(object) => {
+                let members = object.properties.iter().map(|member| format!("{}:{}", Value::from(member.name.as_str()), write(&member.value)));
+                format!("{{{}}}", members.collect::<Vec<_>>().join(","))
+            }
+            other => Value::from(other.clone()).to_string(),
+        }
+    }
+    Ok(Document::parse(text)?.tree.as_ref().map_or_else(|| "{}".into(), write))
+}
+
 /// A parsed document that can still point at its text.
 pub(crate) struct Document<'a> {
     text: &'a str,

@@ -36,7 +36,7 @@ pub use config::{
 pub use dirs::UserDirs;
 pub use endpoint::{Endpoint, Reach, is_public_address};
 pub use glob::{Glob, GlobError};
-pub use jsonc::{JsoncError, parse_jsonc};
+pub use jsonc::{JsoncError, parse_jsonc, strict_json};
 pub use names::{is_harmless_variable, is_protected_name, is_sensitive_name, looks_secret};
 pub use need::{Grants, Need, NeedError, allow_command};
 pub use paths::resolve_path;

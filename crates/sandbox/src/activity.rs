@@ -46,11 +46,14 @@ pub fn is_idle() -> bool {
     CALLS.get() == 0 && LOAD.get().is_none()
 }
 
+/// Code that has lost track of its call acts for the newest one.
 pub fn current() -> ActivityId {
-    match (CALLS.get(), LOAD.get()) {
-        (0, load) => load.unwrap_or(0),
-        (_, load) => from_async_context().or(load).unwrap_or(NEWEST_CALL.get()),
-    }
+    known().unwrap_or(if CALLS.get() == 0 { 0 } else { NEWEST_CALL.get() })
+}
+
+/// Like [`current`], for what must not reach the wrong caller.
+pub fn known() -> Option<ActivityId> {
+    if CALLS.get() == 0 { LOAD.get() } else { from_async_context().or(LOAD.get()) }
 }
 
 fn from_async_context() -> Option<ActivityId> {

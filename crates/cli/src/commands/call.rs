@@ -106,14 +106,9 @@ async fn arguments(host: &Host, args: &Args) -> anyhow::Result<Box<RawValue>> {
     let given = match serde_json::from_str::<Box<RawValue>>(&text) {
         Ok(given) => given,
         Err(error) if text.trim().is_empty() => return Err(Usage::new(format!("--json is empty: {error}")).into()),
-        Err(_) => {
-            let value: serde_json::Value = toolhost::text::parse_jsonc(&text).map_err(|error| {
-                Usage::new(format!(
-                    "--json is not valid JSON: {error}. Give an object, as in --json '{{\"text\": \"hi\"}}'"
-                ))
-            })?;
-            serde_json::value::to_raw_value(&value)?
-        }
+        Err(_) => RawValue::from_string(toolhost::text::strict_json(&text).map_err(|error| {
+            Usage::new(format!("--json is not valid JSON: {error}. Give an object, as in --json '{{\"text\": \"hi\"}}'"))
+        })?)?,
     };
     if args.fields.is_empty() && args.json.is_none() {
         return Ok(given);
@@ -151,11 +146,12 @@ fn print(output: &Output) -> anyhow::Result<()> {
     } else {
         output::print(output.value.get())?;
     }
-    if !output.attachments.is_empty() {
-        output::tell(&format!(
-            "note: the result has {} attachment(s), which only an MCP client shows",
-            output.attachments.len()
-        ));
+    let texts: Vec<_> = output.attachments.iter().filter_map(|block| block["text"].as_str()).collect();
+    // After a JSON value, more text would spoil it for a pipe.
+    let shown = if output.is_string() { &texts[..] } else { &[] };
+    shown.iter().try_for_each(|text| output::print(text))?;
+    if let left_out @ 1.. = output.attachments.len() - shown.len() {
+        output::tell(&format!("note: the result has {left_out} attachment(s), which only an MCP client shows"));
     }
     Ok(())
 }

@@ -2,12 +2,21 @@
 
 use indexmap::IndexMap;
 use serde_json::value::{RawValue, to_raw_value};
-use serde_json::{Map, Value};
+use serde_json::Value;
+
+/// A flag's value. JSON stays as it was typed, since parsing it would round large numbers.
+#[derive(serde::Serialize)]
+#[serde(untagged)]
+enum Field {
+    Text(String),
+    Json(Box<RawValue>),
+    List(Vec<Field>),
+}
 
 /// `given` with the fields in `words` set on top.
 pub fn merge(given: &RawValue, words: &[String], schema: &RawValue) -> Result<Box<RawValue>, String> {
     let schema: Value = serde_json::from_str(schema.get()).unwrap_or_default();
-    let mut fields = Map::new();
+    let mut fields = IndexMap::new();
     let mut words = words.iter().map(String::as_str).peekable();
     while let Some(word) = words.next() {
         let flag = word.strip_prefix("--").ok_or_else(|| not_a_flag(word))?;
@@ -25,8 +34,8 @@ pub fn merge(given: &RawValue, words: &[String], schema: &RawValue) -> Result<Bo
         let value = typed(text.ok_or_else(|| format!("--{flag} needs a value"))?, property)
             .map_err(|cause| format!("--{flag}: {cause}"))?;
         match (fields.get_mut(name), value) {
-            (None, value) => drop(fields.insert(name.into(), value)),
-            (Some(Value::Array(earlier)), Value::Array(more)) => earlier.extend(more),
+            (None, value) => drop(fields.insert(name.to_owned(), value)),
+            (Some(Field::List(earlier)), Field::List(more)) => earlier.extend(more),
             _ => return Err(format!("--{flag} is given twice, but is not a list")),
         }
     }
@@ -165,26 +174,29 @@ fn takes_as_text(schema: &Value, text: &str) -> bool {
 }
 
 /// Text stays text wherever the schema takes a string, so `--zip 01234` keeps its zero.
-fn typed(text: &str, schema: &Value) -> Result<Value, String> {
+fn typed(text: &str, schema: &Value) -> Result<Field, String> {
     let kinds = kinds_of(schema);
     let takes = |kind| kinds.is_empty() || kinds.contains(&kind);
     let lowered = text.to_lowercase();
-    let parsed =
-        serde_json::from_str::<Value>(if matches!(lowered.as_str(), "true" | "false") { &lowered } else { text });
-    match parsed {
-        Ok(list @ Value::Array(_)) if takes("array") => Ok(list),
-        Ok(object @ Value::Object(_)) if takes("object") => Ok(object),
-        _ if takes_as_text(schema, text) => Ok(text.into()),
-        Ok(number @ Value::Number(_)) if takes("number") || takes("integer") => Ok(number),
-        Ok(flag @ Value::Bool(_)) if takes("boolean") => Ok(flag),
-        Ok(Value::Null) if takes("null") => Ok(Value::Null),
+    let written = if matches!(lowered.as_str(), "true" | "false") { &lowered } else { text };
+    let parsed = serde_json::from_str::<Box<RawValue>>(written).ok();
+    match parsed.map(|json| (json.get().as_bytes()[0], json)) {
+        Some((b'[', list)) if takes("array") => {
+            let items: Vec<Box<RawValue>> = serde_json::from_str(list.get()).map_err(|error| error.to_string())?;
+            Ok(Field::List(items.into_iter().map(Field::Json).collect()))
+        }
+        Some((b'{', object)) if takes("object") => Ok(Field::Json(object)),
+        _ if takes_as_text(schema, text) => Ok(Field::Text(text.into())),
+        Some((b'-' | b'0'..=b'9', number)) if takes("number") || takes("integer") => Ok(Field::Json(number)),
+        Some((b't' | b'f', flag)) if takes("boolean") => Ok(Field::Json(flag)),
+        Some((b'n', null)) if takes("null") => Ok(Field::Json(null)),
         // The tool's own schema will list the choices.
-        _ if kinds.contains(&"string") => Ok(text.into()),
+        _ if kinds.contains(&"string") => Ok(Field::Text(text.into())),
         _ if kinds.contains(&"array") => {
             let items = std::iter::once(schema).chain(alternatives(schema)).find_map(|list| list.get("items"));
-            Ok(vec![typed(text, items.unwrap_or(&Value::Null))?].into())
+            Ok(Field::List(vec![typed(text, items.unwrap_or(&Value::Null))?]))
         }
-        _ if kinds.is_empty() => Ok(text.into()),
+        _ if kinds.is_empty() => Ok(Field::Text(text.into())),
         _ => Err(format!("expected {}, but got `{text}`", kinds.join(" or "))),
     }
 }

@@ -57,7 +57,7 @@ pub fn op_toolhost_end(#[smi] id: u32, #[smi] ending: u32, #[string] text: &str)
         link::send(&FromSandbox::Ended {
             id,
             ending: Ending::Failed,
-            text: &format!("the result is too large: {error}"),
+            text: &format!("the tool ran, but its result is too large: {error}"),
         });
     }
 }
@@ -75,7 +75,7 @@ pub fn op_print_to_log(#[string] message: &str, is_error: bool) {
 }
 
 fn log(id: u32, level: Level, message: &str, fields: &str) {
-    let id = if id == 0 { activity::current() } else { id };
+    let id = if id == 0 { activity::known().unwrap_or(0) } else { id };
     // Packages print Deno's denial, whose advice names a flag that toolhost lacks.
     let message = &*message.replace(", run again with the --allow-net flag", "");
     // Cut by whole lines where there are any: half a secret would get past the host's masking.

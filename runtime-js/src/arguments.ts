@@ -1,0 +1,76 @@
+// From a call's JSON to the input of its tool. `JSON.parse` alone would round large integers.
+
+import type { Adapted, Parsed } from "./schemas.ts";
+
+type Holder = Record<string, unknown>;
+
+/** An integer that a number may not hold. It starts as a bigint. */
+interface LargeInteger {
+  holder: Holder;
+  key: string;
+  digits: string;
+}
+
+/** The first is quick on long text, and the second passes over fractions. */
+const MAY_HOLD_LARGE_INTEGER = [/\d{16}/, /[:,[\s]-?\d{16}/];
+
+export function parseArguments(json: string, schema: Adapted | undefined): Parsed | Promise<Parsed> {
+  if (!schema) return { value: JSON.parse(json) };
+  return MAY_HOLD_LARGE_INTEGER.every((sign) => sign.test(json)) ? parseExactly(json, schema) : schema.parse(JSON.parse(json));
+}
+
+/** Whether the nearest number has this very value, and whether it prints as these very digits. */
+function agreement(digits: string): [boolean, boolean] {
+  const nearest = Number(digits);
+  return [Number.isFinite(nearest) && BigInt(nearest) === BigInt(digits), String(nearest) === digits];
+}
+
+/** A field gets a bigint if it takes one, else a number if that loses nothing. Otherwise the call is invalid. */
+async function parseExactly(json: string, schema: Adapted): Promise<Parsed> {
+  const large: LargeInteger[] = [];
+  const input: unknown = JSON.parse(json, function (this: Holder, key: string, value: unknown, context?: { source?: string }) {
+    const digits = context?.source ?? "";
+    if (Number.isSafeInteger(value) || !/^-?\d+$/.test(digits) || agreement(digits).every(Boolean)) return value;
+    large.push({ holder: this, key, digits });
+    return BigInt(digits);
+  });
+  if (large.length > 0) letBigintsIntoJson();
+  const first = await schema.parse(input);
+  if (!first.paths) return first;
+
+  const rejected = large.filter(isBeneathAnyOf(first.paths, input));
+  const lossy = rejected.find(({ digits }) => !agreement(digits).some(Boolean));
+  for (const { holder, key, digits } of rejected) {
+    if (agreement(digits).some(Boolean)) holder[key] = Number(digits);
+  }
+  const second = await schema.parse(input);
+  if (second.problems === undefined || !lossy) return second;
+  return { problems: `${second.problems}. A number would round ${lossy.digits}; a field that takes it is z.coerce.bigint() or a string` };
+}
+
+function isBeneathAnyOf(paths: string[][], input: unknown): (integer: LargeInteger) => boolean {
+  const keysByHolder = new Map<unknown, Set<string>>();
+  const mark = (holder: Holder, key: string): void => {
+    const keys = keysByHolder.get(holder) ?? new Set();
+    if (keys.has(key)) return;
+    keysByHolder.set(holder, keys.add(key));
+    const value = holder[key];
+    if (typeof value === "object" && value !== null) Object.keys(value).forEach((inner) => mark(value as Holder, inner));
+  };
+  const top: Holder = { input };
+  for (const path of paths) {
+    const keys = ["input", ...path];
+    const holder = keys.slice(0, -1).reduce<Holder | undefined>((outer, key) => outer?.[key] as Holder | undefined, top);
+    if (holder) mark(holder, keys.at(-1)!);
+  }
+  return ({ holder, key }) => keysByHolder.get(holder)?.has(key) ?? false;
+}
+
+/** A tool that passes its input on with `JSON.stringify` would otherwise throw. */
+function letBigintsIntoJson(): void {
+  if ("toJSON" in BigInt.prototype) return;
+  function toJSON(this: bigint): unknown {
+    return JSON.rawJSON(String(this));
+  }
+  Object.defineProperty(BigInt.prototype as object, "toJSON", { value: toJSON, writable: true, configurable: true });
+}
