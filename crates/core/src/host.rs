@@ -291,9 +291,7 @@ impl Inner {
     /// A variable of the host's, masked from now on if it looks secret.
     pub fn variable(&self, name: &str) -> Option<String> {
         let value = std::env::var(name).ok()?;
-        if toolhost_policy::looks_secret(name) {
-            self.masker.add(&value);
-        }
+        self.masker.add_variable(name, &value);
         Some(value)
     }
 

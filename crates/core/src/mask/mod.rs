@@ -3,25 +3,30 @@
 //! This stops accidents, such as an echoed header or a logged URL. A tool that holds a secret can always disguise it;
 //! providers exist so that it need not hold one.
 
+mod credentials;
+mod distinctive;
+mod forms;
+mod json;
+
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashSet};
-use std::fmt::{self, Write};
 use std::ops::Range;
+use std::path::Path;
+use std::sync::{LazyLock, OnceLock};
 
 use aho_corasick::AhoCorasick;
-use base64::Engine;
-use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use parking_lot::RwLock;
-use serde::Deserializer;
+
+pub use self::credentials::unmasked_by;
+use self::distinctive::is_distinctive;
+use self::forms::{encodings, pieces};
+use self::json::mask_json;
 
 /// What stands in place of a secret.
 pub const MASK: &str = "[masked]";
 
 /// Shorter values occur in ordinary text, and the gaps left by masking them would spell them out.
 pub const MIN_SECRET_BYTES: usize = 4;
-
-/// A piece of a secret, or of its encoding, is only recognisable from this length.
-const MIN_PIECE_BYTES: usize = 8;
 
 /// From this length a secret is no word that ordinary data might hold.
 pub(crate) const MIN_UNIQUE_BYTES: usize = 12;
@@ -34,12 +39,41 @@ pub struct Masker(RwLock<Known>);
 struct Known {
     values: HashSet<String>,
     forms: BTreeSet<String>,
-    searcher: Option<AhoCorasick>,
+    /// Built at its first use, so that adding many secrets builds it once.
+    searcher: OnceLock<AhoCorasick>,
+}
+
+impl Known {
+    fn searcher(&self) -> Option<&AhoCorasick> {
+        let build = || AhoCorasick::new(&self.forms).expect("secrets are far below the searcher's limits");
+        (!self.forms.is_empty()).then(|| self.searcher.get_or_init(build))
+    }
 }
 
 impl Masker {
     /// Masks `value` from now on, also when it is base64-, hex-, URL- or JSON-encoded.
     pub fn add(&self, value: &str) {
+        self.insert(value, |_| true);
+    }
+
+    /// For a setting that may be a credential. An ordinary one, such as `true` or `ollama`, would spoil other text.
+    pub fn add_if_distinctive(&self, value: &str) {
+        if is_distinctive(value) {
+            self.insert(value, is_distinctive);
+        }
+    }
+
+    /// Masks what is secret in a variable, judging by its name and its value.
+    pub fn add_variable(&self, name: &str, value: &str) {
+        credentials::in_variable(name, value).iter().for_each(|secret| self.insert(secret, is_distinctive));
+    }
+
+    /// Masks the secrets in a file, if its name says that it holds credentials.
+    pub fn add_file(&self, file: &Path) {
+        credentials::in_file(file).iter().for_each(|secret| self.insert(secret, is_distinctive));
+    }
+
+    fn insert(&self, value: &str, is_secret_piece: fn(&str) -> bool) {
         if value.trim().len() < MIN_SECRET_BYTES || self.0.read().values.contains(value) {
             return;
         }
@@ -47,25 +81,26 @@ impl Masker {
         known.values.insert(value.to_owned());
         known.forms.extend(encodings(value));
         known.forms.extend(encodings(value.trim()));
-        known.forms.extend(pieces(value));
-        known.searcher = Some(searcher_for(&known.forms));
-    }
-
-    /// For a setting that may be a credential. A short one, such as `none` or `ollama`, would spoil ordinary text.
-    pub fn add_if_distinctive(&self, value: &str) {
-        if value.len() >= 12 {
-            self.add(value);
-        }
+        known.forms.extend(pieces(value).into_iter().filter(|piece| is_secret_piece(piece)));
+        known.searcher.take();
     }
 
     /// Whether there is nothing to mask.
     pub fn is_empty(&self) -> bool {
-        self.0.read().searcher.is_none()
+        self.0.read().forms.is_empty()
+    }
+
+    /// Whether a JSON text holds a mask that may stand for a secret, in any of the encodings that a secret has.
+    pub fn finds_mask_in(&self, json: &str) -> bool {
+        static MASKS: LazyLock<AhoCorasick> =
+            LazyLock::new(|| AhoCorasick::new(BTreeSet::from_iter(encodings(MASK))).expect("a few short patterns"));
+        !self.is_empty()
+            && (MASKS.is_match(json) || json.contains("\\u") && matches!(mask_json(&MASKS, json), Cow::Owned(_)))
     }
 
     /// Masks plain text.
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        match &self.0.read().searcher {
+        match self.0.read().searcher() {
             Some(searcher) => mask_text(searcher, text),
             None => Cow::Borrowed(text),
         }
@@ -73,7 +108,7 @@ impl Masker {
 
     /// Masks bytes that need not be text.
     pub fn bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        match &self.0.read().searcher {
+        match self.0.read().searcher() {
             Some(searcher) => mask_bytes(searcher, bytes),
             None => Cow::Borrowed(bytes),
         }
@@ -85,8 +120,7 @@ impl Masker {
         let occurs =
             |value: &&str| value.len() >= MIN_UNIQUE_BYTES && memchr::memmem::find(text, value.as_bytes()).is_some();
         let forms: BTreeSet<_> = values.iter().map(|value| value.trim()).filter(occurs).flat_map(encodings).collect();
-        let searcher = (!forms.is_empty()).then(|| searcher_for(&forms));
-        Self(RwLock::new(Known { values: HashSet::new(), forms, searcher }))
+        Self(RwLock::new(Known { forms, ..Known::default() }))
     }
 
     /// How much of a stream's `bytes` can be masked now, because no secret that starts there is still arriving.
@@ -98,7 +132,7 @@ impl Masker {
         };
         let Some(mut length) = known.forms.iter().filter_map(unfinished).min() else { return bytes.len() };
         // Nor may the cut fall inside a whole one.
-        let found: Vec<_> = known.searcher.iter().flat_map(|searcher| searcher.find_overlapping_iter(bytes)).collect();
+        let found: Vec<_> = known.searcher().into_iter().flat_map(|searcher| searcher.find_overlapping_iter(bytes)).collect();
         for span in found.iter().rev().map(aho_corasick::Match::range) {
             if span.contains(&length) {
                 length = span.start;
@@ -109,15 +143,11 @@ impl Masker {
 
     /// Masks the keys, strings and numbers of a JSON text, which stays valid. A masked number becomes a string.
     pub fn json<'a>(&self, json: &'a str) -> Cow<'a, str> {
-        match &self.0.read().searcher {
+        match self.0.read().searcher() {
             Some(searcher) if json.contains('\\') || searcher.is_match(json) => mask_json(searcher, json),
             _ => Cow::Borrowed(json),
         }
     }
-}
-
-fn searcher_for(forms: &BTreeSet<String>) -> AhoCorasick {
-    AhoCorasick::new(forms).expect("secrets are far below the searcher's limits")
 }
 
 fn mask_bytes<'a>(searcher: &AhoCorasick, bytes: &'a [u8]) -> Cow<'a, [u8]> {
@@ -151,151 +181,10 @@ fn mask_text<'a>(searcher: &AhoCorasick, text: &'a str) -> Cow<'a, str> {
     }
 }
 
-/// Goes token by token, so that a secret made of quotes or half an escape cannot damage the structure.
-fn mask_json<'a>(searcher: &AhoCorasick, json: &'a str) -> Cow<'a, str> {
-    let bytes = json.as_bytes();
-    let mut masked = String::new();
-    let (mut copied, mut at) = (0, 0);
-    while at < bytes.len() {
-        let start = at;
-        let replacement = match bytes[at] {
-            b'"' => {
-                at = string_end(bytes, at);
-                mask_string(searcher, &json[start..at])
-            }
-            b'-' | b'0'..=b'9' => {
-                at += bytes[at..].iter().take_while(|b| b.is_ascii_digit() || b"+-.eE".contains(b)).count();
-                searcher.is_match(&json[start..at]).then(|| quoted(MASK))
-            }
-            _ => {
-                at += 1;
-                None
-            }
-        };
-        if let Some(replacement) = replacement {
-            masked.push_str(&json[copied..start]);
-            masked.push_str(&replacement);
-            copied = at;
-        }
-    }
-    if copied == 0 { Cow::Borrowed(json) } else { Cow::Owned(masked + &json[copied..]) }
-}
-
-/// The index after the closing quote of the string that opens at `start`.
-fn string_end(json: &[u8], start: usize) -> usize {
-    let mut at = start + 1;
-    while let Some(found) = json.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
-        if json[at + found] == b'"' {
-            return at + found + 1;
-        }
-        at += found + 2;
-    }
-    json.len()
-}
-
-fn mask_string(searcher: &AhoCorasick, literal: &str) -> Option<String> {
-    struct Masking<'a>(&'a AhoCorasick);
-    impl serde::de::Visitor<'_> for Masking<'_> {
-        type Value = Option<String>;
-        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-            f.write_str("a string")
-        }
-        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self::Value, E> {
-            Ok(match mask_bytes(self.0, bytes) {
-                Cow::Borrowed(_) => None,
-                Cow::Owned(masked) => Some(quoted(&String::from_utf8_lossy(&masked))),
-            })
-        }
-    }
-    // Read as bytes, since JavaScript strings may hold half a surrogate pair.
-    serde_json::Deserializer::from_str(literal)
-        .deserialize_bytes(Masking(searcher))
-        .unwrap_or_else(|_| searcher.is_match(literal).then(|| quoted(MASK)))
-}
-
-fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
-}
-
-/// `value` as common encoders write it.
-fn encodings(value: &str) -> Vec<String> {
-    let hex = faster_hex::hex_string(value.as_bytes());
-    let mut forms = vec![value.to_owned(), hex.to_uppercase(), hex];
-    forms.extend(json_forms(value));
-    forms.extend(url_forms(value));
-    for form in base64_forms(value) {
-        forms.push(form.replace('+', "-").replace('/', "_"));
-        forms.push(percent_encoded(&form, ""));
-        forms.push(form);
-    }
-    forms
-}
-
-fn json_forms(value: &str) -> [String; 5] {
-    let escape = |text: &str| {
-        let literal = quoted(text);
-        literal[1..literal.len() - 1].to_owned()
-    };
-    let once = escape(value);
-    let with_code_units = |escaped: fn(char) -> bool| {
-        once.chars().fold(String::new(), |mut text, c| {
-            if escaped(c) {
-                c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| _ = write!(text, "\\u{unit:04x}"));
-            } else {
-                text.push(c);
-            }
-            text
-        })
-    };
-    let (python, go) = (with_code_units(|c| !c.is_ascii()), with_code_units(|c| "<>&".contains(c)));
-    [escape(&once), once.replace('/', "\\/"), python, go, once]
-}
-
-fn url_forms(value: &str) -> impl Iterator<Item = String> {
-    // What each leaves alone: RFC 3986, Python's quote, encodeURIComponent, encodeURI, URLSearchParams, a URL's query.
-    let kept = ["~", "~/", "~!*'()", "~!*'();/?:@&=+$,#", "*", "~!*();/?:@&=+$,%[]\\^`{|}"];
-    kept.into_iter().map(move |kept| percent_encoded(value, kept)).flat_map(|form| [form.replace("%20", "+"), form])
-}
-
-fn percent_encoded(value: &str, kept: &str) -> String {
-    value.bytes().fold(String::new(), |mut text, byte| {
-        if byte.is_ascii_alphanumeric() || b"-_.".contains(&byte) || kept.as_bytes().contains(&byte) {
-            text.push(byte.into());
-        } else {
-            text.push_str(percent_encoding::percent_encode_byte(byte));
-        }
-        text
-    })
-}
-
-/// Inside longer data, such as `user:password`, a value starts at any of three offsets. Each gives a run of characters
-/// that depend on the value alone.
-fn base64_forms(value: &str) -> Vec<String> {
-    let mut forms = Vec::new();
-    for offset in 0..3 {
-        let encoded = STANDARD_NO_PAD.encode([&[0; 2][..offset], value.as_bytes()].concat());
-        forms.push(encoded[(offset * 8).div_ceil(6)..(offset + value.len()) * 8 / 6].to_owned());
-    }
-    // `base64` and `openssl` wrap their lines.
-    for width in [76, 64] {
-        let lines: Vec<_> =
-            forms[0].as_bytes().chunks(width).map(|line| String::from_utf8_lossy(line).into()).collect();
-        forms.extend::<Vec<String>>(lines);
-    }
-    forms.extend([STANDARD.encode(value), STANDARD_NO_PAD.encode(value)]);
-    forms.retain(|form| form.len() >= MIN_PIECE_BYTES);
-    forms
-}
-
-/// The parts in which a compound secret leaves: a key file line by line, a JSON credential field by field.
-fn pieces(value: &str) -> Vec<String> {
-    let fields = serde_json::from_str::<serde_json::Map<_, _>>(value).unwrap_or_default();
-    let texts = fields.values().filter_map(|field| field.as_str()).chain([value]);
-    texts.flat_map(str::lines).map(str::trim).filter(|line| line.len() >= MIN_PIECE_BYTES).map(str::to_owned).collect()
-}
-
 #[cfg(test)]
 mod tests {
+    use base64::Engine;
+    use base64::engine::general_purpose::STANDARD;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
     use serde_json::{Value, json};
@@ -350,6 +239,21 @@ mod tests {
         let masker = masker(&["first line of key\r\nsecond line of key\n", r#"{"password":"correct horse"}"#]);
         assert_eq!(masker.text("> second line of key"), "> [masked]");
         assert_eq!(masker.json(r#"{"password":"correct horse"}"#), r#"{"password":"[masked]"}"#);
+    }
+
+    #[test]
+    fn a_credential_in_a_variable_leaves_its_ordinary_fields_alone() {
+        let masker = Masker::default();
+        masker.add_variable("GOOGLE_CREDENTIALS", r#"{"type":"service_account","id":"9f8e7d6c5b4a"}"#);
+        assert_eq!(masker.text("service_account 9f8e7d6c5b4a"), "service_account [masked]");
+    }
+
+    #[test]
+    fn a_mask_is_found_however_it_is_written_once_there_is_a_secret() {
+        for json in [r#"{"a":["x [masked]"]}"#, r#"{"[masked]":1}"#, r#""\u005bm\u0061sked]""#, r#""?t=%5Bmasked%5D""#] {
+            assert!(masker(&["hunter22"]).finds_mask_in(json) && !masker(&[]).finds_mask_in(json), "{json}");
+        }
+        assert!(!masker(&["hunter22"]).finds_mask_in(r#"["masked", "\u00e9"]"#));
     }
 
     proptest! {
