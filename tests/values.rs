@@ -25,7 +25,8 @@ fn a_rules_glob_matches_characters() {
     let rules = json!([{ "path": "?.md", "decision": "deny" }, { "path": "été/[一-三].txt", "decision": "deny" }]);
     project.write(".kition/permissions.json", json!({ "tools": { "t": { "rules": rules } } }).to_string());
     project.tool("t", "", "return 'ran'");
-    let codes = ["a.md", "中.md", "ÉTÉ/丁.txt", "ab.md", "été/中.txt"].map(|path| project.call("t", json!({ "path": path })).code);
+    let codes = ["a.md", "中.md", "ÉTÉ/丁.txt", "ab.md", "été/中.txt"]
+        .map(|path| project.call("t", json!({ "path": path })).code);
     assert_eq!(codes, [3, 3, 3, 0, 0]);
 }
 
@@ -47,7 +48,9 @@ fn a_result_has_one_shape_at_any_size() {
 #[test]
 fn a_result_that_cannot_be_sent_says_that_the_tool_ran() {
     let project = project_with("", "return { keys: new Map([[1, 2]]).keys() }");
-    project.run(&["call", "t"]).fails(1, "the tool ran, but its result cannot be turned into JSON: `keys` is an iterator");
+    project
+        .run(&["call", "t"])
+        .fails(1, "the tool ran, but the result cannot be turned into JSON: `keys` is an iterator");
 }
 
 #[test]
@@ -63,8 +66,10 @@ fn text_keeps_its_place_between_attachments() {
 
 #[test]
 fn large_integers_reach_a_tool_whole() {
-    let fields = "id: z.coerce.bigint().optional(), name: z.coerce.string().optional(), more: z.array(z.any()).optional()";
-    let project = project_with(fields, "return input.more ? JSON.stringify(input.more) : String(input.id ?? input.name)");
+    let fields =
+        "id: z.coerce.bigint().optional(), name: z.coerce.string().optional(), more: z.array(z.any()).optional()";
+    let project =
+        project_with(fields, "return input.more ? JSON.stringify(input.more) : String(input.id ?? input.name)");
     for digits in [BIG, HUGE, "-9007199254740993", "1152921504606846976", "1234567890123456800"] {
         assert_eq!(project.run(&["call", "t", "--id", digits]).ok(), digits);
         assert_eq!(project.run(&["call", "t", "--more", digits, "--more", "[1]"]).ok(), format!("[{digits},1]"));
@@ -76,7 +81,10 @@ fn large_integers_reach_a_tool_whole() {
 
 #[test]
 fn a_number_field_takes_a_large_integer_only_if_nothing_is_lost() {
-    let project = project_with("n: z.number(), id: z.coerce.bigint().default(0n)", "return `${typeof input.n} ${input.n} ${input.id}`");
+    let project = project_with(
+        "n: z.number(), id: z.coerce.bigint().default(0n)",
+        "return `${typeof input.n} ${input.n} ${input.id}`",
+    );
     let json = r#"{"n": 602214076000000100000, "id": 1234567890123456800}"#;
     assert_eq!(project.run(&["call", "t", "--json", json]).ok(), "number 602214076000000100000 1234567890123456800");
     project.run(&["call", "t", "--n", BIG]).fails(2, &format!("A number would round {BIG}"));

@@ -113,6 +113,6 @@ export function encodeResult(result: unknown): string {
     const plain = isPlain(result, MAX_PLAIN_DEPTH) ? (JSON.stringify(result) ?? "null") : undefined;
     return plain === undefined || plain.includes("\\ud") ? (JSON.stringify(result, widen) ?? "null") : plain;
   } catch (cause) {
-    throw `the tool ran, but its result cannot be turned into JSON: ${cause instanceof Error ? cause.message : String(cause)}`;
+    throw `the tool ran, but the result cannot be turned into JSON: ${cause instanceof Error ? cause.message : String(cause)}`;
   }
 }

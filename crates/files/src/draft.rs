@@ -22,7 +22,9 @@ impl Draft {
     pub fn new(folder: &Path, mode: u32) -> io::Result<Self> {
         Ok(Self(match platform::create_unnamed(folder, mode) {
             Ok(file) => Kind::Unnamed(file),
-            Err(_) => Kind::Named(tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?),
+            Err(_) => {
+                Kind::Named(tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?)
+            }
         }))
     }
 
@@ -55,7 +57,8 @@ mod platform {
     use rustix::io::Errno;
 
     pub fn create_unnamed(folder: &Path, mode: u32) -> io::Result<File> {
-        Ok(rustix::fs::open(folder, OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC, Mode::from_raw_mode(mode))?.into())
+        Ok(rustix::fs::open(folder, OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC, Mode::from_raw_mode(mode))?
+            .into())
     }
 
     pub fn name(file: &File, path: &Path) -> io::Result<()> {

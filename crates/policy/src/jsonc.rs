@@ -42,7 +42,10 @@ pub fn strict_json(text: &str) -> Result<String, JsoncError> {
             Node::NumberLit(number) => number.value.into(),
             Node::Array(array) => format!("[{}]", array.elements.iter().map(write).collect::<Vec<_>>().join(",")),
             Node::Object(object) => {
-                let members = object.properties.iter().map(|member| format!("{}:{}", Value::from(member.name.as_str()), write(&member.value)));
+                let members = object
+                    .properties
+                    .iter()
+                    .map(|member| format!("{}:{}", Value::from(member.name.as_str()), write(&member.value)));
                 format!("{{{}}}", members.collect::<Vec<_>>().join(","))
             }
             other => Value::from(other.clone()).to_string(),

@@ -68,6 +68,8 @@ pub fn start(options: &LaunchOptions, images: &'static Images) -> (MainWorker, L
     };
     let main_module = Url::parse("file:///toolhost").expect("a literal URL");
     let mut worker = MainWorker::bootstrap_from_options(&main_module, services, worker_options);
+    // The build checked the snapshot's ops. A worker could add others.
+    ops::review::verdict().unwrap_or_else(|unreviewed| link::die(&unreviewed.to_string()));
 
     OUT_OF_MEMORY.get_or_init(|| {
         format!("the tool used more than its memory limit of {} MB (`limits.memoryMb`)", options.memory_mb)

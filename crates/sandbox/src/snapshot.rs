@@ -75,6 +75,8 @@ pub fn build(out: &Path, runtime_js: &Path) -> io::Result<()> {
     }
 
     let lean = snapshot(&out.join("lean.bin"), &ours, LEAN_ENTRY, &[]);
+    crate::ops::review::note_classes();
+    crate::ops::review::verdict().map_err(|unreviewed| io::Error::other(unreviewed.to_string()))?;
     snapshot(&out.join("full.bin"), &ours, FULL_ENTRY, &lazily_loaded(out, &ours)?);
 
     let (mut scripts, mut modules) = (Sources::new(), Sources::new());

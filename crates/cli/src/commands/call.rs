@@ -107,7 +107,9 @@ async fn arguments(host: &Host, args: &Args) -> anyhow::Result<Box<RawValue>> {
         Ok(given) => given,
         Err(error) if text.trim().is_empty() => return Err(Usage::new(format!("--json is empty: {error}")).into()),
         Err(_) => RawValue::from_string(toolhost::text::strict_json(&text).map_err(|error| {
-            Usage::new(format!("--json is not valid JSON: {error}. Give an object, as in --json '{{\"text\": \"hi\"}}'"))
+            Usage::new(format!(
+                "--json is not valid JSON: {error}. Give an object, as in --json '{{\"text\": \"hi\"}}'"
+            ))
         })?)?,
     };
     if args.fields.is_empty() && args.json.is_none() {

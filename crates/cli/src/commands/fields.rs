@@ -1,8 +1,8 @@
 //! `--FIELD VALUE` pairs as JSON, typed by a tool's input schema.
 
 use indexmap::IndexMap;
-use serde_json::value::{RawValue, to_raw_value};
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
 /// A flag's value. JSON stays as it was typed, since parsing it would round large numbers.
 #[derive(serde::Serialize)]

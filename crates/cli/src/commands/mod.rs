@@ -25,8 +25,7 @@ use crate::telemetry::Telemetry;
 
 pub async fn run(Cli { command, mut global }: Cli) -> anyhow::Result<()> {
     if command.makes_calls() {
-        global.telemetry =
-            Telemetry::from_env(|problem| output::tell(&format!("warning: {problem}")));
+        global.telemetry = Telemetry::from_env(|problem| output::tell(&format!("warning: {problem}")));
     }
     let outcome = match command {
         Command::Init => scaffold::init(&global),

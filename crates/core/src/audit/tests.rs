@@ -195,7 +195,8 @@ fn several_logs_are_read_as_one_in_order_of_time() {
     fs::write(&old, line(2, "started") + &line(5, "ok")).unwrap();
     fs::write(&new, line(3, "started") + &line(3, "ok") + &line(4, "failed") + &line(6, "ok")).unwrap();
     let reader = AuditReader::merging(vec![old, new]);
-    for (limit, expected) in [(None, "123456"), (Some(9), "123456"), (Some(5), "23456"), (Some(2), "56"), (Some(0), "")] {
+    for (limit, expected) in [(None, "123456"), (Some(9), "123456"), (Some(5), "23456"), (Some(2), "56"), (Some(0), "")]
+    {
         let entries = reader.newest(&Query { limit, ..Query::default() }).unwrap();
         assert_eq!(entries.iter().map(|entry| &*entry.id).collect::<String>(), expected);
     }

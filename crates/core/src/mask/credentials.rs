@@ -39,7 +39,8 @@ pub fn in_file(file: &Path) -> Vec<String> {
 pub fn unmasked_by(need: &Need) -> Vec<String> {
     let opened = match need {
         Need::Env(pattern) => {
-            let all = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+            let all =
+                std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
             all.filter(|(name, _)| wildcard_matches(pattern, name)).collect()
         }
         Need::Read(file) | Need::Write(file) => read(file).map(|text| variables(&text)).unwrap_or_default(),

@@ -132,7 +132,8 @@ impl Masker {
         };
         let Some(mut length) = known.forms.iter().filter_map(unfinished).min() else { return bytes.len() };
         // Nor may the cut fall inside a whole one.
-        let found: Vec<_> = known.searcher().into_iter().flat_map(|searcher| searcher.find_overlapping_iter(bytes)).collect();
+        let found: Vec<_> =
+            known.searcher().into_iter().flat_map(|searcher| searcher.find_overlapping_iter(bytes)).collect();
         for span in found.iter().rev().map(aho_corasick::Match::range) {
             if span.contains(&length) {
                 length = span.start;
@@ -250,7 +251,8 @@ mod tests {
 
     #[test]
     fn a_mask_is_found_however_it_is_written_once_there_is_a_secret() {
-        for json in [r#"{"a":["x [masked]"]}"#, r#"{"[masked]":1}"#, r#""\u005bm\u0061sked]""#, r#""?t=%5Bmasked%5D""#] {
+        for json in [r#"{"a":["x [masked]"]}"#, r#"{"[masked]":1}"#, r#""\u005bm\u0061sked]""#, r#""?t=%5Bmasked%5D""#]
+        {
             assert!(masker(&["hunter22"]).finds_mask_in(json) && !masker(&[]).finds_mask_in(json), "{json}");
         }
         assert!(!masker(&["hunter22"]).finds_mask_in(r#"["masked", "\u00e9"]"#));

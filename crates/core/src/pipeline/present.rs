@@ -10,7 +10,6 @@ use crate::host::Inner;
 use crate::permission::Ledger;
 use crate::{CallError, Output};
 
-
 pub fn mask(host: &Inner, result: &mut Result<Output, CallError>) {
     let masker = &host.masker;
     if masker.is_empty() {

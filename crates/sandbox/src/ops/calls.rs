@@ -57,7 +57,7 @@ pub fn op_toolhost_end(#[smi] id: u32, #[smi] ending: u32, #[string] text: &str)
         link::send(&FromSandbox::Ended {
             id,
             ending: Ending::Failed,
-            text: &format!("the tool ran, but its result is too large: {error}"),
+            text: &format!("the tool ran, but the result is too large: {error}"),
         });
     }
 }

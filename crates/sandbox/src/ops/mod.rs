@@ -9,6 +9,7 @@ mod hold;
 mod missing;
 mod pipes;
 mod process;
+pub mod review;
 mod services;
 
 use deno_core::{Extension, OpDecl, op2};
@@ -65,15 +66,23 @@ const SWITCHED_OFF: &[&str] = &[
     "op_kill",
     "op_kv_",
     "op_module_hooks_register",
+    "op_net_accept_tunnel",
+    "op_net_accept_unix",
+    "op_net_accept_vsock",
     "op_net_connect_tls",
     "op_net_connect_unix",
     "op_net_connect_vsock",
     "op_net_listen_tunnel",
     "op_net_listen_unix",
     "op_net_listen_vsock",
+    "op_net_recv_unixpacket",
+    "op_net_send_unixpacket",
     "op_node_getnameinfo",
     "op_node_load_env_file",
     "op_node_repl_inspector_connect",
+    "op_node_udp_fd_for_ipc",
+    "op_node_udp_open",
+    "op_node_unstable_net_listen_unixpacket",
     "op_quic_",
     "op_read_line_prompt",
     "op_request_permission",
@@ -81,6 +90,7 @@ const SWITCHED_OFF: &[&str] = &[
     "op_v8_set_heap_snapshot_near_heap_limit",
     "op_webgpu_",
     "op_webtransport_",
+    "op_worker_sync_fetch",
     // These change a file through a descriptor that may have been opened for reading.
     "op_fs_fchmod",
     "op_fs_fchown",
@@ -118,7 +128,10 @@ fn middleware(op: OpDecl) -> OpDecl {
             Some(stand_in) => stand_in,
             None => op.disable(),
         },
-        _ => return op,
+        name => {
+            review::note_unchanged(name);
+            return op;
+        }
     };
     op.with_implementation_from(&replacement)
 }
