@@ -17,6 +17,7 @@ mod mount;
 mod packages;
 mod permissions;
 mod programs;
+mod released;
 mod reload;
 mod replay;
 mod run;

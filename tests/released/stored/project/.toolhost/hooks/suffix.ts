@@ -1,0 +1,1 @@
+export const afterTool = (name, _, result) => (name === "greet" ? `${result}, hooked` : undefined);

@@ -1,0 +1,1 @@
+export default { description: 'A tool', args: {}, execute: async (_, ctx) => "hello" };
