@@ -22,6 +22,7 @@ fn refused(client: &mut Client, name: &str, args: &[&str]) {
 #[test]
 fn reads_stop_at_whole_names_links_and_credentials() {
     let project = project_with(&[]);
+    project.write(".toolhost/audit.jsonl", "hush");
     for file in ["../project-other/a", "../home/a", ".env", "sub/.ENV.local", ".git/config", "id_ed25519"] {
         project.write(file, "hush");
     }

@@ -158,10 +158,7 @@ impl Vault {
             for entry in entries.into_iter().filter(|entry| wants_hidden || !entry.name.starts_with('.')) {
                 if entry.is_directory {
                     folders.extend((depth < max_depth).then(|| (folder.join(&entry.name), depth + 1)));
-                } else if Path::new(&entry.path)
-                    .strip_prefix(base_in_vault)
-                    .is_ok_and(|path| matcher.is_match(path))
-                {
+                } else if Path::new(&entry.path).strip_prefix(base_in_vault).is_ok_and(|path| matcher.is_match(path)) {
                     found.push(entry.path);
                 }
             }

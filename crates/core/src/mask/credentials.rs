@@ -79,6 +79,7 @@ fn variables(text: &str) -> Vec<Variable> {
     // Each line is also read alone, since a stray quote above it or a `#` before it leaves its secret as readable.
     for line in text.lines().map(|line| line.trim_start_matches(['#', ' ', '\t'])) {
         deno_dotenv::parse_env_content_hook(line, &mut |name, value| {
+            let value = value.trim_start_matches(['"', '\'', '`']);
             // Node ends a bare value at any `#`, and most loaders only at one after a space.
             let bare = line.split_once('=').and_then(|(_, rest)| rest.split_whitespace().next());
             add(name, bare.filter(|bare| bare.starts_with(&format!("{value}#"))).unwrap_or(value));

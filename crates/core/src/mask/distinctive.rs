@@ -32,7 +32,7 @@ fn path_of(value: &str) -> Option<&str> {
 fn bits(text: &str) -> usize {
     let bits_of = |token: &str| match token {
         _ if token.bytes().all(|byte| byte.is_ascii_digit()) => token.len() * DIGIT_BITS,
-        _ if is_word(token) => WORD_BITS.min(token.len() * RANDOM_BYTE_BITS),
+        _ if token.len() > 1 && is_word(token) => WORD_BITS,
         _ => token.len() * RANDOM_BYTE_BITS,
     };
     text.split(|c: char| c.is_whitespace() || "_-.,:/".contains(c)).map(bits_of).sum()

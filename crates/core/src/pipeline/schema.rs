@@ -38,7 +38,7 @@ impl SchemaCheck {
         let checked = serde_json::from_str(output.get())
             .map_err(|error| error.to_string())
             .and_then(|value| check(validator, &value));
-        checked.map_err(|problems| CallError::Failed(format!("the result does not match `output`: {problems}")))
+        checked.map_err(|problems| CallError::Failed(format!("the tool ran, but the result does not match `output`: {problems}")))
     }
 
     fn compiled(&self) -> Result<&(Value, Validator), CallError> {
