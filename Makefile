@@ -7,7 +7,7 @@ UNOPTIMISED := --config profile.release.opt-level=0
 TOOLHOST := target/release/toolhost
 NPM_BIN := runtime-js/node_modules/.bin
 
-.PHONY: build demo test conformance replicas soak fuzz lint bench dist configure
+.PHONY: build demo test conformance replicas soak fuzz lint bench dist packages configure
 
 build: configure
 	$(CARGO) build $(EVERYTHING)
@@ -59,6 +59,12 @@ bench: build tests/node_modules
 
 dist: build runtime-js/node_modules crates/console/node_modules tests/node_modules
 	@scripts/dist $(TOOLHOST)
+
+# The archive, wrapped for npm and PyPI. Both are then installed from those files and run.
+packages: build runtime-js/node_modules tests/node_modules
+	@scripts/require python3
+	archive=$$(scripts/dist $(TOOLHOST)) && python3 packaging/build.py $$archive
+	packaging/check $$($(TOOLHOST) --version | cut -d ' ' -f 2)
 
 configure:
 	@scripts/configure
