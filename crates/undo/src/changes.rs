@@ -113,6 +113,12 @@ impl fmt::Display for Changes {
     }
 }
 
+impl fmt::Display for FileChange {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:<8} {}", self.kind, escape_controls(&self.path))
+    }
+}
+
 impl fmt::Display for ChangeKind {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.pad(match self {
@@ -125,7 +131,7 @@ impl fmt::Display for ChangeKind {
 
 impl fmt::Display for NotCovered {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let what = &self.what;
+        let what = escape_controls(&self.what);
         match self.reason {
             Reason::FileTooLarge => write!(f, "{what} (over {} MB)", MAX_FILE_BYTES >> 20),
             Reason::CallTooLarge => write!(f, "{what} (past {} MB in one call)", MAX_CALL_BYTES >> 20),

@@ -72,7 +72,7 @@ pub enum DiffBody {
 }
 
 impl Store {
-    /// The changes of the call whose id starts with `call`, or else of the last one that changed files.
+    /// The changes of the call with the id `call`, or else of the last one that changed files.
     pub fn diff(&self, call: Option<&str>, redactor: &dyn Redactor) -> Result<Diff, UndoError> {
         let in_store = |cause| self.error(cause);
         let lock = self.lock().map_err(in_store)?;

@@ -20,8 +20,6 @@ pub enum UndoError {
     NoChanges,
     #[error("no changes are saved for the call `{0}`: it changed no files, or its record has expired")]
     UnknownCall(String),
-    #[error("several calls start with `{0}`; give more of the id")]
-    Ambiguous(String),
     #[error("the call {0} is still running")]
     Running(String),
     #[error("the call {call} is already undone; `toolhost undo {by}` brings its changes back")]

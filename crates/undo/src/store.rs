@@ -183,40 +183,27 @@ impl Store {
         names.filter_map(|name| self.load(&name, lock).transpose()).collect()
     }
 
-    /// The record whose id starts with `call`, or else the last one that changed files.
+    /// The newest record with the id `call`, or else the last one that changed files.
     pub(crate) fn find(&self, call: Option<&str>, lock: &StoreLock) -> Result<Record, UndoError> {
         self.prune();
         let suffix = self.project_tag() + EXTENSION;
-        let mut found: Option<Loaded> = None;
         let mut rolled_back = Vec::new();
         for name in self.names().map_err(|cause| self.error(cause))?.iter().filter(|name| name.ends_with(&suffix)) {
-            let Some(loaded) = self.load(name, lock).map_err(|cause| self.error(cause))? else { continue };
-            let Record { header, footer, .. } = &loaded.record;
-            if !loaded.is_running && (footer.is_none() || loaded.record.changed().next().is_none()) {
+            let Some(Loaded { record, is_running }) = self.load(name, lock).map_err(|cause| self.error(cause))? else {
                 continue;
-            }
+            };
+            let has_changes = record.footer.is_some() && record.changed().next().is_some();
             match call {
+                Some(call) if record.header.call != call => {}
+                Some(call) if is_running => return Err(UndoError::Running(call.into())),
+                _ if !has_changes => {}
                 // A call that was rolled back left nothing changed.
-                None if header.is_rollback => rolled_back.extend(header.undoes.clone()),
-                None if loaded.is_running || rolled_back.contains(name) => {}
-                None => return Ok(loaded.record),
-                Some(call) if header.call == call => {
-                    found = Some(loaded);
-                    break;
-                }
-                Some(call) if call.is_empty() || !header.call.starts_with(call) => {}
-                Some(call) if found.as_ref().is_some_and(|other| other.record.header.call != header.call) => {
-                    return Err(UndoError::Ambiguous(call.into()));
-                }
-                Some(_) => found = found.or(Some(loaded)),
+                None if record.header.is_rollback => rolled_back.extend(record.header.undoes),
+                None if rolled_back.contains(name) => {}
+                _ => return Ok(record),
             }
         }
-        match (found, call) {
-            (Some(Loaded { record, is_running: true }), _) => Err(UndoError::Running(record.header.call)),
-            (Some(loaded), _) => Ok(loaded.record),
-            (None, Some(call)) => Err(UndoError::UnknownCall(call.into())),
-            (None, None) => Err(UndoError::NoChanges),
-        }
+        Err(call.map_or(UndoError::NoChanges, |call| UndoError::UnknownCall(call.into())))
     }
 
     pub(crate) fn note_growth(&self, bytes: u64) {

@@ -30,7 +30,7 @@ pub struct Undone {
 }
 
 impl Store {
-    /// Undoes the call whose id starts with `call`, or else the last one that changed files.
+    /// Undoes the call with the id `call`, or else the last one that changed files.
     pub fn undo(&self, call: Option<&str>) -> Result<Undone, UndoError> {
         let lock = self.lock().map_err(|cause| self.error(cause))?;
         self.undo_record(&self.find(call, &lock)?, false, &lock)

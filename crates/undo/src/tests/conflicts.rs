@@ -27,7 +27,7 @@ fn a_later_call_is_named_and_can_be_undone_first() {
     world.call("first").write("a", "1").finish();
     world.call("second").write("a", "2").finish();
     assert_eq!(conflict(&world, "first").1, ["second"]);
-    world.store.undo(Some("sec")).unwrap();
+    world.store.undo(Some("second")).unwrap();
     world.store.undo(Some("first")).unwrap();
     assert_eq!(world.read("a"), "0");
     assert!(matches!(world.store.undo(Some("first")), Err(UndoError::AlreadyUndone { .. })));
