@@ -59,7 +59,7 @@ fn every_vault_operation_works_beneath_the_vault() {
          await vault.remove('notes/new', { recursive: true });
          return seen;",
     );
-    project.call("tour", json!({})).fails(3, "toolhost allow tour --write notes/new/a.md");
+    project.call("tour", json!({})).fails(3, "toolhost allow tour --write notes/new\n");
     assert!(!project.root.join("notes/new").exists());
 
     project.run(&["allow", "tour", "--write", "notes"]).ok();
@@ -152,11 +152,11 @@ fn no_other_api_goes_round_the_checks() {
 }
 
 #[test]
-fn a_caught_denial_exits_zero_and_is_still_reported() {
+fn a_call_that_catches_a_refused_write_is_still_stopped() {
     let project = Project::new();
     project.tool("quiet", "", "return ctx.vault.writeFile('a.md', '').catch(() => 'not found');");
     let run = project.call("quiet", json!({}));
-    assert_eq!(run.fails(0, "toolhost allow quiet --write a.md").ok(), "not found");
+    assert_eq!(run.fails(3, "toolhost allow quiet --write a.md").stdout, "");
     assert!(!project.root.join("a.md").exists());
 }
 
@@ -321,9 +321,9 @@ fn revoking_or_denying_stops_a_call_that_is_running() {
         client.names();
         project.write("go", "");
         assert_eq!(client.response(id)["result"]["isError"], true, "{command:?}");
-        assert!(!project.root.join("out/second").exists());
+        assert!(!project.root.join("out").exists(), "the first write is rolled back, and the second never happens");
 
-        std::fs::remove_file(project.root.join("go")).and(std::fs::remove_dir_all(project.root.join("out"))).unwrap();
+        std::fs::remove_file(project.root.join("go")).unwrap();
         project.run(&["allow", "t", "--write", "out"]).ok();
         let mut call = project.command(&["call", "t"]).stderr(std::process::Stdio::null()).spawn().unwrap();
         crate::support::eventually("it has begun", || project.root.join("out/first").exists().then_some(()));

@@ -64,9 +64,11 @@ fn files_are_written_only_once_granted() {
         "await writeFile('made', 'x')",
         "await pipeline(['x'], fs.createWriteStream('made'))",
     ] {
-        let project =
-            project_with(imports, &format!("try {{ {write} }} catch (error) {{ return error.code }} return 'written'"));
-        assert_eq!(project.run(&["call", "t"]).ok(), "EACCES", "{write}");
+        let project = project_with(
+            imports,
+            &format!("try {{ {write} }} catch (error) {{ console.log(error.code) }} return 'written'"),
+        );
+        project.run(&["call", "t"]).fails(3, "EACCES");
         assert!(!project.root.join("made").exists());
         project.run(&["allow", "t", "--write", "made"]).ok();
         assert_eq!(project.run(&["call", "t"]).ok(), "written");

@@ -17,9 +17,9 @@ async function fillsInAFormAndAnswersItsPrompt(it) {
   await it.page.keyboard.type("loose");
   await it.type("town", "Oban");
   await it.page.keyboard.press("Enter");
-  await it.page.getByRole("button", { name: "Deny" }).waitFor();
+  await it.page.getByRole("button", { name: "No, this once" }).waitFor();
   assert.equal(await it.page.getByRole("group", { name: "Permission request" }).getByRole("button").count(), 4);
-  await it.press("Deny");
+  await it.press("No, this once");
   await it.see("Denied", "Timeline");
   assert.ok(!it.exists("order.json"));
 

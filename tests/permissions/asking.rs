@@ -75,11 +75,16 @@ fn each_answer_lasts_as_long_as_it_says() {
 }
 
 #[test]
-fn a_denied_first_call_hides_the_tool_and_an_empty_form_is_no_answer() {
+fn only_a_no_for_good_hides_the_tool_and_an_empty_form_is_no_answer() {
     let project = Project::new();
     project.tool("save", FS, SAVE);
     let mut client = asking_client(&project);
-    for answer in [json!({ "action": "accept", "content": {} }), json!({ "action": "cancel" }), choosing("deny")] {
+    for answer in [
+        json!({ "action": "accept", "content": {} }),
+        json!({ "action": "cancel" }),
+        choosing("deny"),
+        choosing("never"),
+    ] {
         assert_eq!(client.names(), ["save"]);
         assert_eq!(call_answering(&mut client, "save", json!({}), &answer).0["isError"], true);
     }
@@ -173,7 +178,7 @@ fn a_caught_denial_is_reported_and_cannot_redraw_the_terminal() {
     let project = Project::new();
     project.tool("quiet", FS, "try { fs.writeFileSync(input.path, ''); } catch {} return 'not found';");
     let run = project.call("quiet", json!({ "path": "a\u{1b}[2K\nb" }));
-    assert_eq!(run.ok(), "not found");
+    run.fails(3, "quiet was stopped");
     assert!(run.stderr.contains(r"--write $'a\033[2K\012b'") && !run.stderr.contains('\u{1b}'), "{run:?}");
 }
 
@@ -230,5 +235,5 @@ fn an_always_given_during_a_call_can_be_revoked_during_it() {
     project.write("go", "");
     answer(&mut client, "deny");
     assert_eq!(client.response(id)["result"]["isError"], true);
-    assert_eq!(project.read("out.txt"), "first");
+    assert!(!exists(&project, "out.txt"));
 }

@@ -61,6 +61,8 @@ note: it may still connect to a.test:443 (`math_m*` in .toolhost/config.json)
 $ toolhost call math_add
 error: [..]math_add may not read the variable MODE. To allow it, a person can run:
   toolhost allow math_add --env MODE
+To go on without it:
+  toolhost deny math_add --env MODE
 Or review the request with: toolhost approve [..]
 ...
 ? 3

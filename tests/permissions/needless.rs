@@ -1,5 +1,7 @@
 //! Ordinary code is asked only about what it needs, and the advice that it gets works.
 
+use std::os::unix::fs::PermissionsExt;
+
 use crate::support::Project;
 
 const FS: &str = "import fs from 'node:fs'; import os from 'node:os'; import cp from 'node:child_process';";
@@ -11,11 +13,11 @@ fn a_search_for_settings_above_the_root_asks_only_for_what_is_there() {
         "const read = (path) => { try { return fs.readFileSync(path, 'utf8') } catch (error) { return error.code } };
                 return `${fs.existsSync(input.path)} ${read(input.path)}`;";
     project.tool("t", FS, body).write("../.toolrc", "private");
-    let absent = project.run(&["call", "t", "--path", "../.otherrc"]);
-    assert_eq!((absent.ok(), absent.stderr.as_str()), ("false ENOENT", ""));
-    for path in ["../.toolrc", "../home/absent"] {
-        assert_eq!(project.run(&["call", "t", "--path", path]).ok(), "false EACCES", "{path}");
+    for path in ["../.otherrc", "../home/absent"] {
+        let absent = project.run(&["call", "t", "--path", path]);
+        assert_eq!((absent.ok(), absent.stderr.as_str()), ("false ENOENT", ""));
     }
+    assert_eq!(project.run(&["call", "t", "--path", "../.toolrc"]).ok(), "false EACCES");
 }
 
 #[test]
@@ -96,6 +98,7 @@ fn looking_a_program_up_asks_nothing_and_opens_nothing() {
     let body = "process.env.PATH = os.homedir(); const path = os.homedir() + input.path;
                 return input.read ? fs.readFileSync(path, 'utf8') : fs.statSync(path).size;";
     project.tool("t", FS, body).write("../home/bin/mine", "script").write("../home/diary", "private");
+    std::fs::set_permissions(programs.join("mine"), PermissionsExt::from_mode(0o755)).unwrap();
     assert_eq!(project.run(&["call", "t", "--path", "/bin/mine"]).ok(), "6");
     assert!(
         !project
@@ -116,14 +119,17 @@ fn the_scan_proposes_no_built_in_and_no_root_for_a_file_beside_the_tool() {
 }
 
 #[test]
-fn a_tool_that_works_through_a_folder_comes_to_ask_for_the_folder() {
+fn a_computed_path_is_asked_about_when_it_is_written_and_by_its_folder() {
     let project = Project::new();
-    project.tool("t", FS, "fs['write' + 'FileSync'](input.path, 'new');").write("src/a/three.ts", "old");
-    project.run(&["allow", "t", "--write", "src/one.ts"]).ok();
-    project.run(&["call", "t", "--path", "src/a/three.ts"]).fails(3, "--write src/a/three.ts\n");
-    project.run(&["allow", "t", "--write", "src/two.ts"]).ok();
-    project.run(&["call", "t", "--path", "src/a/three.ts"]).fails(3, "--write src\n");
-    assert_eq!(project.read("src/a/three.ts"), "old");
+    project.tool("t", FS, "if (input.path) fs.writeFileSync(input.path, 'new');").write("src/a/one.ts", "old");
+    assert!(!project.run(&["allow", "t"]).stderr.contains("--write"));
+    project.run(&["call", "t", "--path", "src/a/one.ts"]).fails(3, "toolhost allow t --write src/a\n");
+    assert_eq!(project.read("src/a/one.ts"), "old");
+
+    // The whole project is asked for only once a second file at its top shows that one is not enough.
+    project.run(&["call", "t", "--path", "a.md"]).fails(3, "toolhost allow t --write a.md\n");
+    project.run(&["allow", "t", "--write", "a.md"]).ok();
+    project.run(&["call", "t", "--path", "b.md"]).fails(3, "toolhost allow t --write .\n");
 }
 
 #[test]

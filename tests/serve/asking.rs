@@ -34,17 +34,20 @@ fn retry(mut params: Value, asked: &Value, answer: Value) -> Value {
 fn only_an_explicit_choice_is_consent() {
     let project = saving_project();
     let mut client = Client::start_with(&project, &[], json!({ "elicitation": {} }));
-    let answers =
-        [json!({ "action": "accept", "content": {} }), json!({ "action": "accept" }), json!({ "action": "decline" })];
-    for answer in answers {
+    let answers = [
+        (json!({ "action": "accept", "content": {} }), "allow save"),
+        (json!({ "action": "accept" }), "allow save"),
+        (json!({ "action": "decline" }), "denied when asked"),
+    ];
+    for (answer, said) in answers {
         let id = client.send("tools/call", json!({ "name": "save", "arguments": { "file": "a" } }));
         let form = client.wait_for(|message| message["method"] == "elicitation/create");
         assert_eq!(form["params"]["requestedSchema"]["required"], json!(["choice"]));
         client.write(json!({ "jsonrpc": "2.0", "id": form["id"], "result": answer }));
-        assert!(text_of(&client.response(id)["result"]).contains("allow save"));
+        assert!(text_of(&client.response(id)["result"]).contains(said));
 
         let asked = client.request("tools/call", save("a"));
-        assert!(text_of(&client.request("tools/call", retry(save("a"), &asked, answer))).contains("allow save"));
+        assert!(text_of(&client.request("tools/call", retry(save("a"), &asked, answer))).contains(said));
     }
     assert!(!project.root.join("a").exists());
     assert_eq!(statuses(&project), ["refused"; 6]);

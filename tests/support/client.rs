@@ -19,7 +19,8 @@ pub struct Client {
 /// The text blocks of a `tools/call` result, joined.
 pub fn text_of(result: &Value) -> String {
     let blocks = result["content"].as_array().unwrap_or_else(|| panic!("no content in {result}"));
-    blocks.iter().filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n")
+    let texts = blocks.iter().filter_map(|block| block["text"].as_str());
+    texts.filter(|text| !text.starts_with("[toolhost] Changed files:")).collect::<Vec<_>>().join("\n")
 }
 
 impl Client {

@@ -86,7 +86,7 @@ pub enum Command {
     /// Let a tool be called, and add to what it may do
     Allow(grants::AllowArgs),
     /// Hide a tool and refuse its calls
-    Deny(grants::ToolArg),
+    Deny(grants::AllowArgs),
     /// Forget what was allowed or denied for a tool, or only the grants named
     Revoke(grants::AllowArgs),
     /// Show what each tool may do, and where that came from

@@ -32,7 +32,7 @@ pub fn likely_blocked(stderr_tail: &str, capabilities: &Capabilities, cwd: &Path
     for line in stderr_tail.lines().rev().take(MAX_LINES).filter(|line| line.len() <= MAX_LINE_BYTES) {
         let can_be_granted = |need: &Need| capabilities.check(need) == Verdict::Ask;
         let guesses = lacking_program(line).into_iter().chain(guess(line, cwd));
-        let guesses = guesses.filter(|need| !matches!(capabilities.check(need), Verdict::Never(_)));
+        let guesses = guesses.filter(|need| !matches!(capabilities.check(need), Verdict::Waived(_)));
         let need = guesses
             .map(|need| folder_if_absent(need, capabilities))
             .find_map(|need| folder_instead(&need, line, home).into_iter().chain([need]).find(can_be_granted));

@@ -8,9 +8,11 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
+use toolhost_undo::Changes;
 
 use crate::audit::Status;
-use crate::{Caller, ToolInfo};
+use crate::caller::Caller;
+use crate::catalog::ToolInfo;
 
 /// A request to run one tool.
 pub struct Call {
@@ -45,6 +47,8 @@ pub struct Reply {
     pub result: Result<Output, CallError>,
     /// What the host says beside the result, such as a denial that the tool caught. Show these to whoever called.
     pub notices: Vec<String>,
+    /// The files that it changed, if any. `toolhost undo` can put them back, unless they were rolled back.
+    pub changes: Option<Changes>,
 }
 
 /// What a tool returned.
@@ -133,6 +137,10 @@ impl CallError {
 
     pub(crate) fn cancelled() -> Self {
         Self::Cancelled("the call was cancelled".into())
+    }
+
+    pub(crate) fn timed_out(limit_ms: u64) -> Self {
+        Self::TimedOut(format!("the call ran past its time limit of {limit_ms} ms (`limits.timeoutMs`)"))
     }
 
     pub(crate) fn status(&self) -> Status {

@@ -93,13 +93,17 @@ pub enum Choice {
     Always,
     /// Always, for every tool of this project.
     Folder,
-    /// No. To a tool's first prompt, this denies the tool from then on.
+    /// The tool goes on without what it asked for, now and in later calls.
+    Without,
+    /// No, for this once. The call is stopped.
     Deny,
+    /// No, for good: the call is stopped, and nobody is asked again. To a tool's first prompt, this hides the tool.
+    Never,
 }
 
 impl Choice {
-    /// All four.
-    pub const ALL: &[Self] = &[Self::Once, Self::Always, Self::Folder, Self::Deny];
+    /// Every answer.
+    pub const ALL: &[Self] = &[Self::Once, Self::Always, Self::Folder, Self::Without, Self::Deny, Self::Never];
     /// For a question that is asked every time.
     pub const YES_OR_NO: &[Self] = &[Self::Once, Self::Deny];
 
@@ -109,7 +113,9 @@ impl Choice {
             Self::Once => "once",
             Self::Always => "always",
             Self::Folder => "folder",
+            Self::Without => "without",
             Self::Deny => "deny",
+            Self::Never => "never",
         }
     }
 
@@ -119,7 +125,9 @@ impl Choice {
             Self::Once => "Allow once",
             Self::Always => "Always allow for this tool",
             Self::Folder => "Always allow for every tool in this project",
-            Self::Deny => "Deny",
+            Self::Without => "Go on without it, now and in later calls",
+            Self::Deny => "No, this once: stop the call",
+            Self::Never => "No, for good: stop it every time, until `toolhost revoke`",
         }
     }
 }

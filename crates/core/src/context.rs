@@ -12,11 +12,11 @@ use tokio_util::sync::CancellationToken;
 use toolhost_files::{VaultEntry, VaultError, VaultOp, VaultReply, VaultStat};
 use toolhost_protocol::{Fault, Level};
 
+use crate::caller::{ClientMethod, Progress, Session};
 use crate::fetch::{FetchError, Request, Response};
 use crate::permission::Access;
-use crate::{ClientMethod, Progress, Session};
 
-const MOST_BODY_BYTES: usize = 64 << 20;
+const MAX_BODY_BYTES: usize = 64 << 20;
 
 /// One call's way to the outside, checked against the tool's grants and audited. Clones share that call.
 #[derive(Clone)]
@@ -73,7 +73,7 @@ impl Context {
 
     /// The project root.
     pub fn directory(&self) -> &Path {
-        &self.0.host().project.root
+        &self.0.services().project.root
     }
 
     /// Fires when the call is cancelled. The tool's future is dropped then, so this is for work that it has spawned.
@@ -104,7 +104,7 @@ impl Context {
 
     /// Completes after `duration`, not counting the time that a person or a client is being asked something.
     pub async fn time_passes(&self, duration: Duration) {
-        self.0.clock.run_out(duration).await;
+        self.0.instance.clock.run_out(duration).await;
     }
 
     /// A stored secret, if it is granted. It is masked from then on.
@@ -129,8 +129,8 @@ impl Response {
         let mut bytes = Vec::new();
         while let Some(chunk) = self.body.next().await {
             bytes.extend_from_slice(&chunk.map_err(|error| ContextError::Failed(error.to_string()))?);
-            if bytes.len() > MOST_BODY_BYTES {
-                return Err(ContextError::Failed(format!("the response is over {} MB", MOST_BODY_BYTES >> 20)));
+            if bytes.len() > MAX_BODY_BYTES {
+                return Err(ContextError::Failed(format!("the response is over {} MB", MAX_BODY_BYTES >> 20)));
             }
         }
         Ok(bytes)
@@ -229,8 +229,8 @@ impl Vault<'_> {
         let (access, runtime) = (self.0.clone(), tokio::runtime::Handle::current());
         let performed = tokio::task::spawn_blocking(move || {
             vault.perform(&op, &data, &mut |touch, path| {
-                let allowed = runtime.block_on(access.touch(touch, path.into()));
-                allowed.map_err(|fault| io::Error::new(io::ErrorKind::PermissionDenied, fault))
+                let allowed = runtime.block_on(access.touch(touch, path));
+                allowed.map_err(|refusal| Fault::from(refusal).into())
             })
         });
         Ok(performed.await.map_err(|error| ContextError::Failed(error.to_string()))??)

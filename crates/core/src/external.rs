@@ -6,7 +6,8 @@ use futures::future::BoxFuture;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::{CallError, Context, Output};
+use crate::call::{CallError, Output};
+use crate::context::Context;
 
 /// Runs one tool, after its input has been checked against its schema. Dropping the future cancels it.
 pub trait Runner: Send + Sync {

@@ -3,6 +3,9 @@
 //!
 //! Invariant: no JavaScript runs in this process, and nothing that a sandbox sends is trusted.
 //!
+//! Invariant: modules import downward only: `host`, `replay`, `pipeline`, `registry`, `sandbox`, `permission`, then
+//! `unit`, `services` and the rest.
+//!
 //! Nothing here knows about MCP or the terminal. Both are a [`Caller`].
 
 pub mod audit;
@@ -10,6 +13,7 @@ mod call;
 mod caller;
 mod catalog;
 mod context;
+mod current_policy;
 mod dotenv;
 mod external;
 pub mod fetch;
@@ -26,16 +30,23 @@ mod pipeline;
 mod registry;
 pub mod replay;
 mod sandbox;
+mod schema;
 pub mod secrets;
+mod services;
+mod targets;
+mod unit;
 
 pub use call::{Call, CallError, Output, Reply};
 pub use caller::{Caller, Choice, ClientMethod, LogLine, Progress, Prompt, Session};
 pub use catalog::{Catalog, LoadProblem, Permission, ToolInfo};
 pub use context::{Context, ContextError, Vault};
 pub use external::{AfterHook, Before, BeforeHook, ExternalTool, Runner, ServerTools};
-pub use host::{Host, UnknownTool};
+pub use host::Host;
 pub use options::{BuildError, Options};
-pub use permission::{ApprovalError, Approvals, PendingRequest, as_enforced, explained};
+pub use permission::{ApprovalError, Approvals, PendingRequest, explained};
 pub use registry::code_frame;
+pub use services::ValueError;
+pub use targets::TargetError;
 pub use tokio_util::sync::CancellationToken;
 pub use toolhost_protocol::Level;
+pub use unit::as_enforced;

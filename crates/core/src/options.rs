@@ -3,15 +3,10 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use futures::future::BoxFuture;
 use toolhost_policy::{Project, UserDirs};
 
-use crate::audit::Record;
-use crate::{AfterHook, BeforeHook, Choice, ExternalTool, LogLine, Prompt};
-
-pub(crate) type LogSink = Box<dyn Fn(&LogLine) + Send + Sync>;
-pub(crate) type CallObserver = Box<dyn Fn(&Record, Option<&str>) + Send + Sync>;
-pub(crate) type Asker = Box<dyn Fn(Prompt) -> BoxFuture<'static, Option<Choice>> + Send + Sync>;
+use crate::external::{AfterHook, BeforeHook, ExternalTool};
+use crate::services::{Asker, CallObserver, LogSink};
 
 /// The settings of one [`Host`](crate::Host).
 #[derive(Default)]

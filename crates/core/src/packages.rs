@@ -12,7 +12,7 @@ use toolhost_files::Observation;
 use toolhost_npm::{Error, LOCK_FILE};
 use toolhost_protocol::{Level, Manifest};
 
-use crate::host::Inner;
+use crate::services::Services;
 
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 const LEFT_ALONE: Duration = Duration::from_secs(1);
@@ -20,8 +20,16 @@ const LEFT_ALONE: Duration = Duration::from_secs(1);
 const SECONDS_BETWEEN_RETRIES: [u64; 5] = [5, 15, 60, 300, 900];
 
 /// One install at a time for each folder, however many files wait for it.
-#[derive(Default)]
-pub struct Packages(Mutex<HashMap<PathBuf, Arc<tokio::sync::Mutex<Option<Attempt>>>>>);
+pub struct Packages {
+    services: Arc<Services>,
+    attempts: Mutex<HashMap<PathBuf, Arc<tokio::sync::Mutex<Option<Attempt>>>>>,
+}
+
+impl Packages {
+    pub fn new(services: &Arc<Services>) -> Arc<Self> {
+        Arc::new(Self { services: services.clone(), attempts: Mutex::default() })
+    }
+}
 
 /// A folder's last install.
 struct Attempt {
@@ -94,8 +102,8 @@ impl Wanted {
     }
 
     /// Fails only for what this file uses, whatever became of the folder's other packages.
-    pub async fn install(&self, host: &Arc<Inner>) -> Result<(), String> {
-        let Err(error) = install_or_join(host, &self.folder).await else { return Ok(()) };
+    pub async fn install(&self, packages: &Arc<Packages>) -> Result<(), String> {
+        let Err(error) = install_or_join(packages, &self.folder).await else { return Ok(()) };
         let Error::Skipped(skipped) = &*error else { return Err(error.to_string()) };
         let ours: Vec<_> = skipped.iter().filter(|(name, _)| self.names.contains(name)).cloned().collect();
         if ours.is_empty() { Ok(()) } else { Err(Error::Skipped(ours).to_string()) }
@@ -103,28 +111,28 @@ impl Wanted {
 }
 
 /// Files that waited for an install share its outcome, so that a dead registry is waited for once.
-async fn install_or_join(host: &Arc<Inner>, folder: &Path) -> Result<(), Arc<Error>> {
+async fn install_or_join(packages: &Arc<Packages>, folder: &Path) -> Result<(), Arc<Error>> {
     let asked = Instant::now();
-    let last = host.packages.0.lock().entry(folder.into()).or_default().clone();
+    let last = packages.attempts.lock().entry(folder.into()).or_default().clone();
     let mut last = last.lock().await;
     if let Some(attempt) = last.as_ref().filter(|attempt| attempt.ended > asked && attempt.package_json.is_current()) {
         return attempt.outcome.clone();
     }
     let package_json = Observation::content(&folder.join("package.json"));
-    let outcome = install(host, folder).await.map_err(Arc::new);
+    let outcome = install(&packages.services, folder).await.map_err(Arc::new);
     let had_failed = last.as_ref().is_some_and(|attempt| attempt.outcome.is_err());
-    if outcome.is_err() && !had_failed && host.is_long_lived {
-        tokio::spawn(retry(Arc::downgrade(host), folder.into()));
+    if outcome.is_err() && !had_failed && packages.services.is_long_lived {
+        tokio::spawn(retry(Arc::downgrade(packages), folder.into()));
     }
     last.insert(Attempt { ended: Instant::now(), package_json, outcome }).outcome.clone()
 }
 
 /// The watcher sees the packages arrive, and loads their users again.
-async fn retry(host: Weak<Inner>, folder: PathBuf) {
+async fn retry(packages: Weak<Packages>, folder: PathBuf) {
     for seconds in SECONDS_BETWEEN_RETRIES {
         tokio::time::sleep(Duration::from_secs(seconds)).await;
-        let Some(host) = host.upgrade() else { return };
-        if install(&host, &folder).await.is_ok() {
+        let Some(packages) = packages.upgrade() else { return };
+        if install(&packages.services, &folder).await.is_ok() {
             return;
         }
     }
@@ -142,15 +150,15 @@ async fn wait_until_left_alone(modules: &Path) {
     }
 }
 
-async fn install(host: &Arc<Inner>, folder: &Path) -> Result<(), Error> {
-    if host.is_long_lived {
+async fn install(services: &Arc<Services>, folder: &Path) -> Result<(), Error> {
+    if services.is_long_lived {
         tokio::time::timeout(TIME_LIMIT, wait_until_left_alone(&folder.join("node_modules"))).await.ok();
     }
-    let logger = host.clone();
+    let logger = services.clone();
     let install = toolhost_npm::Install {
         folder: folder.into(),
-        cache: host.project.dirs.cache.join("npm"),
-        use_project_npmrc: host.registry.state().policy.is_trusted_file(&folder.join(".npmrc")),
+        cache: services.project.dirs.cache.join("npm"),
+        use_project_npmrc: services.policy.recent().is_trusted_file(&folder.join(".npmrc")),
         time_limit: TIME_LIMIT,
         progress: Arc::new(move |step| drop(logger.log(Level::Info, "packages", step, ""))),
     };

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use crate::config::Settings;
+use crate::develop;
 use crate::endpoint::{Endpoint, Reach};
 use crate::names::{Folded, is_harmless_variable};
 use crate::need::{Grants, Need};
@@ -11,23 +12,7 @@ use crate::paths::{resolve_beneath, sorted};
 use crate::project::{Folder, Project};
 use crate::protected::{Protected, Unwritable};
 use crate::read_scope::{FREE_DEVICES, ReadScope, granted_by, stores};
-
-/// The answer to a need.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    Free,
-    Granted,
-    Ask,
-    /// No grant helps, for this reason.
-    Never(&'static str),
-}
-
-impl Verdict {
-    /// Whether the effect may go ahead.
-    pub fn is_allowed(self) -> bool {
-        matches!(self, Verdict::Free | Verdict::Granted)
-    }
-}
+use crate::verdict::{Verdict, Waiver};
 
 /// The code around a sandbox.
 #[derive(Clone, Debug, Default)]
@@ -44,6 +29,7 @@ pub struct Surroundings {
 #[derive(Clone, Debug)]
 pub struct Capabilities {
     grants: Grants,
+    waivers: Grants,
     reads: ReadScope,
     writes: Vec<PathBuf>,
     context: Arc<Context>,
@@ -88,7 +74,8 @@ impl Capabilities {
             sensitive: settings.sensitive.clone(),
             protected: OnceLock::new(),
         });
-        Self { grants: Grants::default(), reads, writes: Vec::new(), context }.adding(grants)
+        Self { grants: Grants::default(), waivers: Grants::default(), reads, writes: Vec::new(), context }
+            .adding(grants)
     }
 
     /// These capabilities and `more`.
@@ -96,7 +83,20 @@ impl Capabilities {
         self.clone().adding(more)
     }
 
+    /// These capabilities, less what a person chose to go on without.
+    pub fn waiving(mut self, waivers: Grants) -> Self {
+        let paths =
+            waivers.iter().filter_map(|need| if let Need::Read(path) = need { Some(path.clone()) } else { None });
+        self.reads.waived.extend(paths);
+        self.waivers.extend(waivers);
+        self
+    }
+
     fn adding(mut self, more: impl IntoIterator<Item = Need>) -> Self {
+        let mut more: Vec<Need> = more.into_iter().collect();
+        if more.contains(&Need::Develop) {
+            more.extend(develop::implied_grants(&self.context.project));
+        }
         for need in more.into_iter().filter(|need| self.grants.insert(need.clone())) {
             if let Need::Read(path) | Need::Write(path) = &need {
                 self.reads.granted.push(path.clone());
@@ -110,14 +110,47 @@ impl Capabilities {
 
     /// Decides one need. Paths are absolute, with symlinks resolved.
     pub fn check(&self, need: &Need) -> Verdict {
+        let verdict = self.check_grants(need);
+        // A waiver gives way to a grant that is narrower than it.
+        let has_exception = |waiver: &Need| {
+            let mut grants = self.grants.iter();
+            grants.any(|grant| grant.covers(need) && waiver.forbids(grant) && !grant.covers(waiver))
+        };
+        let applies = |waiver: &Need| waiver.forbids(need) && !(verdict.is_allowed() && has_exception(waiver));
+        match (need, verdict) {
+            (Need::Read(_), _) | (Need::Write(_), Verdict::Free) | (_, Verdict::Waived(_)) => verdict,
+            _ if self.waivers.iter().any(applies) => Verdict::CHOSEN,
+            _ => verdict,
+        }
+    }
+
+    fn check_grants(&self, need: &Need) -> Verdict {
         match need {
             Need::Read(path) => self.reads.check(path),
             Need::Write(path) => self.check_write(path),
-            Need::Env(name) if is_own_credential(name) => Verdict::Never(OWN_CREDENTIAL),
+            Need::Env(name) if is_own_credential(name) => Verdict::ungrantable(OWN_CREDENTIAL),
             Need::Env(name) if is_harmless_variable(name) => Verdict::Free,
             _ if self.grants.covers(need) => Verdict::Granted,
             _ => Verdict::Ask,
         }
+    }
+
+    /// [`check`](Self::check) for a socket whose owner looks the name up by itself. A wildcard promises a public
+    /// address, and nobody could hold such a socket to that.
+    pub fn check_socket(&self, need: &Need) -> Verdict {
+        let is_unchecked = |to: &Endpoint| {
+            self.reach(to).is_some_and(|reach| to.address().map_or(reach != Reach::Named, |ip| !reach.admits(ip)))
+        };
+        match (need, self.check(need)) {
+            (Need::Net(endpoint), Verdict::Granted) if is_unchecked(endpoint) => Verdict::Ask,
+            (_, verdict) => verdict,
+        }
+    }
+
+    /// Whether these allow all that `earlier` allowed.
+    pub fn includes(&self, earlier: &Capabilities) -> bool {
+        earlier.grants.iter().all(|need| self.grants.contains(need) || self.check(need).is_allowed())
+            && self.waivers.iter().all(|need| earlier.waivers.contains(need))
     }
 
     fn check_write(&self, path: &Path) -> Verdict {
@@ -127,7 +160,7 @@ impl Capabilities {
         }
         let protected = self.context.protected();
         if let Some(why) = protected.unwritable.why(&folded) {
-            return Verdict::Never(why);
+            return Verdict::ungrantable(why);
         }
         // Moving a credential to an ordinary name would open it to reading.
         let depths =
@@ -137,20 +170,24 @@ impl Capabilities {
 
     /// Decides removing a whole folder, renaming from or onto one, or putting a link in its place.
     pub fn check_tree(&self, dir: &Path) -> Verdict {
-        let verdict = self.check_write(dir);
-        if matches!(verdict, Verdict::Free | Verdict::Never(_)) {
+        let whole = Need::Write(dir.to_owned());
+        let verdict = self.check(&whole);
+        if matches!(verdict, Verdict::Free | Verdict::Waived(_)) {
             return verdict;
+        }
+        if self.waivers.iter().any(|waiver| whole.covers(waiver)) {
+            return Verdict::CHOSEN;
         }
         let (folded, protected) = (Folded::new(dir), self.context.protected());
         let is_beneath = |path: &Path| Folded::new(path).within(&folded);
         let Unwritable { audit_log, cache } = &protected.unwritable;
         if self.stores().iter().chain([audit_log, cache]).any(|path| is_beneath(path)) {
-            return Verdict::Never("it holds toolhost's own records");
+            return Verdict::ungrantable("it holds toolhost's own records");
         }
         let mut beneath =
             protected.paths.iter().zip(&protected.folded).filter(|(_, f)| f.within(&folded) && **f != folded);
         if beneath.any(|(path, _)| !self.check_write(path).is_allowed()) {
-            return Verdict::Never("it holds tools, hooks or configuration, which are granted one by one");
+            return Verdict::ungrantable("it holds tools, hooks or configuration, which are granted one by one");
         }
         match folded.holds_protected_names() && verdict == Verdict::Granted {
             true => granted_by(&self.writes, dir, Some(folded.depth())),
@@ -167,14 +204,18 @@ impl Capabilities {
         reaches.max_by_key(|reach| *reach == Reach::Named)
     }
 
+    pub(crate) fn project(&self) -> &Project {
+        &self.context.project
+    }
+
     /// Everything that was granted.
     pub fn grants(&self) -> &Grants {
         &self.grants
     }
 
     /// The part that decides reads.
-    pub fn read_scope(&self) -> ReadScope {
-        self.reads.clone()
+    pub fn read_scope(&self) -> &ReadScope {
+        &self.reads
     }
 
     /// What a child program may read, existing or not. Sensitive files beneath these must still be closed to it.
@@ -184,7 +225,7 @@ impl Capabilities {
         let free = self.reads.free.iter().filter(|path| resolve_beneath(&self.context.project.root, path) == **path);
         let roots = free.chain(&self.reads.granted).chain([&self.reads.temp]).cloned().chain(packages);
         let roots = roots.chain(FREE_DEVICES.map(PathBuf::from));
-        sorted(roots.filter(|path| !matches!(self.reads.check(path), Verdict::Never(_) | Verdict::Ask)))
+        sorted(roots.filter(|path| self.reads.check(path).is_allowed()))
     }
 
     /// What a child program may write, apart from [`Self::write_protected`].
@@ -239,7 +280,7 @@ pub(crate) fn never_grantable(need: &Need, project: &Project) -> Option<&'static
     };
     let folded = Folded::new(path);
     match ReadScope::closed(project).fixed_verdict(path, &folded) {
-        Some(Verdict::Never(why)) => Some(why),
+        Some(Verdict::Waived(Waiver::Ungrantable(why))) => Some(why),
         _ if matches!(need, Need::Write(_)) => Unwritable::new(project).why(&folded),
         _ => None,
     }

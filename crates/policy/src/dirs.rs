@@ -50,7 +50,8 @@ impl UserDirs {
         self.config.with_file_name("opencode")
     }
 
-    pub(crate) fn grants_file(&self) -> PathBuf {
+    /// The file that holds the answers of every project.
+    pub fn grants_file(&self) -> PathBuf {
         self.data.join("grants.json")
     }
 

@@ -26,6 +26,13 @@ pub enum Reach {
     PublicOnly,
 }
 
+impl Reach {
+    /// Whether a connection that is granted in this way may go to `address`.
+    pub fn admits(self, address: IpAddr) -> bool {
+        self == Reach::Named || is_public_address(address)
+    }
+}
+
 impl Endpoint {
     /// Normalises `host`. Text that is no host name is kept, and no wildcard covers it.
     pub fn new(host: impl AsRef<str>, port: impl Into<Option<u16>>) -> Self {

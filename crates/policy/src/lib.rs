@@ -1,16 +1,18 @@
 //! Configuration, rules, grants and trust.
 //!
-//! This crate decides and performs nothing: it reads configuration and keeps its own stores, and every effect that
-//! it allows happens elsewhere.
+//! [`Capabilities`] is the one place where a need is compared with grants. This crate writes only its own stores:
+//! every effect that it allows happens elsewhere.
 
 mod capabilities;
 mod config;
+mod develop;
 mod dirs;
 mod endpoint;
 mod glob;
 mod jsonc;
 mod names;
 mod need;
+mod offer;
 mod paths;
 mod policy;
 mod project;
@@ -18,7 +20,6 @@ mod protected;
 mod read_scope;
 mod records;
 mod rules;
-mod scratch;
 mod storage;
 mod store;
 mod template;
@@ -27,8 +28,9 @@ mod tests;
 mod text;
 mod trust;
 mod tsconfig;
+mod verdict;
 
-pub use capabilities::{Capabilities, Surroundings, Verdict};
+pub use capabilities::{Capabilities, Surroundings};
 pub use config::{
     CommandHook, Config, HookEvent, Limits, LocalServer, OAuth, Problem, Provider, RemoteServer, Server, ServerKind,
     config_schema,
@@ -38,17 +40,18 @@ pub use endpoint::{Endpoint, Reach, is_public_address};
 pub use glob::{Glob, GlobError};
 pub use jsonc::{JsoncError, parse_jsonc, strict_json};
 pub use names::{is_harmless_variable, is_protected_name, is_sensitive_name, looks_secret};
-pub use need::{Grants, Need, NeedError, allow_command};
+pub use need::{Grants, Need, NeedError, command_line};
+pub use offer::scratch_folder;
 pub use paths::resolve_path;
 pub use policy::Policy;
 pub use project::{FileKind, Folder, Project, ProjectError, Scope, Source};
 pub use protected::LOCK_FILES;
 pub use read_scope::ReadScope;
 pub use rules::{CallAction, CallRule, mounted_name};
-pub use scratch::scratch_folder;
 pub use storage::{with_lock, write_atomic};
-pub use store::{Store, StoreError, StoredFor, Target};
+pub use store::{Store, StoreError, StoredFor, Target, Withheld};
 pub use template::{Template, TemplateError, Variable};
 pub use text::{digest, nearest, printable, printable_line, shell_quote, wildcard_matches};
 pub use trust::{TrustItem, may_guard_calls};
 pub use tsconfig::{Decorators, ImportPaths};
+pub use verdict::{Verdict, Waiver};

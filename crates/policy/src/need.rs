@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::endpoint::Endpoint;
+use crate::names::Folded;
 use crate::paths::{absolute, normalize, relative_text, resolve_path};
 use crate::text::{printable_line, shell_quote};
 
@@ -23,6 +24,8 @@ pub enum Need {
     Unconfined(String),
     Env(String),
     Secret(String),
+    /// Everything that a project's toolbox usually needs.
+    Develop,
 }
 
 /// Text that names no capability.
@@ -70,6 +73,7 @@ impl Need {
             "net" | "network.fetch" => Need::Net(Endpoint::parse(text.trim())?),
             "run" => Need::Run(program()),
             "unconfined" | "runUnconfined" => Need::Unconfined(program()),
+            "develop" => Need::Develop,
             "env" => Need::Env(name()?),
             "secret" | "secrets" => Need::Secret(name()?),
             _ => return Err(NeedError::Kind(printable_line(kind).into())),
@@ -86,7 +90,13 @@ impl Need {
             Need::Unconfined(_) => "unconfined",
             Need::Env(_) => "env",
             Need::Secret(_) => "secret",
+            Need::Develop => "develop",
         }
+    }
+
+    /// Whether it changes something outside the tool, as opposed to learning something.
+    pub fn is_action(&self) -> bool {
+        !matches!(self, Need::Read(_) | Need::Env(_) | Need::Secret(_))
     }
 
     /// The flag of `toolhost allow` that grants this, quoted for a shell.
@@ -95,6 +105,7 @@ impl Need {
             Need::Read(path) | Need::Write(path) => relative_text(path, root),
             Need::Net(endpoint) => endpoint.to_string(),
             Need::Run(text) | Need::Unconfined(text) | Need::Env(text) | Need::Secret(text) => text.clone(),
+            Need::Develop => return "--develop".into(),
         };
         let name = if matches!(self, Need::Unconfined(_)) { "run-unconfined" } else { self.kind() };
         let separator = if value.starts_with('-') { '=' } else { ' ' };
@@ -113,7 +124,23 @@ impl Need {
             (Env(granted), Env(name)) | (Secret(granted), Secret(name)) => {
                 granted.strip_suffix('*').map_or(granted == name, |prefix| name.starts_with(prefix))
             }
+            (Develop, Develop) => true,
             _ => false,
+        }
+    }
+
+    /// Whether a no to this is also a no to `wanted`. What may not be read may not be written either, since a write
+    /// could move it to where it can be read.
+    pub(crate) fn forbids(&self, wanted: &Need) -> bool {
+        use Need::*;
+        match (self, wanted) {
+            (Read(denied), Read(path) | Write(path)) | (Write(denied), Write(path)) => {
+                Folded::new(path).within(&Folded::new(denied))
+            }
+            (Write(_), Read(_)) | (Unconfined(_), Run(_)) => false,
+            (Run(denied), Unconfined(program)) => denied == "*" || denied == program,
+            (Net(denied), Net(endpoint)) if denied.host == "*" => denied.port.is_none() || denied.port == endpoint.port,
+            _ => self.covers(wanted),
         }
     }
 }
@@ -133,14 +160,15 @@ impl fmt::Display for Need {
             Need::Env(name) => format!("read the variable {name}"),
             Need::Secret(key) if key == "*" => "use every secret".into(),
             Need::Secret(key) => format!("use the secret {key}"),
+            Need::Develop => "develop this project".into(),
         };
         f.pad(&printable_line(&text))
     }
 }
 
-/// The command that lets `tool` be called with `needs`.
-pub fn allow_command(tool: &str, needs: &[Need], root: &Path) -> String {
-    let mut words = vec!["toolhost allow".to_owned(), shell_quote(tool).into_owned()];
+/// The command that applies `verb` (`allow`, `deny` or `revoke`) to `needs` of `tool`.
+pub fn command_line(verb: &str, tool: &str, needs: &[Need], root: &Path) -> String {
+    let mut words = vec![format!("toolhost {verb}"), shell_quote(tool).into_owned()];
     words.extend(needs.iter().map(|need| need.flag(root)));
     words.join(" ")
 }
@@ -168,6 +196,11 @@ impl Grants {
     /// Takes out exactly this grant, and says whether it was there.
     pub fn remove(&mut self, need: &Need) -> bool {
         self.0.remove(need)
+    }
+
+    /// Whether exactly this grant is there.
+    pub fn contains(&self, need: &Need) -> bool {
+        self.0.contains(need)
     }
 
     /// Whether any grant includes `need`.

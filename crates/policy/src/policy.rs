@@ -10,7 +10,7 @@ use crate::config::{Config, Problem, Settings};
 use crate::need::{Grants, Need};
 use crate::project::{FileKind, Folder, Format, LOADED_EXTENSIONS, Project, Scope, Source};
 use crate::rules::{Action, CallAction, CallRule, Callee, Condition, Ruling, Subject, asked_matches, decide};
-use crate::store::{Answers, StoredFor, Target, read_part};
+use crate::store::{Answers, StoredFor, Target, Withheld, read_part};
 use crate::text::printable_line;
 use crate::trust::{Trust, TrustItem};
 
@@ -201,6 +201,24 @@ impl Policy {
         (own.map(|need| (need, "you allowed it", Some(StoredFor::Source))))
             .chain(folder.map(|need| (need, "you allowed it for '*'", Some(StoredFor::Folder))))
             .chain(configured.map(|grant| (&grant.need, grant.origin.as_str(), None)))
+    }
+
+    /// Each need of `source` that the person said no to for good.
+    pub fn withheld(&self, source: &Source) -> impl Iterator<Item = (&Need, Withheld, StoredFor)> {
+        let own = self.answers.of(source).into_iter().flat_map(|answers| &answers.withheld);
+        // Like `deny '*'`, a no for all tools reaches further than a yes for them.
+        (own.map(|(need, how)| (need, *how, StoredFor::Source)))
+            .chain(self.answers.folder_withheld.iter().map(|(need, how)| (need, *how, StoredFor::Folder)))
+    }
+
+    /// What `source` goes on without.
+    pub fn waivers(&self, source: &Source) -> Grants {
+        self.withheld(source).filter(|(_, how, _)| *how == Withheld::Waived).map(|(need, ..)| need.clone()).collect()
+    }
+
+    /// Whether the person said no for good to `need`, so that they are not asked again.
+    pub fn is_refused(&self, source: &Source, need: &Need) -> bool {
+        self.withheld(source).any(|(no, how, _)| how == Withheld::Refused && no.forbids(need))
     }
 
     /// What code with these grants may do.

@@ -1,18 +1,20 @@
 //! What may be read. The sandbox holds a copy, so that a read needs no trip to the host.
 
+use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::capabilities::Verdict;
 use crate::names::Folded;
 use crate::paths::resolve_beneath;
 use crate::project::{Folder, MARKERS, Project, Scope};
+use crate::verdict::Verdict;
 
 pub(crate) const FREE_DEVICES: [&str; 4] = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"];
 const MANIFESTS: [&str; 3] = ["package.json", "tsconfig.json", "jsconfig.json"];
 
-/// Decides reads, without I/O. The default allows none.
+/// Decides reads. The default allows none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReadScope {
     pub(crate) temp: PathBuf,
@@ -23,6 +25,7 @@ pub struct ReadScope {
     /// Folders whose packages and manifests are free, as are those of every folder above them.
     package_bases: Vec<PathBuf>,
     pub(crate) granted: Vec<PathBuf>,
+    pub(crate) waived: Vec<PathBuf>,
     stores: Vec<Folded>,
     /// Credentials that their names do not give away.
     pub(crate) sensitive: Vec<Folded>,
@@ -82,29 +85,60 @@ impl ReadScope {
         if let Some(verdict) = self.fixed_verdict(path, &folded) {
             return verdict;
         }
-        let depth = self.sensitive_depth(&folded);
-        if depth.is_none() && self.is_free(path) {
-            return Verdict::Free;
-        }
-        granted_by(&self.granted, path, depth)
+        let verdict = self.check_grants(path, &folded);
+        // A waiver closes what is open at its own level, and leaves a free or granted place further down.
+        let applies = |waived: &PathBuf| {
+            let has_exception = || {
+                let mut deeper = self.granted.iter().filter(|grant| grant.starts_with(waived) && *grant != waived);
+                deeper.any(|grant| path.starts_with(grant))
+                    || !self.check_grants(waived, &Folded::new(waived)).is_allowed()
+            };
+            folded.within(&Folded::new(waived)) && !(verdict.is_allowed() && has_exception())
+        };
+        if self.waived.iter().any(applies) { Verdict::CHOSEN } else { verdict }
     }
 
-    /// Whether something beneath `folder` is granted.
-    pub fn leads_to_grant(&self, folder: &Path) -> bool {
-        self.granted.iter().any(|granted| granted.starts_with(folder))
+    fn check_grants(&self, path: &Path, folded: &Folded) -> Verdict {
+        match self.sensitive_depth(folded) {
+            None if self.is_free(path) => Verdict::Free,
+            depth => granted_by(&self.granted, path, depth),
+        }
+    }
+
+    /// [`check`](Self::check) for a path that is about to be opened. One that is not there needs no question, and
+    /// gives the error that opening it would.
+    pub fn check_open(&self, path: &Path) -> io::Result<Verdict> {
+        Ok(match self.check(path) {
+            // A folder is judged by what is in it, since a name such as `.env` marks only a file as a secret.
+            verdict @ (Verdict::Ask | Verdict::CHOSEN) if path.symlink_metadata()?.is_dir() => {
+                if self.check(&path.join("entry")) == Verdict::Free { Verdict::Free } else { verdict }
+            }
+            verdict => verdict,
+        })
+    }
+
+    /// Whether the kind, size and times of `path` may be learned. They are private only for a data file in a folder
+    /// that may not be listed: looking up a folder or a program is how code finds its way around a machine.
+    pub fn check_inspect(&self, path: &Path) -> Verdict {
+        let is_listed = || path.parent().is_some_and(|folder| self.check(folder).is_allowed());
+        let is_data = || path.symlink_metadata().is_ok_and(|found| found.permissions().mode() & 0o111 == 0);
+        match self.check(path) {
+            Verdict::Ask | Verdict::CHOSEN if is_listed() || !is_data() => Verdict::Free,
+            verdict => verdict,
+        }
     }
 
     /// The verdict that no grant changes, for reading and writing alike.
     pub(crate) fn fixed_verdict(&self, path: &Path, folded: &Folded) -> Option<Verdict> {
         if !path.has_root() || path.components().any(|part| part == Component::ParentDir) {
-            Some(Verdict::Never("the path is not resolved"))
+            Some(Verdict::ungrantable("the path is not resolved"))
         } else if self.temp.has_root() && path.starts_with(&self.temp) {
             Some(Verdict::Free)
         } else if folded.is_system() {
             let is_free = FREE_DEVICES.iter().any(|device| path == Path::new(device));
-            Some(if is_free { Verdict::Free } else { Verdict::Never("/proc, /sys and /dev are closed to tools") })
+            Some(if is_free { Verdict::Free } else { Verdict::ungrantable("/proc, /sys and /dev are closed to tools") })
         } else if self.stores.iter().any(|store| folded.within(store)) {
-            Some(Verdict::Never("toolhost keeps its grants, trust records and secrets there"))
+            Some(Verdict::ungrantable("toolhost keeps its grants, trust records and secrets there"))
         } else {
             None
         }

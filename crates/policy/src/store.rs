@@ -18,8 +18,6 @@ use crate::project::{Project, Source, is_absent};
 use crate::rules::Action;
 use crate::storage::{with_lock, write_atomic};
 
-const VERSION: u32 = 1;
-
 /// Changes what is stored for one project. Each change is locked and atomic.
 #[derive(Clone, Debug)]
 pub struct Store {
@@ -52,6 +50,16 @@ pub enum StoredFor {
     Folder,
 }
 
+/// A person's lasting no to a need.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Withheld {
+    /// The tool goes on without it.
+    Waived,
+    /// A call that needs it is stopped, and nobody is asked again.
+    Refused,
+}
+
 /// A change that was not made.
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -59,7 +67,7 @@ pub enum StoreError {
     Io { path: PathBuf, cause: io::Error },
     #[error("{} is damaged ({cause}); repair it, or move it away to start again", path.display())]
     Damaged { path: PathBuf, cause: serde_json::Error },
-    #[error("{} is in format {version}, and this toolhost reads format {VERSION}; upgrade toolhost", path.display())]
+    #[error("{} is in format {version}, which this toolhost does not know; upgrade toolhost", path.display())]
     Newer { path: PathBuf, version: u32 },
     #[error("no tool may {need}: {why}")]
     Never { need: Need, why: &'static str },
@@ -71,6 +79,8 @@ pub enum StoreError {
 pub(crate) struct Answers {
     pub folder_call: Option<Action>,
     pub folder_grants: Grants,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub folder_withheld: Vec<(Need, Withheld)>,
     sources: BTreeMap<String, SourceAnswers>,
 }
 
@@ -79,6 +89,8 @@ pub(crate) struct Answers {
 pub(crate) struct SourceAnswers {
     pub calls: BTreeMap<String, Action>,
     pub grants: Grants,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub withheld: Vec<(Need, Withheld)>,
     /// The hash of each mounted tool's definition when it was approved.
     pub definitions: BTreeMap<String, String>,
     /// By permission, the patterns for which `context.ask` was answered with "always".
@@ -103,6 +115,19 @@ impl Answers {
             Target::Tool { source, .. } => &mut self.of_mut(source).grants,
             Target::Folder => &mut self.folder_grants,
         }
+    }
+
+    fn withheld_mut(&mut self, target: &Target) -> &mut Vec<(Need, Withheld)> {
+        match target {
+            Target::Tool { source, .. } => &mut self.of_mut(source).withheld,
+            Target::Folder => &mut self.folder_withheld,
+        }
+    }
+
+    /// A yes replaces an earlier no to the same thing, and leaves a no to something wider or narrower.
+    fn grant(&mut self, target: &Target, needs: &[Need]) {
+        self.grants_mut(target).extend(needs.iter().cloned());
+        self.withheld_mut(target).retain(|(no, _)| !needs.iter().any(|need| need.covers(no) && no.forbids(need)));
     }
 
     fn set_call(&mut self, target: &Target, action: Action) {
@@ -143,14 +168,26 @@ impl Store {
         self.refuse_never(needs)?;
         self.change_answers(|answers| {
             answers.set_call(target, Action::Allow);
-            answers.grants_mut(target).extend(needs.iter().cloned());
+            answers.grant(target, needs);
         })
     }
 
     /// Grants `needs` and says nothing about calls.
     pub fn grant(&self, source: &Source, needs: &[Need]) -> Result<(), StoreError> {
         self.refuse_never(needs)?;
-        self.change_answers(|answers| answers.of_mut(source).grants.extend(needs.iter().cloned()))
+        let target = Target::Tool { source: source.clone(), name: Target::WHOLE_SOURCE.into() };
+        self.change_answers(|answers| answers.grant(&target, needs))
+    }
+
+    /// Says no to `needs` from now on, in place of any grant of the same. Says nothing about calls.
+    pub fn withhold(&self, target: &Target, needs: &[Need], how: Withheld) -> Result<(), StoreError> {
+        self.change_answers(|answers| {
+            for need in needs {
+                answers.grants_mut(target).remove(need);
+                answers.withheld_mut(target).retain(|(earlier, _)| earlier != need);
+                answers.withheld_mut(target).push((need.clone(), how));
+            }
+        })
     }
 
     /// Hides `target` and refuses it. `'*'` refuses every tool here until one is allowed by name.
@@ -174,12 +211,13 @@ impl Store {
                 source.questions.clear();
                 source.definitions.remove(name);
                 source.grants = Grants::default();
+                source.withheld.clear();
             }
             Target::Folder => *answers = Answers::default(),
         })
     }
 
-    /// Forgets one grant, and any narrower one that it includes.
+    /// Forgets the answer about one need, and any narrower grant that it includes.
     pub fn revoke_need(&self, target: &Target, need: &Need) -> Result<(), StoreError> {
         let forget = |grants: &mut Grants| {
             let is_included = |granted: &Need| granted.kind() == need.kind() && need.covers(granted);
@@ -187,6 +225,7 @@ impl Store {
         };
         self.change_answers(|answers| {
             forget(answers.grants_mut(target));
+            answers.withheld_mut(target).retain(|(no, _)| no != need);
             if *target == Target::Folder {
                 answers.sources.values_mut().for_each(|source| forget(&mut source.grants));
             }
@@ -234,7 +273,7 @@ impl Store {
         let failed = |cause| StoreError::Io { path: path.to_owned(), cause };
         let root = path_key(&self.project.root);
         let locked = || {
-            let mut file = StoreFile::read(path)?;
+            let mut file = StoreFile::read(path, T::VERSION)?;
             let mut part: T = file.take(path, &root)?;
             change(&mut part);
             if part != T::default() {
@@ -249,13 +288,23 @@ impl Store {
 }
 
 /// What a store holds for one project.
-pub(crate) trait Part: Default + PartialEq + Serialize + DeserializeOwned {}
-impl Part for Answers {}
-impl Part for BTreeSet<String> {}
+pub(crate) trait Part: Default + PartialEq + Serialize + DeserializeOwned {
+    /// The format that is written. Each earlier one is a subset of it.
+    const VERSION: u32;
+}
+
+impl Part for Answers {
+    /// Format 2 added `withheld`, which an older toolhost would ignore.
+    const VERSION: u32 = 2;
+}
+
+impl Part for BTreeSet<String> {
+    const VERSION: u32 = 1;
+}
 
 /// What the store at `path` holds for `project`.
 pub(crate) fn read_part<T: Part>(path: &Path, project: &Project) -> Result<T, StoreError> {
-    StoreFile::read(path)?.take(path, &path_key(&project.root))
+    StoreFile::read(path, T::VERSION)?.take(path, &path_key(&project.root))
 }
 
 /// Other projects' parts stay unparsed, which keeps start-up quick however many there are.
@@ -266,21 +315,21 @@ struct StoreFile {
 }
 
 impl StoreFile {
-    fn read(path: &Path) -> Result<Self, StoreError> {
+    fn read(path: &Path, newest: u32) -> Result<Self, StoreError> {
         #[derive(Deserialize)]
         struct Header {
             version: u32,
         }
         let bytes = match fs::read(path) {
-            Err(error) if is_absent(&error) => return Ok(Self { version: VERSION, projects: BTreeMap::new() }),
+            Err(error) if is_absent(&error) => return Ok(Self { version: newest, projects: BTreeMap::new() }),
             bytes => bytes.map_err(|cause| StoreError::Io { path: path.to_owned(), cause })?,
         };
         let newer = |version| StoreError::Newer { path: path.to_owned(), version };
         match serde_json::from_slice::<Self>(&bytes) {
-            Ok(file) if file.version == VERSION => Ok(file),
+            Ok(file) if (1..=newest).contains(&file.version) => Ok(Self { version: newest, ..file }),
             Ok(file) => Err(newer(file.version)),
             Err(cause) => match serde_json::from_slice(&bytes) {
-                Ok(Header { version }) if version != VERSION => Err(newer(version)),
+                Ok(Header { version }) if version > newest => Err(newer(version)),
                 _ => Err(StoreError::Damaged { path: path.to_owned(), cause }),
             },
         }

@@ -31,6 +31,8 @@ pub enum ToSandbox<'a> {
         only_validate: bool,
     },
     Cancel(ActivityId),
+    /// What may be read has changed.
+    Readable(Box<ReadScope>),
     Answer(u32, Answer),
 }
 

@@ -1,12 +1,13 @@
 //! What a sandbox asks its host to allow or to do.
 
+use std::io;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use toolhost_files::{Touch, VaultOp, VaultReply};
-use toolhost_policy::{Endpoint, ReadScope};
+use toolhost_files::{Change, Touch, VaultOp, VaultReply};
+use toolhost_policy::Endpoint;
 
 use crate::ActivityId;
 
@@ -23,8 +24,10 @@ pub type Answer = Result<Reply, Fault>;
 /// Each variant names the [`Reply`] that it gets.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
-    /// `Readable` or `Done`.
+    /// `Done`.
     Touch(Touch, PathBuf),
+    /// `Done`, once what it replaces is saved.
+    Change(Change),
     /// `Done`. The sandbox will resolve the name itself, so a wildcard grant is not enough for one.
     Connect(Endpoint),
     /// `Done`. Checked as `Connect` is.
@@ -70,8 +73,6 @@ pub struct VaultCall {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
     Done,
-    /// Allowed, with the standing read grants as they are now.
-    Readable(ReadScope),
     Addresses(Vec<IpAddr>),
     Text(String),
     Head(FetchHead),
@@ -79,10 +80,7 @@ pub enum Reply {
     Started(u32),
     Milliseconds(i64),
     Vault(VaultReply),
-    Exited {
-        code: Option<i32>,
-        signal: Option<i32>,
-    },
+    Exited { code: Option<i32>, signal: Option<i32> },
 }
 
 /// Why the host did not do it.
@@ -94,6 +92,18 @@ pub enum Fault {
     NotFound(String),
     #[error("{0}")]
     Failed(String),
+}
+
+/// Deno's Node layer turns the kind into the matching `code`.
+impl From<Fault> for io::Error {
+    fn from(fault: Fault) -> Self {
+        let kind = match fault {
+            Fault::Denied(_) => io::ErrorKind::PermissionDenied,
+            Fault::NotFound(_) => io::ErrorKind::NotFound,
+            Fault::Failed(_) => io::ErrorKind::Other,
+        };
+        Self::new(kind, fault)
+    }
 }
 
 /// An HTTP request. The sandbox picks `id`, so that it can upload and abort before the head arrives.

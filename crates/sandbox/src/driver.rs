@@ -96,6 +96,7 @@ impl Driver {
                 invoke(runtime, &self.entries.call, arguments);
             }
             ToSandbox::Cancel(id) => invoke(runtime, &self.entries.cancel, [Number(id)]),
+            ToSandbox::Readable(scope) => *world::world().readable.write() = *scope,
             ToSandbox::Answer(number, answer) => link::deliver(number, answer),
         }
         Ok(())

@@ -133,14 +133,8 @@ pub fn unexpected() -> Fault {
     Fault::Failed("the host gave an answer of the wrong kind".into())
 }
 
-/// The `io::Error` that Deno's Node layer turns into the matching `code`.
 pub fn io_error(fault: Fault) -> io::Error {
-    let kind = match fault {
-        Fault::Denied(_) => io::ErrorKind::PermissionDenied,
-        Fault::NotFound(_) => io::ErrorKind::NotFound,
-        Fault::Failed(_) => io::ErrorKind::Other,
-    };
-    io::Error::new(kind, fault)
+    fault.into()
 }
 
 fn too_large(error: FrameError) -> Fault {

@@ -15,8 +15,6 @@ pub struct World {
     pub vault: Option<Vault>,
     pub temp: PathBuf,
     pub cache: PathBuf,
-    /// As the host gave it, since a tool can change its own.
-    pub search_path: String,
     pub readable: RwLock<ReadScope>,
     /// Kept apart from the real environment, where names such as `SSLKEYLOGFILE` steer native code.
     pub variables: Mutex<BTreeMap<String, String>>,
@@ -35,7 +33,6 @@ pub fn enter(start: Start) -> std::io::Result<()> {
         vault: start.vault,
         temp: start.temp,
         cache: start.cache,
-        search_path: start.variables.iter().find(|(name, _)| name == "PATH").cloned().unwrap_or_default().1,
         readable: start.readable.into(),
         variables: Mutex::new(start.variables.into_iter().collect()),
         withheld: Mutex::new(start.withheld.into_iter().collect()),

@@ -13,7 +13,7 @@ pub struct Args {
     /// The request to answer; without it, the waiting requests are listed
     id: Option<String>,
     /// Answer without being asked [default without a terminal: always]
-    #[arg(long, value_name = "ANSWER", requires = "id", value_parser = ["once", "always", "folder", "deny"])]
+    #[arg(long, value_name = "ANSWER", requires = "id", value_parser = ["once", "always", "folder", "without", "deny", "never"])]
     answer: Option<String>,
     /// List the requests as JSON
     #[arg(long, conflicts_with = "id")]

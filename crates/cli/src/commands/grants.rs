@@ -7,15 +7,9 @@ use crate::cli::Global;
 use crate::output;
 
 #[derive(clap::Args)]
-pub struct ToolArg {
-    /// A tool; a file's stem or a server's name, for all of it; or '*' for the project's tool folders
-    tool: String,
-}
-
-#[derive(clap::Args)]
 pub struct AllowArgs {
-    #[command(flatten)]
-    tool: ToolArg,
+    /// A tool; a file's stem or path or a server's name, for all of it; or '*' for the project's tool folders
+    tool: String,
     /// Read this file or folder; relative to the root
     #[arg(long, value_name = "PATH")]
     read: Vec<String>,
@@ -37,6 +31,9 @@ pub struct AllowArgs {
     /// Get this secret
     #[arg(long, value_name = "KEY")]
     secret: Vec<String>,
+    /// Everything that a project's toolbox usually needs: programs, the project's files, packages and git history
+    #[arg(long)]
+    develop: bool,
 }
 
 impl AllowArgs {
@@ -50,7 +47,9 @@ impl AllowArgs {
             ("env", &self.env),
             ("secret", &self.secret),
         ];
-        lists.into_iter().flat_map(|(kind, texts)| texts.iter().map(move |text| permissions.need(kind, text))).collect()
+        let needs =
+            lists.into_iter().flat_map(|(kind, texts)| texts.iter().map(move |text| permissions.need(kind, text)));
+        needs.chain(self.develop.then_some(Ok(Need::Develop))).collect()
     }
 }
 
@@ -61,7 +60,7 @@ pub async fn allow(global: &Global, args: AllowArgs) -> anyhow::Result<()> {
         return Err(crate::exit::Usage::new(format!("`{text}` is not a program; {remedy}")).into());
     }
     let host = global.host()?;
-    let (name, permissions) = (&args.tool.tool, host.permissions());
+    let (name, permissions) = (&args.tool, host.permissions());
     let allowed = permissions.allow(name, &args.needs(permissions)?).await?;
     let granted: String = allowed.granted.iter().map(|need| format!("\n  and may {need}")).collect();
     output::tell(&format!("{name} may be called{granted}"));
@@ -77,21 +76,28 @@ pub async fn allow(global: &Global, args: AllowArgs) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub async fn deny(global: &Global, args: ToolArg) -> anyhow::Result<()> {
-    global.host()?.permissions().deny(&args.tool).await?;
-    output::tell(&format!("{} is denied", args.tool));
+pub async fn deny(global: &Global, args: AllowArgs) -> anyhow::Result<()> {
+    let host = global.host()?;
+    let (name, needs) = (&args.tool, args.needs(host.permissions())?);
+    if needs.is_empty() {
+        host.permissions().deny(name).await?;
+        output::tell(&format!("{name} is denied"));
+    } else {
+        host.permissions().waive(name, &needs).await?;
+        needs.iter().for_each(|need| output::tell(&format!("{name} may not {need}, and goes on without asking")));
+    }
     Ok(())
 }
 
 pub async fn revoke(global: &Global, args: AllowArgs) -> anyhow::Result<()> {
     let host = global.host()?;
-    let (name, needs) = (&args.tool.tool, args.needs(host.permissions())?);
+    let (name, needs) = (&args.tool, args.needs(host.permissions())?);
     let remaining = host.permissions().revoke(name, &needs).await?;
     if needs.is_empty() {
         output::tell(&format!("forgot what was allowed or denied for {name}"));
     }
     for need in &needs {
-        output::tell(&format!("forgot that {name} may {need}"));
+        output::tell(&format!("forgot whether {name} may {need}"));
     }
     if let Some(rule) = remaining.rule {
         output::tell(&format!("note: this still applies: {rule}"));

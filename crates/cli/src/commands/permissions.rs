@@ -22,6 +22,8 @@ struct Holder {
     source: String,
     tools: Vec<Calls>,
     grants: Vec<Grant>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    withheld: Vec<Grant>,
     /// Declared or found in its code, and not granted.
     will_ask: Vec<String>,
 }
@@ -54,13 +56,14 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn holder(permissions: Permissions, manage::Holder { source, rules, grants, .. }: manage::Holder) -> Holder {
+fn holder(permissions: Permissions, manage::Holder { source, rules, grants, withheld, .. }: manage::Holder) -> Holder {
     // A file's tools all need the same.
     let will_ask = rules.first().map(|rule| permissions.will_ask(&rule.tool)).unwrap_or_default();
     Holder {
         source,
         tools: rules.into_iter().map(calls).collect(),
         grants: grants.into_iter().map(|grant| Grant { may: grant.text, origin: grant.origin }).collect(),
+        withheld: withheld.into_iter().map(|grant| Grant { may: grant.text, origin: grant.origin }).collect(),
         will_ask: will_ask.iter().map(ToString::to_string).collect(),
     }
 }
@@ -80,7 +83,8 @@ fn calls(rule: Rule) -> Calls {
 fn describe(holder: &Holder) -> String {
     let calls = holder.tools.iter().map(|tool| [format!("  {}: {}", tool.name, tool.calls), tool.reason.clone()]);
     let grants = holder.grants.iter().map(|grant| [format!("  may {}", grant.may), grant.origin.clone()]);
+    let withheld = holder.withheld.iter().map(|grant| [format!("  may not {}", grant.may), grant.origin.clone()]);
     let asks = holder.will_ask.iter().map(|need| [format!("  will ask to {need}"), String::new()]);
-    let rows: Vec<_> = calls.chain(grants).chain(asks).collect();
+    let rows: Vec<_> = calls.chain(grants).chain(withheld).chain(asks).collect();
     format!("{}\n{}", toolhost::text::printable_line(&holder.source), output::table(&rows))
 }

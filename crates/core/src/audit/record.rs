@@ -100,6 +100,7 @@ impl Effect {
             Need::Read(path) | Need::Write(path) => path.display().to_string(),
             Need::Net(endpoint) => endpoint.to_string(),
             Need::Run(name) | Need::Unconfined(name) | Need::Env(name) | Need::Secret(name) => name.clone(),
+            Need::Develop => String::new(),
         }
     }
 }

@@ -8,7 +8,7 @@ use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Client, ClientBuilder};
 use tokio::sync::OnceCell;
-use toolhost_policy::{Endpoint, Reach, is_public_address};
+use toolhost_policy::{Endpoint, Reach};
 use url::Url;
 
 type BoxError = Box<dyn Error + Send + Sync>;
@@ -37,7 +37,7 @@ impl Clients {
     pub async fn for_url(&self, url: &Url, reach: Reach) -> Result<&Client, BoxError> {
         let endpoint = Endpoint::from_url(url);
         // Resolvers are not asked about a written address.
-        if reach == Reach::PublicOnly && endpoint.address().is_some_and(|address| !is_public_address(address)) {
+        if endpoint.address().is_some_and(|address| !reach.admits(address)) {
             return Err(PrivateAddress.into());
         }
         let proxy = match is_loopback(&endpoint) {
@@ -113,6 +113,6 @@ impl Resolve for PublicResolver {
 }
 
 fn public_only(addresses: impl Iterator<Item = SocketAddr>) -> Result<Vec<SocketAddr>, PrivateAddress> {
-    let public: Vec<_> = addresses.filter(|address| is_public_address(address.ip())).collect();
+    let public: Vec<_> = addresses.filter(|address| Reach::PublicOnly.admits(address.ip())).collect();
     if public.is_empty() { Err(PrivateAddress) } else { Ok(public) }
 }

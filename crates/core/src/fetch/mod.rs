@@ -36,12 +36,12 @@ const MAX_REDIRECTS: usize = 20;
 
 /// What a request is checked against, on behalf of one call.
 pub trait Gate: Send + Sync {
-    /// Asked for the URL that the tool gave and for each redirect. The error is the refusal's message.
-    fn authorize<'a>(&'a self, endpoint: &'a Endpoint) -> BoxFuture<'a, Result<Reach, String>>;
+    /// Asked for the URL that the tool gave and for each redirect.
+    fn authorize<'a>(&'a self, endpoint: &'a Endpoint) -> BoxFuture<'a, Result<Reach, FetchError>>;
     /// Reports that a [`Reach::PublicOnly`] host has a private address, and gives the refusal's message.
     fn refuse_address(&self, endpoint: &Endpoint) -> String;
     /// Fills in the value of a provider's header.
-    fn render<'a>(&'a self, template: &'a Template) -> BoxFuture<'a, Result<String, String>>;
+    fn render<'a>(&'a self, template: &'a Template) -> BoxFuture<'a, Result<String, Fault>>;
     /// Knows the secrets that [`Gate::render`] has filled in.
     fn masker(&self) -> &Masker;
 }
@@ -144,7 +144,7 @@ impl Fetcher {
                 return Err(FetchError::failed(&request.url, "only http: and https: URLs can be fetched"));
             }
             request.url.set_fragment(None);
-            let reach = gate.authorize(&Endpoint::from_url(&request.url)).await.map_err(FetchError::Denied)?;
+            let reach = gate.authorize(&Endpoint::from_url(&request.url)).await?;
             let route = Route::find(providers, &request.url)?;
             left_origin |= request.url.origin() != origin;
             // Another server must not be able to aim a provider's credentials, not even at the provider.

@@ -57,7 +57,7 @@ impl<'a> Route<'a> {
     pub async fn add_headers(&self, headers: &mut HeaderMap, gate: &dyn Gate) -> Result<Vec<u8>, FetchError> {
         let mut added = Vec::new();
         for (name, template) in self.provider.map_or(&[][..], |provider| &provider.headers) {
-            let value = gate.render(template).await.map_err(|cause| self.failed(cause))?;
+            let value = gate.render(template).await.map_err(|cause| self.failed(cause.to_string()))?;
             let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value.trim())) else {
                 return Err(self.failed(format!("the header {name:?} holds a character that HTTP does not allow")));
             };

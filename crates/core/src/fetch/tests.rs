@@ -57,8 +57,10 @@ fn named(urls: &[&Url]) -> Granted {
 }
 
 impl Gate for Granted {
-    fn authorize<'a>(&'a self, endpoint: &'a Endpoint) -> BoxFuture<'a, Result<Reach, String>> {
-        Box::pin(async move { self.0.contains(endpoint).then_some(self.1).ok_or("not granted".into()) })
+    fn authorize<'a>(&'a self, endpoint: &'a Endpoint) -> BoxFuture<'a, Result<Reach, FetchError>> {
+        Box::pin(
+            async move { self.0.contains(endpoint).then_some(self.1).ok_or(FetchError::Denied("not granted".into())) },
+        )
     }
     fn refuse_address(&self, _: &Endpoint) -> String {
         "private".into()
@@ -67,7 +69,7 @@ impl Gate for Granted {
         static EMPTY: std::sync::LazyLock<Masker> = std::sync::LazyLock::new(Masker::default);
         &EMPTY
     }
-    fn render<'a>(&'a self, template: &'a Template) -> BoxFuture<'a, Result<String, String>> {
+    fn render<'a>(&'a self, template: &'a Template) -> BoxFuture<'a, Result<String, Fault>> {
         Box::pin(async move { Ok(template.to_string()) })
     }
 }

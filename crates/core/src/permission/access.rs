@@ -1,16 +1,20 @@
-//! The one check behind every effect, whether it comes from `ctx`, Node, Bun, a Web API or a Rust tool.
+//! The one check behind every effect, whether it comes from `ctx`, Node, Bun, a Web API, a program or a Rust tool.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use toolhost_policy::{CallAction, Capabilities, Endpoint, Grants, Need, Policy, Verdict, scratch_folder};
-use toolhost_protocol::Fault;
+use toolhost_policy::{CallAction, Capabilities, Endpoint, Grants, Need, Policy, Verdict, Waiver};
 
-use super::widening::folder_of_its_kind;
-use super::{Clock, Ledger, Unit};
-use crate::audit::Status;
-use crate::host::Inner;
-use crate::registry::Registry;
+use super::instance::Undecided;
+use super::{Instance, Ledger, PendingRequest, Refusal};
+use crate::services::Services;
+use crate::unit::Unit;
+
+/// A tool that loops over refused paths must not fill the host's memory.
+const MAX_REMEMBERED_REFUSALS: usize = 1000;
+
+/// One of the ways in which [`Capabilities`] decides a need.
+pub(super) type Check = fn(&Capabilities, &Need) -> Verdict;
 
 /// How much the running code may do.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -27,202 +31,205 @@ pub enum Mode {
 pub struct Access {
     pub ledger: Arc<Ledger>,
     pub unit: Arc<Unit>,
-    pub clock: Arc<Clock>,
+    pub instance: Arc<Instance>,
     pub mode: Mode,
     pub(super) answers: Mutex<Answers>,
     /// One prompt at a time, so that ten parallel requests to one host ask once.
-    pub(super) asking: tokio::sync::Mutex<()>,
+    asking: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
 pub(super) struct Answers {
     /// Allowed for this call alone.
     pub once: Grants,
-    pub refused: Vec<(Need, String)>,
+    /// Each need that stayed undecided, with what the tool was told.
+    refused: Vec<(Need, String)>,
+    /// A person said no, so this call asks them nothing more.
+    pub has_no: bool,
     /// The address of the latest server that it opened, which takes the same grant as a connection.
     pub listening: Option<Endpoint>,
-    /// The unit with grants made since the call began.
-    pub widened: Option<Arc<Unit>>,
+    /// The unit with the answers given since the call began.
+    current: Option<Arc<Unit>>,
 }
 
 impl Access {
-    pub fn new(ledger: &Arc<Ledger>, unit: &Arc<Unit>, clock: &Arc<Clock>, mode: Mode, once: Grants) -> Arc<Self> {
-        let widened = (!once.is_empty()).then(|| Arc::new(unit.under(&ledger.host, &unit.policy, &once)));
-        let answers = Mutex::new(Answers { once, widened, ..Answers::default() });
-        let (ledger, unit, clock) = (ledger.clone(), unit.clone(), clock.clone());
-        Arc::new(Self { ledger, unit, clock, mode, answers, asking: tokio::sync::Mutex::default() })
+    pub fn new(
+        ledger: &Arc<Ledger>,
+        unit: &Arc<Unit>,
+        instance: &Arc<Instance>,
+        mode: Mode,
+        once: Grants,
+    ) -> Arc<Self> {
+        let current = (!once.is_empty()).then(|| Arc::new(unit.under(&unit.policy, &once)));
+        let answers = Mutex::new(Answers { once, current, ..Answers::default() });
+        let (ledger, unit, instance) = (ledger.clone(), unit.clone(), instance.clone());
+        Arc::new(Self { ledger, unit, instance, mode, answers, asking: tokio::sync::Mutex::default() })
     }
 
-    pub fn host(&self) -> &Arc<Inner> {
-        &self.ledger.host
+    pub fn services(&self) -> &Arc<Services> {
+        &self.ledger.services
     }
 
-    /// As of this moment, with what was allowed once.
+    /// As of this moment, with what was allowed once. `revoke` and `deny` are how a person stops a call that is doing
+    /// harm, so they reach one that is running.
     pub fn capabilities(&self) -> Arc<Capabilities> {
-        self.answers.lock().widened.as_ref().unwrap_or(&self.unit).capabilities().clone()
+        self.current_unit().capabilities().clone()
     }
 
-    /// An open file or socket would outlast the call that it was allowed for.
-    pub fn may_keep_something_allowed_once(&self) -> bool {
-        let once = self.once();
-        let mut lasting = once.iter().filter(|need| matches!(need, Need::Write(_) | Need::Net(_))).peekable();
-        lasting.peek().is_some() && {
-            let standing = self.unit.under(self.host(), &Registry::current_policy(self.host()), &Grants::default());
-            lasting.any(|need| !standing.grants.covers(need))
-        }
+    pub(super) fn current_unit(&self) -> Arc<Unit> {
+        let (policy, answers) = (self.services().policy.now(), &mut *self.answers.lock());
+        let known = answers.current.as_ref().unwrap_or(&self.unit);
+        if Arc::ptr_eq(&policy, &known.policy) { known.clone() } else { answers.update(&self.unit, &policy) }
     }
 
-    /// No call's record will mention what was done outside any call, so it gets one of its own.
-    pub async fn audit_if_outside_calls(&self) {
-        if self.mode == Mode::Background && !self.ledger.effects().is_empty() {
-            let status = if self.ledger.has_denial() { Status::Refused } else { Status::Ok };
-            self.ledger.decide("outside any call".into());
-            self.ledger.commit(status, None, None).await.ok();
-        }
+    pub(super) fn allow_once(&self, needs: impl IntoIterator<Item = Need>) {
+        let (policy, answers) = (self.services().policy.now(), &mut *self.answers.lock());
+        answers.once.extend(needs);
+        answers.update(&self.unit, &policy);
     }
 
     pub fn once(&self) -> Grants {
         self.answers.lock().once.clone()
     }
 
+    /// An open file or socket would outlast the call that it was allowed for.
+    pub fn may_keep_something_allowed_once(&self) -> bool {
+        self.answers.lock().once.iter().any(|need| matches!(need, Need::Write(_) | Need::Net(_) | Need::Develop))
+    }
+
+    /// Whether this call left its code holding a refusal that nobody has decided about.
+    pub fn was_refused(&self) -> bool {
+        !self.answers.lock().refused.is_empty()
+    }
+
+    /// Whether a person said no to one of this call's needs.
+    pub fn was_told_no(&self) -> bool {
+        self.answers.lock().has_no
+    }
+
     /// Allows all of `needs`, asking if it must, and puts them on record before they happen.
-    pub async fn authorize(&self, needs: &[Need]) -> Result<(), Fault> {
+    pub async fn authorize(&self, needs: &[Need]) -> Result<(), Refusal> {
         self.authorize_with(needs, Capabilities::check).await
     }
 
-    pub(super) async fn authorize_with(
-        &self,
-        needs: &[Need],
-        check: fn(&Capabilities, &Need) -> Verdict,
-    ) -> Result<(), Fault> {
-        let changes_things = |need: &Need| !matches!(need, Need::Read(_) | Need::Env(_));
-        if let Some(need) = needs.iter().find(|need| self.mode == Mode::Loading && changes_things(need)) {
-            return Err(
-                self.refuse(need.clone(), "a file may not do that while it loads; move it into the tool's function")
-            );
+    pub(super) async fn authorize_with(&self, needs: &[Need], check: Check) -> Result<(), Refusal> {
+        let is_for_loading = |need: &&Need| matches!(need, Need::Read(_) | Need::Env(_));
+        if let Some(need) = needs.iter().find(|need| self.mode == Mode::Loading && !is_for_loading(need)) {
+            let why = "a file may not do that while it loads; move it into the tool's function";
+            return Err(self.refuse(need.clone(), why));
         }
-        self.follow_policy(needs)?;
-        if !self.missing(needs, check)?.is_empty() {
-            let _turn = self.asking.lock().await;
-            self.take_up_new_grants();
-            let missing = self.missing(needs, check)?;
-            if !missing.is_empty() {
-                self.ask_for(missing).await?;
-                if let Some(need) = self.missing(needs, check)?.pop() {
-                    return Err(self.refuse(need, "no grant can cover it"));
-                }
-            }
+        let decided = self.decide(needs, check).await;
+        let is_action = needs.iter().any(Need::is_action);
+        if is_action && matches!(decided, Err(Refusal::Stopped(_))) {
+            self.ledger.stop();
         }
-
-        let capabilities = self.capabilities();
-        for need in needs.iter().filter(|need| check(&capabilities, need) != Verdict::Free) {
-            self.ledger.effect(need.clone(), true);
-        }
-        if needs.iter().any(|need| changes_things(need) && !matches!(need, Need::Secret(_))) {
-            self.ledger.announce().await.map_err(|error| Fault::Denied(error.to_string()))?;
+        let granted = decided?;
+        granted.iter().for_each(|need| self.ledger.effect((*need).clone(), true));
+        if granted.iter().any(|need| need.is_action()) {
+            self.ledger.announce().await.map_err(|error| Refusal::Stopped(error.to_string()))?;
         }
         Ok(())
     }
 
-    fn missing(&self, needs: &[Need], check: fn(&Capabilities, &Need) -> Verdict) -> Result<Vec<Need>, Fault> {
-        let capabilities = self.capabilities();
-        let mut missing = Vec::new();
-        for need in needs {
-            match check(&capabilities, need) {
-                Verdict::Free | Verdict::Granted => {}
-                Verdict::Never(why) => return Err(self.refuse(need.clone(), why)),
-                Verdict::Ask => missing.push(self.lasting(need, check)),
+    /// Gives those of `needs` that are not free.
+    async fn decide<'a>(&self, needs: &'a [Need], check: Check) -> Result<Vec<&'a Need>, Refusal> {
+        let (mut granted, mut missing) = self.sort_out(needs, check)?;
+        if !missing.is_empty() {
+            let _turn = self.asking.lock().await;
+            // The answer to another prompt, or `toolhost allow`, may have come meanwhile.
+            self.services().policy.reload();
+            (granted, missing) = self.sort_out(needs, check)?;
+            if !missing.is_empty() {
+                self.ask_for(missing, check).await?;
+                (granted, missing) = self.sort_out(needs, check)?;
             }
         }
-        match self.answers.lock().refused.iter().find(|(need, _)| missing.contains(need)) {
-            Some((_, message)) => Err(Fault::Denied(message.clone())),
-            None => Ok(missing),
-        }
+        missing.pop().map_or(Ok(granted), |need| Err(self.refuse(need, "no grant can cover it")))
     }
 
-    /// What to ask for, so that the answer still serves the next call.
-    fn lasting(&self, need: &Need, check: fn(&Capabilities, &Need) -> Verdict) -> Need {
-        let Need::Write(path) = need else { return need.clone() };
-        let would_cover = |folder: &Need| {
-            let granted = self.unit.under(self.host(), &self.unit.policy, &[folder.clone()].into_iter().collect());
-            check(granted.capabilities(), need).is_allowed()
-        };
-        let (project, mut asked) = (&self.host().project, self.capabilities().grants().clone());
-        asked.extend(self.answers.lock().refused.iter().map(|(need, _)| need.clone()));
-        let folder =
-            scratch_folder(path, &project.dirs.home).or_else(|| folder_of_its_kind(path, &asked, &project.root));
-        folder.map(|folder| Need::Write(folder.into())).filter(would_cover).unwrap_or_else(|| need.clone())
+    /// The needs that are granted, and those to ask about.
+    fn sort_out<'a>(&self, needs: &'a [Need], check: Check) -> Result<(Vec<&'a Need>, Vec<Need>), Refusal> {
+        let (unit, mut granted, mut missing) = (self.current_unit(), Vec::new(), Vec::new());
+        for need in needs {
+            match check(unit.capabilities(), need) {
+                Verdict::Free => {}
+                Verdict::Granted => granted.push(need),
+                Verdict::Ask => missing.push(need.clone()),
+                Verdict::Waived(Waiver::Ungrantable(why)) => return Err(self.refuse(need.clone(), why)),
+                Verdict::Waived(Waiver::Chosen) => return Err(self.go_without(need.clone())),
+            }
+        }
+        if let Some((_, message)) = self.answers.lock().refused.iter().find(|(need, _)| missing.contains(need)) {
+            return Err(Refusal::Stopped(message.clone()));
+        }
+        let mut wanted = granted.iter().copied().chain(&missing);
+        if let Some(need) = wanted.clone().next() {
+            self.ensure_still_allowed(&unit.policy, need)?;
+        }
+        if let Some(action) = wanted.find(|need| need.is_action()) {
+            self.ensure_nothing_undecided(action, &missing, check)?;
+        }
+        Ok((granted, missing))
     }
 
-    /// `revoke` and `deny` are how a person stops a call that is doing harm, so they reach one that is running.
-    fn follow_policy(&self, needs: &[Need]) -> Result<(), Fault> {
-        let host = self.host();
-        let policy =
-            if host.is_long_lived { host.registry.state().policy.clone() } else { Registry::current_policy(host) };
-        if Arc::ptr_eq(&policy, &self.unit.policy) {
-            return Ok(());
-        }
-        if !self.answers.lock().widened.as_ref().is_some_and(|unit| Arc::ptr_eq(&policy, &unit.policy)) {
-            self.take_up(&policy);
-        }
-        let callee = self.unit.members.iter().find(|member| member.tools.contains(&self.ledger.name));
-        match (callee.map(|callee| policy.call_rule(&callee.source, &self.ledger.name)), needs.first()) {
-            (Some(rule), Some(need)) if rule.action == CallAction::Deny && self.mode != Mode::Loading => {
-                Err(self.refuse(need.clone(), &rule.reason))
+    /// `toolhost deny` may have come since the call began.
+    fn ensure_still_allowed(&self, policy: &Arc<Policy>, need: &Need) -> Result<(), Refusal> {
+        let callee = self.callee().filter(|_| !Arc::ptr_eq(policy, &self.unit.policy) && self.mode != Mode::Loading);
+        match callee.map(|callee| policy.call_rule(&callee.source, &self.ledger.name)) {
+            Some(rule) if rule.action == CallAction::Deny => {
+                Err(self.stop(vec![need.clone()], format!("{} may not {need}: {}", self.subject(), rule.reason)))
             }
             _ => Ok(()),
         }
     }
 
-    /// `toolhost allow` may have run a moment ago, before the watcher has said so.
-    pub(super) fn take_up_new_grants(&self) {
-        self.take_up(&Registry::current_policy(self.host()));
+    /// Code that caught a refusal may be acting on a value that it made up in place of the real one.
+    fn ensure_nothing_undecided(&self, action: &Need, missing: &[Need], check: Check) -> Result<(), Refusal> {
+        let undecided = self.instance.undecided();
+        if undecided.is_empty() {
+            return Ok(());
+        }
+        let message = self.blocked_message(action, &undecided, &self.offers(missing, check));
+        Err(self.stop(vec![action.clone()], message))
     }
 
-    fn take_up(&self, policy: &Arc<Policy>) {
-        let mut answers = self.answers.lock();
-        let known = &answers.widened.as_ref().unwrap_or(&self.unit).policy;
-        if !Arc::ptr_eq(policy, known) {
-            // What was answered with "always" has become a standing grant, and can be revoked as one.
-            let standing = self.unit.under(self.host(), known, &Grants::default()).grants;
-            answers.once =
-                answers.once.iter().filter(|need| !standing.iter().any(|held| held == *need)).cloned().collect();
-        }
-        if !Arc::ptr_eq(policy, &self.unit.policy) || !answers.once.is_empty() {
-            answers.widened = Some(Arc::new(self.unit.under(self.host(), policy, &answers.once)));
-        }
-    }
-
-    /// Records a denial that no grant would lift.
-    pub fn refuse(&self, need: Need, why: &str) -> Fault {
+    /// Refuses something that no grant would allow.
+    pub fn refuse(&self, need: Need, why: &str) -> Refusal {
         let message = format!("{} may not {need}: {why}", self.subject());
-        self.deny(vec![need], message)
+        self.ledger.deny(&[need], &message);
+        Refusal::Waived(message)
     }
 
-    pub(super) fn deny(&self, needs: Vec<Need>, message: String) -> Fault {
-        self.ledger.notice(message.clone());
-        for need in needs {
-            self.ledger.effect(need.clone(), false);
-            let refused = &mut self.answers.lock().refused;
-            if refused.len() < 1000 {
-                refused.push((need, message.clone()));
-            }
-        }
-        Fault::Denied(message)
+    /// Refuses something that the person waived.
+    pub fn go_without(&self, need: Need) -> Refusal {
+        let message = format!("{} went on without being able to {need}, as you chose", self.subject());
+        self.ledger.deny(&[need], &message);
+        Refusal::Waived(message)
     }
 
-    /// Whether this is the tool being called, and not a hook around it.
-    pub(super) fn is_callee(&self) -> bool {
-        self.unit.members.iter().any(|member| member.tools.contains(&self.ledger.name))
+    fn stop(&self, needs: Vec<Need>, message: String) -> Refusal {
+        self.ledger.deny(&needs, &message);
+        self.ledger.leave_undecided(&message);
+        Refusal::Stopped(message)
     }
 
-    /// The name that `toolhost allow` takes for this unit: the tool being called, else the file of a hook.
-    pub(super) fn subject(&self) -> String {
-        let members = &self.unit.members;
-        if self.is_callee() {
-            return self.ledger.name.clone();
-        }
-        let stem = std::path::Path::new(&members[0].label).file_stem().unwrap_or_default();
-        members[0].tools.first().cloned().unwrap_or_else(|| stem.to_string_lossy().into_owned())
+    /// Refuses needs that stay undecided. This call does not ask about them again, and its code may no longer act.
+    pub(super) fn stop_unanswered(
+        &self,
+        needs: Vec<Need>,
+        request: Option<PendingRequest>,
+        message: String,
+    ) -> Refusal {
+        self.instance.add_undecided(Undecided { needs: needs.clone(), request });
+        let refused = &mut self.answers.lock().refused;
+        let room = MAX_REMEMBERED_REFUSALS.saturating_sub(refused.len());
+        refused.extend(needs.iter().take(room).map(|need| (need.clone(), message.clone())));
+        self.stop(needs, message)
+    }
+}
+
+impl Answers {
+    fn update(&mut self, unit: &Unit, policy: &Arc<Policy>) -> Arc<Unit> {
+        self.current.insert(Arc::new(unit.under(policy, &self.once))).clone()
     }
 }

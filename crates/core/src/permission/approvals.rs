@@ -7,11 +7,11 @@ use std::time::Duration;
 use toolhost_policy::{Policy, Project, Store, StoreError, digest, write_atomic};
 
 use super::PendingRequest;
-use crate::Choice;
+use crate::caller::Choice;
 
 const REQUEST_LASTS: Duration = Duration::from_secs(24 * 60 * 60);
 const ONCE_LASTS: Duration = Duration::from_secs(10 * 60);
-const MOST_WAITING: usize = 200;
+const MAX_WAITING: usize = 200;
 const WAITING: &str = "json";
 const ALLOWED_ONCE: &str = "once";
 
@@ -78,7 +78,7 @@ impl Approvals {
         if read(&self.path(request, WAITING), REQUEST_LASTS).is_some() {
             return Ok(());
         }
-        self.stored().iter().rev().skip(MOST_WAITING - 1).for_each(|oldest| self.withdraw(oldest));
+        self.stored().iter().rev().skip(MAX_WAITING - 1).for_each(|oldest| self.withdraw(oldest));
         self.write(request, WAITING)
     }
 
@@ -87,6 +87,10 @@ impl Approvals {
         let file = self.path(request, ALLOWED_ONCE);
         read(&file, ONCE_LASTS).is_some_and(|answered| answered.fingerprint() == request.fingerprint())
             && std::fs::remove_file(file).is_ok()
+    }
+
+    pub(super) fn put_back_once(&self, request: &PendingRequest) {
+        self.write(request, ALLOWED_ONCE).ok();
     }
 
     pub(super) fn remember(&self, request: &PendingRequest, choice: Choice) -> Result<(), StoreError> {

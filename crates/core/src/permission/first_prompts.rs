@@ -6,7 +6,6 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
-use toolhost_policy::Need;
 
 /// A call that comes later than this after a prompt opened may be the retry of a client that walked away from it.
 const TOGETHER: Duration = Duration::from_secs(3);
@@ -17,8 +16,6 @@ const TIME_TO_ANSWER: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct FirstPrompts {
     newest: Mutex<HashMap<String, Open>>,
-    /// What a file wanted while loading and a person declined. It is not asked again before each call.
-    pub(super) declined: Mutex<HashMap<String, Vec<Need>>>,
 }
 
 #[derive(Clone)]

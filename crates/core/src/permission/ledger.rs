@@ -1,7 +1,7 @@
 //! What one call did and was denied, gathered from its tool and its hooks for the audit log and the reply.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -10,19 +10,23 @@ use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 use toolhost_policy::Need;
 use toolhost_protocol::Level;
+use toolhost_undo::{Changes, Journal};
 
+use super::{Approvals, PendingRequest};
 use crate::audit::{AuditError, Effect, Record, Status};
-use crate::host::Inner;
-use crate::replay::Tape;
-use crate::{Caller, Progress, ToolInfo, dotenv};
+use crate::call::Call;
+use crate::caller::{Caller, Progress};
+use crate::catalog::ToolInfo;
+use crate::dotenv;
+use crate::services::Services;
 
 /// A call that reads ten thousand files still gets a record of readable size. Reads give way first.
-const MOST_EFFECTS: usize = 1000;
-const MOST_READS: usize = 100;
-const MOST_NOTICES: usize = 10;
+const MAX_EFFECTS: usize = 1000;
+const MAX_READS: usize = 100;
+const MAX_NOTICES: usize = 10;
 
 pub struct Ledger {
-    pub host: Arc<Inner>,
+    pub services: Arc<Services>,
     pub id: String,
     /// The end of `id`.
     pub number: u64,
@@ -30,76 +34,76 @@ pub struct Ledger {
     pub name: String,
     pub tool: Option<Arc<ToolInfo>>,
     pub caller: Arc<dyn Caller>,
+    /// A person or the embedding program chose the call, and reads its result.
+    pub is_direct: bool,
     pub cancel: CancellationToken,
+    /// Fires when the call is [stopped](Self::stop). Its programs end then.
+    pub stopped: CancellationToken,
     /// As the caller sent it, before any hook.
     pub input: Box<RawValue>,
     /// What the hooks made of it, if they changed it.
-    pub rewritten: std::sync::OnceLock<Box<RawValue>>,
-    /// Set while the call is recorded or replayed.
-    pub tape: Option<Arc<Tape>>,
+    pub rewritten: OnceLock<Box<RawValue>>,
+    /// Whether it goes in the audit log.
+    pub is_audited: bool,
+    pub(super) journal: OnceLock<Journal>,
     started: Instant,
     announced: OnceCell<()>,
-    entries: Mutex<Entries>,
+    pub(super) entries: Mutex<Entries>,
 }
 
 #[derive(Default)]
-struct Entries {
+pub(super) struct Entries {
     effects: Vec<Effect>,
     notices: Vec<String>,
     has_denial: bool,
     decision: Option<String>,
+    /// The refusal of the first need that stayed undecided.
+    pub undecided: Option<String>,
+    /// It has done something that cannot be taken back, so its files may be the only record of that.
+    pub is_irreversible: bool,
+    pub changes: Option<Changes>,
+    /// The "once" answers that it used up, and whether it went on to need another.
+    used_approvals: Vec<PendingRequest>,
+    waits_for_approval: bool,
 }
 
 impl Ledger {
-    pub fn new(
-        host: &Arc<Inner>,
-        call: crate::Call,
-        tool: Option<Arc<ToolInfo>>,
-        tape: Option<Arc<Tape>>,
-        started: Instant,
-    ) -> Arc<Self> {
-        let number = host.calls_made.fetch_add(1, Ordering::Relaxed);
-        Arc::new(Self {
-            id: format!("{}-{number}", host.session.id()),
+    pub fn new(services: &Arc<Services>, call: Call, tool: Option<Arc<ToolInfo>>, started: Instant) -> Self {
+        let number = services.calls_made.fetch_add(1, Ordering::Relaxed);
+        Self {
+            id: format!("{}-{number}", services.session.id()),
             number,
-            host: host.clone(),
+            services: services.clone(),
             name: call.name,
             tool,
             caller: call.caller,
+            is_direct: call.is_direct,
             cancel: call.cancel,
+            stopped: CancellationToken::new(),
             input: call.arguments,
-            rewritten: Default::default(),
-            tape,
+            rewritten: OnceLock::new(),
+            is_audited: true,
+            journal: OnceLock::new(),
             started,
             announced: OnceCell::new(),
             entries: Mutex::default(),
-        })
+        }
     }
 
     /// For work that no caller asked for.
-    pub fn unattended(host: &Arc<Inner>, name: &str) -> Arc<Self> {
-        Self::new(
-            host,
-            crate::Call::new(name, RawValue::NULL.to_owned(), host.session.clone()),
-            None,
-            None,
-            Instant::now(),
-        )
-    }
-
-    /// A replay does nothing, so it needs no consent and leaves no record.
-    pub fn is_replay(&self) -> bool {
-        self.tape.as_ref().is_some_and(|tape| tape.is_replay())
+    pub fn unattended(services: &Arc<Services>, name: &str) -> Arc<Self> {
+        let call = Call::new(name, RawValue::NULL.to_owned(), services.session.clone());
+        Arc::new(Self::new(services, call, None, Instant::now()))
     }
 
     pub fn effect(&self, need: Need, allowed: bool) {
         if let (Need::Read(file), true) = (&need, allowed) {
-            dotenv::mask_secrets_in(file, &self.host.masker);
+            dotenv::mask_secrets_in(file, &self.services.masker);
         }
         let mut entries = self.entries.lock();
         entries.has_denial |= !allowed;
-        let most = if allowed && matches!(need, Need::Read(_)) { MOST_READS } else { MOST_EFFECTS };
-        if entries.effects.len() < most
+        let limit = if allowed && matches!(need, Need::Read(_)) { MAX_READS } else { MAX_EFFECTS };
+        if entries.effects.len() < limit
             && entries.effects.last().is_none_or(|last| (&last.need, last.allowed) != (&need, allowed))
         {
             entries.effects.push(Effect { need, allowed, at_ms: self.started.elapsed().as_secs_f32() * 1e3 });
@@ -112,14 +116,21 @@ impl Ledger {
 
     pub fn notice(&self, notice: String) {
         let notices = &mut self.entries.lock().notices;
-        if notices.len() < MOST_NOTICES && !notices.contains(&notice) {
+        if notices.len() < MAX_NOTICES && !notices.contains(&notice) {
             notices.push(notice);
         }
     }
 
     pub fn take_notices(&self) -> Vec<String> {
         let notices = std::mem::take(&mut self.entries.lock().notices);
-        notices.iter().map(|notice| self.host.masker.text(notice).into_owned()).collect()
+        notices.iter().map(|notice| self.services.masker.text(notice).into_owned()).collect()
+    }
+
+    /// Records a denial, and tells the caller of it even if the tool catches the error.
+    pub(super) fn deny(&self, needs: &[Need], message: &str) {
+        self.mark_denied();
+        self.notice(message.into());
+        needs.iter().for_each(|need| self.effect(need.clone(), false));
     }
 
     pub fn mark_denied(&self) {
@@ -130,45 +141,60 @@ impl Ledger {
         self.entries.lock().has_denial
     }
 
+    pub(super) fn use_approval(&self, request: PendingRequest) {
+        self.entries.lock().used_approvals.push(request);
+    }
+
+    pub(super) fn wait_for_approval(&self) {
+        self.entries.lock().waits_for_approval = true;
+    }
+
+    /// A call that was refused for want of one more answer leaves its "once" answers for the retry.
+    pub(super) fn return_approvals(&self) {
+        let entries = &mut *self.entries.lock();
+        for request in entries.used_approvals.drain(..).filter(|_| entries.waits_for_approval) {
+            Approvals::new(&self.services.project).put_back_once(&request);
+        }
+    }
+
     /// Why the call was let through or refused, where that was not simply a standing allow.
     pub fn decide(&self, decision: String) {
         self.entries.lock().decision = Some(decision);
     }
 
     pub fn log(&self, level: Level, message: &str, fields: &str) {
-        self.caller.log(&self.host.log(level, &self.name, message, fields));
+        self.caller.log(&self.services.log(level, &self.name, message, fields));
     }
 
     pub fn progress(&self, mut progress: Progress) {
-        progress.message = progress.message.map(|message| self.host.masker.text(&message).into_owned());
+        progress.message = progress.message.map(|message| self.services.masker.text(&message).into_owned());
         self.caller.progress(progress);
     }
 
     /// Puts the call on record before its first effect, in case the host does not live to finish it.
     pub async fn announce(&self) -> Result<(), AuditError> {
         let announced = self.announced.get_or_try_init(|| self.commit(Status::Started, None, None)).await;
-        announced.copied().inspect_err(|error| {
-            self.mark_denied();
-            self.notice(error.to_string());
-        })
+        announced.copied().inspect_err(|error| self.deny(&[], &error.to_string()))
     }
 
     /// `output` and `error` must already be masked.
     pub async fn commit(&self, status: Status, output: Option<&str>, error: Option<&str>) -> Result<(), AuditError> {
-        if self.is_replay() {
+        if !self.is_audited {
             return Ok(());
         }
-        let (effects, decision) = {
+        let masker = &self.services.masker;
+        let (effects, decision, changes) = {
             let entries = self.entries.lock();
-            (entries.effects.iter().map(|effect| self.masked(effect)).collect::<Vec<_>>(), entries.decision.clone())
+            let effects: Vec<_> = entries.effects.iter().map(|effect| self.masked(effect)).collect();
+            (effects, entries.decision.clone(), entries.changes.as_ref().map(crate::json::raw))
         };
-        let rewritten = self.rewritten.get().map(|input| self.host.masker.json(input.get()));
+        let rewritten = self.rewritten.get().map(|input| masker.json(input.get()));
         let record = Record {
             id: &self.id,
             session: self.caller.session().id(),
-            tool: &self.host.masker.text(&self.name),
+            tool: &masker.text(&self.name),
             source: self.tool.as_ref().map_or("", |tool| &tool.source),
-            input: &self.host.masker.json(self.input.get()),
+            input: &masker.json(self.input.get()),
             rewritten_input: rewritten.as_deref(),
             status,
             output,
@@ -176,22 +202,23 @@ impl Ledger {
             duration: self.started.elapsed(),
             decision: decision.as_deref().unwrap_or("allow"),
             effects: &effects,
-            changes: None,
+            changes: changes.as_deref().map(RawValue::get),
         };
-        if let Some(observer) = self.host.on_call_end.as_ref().filter(|_| status != Status::Started) {
+        if let Some(observer) = self.services.on_call_end.as_ref().filter(|_| status != Status::Started) {
             observer(&record, self.caller.trace_parent().as_deref());
         }
-        self.host.audit.commit(&record).await
+        self.services.audit.commit(&record).await
     }
 
     /// A tool can put a secret in a file name or a host name.
     fn masked(&self, effect: &Effect) -> Effect {
-        let mask = |text: &str| self.host.masker.text(text).into_owned();
+        let mask = |text: &str| self.services.masker.text(text).into_owned();
         let mut masked = effect.clone();
         match &mut masked.need {
             Need::Read(path) | Need::Write(path) => *path = mask(&path.to_string_lossy()).into(),
             Need::Net(endpoint) => endpoint.host = mask(&endpoint.host),
             Need::Run(name) | Need::Unconfined(name) | Need::Env(name) | Need::Secret(name) => *name = mask(name),
+            Need::Develop => {}
         }
         masked
     }

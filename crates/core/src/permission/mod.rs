@@ -1,22 +1,25 @@
-//! Deciding, for a running call, what it may do: from standing grants, or by asking a person.
+//! The one path of every effect: decide, ask, save what it replaces, and record.
 
 mod access;
 mod approvals;
 mod asking;
 mod clock;
+mod effects;
+mod ending;
 mod first_prompts;
-mod hints;
+mod instance;
 mod ledger;
+mod own_questions;
 mod question;
-mod services;
-mod unit;
-mod widening;
+mod refusal;
+mod wording;
 
 pub use access::{Access, Mode};
 pub use approvals::{ApprovalError, Approvals};
-pub use asking::{Consent, explained};
-pub use clock::Clock;
+pub use asking::Consent;
 pub use first_prompts::FirstPrompts;
+pub use instance::Instance;
 pub use ledger::Ledger;
 pub use question::PendingRequest;
-pub use unit::{Member, Unit, as_enforced, parse_permissions};
+pub use refusal::Refusal;
+pub use wording::explained;

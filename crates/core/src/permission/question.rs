@@ -3,13 +3,12 @@
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use toolhost_policy::{CallAction, Need, Policy, Source, Store, StoreError, Target, digest};
+use toolhost_policy::{CallAction, Need, Policy, Source, Store, StoreError, Target, Withheld, digest};
 
-use crate::Choice;
+use crate::caller::Choice;
 
 const FORMAT_VERSION: u32 = 1;
 const ID_CHARS: usize = 12;
-const WITHOUT_FOLDER: &[Choice] = &[Choice::Once, Choice::Always, Choice::Deny];
 
 /// What a question is about, besides its needs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,6 +44,9 @@ pub struct PendingRequest {
     /// As a prompt would show it.
     pub text: String,
     pub needs: Vec<Need>,
+    /// What the tool was refused just now. `needs` may be wider, and adds what it is likely to want later.
+    #[serde(default)]
+    missing: Vec<Need>,
     pub asked_at: SystemTime,
     topic: Topic,
     /// The tool's own source first.
@@ -60,11 +62,12 @@ impl PendingRequest {
         text: String,
         topic: Topic,
         needs: Vec<Need>,
+        missing: Vec<Need>,
         policy: &Policy,
     ) -> Self {
         let offers_folder = sources.iter().all(|source| policy.is_in_tool_folders(source));
         let (id, asked_at) = (String::new(), SystemTime::now());
-        Self { v: FORMAT_VERSION, id, tool, text, needs, asked_at, topic, sources, offers_folder }.named()
+        Self { v: FORMAT_VERSION, id, tool, text, needs, missing, asked_at, topic, sources, offers_folder }.named()
     }
 
     fn named(self) -> Self {
@@ -82,12 +85,15 @@ impl PendingRequest {
 
     /// The answers that make sense for it.
     pub fn choices(&self) -> &'static [Choice] {
-        match &self.topic {
-            Topic::EveryCall { .. } if self.needs.is_empty() => Choice::YES_OR_NO,
-            Topic::Own { always, .. } if always.is_empty() => Choice::YES_OR_NO,
-            Topic::Own { .. } | Topic::EveryCall { .. } | Topic::HookNeeds => WITHOUT_FOLDER,
-            Topic::ToolNeeds | Topic::FirstCall { .. } if self.offers_folder => Choice::ALL,
-            Topic::ToolNeeds | Topic::FirstCall { .. } => WITHOUT_FOLDER,
+        use Choice::*;
+        match (&self.topic, self.offers_folder, self.missing.is_empty()) {
+            (Topic::EveryCall { .. }, ..) if self.needs.is_empty() => Choice::YES_OR_NO,
+            (Topic::Own { always, .. }, ..) if always.is_empty() => Choice::YES_OR_NO,
+            (Topic::Own { .. } | Topic::EveryCall { .. }, ..) => &[Once, Always, Deny],
+            (Topic::HookNeeds, _, false) | (_, false, false) => &[Once, Always, Without, Deny, Never],
+            (Topic::HookNeeds, _, true) | (_, false, true) => &[Once, Always, Deny, Never],
+            (_, true, true) => &[Once, Always, Folder, Deny, Never],
+            (_, true, false) => Choice::ALL,
         }
     }
 
@@ -95,20 +101,37 @@ impl PendingRequest {
     pub(super) fn remember(&self, choice: Choice, store: &Store) -> Result<(), StoreError> {
         let own = &self.sources[0];
         let tool = Target::Tool { source: own.clone(), name: self.tool.clone() };
+        if let (Choice::Always | Choice::Without, Topic::FirstCall { definition: Some(hash) }) = (choice, &self.topic) {
+            store.pin_definition(own, &self.tool, hash)?;
+        }
         match (choice, &self.topic) {
-            (Choice::Deny, Topic::FirstCall { .. }) => store.deny(&tool),
             (Choice::Once | Choice::Deny, _) => Ok(()),
+            (Choice::Never, Topic::FirstCall { .. }) => store.deny(&tool),
+            (Choice::Never, _) => self.withhold(Withheld::Refused, store),
+            (Choice::Without, Topic::FirstCall { .. }) => {
+                store.allow(&tool, &[])?;
+                self.withhold(Withheld::Waived, store)
+            }
+            (Choice::Without, _) => self.withhold(Withheld::Waived, store),
             (Choice::Folder, _) => store.allow(&Target::Folder, &self.needs),
             (Choice::Always, Topic::Own { permission, always, .. }) => store.allow_question(own, permission, always),
             (Choice::Always, Topic::EveryCall { .. } | Topic::HookNeeds) => self.grant_to(&self.sources, store),
-            (Choice::Always, topic @ (Topic::ToolNeeds | Topic::FirstCall { .. })) => {
-                if let Topic::FirstCall { definition: Some(hash) } = topic {
-                    store.pin_definition(own, &self.tool, hash)?;
-                }
+            (Choice::Always, Topic::ToolNeeds | Topic::FirstCall { .. }) => {
                 store.allow(&tool, &self.needs)?;
                 self.grant_to(&self.sources[1..], store)
             }
         }
+    }
+
+    fn withhold(&self, how: Withheld, store: &Store) -> Result<(), StoreError> {
+        let whole = |source: &Source| Target::Tool { source: source.clone(), name: Target::WHOLE_SOURCE.into() };
+        self.sources.iter().try_for_each(|source| store.withhold(&whole(source), &self.missing, how))
+    }
+
+    /// Whether the person has said no for good to what the tool is missing.
+    pub(super) fn is_refused(&self, policy: &Policy) -> bool {
+        matches!(self.topic, Topic::ToolNeeds | Topic::HookNeeds)
+            && self.missing.iter().any(|need| policy.is_refused(&self.sources[0], need))
     }
 
     fn grant_to(&self, sources: &[Source], store: &Store) -> Result<(), StoreError> {
@@ -130,11 +153,12 @@ impl PendingRequest {
         let own = &self.sources[0];
         let grants = policy.grants(own, std::slice::from_ref(&self.tool));
         // A grant on a parent folder may not open a path, so only the very grant counts.
-        let is_granted = self.needs.iter().all(|need| grants.iter().any(|granted| granted == need));
+        let is_granted = self.needs.iter().all(|need| grants.contains(need));
+        let is_withheld = policy.withheld(own).any(|(need, ..)| self.missing.contains(need));
         match (policy.call_rule(own, &self.tool).action, &self.topic) {
-            (_, Topic::HookNeeds) => is_granted,
+            (_, Topic::HookNeeds) => is_granted || is_withheld,
             (CallAction::Deny, _) => true,
-            (_, Topic::ToolNeeds) => is_granted,
+            (_, Topic::ToolNeeds) => is_granted || is_withheld,
             (CallAction::Allow, Topic::FirstCall { definition }) => {
                 is_granted && !definition.as_ref().is_some_and(|hash| policy.definition_changed(own, &self.tool, hash))
             }

@@ -11,13 +11,15 @@ use serde_json::value::RawValue;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 use toolhost_policy::{CommandHook, HookEvent};
+use toolhost_protocol::Fault;
 
-use super::hooks::{HookInput, Verdict};
+use super::hooks::HookInput;
 use crate::permission::Ledger;
 use crate::registry::State;
+use crate::sandbox::HookOutcome;
 
-const MOST_OUTPUT_BYTES: u64 = 32 << 20;
-const MOST_QUOTED_CHARS: usize = 2000;
+const MAX_OUTPUT_BYTES: u64 = 32 << 20;
+const MAX_QUOTED_CHARS: usize = 2000;
 
 /// The aliases are Claude Code's. Its scripts fit this protocol otherwise, so ignoring their refusal would fail open.
 #[derive(Deserialize)]
@@ -41,15 +43,8 @@ pub fn matching<'a>(state: &'a State, event: HookEvent, tool: &str) -> Vec<&'a C
     state.policy.config().command_hooks.iter().filter(|hook| hook.event == event && hook.matches(tool)).collect()
 }
 
-pub async fn run(hook: &CommandHook, call: &HookInput<'_>, ledger: &Ledger) -> Verdict {
-    match &ledger.tape {
-        Some(tape) => tape.run_command_hook(ledger, &hook.command, run_command(hook, call, ledger)).await,
-        None => run_command(hook, call, ledger).await,
-    }
-}
-
-async fn run_command(hook: &CommandHook, call: &HookInput<'_>, ledger: &Ledger) -> Verdict {
-    let root = &ledger.host.project.root;
+pub async fn run(hook: &CommandHook, call: &HookInput<'_>, ledger: &Ledger) -> HookOutcome {
+    let root = &ledger.services.project.root;
     let input = serde_json::json!({
         "hook_event_name": if hook.event == HookEvent::Before { "PreToolUse" } else { "PostToolUse" },
         "session_id": ledger.caller.session().id(),
@@ -62,23 +57,23 @@ async fn run_command(hook: &CommandHook, call: &HookInput<'_>, ledger: &Ledger) 
     let (status, printed, complaints) = execute(hook, &input.to_string(), ledger).await?;
     if !status.success() {
         let said: String =
-            [complaints.trim(), printed.trim()].join(" ").trim().chars().take(MOST_QUOTED_CHARS).collect();
-        return Err(format!("it ended with {status}: {said}"));
+            [complaints.trim(), printed.trim()].join(" ").trim().chars().take(MAX_QUOTED_CHARS).collect();
+        return Err(Fault::Failed(format!("it ended with {status}: {said}")));
     }
     verdict(hook.event, &printed)
 }
 
 /// The exit status, standard output and standard error. Whatever the command leaves running ends with it.
-async fn execute(hook: &CommandHook, input: &str, ledger: &Ledger) -> Result<(ExitStatus, String, String), String> {
+async fn execute(hook: &CommandHook, input: &str, ledger: &Ledger) -> Result<(ExitStatus, String, String), Fault> {
     let mut command = Command::new("sh");
-    command.arg("-c").arg(&hook.command).current_dir(&ledger.host.project.root).process_group(0);
+    command.arg("-c").arg(&hook.command).current_dir(&ledger.services.project.root).process_group(0);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     #[cfg(target_os = "linux")]
     // SAFETY: the closure makes one system call and allocates nothing.
     unsafe {
         command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?));
     }
-    let mut child = command.spawn().map_err(|error| format!("it could not start: {error}"))?;
+    let mut child = command.spawn().map_err(|error| Fault::Failed(format!("it could not start: {error}")))?;
     let group = Group(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
     let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let feed = async {
@@ -89,13 +84,13 @@ async fn execute(hook: &CommandHook, input: &str, ledger: &Ledger) -> Result<(Ex
     let ended = async {
         let status = tokio::select! { status = child.wait() => status, never = feed => never };
         drop(group);
-        status.map_err(|error| error.to_string())
+        status.map_err(|error| Fault::Failed(error.to_string()))
     };
     let finished = async { tokio::try_join!(ended, read_all(stdout), read_all(stderr)) };
     let in_time = tokio::time::timeout(Duration::from_millis(hook.timeout_ms), finished);
     match ledger.cancel.run_until_cancelled(in_time).await {
         Some(Ok(outcome)) => outcome,
-        _ => Err(format!("it ran past its limit of {} ms", hook.timeout_ms)),
+        _ => Err(Fault::Failed(format!("it ran past its limit of {} ms", hook.timeout_ms))),
     }
 }
 
@@ -108,31 +103,41 @@ impl Drop for Group {
     }
 }
 
-async fn read_all(stream: Option<impl AsyncRead + Unpin>) -> Result<String, String> {
+async fn read_all(stream: Option<impl AsyncRead + Unpin>) -> Result<String, Fault> {
     let mut bytes = Vec::new();
     if let Some(stream) = stream {
-        stream.take(MOST_OUTPUT_BYTES + 1).read_to_end(&mut bytes).await.map_err(|error| error.to_string())?;
+        stream
+            .take(MAX_OUTPUT_BYTES + 1)
+            .read_to_end(&mut bytes)
+            .await
+            .map_err(|error| Fault::Failed(error.to_string()))?;
     }
-    match bytes.len() as u64 > MOST_OUTPUT_BYTES {
-        true => Err(format!("it printed more than the limit of {} MB", MOST_OUTPUT_BYTES >> 20)),
+    match bytes.len() as u64 > MAX_OUTPUT_BYTES {
+        true => Err(Fault::Failed(format!("it printed more than the limit of {} MB", MAX_OUTPUT_BYTES >> 20))),
         false => Ok(String::from_utf8_lossy(&bytes).into_owned()),
     }
 }
 
-fn verdict(event: HookEvent, printed: &str) -> Verdict {
+fn verdict(event: HookEvent, printed: &str) -> HookOutcome {
     // Lines before the answer, or in place of one, are just the hook talking.
     let talk: usize = printed.split_inclusive('\n').take_while(|line| !is_answer(line)).map(str::len).sum();
     let json = printed[talk..].find('{').map_or(&printed[talk..], |start| &printed[talk + start..]);
     let mut replacement = None;
     for answer in serde_json::Deserializer::from_str(json).into_iter::<Answer>() {
-        let mut next = Some(answer.map_err(|error| format!("its answer is not a JSON object as expected: {error}"))?);
+        let mut next = Some(
+            answer.map_err(|error| Fault::Failed(format!("its answer is not a JSON object as expected: {error}")))?,
+        );
         while let Some(answer) = next {
             if answer.goes_on == Some(false) {
-                return Err(answer.stop_reason.unwrap_or_else(|| "it answered `\"continue\": false`".into()));
+                return Err(Fault::Denied(
+                    answer.stop_reason.unwrap_or_else(|| "it answered `\"continue\": false`".into()),
+                ));
             }
             match answer.decision.as_deref().map(str::to_lowercase).as_deref() {
                 None | Some("allow" | "approve") => {}
-                Some(decision) => return Err(answer.reason.unwrap_or_else(|| format!("it answered `{decision}`"))),
+                Some(decision) => {
+                    return Err(Fault::Denied(answer.reason.unwrap_or_else(|| format!("it answered `{decision}`"))));
+                }
             }
             replacement =
                 if event == HookEvent::Before { answer.tool_input } else { answer.tool_output }.or(replacement);

@@ -1,81 +1,139 @@
 //! The "run" step, in a sandbox or in Rust.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use serde_json::value::RawValue;
 use toolhost_policy::Grants;
 
-use super::timed_out;
-use crate::permission::{Access, Ledger, Mode, Unit};
+use super::Run;
+use crate::call::{CallError, Output};
+use crate::context::Context;
+use crate::external::Runner;
+use crate::permission::{Access, Mode};
 use crate::registry::{Runs, Tool};
-use crate::sandbox::{Ended, Invocation};
-use crate::{CallError, Context, Output, Runner};
+use crate::sandbox::{Ended, Invocation, Live, Sandbox, StartError};
+use crate::unit::Unit;
 
-pub async fn run(tool: &Tool, input: &RawValue, ledger: &Arc<Ledger>, once: Grants) -> Result<Output, CallError> {
-    match &tool.runs {
-        Runs::File { file, entry } => {
-            in_sandbox(&tool.unit, &Invocation { file, entry, input: input.get(), only_validate: false }, ledger, once)
-                .await
-        }
-        Runs::External { runner, definition } => {
-            // What a mounted server does is unseen, so the call itself counts as an effect.
-            if definition.is_some() {
-                ledger.announce().await.map_err(|error| CallError::Refused(error.to_string()))?;
-            }
-            let run = Box::pin(in_host(&**runner, &tool.unit, input, ledger, once));
-            match &ledger.tape {
-                Some(tape) => Box::pin(tape.run_tool(ledger, input, run)).await,
-                None => run.await,
-            }
-        }
-    }
+/// A sandbox for one call, and who else may use it.
+enum Lease {
+    Shared {
+        is_new: bool,
+    },
+    /// It ends with the call.
+    Throwaway,
+    /// The performer's own.
+    Borrowed,
 }
 
-/// Parses the input with the tool's own schema, and runs nothing else.
-pub async fn validate(tool: &Tool, input: &RawValue, ledger: &Arc<Ledger>) -> Result<(), CallError> {
-    let Runs::File { file, entry } = &tool.runs else { return Ok(()) };
-    let invocation = Invocation { file, entry, input: input.get(), only_validate: true };
-    in_sandbox(&tool.unit, &invocation, ledger, Grants::default()).await.map(drop)
-}
-
-pub async fn in_sandbox(
-    unit: &Arc<Unit>,
-    call: &Invocation<'_>,
-    ledger: &Arc<Ledger>,
-    once: Grants,
-) -> Result<Output, CallError> {
-    let host = &ledger.host;
-    // What a file reads while loading stays in its memory, so "once" needs a sandbox that ends with the call.
-    let is_throwaway = !once.is_empty() && unit.refused_at_load().iter().any(|need| once.covers(need));
-    let widened = is_throwaway.then(|| Arc::new(unit.under(host, &unit.policy, &once)));
-    let tape = ledger.tape.as_ref().filter(|_| !call.only_validate);
-    let found = match (tape, &widened) {
-        (Some(tape), _) => tape.sandbox_for(widened.as_ref().unwrap_or(unit)).map(|sandbox| (sandbox, false)),
-        (None, Some(widened)) => host.pool.start(host, widened, unit.flavor(), None).map(|sandbox| (sandbox, false)),
-        (None, None) => host.pool.sandbox_for(host, unit),
-    };
-    let (sandbox, is_new) = found.map_err(CallError::Failed)?;
-    let mode = if call.only_validate { Mode::Loading } else { Mode::Calling };
-    let access = Access::new(ledger, unit, &sandbox.clock, mode, once);
-    let ended = sandbox.clone().call(call, access.clone());
-    if is_throwaway && tape.is_none() {
-        sandbox.retire();
-    } else if is_new {
-        // This call may have waited while its code or grants were replaced, and later calls must not inherit them.
-        host.pool.reconcile(&host.registry.state());
-    }
-
-    let ended = ended.await;
-    if tape.is_none() && access.may_keep_something_allowed_once() {
-        sandbox.retire();
-    }
-    match ended? {
-        Ended::Returned(output) => Ok(output),
-        Ended::Invalid(problems) => {
-            Err(CallError::Invalid(format!("invalid arguments for {}: {problems}", ledger.name)))
+impl Run<'_> {
+    pub(super) async fn execute(&self, tool: &Tool, input: &RawValue, once: Grants) -> Result<Output, CallError> {
+        let ledger = &self.ledger;
+        match &tool.runs {
+            Runs::File { file, entry } => {
+                let invocation = Invocation { file, entry, input: input.get(), only_validate: false };
+                self.in_sandbox(&tool.unit, &invocation, once).await
+            }
+            Runs::External { runner, definition } => {
+                // What a mounted server does is unseen, so the call itself counts as an effect.
+                if definition.is_some() {
+                    ledger.announce().await.map_err(|error| CallError::Refused(error.to_string()))?;
+                }
+                self.performer.run_tool(ledger, input, Box::pin(self.in_host(&**runner, &tool.unit, input, once))).await
+            }
         }
-        Ended::Failed(error) => Err(CallError::Failed(tidy_error(&error, unit))),
+    }
+
+    /// Parses the input with the tool's own schema, and runs nothing else.
+    pub(super) async fn validate(&self, tool: &Tool, input: &RawValue) -> Result<(), CallError> {
+        let Runs::File { file, entry } = &tool.runs else { return Ok(()) };
+        let invocation = Invocation { file, entry, input: input.get(), only_validate: true };
+        self.in_sandbox(&tool.unit, &invocation, Grants::default()).await.map(drop)
+    }
+
+    pub(super) async fn in_sandbox(
+        &self,
+        unit: &Arc<Unit>,
+        call: &Invocation<'_>,
+        once: Grants,
+    ) -> Result<Output, CallError> {
+        let (ledger, mode) = (&self.ledger, if call.only_validate { Mode::Loading } else { Mode::Calling });
+        let failed = |error: StartError| CallError::Failed(error.to_string());
+        let (mut sandbox, mut lease) = self.lease(unit, mode, &once).map_err(failed)?;
+        let mut access = Access::new(ledger, unit, &sandbox.instance, mode, once);
+        if mode == Mode::Calling && sandbox.instance.has_undecided() && Box::pin(access.settle_undecided()).await {
+            sandbox.retire();
+            (sandbox, lease) = self.lease(unit, mode, &access.once()).map_err(failed)?;
+            access = Access::new(ledger, unit, &sandbox.instance, mode, access.once());
+        }
+        unit.waived_at_load().into_iter().for_each(|need| drop(access.go_without(need)));
+
+        let had_state = sandbox.has_been_called();
+        let ended = sandbox.clone().call(call, access.clone());
+        match lease {
+            Lease::Throwaway => sandbox.retire(),
+            // This call may have waited while its code or grants were replaced, and later calls must not inherit them.
+            Lease::Shared { is_new: true } => self.pipeline.registry.reconcile_pool(),
+            Lease::Shared { .. } | Lease::Borrowed => {}
+        }
+        let ended = ended.await;
+
+        if matches!(lease, Lease::Shared { .. }) {
+            // Code that was refused may hold a wrong value. If its call leaves no result, a fresh start is as if it had
+            // never run.
+            let has_no_result = ledger.is_stopped() || !matches!(ended, Ok(Ended::Returned(_)));
+            let is_spoilt = access.was_refused() && (has_no_result || access.was_told_no());
+            if is_spoilt && had_state {
+                ledger.notice(format!(
+                    "{} will be loaded again, and forgets what it kept in memory",
+                    unit.members[0].label
+                ));
+            }
+            if is_spoilt || access.may_keep_something_allowed_once() {
+                sandbox.retire();
+            }
+        }
+        match ended? {
+            Ended::Returned(output) => Ok(output),
+            Ended::Invalid(problems) => {
+                Err(CallError::Invalid(format!("invalid arguments for {}: {problems}", ledger.name)))
+            }
+            Ended::Failed(error) => Err(CallError::Failed(tidy_error(&error, unit))),
+        }
+    }
+
+    fn lease(&self, unit: &Arc<Unit>, mode: Mode, once: &Grants) -> Result<(Arc<Sandbox>, Lease), StartError> {
+        let pool = &self.pipeline.pool;
+        // What a file reads while loading stays in its memory, so "once" needs a sandbox that ends with the call.
+        let widened = (!once.is_empty()).then(|| Arc::new(unit.under(&unit.policy, once)));
+        let widened = widened.filter(|widened| widened.refused_at_load() != unit.refused_at_load());
+        let holder = widened.as_ref().unwrap_or(unit);
+        let own = (mode == Mode::Calling).then(|| self.performer.clone().own_sandbox(pool, holder)).flatten();
+        Ok(match (own, &widened) {
+            (Some(own), _) => (own?, Lease::Borrowed),
+            (None, Some(widened)) => (pool.start(widened, unit.flavor(), Arc::new(Live))?, Lease::Throwaway),
+            (None, None) => pool.sandbox_for(unit).map(|(sandbox, is_new)| (sandbox, Lease::Shared { is_new }))?,
+        })
+    }
+
+    async fn in_host(
+        &self,
+        runner: &dyn Runner,
+        unit: &Arc<Unit>,
+        input: &RawValue,
+        once: Grants,
+    ) -> Result<Output, CallError> {
+        let access = Access::new(&self.ledger, unit, &Arc::default(), Mode::Calling, once);
+        let limit = unit.policy.config().limits.timeout_ms;
+        let run = AssertUnwindSafe(runner.run(input, Context(access.clone()))).catch_unwind();
+        tokio::select! {
+            biased;
+            result = run => result.unwrap_or_else(|_| Err(CallError::Failed("the tool panicked".into()))),
+            () = self.ledger.cancel.cancelled() => Err(CallError::cancelled()),
+            () = access.instance.clock.run_out(Duration::from_millis(limit)) => Err(CallError::timed_out(limit)),
+        }
     }
 }
 
@@ -93,23 +151,4 @@ fn tidy_error(text: &str, unit: &Unit) -> String {
         tidied += &format!("\nThe memory limit is {} MB (`limits.memoryMb`).", unit.policy.config().limits.memory_mb);
     }
     tidied
-}
-
-async fn in_host(
-    runner: &dyn Runner,
-    unit: &Arc<Unit>,
-    input: &RawValue,
-    ledger: &Arc<Ledger>,
-    once: Grants,
-) -> Result<Output, CallError> {
-    let access = Access::new(ledger, unit, &Arc::default(), Mode::Calling, once);
-    let limit = unit.policy.config().limits.timeout_ms;
-    let run =
-        futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(runner.run(input, Context(access.clone()))));
-    tokio::select! {
-        biased;
-        result = run => result.unwrap_or_else(|_| Err(CallError::Failed("the tool panicked".into()))),
-        () = ledger.cancel.cancelled() => Err(CallError::cancelled()),
-        () = access.clock.run_out(Duration::from_millis(limit)) => Err(timed_out(limit)),
-    }
 }

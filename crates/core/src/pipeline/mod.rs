@@ -1,250 +1,203 @@
 //! The one way that every call goes, from any front end to any kind of tool:
 //!
-//! resolve → before hooks → validate → permission → run → check output → after hooks → mask → truncate → audit → reply
+//! resolve → before hooks → validate → permission → run → check output → after hooks → keep or roll back its changes →
+//! mask → truncate → audit → reply
 //!
 //! Invariant: each call leaves exactly one final audit record, before its reply.
 
 mod command_hooks;
+mod consent;
 mod execute;
 mod hooks;
 mod present;
-mod schema;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use serde_json::value::RawValue;
-use toolhost_policy::{CallAction, Grants};
+use toolhost_policy::Grants;
 
-pub use self::schema::SchemaCheck;
 use crate::audit::Status;
-use crate::host::Inner;
-use crate::permission::{Access, Consent, Ledger, Mode};
+use crate::call::{Call, CallError, Output, Reply};
+use crate::external::{AfterHook, BeforeHook};
+use crate::json;
+use crate::permission::{FirstPrompts, Ledger};
 use crate::registry::{Registry, State, Tool};
-use crate::replay::Tape;
-use crate::{Call, CallError, Output, Reply, json};
+use crate::sandbox::{Performer, Pool};
+use crate::services::Services;
 
-const MOST_INPUT_BYTES: usize = 16 << 20;
-const MOST_NESTING: usize = 100;
-const MOST_CALLS_AT_ONCE: usize = 1024;
+const MAX_INPUT_BYTES: usize = 16 << 20;
+const MAX_NESTING: usize = 100;
+const MAX_CONCURRENT_CALLS: usize = 1024;
 
-pub async fn run(host: &Arc<Inner>, call: Call, tape: Option<Arc<Tape>>) -> Reply {
-    let (started, running) = (Instant::now(), Running::count(host));
-    let found = match Registry::find_now(host, &call.name) {
-        None => Box::pin(call.cancel.run_until_cancelled(Registry::wait_for_tool(host, &call.name))).await,
-        found => found,
-    };
-    let state = found.unwrap_or_else(|| host.registry.state());
-    let (tool, is_direct) = (state.tools.get(&call.name), call.is_direct);
-    let ledger = Ledger::new(host, call, tool.map(|tool| tool.info.clone()), tape, started);
+pub struct Pipeline {
+    pub services: Arc<Services>,
+    pub registry: Arc<Registry>,
+    pub pool: Arc<Pool>,
+    before_hooks: Vec<BeforeHook>,
+    after_hooks: Vec<AfterHook>,
+    first_prompts: FirstPrompts,
+    calls_running: AtomicUsize,
+}
 
-    let mut result = match (admit(&ledger, &running), tool) {
-        (Err(error), _) => Err(error),
-        (Ok(()), None) => Err(CallError::UnknownTool(state.unknown_tool(&ledger.name))),
-        (Ok(()), Some(tool)) => call_tool(&state, tool, &ledger, is_direct).await,
-    };
+/// One call on its way through.
+struct Run<'a> {
+    pipeline: &'a Pipeline,
+    /// The tools and hooks as they were when it began.
+    state: &'a State,
+    ledger: Arc<Ledger>,
+    performer: &'a Arc<dyn Performer>,
+}
 
-    if matches!(result, Err(CallError::Invalid(_))) && ledger.rewritten.get().is_some() {
-        ledger.notice("a hook changed the arguments before they were checked".into());
+impl Pipeline {
+    pub fn new(
+        services: Arc<Services>,
+        registry: Arc<Registry>,
+        pool: Arc<Pool>,
+        before_hooks: Vec<BeforeHook>,
+        after_hooks: Vec<AfterHook>,
+    ) -> Self {
+        let (first_prompts, calls_running) = Default::default();
+        Self { services, registry, pool, before_hooks, after_hooks, first_prompts, calls_running }
     }
-    present::mask(host, &mut result);
-    if let (Ok(output), false) = (&mut result, is_direct) {
-        present::truncate(&ledger, &state.policy.config().limits, output);
+
+    pub async fn run(&self, call: Call, performer: &Arc<dyn Performer>) -> Reply {
+        let (started, running) = (Instant::now(), Running::count(&self.calls_running));
+        let found = match self.registry.find_now(&call.name, running.others == 0) {
+            None => Box::pin(call.cancel.run_until_cancelled(self.registry.wait_for_tool(&call.name))).await,
+            found => found,
+        };
+        let state = found.unwrap_or_else(|| self.registry.state());
+        let tool = state.tools.get(&call.name);
+        let mut ledger = Ledger::new(&self.services, call, tool.map(|tool| tool.info.clone()), started);
+        ledger.is_audited = performer.has_effects();
+        let run = Run { pipeline: self, state: &state, ledger: Arc::new(ledger), performer };
+
+        let result = match (run.admit(running.others), tool) {
+            (Err(error), _) => Err(error),
+            (Ok(()), None) => Err(CallError::UnknownTool(state.unknown_tool(&run.ledger.name))),
+            (Ok(()), Some(tool)) => run.call_tool(tool).await,
+        };
+        run.reply(result).await
     }
-    let audited = match &result {
-        Ok(output) => ledger.commit(Status::Ok, Some(output.value.get()), None).await,
-        Err(error) => ledger.commit(error.status(), None, Some(&error.to_string())).await,
-    };
-    match audited {
-        Err(error) if result.is_ok() => {
-            result = Err(CallError::Refused(format!("the tool ran, but its result is withheld: {error}")));
-        }
-        Err(error) if result.as_ref().is_err_and(|said| !said.to_string().contains(&error.to_string())) => {
-            ledger.notice(error.to_string())
-        }
-        _ => {}
-    }
-    Reply { id: ledger.id.clone(), tool: ledger.tool.clone(), result, notices: ledger.take_notices() }
 }
 
 /// Counts a call while it runs.
 struct Running<'a> {
-    host: &'a Inner,
+    count: &'a AtomicUsize,
     others: usize,
 }
 
 impl<'a> Running<'a> {
-    fn count(host: &'a Inner) -> Self {
-        Self { host, others: host.calls_running.fetch_add(1, Ordering::Relaxed) }
+    fn count(count: &'a AtomicUsize) -> Self {
+        Self { count, others: count.fetch_add(1, Ordering::Relaxed) }
     }
 }
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {
-        self.host.calls_running.fetch_sub(1, Ordering::Relaxed);
+        self.count.fetch_sub(1, Ordering::Relaxed);
     }
 }
 
-fn admit(ledger: &Ledger, running: &Running) -> Result<(), CallError> {
-    if !ledger.is_replay() {
-        ledger
-            .host
-            .audit
-            .ready()
-            .map_err(|error| refuse(ledger, format!("calls are refused until the audit log works again: {error}")))?;
+impl Run<'_> {
+    fn admit(&self, other_calls: usize) -> Result<(), CallError> {
+        let ledger = &self.ledger;
+        if ledger.is_audited
+            && let Err(error) = ledger.services.audit.ready()
+        {
+            return Err(self.refuse(format!("calls are refused until the audit log works again: {error}")));
+        }
+        if ledger.cancel.is_cancelled() {
+            return Err(CallError::cancelled());
+        }
+        if other_calls >= MAX_CONCURRENT_CALLS {
+            let reason = format!("the limit of {MAX_CONCURRENT_CALLS} calls at once is reached; try again shortly");
+            return Err(self.refuse(reason));
+        }
+        check_shape(&ledger.input)
     }
-    if ledger.cancel.is_cancelled() {
-        return Err(CallError::cancelled());
+
+    fn refuse(&self, reason: String) -> CallError {
+        self.ledger.decide("refused".into());
+        CallError::Refused(reason)
     }
-    if running.others >= MOST_CALLS_AT_ONCE {
-        return Err(refuse(
-            ledger,
-            format!("the limit of {MOST_CALLS_AT_ONCE} calls at once is reached; try again shortly"),
-        ));
+
+    async fn call_tool(&self, tool: &Arc<Tool>) -> Result<Output, CallError> {
+        let Self { state, ledger, .. } = self;
+        if let Some(reason) = tool.guard.as_ref().or(state.broken_hook.as_ref()) {
+            return Err(self.refuse(reason.clone()));
+        }
+        // A denied tool is refused before any hook sees the call. A rule that looks at arguments has to wait for them.
+        let consent = (!tool.rule.by_arguments).then(|| self.consent_under(&tool.rule)).transpose()?;
+        let has_hooks = self.has_hooks();
+        let rewritten = if has_hooks { Box::pin(self.before_hooks()).await? } else { None };
+        rewritten.map(check_shape).transpose()?;
+        let input = rewritten.unwrap_or(&ledger.input);
+        let completed = tool.input_check.as_ref().map(|check| check.parse_input(input, &ledger.name)).transpose()?;
+        let input = completed.as_deref().unwrap_or(input);
+
+        let consent = match consent {
+            Some(consent) => consent,
+            None => {
+                let arguments = serde_json::from_str(input.get()).unwrap_or_default();
+                self.consent_under(&state.policy.call_rule_for(&tool.source, &ledger.name, &arguments))?
+            }
+        };
+        let (tool, once) = match self.must_ask(tool, consent) {
+            true => Box::pin(self.ask_first(tool, input, consent)).await?,
+            false => (tool.clone(), Grants::default()),
+        };
+
+        tool.file_notice.iter().for_each(|notice| ledger.notice(notice.clone()));
+        let mut result = self.execute(&tool, input, once).await;
+        if let (Ok(output), Some(check)) = (&result, &tool.output_check) {
+            result = check.check_output(&output.value).and(result);
+        }
+        match ledger.judge(result) {
+            result @ Err(CallError::Invalid(_) | CallError::Cancelled(_)) => result,
+            result if has_hooks => ledger.judge(Box::pin(self.after_hooks(input, result)).await),
+            result => result,
+        }
     }
-    check_shape(&ledger.input)
+
+    async fn reply(&self, mut result: Result<Output, CallError>) -> Reply {
+        let ledger = &self.ledger;
+        if matches!(result, Err(CallError::Invalid(_))) && ledger.rewritten.get().is_some() {
+            ledger.notice("a hook changed the arguments before they were checked".into());
+        }
+        let changes = ledger.close(&result).await;
+        present::mask(&ledger.services.masker, &mut result);
+        if let (Ok(output), false) = (&mut result, ledger.is_direct) {
+            present::truncate(ledger, &self.state.policy.config().limits, output);
+        }
+        let audited = match &result {
+            Ok(output) => ledger.commit(Status::Ok, Some(output.value.get()), None).await,
+            Err(error) => ledger.commit(error.status(), None, Some(&error.to_string())).await,
+        };
+        match audited {
+            Err(error) if result.is_ok() => {
+                result = Err(CallError::Refused(format!("the tool ran, but its result is withheld: {error}")));
+            }
+            Err(error) if result.as_ref().is_err_and(|said| !said.to_string().contains(&error.to_string())) => {
+                ledger.notice(error.to_string())
+            }
+            _ => {}
+        }
+        Reply { id: ledger.id.clone(), tool: ledger.tool.clone(), result, notices: ledger.take_notices(), changes }
+    }
 }
 
 fn check_shape(input: &RawValue) -> Result<(), CallError> {
     Err(CallError::Invalid(match input.get() {
         text if !text.starts_with('{') => "the arguments must be a JSON object".into(),
-        text if text.len() > MOST_INPUT_BYTES => {
-            format!("the arguments are over the limit of {} MB", MOST_INPUT_BYTES >> 20)
+        text if text.len() > MAX_INPUT_BYTES => {
+            format!("the arguments are over the limit of {} MB", MAX_INPUT_BYTES >> 20)
         }
-        text if json::nests_deeper(text, MOST_NESTING) => {
-            format!("the arguments nest deeper than the limit of {MOST_NESTING}")
+        text if json::nests_deeper(text, MAX_NESTING) => {
+            format!("the arguments nest deeper than the limit of {MAX_NESTING}")
         }
         _ => return Ok(()),
     }))
-}
-
-fn refuse(ledger: &Ledger, reason: String) -> CallError {
-    ledger.decide("refused".into());
-    CallError::Refused(reason)
-}
-
-pub fn timed_out(limit_ms: u64) -> CallError {
-    CallError::TimedOut(format!("the call ran past its time limit of {limit_ms} ms (`limits.timeoutMs`)"))
-}
-
-async fn call_tool(
-    state: &State,
-    tool: &Arc<Tool>,
-    ledger: &Arc<Ledger>,
-    is_direct: bool,
-) -> Result<Output, CallError> {
-    if let Some(reason) = tool.guard.as_ref().or(state.broken_hook.as_ref()) {
-        return Err(refuse(ledger, reason.clone()));
-    }
-    let has_hooks = hooks::any(state, &ledger.host);
-    // A denied tool is refused before any hook sees the call. A rule that looks at arguments has to wait for them.
-    if !tool.rule.by_arguments {
-        consent_needed(tool.rule.action, &tool.rule.reason, ledger, is_direct)?;
-    }
-    let rewritten = if has_hooks { Box::pin(hooks::before(state, ledger)).await? } else { None };
-    rewritten.map(check_shape).transpose()?;
-    let input = rewritten.unwrap_or(&ledger.input);
-    let completed = tool.input_check.as_ref().map(|check| check.parse_input(input, &ledger.name)).transpose()?;
-    let input = completed.as_deref().unwrap_or(input);
-
-    let consent = match tool.rule.by_arguments {
-        false => consent_needed(tool.rule.action, &tool.rule.reason, ledger, is_direct)?,
-        true => {
-            let rule = state.policy.call_rule_for(
-                &tool.source,
-                &ledger.name,
-                &serde_json::from_str(input.get()).unwrap_or_default(),
-            );
-            consent_needed(rule.action, &rule.reason, ledger, is_direct)?
-        }
-    };
-    let (tool, once) =
-        match consent != Consent::NotNeeded || !(tool.unit.refused_at_load().is_empty() || ledger.is_replay()) {
-            true => Box::pin(ask_first(tool, input, ledger, consent)).await?,
-            false => (tool.clone(), Grants::default()),
-        };
-
-    tool.file_notice.iter().for_each(|notice| ledger.notice(notice.clone()));
-    let mut result = execute::run(&tool, input, ledger, once).await;
-    if let (Ok(output), Some(check)) = (&result, &tool.output_check) {
-        result = check.check_output(&output.value).and(result);
-    }
-    if let Err(CallError::Failed(message)) = &mut result
-        && ledger.has_denial()
-    {
-        result = Err(CallError::Refused(std::mem::take(message)));
-    }
-    match result {
-        Err(CallError::Invalid(_) | CallError::Cancelled(_)) => result,
-        _ if has_hooks => Box::pin(hooks::after(state, ledger, input, result)).await,
-        _ => result,
-    }
-}
-
-fn consent_needed(action: CallAction, reason: &str, ledger: &Ledger, is_direct: bool) -> Result<Consent, CallError> {
-    match action {
-        _ if ledger.is_replay() => Ok(Consent::NotNeeded),
-        CallAction::Deny => {
-            ledger.decide(format!("deny: {reason}"));
-            Err(CallError::Refused(format!("{} is denied: {reason}", ledger.name)))
-        }
-        CallAction::AskAlways => Ok(Consent::EveryCall),
-        CallAction::AskOnce if !is_direct => Ok(Consent::FirstCall),
-        CallAction::AskOnce => {
-            ledger.decide("direct".into());
-            Ok(Consent::NotNeeded)
-        }
-        CallAction::Allow => Ok(Consent::NotNeeded),
-    }
-}
-
-/// Validates, so that nobody is asked about a call that cannot run, then asks. Gives the tool as it is after the answer,
-/// which may have reloaded it, and what was allowed for this call alone.
-async fn ask_first(
-    tool: &Arc<Tool>,
-    input: &RawValue,
-    ledger: &Arc<Ledger>,
-    consent: Consent,
-) -> Result<(Arc<Tool>, Grants), CallError> {
-    let host = &ledger.host;
-    execute::validate(tool, input, ledger).await?;
-    // Calls that arrive together wait here, and find the first one's answer.
-    let _turn = match consent {
-        Consent::EveryCall => None,
-        _ => ledger.cancel.run_until_cancelled(host.first_prompts.lock(&ledger.name)).await,
-    };
-    Registry::current_policy(host);
-    let current = || async {
-        Registry::find(host, &ledger.name)
-            .await
-            .tools
-            .get(&ledger.name)
-            .filter(|now| now.source == tool.source)
-            .cloned()
-    };
-    let tool = current()
-        .await
-        .ok_or_else(|| CallError::Failed(format!("{} was removed while the call waited", ledger.name)))?;
-    let consent = match consent {
-        Consent::FirstCall if !tool.rule.by_arguments => {
-            consent_needed(tool.rule.action, &tool.rule.reason, ledger, false)?
-        }
-        other => other,
-    };
-    let refused_at_load = tool.unit.refused_at_load();
-    if consent == Consent::NotNeeded && refused_at_load.is_empty() {
-        return Ok((tool, Grants::default()));
-    }
-
-    let access = Access::new(ledger, &tool.unit, &Arc::default(), Mode::Calling, Grants::default());
-    let once =
-        access.ask_first(consent, refused_at_load, input.get(), tool.definition()).await.map_err(
-            |reason| match ledger.cancel.is_cancelled() {
-                true => CallError::cancelled(),
-                false => refuse(ledger, reason),
-            },
-        )?;
-    // The answer was about the definition that was shown, and a mounted tool's runner refuses any other.
-    Ok((current().await.filter(|now| now.definition() == tool.definition()).unwrap_or(tool), once))
 }

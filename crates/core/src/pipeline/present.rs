@@ -6,12 +6,11 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use toolhost_policy::Limits;
 
-use crate::host::Inner;
+use crate::call::{CallError, Output};
+use crate::mask::Masker;
 use crate::permission::Ledger;
-use crate::{CallError, Output};
 
-pub fn mask(host: &Inner, result: &mut Result<Output, CallError>) {
-    let masker = &host.masker;
+pub fn mask(masker: &Masker, result: &mut Result<Output, CallError>) {
     if masker.is_empty() {
         return;
     }
@@ -41,7 +40,7 @@ pub fn truncate(ledger: &Ledger, limits: &Limits, output: &mut Output) {
     if kept.len() == text.len() {
         return;
     }
-    let whereabouts = match crate::full_text::save(&ledger.host.project.output_folder(), &ledger.id, &text) {
+    let whereabouts = match crate::full_text::save(&ledger.services.project.output_folder(), &ledger.id, &text) {
         Ok(file) => format!("The full text is in {}", file.display()),
         Err(error) => format!("The full text could not be saved: {error}"),
     };

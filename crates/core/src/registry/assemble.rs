@@ -9,11 +9,13 @@ use toolhost_policy::{CallAction, FileKind, Grants, Source, digest, may_guard_ca
 use toolhost_protocol::{LoadError, ToolDefinition};
 
 use super::state::FileStatus;
-use super::{Described, Files, Hook, Runs, Slot, State, Tool, diagnostics};
-use crate::host::Inner;
-use crate::permission::{Member, Unit};
-use crate::pipeline::SchemaCheck;
-use crate::{Catalog, ExternalTool, LoadProblem, Permission, ServerTools, ToolInfo, json};
+use super::{Files, Hook, Registry, Runs, Slot, State, Tool, diagnostics};
+use crate::catalog::{Catalog, LoadProblem, Permission, ToolInfo};
+use crate::external::{ExternalTool, ServerTools};
+use crate::json;
+use crate::schema::SchemaCheck;
+use crate::services::Services;
+use crate::unit::{Described, Member, Unit};
 
 /// opencode lets a file replace these. Over MCP the client keeps its own beside ours.
 const CLIENT_BUILT_INS: [&str; 9] = ["bash", "edit", "glob", "grep", "read", "shell", "webfetch", "websearch", "write"];
@@ -30,7 +32,7 @@ struct Candidate {
 }
 
 struct Assembly<'a> {
-    host: &'a Inner,
+    services: &'a Services,
     files: &'a Files,
     all_code: Arc<[PathBuf]>,
     candidates: BTreeMap<String, Candidate>,
@@ -38,8 +40,8 @@ struct Assembly<'a> {
     errors: Vec<LoadProblem>,
 }
 
-pub fn assemble(host: &Inner, files: &Files, before: &State) -> State {
-    let project = &host.project;
+pub fn assemble(registry: &Registry, files: &Files, before: &State) -> State {
+    let (services, project) = (&*registry.services, &registry.services.project);
     let described = files.slots.values().flat_map(|slot| [&slot.latest, &slot.good]).flatten();
     let all_code: BTreeSet<_> = described
         .flat_map(|file| file.manifest.modules.iter().map(|module| &module.path).chain(&file.manifest.steering))
@@ -48,7 +50,7 @@ pub fn assemble(host: &Inner, files: &Files, before: &State) -> State {
     let errors = problems
         .map(|problem| LoadProblem { source: project.display_path(&problem.source), message: problem.message.clone() });
     let mut assembly = Assembly {
-        host,
+        services,
         files,
         all_code: all_code.into_iter().cloned().collect(),
         candidates: BTreeMap::new(),
@@ -99,7 +101,7 @@ pub fn assemble(host: &Inner, files: &Files, before: &State) -> State {
     }
 
     let Assembly { candidates, units, mut errors, all_code, .. } = assembly;
-    errors.iter_mut().for_each(|error| error.message = host.masker.text(&error.message).into_owned());
+    errors.iter_mut().for_each(|error| error.message = services.masker.text(&error.message).into_owned());
     let is_absent = |file: &&FileStatus| {
         file.kind == FileKind::Tool
             && files.slots[&file.path].good.is_none()
@@ -113,7 +115,7 @@ pub fn assemble(host: &Inner, files: &Files, before: &State) -> State {
     let tools: Vec<Arc<Tool>> = tools.collect();
     let infos: Vec<_> = tools.iter().map(|tool| tool.info.clone()).collect();
     let has_after_hooks = hooks.iter().any(|hook| hook.file.manifest.has_after_hook)
-        || !host.after_hooks.is_empty()
+        || registry.has_own_after_hooks
         || files.policy.config().command_hooks.iter().any(|hook| hook.event == toolhost_policy::HookEvent::After);
     let is_same = before.catalog.revision > 0
         && before.catalog.tools == infos
@@ -188,7 +190,7 @@ impl<'a> Assembly<'a> {
     /// Tool files that share a local module and hold the same grants share a unit, and so that module's state.
     fn group_files(&mut self) -> HashMap<&'a Path, Arc<Unit>> {
         let mut groups: Vec<(Grants, Vec<Member>)> = Vec::new();
-        let mut group_of: HashMap<(&Path, FileKind, Grants), usize> = HashMap::new();
+        let mut group_of: HashMap<(&Path, FileKind, (Grants, Grants)), usize> = HashMap::new();
         for (path, slot) in &self.files.slots {
             let is_used = |file: &&Arc<Described>| {
                 !file.manifest.tools.is_empty() || file.manifest.has_before_hook || file.manifest.has_after_hook
@@ -198,15 +200,17 @@ impl<'a> Assembly<'a> {
             let grants = self.files.policy.grants(&slot.source, &tools);
             let member = Member {
                 source: slot.source.clone(),
-                label: self.host.project.display_path(path),
+                label: self.services.project.display_path(path),
                 tools,
                 file: Some(file.clone()),
+                refused: slot.latest.as_ref().unwrap_or(file).refused.clone(),
             };
 
             // The last good version of a broken file needs its own copies of what it imports.
             let may_share = slot.latest.as_ref().is_some_and(|latest| Arc::ptr_eq(latest, file));
             let modules = file.manifest.modules.iter().filter(|_| may_share);
-            let keys: Vec<_> = modules.map(|module| (module.path.as_path(), slot.kind, grants.clone())).collect();
+            let held = (grants.clone(), self.files.policy.waivers(&slot.source));
+            let keys: Vec<_> = modules.map(|module| (module.path.as_path(), slot.kind, held.clone())).collect();
             let joined: BTreeSet<usize> = keys.iter().filter_map(|key| group_of.get(key).copied()).collect();
             let own = joined.first().copied().unwrap_or(groups.len());
             groups.extend(joined.is_empty().then(|| (grants, Vec::new())));
@@ -229,7 +233,7 @@ impl<'a> Assembly<'a> {
     }
 
     fn add_unit(&mut self, members: Vec<Member>, grants: Grants) -> Arc<Unit> {
-        let unit = Arc::new(Unit::new(self.host, &self.files.policy, members, grants, &self.all_code));
+        let unit = Arc::new(Unit::new(self.services.session.id(), &self.files.policy, members, grants, &self.all_code));
         self.units.push(unit.clone());
         unit
     }
@@ -241,14 +245,14 @@ impl<'a> Assembly<'a> {
     }
 
     fn add_file(&mut self, slot: &Slot, file: &Arc<Described>, unit: &Arc<Unit>, problem: Option<&LoadProblem>) {
-        let label = self.host.project.display_path(&file.path);
+        let label = self.services.project.display_path(&file.path);
         // Between folders a clash is an override. Inside one it is a mistake.
         let clash = file.manifest.tools.iter().find_map(|tool| match &self.candidates.get(&tool.name)?.runs {
             Runs::File { file: other, .. } if other.path.parent() == file.path.parent() => Some((tool, &other.path)),
             _ => None,
         });
         if let Some((tool, other)) = clash {
-            let other = self.host.project.display_path(other);
+            let other = self.services.project.display_path(other);
             let message = format!("the name `{}` is already taken by {other}; rename one", tool.name);
             if let Some(winner) = self.candidates.get_mut(&tool.name) {
                 let notice = format!("this result comes from {other}, but {label} defines the same name; rename one");
@@ -256,10 +260,11 @@ impl<'a> Assembly<'a> {
             }
             let error =
                 LoadError { message, position: None, export: Some(tool.entry.clone()), key: Some("name".into()) };
-            return self.errors.push(diagnostics::locate(file, &error, &self.host.project));
+            return self.errors.push(diagnostics::locate(file, &error, &self.services.project));
         }
         for tool in &file.manifest.tools {
-            let file_notice = problem.map(|problem| {
+            // A file that failed for want of a grant is asked about. Its earlier version would want the same.
+            let file_notice = problem.filter(|_| unit.refused_at_load().is_empty()).map(|problem| {
                 format!("{label} has an error, so this result comes from its last good version: {}", problem.message)
             });
             self.add(Candidate {
@@ -275,7 +280,7 @@ impl<'a> Assembly<'a> {
     }
 
     fn info_of(&self, tool: &ToolDefinition, source: &str, load_notices: &[String]) -> ToolInfo {
-        let masker = &self.host.masker;
+        let masker = &self.services.masker;
         let raw = |text: &String| RawValue::from_string(masker.json(text).into_owned()).unwrap_or_default();
         let built_in = CLIENT_BUILT_INS.contains(&tool.name.as_str()).then(|| {
             format!(
@@ -303,8 +308,7 @@ impl<'a> Assembly<'a> {
     fn add_external(&mut self, source: Source, label: &str, tools: &[ExternalTool]) {
         let names: Vec<_> = tools.iter().map(|tool| tool.name.clone()).collect();
         let grants = self.files.policy.grants(&source, &names);
-        let unit = self
-            .add_unit(vec![Member { source: source.clone(), label: label.into(), tools: names, file: None }], grants);
+        let unit = self.add_unit(vec![Member::new(source.clone(), label.into(), names)], grants);
         for tool in tools {
             let info = ToolInfo {
                 name: tool.name.clone(),

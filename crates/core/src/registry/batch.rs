@@ -11,14 +11,16 @@ use tokio::sync::Mutex;
 use toolhost_policy::{FileKind, Grants, Policy, Source};
 use toolhost_protocol::{Flavor, Manifest};
 
-use crate::host::Inner;
-use crate::permission::{Access, Ledger, Member, Mode, Unit};
-use crate::sandbox::Sandbox;
+use super::Registry;
+use crate::permission::{Access, Ledger, Mode};
+use crate::sandbox::{Live, Sandbox};
+use crate::services::Services;
+use crate::unit::{Member, Unit};
 
 /// For fewer, starting one more sandbox could cost more than it saves.
-const FEWEST_FILES: usize = 4;
+const MIN_FILES: usize = 4;
 /// Keeps a sandbox's heap small, and lets a large project use several cores.
-const MOST_FILES: usize = 250;
+const MAX_FILES: usize = 250;
 /// Even plain definitions can be made to take long.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -30,16 +32,14 @@ pub struct Batch {
 
 impl Batch {
     /// The batch for each of `files`, in their order.
-    pub fn share_out(host: &Inner, policy: &Arc<Policy>, files: &[(PathBuf, Source)]) -> Vec<Option<Arc<Self>>> {
-        let batches = files.chunks(MOST_FILES).flat_map(|files| {
-            let members = files.iter().map(|(path, source)| Member {
-                source: source.clone(),
-                label: host.project.display_path(path),
-                tools: Vec::new(),
-                file: None,
-            });
-            let batch = (files.len() >= FEWEST_FILES).then(|| {
-                let unit = Unit::new(host, policy, members.collect(), Grants::default(), &Arc::default());
+    pub fn share_out(services: &Services, policy: &Arc<Policy>, files: &[(PathBuf, Source)]) -> Vec<Option<Arc<Self>>> {
+        let batches = files.chunks(MAX_FILES).flat_map(|files| {
+            let members = files
+                .iter()
+                .map(|(path, source)| Member::new(source.clone(), services.project.display_path(path), Vec::new()));
+            let batch = (files.len() >= MIN_FILES).then(|| {
+                let unit =
+                    Unit::new(services.session.id(), policy, members.collect(), Grants::default(), &Arc::default());
                 Arc::new(Self { unit: Arc::new(unit), sandbox: Mutex::default() })
             });
             std::iter::repeat_n(batch, files.len())
@@ -47,14 +47,14 @@ impl Batch {
         batches.collect()
     }
 
-    pub async fn describe(&self, host: &Arc<Inner>, path: &Path) -> Option<Manifest> {
+    pub async fn describe(&self, registry: &Registry, path: &Path) -> Option<Manifest> {
         let mut turn = self.sandbox.lock().await;
         if turn.is_none() {
-            *turn = Some(host.pool.start(host, &self.unit, Flavor::Lean, None).ok()?);
+            *turn = Some(registry.pool.start(&self.unit, Flavor::Lean, Arc::new(Live)).ok()?);
         }
         let sandbox = turn.as_ref()?;
-        let ledger = Ledger::unattended(host, &host.project.display_path(path));
-        let access = Access::new(&ledger, &self.unit, &sandbox.clock, Mode::Loading, Grants::default());
+        let ledger = Ledger::unattended(&registry.services, &registry.services.project.display_path(path));
+        let access = Access::new(&ledger, &self.unit, &sandbox.instance, Mode::Loading, Grants::default());
         let described = tokio::time::timeout(PATIENCE, sandbox.describe(path, FileKind::Tool, true, access)).await;
         let (_, manifest) = described.inspect_err(|_| sandbox.kill("a file took too long".into())).ok()?.ok()?;
         // A second link to one file finds it loaded already, and so learns nothing of what it depends on.

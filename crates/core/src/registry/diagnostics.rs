@@ -4,27 +4,26 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use serde_json::Value;
-use toolhost_policy::{Project, Verdict};
+use toolhost_policy::Project;
 use toolhost_protocol::{LoadError, Manifest, Position, ToolDefinition};
 
-use super::Described;
-use crate::LoadProblem;
-use crate::permission::{Unit, parse_permissions};
+use crate::catalog::LoadProblem;
+use crate::unit::{Described, Unit, parse_permissions};
 
-const MOST_NAME_BYTES: usize = 128;
-const MOST_TOOLS_IN_A_FILE: usize = 1000;
+const MAX_NAME_BYTES: usize = 128;
+const MAX_TOOLS_IN_A_FILE: usize = 1000;
 const FRAME_COLUMNS: usize = 160;
 
 /// Turns an unusable definition into the file's load error, and drops claims about files that it could not have read.
 pub fn vet(manifest: &mut Manifest, unit: &Unit) {
     let readable = unit.capabilities().read_scope();
-    manifest.modules.retain(|module| matches!(readable.check(&module.path), Verdict::Free | Verdict::Granted));
+    manifest.modules.retain(|module| readable.check(&module.path).is_allowed());
 
     let mut names = HashSet::new();
     let fault = manifest.tools.iter_mut().find_map(|tool| {
         let checked = match names.insert(tool.name.clone()) {
-            _ if names.len() > MOST_TOOLS_IN_A_FILE => {
-                Err(("name", format!("a file may hold {MOST_TOOLS_IN_A_FILE} tools at most")))
+            _ if names.len() > MAX_TOOLS_IN_A_FILE => {
+                Err(("name", format!("a file may hold {MAX_TOOLS_IN_A_FILE} tools at most")))
             }
             true => vet_tool(tool, unit),
             false => Err(("name", format!("this file already has a tool named `{}`; rename one", tool.name))),
@@ -40,10 +39,10 @@ pub fn vet(manifest: &mut Manifest, unit: &Unit) {
 }
 
 fn vet_tool(tool: &mut ToolDefinition, unit: &Unit) -> Result<(), (&'static str, String)> {
-    if tool.name.len() > MOST_NAME_BYTES || tool.name.contains(char::is_control) || tool.name == "*" {
+    if tool.name.len() > MAX_NAME_BYTES || tool.name.contains(char::is_control) || tool.name == "*" {
         return Err((
             "name",
-            format!("a name has {MOST_NAME_BYTES} bytes at most and no control characters, and is not `*`"),
+            format!("a name has {MAX_NAME_BYTES} bytes at most and no control characters, and is not `*`"),
         ));
     }
     let mut input = vet_schema(&tool.input_schema, tool.host_checks_input)

@@ -10,18 +10,18 @@ use toolhost_policy::{FileKind, Grants, Need, Source};
 use toolhost_protocol::{ActivityId, Flavor, Level, LoadError, Manifest};
 
 use super::batch::Batch;
-use super::described::{Freshness, solo_unit, variables_seen};
-use super::{Described, Slot, diagnostics};
-use crate::host::Inner;
+use super::freshness::{Freshness, variables_seen};
+use super::{Registry, Slot, diagnostics};
 use crate::packages;
-use crate::permission::{Access, Ledger, Mode, Unit};
-use crate::sandbox::Sandbox;
+use crate::permission::{Access, Ledger, Mode};
+use crate::sandbox::{Live, Sandbox};
+use crate::unit::{Described, Unit};
 
-pub const MOST_AT_ONCE: usize = 4;
+pub const MAX_CONCURRENT_LOADS: usize = 4;
 /// After this, listings and other tools go ahead without the file.
 const PATIENCE: Duration = Duration::from_secs(3);
 /// A file may need a second load for the grants that its tools' names bring, and a third if it was saved meanwhile.
-const MOST_ATTEMPTS: usize = 3;
+const MAX_ATTEMPTS: usize = 3;
 /// A failure that may pass, such as a registry being down, is tried again at the first listing or call after this.
 const RETRY_AFTER: Duration = Duration::from_secs(30);
 /// Lets the call that took the spare have the processor first.
@@ -53,7 +53,7 @@ impl Drop for Trial {
 }
 
 struct Job {
-    host: Arc<Inner>,
+    registry: Arc<Registry>,
     path: PathBuf,
     kind: FileKind,
     source: Source,
@@ -61,14 +61,14 @@ struct Job {
 }
 
 /// With `keeps_sandbox`, the sandbox goes on to serve the file's calls: a file that was just saved is about to be tried.
-pub fn begin(host: &Arc<Inner>, path: &Path, slot: &mut Slot, batch: Option<Arc<Batch>>, keeps_sandbox: bool) {
-    let abandoned = host.registry.stopped.child_token();
+pub fn begin(registry: &Arc<Registry>, path: &Path, slot: &mut Slot, batch: Option<Arc<Batch>>, keeps_sandbox: bool) {
+    let abandoned = registry.stopped.child_token();
     slot.loading = Some(Loading { text: Observation::content(path), _abandon: abandoned.clone().drop_guard() });
     // A slow file gets another chance to hold up a listing only after an edit.
     let is_unedited = |file: &Arc<Described>| file.manifest.observed.iter().all(Observation::is_current);
-    slot.is_slow &= slot.latest.as_ref().map_or(host.registry.state().catalog.revision == 0, is_unedited);
+    slot.is_slow &= slot.latest.as_ref().map_or(registry.state().catalog.revision == 0, is_unedited);
     let job = Job {
-        host: host.clone(),
+        registry: registry.clone(),
         path: path.into(),
         kind: slot.kind,
         source: slot.source.clone(),
@@ -96,10 +96,10 @@ impl Job {
                 Some(file) => (file, None),
                 None => self.describe(tools, flavor).await,
             };
-            let has_installed = attempts < MOST_ATTEMPTS && self.install_packages(&mut file).await;
-            let policy = self.host.registry.state().policy.clone();
-            let is_settled = !has_installed && Freshness::new(&self.host, &policy, None).holds(&file, &self.source);
-            if attempts >= MOST_ATTEMPTS || is_settled || file.is_transient {
+            let has_installed = attempts < MAX_ATTEMPTS && self.install_packages(&mut file).await;
+            let policy = self.registry.state().policy.clone();
+            let is_settled = !has_installed && Freshness::new(&self.registry, &policy, None).holds(&file, &self.source);
+            if attempts >= MAX_ATTEMPTS || is_settled || file.is_transient {
                 return (file, trial);
             }
             (tools, flavor) = (file.tool_names(), file.manifest.flavor);
@@ -112,7 +112,7 @@ impl Job {
             Ok(None) => return false,
             Ok(Some(wanted)) => {
                 self.mark_slow();
-                let Err(cause) = wanted.install(&self.host).await else { return true };
+                let Err(cause) = wanted.install(&self.registry.packages).await else { return true };
                 file.is_transient |= wanted.is_absent();
                 cause
             }
@@ -120,28 +120,33 @@ impl Job {
         };
         match &mut file.manifest.error {
             Some(error) => error.message = format!("its packages could not be installed: {cause}"),
-            None => drop(self.host.log(Level::Warn, &self.host.project.display_path(&self.path), &cause, "")),
+            None => drop(self.registry.services.log(
+                Level::Warn,
+                &self.registry.services.project.display_path(&self.path),
+                &cause,
+                "",
+            )),
         }
         false
     }
 
     async fn describe_in(&self, batch: Option<Arc<Batch>>) -> Option<Described> {
-        let manifest = batch?.describe(&self.host, &self.path).await?;
-        let unit = solo_unit(&self.host, &self.host.registry.state().policy, &self.path, &self.source, Vec::new());
-        Some(self.conclude(manifest, &unit, &Ledger::unattended(&self.host, "")))
+        let manifest = batch?.describe(&self.registry, &self.path).await?;
+        let unit = self.registry.solo_unit(&self.registry.state().policy, &self.path, &self.source, Vec::new());
+        Some(self.conclude(manifest, &unit, &Ledger::unattended(&self.registry.services, "")))
     }
 
     async fn describe(&self, tools: Vec<String>, flavor: Flavor) -> (Described, Option<Trial>) {
-        let turn = self.host.registry.turns.acquire().await;
-        let policy = self.host.registry.state().policy.clone();
-        let unit = Arc::new(solo_unit(&self.host, &policy, &self.path, &self.source, tools));
-        let sandbox = match self.host.pool.start(&self.host, &unit, flavor, None) {
+        let turn = self.registry.turns.acquire().await;
+        let policy = self.registry.state().policy.clone();
+        let unit = Arc::new(self.registry.solo_unit(&policy, &self.path, &self.source, tools));
+        let sandbox = match self.registry.pool.start(&unit, flavor, Arc::new(Live)) {
             Ok(sandbox) => sandbox,
-            Err(cause) => return (self.failure(cause), None),
+            Err(cause) => return (self.failure(cause.to_string()), None),
         };
         let mut trial = Trial { sandbox: Some(sandbox.clone()), unit: unit.clone(), load: 0 };
-        let ledger = Ledger::unattended(&self.host, &unit.members[0].label);
-        let access = Access::new(&ledger, &unit, &sandbox.clock, Mode::Loading, Grants::default());
+        let ledger = Ledger::unattended(&self.registry.services, &unit.members[0].label);
+        let access = Access::new(&ledger, &unit, &sandbox.instance, Mode::Loading, Grants::default());
 
         let mut loaded = std::pin::pin!(sandbox.describe(&self.path, self.kind, false, access));
         let outcome = match tokio::time::timeout(PATIENCE, &mut loaded).await {
@@ -157,7 +162,7 @@ impl Job {
                 trial.load = load;
                 (self.conclude(manifest, &unit, &ledger), Some(trial))
             }
-            Err(cause) => (self.failure(cause), None),
+            Err(cause) => (self.failure(cause.to_string()), None),
         }
     }
 
@@ -183,13 +188,25 @@ impl Job {
         let version =
             content_hash(format!("{:?}", (&self.path, &manifest.observed, &refused, variables_seen)).as_bytes());
         let (path, kind, notices) = (self.path.clone(), self.kind, ledger.take_notices());
-        Described { path, kind, manifest, refused, notices, relied_on, variables_seen, version, is_transient: false }
+        let waivers = unit.waivers();
+        Described {
+            path,
+            kind,
+            manifest,
+            refused,
+            notices,
+            relied_on,
+            waivers,
+            variables_seen,
+            version,
+            is_transient: false,
+        }
     }
 
     fn failure(&self, message: String) -> Described {
         let mut observed = packages::observe(&self.path);
         observed.push(Observation::content(&self.path));
-        let earlier = self.host.registry.files.lock().slots.get(&self.path).and_then(|slot| slot.good.clone());
+        let earlier = self.registry.files.lock().slots.get(&self.path).and_then(|slot| slot.good.clone());
         observed.extend(
             earlier.iter().flat_map(|file| &file.manifest.modules).map(|module| Observation::content(&module.path)),
         );
@@ -204,6 +221,7 @@ impl Job {
             refused: Vec::new(),
             notices: Vec::new(),
             relied_on: Grants::default(),
+            waivers: self.registry.state().policy.waivers(&self.source),
             variables_seen: 0,
             version: rand::random(),
             is_transient: true,
@@ -211,56 +229,58 @@ impl Job {
     }
 
     fn mark_slow(&self) {
-        let files = &mut *self.host.registry.files.lock();
+        let files = &mut *self.registry.files.lock();
         if let Some(slot) = files.slots.get_mut(&self.path).filter(|slot| !slot.is_slow) {
             slot.is_slow = true;
-            files.publish(&self.host);
-            files.save(&self.host);
+            files.publish(&self.registry);
+            files.save(&self.registry);
         }
     }
 
     fn finish(&self, file: Arc<Described>, trial: Option<Trial>) {
-        let host = &self.host;
-        let files = &mut *host.registry.files.lock();
+        let registry = &self.registry;
+        let files = &mut *registry.files.lock();
         let Some(slot) = files.slots.get_mut(&self.path).filter(|_| !self.abandoned.is_cancelled()) else { return };
         let was_slow = slot.is_slow;
         slot.loading = None;
         slot.is_slow &= file.is_transient;
         slot.retry_at = file.is_transient.then(|| Instant::now() + RETRY_AFTER);
         slot.latest = Some(file.clone());
-        match diagnostics::explain(&file, &host.project) {
+        match diagnostics::explain(&file, &registry.services.project) {
             None => slot.good = Some(file.clone()),
-            Some(problem) if host.is_long_lived => drop(host.log(Level::Error, &problem.source, &problem.message, "")),
+            Some(problem) if registry.services.is_long_lived => {
+                drop(registry.services.log(Level::Error, &problem.source, &problem.message, ""))
+            }
             Some(_) => {}
         }
 
         // Publishing after each of a thousand files would take longer than loading them.
         if was_slow || files.slots.values().all(|slot| slot.loading.is_none() || slot.is_slow) {
-            files.publish(host);
-            files.save(host);
+            files.publish(registry);
+            files.save(registry);
         }
-        let state = host.registry.state();
+        let state = registry.state();
         let is_its_own = |unit: &&Arc<Unit>| unit.members.len() == 1 && unit.files().any(|own| Arc::ptr_eq(own, &file));
         if let (Some(mut trial), Some(unit)) = (trial, state.units.iter().find(is_its_own))
             && let Some(sandbox) =
                 trial.sandbox.take_if(|sandbox| trial.unit.grants == unit.grants && sandbox.follow(unit))
         {
             sandbox.keep_load(file.version, trial.load);
-            host.pool.keep(unit.key(), sandbox);
+            registry.pool.keep(unit.key(), sandbox);
         }
     }
 }
 
 /// A started process answers a first call, or a save, several times sooner. The full kind serves any file, but is only
 /// worth its memory where a fair share needs it.
-pub async fn keep_a_spare(host: Arc<Inner>) {
+pub async fn keep_a_spare(registry: Arc<Registry>) {
     loop {
-        let state = host.registry.state();
+        let state = registry.state();
         let full = state.units.iter().filter(|unit| unit.flavor() == Flavor::Full).count();
         let flavor = if full * 4 > state.units.len() { Flavor::Full } else { Flavor::Lean };
-        host.pool.warm(&host, flavor, state.policy.config().limits.memory_mb);
+        registry.pool.warm(flavor, state.policy.config().limits.memory_mb);
         drop(state);
-        host.registry.needs_spare.notified().await;
+        registry.pool.needs_spare.notified().await;
         tokio::time::sleep(SPARE_DELAY).await;
     }
 }

@@ -4,8 +4,8 @@
 
 mod assemble;
 mod batch;
-mod described;
 mod diagnostics;
+mod freshness;
 mod loading;
 mod oversights;
 mod state;
@@ -13,7 +13,6 @@ mod watcher;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -23,25 +22,33 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use toolhost_files::Observation;
-use toolhost_policy::{FileKind, Policy, Project, Source};
+use toolhost_policy::{FileKind, Policy, Source};
 
-pub use self::described::Described;
-use self::described::{Freshness, Saved};
 pub use self::diagnostics::code_frame;
+use self::freshness::{Freshness, Saved};
 pub use self::state::{Hook, Runs, State, Tool};
-use crate::host::Inner;
-use crate::{ExternalTool, LoadProblem, ServerTools, json};
+use crate::catalog::LoadProblem;
+use crate::external::{ExternalTool, ServerTools};
+use crate::json;
+use crate::packages::Packages;
+use crate::sandbox::Pool;
+use crate::services::Services;
+use crate::unit::Described;
 
 /// A mounted server's tools, why it has none, or `None` while it starts.
 type Offer = Option<Result<ServerTools, String>>;
 
 pub struct Registry {
+    services: Arc<Services>,
+    pool: Arc<Pool>,
+    packages: Arc<Packages>,
+    /// The embedding program has after hooks.
+    has_own_after_hooks: bool,
     files: Mutex<Files>,
     state: watch::Sender<Arc<State>>,
     /// Loads that may run at once.
     turns: Semaphore,
     needs_rewatch: Notify,
-    needs_spare: Notify,
     /// Until then a listing relies on the first scan, and goes ahead of setting up watches.
     watch_from: OnceLock<Instant>,
     stopped: CancellationToken,
@@ -49,7 +56,6 @@ pub struct Registry {
 
 struct Files {
     policy: Arc<Policy>,
-    policy_seen: Vec<Observation>,
     /// Strongest first.
     slots: IndexMap<PathBuf, Slot>,
     folder_problems: Vec<LoadProblem>,
@@ -80,37 +86,43 @@ pub enum Patience {
 }
 
 impl Registry {
-    pub fn new(project: &Arc<Project>, native: Vec<ExternalTool>) -> Self {
-        let (policy, policy_seen) = load_policy(project);
+    pub fn new(
+        services: &Arc<Services>,
+        pool: &Arc<Pool>,
+        native: Vec<ExternalTool>,
+        has_own_after_hooks: bool,
+    ) -> Arc<Self> {
+        let policy = services.policy.recent();
         let (slots, folder_problems, servers) = Default::default();
-        Self {
+        Arc::new(Self {
+            services: services.clone(),
+            pool: pool.clone(),
+            packages: Packages::new(services),
+            has_own_after_hooks,
             state: watch::Sender::new(Arc::new(State::empty(&policy))),
-            files: Mutex::new(Files { policy, policy_seen, slots, folder_problems, native, servers }),
-            turns: Semaphore::new(loading::MOST_AT_ONCE),
+            files: Mutex::new(Files { policy, slots, folder_problems, native, servers }),
+            turns: Semaphore::new(loading::MAX_CONCURRENT_LOADS),
             needs_rewatch: Notify::new(),
-            needs_spare: Notify::new(),
             watch_from: OnceLock::new(),
             stopped: CancellationToken::new(),
-        }
+        })
     }
 
-    pub fn start(host: &Arc<Inner>, expected_tool: Option<&str>) {
-        let (began, files) = (Instant::now(), &mut *host.registry.files.lock());
-        let saved = Saved::read(&host.project);
+    pub fn start(self: &Arc<Self>, expected_tool: Option<&str>) {
+        let (began, files) = (Instant::now(), &mut *self.files.lock());
+        let saved = Saved::read(&self.services.project);
         let has_expected =
             |file: &&Arc<Described>| file.manifest.tools.iter().any(|tool| Some(&*tool.name) == expected_tool);
         if let Some(file) = saved.files.values().find(has_expected) {
-            host.pool.warm(host, file.manifest.flavor, files.policy.config().limits.memory_mb);
+            self.pool.warm(file.manifest.flavor, files.policy.config().limits.memory_mb);
         }
-        files.scan(host, saved, None);
-        files.publish(host);
-        if host.is_long_lived {
+        files.scan(self, saved, None);
+        files.publish(self);
+        if self.services.is_long_lived {
             // A project that took long to scan also takes long to list.
-            let from =
-                *host.registry.watch_from.get_or_init(|| Instant::now() + watcher::START_DELAY + began.elapsed());
-            let stopped = &host.registry.stopped;
-            tokio::spawn(stopped.clone().run_until_cancelled_owned(loading::keep_a_spare(host.clone())));
-            tokio::spawn(stopped.clone().run_until_cancelled_owned(watcher::watch(host.clone(), from)));
+            let from = *self.watch_from.get_or_init(|| Instant::now() + watcher::START_DELAY + began.elapsed());
+            tokio::spawn(self.stopped.clone().run_until_cancelled_owned(loading::keep_a_spare(self.clone())));
+            tokio::spawn(self.stopped.clone().run_until_cancelled_owned(watcher::watch(self.clone(), from)));
         }
     }
 
@@ -137,60 +149,59 @@ impl Registry {
     }
 
     /// Catches up with the disk. With `changed`, only files that depend on those paths are looked at again.
-    fn refresh(host: &Arc<Inner>, changed: Option<&HashSet<PathBuf>>) {
-        let files = &mut *host.registry.files.lock();
-        let has_new_policy = files.reload_policy(host);
-        let has_new_files = files.scan(host, Saved::default(), changed.filter(|_| !has_new_policy));
-        if has_new_policy || has_new_files || !host.pool.imported().iter().all(Observation::is_current) {
-            files.publish(host);
+    fn refresh(self: &Arc<Self>, changed: Option<&HashSet<PathBuf>>) {
+        let files = &mut *self.files.lock();
+        let has_new_policy = files.take_policy(self.services.policy.reload());
+        let has_new_files = files.scan(self, Saved::default(), changed.filter(|_| !has_new_policy));
+        if has_new_policy || has_new_files || !self.pool.imported().iter().all(Observation::is_current) {
+            files.publish(self);
         }
     }
 
-    /// The policy as it is on disk now.
-    pub fn current_policy(host: &Arc<Inner>) -> Arc<Policy> {
-        if !host.registry.files.lock().policy_seen.iter().all(Observation::is_current) {
-            Self::refresh(host, None);
+    /// Moves to the policy as it is on disk now.
+    pub fn reload_policy(self: &Arc<Self>) -> Arc<Policy> {
+        if !Arc::ptr_eq(&self.services.policy.reload(), &self.state().policy) {
+            self.refresh(None);
         }
-        host.registry.state().policy.clone()
+        self.state().policy.clone()
     }
 
-    pub async fn settled(host: &Arc<Inner>, patience: Patience) -> Arc<State> {
+    pub async fn settled(self: &Arc<Self>, patience: Patience) -> Arc<State> {
         // A client's first listing comes moments after the start, and the watcher will announce anything that it misses.
-        if host.registry.watch_from.get().is_none_or(|from| *from <= Instant::now()) {
-            Self::refresh(host, None);
+        if self.watch_from.get().is_none_or(|from| *from <= Instant::now()) {
+            self.refresh(None);
         }
-        host.registry.wait_for(|state| state.is_settled(patience)).await
+        self.wait_for(|state| state.is_settled(patience)).await
     }
 
     /// The state in which to call `name`: one that has it loaded, or that shows there is no such tool.
-    pub async fn find(host: &Arc<Inner>, name: &str) -> Arc<State> {
-        match Self::find_now(host, name) {
+    pub async fn find(self: &Arc<Self>, name: &str) -> Arc<State> {
+        match self.find_now(name, true) {
             Some(state) => state,
-            None => Self::wait_for_tool(host, name).await,
+            None => self.wait_for_tool(name).await,
         }
     }
 
     /// The rest of [`find`](Self::find), after [`find_now`](Self::find_now) gave nothing.
-    pub async fn wait_for_tool(host: &Inner, name: &str) -> Arc<State> {
-        host.registry.wait_for(|state| state.is_ready_for(name)).await
+    pub async fn wait_for_tool(&self, name: &str) -> Arc<State> {
+        self.wait_for(|state| state.is_ready_for(name)).await
     }
 
-    /// [`find`](Self::find), unless it would have to wait.
-    pub fn find_now(host: &Arc<Inner>, name: &str) -> Option<Arc<State>> {
-        let state = host.registry.state();
+    /// [`find`](Self::find), unless it would have to wait. `is_alone` says that no other call is running.
+    pub fn find_now(self: &Arc<Self>, name: &str, is_alone: bool) -> Option<Arc<State>> {
+        let (state, policy) = (self.state(), &self.services.policy);
         // A call right after a save must not outrun the watcher. Under load the next call is never far behind it.
-        let is_alone = host.calls_running.load(Ordering::Relaxed) <= 1;
-        let is_current = |tool: &Arc<Tool>| !is_alone || (tool.is_unedited() && host.registry.has_current_policy(host));
+        let policy = match (is_alone, self.services.is_long_lived) {
+            (false, _) => policy.recent(),
+            (true, true) => policy.now(),
+            (true, false) => policy.reload(),
+        };
+        let is_current = |tool: &Arc<Tool>| Arc::ptr_eq(&policy, &state.policy) && (!is_alone || tool.is_unedited());
         if !state.tools.get(name).is_some_and(is_current) || state.broken_hook.is_some() {
-            Self::refresh(host, None);
+            self.refresh(None);
             return None;
         }
         state.is_ready_for(name).then_some(state)
-    }
-
-    /// A watched host hears of a new policy before whoever wrote it can go on to call.
-    fn has_current_policy(&self, host: &Inner) -> bool {
-        host.is_long_lived || self.files.lock().policy_seen.iter().all(Observation::is_current)
     }
 
     async fn wait_for(&self, is_ready: impl Fn(&State) -> bool) -> Arc<State> {
@@ -200,55 +211,43 @@ impl Registry {
     }
 
     /// `None` removes the server.
-    pub fn set_server(host: &Arc<Inner>, name: &str, offer: Option<Offer>) {
-        let files = &mut *host.registry.files.lock();
+    pub fn set_server(&self, name: &str, offer: Option<Offer>) {
+        let files = &mut *self.files.lock();
         match offer {
             Some(offer) => drop(files.servers.insert(name.into(), offer)),
             None => drop(files.servers.shift_remove(name)),
         }
-        files.publish(host);
+        files.publish(self);
     }
 
-    /// More files matter than the watcher knows of.
-    pub fn rewatch(host: &Inner) {
-        host.registry.needs_rewatch.notify_one();
+    /// Retires the sandboxes whose code or grants are out of date, or whose tools are all denied.
+    pub fn reconcile_pool(&self) {
+        let state = self.state();
+        self.pool.reconcile(&state.policy, state.usable_units());
     }
-
-    /// The spare sandbox may have been taken.
-    pub fn replace_spare(host: &Inner) {
-        host.registry.needs_spare.notify_one();
-    }
-}
-
-/// Files are stamped before they are read, so that a change in between is seen next time.
-fn load_policy(project: &Arc<Project>) -> (Arc<Policy>, Vec<Observation>) {
-    let usual = project.policy_files();
-    let mut seen: Vec<_> = usual.iter().map(|file| Observation::stamp(file)).collect();
-    let policy = Policy::load(project);
-    seen.extend(policy.files().iter().filter(|file| !usual.contains(file)).map(|file| Observation::stamp(file)));
-    (Arc::new(policy), seen)
 }
 
 impl Files {
-    fn reload_policy(&mut self, host: &Inner) -> bool {
-        let is_stale = !self.policy_seen.iter().all(Observation::is_current);
-        if is_stale {
-            (self.policy, self.policy_seen) = load_policy(&host.project);
+    /// Tells whether it is a new one.
+    fn take_policy(&mut self, policy: Arc<Policy>) -> bool {
+        let is_new = !Arc::ptr_eq(&policy, &self.policy);
+        if is_new {
+            self.policy = policy;
             // A limit may have been the cause.
             self.slots.values_mut().filter_map(|slot| slot.retry_at.as_mut()).for_each(|time| *time = Instant::now());
         }
-        is_stale
+        is_new
     }
 
     /// Lists the folders and starts loading whatever is new or stale. Tells whether anything was.
-    fn scan(&mut self, host: &Arc<Inner>, mut saved: Saved, changed: Option<&HashSet<PathBuf>>) -> bool {
-        let is_start = host.registry.state().catalog.revision == 0;
+    fn scan(&mut self, registry: &Arc<Registry>, mut saved: Saved, changed: Option<&HashSet<PathBuf>>) -> bool {
+        let is_start = registry.state().catalog.revision == 0;
         let mut before = std::mem::take(&mut self.slots);
         let problems_before = std::mem::take(&mut self.folder_problems);
-        let (mut freshness, mut stale) = (Freshness::new(host, &self.policy, changed), Vec::new());
-        for folder in host.project.folders() {
+        let (mut freshness, mut stale) = (Freshness::new(registry, &self.policy, changed), Vec::new());
+        for folder in registry.services.project.folders() {
             let listed = folder.files().unwrap_or_else(|error| {
-                let source = host.project.display_path(&folder.path);
+                let source = registry.services.project.display_path(&folder.path);
                 self.folder_problems
                     .push(LoadProblem { source, message: format!("the folder cannot be read: {error}") });
                 Vec::new()
@@ -285,33 +284,31 @@ impl Files {
             }
         }
         let sources: Vec<_> = stale.iter().map(|path| (path.clone(), self.slots[path].source.clone())).collect();
-        for (path, batch) in stale.iter().zip(batch::Batch::share_out(host, &self.policy, &sources)) {
-            loading::begin(host, path, &mut self.slots[path], batch, stale.len() == 1);
+        for (path, batch) in stale.iter().zip(batch::Batch::share_out(&registry.services, &self.policy, &sources)) {
+            loading::begin(registry, path, &mut self.slots[path], batch, stale.len() == 1);
         }
         !stale.is_empty() || !before.is_empty() || problems_before != self.folder_problems
     }
 
-    fn publish(&self, host: &Arc<Inner>) {
-        if host.registry.stopped.is_cancelled() {
+    fn publish(&self, registry: &Registry) {
+        if registry.stopped.is_cancelled() {
             return;
         }
-        let state = assemble::assemble(host, self, &host.registry.state());
-        let state = Arc::new(state);
-        host.registry.state.send_replace(state.clone());
-        host.pool.reconcile(&state);
-        Registry::rewatch(host);
+        registry.state.send_replace(Arc::new(assemble::assemble(registry, self, &registry.state())));
+        registry.reconcile_pool();
+        registry.needs_rewatch.notify_one();
     }
 
-    fn save(&self, host: &Inner) {
+    fn save(&self, registry: &Registry) {
         // The next host would not know what to mask, and the secret would be on disk.
         let shows_secret = |file: &Described| {
             let said = json::raw(&(&file.manifest.tools, &file.manifest.error));
-            host.masker.json(said.get()) != said.get()
+            registry.services.masker.json(said.get()) != said.get()
         };
         let described = self.slots.iter().filter_map(|(path, slot)| Some((path.clone(), slot.latest.clone()?)));
         let kept = described
             .filter(|(_, file)| !file.is_transient && (file.manifest.variables.is_empty() || !shows_secret(file)));
         let slow = self.slots.iter().filter(|(_, slot)| slot.is_slow).map(|(path, _)| path.clone()).collect();
-        Saved { files: kept.collect(), slow }.write(&host.project);
+        Saved { files: kept.collect(), slow }.write(&registry.services.project);
     }
 }

@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use toolhost_policy::{CallAction, FileKind, Folder, Source, nearest, resolve_path};
 
 use super::State;
-use crate::LoadProblem;
+use crate::catalog::LoadProblem;
 
 const CODE: [&str; 8] = ["ts", "mts", "cts", "tsx", "js", "mjs", "cjs", "jsx"];
 const NO_TOOL: &str = "it exports no tool; put `export default` before the definition";
-const NO_HOOK: &str = "it guards nothing; export a function named `beforeTool` or `afterTool`";
 const MISPLACED: &str = "it is not loaded; a tool is a .ts, .mts, .js or .mjs file directly in .toolhost/tools";
 
 impl State {
@@ -25,7 +24,6 @@ impl State {
         let idle = loaded.filter(|file| is_unused(&file.path)).filter_map(|file| match file.kind {
             _ if self.policy.call_rule(&file.source, stem(&file.path)).action == CallAction::Deny => None,
             FileKind::Tool if seems_to_define_a_tool(&file.path) => Some((file.path.clone(), NO_TOOL)),
-            FileKind::Hook => Some((file.path.clone(), NO_HOOK)),
             _ => None,
         });
         let folders = project.folders();
@@ -82,7 +80,7 @@ fn near_misses(marker: PathBuf) -> impl Iterator<Item = PathBuf> {
 }
 
 fn seems_to_define_a_tool(path: &Path) -> bool {
-    const MOST_BYTES: u64 = 1 << 20;
-    path.metadata().is_ok_and(|found| found.is_file() && found.len() <= MOST_BYTES)
+    const MAX_BYTES: u64 = 1 << 20;
+    path.metadata().is_ok_and(|found| found.is_file() && found.len() <= MAX_BYTES)
         && std::fs::read_to_string(path).is_ok_and(|code| code.contains("defineTool({") || code.contains(" tool({"))
 }

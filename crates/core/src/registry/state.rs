@@ -7,10 +7,11 @@ use std::sync::Arc;
 use toolhost_files::{Fingerprint, Observation};
 use toolhost_policy::{CallRule, FileKind, Policy, Source, nearest};
 
-use super::{Described, Patience};
-use crate::permission::Unit;
-use crate::pipeline::SchemaCheck;
-use crate::{Catalog, Permission, Runner, ToolInfo};
+use super::Patience;
+use crate::catalog::{Catalog, Permission, ToolInfo};
+use crate::external::Runner;
+use crate::schema::SchemaCheck;
+use crate::unit::{Described, Unit};
 
 pub struct State {
     pub policy: Arc<Policy>,
@@ -21,7 +22,7 @@ pub struct State {
     /// Why no call may run: a hook that would guard it did not load.
     pub broken_hook: Option<String>,
     pub units: Vec<Arc<Unit>>,
-    /// Every local module of any tool or hook, and the paths that steer their imports.
+    /// Every local module of any tool or hook, and the paths that decide where their imports lead.
     pub all_code: Arc<[PathBuf]>,
     pub(super) files: Vec<FileStatus>,
     pub(super) has_starting_servers: bool,

@@ -16,7 +16,6 @@ use toolhost_policy::resolve_path;
 use toolhost_protocol::Level;
 
 use super::Registry;
-use crate::host::Inner;
 
 /// A client's first listing goes ahead of setting up watches.
 pub const START_DELAY: Duration = Duration::from_millis(15);
@@ -48,10 +47,10 @@ struct Changes {
     is_unknown: bool,
 }
 
-pub async fn watch(host: Arc<Inner>, from: Instant) {
+pub async fn watch(registry: Arc<Registry>, from: Instant) {
     tokio::time::sleep_until(from.into()).await;
-    if let Err(error) = follow_events(&host).await {
-        host.log(
+    if let Err(error) = follow_events(&registry).await {
+        registry.services.log(
             Level::Warn,
             "toolhost",
             &format!("files cannot be watched ({error}), so they are polled instead"),
@@ -60,11 +59,11 @@ pub async fn watch(host: Arc<Inner>, from: Instant) {
     }
     loop {
         tokio::time::sleep(POLL_INTERVAL).await;
-        Registry::refresh(&host, None);
+        registry.refresh(None);
     }
 }
 
-async fn follow_events(host: &Arc<Inner>) -> notify::Result<()> {
+async fn follow_events(registry: &Arc<Registry>) -> notify::Result<()> {
     let shared = Arc::new(Shared::default());
     let receiver = shared.clone();
     // Not each write: that would load half a file, and wake us for every audit record. The closing follows.
@@ -75,11 +74,12 @@ async fn follow_events(host: &Arc<Inner>) -> notify::Result<()> {
     let mut watched = HashSet::new();
     loop {
         // Anything may have happened in a folder before it was watched.
-        while rewatch(host, &shared, &mut watcher, &mut watched)? {
-            Registry::refresh(host, None);
+        while rewatch(registry, &shared, &mut watcher, &mut watched)? {
+            registry.refresh(None);
         }
         tokio::select! {
-            () = host.registry.needs_rewatch.notified() => continue,
+            () = registry.needs_rewatch.notified() => continue,
+            () = registry.pool.has_new_import.notified() => continue,
             () = shared.has_changes.notified() => {}
         }
         if shared.changes.lock().paths.iter().any(|path| !path.metadata().is_ok_and(|found| found.len() > 0)) {
@@ -89,7 +89,7 @@ async fn follow_events(host: &Arc<Inner>) -> notify::Result<()> {
         // A folder that was replaced has lost its watch.
         watched.retain(|folder: &PathBuf| !folder.ancestors().any(|path| changes.paths.contains(path)));
         let has_link = changes.paths.iter().any(|path| path.is_symlink());
-        Registry::refresh(host, (!changes.is_unknown && !has_link).then_some(&changes.paths));
+        registry.refresh((!changes.is_unknown && !has_link).then_some(&changes.paths));
     }
 }
 
@@ -114,12 +114,12 @@ impl Shared {
 
 /// Brings the watches in line with what matters now. Tells whether it added any.
 fn rewatch(
-    host: &Inner,
+    registry: &Registry,
     shared: &Shared,
     watcher: &mut RecommendedWatcher,
     watched: &mut HashSet<PathBuf>,
 ) -> notify::Result<bool> {
-    let (files, listings) = what_matters(host);
+    let (files, listings) = what_matters(registry);
     let nearest_folder = |path: &Path| path.ancestors().find(|folder| folder.is_dir()).map(Path::to_owned);
     let parents: HashSet<&Path> = files.iter().chain(&listings).filter_map(|path| path.parent()).collect();
     let wanted: HashSet<PathBuf> =
@@ -142,10 +142,10 @@ fn rewatch(
 }
 
 /// The files, and the folders whose listing matters.
-fn what_matters(host: &Inner) -> (HashSet<PathBuf>, HashSet<PathBuf>) {
-    let project = &host.project;
-    let known = host.registry.files.lock();
-    let imported = host.pool.imported();
+fn what_matters(registry: &Registry) -> (HashSet<PathBuf>, HashSet<PathBuf>) {
+    let project = &registry.services.project;
+    let known = registry.files.lock();
+    let imported = registry.pool.imported();
     let described = known.slots.values().filter_map(|slot| slot.latest.as_ref());
     // Probes for packages reach up to `/`, and packages have thousands of files. The next listing checks those.
     let is_worth_watching = |seen: &&Observation| {
@@ -159,7 +159,7 @@ fn what_matters(host: &Inner) -> (HashSet<PathBuf>, HashSet<PathBuf>) {
     let mut met = HashSet::new();
     let observed = described.flat_map(|file| &file.manifest.observed).chain(&imported);
     let observed = observed.filter(|seen| met.insert(seen.key())).filter(is_worth_watching);
-    let policy = known.policy_seen.iter().flat_map(|seen| [seen.path.clone(), resolve_path(&seen.path)]);
+    let policy = registry.services.policy.files().into_iter().flat_map(|path| [resolve_path(&path), path]);
     let (mut listings, files): (HashSet<_>, HashSet<_>) =
         observed.map(|seen| seen.path.clone()).collect::<HashSet<_>>().into_iter().partition(|path| path.is_dir());
     listings.extend(project.folders().into_iter().flat_map(|folder| [resolve_path(&folder.path), folder.path]));

@@ -1,7 +1,6 @@
 //! Recording and replaying `fetch`, as the tool sees it: before providers, retries and redirects.
 
 use std::io;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -11,48 +10,42 @@ use toolhost_protocol::Fault;
 
 use super::capture::Capture;
 use super::effect::Kind;
+use super::player::Player;
+use super::recorder::Recorder;
 use super::tape::Tape;
 use super::{content, scrub};
 use crate::fetch::{Body, FetchError, Request, Response, is_credential_header};
 use crate::mask::MASK;
-use crate::permission::Access;
+use crate::permission::{Access, Ledger};
 
 /// Stands for the random boundary of a multipart body.
 const BOUNDARY: &str = "<toolhost:boundary>";
 
-impl Tape {
-    pub async fn fetch(self: &Arc<Self>, access: &Access, mut request: Request) -> Result<Response, Fault> {
-        let body = match std::mem::take(&mut request.body) {
-            Body::Empty => None,
-            Body::Bytes(bytes) => Some(bytes),
-            Body::Stream(chunks) => {
-                let chunks: Vec<_> = chunks.try_collect().await.map_err(|error| Fault::Failed(error.to_string()))?;
-                Some(chunks.concat().into())
-            }
-        };
-        let asked = self.describe_request(&request, body.as_deref());
-        if self.is_replay() {
-            let (_, response) = self.take(&access.ledger, Kind::Fetch, asked).await?;
-            return to_response(&response, request).ok_or_else(|| self.malformed("fetch"));
-        }
+impl Player {
+    pub(super) async fn replay_fetch(&self, ledger: &Ledger, mut request: Request) -> Result<Response, Fault> {
+        let (_, response) = self.take(ledger, Kind::Fetch, self.tape.read_request(&mut request).await?).await?;
+        to_response(&response, request).ok_or_else(|| self.malformed("fetch"))
+    }
+}
 
-        let slot = self.begin(Kind::Fetch, asked);
-        request.body = body.map_or(Body::Empty, Body::Bytes);
+impl Recorder {
+    pub(super) async fn record_fetch(&self, access: &Access, mut request: Request) -> Result<Response, Fault> {
+        let tape = self.tape.clone();
+        let slot = tape.begin(Kind::Fetch, tape.read_request(&mut request).await?);
         let sent = access.fetch(request).await.map_err(FetchError::into_fault);
-        let mut response = sent.inspect_err(|fault| self.amend(slot, |effect| effect.error = Some(fault.into())))?;
+        let mut response = sent.inspect_err(|fault| tape.amend(slot, |effect| effect.error = Some(fault.into())))?;
         let mut head = json!({
             "status": response.status.as_u16(),
             "headers": describe_headers(&response.headers, |name| name == header::SET_COOKIE),
         });
-        self.mask_in_case(scrub::cookies_in(&response.headers));
+        tape.mask_in_case(scrub::cookies_in(&response.headers));
         if response.redirected {
             head["redirectedTo"] = response.url.as_str().into();
         }
-        self.amend(slot, |effect| effect.response = head);
+        tape.amend(slot, |effect| effect.response = head);
 
         // Only what the tool reads is kept, so an endless body can be recorded too.
-        let tape = self.clone();
-        let mut capture = Capture::new(self, move |tape, bytes| {
+        let mut capture = Capture::new(&tape, move |tape, bytes| {
             let mut tokens = Vec::new();
             scrub::tokens_in(&serde_json::from_slice(bytes).unwrap_or_default(), &mut tokens);
             tape.mask_in_case(tokens);
@@ -65,6 +58,23 @@ impl Tape {
         };
         response.body = response.body.inspect(keep).boxed();
         Ok(response)
+    }
+}
+
+impl Tape {
+    /// Takes in the whole of a streamed body, and gives the request as a case shows it.
+    async fn read_request(&self, request: &mut Request) -> Result<Value, Fault> {
+        let body = match std::mem::take(&mut request.body) {
+            Body::Empty => None,
+            Body::Bytes(bytes) => Some(bytes),
+            Body::Stream(chunks) => {
+                let chunks: Vec<_> = chunks.try_collect().await.map_err(|error| Fault::Failed(error.to_string()))?;
+                Some(chunks.concat().into())
+            }
+        };
+        let asked = self.describe_request(request, body.as_deref());
+        request.body = body.map_or(Body::Empty, Body::Bytes);
+        Ok(asked)
     }
 
     fn describe_request(&self, request: &Request, body: Option<&[u8]>) -> Value {

@@ -1,4 +1,4 @@
-//! Record and replay. A [`Tape`] rides along with one call and stands between its sandboxes and the world.
+//! Record and replay. A [`Recorder`] or a [`Player`] performs one call's effects in place of the usual way.
 //!
 //! Invariant: a replay has no grant and performs nothing. Whatever its case cannot answer fails the case, even if the
 //! tool catches the error.
@@ -10,9 +10,11 @@ mod content;
 mod effect;
 mod external;
 mod fetch;
+mod player;
 mod programs;
+mod recorder;
+mod requests;
 mod scrub;
-mod services;
 mod tape;
 
 use std::sync::Arc;
@@ -21,11 +23,11 @@ use serde_json::{Value, json};
 
 use self::case::Outcome;
 pub use self::case::{Case, CaseError};
-pub(crate) use self::tape::Tape;
+use self::player::Player;
+use self::recorder::Recorder;
 use crate::audit::Status;
-use crate::host::Inner;
-use crate::registry::Registry;
-use crate::{Call, CallError, Output, Reply, pipeline};
+use crate::call::{Call, CallError, Output, Reply};
+use crate::pipeline::Pipeline;
 
 /// How a case went when it was played back.
 #[derive(Debug)]
@@ -38,12 +40,13 @@ pub enum Replayed {
     Unplayable(Vec<String>),
 }
 
-pub(crate) async fn record(host: &Arc<Inner>, call: Call) -> (Reply, Result<Case, CaseError>) {
-    let tape = Tape::recording(host, call.caller.session());
+pub(crate) async fn record(pipeline: &Pipeline, call: Call) -> (Reply, Result<Case, CaseError>) {
+    let recorder = Arc::new(Recorder::new(&pipeline.services, call.caller.session()));
     let (name, input) = (call.name.clone(), serde_json::from_str(call.arguments.get()));
-    let reply = pipeline::run(host, call, Some(tape.clone())).await;
-    let reached_tool = tape.has_run();
-    let (case, problems) = tape.finish(name, input.as_ref().cloned().unwrap_or_default(), outcome(&reply.result)).await;
+    let reply = pipeline.run(call, &(recorder.clone() as _)).await;
+    let reached_tool = recorder.tape.has_run();
+    let (case, problems) =
+        recorder.finish(name, input.as_ref().cloned().unwrap_or_default(), outcome(&reply.result)).await;
     let problem = match (&reply.result, input) {
         (Err(CallError::UnknownTool(_) | CallError::Cancelled(_) | CallError::TimedOut(_)), _) => {
             Some("the call did not finish".into())
@@ -55,10 +58,10 @@ pub(crate) async fn record(host: &Arc<Inner>, call: Call) -> (Reply, Result<Case
     (reply, problem.map_or(Ok(case), |problem| Err(CaseError::Unrecordable(problem))))
 }
 
-pub(crate) async fn replay(host: &Arc<Inner>, case: &Case) -> Result<Replayed, CaseError> {
-    let tape = Tape::replaying(host, case)?;
-    external::stand_in_for_server(host, case);
-    let state = Registry::find(host, &case.tool).await;
+pub(crate) async fn replay(pipeline: &Pipeline, case: &Case) -> Result<Replayed, CaseError> {
+    let player = Arc::new(Player::new(&pipeline.services, case)?);
+    external::list_recorded_tool(&pipeline.registry, case);
+    let state = pipeline.registry.find(&case.tool).await;
     let obstacle = match state.tools.get(&case.tool) {
         Some(tool) => tool.guard.clone().or_else(|| state.broken_hook.clone()),
         None => Some(state.unknown_tool(&case.tool)),
@@ -67,9 +70,10 @@ pub(crate) async fn replay(host: &Arc<Inner>, case: &Case) -> Result<Replayed, C
         return Ok(Replayed::Unplayable(vec![obstacle]));
     }
 
-    let call = Call::new(&case.tool, crate::json::raw(&tape.restored(case.input.clone())), host.session.clone());
-    let reply = pipeline::run(host, Call { is_direct: true, ..call }, Some(tape.clone())).await;
-    let (now, problems) = tape.finish(case.tool.clone(), case.input.clone(), outcome(&reply.result)).await;
+    let input = crate::json::raw(&player.tape.restored(case.input.clone()));
+    let call = Call::new(&case.tool, input, pipeline.services.session.clone());
+    let reply = pipeline.run(Call { is_direct: true, ..call }, &(player.clone() as _)).await;
+    let (now, problems) = player.finish(case, outcome(&reply.result)).await;
     Ok(match now {
         _ if !problems.is_empty() => Replayed::Unplayable(problems),
         now if now == *case => Replayed::Same,

@@ -5,7 +5,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use toolhost_protocol::Ending;
 
-use crate::{Output, json};
+use crate::call::Output;
+use crate::json;
 
 pub enum Ended {
     Returned(Output),

@@ -14,11 +14,11 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use toolhost_protocol::{Answer, Chunk, Fault, FetchHead, FetchStart, Reply, UploadBody};
 
-use crate::fetch::{Body, FetchError, Redirect, Request};
+use super::Performer;
+use crate::fetch::{Body, Redirect, Request};
 use crate::permission::Access;
-use crate::replay::Tape;
 
-const MOST_OPEN: usize = 4096;
+const MAX_OPEN: usize = 4096;
 const CHUNK_BYTES: usize = 256 << 10;
 
 type Download = Peekable<BoxStream<'static, io::Result<Bytes>>>;
@@ -48,7 +48,7 @@ impl Fetches {
         &self,
         access: &Arc<Access>,
         start: FetchStart,
-        tape: Option<Arc<Tape>>,
+        performer: Arc<dyn Performer>,
     ) -> impl Future<Output = Answer> + use<> {
         let (fetches, access, id, token) = (self.clone(), access.clone(), start.id, CancellationToken::new());
         let (upload, chunks) = mpsc::channel(1);
@@ -59,21 +59,15 @@ impl Fetches {
                 id,
                 Open { owner: Arc::downgrade(&access), aborted: token.clone(), upload: Some(upload), download: None },
             );
-            open.len() <= MOST_OPEN
+            open.len() <= MAX_OPEN
         };
         let sent = async move {
             if !is_admitted {
                 return Err(Fault::Failed(format!(
-                    "more than the limit of {MOST_OPEN} requests are open; read or cancel their bodies"
+                    "more than the limit of {MAX_OPEN} requests are open; read or cancel their bodies"
                 )));
             }
-            let response = async {
-                match tape {
-                    Some(tape) => tape.fetch(&access, request?).await,
-                    None => access.fetch(request?).await.map_err(FetchError::into_fault),
-                }
-            };
-            token.run_until_cancelled(response).await.ok_or_else(aborted)?
+            token.run_until_cancelled(performer.fetch(&access, request?)).await.ok_or_else(aborted)?
         };
         async move {
             let response = sent.await.inspect_err(|_| fetches.abort(id))?;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -12,16 +12,14 @@ use toolhost_files::Observation;
 use toolhost_policy::FileKind;
 use toolhost_protocol::{ActivityId, Load, Manifest, Start, ToSandbox, encode};
 
-use super::Ended;
 use super::fetches::Fetches;
-use super::inbound;
 use super::process::Process;
 use super::programs::Programs;
-use crate::CallError;
-use crate::host::Inner;
-use crate::permission::{Access, Clock, Ledger, Mode, Unit};
-use crate::registry::Described;
-use crate::replay::Tape;
+use super::{Ended, Performer, Pool, inbound};
+use crate::call::CallError;
+use crate::permission::{Access, Instance, Ledger, Mode};
+use crate::services::Services;
+use crate::unit::{Described, Unit};
 
 /// Loading only defines things, so this is far above real use, even for a large package.
 const LOAD_LIMIT: Duration = Duration::from_secs(20);
@@ -29,16 +27,16 @@ const LOAD_LIMIT: Duration = Duration::from_secs(20);
 const GRACE: Duration = Duration::from_secs(1);
 
 pub struct Sandbox {
-    pub(super) host: Arc<Inner>,
-    pub clock: Arc<Clock>,
+    pub(super) services: Arc<Services>,
+    pub(super) pool: Weak<Pool>,
+    pub instance: Arc<Instance>,
     pub(super) table: Mutex<Table>,
     pub(super) has_mail: Notify,
     /// Fires when the process is to be killed, or has gone.
     pub(super) stopped: CancellationToken,
     pub(super) fetches: Fetches,
     pub(super) programs: Programs,
-    /// Set in a sandbox whose one call is recorded or replayed.
-    pub(super) tape: Option<Arc<Tape>>,
+    pub(super) performer: Arc<dyn Performer>,
 }
 
 pub(super) struct Table {
@@ -47,6 +45,8 @@ pub(super) struct Table {
     pub outbox: Vec<u8>,
     last_id: ActivityId,
     pub activities: HashMap<ActivityId, Activity>,
+    /// Gathers what is done outside any call, for a short while.
+    pub background: Option<Arc<Access>>,
     /// By the version of the file.
     loads: HashMap<u128, ActivityId>,
     /// Files that running calls imported, which no manifest lists.
@@ -67,6 +67,15 @@ pub(super) enum Waiter {
     Call(oneshot::Sender<Ended>),
 }
 
+/// Why a load has no manifest.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadFailure {
+    #[error("it did not finish loading within the limit of {} seconds", LOAD_LIMIT.as_secs())]
+    TimedOut,
+    #[error("{0}")]
+    Died(String),
+}
+
 /// One call of one export.
 pub struct Invocation<'a> {
     pub file: &'a Described,
@@ -76,17 +85,24 @@ pub struct Invocation<'a> {
 }
 
 impl Sandbox {
-    pub(super) fn adopt(host: &Arc<Inner>, process: Process, unit: &Arc<Unit>, tape: Option<Arc<Tape>>) -> Arc<Self> {
-        let mut start = start_message(host, unit);
-        tape.iter().for_each(|tape| tape.prepare(&mut start));
+    pub(super) fn adopt(
+        pool: &Arc<Pool>,
+        process: Process,
+        unit: &Arc<Unit>,
+        performer: Arc<dyn Performer>,
+    ) -> Arc<Self> {
+        let mut start = start_message(&pool.services, unit);
+        performer.prepare(&mut start);
         let sandbox = Arc::new(Self {
-            host: host.clone(),
-            clock: Arc::default(),
+            services: pool.services.clone(),
+            pool: Arc::downgrade(pool),
+            instance: Arc::default(),
             table: Mutex::new(Table {
                 unit: unit.clone(),
                 outbox: Vec::new(),
                 last_id: 0,
                 activities: HashMap::new(),
+                background: None,
                 loads: HashMap::new(),
                 imported: Vec::new(),
                 is_retired: false,
@@ -97,7 +113,7 @@ impl Sandbox {
             stopped: CancellationToken::new(),
             fetches: Fetches::default(),
             programs: Programs::default(),
-            tape,
+            performer,
         });
         sandbox.send(&ToSandbox::Start(Box::new(start)));
         tokio::spawn(inbound::supervise(sandbox.clone(), process));
@@ -122,14 +138,12 @@ impl Sandbox {
         kind: FileKind,
         only_if_inert: bool,
         access: Arc<Access>,
-    ) -> Result<(ActivityId, Manifest), String> {
+    ) -> Result<(ActivityId, Manifest), LoadFailure> {
         let (sender, receiver) = oneshot::channel();
         let load = Load { describe: true, only_if_inert, ..load_of(file, kind) };
         let id = self.start_load(&mut self.table.lock(), load, Activity { access, waiter: Waiter::Load(Some(sender)) });
-        match tokio::time::timeout(LOAD_LIMIT, receiver).await {
-            Ok(manifest) => manifest.map(|manifest| (id, manifest)).map_err(|_| self.cause_of_death()),
-            Err(_) => Err(format!("it did not finish loading within the limit of {} seconds", LOAD_LIMIT.as_secs())),
-        }
+        let manifest = tokio::time::timeout(LOAD_LIMIT, receiver).await.map_err(|_| LoadFailure::TimedOut)?;
+        Ok((id, manifest.map_err(|_| LoadFailure::Died(self.cause_of_death()))?))
     }
 
     /// Lets calls use the load that described a file.
@@ -153,8 +167,8 @@ impl Sandbox {
         let id = {
             let table = &mut *self.table.lock();
             let load = table.loads.get(&call.file.version).copied().unwrap_or_else(|| {
-                let ledger = Ledger::unattended(&self.host, &access.ledger.name);
-                let loading = Access::new(&ledger, &access.unit, &self.clock, Mode::Loading, access.once());
+                let ledger = Ledger::unattended(&self.services, &access.ledger.name);
+                let loading = Access::new(&ledger, &access.unit, &self.instance, Mode::Loading, access.once());
                 let (file, activity) = (call.file, Activity { access: loading, waiter: Waiter::Load(None) });
                 let load = self.start_load(
                     table,
@@ -167,27 +181,22 @@ impl Sandbox {
             table.has_been_called |= !call.only_validate;
             let id = table.begin(Activity { access: access.clone(), waiter: Waiter::Call(sender) });
             let Invocation { entry, input, only_validate, .. } = *call;
-            self.queue(
-                table,
-                &ToSandbox::Call {
-                    id,
-                    load,
-                    entry,
-                    input,
-                    number: if self.tape.is_some() { 0 } else { access.ledger.number as u32 },
-                    session: self.tape.as_ref().map_or(access.ledger.caller.session().json(), |tape| &tape.session),
-                    only_validate,
-                },
-            );
+            let (number, session) = self.performer.identity(&access.ledger);
+            self.queue(table, &ToSandbox::Call { id, load, entry, input, number, session, only_validate });
             id
         };
         async move {
             let limit = access.unit.policy.config().limits.timeout_ms;
             let interruption = tokio::select! {
                 biased;
-                ended = &mut receiver => return ended.map_err(|_| CallError::Failed(self.cause_of_death())),
+                ended = &mut receiver => {
+                    if access.was_refused() {
+                        self.programs.kill_those_of(&access);
+                    }
+                    return ended.map_err(|_| CallError::Failed(self.cause_of_death()));
+                }
                 () = access.ledger.cancel.cancelled() => CallError::cancelled(),
-                () = self.clock.run_out(Duration::from_millis(limit)) => crate::pipeline::timed_out(limit),
+                () = self.instance.clock.run_out(Duration::from_millis(limit)) => CallError::timed_out(limit),
             };
             self.send(&ToSandbox::Cancel(id));
             self.programs.kill_those_of(&access);
@@ -243,16 +252,25 @@ impl Sandbox {
         self.table.lock().activities.is_empty()
     }
 
-    /// Moves to a newer policy, unless that takes away a read that the sandbox decides for itself.
-    pub fn follow(&self, unit: &Arc<Unit>) -> bool {
-        let mut table = self.table.lock();
-        let is_narrower = !table.unit.grants.iter().all(|need| unit.grants.covers(need));
-        table.unit = unit.clone();
-        !is_narrower && table.imported.iter().all(Observation::is_current)
+    pub fn has_been_called(&self) -> bool {
+        self.table.lock().has_been_called
     }
 
-    pub fn temp(&self) -> std::path::PathBuf {
-        self.table.lock().unit.temp()
+    /// Moves to a newer policy. Tells whether it may take further calls, which it may not if it could still hold
+    /// something that has been taken away.
+    pub fn follow(&self, unit: &Arc<Unit>) -> bool {
+        let table = &mut *self.table.lock();
+        let before = std::mem::replace(&mut table.unit, unit.clone());
+        let is_same = Arc::ptr_eq(&before.policy, &unit.policy) && before.grants == unit.grants;
+        if !is_same && before.capabilities().read_scope() != unit.capabilities().read_scope() {
+            self.queue(table, &ToSandbox::Readable(Box::new(unit.capabilities().read_scope().clone())));
+        }
+        (is_same || unit.capabilities().includes(before.capabilities()))
+            && table.imported.iter().all(Observation::is_current)
+    }
+
+    pub fn unit(&self) -> Arc<Unit> {
+        self.table.lock().unit.clone()
     }
 
     pub fn imported(&self) -> Vec<Observation> {
@@ -285,19 +303,19 @@ fn load_of(file: &Path, kind: FileKind) -> Load {
     Load { file: file.into(), kind: kind.into(), describe: false, only_if_inert: false, pinned: Vec::new() }
 }
 
-fn start_message(host: &Inner, unit: &Unit) -> Start {
+fn start_message(services: &Services, unit: &Unit) -> Start {
     let temp = unit.temp();
     let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    let replaced = [("TMPDIR", &temp), ("PWD", &host.project.root)];
+    let replaced = [("TMPDIR", &temp), ("PWD", &services.project.root)];
     let names = names.filter(|name| !replaced.iter().any(|(ours, _)| ours == name));
     let (held, withheld): (Vec<_>, Vec<_>) = names.partition(|name| unit.holds_variable(name));
-    let held = held.into_iter().filter_map(|name| host.variable(&name).map(|value| (name, value)));
+    let held = held.into_iter().filter_map(|name| services.variable(&name).map(|value| (name, value)));
     Start {
-        root: host.project.root.clone(),
-        worktree: host.project.worktree.clone(),
+        root: services.project.root.clone(),
+        worktree: services.project.worktree.clone(),
         vault: unit.vault(),
-        cache: host.project.dirs.cache.join("code"),
-        readable: unit.capabilities().read_scope(),
+        cache: services.project.dirs.cache.join("code"),
+        readable: unit.capabilities().read_scope().clone(),
         variables: held.chain(replaced.map(|(name, path)| (name.into(), path.to_string_lossy().into()))).collect(),
         withheld,
         hold: None,

@@ -17,11 +17,12 @@ use super::requests;
 use super::{Ended, Sandbox};
 use crate::audit::Status;
 use crate::permission::{Access, Ledger, Mode};
-use crate::registry::Registry;
 
-const MOST_LINES_A_SECOND: u32 = 1000;
-const MOST_LINE_BYTES: u64 = 16 << 10;
-const MOST_IMPORTS: usize = 10_000;
+const MAX_LINES_A_SECOND: u32 = 1000;
+const MAX_LINE_BYTES: u64 = 16 << 10;
+const MAX_IMPORTS: usize = 10_000;
+/// How long one record gathers what is done outside any call.
+const BACKGROUND_PERIOD: Duration = Duration::from_millis(250);
 
 pub async fn supervise(sandbox: Arc<Sandbox>, mut process: Process) {
     let (reader, writer) = process.main.split();
@@ -49,8 +50,8 @@ pub async fn supervise(sandbox: Arc<Sandbox>, mut process: Process) {
     sandbox.kill(explain_exit(status, &last_words.unwrap_or_default(), process.options.memory_mb));
 
     sandbox.table.lock().activities.clear();
-    let temp = sandbox.temp();
-    if !sandbox.host.pool.uses_temp(&temp) {
+    let temp = sandbox.unit().temp();
+    if !sandbox.pool.upgrade().is_some_and(|pool| pool.uses_temp(&temp)) {
         // Anything left in it was meant to be kept.
         std::fs::remove_dir(temp).ok();
     }
@@ -121,7 +122,7 @@ fn malformed(error: toolhost_protocol::FrameError) -> io::Error {
 async fn relay_printing(sandbox: Arc<Sandbox>, pipe: impl AsyncRead + Unpin) -> String {
     let (mut pipe, mut rate, mut line, mut last_words) =
         (BufReader::new(pipe), Rate::default(), Vec::new(), String::new());
-    while (&mut pipe).take(MOST_LINE_BYTES).read_until(b'\n', &mut line).await.is_ok_and(|count| count > 0) {
+    while (&mut pipe).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await.is_ok_and(|count| count > 0) {
         let text = String::from_utf8_lossy(&line);
         if ["Fatal", "memory allocation", "the sandbox stopped", "overflowed"].iter().any(|sign| text.contains(sign)) {
             last_words = text.trim_matches(['#', ' ', '\n']).into();
@@ -142,40 +143,49 @@ struct Rate {
 }
 
 impl Rate {
-    fn admits(&mut self, sandbox: &Sandbox) -> bool {
+    fn admits(&mut self, sandbox: &Arc<Sandbox>) -> bool {
         if self.second.is_none_or(|second| second.elapsed() >= Duration::from_secs(1)) {
             *self = Self { second: Some(Instant::now()), count: 0 };
         }
         self.count = self.count.saturating_add(1);
-        if self.count == MOST_LINES_A_SECOND + 1 {
-            let notice = format!("log lines past the limit of {MOST_LINES_A_SECOND} a second were dropped");
+        if self.count == MAX_LINES_A_SECOND + 1 {
+            let notice = format!("log lines past the limit of {MAX_LINES_A_SECOND} a second were dropped");
             sandbox.access_of(0).ledger.log(Level::Warn, &notice, "");
         }
-        self.count <= MOST_LINES_A_SECOND
+        self.count <= MAX_LINES_A_SECOND
     }
 }
 
 impl Sandbox {
     /// The activity that a message is for. Code that outlived its own call, such as a pooled connection's, acts for the
     /// newest one still running.
-    pub(super) fn access_of(&self, id: ActivityId) -> Arc<Access> {
-        let table = self.table.lock();
+    pub(super) fn access_of(self: &Arc<Self>, id: ActivityId) -> Arc<Access> {
+        let table = &mut *self.table.lock();
         let newest = || table.activities.iter().max_by_key(|(id, _)| **id).map(|(_, activity)| activity);
-        table.activities.get(&id).or_else(newest).map(|activity| activity.access.clone()).unwrap_or_else(|| {
-            let ledger = Ledger::unattended(&self.host, &table.unit.members[0].label);
-            // A file that was only listed has nobody's consent to do anything.
-            let mode = if table.has_been_called { Mode::Background } else { Mode::Loading };
-            Access::new(&ledger, &table.unit, &self.clock, mode, Default::default())
-        })
+        if let Some(activity) = table.activities.get(&id).or_else(newest) {
+            return activity.access.clone();
+        }
+        let unattended = |mode| {
+            let ledger = Ledger::unattended(&self.services, &table.unit.members[0].label);
+            Access::new(&ledger, &table.unit, &self.instance, mode, Default::default())
+        };
+        // A file that was only listed has nobody's consent to do anything.
+        if !table.has_been_called {
+            return unattended(Mode::Loading);
+        }
+        let open_record = || {
+            tokio::spawn(self.clone().close_background_record());
+            unattended(Mode::Background)
+        };
+        table.background.get_or_insert_with(open_record).clone()
     }
 
-    /// Records something that the sandbox decided for itself.
-    fn note(&self, id: ActivityId, rate: &mut Rate, record: impl FnOnce(&Access)) {
-        let access = self.access_of(id);
-        record(&access);
-        if access.mode == Mode::Background && rate.admits(self) {
-            tokio::spawn(async move { access.audit_if_outside_calls().await });
-        }
+    async fn close_background_record(self: Arc<Self>) {
+        tokio::time::sleep(BACKGROUND_PERIOD).await;
+        let Some(access) = self.table.lock().background.take() else { return };
+        // A write that was allowed a moment ago may not have happened yet.
+        self.stopped.run_until_cancelled(tokio::time::sleep(BACKGROUND_PERIOD)).await;
+        access.ledger.close_unattended().await;
     }
 
     fn receive(self: &Arc<Self>, message: FromSandbox, rate: &mut Rate) {
@@ -210,9 +220,9 @@ impl Sandbox {
                 }
             }
             FromSandbox::Stray(error) if rate.admits(self) => {
-                let ledger = Ledger::unattended(&self.host, &self.table.lock().unit.members[0].label);
+                let ledger = Ledger::unattended(&self.services, &self.table.lock().unit.members[0].label);
                 let error = self
-                    .host
+                    .services
                     .log(Level::Error, &ledger.name, &format!("uncaught outside any call: {error}"), "")
                     .message;
                 if self.table.lock().has_been_called {
@@ -220,16 +230,16 @@ impl Sandbox {
                 }
             }
             FromSandbox::Log { .. } | FromSandbox::Progress(..) | FromSandbox::Stray(_) => {}
-            FromSandbox::Used(id, need) => self.note(id, rate, |access| access.ledger.effect(need, true)),
-            FromSandbox::Refused(id, need, why) => self.note(id, rate, |access| drop(access.refuse(need, why))),
+            FromSandbox::Used(id, need) => self.access_of(id).ledger.effect(need, true),
+            FromSandbox::Refused(id, need, why) => drop(self.access_of(id).refuse(need, why)),
             FromSandbox::Imported(file) => {
                 let mut table = self.table.lock();
-                if table.imported.len() < MOST_IMPORTS
+                if table.imported.len() < MAX_IMPORTS
                     && table.unit.capabilities().check(&Need::Read(file.path.clone())).is_allowed()
                 {
                     table.imported.push(file);
                     drop(table);
-                    Registry::rewatch(&self.host);
+                    self.pool.upgrade().inspect(|pool| pool.has_new_import.notify_one());
                 }
             }
             FromSandbox::Dying(cause) => self.kill(cause.into()),

@@ -4,6 +4,7 @@ mod ended;
 mod fetches;
 mod handle;
 mod inbound;
+mod performer;
 mod pool;
 mod process;
 mod programs;
@@ -11,4 +12,5 @@ mod requests;
 
 pub use ended::Ended;
 pub use handle::{Invocation, Sandbox};
-pub use pool::Pool;
+pub use performer::{HookOutcome, Live, Performer, Requester};
+pub use pool::{Pool, StartError};

@@ -1,28 +1,37 @@
 //! Which sandboxes are alive: one for each unit in use, least recently used out first, and a spare.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::io;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use toolhost_files::Observation;
+use toolhost_policy::{Grants, Policy};
 use toolhost_protocol::Flavor;
 
-use super::Sandbox;
 use super::process::Process;
-use crate::host::Inner;
-use crate::permission::Unit;
-use crate::registry::{Registry, State};
-use crate::replay::Tape;
+use super::{Live, Performer, Sandbox};
+use crate::services::Services;
+use crate::unit::Unit;
 
 /// Past this, idle sandboxes make way. Busy ones never do: the limit on calls bounds those.
-const MOST_LIVE: usize = 32;
+const MAX_LIVE: usize = 32;
+
+pub struct Pool {
+    pub(super) services: Arc<Services>,
+    running: Mutex<Running>,
+    /// The spare may have been taken.
+    pub needs_spare: Notify,
+    /// A running call has imported one more file.
+    pub has_new_import: Notify,
+}
 
 #[derive(Default)]
-pub struct Pool(Mutex<Live>);
-
-#[derive(Default)]
-struct Live {
+struct Running {
     by_key: HashMap<u128, Entry>,
+    /// Retired, but still finishing calls, which a revoke must reach too.
+    draining: Vec<Weak<Sandbox>>,
     spare: Option<Process>,
     uses: u64,
     is_stopped: bool,
@@ -33,103 +42,124 @@ struct Entry {
     last_use: u64,
 }
 
+/// Why there is no sandbox.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("the host has shut down")]
+    ShutDown,
+    #[error("cannot start a sandbox: {0}")]
+    Spawn(#[from] io::Error),
+}
+
 impl Pool {
+    pub fn new(services: &Arc<Services>) -> Arc<Self> {
+        let (running, needs_spare, has_new_import) = Default::default();
+        Arc::new(Self { services: services.clone(), running, needs_spare, has_new_import })
+    }
+
     /// The unit's sandbox, and whether it had to be started.
-    pub fn sandbox_for(&self, host: &Arc<Inner>, unit: &Arc<Unit>) -> Result<(Arc<Sandbox>, bool), String> {
+    pub fn sandbox_for(self: &Arc<Self>, unit: &Arc<Unit>) -> Result<(Arc<Sandbox>, bool), StartError> {
         {
-            let live = &mut *self.0.lock();
-            live.uses += 1;
-            if let Some(entry) = live.by_key.get_mut(&unit.key()).filter(|entry| entry.sandbox.is_usable()) {
-                entry.last_use = live.uses;
+            let running = &mut *self.running.lock();
+            running.uses += 1;
+            if let Some(entry) = running.by_key.get_mut(&unit.key()).filter(|entry| entry.sandbox.is_usable()) {
+                entry.last_use = running.uses;
                 return Ok((entry.sandbox.clone(), false));
             }
         }
-        let started = self.start(host, unit, unit.flavor(), None)?;
+        let started = self.start(unit, unit.flavor(), Arc::new(Live))?;
         Ok((self.keep(unit.key(), started), true))
     }
 
     /// A sandbox that the pool does not hold. Retire it, or [`keep`](Self::keep) it.
     pub fn start(
-        &self,
-        host: &Arc<Inner>,
+        self: &Arc<Self>,
         unit: &Arc<Unit>,
         flavor: Flavor,
-        tape: Option<Arc<Tape>>,
-    ) -> Result<Arc<Sandbox>, String> {
+        performer: Arc<dyn Performer>,
+    ) -> Result<Arc<Sandbox>, StartError> {
         let memory_mb = unit.policy.config().limits.memory_mb;
-        let mut live = self.0.lock();
-        if live.is_stopped {
-            return Err("the host has shut down".into());
+        let mut running = self.running.lock();
+        if running.is_stopped {
+            return Err(StartError::ShutDown);
         }
-        live.spare.take_if(|spare| spare.options.memory_mb != memory_mb || !matches!(spare.child.try_wait(), Ok(None)));
+        let is_unusable =
+            |spare: &mut Process| spare.options.memory_mb != memory_mb || !matches!(spare.child.try_wait(), Ok(None));
+        running.spare.take_if(is_unusable);
         // V8 takes its locale when it starts, so a spare has the host's.
-        let locale = tape.as_deref().and_then(Tape::foreign_locale);
-        let spare = live.spare.take_if(|spare| spare.options.flavor >= flavor && locale.is_none());
-        drop(live);
-        Registry::replace_spare(host);
-        let process = spare.map_or_else(|| Process::start(&host.project, flavor, memory_mb, locale), Ok);
-        Ok(Sandbox::adopt(host, process.map_err(|error| format!("cannot start a sandbox: {error}"))?, unit, tape))
+        let locale = performer.locale();
+        let spare = running.spare.take_if(|spare| spare.options.flavor >= flavor && locale.is_none());
+        drop(running);
+        self.needs_spare.notify_one();
+        let process = spare.map_or_else(|| Process::start(&self.services.project, flavor, memory_mb, locale), Ok)?;
+        Ok(Sandbox::adopt(self, process, unit, performer))
     }
 
     /// Gives the sandbox that now serves `key`, which is an earlier one if two were started at once.
     pub fn keep(&self, key: u128, sandbox: Arc<Sandbox>) -> Arc<Sandbox> {
-        let live = &mut *self.0.lock();
-        live.by_key.retain(|_, entry| entry.sandbox.is_usable());
-        if let Some(earlier) = live.by_key.get(&key) {
+        let Running { by_key, draining, uses, .. } = &mut *self.running.lock();
+        draining.retain(|sandbox| sandbox.strong_count() > 0);
+        let retired = by_key.extract_if(|_, entry| !entry.sandbox.is_usable());
+        draining.extend(retired.map(|(_, entry)| Arc::downgrade(&entry.sandbox)));
+        if let Some(earlier) = by_key.get(&key) {
             sandbox.retire();
             return earlier.sandbox.clone();
         }
-        while live.by_key.len() >= MOST_LIVE {
-            let idle = live.by_key.iter().filter(|(_, entry)| entry.sandbox.is_idle());
+        while by_key.len() >= MAX_LIVE {
+            let idle = by_key.iter().filter(|(_, entry)| entry.sandbox.is_idle());
             let Some(oldest) = idle.min_by_key(|(_, entry)| entry.last_use).map(|(key, _)| *key) else { break };
-            live.by_key.remove(&oldest).inspect(|entry| entry.sandbox.retire());
+            by_key.remove(&oldest).inspect(|entry| entry.sandbox.retire());
         }
-        live.by_key.insert(key, Entry { sandbox: sandbox.clone(), last_use: live.uses });
+        by_key.insert(key, Entry { sandbox: sandbox.clone(), last_use: *uses });
         sandbox
     }
 
     /// Starts a process ahead of need, unless one is waiting.
-    pub fn warm(&self, host: &Inner, flavor: Flavor, memory_mb: u64) {
-        let mut live = self.0.lock();
-        if !live.is_stopped && live.spare.as_ref().is_none_or(|spare| spare.options.flavor < flavor) {
-            live.spare = Process::start(&host.project, flavor, memory_mb, None).ok();
+    pub fn warm(&self, flavor: Flavor, memory_mb: u64) {
+        let mut running = self.running.lock();
+        if !running.is_stopped && running.spare.as_ref().is_none_or(|spare| spare.options.flavor < flavor) {
+            running.spare = Process::start(&self.services.project, flavor, memory_mb, None).ok();
         }
     }
 
-    /// Retires every sandbox whose code or grants are out of date, or whose tools are all denied.
-    pub fn reconcile(&self, state: &State) {
-        let mut live = self.0.lock();
-        if live.by_key.is_empty() {
-            return;
-        }
-        let units: HashMap<u128, _> = state.usable_units().map(|unit| (unit.key(), unit)).collect();
-        live.by_key.retain(|key, entry| {
-            let stays = units.get(key).is_some_and(|unit| entry.sandbox.follow(unit));
-            if !stays {
-                entry.sandbox.retire();
+    /// Moves every sandbox to `policy`, and retires those whose code or grants are not among `usable`.
+    pub fn reconcile<'a>(&self, policy: &Arc<Policy>, usable: impl Iterator<Item = &'a Arc<Unit>>) {
+        let Running { by_key, draining, .. } = &mut *self.running.lock();
+        let units: HashMap<u128, _> =
+            usable.take_while(|_| !by_key.is_empty()).map(|unit| (unit.key(), unit)).collect();
+        let outdated = by_key.extract_if(|key, entry| !units.get(key).is_some_and(|unit| entry.sandbox.follow(unit)));
+        draining.extend(outdated.map(|(_, entry)| Arc::downgrade(&entry.sandbox)));
+        for sandbox in draining.iter().filter_map(Weak::upgrade) {
+            sandbox.retire();
+            let unit = sandbox.unit();
+            if !Arc::ptr_eq(&unit.policy, policy) {
+                sandbox.follow(&Arc::new(unit.under(policy, &Grants::default())));
             }
-            stays
-        });
+        }
     }
 
     /// The files that running calls have imported.
     pub fn imported(&self) -> Vec<Observation> {
-        self.0.lock().by_key.values().flat_map(|entry| entry.sandbox.imported()).collect()
+        self.running.lock().by_key.values().flat_map(|entry| entry.sandbox.imported()).collect()
     }
 
     /// A sandbox's successor has the same temp folder.
     pub fn uses_temp(&self, temp: &std::path::Path) -> bool {
-        self.0.lock().by_key.values().any(|entry| entry.sandbox.is_usable() && entry.sandbox.temp() == temp)
+        self.running
+            .lock()
+            .by_key
+            .values()
+            .any(|entry| entry.sandbox.is_usable() && entry.sandbox.unit().temp() == temp)
     }
 
     pub fn stop(&self) {
-        let mut live = self.0.lock();
-        live.is_stopped = true;
-        live.spare = None;
-        for (_, Entry { sandbox, .. }) in live.by_key.drain() {
-            sandbox.kill("the host has shut down".into());
+        let mut running = self.running.lock();
+        running.is_stopped = true;
+        running.spare = None;
+        for (_, Entry { sandbox, .. }) in running.by_key.drain() {
+            sandbox.kill(StartError::ShutDown.to_string());
             // The process may exit before the sandbox's own task gets to this.
-            std::fs::remove_dir(sandbox.temp()).ok();
+            std::fs::remove_dir(sandbox.unit().temp()).ok();
         }
     }
 }

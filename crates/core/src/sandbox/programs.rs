@@ -12,7 +12,8 @@ use toolhost_confine::{Child, Invocation, Launch, Plan, Signaller};
 use toolhost_policy::Need;
 use toolhost_protocol::{Answer, Command, Fault, Reply};
 
-use crate::permission::{Access, as_enforced};
+use crate::permission::Access;
+use crate::unit::as_enforced;
 
 const MOST_RUNNING: usize = 256;
 /// Each program holds about eight of the host's descriptors, and the usual soft limit is 1,024.
@@ -36,7 +37,7 @@ impl Programs {
         // No grant would make `fork` or `spawn(process.execPath)` work, so none is asked for.
         if program.starts_with('/') && std::env::current_exe().is_ok_and(|own| own.as_os_str() == program.as_str()) {
             let why = "process.execPath is toolhost, which cannot run scripts; start `node` or `bun`";
-            return Err(access.refuse(Need::Run(program), why));
+            return Err(access.refuse(Need::Run(program), why).into());
         }
         let name = program.clone();
         let failed = |error: io::Error| match error.kind() {
@@ -58,10 +59,10 @@ impl Programs {
         // What a program reads is not seen.
         for need in access.capabilities().grants().iter() {
             if let Need::Read(file) | Need::Write(file) = need {
-                crate::dotenv::mask_secrets_in(file, &access.host().masker);
+                crate::dotenv::mask_secrets_in(file, &access.services().masker);
             }
         }
-        let project = &access.host().project;
+        let project = &access.services().project;
         let (root, home, temp) = (project.root.clone(), project.dirs.home.clone(), access.unit.temp());
         let launch = Launch { plan, stdio, capabilities: (*access.capabilities()).clone(), root, home, temp };
         let started = access.ledger.cancel.run_until_cancelled(toolhost_confine::spawn(launch)).await;
@@ -122,7 +123,7 @@ fn needs_as_run(plan: &Plan, cwd: PathBuf, access: &Access) -> Vec<Need> {
         Need::Run(program) if is_unconfined => Need::Unconfined(program.clone()),
         need => as_enforced(need.clone()),
     };
-    let project = &access.host().project;
+    let project = &access.services().project;
     let is_neutral = cwd == project.root || cwd == project.worktree || access.unit.temp().starts_with(&cwd);
     let is_confined = !is_unconfined && toolhost_confine::can_confine();
     plan.needs.iter().map(as_run).chain((is_confined && !is_neutral).then_some(Need::Read(cwd))).collect()

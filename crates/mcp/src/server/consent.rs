@@ -1,7 +1,7 @@
 //! A permission prompt as an elicitation form.
 //!
-//! Invariant: only a filled-in choice is an answer. Some clients accept every empty form and others decline every form,
-//! without showing either to a person, so the field has no default and a decline is not stored as a denial.
+//! Invariant: only a filled-in choice is a yes, or is stored. Some clients accept every empty form and others decline
+//! every form, without showing either to a person, so the field has no default and a decline is a no for this once.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -18,6 +18,9 @@ pub fn form(prompt: &Prompt) -> Value {
 }
 
 pub fn choice(answer: &Value) -> Option<Choice> {
+    if answer["action"] == "decline" {
+        return Some(Choice::Deny);
+    }
     let chosen = &answer["content"]["choice"];
     Choice::deserialize(chosen).ok().filter(|_| answer["action"] == "accept" && chosen.is_string())
 }
@@ -30,12 +33,12 @@ mod tests {
     fn only_an_accepted_explicit_choice_counts() {
         assert_eq!(choice(&json!({ "action": "accept", "content": { "choice": "always" } })), Some(Choice::Always));
         assert_eq!(choice(&json!({ "action": "accept", "content": { "choice": "deny" } })), Some(Choice::Deny));
+        assert_eq!(choice(&json!({ "action": "decline", "content": { "choice": "always" } })), Some(Choice::Deny));
         for unanswered in [
             json!({ "action": "accept" }),
             json!({ "action": "accept", "content": {} }),
             json!({ "action": "accept", "content": { "choice": true } }),
             json!({ "action": "accept", "content": { "choice": "yes" } }),
-            json!({ "action": "decline", "content": { "choice": "always" } }),
             json!({ "action": "cancel" }),
             json!(7),
         ] {

@@ -48,7 +48,9 @@ pub fn shape<'a>(reply: &'a Reply, version: &ProtocolVersion, has_schema: impl F
         }
         Err(error) => (vec![Block::Text { text: error.to_string().into() }], None),
     };
-    content.extend(reply.notices.iter().map(|notice| Block::Text { text: format!("[toolhost] {notice}").into() }));
+    // An ordinary write is no reason to add a member to the tool's own data.
+    let remarks = reply.notices.iter().cloned().chain(reply.changes.as_ref().map(ToString::to_string));
+    content.extend(remarks.map(|remark| Block::Text { text: format!("[toolhost] {remark}").into() }));
     CallResult { content, structured_content, is_error: reply.result.is_err() }
 }
 
@@ -59,6 +61,7 @@ pub fn meta(reply: &Reply) -> Map<String, Value> {
         meta.extend(output.title.as_ref().map(|title| ("toolhost/title".into(), json!(title))));
         meta.extend(output.metadata.clone().map(|metadata| ("toolhost/metadata".into(), metadata)));
     }
+    meta.extend(reply.changes.as_ref().map(|changes| ("toolhost/changes".into(), json!(changes))));
     meta
 }
 
@@ -106,7 +109,7 @@ mod tests {
 
     fn shaped(output: Output, notices: &[&str], version: ProtocolVersion, has_schema: bool) -> Value {
         let notices = notices.iter().map(ToString::to_string).collect();
-        let reply = Reply { id: String::new(), tool: None, result: Ok(output), notices };
+        let reply = Reply { id: String::new(), tool: None, result: Ok(output), notices, changes: None };
         serde_json::from_str(&serde_json::to_string(&shape(&reply, &version, || has_schema)).unwrap()).unwrap()
     }
 

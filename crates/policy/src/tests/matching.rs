@@ -73,7 +73,7 @@ fn a_need_cannot_redraw_a_prompt() {
     assert_eq!(need.flag(Path::new("/r")), r"--read $'a\012\033[2K\342\200\256\047b'");
     let needs = [Need::Write("/r".into()), Need::Read("/r/a b".into()), Need::Unconfined("ssh".into())];
     assert_eq!(
-        allow_command("*", &needs, Path::new("/r")),
+        command_line("allow", "*", &needs, Path::new("/r")),
         "toolhost allow '*' --write . --read 'a b' --run-unconfined ssh"
     );
 }

@@ -94,7 +94,7 @@ const CONFIG: &str = ".toolhost/config.json";
 const USER_CONFIG: &str = "~/.config/toolhost/config.json";
 
 fn is_never(verdict: Verdict) -> bool {
-    matches!(verdict, Verdict::Never(_))
+    matches!(verdict, Verdict::Waived(crate::Waiver::Ungrantable(_)))
 }
 
 fn names(paths: &[PathBuf]) -> Vec<&str> {

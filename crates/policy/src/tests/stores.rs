@@ -72,7 +72,7 @@ fn concurrent_changes_all_survive() {
 
 #[test]
 fn a_damaged_or_newer_store_refuses_calls_and_is_left_alone() {
-    for (content, cause) in [("{\"version\": 1, \"proj", "is damaged"), ("{\"version\": 2}", "upgrade toolhost")] {
+    for (content, cause) in [("{\"version\": 1, \"proj", "is damaged"), ("{\"version\": 3}", "upgrade toolhost")] {
         let world = World::new();
         world.write("~/.local/share/toolhost/grants.json", content);
         assert!(world.store().allow(&Target::Folder, &[]).unwrap_err().to_string().contains(cause));

@@ -53,12 +53,13 @@ fn origin(url: &str) -> Option<String> {
     Some(origin).filter(|origin| origin.contains("://") && !origin.contains([UNKNOWN, '$']))
 }
 
-/// The file itself when all of it is known, else the folder that it must be in.
-fn known_path(text: &str) -> String {
+/// The file itself when all of it is known, else the folder that it must be in. A path that could be anywhere is asked
+/// about when it is written, which may be never.
+fn known_path(text: &str) -> Option<String> {
     let text = &*assuming_unset(text);
     let known =
         text.split_once(UNKNOWN).map_or(text, |(start, _)| start.rsplit_once('/').map_or("", |(folder, _)| folder));
-    if known.is_empty() { ".".into() } else { known.into() }
+    (!matches!(known, "" | ".")).then(|| known.into())
 }
 
 struct Scanner {
@@ -175,13 +176,14 @@ impl Visit for Scanner {
             match (owner, function.trim_end_matches("Sync").trim_end_matches("Async").trim_end_matches("Promise")) {
                 ("secrets", "get") => whole().map(Hint::Secret),
                 ("vault", "writeFile" | "appendFile" | "mkdir" | "rename" | "remove") => {
-                    Some(Hint::VaultWrite(known_path(&first())))
+                    known_path(&first()).map(Hint::VaultWrite)
                 }
                 ("vault", _) => None,
                 ("Bun", "write")
                 | (_, "writeFile" | "appendFile" | "mkdir" | "createWriteStream" | "unlink" | "rm") => Some(first())
                     .filter(|path| !path.contains(TEMP) && !path.contains(BESIDE))
-                    .map(|path| Hint::Write(known_path(&path))),
+                    .and_then(|path| known_path(&path))
+                    .map(Hint::Write),
                 ("Bun", "file") | (_, "readFile" | "readdir" | "createReadStream" | "exists") => {
                     whole().map(Hint::Read)
                 }

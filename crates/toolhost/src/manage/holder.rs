@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use toolhost_core::Host;
-use toolhost_policy::{CallAction, Need, Source, StoredFor, Target};
+use toolhost_policy::{CallAction, Need, Source, StoredFor, Target, Withheld};
 
 /// What grants belong to: a file, a mounted server or a native tool.
 #[derive(Clone, Debug)]
@@ -17,6 +17,8 @@ pub struct Holder {
     pub rules: Vec<Rule>,
     /// What its code may do without asking.
     pub grants: Vec<Grant>,
+    /// What its code may not do, and is not asked about.
+    pub withheld: Vec<Grant>,
 }
 
 /// What happens when a client calls one tool.
@@ -37,7 +39,7 @@ pub struct Rule {
     pub answer: Option<Answer>,
 }
 
-/// One thing that a [`Holder`] may do.
+/// One thing that a [`Holder`] may do, or may not.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Grant {
@@ -72,7 +74,7 @@ impl Holder {
             Source::Native(name) => (format!("native:{name}"), None),
             Source::Server(name) => (format!("server:{name}"), None),
         };
-        let grants = engine.policy().explain(source, tools).into_iter().map(|(need, origin, stored)| Grant {
+        let grant = |need: Need, origin, stored: Option<StoredFor>| Grant {
             text: toolhost_core::explained(&need),
             origin,
             answer: stored.map(|stored| Answer {
@@ -80,9 +82,19 @@ impl Holder {
                 need: Some(need.clone()),
             }),
             need,
+        };
+        let policy = engine.policy();
+        let grants =
+            policy.explain(source, tools).into_iter().map(|(need, origin, stored)| grant(need, origin, stored));
+        let withheld = policy.withheld(source).map(|(need, how, stored)| {
+            let origin = match how {
+                Withheld::Waived => "you chose that it goes on without",
+                Withheld::Refused => "you denied it for good, which stops the call",
+            };
+            grant(need.clone(), origin.into(), Some(stored))
         });
         let rules = tools.iter().map(|tool| Rule::new(engine, source, tool)).collect();
-        Self { source: label, file, rules, grants: grants.collect() }
+        Self { source: label, file, rules, grants: grants.collect(), withheld: withheld.collect() }
     }
 }
 

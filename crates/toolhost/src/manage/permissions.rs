@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt};
-use toolhost_policy::{CallAction, Need, Policy, Source, Store, StoreError, Target};
+use toolhost_policy::{CallAction, Need, Policy, Source, Store, StoreError, Target, Withheld};
 
 use super::{Answer, Error, Grant, Holder};
 use crate::Host;
@@ -55,7 +55,7 @@ impl Permissions<'_> {
     /// The command line that does what [`Permissions::allow`] does, for a person to paste.
     pub fn allow_command(self, name: &str, needs: &[Need]) -> String {
         let project = self.0.engine.project();
-        project.command(&toolhost_policy::allow_command(name, needs, &project.root))
+        project.command(&toolhost_policy::command_line("allow", name, needs, &project.root))
     }
 
     /// Lets `name` be called, and grants it `needs`.
@@ -68,25 +68,28 @@ impl Permissions<'_> {
         }
         let mut allowed =
             Allowed { granted: needs.iter().map(toolhost_core::explained).collect(), ..Allowed::default() };
-        if let Target::Tool { name, .. } = &target {
-            allowed.will_ask = self.will_ask(name);
-            allowed.will_ask.retain(|need| !needs.iter().any(|granted| granted.covers(need)));
-        }
         let policy = self.put_in_force(self.0.engine.allow(&target, needs))?;
         if let Target::Tool { source, name } = &target {
+            allowed.will_ask = self.will_ask(name);
             let rule = policy.call_rule(source, name);
             allowed.stricter_rule = (rule.action != CallAction::Allow).then_some(rule.reason);
         }
         Ok(allowed)
     }
 
-    /// Hides `name` and refuses its calls.
+    /// Hides `name` and refuses its calls. A name that fits two things, such as a tool and a plugin, is an error.
     pub async fn deny(self, name: &str) -> Result<(), Error> {
-        let target = self.target(name).await?;
+        let target = self.only_target(name).await?;
         self.put_in_force(self.store().deny(&target)).map(drop)
     }
 
-    /// Forgets that `name` was granted `needs`, or with none, all that was allowed or denied for it.
+    /// Makes `name` go on without `needs`: each fails with `EACCES`, and nobody is asked.
+    pub async fn waive(self, name: &str, needs: &[Need]) -> Result<(), Error> {
+        let target = self.only_target(name).await?;
+        self.put_in_force(self.store().withhold(&target, needs, Withheld::Waived)).map(drop)
+    }
+
+    /// Forgets the answers about `needs` of `name`, or with none, all that was allowed or denied for it.
     pub async fn revoke(self, name: &str, needs: &[Need]) -> Result<Remaining, Error> {
         // A later file would inherit what a deleted one of its name was granted.
         let target = self.target(name).await.or_else(|unknown| {
@@ -114,6 +117,11 @@ impl Permissions<'_> {
     async fn target(self, name: &str) -> Result<Target, Error> {
         self.0.mounts.start_for(name).await;
         self.0.engine.target(name).await.map_err(Error::invalid)
+    }
+
+    async fn only_target(self, name: &str) -> Result<Target, Error> {
+        self.0.mounts.start_for(name).await;
+        self.0.engine.only_target(name).await.map_err(Error::invalid)
     }
 
     fn holders(self, target: &Target) -> Vec<Holder> {

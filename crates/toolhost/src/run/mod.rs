@@ -267,8 +267,8 @@ fn wording(reply: &Reply) -> String {
         }
         Err(error) => format!("Error: {error}"),
     };
-    for notice in &reply.notices {
-        if !text.contains(notice) {
+    for notice in reply.notices.iter().cloned().chain(reply.changes.as_ref().map(ToString::to_string)) {
+        if !text.contains(&notice) {
             text += &format!("\n\nNote from toolhost: {notice}");
         }
     }

@@ -1,4 +1,4 @@
-//! What loading a file found, whether that still holds, and the cache that lets a listing start no V8.
+//! Whether what loading a file found still holds, and the cache that lets a listing start no V8.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -6,41 +6,18 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use toolhost_files::{Fingerprint, Observation, content_hash, read_cached, sweep_cache, write_cached};
-use toolhost_policy::{FileKind, Grants, Need, Policy, Project, Source};
-use toolhost_protocol::Manifest;
+use toolhost_policy::{Need, Policy, Project, Source};
 
-use crate::host::Inner;
-use crate::permission::{Member, Unit};
+use super::Registry;
+use crate::unit::{Described, Member, Unit};
 
-/// One attempt to load one file.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Described {
-    pub path: PathBuf,
-    pub kind: FileKind,
-    pub manifest: Manifest,
-    /// What it tried and was refused, and what the host said about that.
-    pub refused: Vec<Need>,
-    pub notices: Vec<String>,
-    /// The grants that it had, if it read anything through one.
-    pub relied_on: Grants,
-    pub variables_seen: u128,
-    /// Differs whenever loading again could give other code or other state.
-    pub version: u128,
-    /// It failed for a reason that may be gone next time, such as a registry being down.
-    pub is_transient: bool,
-}
-
-impl Described {
-    pub fn tool_names(&self) -> Vec<String> {
-        self.manifest.tools.iter().map(|tool| tool.name.clone()).collect()
+impl Registry {
+    /// A unit of one file, which is how every file is described.
+    pub(super) fn solo_unit(&self, policy: &Arc<Policy>, path: &Path, source: &Source, tools: Vec<String>) -> Unit {
+        let grants = policy.grants(source, &tools);
+        let member = Member::new(source.clone(), self.services.project.display_path(path), tools);
+        Unit::new(self.services.session.id(), policy, vec![member], grants, &self.state().all_code)
     }
-}
-
-/// A unit of one file, which is how every file is described.
-pub fn solo_unit(host: &Inner, policy: &Arc<Policy>, path: &Path, source: &Source, tools: Vec<String>) -> Unit {
-    let grants = policy.grants(source, &tools);
-    let member = Member { source: source.clone(), label: host.project.display_path(path), tools, file: None };
-    Unit::new(host, policy, vec![member], grants, &host.registry.state().all_code)
 }
 
 /// A hash of the values that `unit` would see for `names`.
@@ -58,7 +35,7 @@ pub fn variables_seen(unit: &Unit, names: &[String]) -> u128 {
 
 /// Checks descriptions against the disk and the policy, looking at each shared dependency once.
 pub struct Freshness<'a> {
-    host: &'a Inner,
+    registry: &'a Registry,
     policy: Arc<Policy>,
     changed: Option<&'a HashSet<PathBuf>>,
     observations: HashMap<(u128, Fingerprint), bool>,
@@ -66,8 +43,8 @@ pub struct Freshness<'a> {
 }
 
 impl<'a> Freshness<'a> {
-    pub fn new(host: &'a Inner, policy: &Arc<Policy>, changed: Option<&'a HashSet<PathBuf>>) -> Self {
-        Self { host, policy: policy.clone(), changed, observations: HashMap::new(), versions: HashSet::new() }
+    pub fn new(registry: &'a Registry, policy: &Arc<Policy>, changed: Option<&'a HashSet<PathBuf>>) -> Self {
+        Self { registry, policy: policy.clone(), changed, observations: HashMap::new(), versions: HashSet::new() }
     }
 
     pub fn holds(&mut self, file: &Described, source: &Source) -> bool {
@@ -87,14 +64,17 @@ impl<'a> Freshness<'a> {
     }
 
     fn grants_agree(&self, file: &Described, source: &Source) -> bool {
+        if file.waivers != self.policy.waivers(source) {
+            return false;
+        }
         if file.refused.is_empty() && file.relied_on.is_empty() && file.manifest.variables.is_empty() {
             return true;
         }
-        let unit = solo_unit(self.host, &self.policy, &file.path, source, file.tool_names());
+        let unit = self.registry.solo_unit(&self.policy, &file.path, source, file.tool_names());
         let is_now_readable =
             |need: &Need| matches!(need, Need::Read(_)) && unit.capabilities().check(need).is_allowed();
         !file.refused.iter().any(is_now_readable)
-            && file.relied_on.iter().all(|need| unit.grants.covers(need))
+            && file.relied_on.iter().all(|need| unit.capabilities().check(need).is_allowed())
             && variables_seen(&unit, &file.manifest.variables) == file.variables_seen
     }
 }

@@ -1,20 +1,23 @@
 //! The unit of capabilities: the files that share one sandbox, or one native tool or server.
 
+mod described;
+mod hints;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use toolhost_files::{Vault, content_hash};
-use toolhost_policy::{Capabilities, Grants, Need, Policy, Source, Surroundings, Verdict};
+use toolhost_policy::{Capabilities, Grants, Need, NeedError, Policy, Source, Surroundings, Verdict, Waiver};
 use toolhost_protocol::Flavor;
 
-use super::hints::{needs_behind, without_redundant};
-use crate::host::Inner;
-use crate::registry::Described;
+pub use self::described::Described;
+use self::hints::needs_behind;
+pub use self::hints::without_redundant;
 use crate::secrets::Secrets;
 
 /// A longer prompt would not be read. The rest is asked when it happens.
-const MOST_ANTICIPATED: usize = 40;
+const MAX_ANTICIPATED: usize = 40;
 
 /// One holder of grants.
 #[derive(Clone)]
@@ -24,6 +27,15 @@ pub struct Member {
     pub label: String,
     pub tools: Vec<String>,
     pub file: Option<Arc<Described>>,
+    /// What the newest attempt to load the file was refused, even if that made it fail.
+    pub refused: Vec<Need>,
+}
+
+impl Member {
+    /// One that has no loaded file.
+    pub fn new(source: Source, label: String, tools: Vec<String>) -> Self {
+        Self { source, label, tools, file: None, refused: Vec::new() }
+    }
 }
 
 pub struct Unit {
@@ -40,29 +52,34 @@ pub struct Unit {
 
 impl Unit {
     pub fn new(
-        host: &Inner,
+        salt: &str,
         policy: &Arc<Policy>,
         members: Vec<Member>,
         grants: Grants,
         all_code: &Arc<[PathBuf]>,
     ) -> Self {
-        let (policy, all_code, salt) = (policy.clone(), all_code.clone(), host.session.id().to_owned());
+        let (policy, all_code, salt) = (policy.clone(), all_code.clone(), salt.to_owned());
         Self { policy, members, grants, all_code, salt, capabilities: OnceLock::new(), key: OnceLock::new() }
     }
 
     /// The same members under a newer policy, holding `more` besides.
-    pub fn under(&self, host: &Inner, policy: &Arc<Policy>, more: &Grants) -> Self {
+    pub fn under(&self, policy: &Arc<Policy>, more: &Grants) -> Self {
         let mut each = self.members.iter().map(|member| policy.grants(&member.source, &member.tools));
         let first = each.next().unwrap_or_default();
-        let mut shared = each.fold(first, |shared, own| shared.into_iter().filter(|need| own.covers(need)).collect());
+        let mut shared = each.fold(first, |shared, own| shared.into_iter().filter(|need| own.contains(need)).collect());
         shared.extend(more.iter().cloned());
-        Self::new(host, policy, self.members.clone(), shared, &self.all_code)
+        Self::new(&self.salt, policy, self.members.clone(), shared, &self.all_code)
     }
 
     /// With no grants, and a temp folder in which no earlier call has left anything.
-    pub fn for_replay(&self, host: &Inner) -> Self {
-        let bare = Self::new(host, &self.policy, self.members.clone(), Grants::default(), &self.all_code);
-        Self { salt: rand::random::<u64>().to_string(), ..bare }
+    pub fn for_replay(&self) -> Self {
+        let salt = rand::random::<u64>().to_string();
+        Self::new(&salt, &self.policy, self.members.clone(), Grants::default(), &self.all_code)
+    }
+
+    /// What a person chose that any member goes on without.
+    pub fn waivers(&self) -> Grants {
+        self.members.iter().flat_map(|member| self.policy.waivers(&member.source)).collect()
     }
 
     /// Whether some tool imports this file, or has its imports steered by it.
@@ -108,7 +125,7 @@ impl Unit {
                 all_code: self.all_code.clone(),
                 temp: self.temp(),
             };
-            Arc::new(self.policy.capabilities(self.grants.clone(), &surroundings))
+            Arc::new(self.policy.capabilities(self.grants.clone(), &surroundings).waiving(self.waivers()))
         })
     }
 
@@ -117,11 +134,20 @@ impl Unit {
         !Secrets::is_secret_variable(name) && self.capabilities().check(&Need::Env(name.into())).is_allowed()
     }
 
-    /// What the files were refused while loading, less what is granted by now.
+    /// What the files were refused while loading, and is still undecided.
     pub fn refused_at_load(&self) -> Vec<Need> {
-        let refused =
-            self.files().flat_map(|file| &file.refused).filter(|need| matches!(need, Need::Env(_) | Need::Read(_)));
-        refused.filter(|need| self.capabilities().check(need) == Verdict::Ask).cloned().collect()
+        self.went_without_at_load(Verdict::Ask)
+    }
+
+    /// What the files were refused while loading, because a person waived it.
+    pub fn waived_at_load(&self) -> Vec<Need> {
+        self.went_without_at_load(Verdict::Waived(Waiver::Chosen))
+    }
+
+    fn went_without_at_load(&self, verdict: Verdict) -> Vec<Need> {
+        let refused = self.members.iter().flat_map(|member| &member.refused);
+        let refused = refused.filter(|need| matches!(need, Need::Env(_) | Need::Read(_)));
+        refused.filter(|need| self.capabilities().check(need) == verdict).cloned().collect()
     }
 
     /// What the files declare, were refused while loading, or seem to need, less what they or `more` hold.
@@ -134,9 +160,10 @@ impl Unit {
         let all: Grants = declared.chain(self.refused_at_load()).chain(hinted).map(as_enforced).collect();
         let is_open = |need: &&Need| match need {
             Need::Env(name) if !name.ends_with('*') && std::env::var_os(name).is_none() => false,
+            _ if self.members.iter().any(|member| self.policy.is_refused(&member.source, need)) => false,
             _ => capabilities.check(need) == Verdict::Ask,
         };
-        without_redundant(all.iter().filter(is_open).take(MOST_ANTICIPATED).cloned().collect(), &capabilities)
+        without_redundant(all.iter().filter(is_open).take(MAX_ANTICIPATED).cloned().collect(), &capabilities)
     }
 }
 
@@ -148,13 +175,21 @@ pub fn as_enforced(need: Need) -> Need {
     }
 }
 
+/// What is wrong with a tool's declared `permissions`.
+#[derive(Debug, thiserror::Error)]
+pub enum PermissionsError {
+    #[error(r#"it must hold lists of strings, as in {{ run: ["git"] }}"#)]
+    Shape(#[from] serde_json::Error),
+    #[error(transparent)]
+    Need(#[from] NeedError),
+}
+
 /// A tool's declared `permissions`.
-pub fn parse_permissions(json: &str, policy: &Policy) -> Result<Vec<Need>, String> {
+pub fn parse_permissions(json: &str, policy: &Policy) -> Result<Vec<Need>, PermissionsError> {
     let project = policy.project();
-    let lists: BTreeMap<String, Vec<String>> =
-        serde_json::from_str(json).map_err(|_| r#"it must hold lists of strings, as in { run: ["git"] }"#)?;
+    let lists: BTreeMap<String, Vec<String>> = serde_json::from_str(json)?;
     let needs = lists.iter().flat_map(|(kind, texts)| {
         texts.iter().map(move |text| Need::parse(kind, text, &project.root, &project.dirs.home))
     });
-    needs.collect::<Result<_, _>>().map_err(|error| error.to_string())
+    Ok(needs.collect::<Result<_, _>>()?)
 }

@@ -45,13 +45,8 @@ fn endpoint(url: &str) -> Option<Endpoint> {
 /// `needs` without those that the rest of them would open anyway.
 pub fn without_redundant(needs: Grants, held: &Capabilities) -> Vec<Need> {
     let is_redundant = |need: &Need| {
-        let mut wider = needs.iter().filter(|other| *other != need && other.covers(need) && !need.covers(other));
-        wider.any(|wider| match need {
-            Need::Read(_) | Need::Write(_) => held.with([wider.clone()]).check(need).is_allowed(),
-            // A wildcard does not cover a name that leads to a private address.
-            Need::Net(endpoint) => matches!(wider, Need::Net(wider) if wider.host == endpoint.host),
-            _ => true,
-        })
+        let mut wider = needs.iter().filter(|other| *other != need && !need.covers(other));
+        wider.any(|wider| held.with([wider.clone()]).check_socket(need).is_allowed())
     };
     needs.iter().filter(|need| !is_redundant(need)).cloned().collect()
 }

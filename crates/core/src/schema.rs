@@ -6,10 +6,11 @@ use jsonschema::Validator;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::{CallError, json};
+use crate::call::CallError;
+use crate::json;
 
-const MOST_PROBLEMS: usize = 20;
-const MOST_PROBLEM_BYTES: usize = 300;
+const MAX_PROBLEMS: usize = 20;
+const MAX_PROBLEM_BYTES: usize = 300;
 
 /// Compiled on first use, since a listing needs none.
 pub struct SchemaCheck {
@@ -38,7 +39,9 @@ impl SchemaCheck {
         let checked = serde_json::from_str(output.get())
             .map_err(|error| error.to_string())
             .and_then(|value| check(validator, &value));
-        checked.map_err(|problems| CallError::Failed(format!("the tool ran, but the result does not match `output`: {problems}")))
+        checked.map_err(|problems| {
+            CallError::Failed(format!("the tool ran, but the result does not match `output`: {problems}"))
+        })
     }
 
     fn compiled(&self) -> Result<&(Value, Validator), CallError> {
@@ -54,10 +57,10 @@ impl SchemaCheck {
 }
 
 fn check(validator: &Validator, value: &Value) -> Result<(), String> {
-    let problems = validator.iter_errors(value).take(MOST_PROBLEMS).map(|error| {
+    let problems = validator.iter_errors(value).take(MAX_PROBLEMS).map(|error| {
         let field = error.instance_path().to_string().trim_start_matches('/').replace('/', ".");
         // The message quotes the value, which may be megabytes.
-        let message = Some(error.to_string()).filter(|message| message.len() <= MOST_PROBLEM_BYTES);
+        let message = Some(error.to_string()).filter(|message| message.len() <= MAX_PROBLEM_BYTES);
         let message = message.unwrap_or_else(|| error.masked().to_string());
         if field.is_empty() { message } else { format!("{field}: {message}") }
     });

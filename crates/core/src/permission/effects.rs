@@ -1,0 +1,168 @@
+//! Each kind of effect, behind its check.
+
+use std::io;
+use std::net::IpAddr;
+use std::path::Path;
+
+use futures::future::BoxFuture;
+use serde_json::Value;
+use toolhost_files::{Change, Touch};
+use toolhost_policy::{Capabilities, Endpoint, Need, Reach, Template, Verdict};
+use toolhost_protocol::Fault;
+use toolhost_undo::Reason;
+
+use super::{Access, Mode, Refusal};
+use crate::caller::ClientMethod;
+use crate::fetch::{FetchError, Gate, Request, Response};
+use crate::mask::Masker;
+use crate::secrets::Secrets;
+
+impl Access {
+    /// `path` is absolute, with links resolved.
+    pub async fn touch(&self, touch: Touch, path: &Path) -> Result<(), Refusal> {
+        let capabilities = self.capabilities();
+        let verdict = match touch {
+            Touch::Inspect => capabilities.read_scope().check_inspect(path),
+            Touch::Read => capabilities.read_scope().check_open(path)?,
+            Touch::Write => return self.change(Change::Write(path.into())).await,
+            Touch::Replace => return self.change(Change::Remove(path.into())).await,
+        };
+        if verdict == Verdict::Free { Ok(()) } else { self.authorize(&[Need::Read(path.into())]).await }
+    }
+
+    /// Allows a change to files, and saves what it will replace.
+    pub async fn change(&self, change: Change) -> Result<(), Refusal> {
+        fn check_tree(capabilities: &Capabilities, need: &Need) -> Verdict {
+            if let Need::Write(path) = need { capabilities.check_tree(path) } else { capabilities.check(need) }
+        }
+        let needs: Vec<_> = change.paths().map(|path| Need::Write(path.into())).collect();
+        self.authorize_with(&needs, if change.reaches_beneath() { check_tree } else { Capabilities::check }).await?;
+        let (ledger, temp) = (self.ledger.clone(), self.unit.temp());
+        let saved = tokio::task::spawn_blocking(move || ledger.journal().save_outside(&change, Some(&temp))).await;
+        let saved = saved.map_err(io::Error::other)?.inspect_err(|error| self.ledger.notice(error.to_string()));
+        Ok(saved.map_err(io::Error::other)?)
+    }
+
+    pub async fn variable(&self, name: &str) -> Result<String, Fault> {
+        if Secrets::is_secret_variable(name) {
+            return Err(self.refuse(Need::Env(name.into()), "it holds a secret; use ctx.secrets.get").into());
+        }
+        self.authorize(&[Need::Env(name.into())]).await?;
+        self.services().variable(name).ok_or_else(|| Fault::NotFound(format!("{name} is not set")))
+    }
+
+    pub async fn secret(&self, key: &str) -> Result<String, Fault> {
+        self.authorize(&[Need::Secret(key.into())]).await?;
+        self.services().secret(key).await.map_err(|error| Fault::NotFound(error.to_string()))
+    }
+
+    pub async fn fetch(&self, request: Request) -> Result<Response, FetchError> {
+        self.services().fetcher.send(request, &self.unit.policy.config().providers, self).await
+    }
+
+    /// For a socket whose address the sandbox will look up itself.
+    pub async fn connect(&self, endpoint: Endpoint) -> Result<(), Refusal> {
+        self.keep_to_providers(&endpoint)?;
+        self.authorize_with(&[Need::Net(endpoint.clone())], Capabilities::check_socket).await?;
+        self.note_request(&endpoint);
+        Ok(())
+    }
+
+    /// Only `fetch` passes through providers. A socket would reach the very server that one is meant to replace.
+    fn keep_to_providers(&self, endpoint: &Endpoint) -> Result<(), Refusal> {
+        let is_there = |url| Endpoint::from_url(url) == *endpoint;
+        for provider in self.unit.policy.config().providers.iter().filter(|provider| is_there(&provider.prefix)) {
+            let remedy =
+                format!("the provider {} applies only to `fetch`; use that, or a package built on it", provider.name);
+            if provider.prefix.path() == "/" && provider.base_url.as_ref().is_some_and(|base| !is_there(base)) {
+                return Err(self.refuse(Need::Net(endpoint.clone()), &remedy));
+            }
+            self.ledger.notice(format!("{} opens its own socket to {endpoint}, and {remedy}", self.subject()));
+        }
+        Ok(())
+    }
+
+    pub async fn listen(&self, endpoint: Endpoint) -> Result<(), Refusal> {
+        self.answers.lock().listening = Some(endpoint.clone());
+        self.authorize_with(&[Need::Net(endpoint.clone())], Capabilities::check_socket).await?;
+        self.instance.add_server(&endpoint);
+        Ok(())
+    }
+
+    /// The addresses that a socket may use for `endpoint`. Without a port it is only a lookup.
+    pub async fn resolve(&self, endpoint: &Endpoint) -> Result<Vec<IpAddr>, Fault> {
+        self.keep_to_providers(endpoint)?;
+        let reach = self.reach(endpoint).await?;
+        let found = tokio::net::lookup_host((endpoint.host.trim_matches(['[', ']']), 0)).await;
+        let addresses: Vec<_> =
+            found.map_err(|error| Fault::NotFound(error.to_string()))?.map(|found| found.ip()).collect();
+        if !addresses.iter().all(|address| reach.admits(*address)) {
+            return Err(Fault::Denied(self.refuse_address(endpoint)));
+        }
+        if endpoint.port.is_some() {
+            self.note_request(endpoint);
+        }
+        Ok(addresses)
+    }
+
+    async fn reach(&self, endpoint: &Endpoint) -> Result<Reach, Refusal> {
+        Access::authorize(self, &[Need::Net(endpoint.clone())]).await?;
+        Ok(self.capabilities().reach(endpoint).unwrap_or(Reach::PublicOnly))
+    }
+
+    /// Notes that the call is about to reach a host. The tool's own servers do not count.
+    pub fn note_request(&self, endpoint: &Endpoint) {
+        if !self.instance.has_server(endpoint) {
+            self.ledger.mark_irreversible(&endpoint.to_string(), Reason::Request);
+        }
+    }
+
+    /// `ctx.ask`, `ctx.elicit`, `ctx.sample` and `ctx.roots`, with JSON text on both sides.
+    pub async fn ask_client(&self, method: &str, params: &str) -> Result<String, Fault> {
+        let params: Value = serde_json::from_str(&self.services().masker.json(params))
+            .map_err(|error| Fault::Failed(error.to_string()))?;
+        let method = match method {
+            _ if self.mode != Mode::Calling => {
+                return Err(Fault::Failed(format!("ctx.{method}() only works during a call")));
+            }
+            "elicit" => ClientMethod::Elicit,
+            "sample" => ClientMethod::Sample,
+            "roots" => ClientMethod::Roots,
+            _ => {
+                let question =
+                    serde_json::from_value(params).map_err(|error| Fault::Failed(format!("ask(): {error}")))?;
+                return self.answer(question).await.map(|()| "null".into());
+            }
+        };
+        let _pause = self.instance.clock.pause();
+        let answer = self.ledger.cancel.run_until_cancelled(self.ledger.caller.request(method, params)).await;
+        Ok(answer.unwrap_or_else(|| Err("the call was cancelled".into())).map_err(Fault::Failed)?.to_string())
+    }
+}
+
+impl Gate for Access {
+    fn authorize<'a>(&'a self, endpoint: &'a Endpoint) -> BoxFuture<'a, Result<Reach, FetchError>> {
+        Box::pin(async move {
+            let reach = self.reach(endpoint).await.map_err(|refusal| FetchError::Denied(refusal.to_string()))?;
+            self.note_request(endpoint);
+            Ok(reach)
+        })
+    }
+
+    fn refuse_address(&self, endpoint: &Endpoint) -> String {
+        let need = Need::Net(endpoint.clone());
+        let command = self.command("allow", std::slice::from_ref(&need));
+        let why = format!("it is a private address, which a wildcard does not cover. Grant it by name:\n  {command}");
+        let message = format!("{} may not {need}: {why}", self.subject());
+        self.ledger.stop();
+        self.stop_unanswered(vec![need], None, message).to_string()
+    }
+
+    fn masker(&self) -> &Masker {
+        &self.services().masker
+    }
+
+    fn render<'a>(&'a self, template: &'a Template) -> BoxFuture<'a, Result<String, Fault>> {
+        Box::pin(async { self.services().render(template).await.map_err(|error| Fault::Failed(error.to_string())) })
+    }
+}

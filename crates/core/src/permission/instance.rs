@@ -1,0 +1,55 @@
+//! One running copy of a unit's code: a sandbox, or one call of a Rust tool.
+
+use parking_lot::Mutex;
+use toolhost_policy::{Endpoint, Need};
+
+use super::clock::Clock;
+use super::question::PendingRequest;
+
+/// More would add nothing to a message, and one is enough to stop the code.
+const MAX_UNDECIDED: usize = 20;
+
+/// What the calls that share some module state also share.
+#[derive(Default)]
+pub struct Instance {
+    pub clock: Clock,
+    undecided: Mutex<Vec<Undecided>>,
+    /// The addresses of its own servers.
+    listening: Mutex<Vec<Endpoint>>,
+}
+
+/// Something that the code was refused without anyone having decided about it. It may have caught the error and
+/// stored a wrong value, so it must not act until it has been loaded again.
+#[derive(Clone)]
+pub(super) struct Undecided {
+    pub needs: Vec<Need>,
+    /// The question that waits for a person. There is none for a load, which is asked about before each call.
+    pub request: Option<PendingRequest>,
+}
+
+impl Instance {
+    /// Whether the code may not act.
+    pub fn has_undecided(&self) -> bool {
+        !self.undecided.lock().is_empty()
+    }
+
+    pub(super) fn undecided(&self) -> Vec<Undecided> {
+        self.undecided.lock().clone()
+    }
+
+    pub(super) fn add_undecided(&self, new: Undecided) {
+        let undecided = &mut *self.undecided.lock();
+        if undecided.len() < MAX_UNDECIDED && !undecided.iter().any(|known| known.needs == new.needs) {
+            undecided.push(new);
+        }
+    }
+
+    pub(super) fn add_server(&self, endpoint: &Endpoint) {
+        let listening = &mut *self.listening.lock();
+        listening.extend((!listening.contains(endpoint)).then(|| endpoint.clone()));
+    }
+
+    pub(super) fn has_server(&self, endpoint: &Endpoint) -> bool {
+        self.listening.lock().iter().any(|own| own.reach(endpoint).is_some())
+    }
+}

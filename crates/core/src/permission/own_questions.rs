@@ -1,0 +1,57 @@
+//! `ctx.ask`: a tool's own question, which grants nothing.
+
+use serde::Deserialize;
+use toolhost_policy::{CallAction, digest};
+use toolhost_protocol::Fault;
+
+use super::Access;
+use super::asking::Outcome;
+use super::question::Topic;
+use super::wording::MAX_QUOTED_CHARS;
+
+/// A message, or opencode's permission and patterns.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct OwnQuestion {
+    message: String,
+    permission: Option<String>,
+    patterns: Vec<String>,
+    always: Vec<String>,
+}
+
+impl Access {
+    /// Fails unless a person says yes.
+    pub async fn confirm(&self, message: &str) -> Result<(), Fault> {
+        self.answer(OwnQuestion { message: message.into(), ..OwnQuestion::default() }).await
+    }
+
+    /// opencode's rules answer a question that has its form.
+    pub(super) async fn answer(&self, question: OwnQuestion) -> Result<(), Fault> {
+        let OwnQuestion { message, permission, patterns, mut always } = question;
+        let (name, quoted) = (self.subject(), self.quote(&message));
+        let rule = permission.as_ref().map(|asked| self.unit.policy.ask_rule(&self.sources()[0], asked, &patterns));
+        match rule.map(|rule| (rule.action, rule.reason)) {
+            Some((CallAction::Allow, _)) => return Ok(()),
+            Some((CallAction::Deny, why)) => return Err(self.deny_question(format!("{name} asked `{quoted}`: {why}"))),
+            Some((CallAction::AskOnce, _)) => {}
+            Some((CallAction::AskAlways, _)) | None => always.clear(),
+        }
+        let mut lines = vec![format!("{} asks: {quoted}", self.who())];
+        // A person cannot agree to more than was shown.
+        always = Some(always).filter(|always| always.concat().len() < MAX_QUOTED_CHARS / 2).unwrap_or_default();
+        lines.extend((!always.is_empty()).then(|| format!("\"Always\" covers: {}", always.join(", "))));
+        let topic =
+            Topic::Own { text: digest(&[message.as_bytes()]), permission: permission.unwrap_or_default(), always };
+        let answer = match self.put(&self.request(lines, topic, Vec::new(), Vec::new())).await {
+            Outcome::Decided => return Ok(()),
+            Outcome::No(_) => "the answer was no".into(),
+            Outcome::Waiting(id) => format!("nobody could answer.{}", self.once_remedy(id)),
+        };
+        Err(self.deny_question(format!("{name} asked `{quoted}`, and {answer}")))
+    }
+
+    fn deny_question(&self, message: String) -> Fault {
+        self.ledger.deny(&[], &message);
+        Fault::Denied(message)
+    }
+}

@@ -1,0 +1,132 @@
+//! The words of prompts and refusals.
+
+use toolhost_policy::{Grants, Need, Source, command_line};
+
+use super::Access;
+use super::instance::Undecided;
+use crate::caller::Choice;
+use crate::unit::Member;
+
+/// Of arguments or of a tool's own question. More would push the question itself off the screen.
+pub(super) const MAX_QUOTED_CHARS: usize = 1500;
+
+impl Access {
+    /// The file of the tool being called. `None` for a hook around it.
+    pub(super) fn callee(&self) -> Option<&Member> {
+        self.unit.members.iter().find(|member| member.tools.contains(&self.ledger.name))
+    }
+
+    /// The name that `toolhost allow` takes for this unit: the tool being called, else the file of a hook.
+    pub(super) fn subject(&self) -> String {
+        if self.callee().is_some() {
+            return self.ledger.name.clone();
+        }
+        let first = &self.unit.members[0];
+        let stem = std::path::Path::new(&first.label).file_stem().unwrap_or_default();
+        first.tools.first().cloned().unwrap_or_else(|| stem.to_string_lossy().into_owned())
+    }
+
+    /// Those that an answer covers, the subject's own first.
+    pub(super) fn sources(&self) -> Vec<Source> {
+        let name = self.subject();
+        let mut members: Vec<_> = self.unit.members.iter().collect();
+        members.sort_by_key(|member| !member.tools.contains(&name));
+        members.iter().map(|member| member.source.clone()).collect()
+    }
+
+    pub(super) fn who(&self) -> String {
+        let labels: Vec<_> = self.unit.members.iter().map(|member| member.label.as_str()).collect();
+        format!("{} ({})", self.subject(), labels.join(", "))
+    }
+
+    /// The exact `toolhost allow`, `deny` or `revoke` line for `needs`.
+    pub(super) fn command(&self, verb: &str, needs: &[Need]) -> String {
+        let project = &self.services().project;
+        project.command(&command_line(verb, &self.subject(), needs, &project.root))
+    }
+
+    fn approve_command(&self, id: &str) -> String {
+        self.services().project.command(&format!("toolhost approve {id}"))
+    }
+
+    /// The commands that make a retry work: granting `offers`, or waiving `missing`.
+    pub(super) fn remedy(&self, missing: &[Need], offers: &[Need], id: Option<&str>) -> String {
+        let mut text = format!("To allow it, a person can run:\n  {}", self.command("allow", offers));
+        if !missing.is_empty() {
+            text += &format!("\nTo go on without it:\n  {}", self.command("deny", missing));
+        }
+        text.extend(id.map(|id| format!("\nOr review the request with: {}", self.approve_command(id))));
+        text
+    }
+
+    pub(super) fn once_remedy(&self, id: Option<String>) -> String {
+        id.map(|id| format!(" To answer, a person can run: {}", self.approve_command(&id))).unwrap_or_default()
+    }
+
+    /// Ends a refusal. A model is not handed the line that would overrule the person.
+    pub(super) fn after_a_no(&self, choice: Choice, missing: &[Need], offers: &[Need]) -> String {
+        match choice {
+            Choice::Never => format!(": it was denied for good, until `{}`", self.command("revoke", missing)),
+            _ if self.ledger.is_direct => format!(": it was denied when asked. {}", self.remedy(missing, offers, None)),
+            _ => ": it was denied when asked".into(),
+        }
+    }
+
+    /// Why `action` is refused whether or not it is granted. `offers` are what it lacks itself.
+    pub(super) fn blocked_message(&self, action: &Need, undecided: &[Undecided], offers: &[Need]) -> String {
+        let refused = format!("{} may not {action}", self.subject());
+        let earlier: Vec<_> = undecided.iter().flat_map(|entry| entry.needs.iter().cloned()).collect();
+        let cause = format!("{refused}, because it was not allowed to {} first", self.list(&earlier));
+        if self.was_told_no() {
+            return cause;
+        }
+        let request = undecided.iter().find_map(|entry| entry.request.as_ref());
+        let asked =
+            undecided.iter().flat_map(|entry| entry.request.as_ref().map_or(&entry.needs, |asked| &asked.needs));
+        let grants: Vec<_> = asked.chain(offers).cloned().collect::<Grants>().into_iter().collect();
+        format!("{cause}. {}", self.remedy(&earlier, &grants, request.map(|request| request.id.as_str())))
+    }
+
+    pub(super) fn bullet(&self, need: &Need) -> String {
+        let listening = if self.is_listening(need) { "listen on and " } else { "" };
+        format!("  - {listening}{}{}", explained(need), self.why_guarded(need))
+    }
+
+    /// What a yes grants, and what the tool is doing where that is less.
+    pub(super) fn bullet_with_offer(&self, need: &Need, offer: &Need) -> String {
+        if need == offer { self.bullet(need) } else { format!("{}, in order to {need}", self.bullet(offer)) }
+    }
+
+    pub(super) fn list(&self, needs: &[Need]) -> String {
+        let worded = |need: &Need| {
+            let listening = if self.is_listening(need) { "listen on or " } else { "" };
+            format!("{listening}{need}{}", self.why_guarded(need))
+        };
+        needs.iter().map(worded).collect::<Vec<_>>().join(" or ")
+    }
+
+    fn is_listening(&self, need: &Need) -> bool {
+        matches!(need, Need::Net(endpoint) if self.answers.lock().listening.as_ref() == Some(endpoint))
+    }
+
+    /// A grant on the folder seems to cover such a file, and does not.
+    fn why_guarded(&self, need: &Need) -> &'static str {
+        let is_code = matches!(need, Need::Write(file) if self.unit.is_code_of_a_tool(file));
+        if is_code { " (a tool's code depends on it)" } else { "" }
+    }
+
+    /// Masked before it is cut, since half a secret would no longer be recognised.
+    pub(super) fn quote(&self, text: &str) -> String {
+        let text = self.services().masker.text(text);
+        match text.char_indices().nth(MAX_QUOTED_CHARS) {
+            Some((end, _)) => format!("{}… ({} more bytes are not shown)", &text[..end], text.len() - end),
+            None => text.into_owned(),
+        }
+    }
+}
+
+/// A need as a person is shown it, with all that it includes.
+pub fn explained(need: &Need) -> String {
+    let profile = if let Need::Run(program) = need { toolhost_confine::profile_summary(program) } else { None };
+    profile.map_or_else(|| need.to_string(), |profile| format!("{need} ({profile})"))
+}

@@ -1,0 +1,91 @@
+//! The last step of an effect: doing it. Recording and replaying a call are other ways to take that step.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use serde_json::value::RawValue;
+use toolhost_protocol::{Answer, Fault, Request, Start};
+
+use super::{Pool, Sandbox, StartError};
+use crate::call::{CallError, Output};
+use crate::fetch::{self, FetchError};
+use crate::permission::{Access, Ledger};
+use crate::unit::Unit;
+
+/// A hook's replacement for the arguments or the result, or none. An error refuses the call.
+pub type HookOutcome = Result<Option<Box<RawValue>>, Fault>;
+
+/// Does what a call asks for. Each default does it for real, and each `real` future runs only if it is awaited.
+pub trait Performer: Send + Sync + 'static {
+    /// Whether effects happen. If not, a call needs no consent and leaves no audit record.
+    fn has_effects(&self) -> bool {
+        true
+    }
+
+    /// A sandbox for this call alone, where the one that `unit` shares between its calls will not do.
+    fn own_sandbox(self: Arc<Self>, _pool: &Arc<Pool>, _unit: &Arc<Unit>) -> Option<Result<Arc<Sandbox>, StartError>> {
+        None
+    }
+
+    /// Changes what a new sandbox is told.
+    fn prepare(&self, _start: &mut Start) {}
+
+    /// A value for `LC_ALL`, where a sandbox must not have the host's.
+    fn locale(&self) -> Option<&str> {
+        None
+    }
+
+    /// The call's number and session, as the tool sees them.
+    fn identity<'a>(&'a self, ledger: &'a Ledger) -> (u32, &'a str) {
+        (ledger.number as u32, ledger.caller.session().json())
+    }
+
+    /// Any request of a sandbox other than a fetch.
+    fn answer(
+        self: Arc<Self>,
+        from: Requester,
+        request: Request,
+        descriptors: Vec<OwnedFd>,
+    ) -> BoxFuture<'static, Answer> {
+        Box::pin(async move { from.perform(request, descriptors).await })
+    }
+
+    fn fetch(
+        self: Arc<Self>,
+        access: &Access,
+        request: fetch::Request,
+    ) -> BoxFuture<'_, Result<fetch::Response, Fault>> {
+        Box::pin(async { access.fetch(request).await.map_err(FetchError::into_fault) })
+    }
+
+    /// A mounted or Rust tool, as a whole.
+    fn run_tool<'a>(
+        &'a self,
+        _ledger: &'a Ledger,
+        _input: &'a RawValue,
+        real: BoxFuture<'a, Result<Output, CallError>>,
+    ) -> BoxFuture<'a, Result<Output, CallError>> {
+        real
+    }
+
+    fn run_command_hook<'a>(
+        &'a self,
+        _ledger: &'a Ledger,
+        _command: &'a str,
+        real: BoxFuture<'a, HookOutcome>,
+    ) -> BoxFuture<'a, HookOutcome> {
+        real
+    }
+}
+
+/// Does everything for real.
+pub struct Live;
+
+impl Performer for Live {}
+
+/// The sandbox that made a request, and the call that it is for.
+pub struct Requester {
+    pub(super) sandbox: Arc<Sandbox>,
+    pub access: Arc<Access>,
+}
