@@ -1,5 +1,5 @@
 // A browser, and for each test a project of its own with `toolhost dev` running in it. mod.rs runs each test file in a
-// scratch home. CONSOLE_BROWSER=firefox-esr runs them in Firefox.
+// scratch home.
 
 import assert from "node:assert/strict";
 import { execSync, spawn, spawnSync } from "node:child_process";
@@ -8,13 +8,10 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { after, test } from "node:test";
-import { chromium, firefox } from "playwright-core";
+import { chromium } from "playwright-core";
 
-const program = process.env.CONSOLE_BROWSER || "chromium";
-const executablePath = execSync(`command -v ${program}`, { encoding: "utf8" }).trim();
-const browser = await (program.startsWith("firefox")
-  ? firefox.launch({ executablePath, channel: "moz-firefox" })
-  : chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] }));
+const executablePath = execSync("command -v chromium", { encoding: "utf8" }).trim();
+const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
 after(() => browser.close());
 
 /** A tool file. By default it returns its input, so that a test sees what the form sent. */
@@ -58,7 +55,7 @@ class Console {
 
   async newTab() {
     const page = await this.context.newPage();
-    page.setDefaultTimeout(Number(process.env.CONSOLE_PATIENCE_MS || 60_000));
+    page.setDefaultTimeout(60_000);
     page.on("pageerror", (error) => this.faults.push(error.message));
     page.on("console", (message) => message.type() === "error" && this.faults.push(message.text()));
     page.on("request", (request) => [this.url, "data:"].some((start) => request.url().startsWith(start)) || this.faults.push(request.url()));

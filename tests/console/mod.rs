@@ -218,8 +218,7 @@ fn no_browser_is_opened_without_a_terminal_or_with_no_open() {
 }
 
 fn in_a_browser(file: &str) {
-    let (mut project, tests) = (Project::new(), repository().join("tests"));
-    project.set("CONSOLE_BROWSER", &std::env::var("CONSOLE_BROWSER").unwrap_or_default());
+    let (project, tests) = (Project::new(), repository().join("tests"));
     let mut node = project.program(tests.join("node_modules/.bin/node"));
     let run = Run::from(node.arg(tests.join("console").join(file)).output().unwrap());
     assert_eq!(run.code, 0, "{}{}", run.stdout, run.stderr);

@@ -32,7 +32,8 @@ export function Box(props: ControlProps & { text: string; placeholder: string; i
       rows={1}
       spellCheck={false}
       value={text}
-      onChange={(event) => onType(event.target.value)}
+      // Not `onChange`, which React skips when a script, such as a password manager's, has set the value.
+      onInput={(event) => onType(event.currentTarget.value)}
       onKeyDown={submitOnEnter}
     />
   );
