@@ -1,11 +1,11 @@
 //! The README, the manual and the examples' READMEs say nothing that is not so.
 //!
 //! In each page, a code block that starts with a `// path` comment is saved to that path, and a `console` block is played
-//! as a transcript, in order, in one scratch project.
+//! as a transcript, in order, in one scratch project. A mock stands in for `tracker.example.com`.
 
 use std::path::{Path, PathBuf};
 
-use crate::support::{Project, repository};
+use crate::support::{Mock, Project, repository};
 use crate::transcripts::play;
 
 fn pages() -> Vec<PathBuf> {
@@ -21,11 +21,22 @@ fn blocks(page: &Path) -> Vec<(String, String)> {
     fenced.map(|(language, text)| (language.into(), format!("{text}\n"))).collect()
 }
 
+/// The API of the guide about secrets.
+fn tracker() -> Mock {
+    Mock::start(|request| match (request.path.as_str(), request.header("authorization")) {
+        ("/tickets/PROJ-7", Some("Bearer example-token-0123456789")) => {
+            Mock::response(200, &[], r#"{"id":7,"title":"Fix the login page","status":"open"}"#)
+        }
+        _ => Mock::response(401, &[], ""),
+    })
+}
+
 fn check(page: &Path) -> Result<(), String> {
     let is_example = page.starts_with(repository().join("examples"));
     let project = if is_example { Project::copy_of(page.parent().unwrap()) } else { Project::new() };
-    let mut has_files = false;
+    let (mut has_files, tracker) = (false, tracker());
     for (language, text) in blocks(page) {
+        let text = text.replace("https://tracker.", "http://tracker.").replace("tracker.example.com", &tracker.address);
         if let Some(path) =
             text.lines().next().and_then(|line| line.strip_prefix("// ")).filter(|path| path.starts_with('.'))
         {
