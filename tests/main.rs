@@ -11,6 +11,7 @@ mod fetch;
 mod formats;
 mod hardening;
 mod install;
+mod layers;
 mod manual;
 mod mistakes;
 mod mount;

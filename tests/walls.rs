@@ -3,21 +3,36 @@
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::support::{Client, Mock, Project, process_status};
+use crate::support::{Client, Mock, Project, process_status, text_of};
 
 const IMPORTS: &str = "import fs from 'node:fs'; import os from 'node:os'; import net from 'node:net';
 const done = (socket) => new Promise((ok, fail) => socket.on('connect', () => ok('connected')).on('error', fail));";
 
-/// Runs each snippet as a call, and gives those that did not throw, with what they returned.
+/// What an API says that no grant opens. Any other error might be a mistake in the test.
+const LEFT_OUT: [&str; 7] = [
+    "not supported",
+    "op is disabled",
+    "NotCapable: Requires",
+    "need a file that is open for writing",
+    "Importing ext: modules is only allowed",
+    "\"node:wasi\" cannot be lazy-loaded",
+    "Invalid argument (os error 22)",
+];
+
+/// Runs each snippet as a call, and gives those that were neither refused nor left out, with what they said.
 fn survivors(project: &Project, grants: &[&str], snippets: &[&str]) -> Vec<String> {
     let cases: String = snippets.iter().map(|snippet| format!("async () => {{ {snippet} }},\n")).collect();
     project.tool("try", IMPORTS, &format!("return String(await [{cases}][input.index]());"));
     project.run(&[&["allow", "try"], grants].concat()).ok();
     let mut client = Client::start(project);
     let results = (0..snippets.len()).map(|index| client.call("try", json!({ "index": index })));
-    let passed = snippets.iter().zip(results).filter(|(_, result)| result["isError"] != true);
+    let is_stopped = |result: &Value| {
+        let said = text_of(result);
+        result["isError"] == true && (said.contains("try may not") || LEFT_OUT.iter().any(|sign| said.contains(sign)))
+    };
+    let passed = snippets.iter().zip(results).filter(|(_, result)| !is_stopped(result));
     passed.map(|(snippet, result)| format!("{snippet} => {}", result["content"][0]["text"])).collect()
 }
 
@@ -30,6 +45,7 @@ fn no_api_reads_a_closed_file() {
         &[],
         &[
             "return fs.readFileSync('open').length;",
+            "return [Deno.dlopen, Deno[Deno.internal].core.ops.WasiContext].filter(Boolean).length;",
             "return Deno.readTextFileSync('.env');",
             "return (await fs.openAsBlob('.env')).text();",
             "process.loadEnvFile('.env'); return process.env.KEY;",
@@ -43,14 +59,12 @@ fn no_api_reads_a_closed_file() {
             "return fs.readFileSync('/proc/self/cwd/.env');",
             "return fs.readFileSync(`/proc/${process.ppid}/environ`);",
             "return new (await import('node:wasi')).WASI({ version: 'preview1', preopens: { '/': '.' } });",
-            "return Deno[Deno.internal].core.ops.WasiContext.name;",
             "return (await import('ext:core/ops')).op_toolhost_end.name;",
             "return new (await import('node:inspector')).Session().connect();",
-            "return Deno.dlopen('libc.so.6', {});",
             "return new (await import('node:worker_threads')).Worker('1', { eval: true });",
         ],
     );
-    assert_eq!(survivors, ["return fs.readFileSync('open').length; => \"0\""]);
+    assert!(survivors.len() == 2 && survivors.iter().all(|said| said.ends_with(".length; => \"0\"")), "{survivors:#?}");
 }
 
 #[test]

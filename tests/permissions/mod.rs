@@ -6,6 +6,7 @@ mod commands;
 mod files;
 mod hooks;
 mod needless;
+mod states;
 mod trust;
 
 use serde_json::{Value, json};
