@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::remote::scripted;
 use super::{project_with, test_server};
-use crate::support::Mock;
+use crate::support::{Client, Mock};
 
 const NUMBERS: &str =
     r#"{"id":123456789012345678901234567890,"debt":-9223372036854775809,"rate":0.12345678901234567890123}"#;
@@ -46,6 +46,17 @@ fn long_numbers_survive_both_ways_over_http() {
         assert_eq!(project.run(&["call", "bank_pay", "--json", NUMBERS]).ok().replace([' ', '\n'], ""), NUMBERS);
         assert!(server.received().iter().any(|request| request.body.contains(NUMBERS)));
     }
+}
+
+#[test]
+fn instructions_reach_the_client() {
+    let project = project_with(json!({ "docs": test_server(&[]) }));
+    let mut client = Client::start(&project);
+    super::wait_for_tool(&mut client, "docs_echo");
+    let hello =
+        json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": { "name": "t", "version": "1" } });
+    let said = Client::start(&project).request("initialize", hello)["instructions"].take();
+    assert!(said.as_str().unwrap().ends_with("`docs_` here:\nEcho first."), "{said}");
 }
 
 #[test]

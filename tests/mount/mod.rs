@@ -1,5 +1,6 @@
 //! Mounted servers: a stdio one of our own that misbehaves on request, and real ones over every transport.
 
+mod adding;
 mod fidelity;
 mod login;
 mod on_demand;

@@ -8,8 +8,8 @@ use toolhost::manage::Project;
 use toolhost::{Host, HostBuilder, Level};
 
 use crate::commands::{
-    approve, audit, call, check, dev, grants, install, list, login, manual, permissions, run, scaffold, secrets, serve,
-    test, trust,
+    approve, audit, call, check, dev, grants, install, list, manual, permissions, run, scaffold, secrets, serve,
+    servers, test, trust,
 };
 use crate::exit::Usage;
 use crate::output;
@@ -98,10 +98,14 @@ pub enum Command {
     Approve(approve::Args),
     /// Add this project's server to a client's configuration
     Install(install::Args),
+    /// Mount an MCP server, and trust it
+    Add(servers::add::Args),
+    /// Unmount an MCP server
+    Remove(servers::RemoveArgs),
     /// Sign in to a remote server or a provider, once for every client
-    Login(login::Args),
+    Login(servers::login::Args),
     /// Forget a login
-    Logout(login::Args),
+    Logout(servers::login::Args),
     /// Let a model use the tools
     Run(run::Args),
     /// Store, list or remove secrets

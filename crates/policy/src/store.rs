@@ -250,6 +250,12 @@ impl Store {
         self.change(&self.project.dirs.trust_file(), |digests: &mut BTreeSet<String>| *digests = shown.collect())
     }
 
+    /// Accepts `items`, beside what was accepted before.
+    pub fn trust_also<'a>(&self, items: impl Iterator<Item = &'a crate::TrustItem>) -> Result<(), StoreError> {
+        let accepted = items.map(|item| item.digest.clone());
+        self.change(&self.project.dirs.trust_file(), |digests: &mut BTreeSet<String>| digests.extend(accepted))
+    }
+
     /// Withdraws all trust from the project.
     pub fn distrust(&self) -> Result<(), StoreError> {
         self.change(&self.project.dirs.trust_file(), BTreeSet::<String>::clear)

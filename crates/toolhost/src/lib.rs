@@ -86,7 +86,9 @@ pub mod mcp {
 /// Showing and reading text as toolhost does. Pass whatever a tool wrote through `printable` on its way to a terminal.
 pub mod text {
     pub use toolhost_core::code_frame;
-    pub use toolhost_policy::{JsoncError, nearest, parse_jsonc, printable, printable_line, shell_quote, strict_json};
+    pub use toolhost_policy::{
+        JsoncError, looks_secret, nearest, parse_jsonc, printable, printable_line, shell_quote, strict_json,
+    };
 }
 
 /// What [`Context::vault`] gives.

@@ -9,13 +9,13 @@ mod fields;
 pub mod grants;
 pub mod install;
 pub mod list;
-pub mod login;
 pub mod manual;
 pub mod permissions;
 pub mod run;
 pub mod scaffold;
 pub mod secrets;
 pub mod serve;
+pub mod servers;
 pub mod test;
 pub mod trust;
 
@@ -44,8 +44,10 @@ pub async fn run(Cli { command, mut global }: Cli) -> anyhow::Result<()> {
         Command::Dev(args) => dev::run(&global, args).await,
         Command::Approve(args) => approve::run(&global, args),
         Command::Install(args) => install::run(&global, args).await,
-        Command::Login(args) => login::login(&global, args).await,
-        Command::Logout(args) => login::logout(&global, args).await,
+        Command::Add(args) => servers::add::run(&global, args).await,
+        Command::Remove(args) => servers::remove(&global, args),
+        Command::Login(args) => servers::login::login(&global, args).await,
+        Command::Logout(args) => servers::login::logout(&global, args).await,
         Command::Run(args) => run::run(&global, args).await,
         Command::Secrets(command) => secrets::run(command),
         Command::Audit(args) => audit::run(&global, args).await,

@@ -73,7 +73,7 @@ fn set(secrets: &Secrets, key: &str, in_file: bool) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn read_value(key: &str) -> anyhow::Result<String> {
+pub fn read_value(key: &str) -> anyhow::Result<String> {
     if std::io::stdin().is_terminal() {
         let line = rpassword::prompt_password(format!("Value for {key} (hidden): "))?;
         if discard_rest_of_paste()? {

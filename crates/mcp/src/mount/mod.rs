@@ -138,17 +138,21 @@ impl Mounts {
         }
     }
 
-    /// What the servers say about using their tools, for a client's model.
-    pub async fn instructions(&self) -> Option<String> {
+    /// Waits briefly for servers that have never run, whose instructions are not known yet.
+    pub async fn wait_for_instructions(&self) {
         let links = self.links();
         let new = links.iter().filter(|link| link.cache.get().is_none());
         tokio::time::timeout(TIME_TO_GIVE_INSTRUCTIONS, join_all(new.map(|link| link.settled()))).await.ok();
+    }
+
+    /// What the servers say about using their tools, for a client's model.
+    pub fn instructions(&self) -> Option<String> {
         let section = |link: &Arc<Link>| {
             let text = link.cache.get().as_ref()?.instructions.clone().filter(|text| !text.trim().is_empty())?;
             let (text, prefix) = (self.0.host.masker().text(text.trim()), mounted_name(&link.name, ""));
             Some(format!("From the server `{}`, whose tools have the prefix `{prefix}` here:\n{text}", link.name))
         };
-        let sections: Vec<_> = links.iter().filter_map(section).collect();
+        let sections: Vec<_> = self.links().iter().filter_map(section).collect();
         (!sections.is_empty()).then(|| sections.join("\n\n"))
     }
 

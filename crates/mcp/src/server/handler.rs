@@ -29,7 +29,7 @@ pub struct Handler {
 }
 
 /// The answer to `initialize`. Resources and prompts are always declared, since a server can be mounted at any time.
-pub fn introduction(version: ProtocolVersion) -> InitializeResult {
+pub fn introduction(server: &Server, version: ProtocolVersion) -> InitializeResult {
     let capabilities = ServerCapabilities::builder()
         .enable_logging()
         .enable_completions()
@@ -41,9 +41,9 @@ pub fn introduction(version: ProtocolVersion) -> InitializeResult {
         .enable_tools()
         .enable_tool_list_changed()
         .build();
-    InitializeResult::new(capabilities)
-        .with_server_info(Implementation::new(NAME, VERSION))
-        .with_protocol_version(version)
+    let mut introduction = InitializeResult::new(capabilities).with_server_info(Implementation::new(NAME, VERSION));
+    introduction.instructions = server.mounts.instructions();
+    introduction.with_protocol_version(version)
 }
 
 /// rmcp signals a cancellation but does not drop the work, and dropping it is what tells the mounted server.
@@ -60,7 +60,7 @@ async fn unless_cancelled<T>(
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        let mut info = introduction(ProtocolVersion::LATEST);
+        let mut info = introduction(&self.server, ProtocolVersion::LATEST);
         // A poll might reach another replica.
         if !self.server.options.is_stateless {
             info.capabilities.extensions = ServerCapabilities::builder().enable_tasks().build().extensions;

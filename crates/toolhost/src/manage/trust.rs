@@ -34,6 +34,12 @@ impl Trust {
         self.0.waiting_for_trust()
     }
 
+    /// Trusts only what did not wait yet when `before` was read, such as a server that the person has just added.
+    pub fn accept_since(&self, before: &Trust) -> Result<(), Error> {
+        let new = self.waiting().iter().filter(|item| !before.waiting().contains(item));
+        Store::new(self.0.project()).trust_also(new).map_err(Error::failed)
+    }
+
     /// Trusts exactly what this shows. Whatever has changed since it was read goes on waiting.
     pub fn accept(&self) -> Result<(), Error> {
         // Accepting now would forget whatever was trusted in the broken file.

@@ -60,6 +60,23 @@ impl Client {
         }
     }
 
+    /// The file in which the person keeps the servers of all their projects.
+    pub fn user_file(self, project: &Project) -> PathBuf {
+        let (home, config) = (project.home(), project.config_folder());
+        match self {
+            Self::ClaudeCode => home.join(".claude.json"),
+            Self::Cursor => home.join(".cursor/mcp.json"),
+            Self::Vscode if cfg!(target_os = "macos") => home.join("Library/Application Support/Code/User/mcp.json"),
+            Self::Vscode => config.with_file_name("Code").join("User/mcp.json"),
+            Self::Gemini => home.join(".gemini/settings.json"),
+            Self::Codex => {
+                std::env::var_os("CODEX_HOME").map_or(home.join(".codex"), PathBuf::from).join("config.toml")
+            }
+            Self::Opencode => config.with_file_name("opencode").join("opencode.json"),
+            Self::ClaudeDesktop => self.file(project),
+        }
+    }
+
     /// Where the servers are in the client's file, whose content is `text`.
     pub fn servers_key(self, text: &str) -> &'static [&'static str] {
         match self {

@@ -34,11 +34,7 @@ pub fn json(original: &str, keys: &[&str], entry: &Map<String, Value>) -> anyhow
     if REMOTE.iter().any(|key| before.get(key).is_some()) {
         bail!(IS_REMOTE);
     }
-    let root = CstRootNode::parse(original.trim_start_matches('\u{feff}'), &Default::default())?;
-    let mut object = root.object_value_or_create().ok_or_else(|| anyhow!("it does not hold an object"))?;
-    for key in keys.iter().chain([&NAME]) {
-        object = object.object_value_or_create(key).ok_or_else(|| anyhow!("`{key}` is not an object"))?;
-    }
+    let (root, object) = json_object(original, &[keys, &[NAME]].concat())?;
     WAYS_TO_CONNECT
         .iter()
         .filter(|key| !entry.contains_key(**key))
@@ -75,13 +71,42 @@ fn set_json(object: &CstObject, fields: &Map<String, Value>) {
     }
 }
 
-/// An entry holds only numbers, strings and lists of them.
 fn json_input(value: &Value) -> CstInputValue {
     match value {
         Value::Array(words) => CstInputValue::Array(words.iter().map(json_input).collect()),
         Value::Number(number) => CstInputValue::Number(number.to_string()),
+        Value::Object(fields) => {
+            CstInputValue::Object(fields.iter().map(|(key, value)| (key.clone(), json_input(value))).collect())
+        }
+        Value::Bool(flag) => CstInputValue::Bool(*flag),
         word => word.as_str().unwrap_or_default().into(),
     }
+}
+
+/// `original` with the member `name` of the object at `keys` replaced by `value`, or removed.
+pub fn json_member(original: &str, keys: &[&str], name: &str, value: Option<&Value>) -> anyhow::Result<String> {
+    let (root, object) = json_object(original, keys)?;
+    object.get(name).into_iter().for_each(CstObjectProp::remove);
+    value.map(|value| object.append(name, json_input(value)));
+    Ok(as_saved(original, &root.to_string()))
+}
+
+/// The document, and its object at `keys`, which is made if need be.
+fn json_object(text: &str, keys: &[&str]) -> anyhow::Result<(CstRootNode, CstObject)> {
+    let root = CstRootNode::parse(text.trim_start_matches('\u{feff}'), &Default::default())?;
+    let mut object = root.object_value_or_create().ok_or_else(|| anyhow!("it does not hold an object"))?;
+    for key in keys {
+        object = object.object_value_or_create(key).ok_or_else(|| anyhow!("`{key}` is not an object"))?;
+    }
+    Ok((root, object))
+}
+
+/// The parser's own message quotes the line, which may hold a token.
+pub fn parse_toml(text: &str) -> anyhow::Result<DocumentMut> {
+    text.parse().map_err(|error: toml_edit::TomlError| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        anyhow!("line {}: {}", before.split('\n').count(), error.message().trim())
+    })
 }
 
 pub fn toml_has_entry(text: &str, key: &str) -> bool {
@@ -89,11 +114,7 @@ pub fn toml_has_entry(text: &str, key: &str) -> bool {
 }
 
 pub fn toml(original: &str, key: &str, entry: &Map<String, Value>) -> anyhow::Result<Edited> {
-    // The parser's own message quotes the line, which may hold a token.
-    let mut document: DocumentMut = original.parse().map_err(|error: toml_edit::TomlError| {
-        let before = error.span().and_then(|span| original.get(..span.start)).unwrap_or_default();
-        anyhow!("line {}: {}", before.split('\n').count(), error.message().trim())
-    })?;
+    let mut document = parse_toml(original)?;
     let table = table_in(table_in(document.as_table_mut(), key)?, NAME)?;
     let words = |table: &dyn TableLike| -> Vec<String> {
         SHOWN

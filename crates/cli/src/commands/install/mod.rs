@@ -1,13 +1,14 @@
 //! `toolhost install`: adds this project's server to a client's configuration.
 
 mod client;
-mod edit;
+pub mod edit;
 mod grants;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::ValueEnum;
+use toolhost::Host;
 use toolhost::manage::Project;
 use toolhost::text::shell_quote;
 
@@ -20,6 +21,7 @@ use crate::output;
 
 /// Added to a call's own time limit, which stands still while a person is asked.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(10 * 60);
+const REMEDY: &str = "Fix that, or add the entry that `--print` shows";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,6 +34,20 @@ pub struct Args {
     /// Also allow every tool that has no rule yet, with what its code seems to need
     #[arg(long, conflicts_with = "print")]
     allow: bool,
+}
+
+/// Does what `toolhost install CLIENT` does.
+pub async fn into_client(global: &Global, client: Client) -> anyhow::Result<()> {
+    run(global, Args { client, print: false, allow: false }).await
+}
+
+/// Adds an entry that names no root to the person's own file, so that their servers reach the client in every project.
+pub fn into_user_file(host: &Host, client: Client) -> anyhow::Result<()> {
+    let project = host.project();
+    let words = [own_path(&project)?, "serve".into()].into_iter().chain(client_flags(client)).collect();
+    let launch =
+        Launch { words, variables: host.permissions().variables(), timeout: host.call_timeout() + TIME_TO_ANSWER };
+    write_entry(&ConfigFile::new(&project, &client.user_file(&project), REMEDY), client, &launch)
 }
 
 pub async fn run(global: &Global, Args { client, print, allow }: Args) -> anyhow::Result<()> {
@@ -49,7 +65,11 @@ pub async fn run(global: &Global, Args { client, print, allow }: Args) -> anyhow
         return Ok(output::print(&with_entry(client, &launch, "")?.text)?);
     }
 
-    write_entry(&project, client, &launch)?;
+    let file = ConfigFile::new(&project, &client.file(&project), REMEDY);
+    if !client.is_global() {
+        file.check_is_within(project.worktree())?;
+    }
+    write_entry(&file, client, &launch)?;
     notes(&project, client, &launch).iter().for_each(|note| output::tell(&format!("note: {note}")));
     if allow || !client.can_prompt() {
         grants::offer(permissions, &holders, allow).await?;
@@ -66,11 +86,7 @@ fn with_entry(client: Client, launch: &Launch, text: &str) -> anyhow::Result<edi
     if client == Client::Codex { edit::toml(text, keys[0], &entry) } else { edit::json(text, keys, &entry) }
 }
 
-fn write_entry(project: &Project, client: Client, launch: &Launch) -> anyhow::Result<()> {
-    let file = ConfigFile::new(project, &client.file(project), "Fix that, or add the entry that `--print` shows");
-    if !client.is_global() {
-        file.check_is_within(project.worktree())?;
-    }
+fn write_entry(file: &ConfigFile, client: Client, launch: &Launch) -> anyhow::Result<()> {
     let before = file.read()?;
     let edited = with_entry(client, launch, &before).map_err(|error| file.unchanged(error))?;
     if edited.text == before {
@@ -101,8 +117,7 @@ fn notes(project: &Project, client: Client, launch: &Launch) -> Vec<String> {
         ),
         Client::Codex => {
             notes.push("Codex reads this file once you have trusted the project in Codex".into());
-            let home = std::env::var_os("CODEX_HOME").map_or(project.home().join(".codex"), PathBuf::from);
-            let global = home.join("config.toml");
+            let global = client.user_file(project);
             if std::fs::read_to_string(&global).is_ok_and(|text| edit::toml_has_entry(&text, "mcp_servers")) {
                 let shown = project.display_path(&global);
                 notes.push(format!("{shown} also has a `toolhost` entry, which serves every other project; remove it"));
@@ -129,12 +144,7 @@ fn on_path() -> impl Iterator<Item = PathBuf> {
 /// path out, since that client starts servers in any folder and with a bare `PATH`.
 fn command_line(project: &Project, client: Client, is_root_given: bool) -> anyhow::Result<Vec<String>> {
     let (program, root) = match client.root_placeholder() {
-        _ if client.is_global() => {
-            let own = std::env::current_exe()?.canonicalize()?;
-            // A package manager's link outlives the versioned file that it points to.
-            let program = on_path().find(|link| project.resolve(link) == own).unwrap_or(own);
-            (path_text(&program)?, Some(path_text(project.root())?))
-        }
+        _ if client.is_global() => (own_path(project)?, Some(path_text(project.root())?)),
         Some(placeholder) => ("toolhost".into(), Some(placeholder.into())),
         // The search upward from the client's folder would not stop here.
         None if is_root_given && !project.root().join(".toolhost").is_dir() => ("toolhost".into(), Some(".".into())),
@@ -149,12 +159,24 @@ fn command_line(project: &Project, client: Client, is_root_given: bool) -> anyho
         };
         words.extend(["--tools".into(), folder.display().to_string()]);
     }
+    words.extend(client_flags(client));
+    Ok(words)
+}
+
+fn client_flags(client: Client) -> Vec<String> {
+    let mut flags = Vec::new();
     if client == Client::Opencode || client.sends_unset_as_empty() {
-        words
+        flags
             .extend(client.to_possible_value().iter().flat_map(|value| ["--client", value.get_name()]).map(Into::into));
     }
-    words.extend(client.ignores_list_changes().then(|| "--search".into()));
-    Ok(words)
+    flags.extend(client.ignores_list_changes().then(|| "--search".into()));
+    flags
+}
+
+fn own_path(project: &Project) -> anyhow::Result<String> {
+    let own = std::env::current_exe()?.canonicalize()?;
+    // A package manager's link outlives the versioned file that it points to.
+    Ok(path_text(&on_path().find(|link| project.resolve(link) == own).unwrap_or(own))?)
 }
 
 fn path_text(path: &Path) -> Result<String, Usage> {

@@ -98,7 +98,7 @@ impl Endpoint {
             Err(response) => return Ok(respond::json(response)),
         };
         Ok(match message.route() {
-            Route::Initialize(id) => initialize(id, &message),
+            Route::Initialize(id) => initialize(&self.server, id, &message),
             Route::Tools(id) => self.tools(&parts.headers, id, &message).await?,
             Route::Rmcp(_) => {
                 Box::pin(self.through_rmcp(self.connection_for(&parts.headers, &message)?, parts, body.clone())).await
@@ -165,10 +165,10 @@ impl Endpoint {
     }
 }
 
-fn initialize(id: &RawValue, message: &Message) -> Response {
+fn initialize(server: &Server, id: &RawValue, message: &Message) -> Response {
     let profile = Profile::greeting(&message.params());
     let session = HeaderValue::try_from(sessions::new_id(&profile)).expect("ids are ASCII");
-    let mut response = respond::json(Outgoing::result(id, &introduction(profile.version)));
+    let mut response = respond::json(Outgoing::result(id, &introduction(server, profile.version)));
     response.headers_mut().insert(SESSION, session);
     response
 }

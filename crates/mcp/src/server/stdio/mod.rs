@@ -39,6 +39,7 @@ const MAX_BATCH_BYTES: usize = 64 << 10;
 pub async fn serve_stdio(host: Host, mounts: crate::Mounts, options: ServeOptions) -> io::Result<()> {
     let (input, output, _restore) = streams::open()?;
     let server = Server::start(host, mounts, options);
+    server.mounts.wait_for_instructions().await;
     let (outlet, outgoing) = Outlet::new(&server.unread_replies);
     let (stop, all_said) = (server.options.shutdown.child_token(), CancellationToken::new());
     let reader =
@@ -143,7 +144,7 @@ impl Reader {
                 if !std::mem::replace(&mut self.is_greeted, true) {
                     tokio::spawn(forward(self.server.notifications(self.connection.clone()), self.outlet.clone()));
                 }
-                return Ok(Some(Outgoing::result(id, &introduction(profile.version))));
+                return Ok(Some(Outgoing::result(id, &introduction(&self.server, profile.version))));
             }
         }
         Ok(None)
