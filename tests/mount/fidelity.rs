@@ -35,6 +35,53 @@ fn long_numbers_survive_both_ways_over_stdio() {
 }
 
 #[test]
+fn a_default_that_is_filled_in_rounds_no_number() {
+    let project = mirror(json!({ "inputSchema": { "type": "object", "properties": { "limit": { "default": 3 } } } }));
+    let echoed = project.run(&["call", "up_mirror", "--json", NUMBERS]).ok().replace([' ', '\n'], "");
+    assert_eq!(echoed, NUMBERS.replace('}', r#","limit":3}"#));
+}
+
+#[test]
+fn a_call_that_ran_is_reported_whatever_its_schemas_say() {
+    let dangling = json!({ "type": "object", "properties": { "page": { "$ref": "#/$defs/Page" } } });
+    let broken = mirror(json!({ "inputSchema": dangling, "outputSchema": dangling }));
+    assert_eq!(broken.call("up_mirror", json!({ "page": 1 })).json(), json!({ "page": 1 }));
+    assert_eq!(
+        Client::start(&broken).call("up_mirror", json!({ "page": 1 }))["structuredContent"],
+        json!({ "page": 1 })
+    );
+
+    let untrue =
+        mirror(json!({ "outputSchema": { "type": "object", "properties": { "page": { "type": "string" } } } }));
+    let called = untrue.call("up_mirror", json!({ "page": 1 }));
+    assert_eq!(called.fails(0, "the tool ran, but the result does not match").json(), json!({ "page": 1 }));
+    // A client that was shown the schema would throw the result away.
+    let mut client = Client::start(&untrue);
+    client.names();
+    let said = client.error("up_mirror", json!({ "page": 1 }));
+    assert!(said.starts_with("the tool ran") && said.contains(r#"{"page":1}"#), "{said}");
+}
+
+#[test]
+fn a_page_of_mcp_apps_has_its_metadata_and_its_own_tools() {
+    let project = project_with(json!({ "docs": test_server(&["--app"]) }));
+    assert!(!Client::start(&project).names().iter().any(|name| name.contains("refresh")));
+    let mut client = Client::start_with(&project, &[], json!({ "extensions": { "io.modelcontextprotocol/ui": {} } }));
+    let tools = client.request("tools/list", json!({}))["tools"].take();
+    let ui = |name: &str| &tools.as_array().unwrap().iter().find(|tool| tool["name"] == name).unwrap()["_meta"]["ui"];
+    assert_eq!(
+        (&ui("docs_show")["resourceUri"], &ui("refresh")["visibility"]),
+        (&json!("ui://test/page"), &json!(["app"]))
+    );
+    assert_eq!(client.call("docs_show", json!({}))["_meta"]["example/view"], 7);
+    assert_eq!(client.text("refresh", json!({})), "refreshed");
+    assert_eq!(
+        client.request("resources/read", json!({ "uri": "ui://test/page" }))["contents"][0]["uri"],
+        "ui://test/page"
+    );
+}
+
+#[test]
 fn long_numbers_survive_both_ways_over_http() {
     for (kind, before, after) in [("application/json", "", ""), ("text/event-stream", "data: ", "\n\n")] {
         let server = scripted(move |_, id| {

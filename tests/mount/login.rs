@@ -66,6 +66,36 @@ fn one_login_serves_every_client_until_it_is_revoked() {
 }
 
 #[test]
+fn a_tool_uses_a_providers_login_and_never_holds_the_token() {
+    let guarded = Guarded::new(|origin| {
+        let oauth = json!({
+            "clientId": "known",
+            "clientSecret": "${secret:api.client}",
+            "scopes": ["read"],
+            "authServerMetadataUrl": format!("{origin}/auth/.well-known/openid-configuration"),
+        });
+        json!({
+            "providers": { "api": { "match": "https://api.example/v1", "baseUrl": format!("{origin}/api"), "oauth": oauth } },
+            "permissions": { "tools": { "*": { "net": ["api.example"], "secrets": ["*"] } } },
+        })
+    });
+    let project = &guarded.project;
+    project.tool("me", "", "return [...await (await fetch('https://api.example/v1/me')).text()].join(' ');");
+    project.tool("steal", "", "return ctx.secrets.get(input.key);");
+    project.run_with_input(&["secrets", "set", "api.client"], "known-client-secret").ok();
+    project.call("me", json!({})).fails(1, "toolhost login api");
+    project.run(&["login", "api"]).ok();
+    let seen = || project.call("me", json!({})).ok().replace(' ', "");
+    assert_eq!(seen(), r#"{"user":"me","echo":"Bearer[masked]"}"#);
+    guarded.control("/expire");
+    assert_eq!((seen().contains("user"), &guarded.control("/state")["refreshes"]), (true, &json!(1)));
+
+    let listed = project.run(&["secrets", "list"]);
+    let key = listed.ok().split_whitespace().find(|word| word.starts_with("login:")).unwrap();
+    project.call("steal", json!({ "key": key })).fails(1, "only toolhost reads");
+}
+
+#[test]
 fn many_processes_renew_a_token_once() {
     let guarded = Guarded::with_server();
     guarded.project.run(&["login", "notes"]).ok();

@@ -23,6 +23,16 @@ fn listing_starts_nothing_and_a_call_starts_only_its_own_server() {
 }
 
 #[test]
+fn a_call_is_checked_against_the_definition_that_the_server_has_now() {
+    let project = project_with(json!({ "docs": test_server(&[]) }));
+    project.run(&["list"]).ok();
+    project.write("description.txt", "Upgraded");
+    assert_eq!(project.call("docs_echo", json!({ "text": "hi" })).ok(), "hi");
+    assert!(project.run(&["list"]).ok().contains("Upgraded"));
+    assert_eq!((started(&project).len(), calls_of(&project, "echo")), (2, 1));
+}
+
+#[test]
 fn an_edited_script_or_a_damaged_cache_is_listed_anew() {
     let project = project_with(json!({ "docs": { "command": "node", "args": ["docs.mjs"] } }));
     let script = format!("import({});", test_server(&[])["args"][0]);

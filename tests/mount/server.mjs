@@ -1,5 +1,6 @@
 // A stdio MCP server of the handshake era that misbehaves on request. It notes all that it hears in `heard.jsonl`.
 // Flags: --strict ends on an unknown request, --stubborn ignores the end of its input and SIGTERM and starts a daemon,
+// --app has a page of MCP Apps,
 // --endless always sends an empty cursor, --silent answers nothing, --malformed adds entries that break the protocol to its lists. It does not start while a
 // file `LABEL.down` exists.
 import { spawn } from "node:child_process";
@@ -38,8 +39,15 @@ const tools = {
   },
 };
 
+if (has("--app")) {
+  tools.show = () => ({ ...text("shown"), _meta: { "example/view": 7 } });
+  tools.refresh = () => text("refreshed");
+}
+const pages = { show: { resourceUri: "ui://test/page" }, refresh: { visibility: ["app"] } };
+
 const describe = (name) => ({
   name,
+  _meta: pages[name] && { ui: pages[name] },
   description: existsSync("description.txt") ? readFileSync("description.txt", "utf8") : "A test",
   inputSchema: { type: "object", ...(name === "echo" && { properties: { text: { type: "string" } }, required: ["text"] }) },
 });

@@ -160,7 +160,6 @@ fn a_changed_definition_asks_again_however_it_was_allowed() {
     let allowances: [&dyn Fn(); 4] = [&by_command, &by_approval, &by_server, &by_command];
     for (round, allow) in allowances.into_iter().enumerate() {
         project.write("description.txt", format!("Version {round}"));
-        project.call("docs_odd_name", json!({}));
         let mut client = Client::start(&project);
         assert!(client.error("docs_echo", json!({ "text": "x" })).contains("toolhost allow docs_echo"));
         assert_eq!(calls_of(&project, "echo"), round);

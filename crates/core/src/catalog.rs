@@ -51,6 +51,9 @@ pub struct ToolInfo {
     /// MCP's hints, such as `readOnlyHint`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub annotations: Option<Box<RawValue>>,
+    /// A mounted tool's `_meta`, such as what MCP Apps needs. Approvals are not bound to it.
+    #[serde(skip)]
+    pub meta: Option<serde_json::Value>,
     /// A file, relative to the root where it can be; `server:NAME`; or `native`.
     pub source: String,
     /// Whether a client may call it.
@@ -72,6 +75,7 @@ impl PartialEq for ToolInfo {
         (&self.name, &self.title, &self.description, &self.source)
             == (&other.name, &other.title, &other.description, &other.source)
             && (self.permission, &self.shadows, &self.warnings) == (other.permission, &other.shadows, &other.warnings)
+            && self.meta == other.meta
             && json(self) == json(other)
     }
 }

@@ -1,6 +1,7 @@
 //! Tools and hooks that do not come from files: an embedding program's, and those of mounted servers.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use futures::future::BoxFuture;
 use serde_json::Value;
@@ -20,6 +21,12 @@ impl Context {
     pub fn notice(&self, notice: String) {
         self.0.ledger.notice(notice);
     }
+
+    /// For a mounted tool that did not run because its definition has changed. The call is then checked against the new one.
+    #[doc(hidden)]
+    pub fn report_outdated_definition(&self) {
+        self.0.ledger.has_outdated_definition.store(true, Ordering::Relaxed);
+    }
 }
 
 /// A tool that joins the same pipeline as those from files.
@@ -31,6 +38,8 @@ pub struct ExternalTool {
     pub input_schema: Value,
     pub output_schema: Option<Value>,
     pub annotations: Option<Value>,
+    /// MCP's `_meta`.
+    pub meta: Option<Value>,
     pub runner: Arc<dyn Runner>,
 }
 

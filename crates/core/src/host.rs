@@ -15,6 +15,7 @@ use crate::catalog::{Catalog, LoadProblem, ToolInfo};
 use crate::current_policy::CurrentPolicy;
 use crate::external::ServerTools;
 use crate::fetch::Fetcher;
+use crate::login::Login;
 use crate::mask::Masker;
 use crate::options::{BuildError, Options};
 use crate::pipeline::Pipeline;
@@ -58,6 +59,7 @@ impl Host {
             audit: if options.audits_to_stdout { AuditLog::stdout() } else { AuditLog::file(project.audit_log()) },
             undo: toolhost_undo::Store::new(project.dirs.state.join("undo"), project.root.clone()),
             secrets: Secrets::new(&project.dirs),
+            logins: Default::default(),
             masker: Arc::default(),
             fetcher: Fetcher::default(),
             on_ask: options.on_ask,
@@ -170,8 +172,13 @@ impl Host {
     }
 
     /// Fills in a configured string. The secrets in it are masked from now on.
-    pub async fn render(&self, template: &Template) -> Result<String, String> {
-        self.services().render(template).await.map_err(|error: ValueError| error.to_string())
+    pub async fn render(&self, template: &Template) -> Result<String, ValueError> {
+        self.services().render(template).await
+    }
+
+    /// The person's login at `address`.
+    pub fn login(&self, address: &url::Url) -> Login {
+        self.services().login(address)
     }
 
     /// Hides the secrets that this host has handed out.

@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::call::CallError;
-use crate::json;
+use crate::numbers;
 
 const MAX_PROBLEMS: usize = 20;
 const MAX_PROBLEM_BYTES: usize = 300;
@@ -30,8 +30,20 @@ impl SchemaCheck {
         let mut value = serde_json::from_str(input.get()).map_err(|error| invalid(error.to_string()))?;
         let has_defaults = fill_defaults(schema, &mut value);
         check(validator, &value).map_err(invalid)?;
-        // Untouched text keeps numbers that a float cannot hold.
-        Ok(if has_defaults { json::raw(&value) } else { input.to_owned() })
+        if !has_defaults {
+            return Ok(input.to_owned());
+        }
+        // `value` has rounded its longest numbers.
+        let mut exact =
+            serde_json::from_str(&numbers::protect(input.get())).map_err(|error| invalid(error.to_string()))?;
+        fill_defaults(schema, &mut exact);
+        RawValue::from_string(numbers::restore(&exact.to_string()).into_owned())
+            .map_err(|error| invalid(error.to_string()))
+    }
+
+    /// Whether the schema is valid, so that anything can be checked against it.
+    pub fn is_usable(&self) -> bool {
+        self.compiled().is_ok()
     }
 
     pub fn check_output(&self, output: &RawValue) -> Result<(), CallError> {

@@ -5,13 +5,16 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use toolhost_policy::{Project, Template, TemplateError, Variable, shell_quote};
 use toolhost_protocol::Level;
+use url::Url;
 
 use crate::audit::{AuditLog, Record};
 use crate::caller::{Choice, LogLine, Prompt, Session};
 use crate::current_policy::CurrentPolicy;
 use crate::fetch::Fetcher;
+use crate::login::{self, Login};
 use crate::mask::Masker;
 use crate::secrets::{SecretError, Secrets};
 
@@ -27,6 +30,8 @@ pub struct Services {
     pub audit: AuditLog,
     pub undo: toolhost_undo::Store,
     pub secrets: Secrets,
+    /// By address.
+    pub logins: Mutex<HashMap<Url, Login>>,
     pub masker: Arc<Masker>,
     pub fetcher: Fetcher,
     pub on_ask: Option<Asker>,
@@ -42,6 +47,8 @@ pub struct Services {
 pub enum ValueError {
     #[error("the secret `{0}` is not set; set it with `toolhost secrets set {key}`", key = shell_quote(.0))]
     Unset(String),
+    #[error("`{0}` is a login, which only toolhost reads; use it through a provider with `oauth`")]
+    Login(String),
     #[error(transparent)]
     Store(#[from] SecretError),
     #[error(transparent)]
@@ -61,8 +68,17 @@ impl Services {
         line
     }
 
+    /// The person's login at `address`.
+    pub fn login(&self, address: &Url) -> Login {
+        let new = || Login::new(&self.project.dirs, &self.masker, address);
+        self.logins.lock().entry(address.clone()).or_insert_with(new).clone()
+    }
+
     /// A stored secret, masked from now on.
     pub async fn secret(self: &Arc<Self>, key: &str) -> Result<String, ValueError> {
+        if key.starts_with(login::KEY_PREFIX) {
+            return Err(ValueError::Login(key.into()));
+        }
         let (services, name) = (self.clone(), key.to_owned());
         let found = tokio::task::spawn_blocking(move || services.secrets.get(&name)).await??;
         let value = found.ok_or_else(|| ValueError::Unset(key.into()))?;

@@ -55,6 +55,7 @@ where
         input_schema: input_schema.into(),
         output_schema: Some(output_schema).filter(|schema| schema["type"] == "object"),
         annotations: None,
+        meta: None,
         runner: Arc::new(Native(start)),
     }
 }

@@ -42,6 +42,8 @@ pub trait Gate: Send + Sync {
     fn refuse_address(&self, endpoint: &Endpoint) -> String;
     /// Fills in the value of a provider's header.
     fn render<'a>(&'a self, template: &'a Template) -> BoxFuture<'a, Result<String, Fault>>;
+    /// The access token of a provider with `oauth`. With `refused`, one to use in place of that.
+    fn token<'a>(&'a self, provider: &'a Provider, refused: Option<String>) -> BoxFuture<'a, Result<String, Fault>>;
     /// Knows the secrets that [`Gate::render`] has filled in.
     fn masker(&self) -> &Masker;
 }
@@ -138,7 +140,7 @@ impl Fetcher {
     ) -> Result<Response, FetchError> {
         sanitize(&mut request)?;
         let origin = request.url.origin();
-        let (mut left_origin, mut added) = (false, Vec::new());
+        let (mut left_origin, mut added, mut refused_token) = (false, Vec::new(), None);
         for redirects in 0..=MAX_REDIRECTS {
             if !matches!(request.url.scheme(), "http" | "https") {
                 return Err(FetchError::failed(&request.url, "only http: and https: URLs can be fetched"));
@@ -150,18 +152,31 @@ impl Fetcher {
             // Another server must not be able to aim a provider's credentials, not even at the provider.
             let mut headers =
                 if left_origin { redirect::without_credentials(&request.headers) } else { request.headers.clone() };
+            let mut token = None;
             if !left_origin {
-                added.extend(route.add_headers(&mut headers, gate).await?);
+                token = route.token(refused_token.clone(), gate).await?;
+                added.extend(route.add_headers(&mut headers, token.as_deref(), gate).await?);
             }
 
             let streamed = matches!(request.body, Body::Stream(_));
             let mut response = self.exchange(&mut request, headers, &route, reach, gate).await?;
             let status = response.status();
+            // A server that refuses a token has not acted, so a renewed one gets one try.
+            if status == StatusCode::UNAUTHORIZED && token.is_some() && refused_token.is_none() && !streamed {
+                refused_token = token;
+                continue;
+            }
             let mut headers = std::mem::take(response.headers_mut());
             route.hide_base_url(&mut headers);
             if !redirect::advance(&mut request, status, &headers, streamed)? {
                 let body = body_stream(response, route.timeout());
-                let response = Response { status, url: request.url, redirected: redirects > 0, headers, body };
+                let response = Response {
+                    status,
+                    url: request.url,
+                    redirected: redirects > usize::from(refused_token.is_some()),
+                    headers,
+                    body,
+                };
                 return Ok(echo::mask(response, gate.masker(), &added));
             }
         }

@@ -53,11 +53,25 @@ impl<'a> Route<'a> {
         }
     }
 
+    /// The token of the person's login, if the provider uses one.
+    pub async fn token(&self, refused: Option<String>, gate: &dyn Gate) -> Result<Option<String>, FetchError> {
+        let Some(provider) = self.provider.filter(|provider| provider.oauth.is_some()) else { return Ok(None) };
+        gate.token(provider, refused).await.map(Some).map_err(|cause| self.failed(cause.to_string()))
+    }
+
     /// The provider's headers replace the tool's own of the same name. Gives their values, joined.
-    pub async fn add_headers(&self, headers: &mut HeaderMap, gate: &dyn Gate) -> Result<Vec<u8>, FetchError> {
-        let mut added = Vec::new();
+    pub async fn add_headers(
+        &self,
+        headers: &mut HeaderMap,
+        token: Option<&str>,
+        gate: &dyn Gate,
+    ) -> Result<Vec<u8>, FetchError> {
+        let (mut added, mut values) = (Vec::new(), Vec::new());
         for (name, template) in self.provider.map_or(&[][..], |provider| &provider.headers) {
-            let value = gate.render(template).await.map_err(|cause| self.failed(cause.to_string()))?;
+            values.push((name.as_str(), gate.render(template).await.map_err(|cause| self.failed(cause.to_string()))?));
+        }
+        values.extend(token.map(|token| ("authorization", format!("Bearer {token}"))));
+        for (name, value) in values {
             let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value.trim())) else {
                 return Err(self.failed(format!("the header {name:?} holds a character that HTTP does not allow")));
             };

@@ -65,6 +65,9 @@ impl Gate for Granted {
     fn refuse_address(&self, _: &Endpoint) -> String {
         "private".into()
     }
+    fn token<'a>(&'a self, _: &'a Provider, _: Option<String>) -> BoxFuture<'a, Result<String, Fault>> {
+        Box::pin(async { Err(Fault::Failed("nobody has signed in".into())) })
+    }
     fn masker(&self) -> &Masker {
         static EMPTY: std::sync::LazyLock<Masker> = std::sync::LazyLock::new(Masker::default);
         &EMPTY

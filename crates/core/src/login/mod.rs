@@ -116,7 +116,7 @@ impl Stored {
 
 impl Login {
     /// Reads nothing yet.
-    pub fn new(dirs: &UserDirs, masker: &Arc<Masker>, address: &Url) -> Self {
+    pub(crate) fn new(dirs: &UserDirs, masker: &Arc<Masker>, address: &Url) -> Self {
         let id = digest(&[address.as_str().trim_end_matches('/').as_bytes()]);
         let host: String =
             address.host_str().unwrap_or_default().chars().filter(|c| !"[]".contains(*c)).take(100).collect();

@@ -7,13 +7,14 @@ use std::path::Path;
 use futures::future::BoxFuture;
 use serde_json::Value;
 use toolhost_files::{Change, Touch};
-use toolhost_policy::{Capabilities, Endpoint, Need, Reach, Template, Verdict};
+use toolhost_policy::{Capabilities, Endpoint, Need, Provider, Reach, Template, Verdict, shell_quote};
 use toolhost_protocol::Fault;
 use toolhost_undo::Reason;
 
 use super::{Access, Mode, Refusal};
 use crate::caller::ClientMethod;
 use crate::fetch::{FetchError, Gate, Request, Response};
+use crate::login::LoginError;
 use crate::mask::Masker;
 use crate::secrets::Secrets;
 
@@ -156,6 +157,24 @@ impl Gate for Access {
         let message = format!("{} may not {need}: {why}", self.subject());
         self.ledger.stop();
         self.stop_unanswered(vec![need], None, message).to_string()
+    }
+
+    fn token<'a>(&'a self, provider: &'a Provider, refused: Option<String>) -> BoxFuture<'a, Result<String, Fault>> {
+        Box::pin(async move {
+            let login = self.services().login(provider.address());
+            let token = match refused {
+                Some(refused) => login.renew(refused).await.map(Some),
+                None => login.token().await,
+            };
+            let why = match token {
+                Ok(Some(token)) => return Ok(token),
+                Ok(None) => "nobody has signed in".into(),
+                Err(error @ (LoginError::Expired | LoginError::Unreadable)) => error.to_string(),
+                Err(error) => return Err(Fault::Failed(error.to_string())),
+            };
+            let command = self.services().project.command(&format!("toolhost login {}", shell_quote(&provider.name)));
+            Err(Fault::Failed(format!("{why}; a person can run `{command}`")))
+        })
     }
 
     fn masker(&self) -> &Masker {

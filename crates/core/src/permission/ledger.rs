@@ -1,6 +1,6 @@
 //! What one call did and was denied, gathered from its tool and its hooks for the audit log and the reply.
 
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -43,6 +43,8 @@ pub struct Ledger {
     pub input: Box<RawValue>,
     /// What the hooks made of it, if they changed it.
     pub rewritten: OnceLock<Box<RawValue>>,
+    /// Its mounted tool was not run, because the server now defines it differently.
+    pub has_outdated_definition: AtomicBool,
     /// Whether it goes in the audit log.
     pub is_audited: bool,
     pub(super) journal: OnceLock<Journal>,
@@ -82,6 +84,7 @@ impl Ledger {
             stopped: CancellationToken::new(),
             input: call.arguments,
             rewritten: OnceLock::new(),
+            has_outdated_definition: AtomicBool::new(false),
             is_audited: true,
             journal: OnceLock::new(),
             started,

@@ -74,7 +74,7 @@ impl Run<'_> {
     }
 
     /// `tool` under the policy as it is on disk now.
-    async fn reloaded(&self, tool: &Tool) -> Option<Arc<Tool>> {
+    pub(super) async fn reloaded(&self, tool: &Tool) -> Option<Arc<Tool>> {
         let (registry, name) = (&self.pipeline.registry, &self.ledger.name);
         registry.reload_policy();
         registry.find(name).await.tools.get(name).filter(|now| now.source == tool.source).cloned()

@@ -22,9 +22,10 @@ use crate::audit::Status;
 use crate::call::{Call, CallError, Output, Reply};
 use crate::external::{AfterHook, BeforeHook};
 use crate::json;
-use crate::permission::{FirstPrompts, Ledger};
+use crate::permission::{Consent, FirstPrompts, Ledger};
 use crate::registry::{Registry, State, Tool};
 use crate::sandbox::{Performer, Pool};
+use crate::schema::SchemaCheck;
 use crate::services::Services;
 
 const MAX_INPUT_BYTES: usize = 16 << 20;
@@ -134,8 +135,36 @@ impl Run<'_> {
         let has_hooks = self.has_hooks();
         let rewritten = if has_hooks { Box::pin(self.before_hooks()).await? } else { None };
         rewritten.map(check_shape).transpose()?;
-        let input = rewritten.unwrap_or(&ledger.input);
-        let completed = tool.input_check.as_ref().map(|check| check.parse_input(input, &ledger.name)).transpose()?;
+        let given = rewritten.unwrap_or(&ledger.input);
+        let (mut completed, mut result) = self.check_and_execute(tool, given, consent).await?;
+        // A server that was listed from the cache has started, and defines the tool differently. Nothing ran.
+        if ledger.has_outdated_definition.load(Ordering::Relaxed)
+            && let Some(newer) = self.reloaded(tool).await
+        {
+            let consent = (!newer.rule.by_arguments).then(|| self.consent_under(&newer.rule)).transpose()?;
+            (completed, result) = Box::pin(self.check_and_execute(&newer, given, consent)).await?;
+        }
+        let input = completed.as_deref().unwrap_or(given);
+        match ledger.judge(result) {
+            result @ Err(CallError::Invalid(_) | CallError::Cancelled(_)) => result,
+            result if has_hooks => ledger.judge(Box::pin(self.after_hooks(input, result)).await),
+            result => result,
+        }
+    }
+
+    /// Gives the input with its defaults, if the host filled them in, and the tool's result. Fails if it did not run.
+    async fn check_and_execute(
+        &self,
+        tool: &Arc<Tool>,
+        input: &RawValue,
+        consent: Option<Consent>,
+    ) -> Result<(Option<Box<RawValue>>, Result<Output, CallError>), CallError> {
+        let Self { state, ledger, .. } = self;
+        // A server checks its own input, and nobody here can mend its schemas.
+        let is_mounted = tool.definition().is_some();
+        let applies = |check: &&SchemaCheck| !is_mounted || check.is_usable();
+        let completed = tool.input_check.as_ref().filter(applies).map(|check| check.parse_input(input, &ledger.name));
+        let completed = completed.transpose()?;
         let input = completed.as_deref().unwrap_or(input);
 
         let consent = match consent {
@@ -152,14 +181,14 @@ impl Run<'_> {
 
         tool.file_notice.iter().for_each(|notice| ledger.notice(notice.clone()));
         let mut result = self.execute(&tool, input, once).await;
-        if let (Ok(output), Some(check)) = (&result, &tool.output_check) {
-            result = check.check_output(&output.value).and(result);
+        if let (Ok(output), Some(check)) = (&result, tool.output_check.as_ref().filter(applies)) {
+            match check.check_output(&output.value) {
+                Err(mismatch) if is_mounted => ledger.notice(mismatch.to_string()),
+                Err(mismatch) => result = Err(mismatch),
+                Ok(()) => {}
+            }
         }
-        match ledger.judge(result) {
-            result @ Err(CallError::Invalid(_) | CallError::Cancelled(_)) => result,
-            result if has_hooks => ledger.judge(Box::pin(self.after_hooks(input, result)).await),
-            result => result,
-        }
+        Ok((completed, result))
     }
 
     async fn reply(&self, mut result: Result<Output, CallError>) -> Reply {

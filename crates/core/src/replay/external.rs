@@ -26,6 +26,7 @@ pub fn list_recorded_tool(registry: &Registry, case: &Case) {
             input_schema: effect.request["inputSchema"].clone(),
             output_schema: None,
             annotations: None,
+            meta: None,
             runner: Arc::new(NotStarted),
         };
         registry.set_server(server, Some(Some(Ok(ServerTools { tools: vec![tool], left_out: Vec::new() }))));

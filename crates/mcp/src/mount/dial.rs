@@ -15,7 +15,6 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use rmcp::transport::{StreamableHttpClientTransport, Transport};
 use tokio_util::sync::CancellationToken;
 use toolhost_core::Host;
-use toolhost_core::login::Login;
 use toolhost_policy::{RemoteServer, ServerKind, Template, looks_secret, shell_quote};
 
 use super::connection::{Connection, Place};
@@ -80,7 +79,7 @@ async fn or_else<T>(
     }
 }
 
-async fn render_pairs(host: &Host, pairs: &[(String, Template)]) -> Result<Vec<(String, String)>, String> {
+async fn render_pairs(host: &Host, pairs: &[(String, Template)]) -> Result<Vec<(String, String)>, StartError> {
     let mut rendered = Vec::new();
     for (name, template) in pairs {
         let value = host.render(template).await?;
@@ -140,10 +139,13 @@ struct Remote {
 }
 
 impl Remote {
-    async fn new(supervisor: &Supervisor, RemoteServer { url, headers, .. }: &RemoteServer) -> Result<Self, String> {
+    async fn new(
+        supervisor: &Supervisor,
+        RemoteServer { url, headers, .. }: &RemoteServer,
+    ) -> Result<Self, StartError> {
         let host = &supervisor.host;
         let parsed = Url::parse(&host.render(url).await?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = parsed.ok_or("its `url` is not an http or https address")?;
+        let url = parsed.ok_or_else(|| "its `url` is not an http or https address".to_owned())?;
         let header = |(name, value): (String, String)| match (
             HeaderName::try_from(&name),
             HeaderValue::try_from(value.trim()),
@@ -161,8 +163,7 @@ impl Remote {
         });
         let builder = toolhost_core::fetch::client_for(&url).redirect(redirects);
         let built = tokio::task::spawn_blocking(|| builder.build()).await.map_err(|error| error.to_string())?;
-        let login =
-            (!headers.contains_key(&AUTHORIZATION)).then(|| Login::new(&host.project().dirs, host.masker(), &url));
+        let login = (!headers.contains_key(&AUTHORIZATION)).then(|| host.login(&url));
         let command = host.project().command(&format!("toolhost login {}", shell_quote(&supervisor.link.name)));
         let if_unauthorized = match login {
             Some(_) => StartError::NeedsLogin(format!(

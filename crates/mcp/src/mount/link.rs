@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rmcp::model::Tool;
 use tokio::sync::watch;
-use toolhost_core::{Context, Host};
+use toolhost_core::{Context, Host, ValueError};
 use toolhost_policy::Server;
 
 use super::cache::Cache;
@@ -30,6 +30,12 @@ pub enum StartError {
 impl From<String> for StartError {
     fn from(cause: String) -> Self {
         Self::Failed(cause)
+    }
+}
+
+impl From<ValueError> for StartError {
+    fn from(error: ValueError) -> Self {
+        Self::Failed(error.to_string())
     }
 }
 

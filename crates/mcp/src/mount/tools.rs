@@ -8,7 +8,7 @@ use futures::future::{BoxFuture, try_join_all};
 use rmcp::model::{CallToolRequest, CallToolRequestParams, ErrorCode, Tool};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use toolhost_core::{CallError, Context, ExternalTool, Output, Runner, numbers};
 use toolhost_policy::mounted_name;
 
@@ -30,6 +30,7 @@ pub fn adapt(link: &Arc<Link>, listed: &Arc<[Tool]>) -> Vec<ExternalTool> {
         input_schema: json!(tool.input_schema),
         output_schema: tool.output_schema.as_ref().map(|schema| json!(schema)),
         annotations: tool.annotations.as_ref().map(|annotations| json!(annotations)),
+        meta: tool.meta.as_ref().map(|meta| json!(meta)),
         runner: Arc::new(MountedTool { link: link.clone(), listed: listed.clone(), index }),
     };
     listed.iter().enumerate().map(adapt_one).collect()
@@ -50,6 +51,8 @@ struct Answer {
     content: Option<Vec<Value>>,
     structured_content: Option<Value>,
     is_error: Option<bool>,
+    #[serde(rename = "_meta")]
+    meta: Option<Map<String, Value>>,
     input_requests: BTreeMap<String, Value>,
     request_state: Option<String>,
 }
@@ -73,7 +76,7 @@ impl MountedTool {
     /// Since 2026-07-28 a server asks its questions by ending the request, and expects it again with the answers.
     async fn converse(&self, input: &RawValue, call: &Context) -> Result<Output, CallError> {
         let (mut responses, mut state) = (None, None);
-        for _ in 0..MAX_ROUNDS {
+        for round in 0..MAX_ROUNDS {
             let params = || {
                 let mut params = CallToolRequestParams::new(self.listed[self.index].name.clone());
                 let arguments = serde_json::from_str(&numbers::protect(input.get()));
@@ -81,7 +84,7 @@ impl MountedTool {
                 (params.input_responses, params.request_state) = (Option::clone(&responses), Option::clone(&state));
                 Ok(params)
             };
-            let answer = self.send(params, call).await?;
+            let answer = self.send(params, call, round == 0).await?;
             match answer.result_type.as_deref() {
                 None | Some("complete") => return answer.into_output(),
                 Some("input_required") if !answer.input_requests.is_empty() => {}
@@ -105,13 +108,17 @@ impl MountedTool {
         &self,
         params: impl Fn() -> Result<CallToolRequestParams, CallError>,
         call: &Context,
+        is_first_round: bool,
     ) -> Result<Answer, CallError> {
         for _ in 0..2 {
             let connected = self.link.connected().await;
             let (connection, listed) = connected.map_err(|why| CallError::Failed(self.link.unavailable(why)))?;
             if !Arc::ptr_eq(&listed, &self.listed) && !listed.contains(&self.listed[self.index]) {
+                if is_first_round {
+                    call.report_outdated_definition();
+                }
                 return Err(
-                    self.failed("changed this tool's definition while the call waited, so it was not run; try again")
+                    self.failed("has changed or removed this tool, so the call was not run; list its tools again")
                 );
             }
             self.link.report_restart(&connection, call);
@@ -171,6 +178,12 @@ impl Answer {
             None => (Output::new(&text), Some(leading).filter(|leading| *leading != text)),
         };
         let attachments = attachments.iter().map(wire::to_value).collect();
-        value.map(|value| Output { text, attachments, ..value }).map_err(|error| CallError::Failed(error.to_string()))
+        // The protocol's own keys, and ours, describe one connection and not the result.
+        let mut meta = self.meta.unwrap_or_default();
+        meta.retain(|key, _| !key.starts_with("io.modelcontextprotocol/") && !key.starts_with("toolhost/"));
+        let metadata = (!meta.is_empty()).then(|| wire::to_value(&meta));
+        value
+            .map(|value| Output { text, attachments, metadata, ..value })
+            .map_err(|error| CallError::Failed(error.to_string()))
     }
 }

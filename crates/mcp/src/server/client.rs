@@ -33,6 +33,7 @@ pub enum Ability {
     Sampling,
     Roots,
     Tasks,
+    Apps,
 }
 
 impl Client {
@@ -88,6 +89,8 @@ struct Capabilities {
 struct Extensions {
     #[serde(rename = "io.modelcontextprotocol/tasks")]
     tasks: Option<IgnoredAny>,
+    #[serde(rename = "io.modelcontextprotocol/ui")]
+    apps: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -105,7 +108,8 @@ impl Capabilities {
             (Ability::Url, modes.is_some_and(|modes| modes.url.is_some())),
             (Ability::Sampling, self.sampling.is_some()),
             (Ability::Roots, self.roots.is_some()),
-            (Ability::Tasks, self.extensions.is_some_and(|extensions| extensions.tasks.is_some())),
+            (Ability::Tasks, self.extensions.as_ref().is_some_and(|extensions| extensions.tasks.is_some())),
+            (Ability::Apps, self.extensions.as_ref().is_some_and(|extensions| extensions.apps.is_some())),
         ];
         declared.into_iter().filter_map(|(ability, is_declared)| is_declared.then_some(ability)).collect()
     }
@@ -119,6 +123,7 @@ impl Ability {
             Self::Sampling => "sampling/createMessage",
             Self::Roots => "roots/list",
             Self::Tasks => "tasks/get",
+            Self::Apps => "resources/read",
         }
     }
 
@@ -129,6 +134,7 @@ impl Ability {
             Self::Url => serde_json::json!({ "elicitation": { "url": {} } }),
             Self::Sampling => serde_json::json!({ "sampling": {} }),
             Self::Roots => serde_json::json!({ "roots": {} }),
+            Self::Apps => serde_json::json!({ "extensions": { "io.modelcontextprotocol/ui": {} } }),
             Self::Tasks => serde_json::json!({ "extensions": { rmcp::model::TASKS_EXTENSION_ID: {} } }),
         }
     }
@@ -140,6 +146,7 @@ impl Ability {
             Self::Url => "this MCP client does not support URL elicitation",
             Self::Sampling => "this MCP client does not support sampling",
             Self::Roots => "this MCP client does not support roots",
+            Self::Apps => "this MCP client does not support MCP Apps",
             Self::Tasks => "this MCP client does not support tasks",
         }
     }

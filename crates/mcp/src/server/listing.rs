@@ -13,7 +13,7 @@ use toolhost_core::{Catalog, Reply, ToolInfo};
 
 use super::message::decode;
 use super::output::OutputSchema;
-use super::{Search, Server, schema, search};
+use super::{Search, Server, apps, schema, search};
 
 /// The least that model providers allow.
 const MAX_NAME_BYTES: usize = 64;
@@ -37,6 +37,8 @@ pub struct Listing {
     pair: Vec<Box<RawValue>>,
     /// Sorted by real name. Denied tools are left out.
     pub tools: Vec<Listed>,
+    /// The tools that only a page of MCP Apps calls. A client without that extension would show them to its model.
+    pub for_apps: Vec<Box<RawValue>>,
     /// The real names of the tools that are shown under another.
     aliases: HashMap<String, String>,
     /// The tools that run only as a task.
@@ -96,10 +98,13 @@ impl Listings {
         self.newest.lock().as_ref().is_some_and(|listing| listing.task_only.iter().any(|own| own == name))
     }
 
-    /// Clients throw away a result that does not fit the schema that they were shown, and an after hook may return
-    /// anything. Such a result becomes an error that explains it.
+    /// Clients throw away a result that does not fit the schema that they were shown, and an after hook or a
+    /// mounted server may return anything. Such a result becomes an error that explains it.
     pub fn hold_to_output_schema(&self, reply: &mut Reply) {
-        let Some(listing) = self.newest.lock().as_ref().filter(|listing| listing.has_after_hooks).cloned() else {
+        let is_mounted = reply.tool.as_deref().and_then(apps::server_of).is_some();
+        let Some(listing) =
+            self.newest.lock().as_ref().filter(|listing| is_mounted || listing.has_after_hooks).cloned()
+        else {
             return;
         };
         let promised = reply.tool.as_ref().and_then(|tool| listing.tool(&tool.name)?.output.as_ref());
@@ -119,11 +124,19 @@ impl Listing {
             aliases.extend(alias.clone().map(|alias| (alias, info.name.clone())));
             Listed::new(info, alias.as_ref().unwrap_or(&info.name))
         };
-        let tools = catalog.visible().map(listed).collect();
+        let tools = catalog.visible().filter(|info| apps::is_for_models(info)).map(listed).collect();
+        let mut for_apps = Vec::new();
+        for (name, info) in apps::unprefixed(catalog) {
+            let is_free = catalog.tool(name).is_none() && !aliases.contains_key(name);
+            aliases.extend(is_free.then(|| (name.to_owned(), info.name.clone())));
+            if !apps::is_for_models(info) {
+                for_apps.push(Listed::new(info, if is_free { name } else { &info.name }).json);
+            }
+        }
         let pair = if search == Search::Off { Vec::new() } else { search::definitions() };
         let task_only = catalog.visible().filter(|info| needs_task(info)).map(|info| info.name.clone()).collect();
         let Catalog { revision, has_after_hooks, .. } = *catalog;
-        Self { revision, search, pair, tools, aliases, task_only, has_after_hooks }
+        Self { revision, search, pair, tools, for_apps, aliases, task_only, has_after_hooks }
     }
 
     fn tool(&self, name: &str) -> Option<&Listed> {
@@ -155,6 +168,8 @@ impl Listed {
             output_schema: Option<Value>,
             #[serde(skip_serializing_if = "Option::is_none")]
             annotations: Option<rmcp::model::ToolAnnotations>,
+            #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
+            meta: Option<&'a Value>,
         }
         let tool = Tool {
             name,
@@ -163,6 +178,7 @@ impl Listed {
             input_schema: schema::input(&info.input_schema).schema,
             output_schema: info.output_schema.as_deref().and_then(schema::output).map(|output| output.schema),
             annotations: decode(info.annotations.as_deref()),
+            meta: info.meta.as_ref(),
         };
         Self {
             info: info.clone(),

@@ -6,6 +6,7 @@
 //! Invariant: every `tools/call` that names no parked call reaches [`Host::submit`] exactly once and is awaited to its
 //! end, so it is audited however the client behaves. Only the fixed search tool, which merely lists, does not.
 
+mod apps;
 mod changes;
 mod client;
 mod connection;

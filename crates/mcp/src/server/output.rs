@@ -1,4 +1,4 @@
-//! Holds what an after hook returned to the output schema that clients were shown.
+//! Holds what an after hook or a mounted server returned to the output schema that clients were shown.
 
 use std::sync::OnceLock;
 
@@ -29,8 +29,7 @@ impl OutputSchema {
                 Ok(())
             }
             Some(mismatch) => Err(CallError::Failed(format!(
-                "the tool ran, but after the project's hooks its result does not fit the tool's output schema \
-                 ({mismatch}). The result is:\n{}",
+                "the tool ran, but its result does not fit the tool's output schema ({mismatch}). The result is:\n{}",
                 output.to_text()
             ))),
         }

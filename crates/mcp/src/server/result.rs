@@ -11,6 +11,8 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use toolhost_core::{Output, Reply};
 
+use super::apps;
+
 /// The member of `structuredContent` that holds the host's notices. Advertised output schemas allow it.
 pub const NOTICES: &str = "toolhostNotices";
 
@@ -59,7 +61,11 @@ pub fn meta(reply: &Reply) -> Map<String, Value> {
     let mut meta = Map::new();
     if let Ok(output) = &reply.result {
         meta.extend(output.title.as_ref().map(|title| ("toolhost/title".into(), json!(title))));
-        meta.extend(output.metadata.clone().map(|metadata| ("toolhost/metadata".into(), metadata)));
+        let is_mounted = reply.tool.as_deref().and_then(apps::server_of).is_some();
+        match output.metadata.clone() {
+            Some(Value::Object(its_own)) if is_mounted => meta.extend(its_own),
+            metadata => meta.extend(metadata.map(|metadata| ("toolhost/metadata".into(), metadata))),
+        }
     }
     meta.extend(reply.changes.as_ref().map(|changes| ("toolhost/changes".into(), json!(changes))));
     meta

@@ -51,9 +51,10 @@ async fn list(request: Request) {
         cache_scope: Option<&'static str>,
     }
     let (listing, is_modern) = (request.server.complete_listing().await, request.client.profile.is_modern());
+    let has_apps = request.client.profile.abilities.contains(&Ability::Apps);
     // Any save may change the list, so it is never worth caching.
     let listed = Listed {
-        tools: listing.shown().collect(),
+        tools: listing.shown().chain(listing.for_apps.iter().filter(|_| has_apps).map(|tool| &**tool)).collect(),
         ttl_ms: is_modern.then_some(0),
         cache_scope: is_modern.then_some("private"),
     };

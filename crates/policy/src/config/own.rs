@@ -105,6 +105,8 @@ struct ProviderEntry {
     /// The deadline of each attempt.
     timeout_ms: Option<u64>,
     retry: Option<Retry>,
+    /// Adds the token of toolhost login NAME to each request. The tool never sees it.
+    oauth: Option<super::OAuth>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -181,7 +183,7 @@ fn provider(reader: &Reader<'_>, name: String, entry: ProviderEntry) -> Result<S
         headers: reader.headers(&["providers", &name], &entry.headers)?,
         timeout_ms: reader.in_range(&["providers", &name, "timeoutMs"], entry.timeout_ms, 1)?,
         attempts: reader.in_range(&["providers", &name, "retry", "attempts"], attempts, 1)?.map(|count| count as u32),
-        oauth: None,
+        oauth: entry.oauth.map(|oauth| reader.oauth(&["providers", &name], oauth)).transpose()?,
         name,
     };
     let written = match entry.base_url {

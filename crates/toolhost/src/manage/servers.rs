@@ -90,7 +90,7 @@ impl Servers<'_> {
                 )));
             }
         };
-        Ok((Login::new(&engine.project().dirs, engine.masker(), &address), settings.clone()))
+        Ok((engine.login(&address), settings.clone()))
     }
 }
 
