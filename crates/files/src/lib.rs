@@ -7,7 +7,6 @@
 
 mod cache;
 mod change;
-mod draft;
 mod fingerprint;
 mod pinned;
 mod platform;
@@ -22,7 +21,7 @@ use serde::{Deserialize, Serialize};
 
 pub use cache::{read_cached, sweep_cache, write_cached};
 pub use change::Change;
-pub use draft::Draft;
+pub use toolhost_policy::Draft;
 pub use fingerprint::{Fingerprint, Observation, content_hash};
 pub use pinned::{Follow, Pinned, metadata_resolved, open_resolved, read_whole, resolve};
 pub use platform::path_of;

@@ -7,6 +7,7 @@ mod capabilities;
 mod config;
 mod develop;
 mod dirs;
+mod draft;
 mod endpoint;
 mod glob;
 mod jsonc;
@@ -36,6 +37,7 @@ pub use config::{
     config_schema,
 };
 pub use dirs::UserDirs;
+pub use draft::Draft;
 pub use endpoint::{Endpoint, Reach, is_public_address};
 pub use glob::{Glob, GlobError};
 pub use jsonc::{JsoncError, parse_jsonc, strict_json};

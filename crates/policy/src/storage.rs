@@ -7,10 +7,10 @@ use std::path::Path;
 /// Replaces `path` in one step with an owner-only file, synced to disk. Missing folders are made owner-only.
 pub fn write_atomic(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = create_parent(path)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
+    let draft = crate::Draft::new(folder, 0o600)?;
+    draft.file().write_all(bytes)?;
+    draft.file().sync_all()?;
+    draft.publish(path)?;
     #[cfg(unix)]
     File::open(folder)?.sync_all()?;
     Ok(())

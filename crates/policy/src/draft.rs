@@ -51,7 +51,7 @@ mod platform {
     use std::io;
     use std::os::fd::AsRawFd;
     use std::os::unix::fs::MetadataExt;
-    use std::path::Path;
+    use std::path::{Path, PathBuf};
 
     use rustix::fs::{AtFlags, CWD, Mode, OFlags};
     use rustix::io::Errno;
@@ -70,8 +70,7 @@ mod platform {
         }
         // A link cannot replace a file, so the draft has a name of its own for an instant. Each file's drafts share
         // that name, so the next write clears away what a kill in that instant left.
-        let hash = crate::content_hash(path.file_name().unwrap_or_default().as_encoded_bytes()) as u64;
-        let staged = path.with_file_name(format!(".toolhost-draft-{hash:016x}"));
+        let staged = staging_name(path);
         file.lock()?;
         while let Err(error) = link(&staged) {
             if error != Errno::EXIST {
@@ -81,6 +80,11 @@ mod platform {
         }
         let renamed = fs::rename(&staged, path).inspect_err(|_| drop(fs::remove_file(&staged)));
         file.unlock().and(renamed)
+    }
+
+    pub fn staging_name(path: &Path) -> PathBuf {
+        let hash = crate::digest(&[path.file_name().unwrap_or_default().as_encoded_bytes()]);
+        path.with_file_name(format!(".toolhost-draft-{}", &hash[..16]))
     }
 
     /// A live writer holds its draft's lock until the draft has left this name.
@@ -138,7 +142,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (folder, note) = (folder.path(), &folder.path().join("note"));
         fs::write(note, "old").unwrap();
-        fs::write(folder.join(format!(".toolhost-draft-{:016x}", crate::content_hash(b"note") as u64)), "").unwrap();
+        fs::write(platform::staging_name(note), "").unwrap();
         std::thread::scope(|scope| {
             for _ in 0..4 {
                 scope.spawn(|| (0..20).for_each(|_| draft_of(folder, "new").publish(note).unwrap()));
