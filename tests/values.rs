@@ -73,7 +73,7 @@ fn large_integers_reach_a_tool_whole() {
     for digits in [BIG, HUGE, "-9007199254740993", "1152921504606846976", "1234567890123456800"] {
         assert_eq!(project.run(&["call", "t", "--id", digits]).ok(), digits);
         assert_eq!(project.run(&["call", "t", "--more", digits, "--more", "[1]"]).ok(), format!("[{digits},1]"));
-        for json in [format!(r#"{{"name":{digits}}}"#), format!(r#"{{"id": {digits}, /* as people write it */}}"#)] {
+        for json in [format!(r#"{{"name":{digits}.0}}"#), format!(r#"{{"id": {digits}, /* as people write it */}}"#)] {
             assert_eq!(project.run(&["call", "t", "--json", &json]).ok(), digits);
         }
     }

@@ -29,7 +29,7 @@ function agreement(digits: string): [boolean, boolean] {
 async function parseExactly(json: string, schema: Adapted): Promise<Parsed> {
   const large: LargeInteger[] = [];
   const input: unknown = JSON.parse(json, function (this: Holder, key: string, value: unknown, context?: { source?: string }) {
-    const digits = context?.source ?? "";
+    const digits = context?.source?.replace(/\.0+$/, "") ?? "";
     if (Number.isSafeInteger(value) || !/^-?\d+$/.test(digits) || agreement(digits).every(Boolean)) return value;
     large.push({ holder: this, key, digits });
     return BigInt(digits);
