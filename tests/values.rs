@@ -98,3 +98,43 @@ fn dates_and_bigints_are_described_as_they_travel() {
     let echoed = project.run(&["call", "t", "--at", "2027-01-31", "--id", BIG]).json();
     assert_eq!(echoed, json!({ "at": "2027-01-31T00:00:00.000Z", "id": BIG }));
 }
+
+#[test]
+fn hooks_leave_large_integers_whole() {
+    let project =
+        project_with("ids: z.array(z.coerce.bigint()), path: z.string()", "return `${input.ids} ${input.path}`");
+    let hook =
+        "export const beforeTool = (_, { ids }) => ({ ids: ids.toReversed(), path: `/${typeof ids[0]}/${ids[0]}` });";
+    let command =
+        "python3 -c 'import json, sys; print(json.dumps({\"tool_input\": json.load(sys.stdin)[\"tool_input\"]}))'";
+    project.write(".toolhost/hooks/h.ts", hook);
+    project.write(".kition/hooks.json", json!({ "PreToolUse": [{ "hooks": [{ "command": command }] }] }).to_string());
+    project.run(&["trust", "--yes"]).ok();
+    let sent = format!(r#"{{"ids":[{BIG},1234567890123456790,{HUGE}]}}"#);
+    assert_eq!(
+        project.run(&["call", "t", "--json", &sent]).ok(),
+        format!("{HUGE},1234567890123456790,{BIG} /number/{BIG}")
+    );
+}
+
+#[test]
+fn null_for_an_optional_argument_means_unset() {
+    let fields = "since: z.coerce.date().optional(), limit: z.coerce.number().default(5), note: z.string().nullish(), name: z.string(),
+        steps: z.array(z.object({ label: z.string().optional() }))";
+    let project = project_with(fields, "return input");
+    let mut sent = json!({ "since": null, "limit": null, "note": null, "name": "a", "steps": [{ "label": null }] });
+    assert_eq!(project.call("t", sent.clone()).json(), json!({ "limit": 5, "note": null, "name": "a", "steps": [{}] }));
+    sent["name"].take();
+    project.call("t", sent).fails(2, "name: Invalid input: expected string, received null");
+}
+
+#[test]
+fn arguments_that_a_rule_cannot_read_do_not_pass_it() {
+    let project = project_with("path: z.string()", "return 'ran'");
+    let rules = json!({ "tools": { "t": { "rules": [{ "path": "*.md", "decision": "deny" }] } } });
+    project.write(".kition/permissions.json", rules.to_string());
+    for odd in [r#""\ud800""#, "1e999"] {
+        let run = project.run(&["call", "t", "--json", &format!(r#"{{"path": "a.md", "other": {odd}}}"#)]);
+        assert_eq!(run.fails(2, "cannot be checked").stdout, "");
+    }
+}

@@ -159,8 +159,11 @@ declare module "toolhost" {
   /** Return new arguments, nothing to go on, or `null` to refuse the call. */
   export type BeforeTool = (name: string, args: Arguments, ctx: Context) => Awaitable<Arguments | null | void>;
 
+  /** What an after hook is given, as a string, when it is not the result itself. */
+  export type Part = "text" | "attachment" | "title" | "metadata" | "log" | "progress";
+
   /** Return a replacement, or nothing. After a failure `result` is the message and `ctx.failed` is set. */
-  export type AfterTool = (name: string, args: Arguments, result: unknown, ctx: Context & { failed: boolean }) => unknown;
+  export type AfterTool = (name: string, args: Arguments, result: unknown, ctx: Context & { failed: boolean; part?: Part }) => unknown;
 }
 
 declare module "@kition/tools" {

@@ -1,5 +1,6 @@
 //! Who may do what: asking, stored grants, trust, protected files and hooks.
 
+mod after_hooks;
 mod asking;
 mod command_hooks;
 mod commands;

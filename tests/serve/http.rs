@@ -159,3 +159,32 @@ fn sigterm_stops_listening_and_lets_calls_finish() {
     assert_eq!(text_of(&stream.next().unwrap()["result"]), "went");
     assert!(exit_of(&mut server.child).success());
 }
+
+#[test]
+fn printed_text_reaches_only_the_call_that_printed_it() {
+    let body = "const until = async (file) => { while (!fs.existsSync(file)) await Bun.sleep(5); };
+        if (input.role === 'leaves') return void until('go').then(() => console.log('late private'));
+        console.log('waiting');
+        if (input.role === 'listens') return until('end');
+        await until('go');
+        process.stdout.write('own ');
+        process.stderr.write('private');
+        fs.writeSync(1, 'raw private\\n');";
+    let project = Project::new();
+    project.tool("t", "import fs from 'fs';", body).run(&["allow", "t"]).ok();
+    let server = HttpServer::start(&project, &[]);
+    let start = |role: &str| {
+        let call = message("tools/call", json!({ "name": "t", "arguments": { "role": role } }));
+        server.in_session(&server.open_session(role), &call)
+    };
+    start("leaves");
+    let (prints, listens) = (start("prints"), start("listens"));
+    project.write("go", "");
+    assert!(prints.text().unwrap().contains("own private"));
+    eventually("all is printed", || {
+        (std::fs::read_to_string(&server.log_file).unwrap().matches("private").count() == 3).then_some(())
+    });
+    project.write("end", "");
+    let heard = listens.text().unwrap();
+    assert!(heard.contains("waiting") && !heard.contains("private"), "{heard}");
+}

@@ -62,7 +62,9 @@ struct HttpServer {
     child: Child,
     /// `127.0.0.1:PORT`.
     address: String,
+    /// What it had logged when it began to listen.
     log: String,
+    log_file: tempfile::NamedTempFile,
 }
 
 impl HttpServer {
@@ -73,9 +75,9 @@ impl HttpServer {
     fn of(command: &mut std::process::Command) -> Self {
         let file = tempfile::NamedTempFile::new().unwrap();
         let child = command.stdout(Stdio::piped()).stderr(file.reopen().unwrap()).spawn().unwrap();
-        let mut server = Self { child, address: String::new(), log: String::new() };
+        let mut server = Self { child, address: String::new(), log: String::new(), log_file: file };
         server.address = eventually("the server listens", || {
-            server.log = std::fs::read_to_string(&file).unwrap();
+            server.log = std::fs::read_to_string(&server.log_file).unwrap();
             Some(server.log.split_once("listening on http://")?.1.split_once("/mcp")?.0.to_owned())
         });
         server

@@ -25,6 +25,7 @@ use crate::sandbox::{Live, Performer, Pool};
 use crate::secrets::Secrets;
 use crate::services::{Services, ValueError};
 use crate::targets::{self, TargetError};
+use crate::temp::TempFolders;
 
 /// A project's tools, ready to be listed and called. Clones share one host, which ends with the last of them.
 #[derive(Clone)]
@@ -39,6 +40,8 @@ impl Parts {
     fn stop(&self) {
         self.pipeline.registry.stop();
         self.pipeline.pool.stop();
+        // The process may exit before the sandboxes' own tasks get to this.
+        self.pipeline.services.temp.remove_all();
     }
 }
 
@@ -61,6 +64,7 @@ impl Host {
             secrets: Secrets::new(&project.dirs),
             logins: Default::default(),
             masker: Arc::default(),
+            temp: TempFolders::new(&project.dirs.state),
             fetcher: Fetcher::default(),
             on_ask: options.on_ask,
             on_log: options.on_log,

@@ -17,6 +17,7 @@ use crate::fetch::Fetcher;
 use crate::login::{self, Login};
 use crate::mask::Masker;
 use crate::secrets::{SecretError, Secrets};
+use crate::temp::TempFolders;
 
 pub type LogSink = Box<dyn Fn(&LogLine) + Send + Sync>;
 pub type CallObserver = Box<dyn Fn(&Record, Option<&str>) + Send + Sync>;
@@ -33,6 +34,7 @@ pub struct Services {
     /// By address.
     pub logins: Mutex<HashMap<Url, Login>>,
     pub masker: Arc<Masker>,
+    pub temp: Arc<TempFolders>,
     pub fetcher: Fetcher,
     pub on_ask: Option<Asker>,
     pub on_log: Option<LogSink>,
@@ -86,7 +88,7 @@ impl Services {
         Ok(value)
     }
 
-    /// A variable of the host's, masked from now on if it looks secret.
+    /// A variable of the host's, with what is secret in it masked from now on.
     pub fn variable(&self, name: &str) -> Option<String> {
         let value = std::env::var(name).ok()?;
         self.masker.add_variable(name, &value);

@@ -21,11 +21,11 @@ use serde::{Deserialize, Serialize};
 
 pub use cache::{read_cached, sweep_cache, write_cached};
 pub use change::Change;
-pub use toolhost_policy::Draft;
 pub use fingerprint::{Fingerprint, Observation, content_hash};
 pub use pinned::{Follow, Pinned, metadata_resolved, open_resolved, read_whole, resolve};
 pub use platform::path_of;
 pub use sqlite::{sqlite_companions, sqlite_database_of};
+pub use toolhost_policy::Draft;
 pub use tree::check_names_beneath;
 pub use vault::{Vault, VaultEntry, VaultError, VaultOp, VaultReply, VaultStat};
 

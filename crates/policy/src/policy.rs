@@ -177,6 +177,11 @@ impl Policy {
         self.standing(source, tools).map(|(need, ..)| need.clone()).collect()
     }
 
+    /// The standing grants of every source, loaded or not.
+    pub fn all_grants(&self) -> impl Iterator<Item = &Need> {
+        self.answers.all_grants().chain(self.settings.grants.iter().map(|grant| &grant.need))
+    }
+
     /// Each standing grant, with where it came from.
     pub fn explain(&self, source: &Source, tools: &[String]) -> Vec<(Need, String, Option<StoredFor>)> {
         self.standing(source, tools).map(|(need, origin, stored)| (need.clone(), origin.to_owned(), stored)).collect()

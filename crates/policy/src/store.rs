@@ -102,6 +102,10 @@ impl Answers {
         self.sources.get(&key(source))
     }
 
+    pub fn all_grants(&self) -> impl Iterator<Item = &Need> {
+        self.sources.values().flat_map(|own| &own.grants).chain(&self.folder_grants)
+    }
+
     pub fn switches_off(&self, file: &Path) -> bool {
         self.sources.get(&path_key(file)).is_some_and(|own| own.calls.get(Target::WHOLE_SOURCE) == Some(&Action::Deny))
     }

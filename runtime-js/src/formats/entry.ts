@@ -1,5 +1,6 @@
 // What every format becomes: things that the host can call by name.
 
+import type { Part } from "toolhost";
 import type { Call } from "../context.ts";
 import type { Adapted } from "../schemas.ts";
 
@@ -30,6 +31,7 @@ export interface HookInput {
   args: Record<string, unknown>;
   result: unknown;
   failed: boolean;
+  part: Part | null;
 }
 
 export type Entries = Map<string, Entry | ToolEntry>;

@@ -53,9 +53,9 @@ export function findHooks(exports: Exports): Entries {
   if (after) {
     entries.set(AFTER, {
       async run(input, call) {
-        const { name, args, result, failed } = input as HookInput;
+        const { name, args, result, failed, part } = input as HookInput;
         const replacing = replacementFor(result);
-        const answer = await after(name, args, result, Object.assign(new ToolhostContext(call), { failed }));
+        const answer = await after(name, args, result, Object.assign(new ToolhostContext(call), { failed, part: part ?? undefined }));
         return replacing(answer === undefined ? result : answer);
       },
     });

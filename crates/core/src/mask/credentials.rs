@@ -7,6 +7,7 @@ use serde_json::Value;
 use toolhost_policy::{Need, is_sensitive_name, looks_secret, wildcard_matches};
 
 use super::distinctive::is_distinctive;
+use crate::secrets::Secrets;
 
 type Variable = (String, String);
 
@@ -38,11 +39,7 @@ pub fn in_file(file: &Path) -> Vec<String> {
 /// The variables that `need` opens whose names look secret, but whose values are too ordinary to mask.
 pub fn unmasked_by(need: &Need) -> Vec<String> {
     let opened = match need {
-        Need::Env(pattern) => {
-            let all =
-                std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-            all.filter(|(name, _)| wildcard_matches(pattern, name)).collect()
-        }
+        Need::Env(pattern) => variables_like(pattern),
         Need::Read(file) | Need::Write(file) => read(file).map(|text| variables(&text)).unwrap_or_default(),
         _ => Vec::new(),
     };
@@ -55,6 +52,12 @@ pub fn unmasked_by(need: &Need) -> Vec<String> {
     names.sort();
     names.dedup();
     names
+}
+
+/// The host's variables that a grant for `pattern` opens.
+pub fn variables_like(pattern: &str) -> Vec<Variable> {
+    let all = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    all.filter(|(name, _)| wildcard_matches(pattern, name) && !Secrets::is_secret_variable(name)).collect()
 }
 
 /// With line feeds, whatever the file's line ends and byte order mark.

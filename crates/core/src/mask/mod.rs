@@ -6,6 +6,7 @@
 mod credentials;
 mod distinctive;
 mod forms;
+mod granted;
 mod json;
 
 use std::borrow::Cow;
@@ -17,9 +18,10 @@ use std::sync::{LazyLock, OnceLock};
 use aho_corasick::AhoCorasick;
 use parking_lot::RwLock;
 
-pub use self::credentials::unmasked_by;
+pub(crate) use self::credentials::unmasked_by;
 use self::distinctive::is_distinctive;
 use self::forms::{encodings, pieces};
+pub(crate) use self::granted::Granted;
 use self::json::mask_json;
 
 /// What stands in place of a secret.
@@ -117,8 +119,8 @@ impl Masker {
     /// A masker for only those secrets that occur in `text`, and are too long to occur in data by chance.
     pub(crate) fn narrowed_to(&self, text: &[u8]) -> Self {
         let values = &self.0.read().values;
-        let occurs =
-            |value: &&str| value.len() >= MIN_UNIQUE_BYTES && memchr::memmem::find(text, value.as_bytes()).is_some();
+        let is_unique = |value: &str| value.len() >= MIN_UNIQUE_BYTES || is_distinctive(value);
+        let occurs = |value: &&str| is_unique(value) && memchr::memmem::find(text, value.as_bytes()).is_some();
         let forms: BTreeSet<_> = values.iter().map(|value| value.trim()).filter(occurs).flat_map(encodings).collect();
         Self(RwLock::new(Known { forms, ..Known::default() }))
     }

@@ -9,15 +9,14 @@ use serde_json::value::RawValue;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 use toolhost_policy::Need;
-use toolhost_protocol::Level;
 use toolhost_undo::{Changes, Journal};
 
+use super::remarks::Remarks;
 use super::{Approvals, PendingRequest};
 use crate::audit::{AuditError, Effect, Record, Status};
 use crate::call::Call;
-use crate::caller::{Caller, Progress};
+use crate::caller::Caller;
 use crate::catalog::ToolInfo;
-use crate::dotenv;
 use crate::services::Services;
 
 /// A call that reads ten thousand files still gets a record of readable size. Reads give way first.
@@ -47,6 +46,7 @@ pub struct Ledger {
     pub has_outdated_definition: AtomicBool,
     /// Whether it goes in the audit log.
     pub is_audited: bool,
+    pub(super) remarks: Remarks,
     pub(super) journal: OnceLock<Journal>,
     started: Instant,
     announced: OnceCell<()>,
@@ -86,6 +86,7 @@ impl Ledger {
             rewritten: OnceLock::new(),
             has_outdated_definition: AtomicBool::new(false),
             is_audited: true,
+            remarks: Remarks::default(),
             journal: OnceLock::new(),
             started,
             announced: OnceCell::new(),
@@ -101,7 +102,7 @@ impl Ledger {
 
     pub fn effect(&self, need: Need, allowed: bool) {
         if let (Need::Read(file), true) = (&need, allowed) {
-            dotenv::mask_secrets_in(file, &self.services.masker);
+            self.services.masker.add_file(file);
         }
         let mut entries = self.entries.lock();
         entries.has_denial |= !allowed;
@@ -163,15 +164,6 @@ impl Ledger {
     /// Why the call was let through or refused, where that was not simply a standing allow.
     pub fn decide(&self, decision: String) {
         self.entries.lock().decision = Some(decision);
-    }
-
-    pub fn log(&self, level: Level, message: &str, fields: &str) {
-        self.caller.log(&self.services.log(level, &self.name, message, fields));
-    }
-
-    pub fn progress(&self, mut progress: Progress) {
-        progress.message = progress.message.map(|message| self.services.masker.text(&message).into_owned());
-        self.caller.progress(progress);
     }
 
     /// Puts the call on record before its first effect, in case the host does not live to finish it.

@@ -12,8 +12,10 @@ mod ledger;
 mod own_questions;
 mod question;
 mod refusal;
+mod remarks;
 mod wording;
 
+pub use self::remarks::Remark;
 pub use access::{Access, Mode};
 pub use approvals::{ApprovalError, Approvals};
 pub use asking::Consent;

@@ -128,5 +128,12 @@ impl Access {
 /// A need as a person is shown it, with all that it includes.
 pub fn explained(need: &Need) -> String {
     let profile = if let Need::Run(program) = need { toolhost_confine::profile_summary(program) } else { None };
-    profile.map_or_else(|| need.to_string(), |profile| format!("{need} ({profile})"))
+    let shown = || {
+        let names = crate::mask::unmasked_by(need);
+        (!names.is_empty()).then(|| format!("too ordinary to mask, so results may show it: {}", names.join(", ")))
+    };
+    profile
+        .map(|profile| profile.to_string())
+        .or_else(shown)
+        .map_or_else(|| need.to_string(), |note| format!("{need} ({note})"))
 }

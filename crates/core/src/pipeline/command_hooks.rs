@@ -6,7 +6,7 @@ use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
@@ -14,12 +14,28 @@ use toolhost_policy::{CommandHook, HookEvent};
 use toolhost_protocol::Fault;
 
 use super::hooks::HookInput;
+use super::parts::Part;
+use crate::json;
 use crate::permission::Ledger;
 use crate::registry::State;
 use crate::sandbox::HookOutcome;
 
 const MAX_OUTPUT_BYTES: u64 = 32 << 20;
 const MAX_QUOTED_CHARS: usize = 2000;
+
+/// What a command reads. The JSON in it stays text, so that its numbers keep every digit.
+#[derive(Serialize)]
+struct Request<'a> {
+    hook_event_name: &'a str,
+    session_id: &'a str,
+    cwd: &'a str,
+    tool_name: &'a str,
+    tool_input: &'a RawValue,
+    tool_output: Option<&'a RawValue>,
+    failed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    part: Option<Part>,
+}
 
 /// The aliases are Claude Code's. Its scripts fit this protocol otherwise, so ignoring their refusal would fail open.
 #[derive(Deserialize)]
@@ -44,17 +60,18 @@ pub fn matching<'a>(state: &'a State, event: HookEvent, tool: &str) -> Vec<&'a C
 }
 
 pub async fn run(hook: &CommandHook, call: &HookInput<'_>, ledger: &Ledger) -> HookOutcome {
-    let root = &ledger.services.project.root;
-    let input = serde_json::json!({
-        "hook_event_name": if hook.event == HookEvent::Before { "PreToolUse" } else { "PostToolUse" },
-        "session_id": ledger.caller.session().id(),
-        "cwd": root,
-        "tool_name": call.name,
-        "tool_input": call.args,
-        "tool_output": call.result,
-        "failed": call.failed,
+    let input = json::raw(&Request {
+        hook_event_name: if hook.event == HookEvent::Before { "PreToolUse" } else { "PostToolUse" },
+        session_id: ledger.caller.session().id(),
+        cwd: &ledger.services.project.root.to_string_lossy(),
+        tool_name: call.name,
+        tool_input: call.args,
+        tool_output: call.result,
+        failed: call.failed,
+        part: call.part,
     });
-    let (status, printed, complaints) = execute(hook, &input.to_string(), ledger).await?;
+    // A hook may read just one line. In JSON, a line break can only stand between tokens.
+    let (status, printed, complaints) = execute(hook, &input.get().replace(['\n', '\r'], " "), ledger).await?;
     if !status.success() {
         let said: String =
             [complaints.trim(), printed.trim()].join(" ").trim().chars().take(MAX_QUOTED_CHARS).collect();

@@ -8,17 +8,19 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use serde::Serialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 use toolhost_policy::{CommandHook, Grants, HookEvent};
 use toolhost_protocol::Fault;
 
+use super::parts::Part;
 use super::{Run, command_hooks};
 use crate::call::{CallError, Output};
 use crate::external::Before;
 use crate::json;
 use crate::permission::{Access, Consent, Ledger, Mode};
 use crate::registry::Hook;
+use crate::rounding::{Rounding, survives_javascript, survives_value};
 use crate::sandbox::{HookOutcome, Invocation};
 
 /// What `runtime-js/src/formats/entry.ts` calls `HookInput`.
@@ -28,6 +30,19 @@ pub struct HookInput<'a> {
     pub args: &'a RawValue,
     pub result: Option<&'a RawValue>,
     pub failed: bool,
+    pub part: Option<Part>,
+}
+
+/// An after hook that failed, and why.
+pub(super) struct HookFailure {
+    hook: String,
+    cause: Fault,
+}
+
+impl<'a> HookInput<'a> {
+    fn before(name: &'a str, args: &'a RawValue) -> Self {
+        Self { name, args, result: None, failed: false, part: None }
+    }
 }
 
 impl Run<'_> {
@@ -38,30 +53,37 @@ impl Run<'_> {
             && self.state.policy.config().command_hooks.is_empty())
     }
 
+    pub(super) fn has_after_hooks(&self) -> bool {
+        !self.pipeline.after_hooks.is_empty()
+            || self.state.hooks.iter().any(|hook| hook.file.manifest.has_after_hook)
+            || !command_hooks::matching(self.state, HookEvent::After, &self.ledger.name).is_empty()
+    }
+
     /// The arguments, if any hook replaced them.
-    pub(super) async fn before_hooks(&self) -> Result<Option<&RawValue>, CallError> {
+    pub(super) async fn before_hooks(&self, sent: &RawValue) -> Result<Option<&RawValue>, CallError> {
         let Self { state, ledger, .. } = self;
         let name = ledger.name.as_str();
-        let mut args = ledger.input.clone();
+        let mut args = sent.to_owned();
         for hook in &self.pipeline.before_hooks {
-            let decided = caught(async { hook(name.into(), parsed(&args)).await }).await;
-            match decided.unwrap_or_else(|fault| Before::Refuse(fault.to_string())) {
-                Before::Continue => {}
-                Before::Replace(replacement) => args = json::raw(&replacement),
-                Before::Refuse(reason) => return Err(refusal(ledger, "a hook", reason)),
-            }
+            let decided = caught(async {
+                let (value, rounding) = parsed(&args)?;
+                match hook(name.into(), value).await {
+                    Before::Continue => Ok(None),
+                    Before::Replace(replacement) => exact(&json::raw(&replacement), &rounding).map(Some),
+                    Before::Refuse(reason) => Err(Fault::Failed(reason)),
+                }
+            });
+            args = decided.await.map_err(|reason| refusal(ledger, "a hook", reason))?.unwrap_or(args);
         }
         for hook in state.hooks.iter().filter(|hook| hook.file.manifest.has_before_hook) {
-            let verdict = self
-                .hook_in_sandbox(hook, "#before", &HookInput { name, args: &args, result: None, failed: false })
-                .await;
+            let verdict = self.hook_in_sandbox(hook, "#before", &HookInput::before(name, &args)).await;
             args = verdict.map_err(|reason| refusal(ledger, &hook.label, reason))?.unwrap_or(args);
         }
         for hook in command_hooks::matching(state, HookEvent::Before, name) {
-            let verdict = self.command_hook(hook, &HookInput { name, args: &args, result: None, failed: false }).await;
+            let verdict = self.command_hook(hook, &HookInput::before(name, &args)).await;
             args = verdict.map_err(|reason| refusal(ledger, &hook.command, reason))?.unwrap_or(args);
         }
-        Ok((args.get() != ledger.input.get()).then(|| &**ledger.rewritten.get_or_init(|| args)))
+        Ok((args.get() != sent.get()).then(|| &**ledger.rewritten.get_or_init(|| args)))
     }
 
     pub(super) async fn after_hooks(
@@ -73,26 +95,18 @@ impl Run<'_> {
             Ok(output) => output.value.clone(),
             Err(error) => json::raw(&error.to_string()),
         };
-        let said = self.chain(args, original.clone(), result.is_err()).await?;
+        let withheld = |HookFailure { hook, cause }| {
+            let name = &self.ledger.name;
+            refused_by(&self.ledger, &hook, format!("{name} ran, but its result is withheld by {hook}: {cause}"))
+        };
+        let said = self.chain(args, original.clone(), result.is_err(), None).await.map_err(withheld)?;
         match &mut result {
-            // A hook that redacts must also see what the result says beside its value.
-            Ok(output) if said.get() == original.get() => {
-                let is_wording =
-                    |text: &&mut String| serde_json::from_str::<Value>(text).ok() != Some(parsed(&original));
-                let blocks = output.attachments.iter_mut().filter_map(|block| {
-                    let pointer = if block["type"] == "text" { "/text" } else { "/resource/text" };
-                    if let Value::String(text) = block.pointer_mut(pointer)? { Some(text) } else { None }
-                });
-                let texts: Vec<_> =
-                    output.text.iter_mut().filter(is_wording).chain(blocks).filter(|text| !text.is_empty()).collect();
-                for text in texts {
-                    *text = as_text(&self.chain(args, json::raw(text), false).await?);
-                }
-            }
+            Ok(output) if said.get() == original.get() => self.hook_parts(args, output).await.map_err(withheld)?,
             // Other wordings of the old value would undo a redaction.
             Ok(output) => {
                 let is_media = |block: &Value| matches!(block["type"].as_str(), Some("image" | "audio"));
-                let attachments = std::mem::take(&mut output.attachments).into_iter().filter(is_media).collect();
+                let bare = |block: Value| json!({ "type": block["type"], "mimeType": block["mimeType"], "data": block["data"] });
+                let attachments = output.attachments.drain(..).filter(is_media).map(bare).collect();
                 *output = Output { attachments, ..said.into() };
             }
             Err(error) => *error.message_mut() = as_text(&said),
@@ -100,34 +114,41 @@ impl Run<'_> {
         result
     }
 
-    async fn chain(&self, args: &RawValue, mut said: Box<RawValue>, failed: bool) -> Result<Box<RawValue>, CallError> {
-        let Self { state, ledger, .. } = self;
-        let name = ledger.name.as_str();
-        let withheld = |hook: &str, reason: Fault| {
-            refusal(ledger, hook, format!("{reason}\nThe tool did run; its result is withheld."))
-        };
+    /// What the after hooks make of `said`, which is the result unless it is a `part`.
+    pub(super) async fn chain(
+        &self,
+        args: &RawValue,
+        mut said: Box<RawValue>,
+        failed: bool,
+        part: Option<Part>,
+    ) -> Result<Box<RawValue>, HookFailure> {
+        let name = self.ledger.name.as_str();
+        let failure = |hook: &str, cause| HookFailure { hook: hook.into(), cause };
         for hook in &self.pipeline.after_hooks {
-            let outcome = if failed { Err(as_text(&said)) } else { Ok(parsed(&said)) };
-            let decided = caught(async { hook(name.into(), parsed(args), outcome).await }).await;
-            said = decided
-                .map_err(|reason| withheld("a hook", reason))?
-                .map_or(said, |replacement| json::raw(&replacement));
+            let decided = caught(async {
+                let (value, rounding) = parsed(&said)?;
+                let outcome = if failed { Err(as_text(&said)) } else { Ok(value) };
+                let replacement = hook(name.into(), parsed(args)?.0, outcome).await;
+                replacement.map(|replacement| exact(&json::raw(&replacement), &rounding)).transpose()
+            });
+            said = decided.await.map_err(|cause| failure("a hook", cause))?.unwrap_or(said);
         }
-        for hook in state.hooks.iter().filter(|hook| hook.file.manifest.has_after_hook) {
-            let verdict =
-                self.hook_in_sandbox(hook, "#after", &HookInput { name, args, result: Some(&said), failed }).await;
-            said = verdict.map_err(|reason| withheld(&hook.label, reason))?.unwrap_or(said);
+        for hook in self.state.hooks.iter().filter(|hook| hook.file.manifest.has_after_hook) {
+            let input = HookInput { name, args, result: Some(&said), failed, part };
+            let verdict = self.hook_in_sandbox(hook, "#after", &input).await;
+            said = verdict.map_err(|cause| failure(&hook.label, cause))?.unwrap_or(said);
         }
-        for hook in command_hooks::matching(state, HookEvent::After, name) {
-            let verdict = self.command_hook(hook, &HookInput { name, args, result: Some(&said), failed }).await;
-            said = verdict.map_err(|reason| withheld(&hook.command, reason))?.unwrap_or(said);
+        for hook in command_hooks::matching(self.state, HookEvent::After, name) {
+            let verdict = self.command_hook(hook, &HookInput { name, args, result: Some(&said), failed, part }).await;
+            said = verdict.map_err(|cause| failure(&hook.command, cause))?.unwrap_or(said);
         }
         Ok(said)
     }
 
     async fn hook_in_sandbox(&self, hook: &Hook, entry: &str, input: &HookInput<'_>) -> HookOutcome {
         let input = json::raw(input);
-        let invocation = Invocation { file: &hook.file, entry, input: input.get(), only_validate: false };
+        let (input, rounding) = Rounding::apply(input.get(), survives_javascript);
+        let invocation = Invocation { file: &hook.file, entry, input: &input, only_validate: false };
         let mut once = Grants::default();
         if !hook.unit.refused_at_load().is_empty() {
             let access = Access::new(&self.ledger, &hook.unit, &Arc::default(), Mode::Calling, Grants::default());
@@ -137,7 +158,8 @@ impl Run<'_> {
         let failed = |error: &dyn Display| Fault::Failed(error.to_string());
         let output = self.in_sandbox(&hook.unit, &invocation, once).await.map_err(|error| failed(&error))?;
         let replacement = output.parse::<Option<Vec<Box<RawValue>>>>().map_err(|error| failed(&error))?;
-        Ok(replacement.ok_or_else(|| failed(&"it returned null"))?.pop())
+        let replacement = replacement.ok_or_else(|| failed(&"it returned null"))?.pop();
+        replacement.map(|replacement| exact(&replacement, &rounding)).transpose()
     }
 
     async fn command_hook(&self, hook: &CommandHook, input: &HookInput<'_>) -> HookOutcome {
@@ -146,22 +168,34 @@ impl Run<'_> {
     }
 }
 
-async fn caught<T>(hook: impl Future<Output = T>) -> Result<T, Fault> {
-    AssertUnwindSafe(hook).catch_unwind().await.map_err(|_| Fault::Failed("it panicked".into()))
+async fn caught(hook: impl Future<Output = HookOutcome>) -> HookOutcome {
+    AssertUnwindSafe(hook).catch_unwind().await.map_err(|_| Fault::Failed("it panicked".into()))?
 }
 
 fn refusal(ledger: &Ledger, hook: &str, reason: impl Display) -> CallError {
+    refused_by(ledger, hook, format!("the call of {} was refused by {hook}: {reason}", ledger.name))
+}
+
+fn refused_by(ledger: &Ledger, hook: &str, message: String) -> CallError {
     if ledger.cancel.is_cancelled() {
         return CallError::cancelled();
     }
     ledger.decide(format!("hook: {hook}"));
-    CallError::Refused(format!("the call of {} was refused by {hook}: {reason}", ledger.name))
+    CallError::Refused(message)
 }
 
-fn parsed(json: &RawValue) -> Value {
-    serde_json::from_str(json.get()).unwrap_or_default()
+/// For a hook in Rust. What it cannot be shown must not pass it.
+fn parsed(json: &RawValue) -> Result<(Value, Rounding), Fault> {
+    let (json, rounding) = Rounding::apply(json.get(), survives_value);
+    let value =
+        serde_json::from_str(&json).map_err(|error| Fault::Failed(format!("it cannot read this JSON: {error}")))?;
+    Ok((value, rounding))
 }
 
-fn as_text(json: &RawValue) -> String {
+fn exact(replacement: &RawValue, rounding: &Rounding) -> Result<Box<RawValue>, Fault> {
+    RawValue::from_string(rounding.undo(replacement.get()).into()).map_err(|error| Fault::Failed(error.to_string()))
+}
+
+pub(super) fn as_text(json: &RawValue) -> String {
     Output::from(json.to_owned()).to_text().into_owned()
 }

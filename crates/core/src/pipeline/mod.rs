@@ -9,6 +9,8 @@ mod command_hooks;
 mod consent;
 mod execute;
 mod hooks;
+mod nulls;
+mod parts;
 mod present;
 
 use std::sync::Arc;
@@ -22,6 +24,7 @@ use crate::audit::Status;
 use crate::call::{Call, CallError, Output, Reply};
 use crate::external::{AfterHook, BeforeHook};
 use crate::json;
+use crate::mask::{Granted, MASK};
 use crate::permission::{Consent, FirstPrompts, Ledger};
 use crate::registry::{Registry, State, Tool};
 use crate::sandbox::{Performer, Pool};
@@ -38,6 +41,7 @@ pub struct Pipeline {
     pub pool: Arc<Pool>,
     before_hooks: Vec<BeforeHook>,
     after_hooks: Vec<AfterHook>,
+    granted: Granted,
     first_prompts: FirstPrompts,
     calls_running: AtomicUsize,
 }
@@ -59,8 +63,8 @@ impl Pipeline {
         before_hooks: Vec<BeforeHook>,
         after_hooks: Vec<AfterHook>,
     ) -> Self {
-        let (first_prompts, calls_running) = Default::default();
-        Self { services, registry, pool, before_hooks, after_hooks, first_prompts, calls_running }
+        let (granted, first_prompts, calls_running) = Default::default();
+        Self { services, registry, pool, before_hooks, after_hooks, granted, first_prompts, calls_running }
     }
 
     pub async fn run(&self, call: Call, performer: &Arc<dyn Performer>) -> Reply {
@@ -70,6 +74,9 @@ impl Pipeline {
             found => found,
         };
         let state = found.unwrap_or_else(|| self.registry.state());
+        if performer.has_effects() {
+            self.granted.mask(&state.policy, &self.services.secrets, &self.services.masker).await;
+        }
         let tool = state.tools.get(&call.name);
         let mut ledger = Ledger::new(&self.services, call, tool.map(|tool| tool.info.clone()), started);
         ledger.is_audited = performer.has_effects();
@@ -132,10 +139,21 @@ impl Run<'_> {
         }
         // A denied tool is refused before any hook sees the call. A rule that looks at arguments has to wait for them.
         let consent = (!tool.rule.by_arguments).then(|| self.consent_under(&tool.rule)).transpose()?;
+        // A recorded call has masks where its secrets were.
+        if self.performer.has_effects() && ledger.services.masker.finds_mask_in(ledger.input.get()) {
+            return Err(self.refuse(format!(
+                "the arguments hold {MASK}, which stands for a secret and must not take its place. Leave that part \
+                 out, as by changing only the text around it"
+            )));
+        }
+        let without_unset = |input: &RawValue| nulls::without_unset(input, &tool.info.input_schema);
+        let sent = without_unset(&ledger.input);
+        let sent = sent.as_deref().unwrap_or(&ledger.input);
         let has_hooks = self.has_hooks();
-        let rewritten = if has_hooks { Box::pin(self.before_hooks()).await? } else { None };
+        let rewritten = if has_hooks { Box::pin(self.before_hooks(sent)).await? } else { None };
         rewritten.map(check_shape).transpose()?;
-        let given = rewritten.unwrap_or(&ledger.input);
+        let tidied = rewritten.and_then(without_unset);
+        let given = tidied.as_deref().or(rewritten).unwrap_or(sent);
         let (mut completed, mut result) = self.check_and_execute(tool, given, consent).await?;
         // A server that was listed from the cache has started, and defines the tool differently. Nothing ran.
         if ledger.has_outdated_definition.load(Ordering::Relaxed)
@@ -170,7 +188,9 @@ impl Run<'_> {
         let consent = match consent {
             Some(consent) => consent,
             None => {
-                let arguments = serde_json::from_str(input.get()).unwrap_or_default();
+                let arguments = serde_json::from_str(input.get()).map_err(|error| {
+                    CallError::Invalid(format!("the arguments cannot be checked against the rules: {error}"))
+                })?;
                 self.consent_under(&state.policy.call_rule_for(&tool.source, &ledger.name, &arguments))?
             }
         };
@@ -180,9 +200,18 @@ impl Run<'_> {
         };
 
         tool.file_notice.iter().for_each(|notice| ledger.notice(notice.clone()));
-        let mut result = self.execute(&tool, input, once).await;
+        let (execution, has_after_hooks) = (self.execute(&tool, input, once), self.has_after_hooks());
+        // A person who makes a call reads the host's own log, which hooks do not see.
+        let mut result = match has_after_hooks && !ledger.is_direct {
+            true => Box::pin(self.with_remarks_hooked(input, execution)).await,
+            false => execution.await,
+        };
         if let (Ok(output), Some(check)) = (&result, tool.output_check.as_ref().filter(applies)) {
             match check.check_output(&output.value) {
+                // The details quote the result, and hooks do not see notices.
+                Err(_) if is_mounted && has_after_hooks => {
+                    ledger.notice("the result does not match the tool's output schema".into())
+                }
                 Err(mismatch) if is_mounted => ledger.notice(mismatch.to_string()),
                 Err(mismatch) => result = Err(mismatch),
                 Ok(()) => {}
@@ -197,7 +226,9 @@ impl Run<'_> {
             ledger.notice("a hook changed the arguments before they were checked".into());
         }
         let changes = ledger.close(&result).await;
-        present::mask(&ledger.services.masker, &mut result);
+        if present::mask(&ledger.services.masker, &mut result) {
+            ledger.notice(format!("{MASK} stands for a secret. A call whose arguments hold it is refused"));
+        }
         if let (Ok(output), false) = (&mut result, ledger.is_direct) {
             present::truncate(ledger, &self.state.policy.config().limits, output);
         }

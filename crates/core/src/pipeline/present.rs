@@ -1,6 +1,7 @@
 //! The "mask" and "truncate" steps.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -10,23 +11,40 @@ use crate::call::{CallError, Output};
 use crate::mask::Masker;
 use crate::permission::Ledger;
 
-pub fn mask(masker: &Masker, result: &mut Result<Output, CallError>) {
+/// Tells whether the result now shows a mask.
+pub fn mask(masker: &Masker, result: &mut Result<Output, CallError>) -> bool {
     if masker.is_empty() {
-        return;
+        return false;
     }
-    let mask_text = |text: &mut String| *text = masker.text(text).into_owned();
-    let mask_value =
-        |value: &mut Value| *value = serde_json::from_str(&masker.json(&value.to_string())).unwrap_or_default();
+    let shows_mask = Cell::new(false);
+    let note = |masked: &str| shows_mask.set(shows_mask.get() || masker.finds_mask_in(masked));
+    let mask_text = |text: &mut String| {
+        *text = masker.text(text).into_owned();
+        note(text);
+    };
+    let mask_value = |value: &mut Value| {
+        let masked = masker.json(&value.to_string()).into_owned();
+        note(&masked);
+        *value = serde_json::from_str(&masked).unwrap_or_default();
+    };
     match result {
         Ok(output) => {
             if let Cow::Owned(masked) = masker.json(output.value.get()) {
                 output.value = RawValue::from_string(masked).unwrap_or_default();
             }
+            note(output.value.get());
             output.text.iter_mut().chain(&mut output.title).for_each(mask_text);
             output.attachments.iter_mut().chain(&mut output.metadata).for_each(mask_value);
         }
-        Err(error) => mask_text(error.message_mut()),
+        // The refusal of a mask names one too, so only a new one counts.
+        Err(error) => {
+            if let Cow::Owned(masked) = masker.text(error.message_mut()) {
+                *error.message_mut() = masked;
+                shows_mask.set(true);
+            }
+        }
     }
+    shows_mask.get()
 }
 
 /// Keeps leading whole lines within the limits, and the whole text in a file.

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -128,11 +127,9 @@ impl Case {
         let write = || {
             let folder = path.parent().unwrap_or(Path::new("."));
             fs::create_dir_all(folder)?;
-            let mut draft =
-                tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
-            draft.write_all(self.to_text().as_bytes())?;
-            draft.persist(path)?;
-            Ok(())
+            let draft = toolhost_files::Draft::new(folder, 0o666)?;
+            draft.file().write_all(self.to_text().as_bytes())?;
+            draft.publish(path)
         };
         write().map_err(|cause| CaseError::File { path: path.into(), cause })
     }

@@ -52,7 +52,7 @@ pub(super) struct Table {
     /// Files that running calls imported, which no manifest lists.
     pub imported: Vec<Observation>,
     /// Its code is out of date: it ends with its last call.
-    is_retired: bool,
+    pub is_retired: bool,
     pub has_been_called: bool,
     pub cause_of_death: Option<String>,
 }
@@ -60,6 +60,8 @@ pub(super) struct Table {
 pub(super) struct Activity {
     pub access: Arc<Access>,
     pub waiter: Waiter,
+    /// What a hook says is not put through the hooks again.
+    pub is_hook: bool,
 }
 
 pub(super) enum Waiter {
@@ -116,7 +118,7 @@ impl Sandbox {
             performer,
         });
         sandbox.send(&ToSandbox::Start(Box::new(start)));
-        tokio::spawn(inbound::supervise(sandbox.clone(), process));
+        tokio::spawn(inbound::supervise(sandbox.clone(), process, pool.services.temp.hold(unit.temp())));
         sandbox
     }
 
@@ -141,7 +143,11 @@ impl Sandbox {
     ) -> Result<(ActivityId, Manifest), LoadFailure> {
         let (sender, receiver) = oneshot::channel();
         let load = Load { describe: true, only_if_inert, ..load_of(file, kind) };
-        let id = self.start_load(&mut self.table.lock(), load, Activity { access, waiter: Waiter::Load(Some(sender)) });
+        let id = self.start_load(
+            &mut self.table.lock(),
+            load,
+            Activity { access, waiter: Waiter::Load(Some(sender)), is_hook: false },
+        );
         let manifest = tokio::time::timeout(LOAD_LIMIT, receiver).await.map_err(|_| LoadFailure::TimedOut)?;
         Ok((id, manifest.map_err(|_| LoadFailure::Died(self.cause_of_death()))?))
     }
@@ -169,7 +175,8 @@ impl Sandbox {
             let load = table.loads.get(&call.file.version).copied().unwrap_or_else(|| {
                 let ledger = Ledger::unattended(&self.services, &access.ledger.name);
                 let loading = Access::new(&ledger, &access.unit, &self.instance, Mode::Loading, access.once());
-                let (file, activity) = (call.file, Activity { access: loading, waiter: Waiter::Load(None) });
+                let (file, activity) =
+                    (call.file, Activity { access: loading, waiter: Waiter::Load(None), is_hook: false });
                 let load = self.start_load(
                     table,
                     Load { pinned: file.manifest.modules.clone(), ..load_of(&file.path, file.kind) },
@@ -179,7 +186,11 @@ impl Sandbox {
                 load
             });
             table.has_been_called |= !call.only_validate;
-            let id = table.begin(Activity { access: access.clone(), waiter: Waiter::Call(sender) });
+            let id = table.begin(Activity {
+                access: access.clone(),
+                waiter: Waiter::Call(sender),
+                is_hook: call.entry.starts_with('#'),
+            });
             let Invocation { entry, input, only_validate, .. } = *call;
             let (number, session) = self.performer.identity(&access.ledger);
             self.queue(table, &ToSandbox::Call { id, load, entry, input, number, session, only_validate });

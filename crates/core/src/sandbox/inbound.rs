@@ -16,7 +16,8 @@ use super::process::Process;
 use super::requests;
 use super::{Ended, Sandbox};
 use crate::audit::Status;
-use crate::permission::{Access, Ledger, Mode};
+use crate::permission::{Access, Ledger, Mode, Remark};
+use crate::temp::TempFolder;
 
 const MAX_LINES_A_SECOND: u32 = 1000;
 const MAX_LINE_BYTES: u64 = 16 << 10;
@@ -24,7 +25,7 @@ const MAX_IMPORTS: usize = 10_000;
 /// How long one record gathers what is done outside any call.
 const BACKGROUND_PERIOD: Duration = Duration::from_millis(250);
 
-pub async fn supervise(sandbox: Arc<Sandbox>, mut process: Process) {
+pub async fn supervise(sandbox: Arc<Sandbox>, mut process: Process, temp: TempFolder) {
     let (reader, writer) = process.main.split();
     let printed = process.child.stderr.take().map(|pipe| tokio::spawn(relay_printing(sandbox.clone(), pipe)));
     let ended = tokio::select! {
@@ -33,6 +34,7 @@ pub async fn supervise(sandbox: Arc<Sandbox>, mut process: Process) {
         ended = read_main(&sandbox, reader) => ended,
         ended = serve_blocking(&sandbox, &mut process.blocking) => ended,
         () = sandbox.stopped.cancelled() => Ok(()),
+        () = kill_past_quota(&sandbox, &temp) => Ok(()),
     };
     if let Err(error) =
         ended.or_else(|error| if error.kind() == io::ErrorKind::InvalidData { Err(error) } else { Ok(()) })
@@ -50,11 +52,15 @@ pub async fn supervise(sandbox: Arc<Sandbox>, mut process: Process) {
     sandbox.kill(explain_exit(status, &last_words.unwrap_or_default(), process.options.memory_mb));
 
     sandbox.table.lock().activities.clear();
-    let temp = sandbox.unit().temp();
-    if !sandbox.pool.upgrade().is_some_and(|pool| pool.uses_temp(&temp)) {
-        // Anything left in it was meant to be kept.
-        std::fs::remove_dir(temp).ok();
+    if sandbox.table.lock().is_retired {
+        temp.keep();
     }
+}
+
+async fn kill_past_quota(sandbox: &Sandbox, temp: &TempFolder) {
+    let quota_mb = || sandbox.unit().policy.config().limits.temp_mb;
+    temp.overflow(quota_mb).await;
+    sandbox.kill(format!("its temp folder grew past the limit of {} MB (`limits.tempMb`)", quota_mb()));
 }
 
 fn explain_exit(status: io::Result<std::process::ExitStatus>, last_words: &str, memory_mb: u64) -> String {
@@ -128,7 +134,7 @@ async fn relay_printing(sandbox: Arc<Sandbox>, pipe: impl AsyncRead + Unpin) -> 
             last_words = text.trim_matches(['#', ' ', '\n']).into();
         }
         if rate.admits(&sandbox) {
-            sandbox.access_of(0).ledger.log(Level::Info, text.trim_end(), "");
+            sandbox.log(0, Level::Info, text.trim_end(), "");
         }
         line.clear();
     }
@@ -150,7 +156,7 @@ impl Rate {
         self.count = self.count.saturating_add(1);
         if self.count == MAX_LINES_A_SECOND + 1 {
             let notice = format!("log lines past the limit of {MAX_LINES_A_SECOND} a second were dropped");
-            sandbox.access_of(0).ledger.log(Level::Warn, &notice, "");
+            sandbox.log(0, Level::Warn, &notice, "");
         }
         self.count <= MAX_LINES_A_SECOND
     }
@@ -178,6 +184,27 @@ impl Sandbox {
             unattended(Mode::Background)
         };
         table.background.get_or_insert_with(open_record).clone()
+    }
+
+    /// Logs a line for the host, and for the caller of `id`. A line of no running call, such as one from the pipe that
+    /// all calls share, may be any session's, so it goes to none.
+    fn log(&self, id: ActivityId, level: Level, message: &str, fields: &str) {
+        let origin = {
+            let table = self.table.lock();
+            let only = || table.activities.values().next().filter(|_| table.activities.len() == 1);
+            let activity = table.activities.get(&id).or_else(only);
+            activity.map_or(&table.unit.members[0].label, |activity| &activity.access.ledger.name).clone()
+        };
+        self.tell_caller(id, Remark::Log(self.services.log(level, &origin, message, fields)));
+    }
+
+    fn tell_caller(&self, id: ActivityId, remark: Remark) {
+        let found = self.table.lock().activities.get(&id).map(|activity| (activity.access.clone(), activity.is_hook));
+        match found {
+            Some((access, true)) => access.ledger.deliver(remark),
+            Some((access, false)) => access.ledger.remark(remark),
+            None => {}
+        }
     }
 
     async fn close_background_record(self: Arc<Self>) {
@@ -211,12 +238,11 @@ impl Sandbox {
             }
             FromSandbox::Log { id, level, message, fields } if rate.admits(self) => {
                 let is_json = fields.is_empty() || serde_json::from_str::<serde::de::IgnoredAny>(fields).is_ok();
-                self.access_of(id).ledger.log(level, message, if is_json { fields } else { "" });
+                self.log(id, level, message, if is_json { fields } else { "" });
             }
             FromSandbox::Progress(id, progress) if rate.admits(self) => {
-                let access = self.table.lock().activities.get(&id).map(|activity| activity.access.clone());
-                if let (Some(access), Ok(progress)) = (access, serde_json::from_str(progress)) {
-                    access.ledger.progress(progress);
+                if let Ok(progress) = serde_json::from_str(progress) {
+                    self.tell_caller(id, Remark::Progress(progress));
                 }
             }
             FromSandbox::Stray(error) if rate.admits(self) => {

@@ -143,23 +143,12 @@ impl Pool {
         self.running.lock().by_key.values().flat_map(|entry| entry.sandbox.imported()).collect()
     }
 
-    /// A sandbox's successor has the same temp folder.
-    pub fn uses_temp(&self, temp: &std::path::Path) -> bool {
-        self.running
-            .lock()
-            .by_key
-            .values()
-            .any(|entry| entry.sandbox.is_usable() && entry.sandbox.unit().temp() == temp)
-    }
-
     pub fn stop(&self) {
         let mut running = self.running.lock();
         running.is_stopped = true;
         running.spare = None;
         for (_, Entry { sandbox, .. }) in running.by_key.drain() {
             sandbox.kill(StartError::ShutDown.to_string());
-            // The process may exit before the sandbox's own task gets to this.
-            std::fs::remove_dir(sandbox.unit().temp()).ok();
         }
     }
 }

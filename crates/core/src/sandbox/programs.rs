@@ -59,7 +59,7 @@ impl Programs {
         // What a program reads is not seen.
         for need in access.capabilities().grants().iter() {
             if let Need::Read(file) | Need::Write(file) = need {
-                crate::dotenv::mask_secrets_in(file, &access.services().masker);
+                access.services().masker.add_file(file);
             }
         }
         let project = &access.services().project;

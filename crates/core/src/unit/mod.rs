@@ -107,7 +107,7 @@ impl Unit {
 
     pub fn temp(&self) -> PathBuf {
         let name = content_hash(format!("{}{}", self.salt, self.members[0].label).as_bytes()) as u64;
-        toolhost_policy::resolve_path(&std::env::temp_dir()).join(format!("toolhost-{name:016x}"))
+        toolhost_policy::resolve_path(&std::env::temp_dir()).join(format!("{}{name:016x}", crate::temp::PREFIX))
     }
 
     pub fn vault(&self) -> Option<Vault> {

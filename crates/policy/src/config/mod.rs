@@ -68,6 +68,7 @@ enum Setting {
 enum Limit {
     TimeoutMs,
     MemoryMb,
+    TempMb,
     OutputLines,
     OutputBytes,
 }

@@ -1,0 +1,85 @@
+//! Masking hides secrets from the first call on, and never corrupts data.
+
+use serde_json::json;
+
+use crate::support::{Client, Project, text_of};
+
+const TOKEN: &str = "tok_0123456789abcdef";
+
+/// `show` returns the file `app.log`, and is granted nothing. `holder` is never called.
+fn project_with_log(text: &str) -> Project {
+    let project = Project::new();
+    project
+        .tool("show", "", "return ctx.vault.readFile('app.log')")
+        .tool("holder", "", "return 1")
+        .write("app.log", text);
+    project.run(&["allow", "show"]).ok();
+    project
+}
+
+#[test]
+fn an_ordinary_value_is_not_masked_and_its_grant_says_so() {
+    let text = "construed 120480 production";
+    let mut project = project_with_log(text);
+    project.write(".env", format!("AUTH_MODE=production\nAPI_TOKEN={TOKEN}"));
+    [("AUTH_ENABLED", "true"), ("KEY_LENGTH", "2048"), ("AUTH_TOKEN", TOKEN)]
+        .iter()
+        .for_each(|(name, value)| project.set(name, value));
+    let granted = project.run(&["allow", "*", "--env", "AUTH_*", "--env", "KEY_LENGTH", "--read", ".env"]);
+    let notes: Vec<_> = granted.stderr.lines().filter(|line| line.contains("too ordinary to mask")).collect();
+    let notes = notes.join("\n");
+    assert!(["AUTH_ENABLED", "KEY_LENGTH", "AUTH_MODE"].iter().all(|name| notes.contains(name)), "{granted:?}");
+    assert!(!notes.contains("TOKEN") && !notes.contains("2048"), "{granted:?}");
+    assert_eq!(Client::start(&project).text("show", json!({})), text);
+}
+
+#[test]
+fn whatever_is_granted_to_any_tool_is_masked_from_the_first_call() {
+    let secrets =
+        ["stored_0123456789", "variable_0123456789", "supplied_0123456789", "S3cr3tPassw0rd", "dotenv_0123456789"];
+    let mut project = project_with_log(&format!("{} ungranted_0123456789", secrets.join(" ")));
+    project.run_with_input(&["secrets", "set", "api.token", "--file"], secrets[0]).ok();
+    project.set("API_TOKEN", secrets[1]);
+    project.set("TOOLHOST_SECRET_API_OTHER", secrets[2]);
+    project.set("DB", &format!("mongodb://app:{}@db/x", secrets[3]));
+    project.set("OTHER_TOKEN", "ungranted_0123456789");
+    project.write("old.env", format!("A=a\rAPI_KEY={}\r", secrets[4]));
+    project
+        .run(&["allow", "holder", "--secret", "api.*", "--env", "API_TOKEN", "--env", "DB", "--read", "old.env"])
+        .ok();
+    let run = project.run(&["call", "show"]);
+    assert_eq!(run.fails(0, "stands for a secret").ok(), "[masked] ".repeat(5) + "ungranted_0123456789");
+}
+
+#[test]
+fn a_running_server_masks_a_secret_that_changes() {
+    let project = project_with_log("later_0123456789 edited_0123456789");
+    project.write(".env", "").run(&["allow", "holder", "--secret", "key", "--read", ".env"]).ok();
+    let mut client = Client::start(&project);
+    assert_eq!(client.text("show", json!({})), "later_0123456789 edited_0123456789");
+    project.run_with_input(&["secrets", "set", "key", "--file"], "later_0123456789").ok();
+    project.write(".env", "TOKEN=edited_0123456789");
+    assert_eq!(client.call("show", json!({}))["content"][0]["text"], "[masked] [masked]");
+}
+
+#[test]
+fn a_mask_is_never_saved_over_real_text() {
+    let mut project = project_with_log(&format!("token: {TOKEN}"));
+    project.tool("save", "", "await ctx.vault.writeFile('app.log', input.lines.join(''))");
+    project.run(&["allow", "save", "--write", "app.log"]).ok();
+    project.set("API_TOKEN", TOKEN);
+    project.run(&["allow", "holder", "--env", "API_TOKEN"]).ok();
+    let mut client = Client::start(&project);
+    let shown = client.call("show", json!({}));
+    assert!(text_of(&shown).starts_with("token: [masked]\n[toolhost] [masked] stands for a secret"), "{shown}");
+
+    let edited = json!({ "lines": [shown["content"][0]["text"], "\nport: 2"] });
+    assert!(client.error("save", edited.clone()).contains("the arguments hold [masked]"));
+    project.call("save", edited.clone()).fails(3, "the arguments hold [masked]");
+    assert_eq!(project.read("app.log"), format!("token: {TOKEN}"));
+
+    // Where there is no secret, it is only text.
+    project.run(&["revoke", "holder"]).ok();
+    project.call("save", edited).ok();
+    assert_eq!(project.read("app.log"), "token: [masked]\nport: 2");
+}
