@@ -21,6 +21,7 @@ mod protected;
 mod read_scope;
 mod records;
 mod rules;
+mod sharing;
 mod storage;
 mod store;
 mod template;
@@ -30,6 +31,7 @@ mod text;
 mod trust;
 mod tsconfig;
 mod verdict;
+mod worktrees;
 
 pub use capabilities::{Capabilities, Surroundings};
 pub use config::{

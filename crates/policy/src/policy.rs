@@ -13,6 +13,7 @@ use crate::rules::{Action, CallAction, CallRule, Callee, Condition, Ruling, Subj
 use crate::store::{Answers, StoredFor, Target, Withheld, read_part};
 use crate::text::printable_line;
 use crate::trust::{Trust, TrustItem};
+use crate::worktrees::Worktrees;
 
 /// An immutable snapshot. Load it again when one of [`Policy::files`] changes.
 #[derive(Debug)]
@@ -29,15 +30,17 @@ impl Policy {
     pub fn load(project: &Arc<Project>) -> Policy {
         let mut settings = Settings::new(project);
         let (grants_file, trust_file) = (project.dirs.grants_file(), project.dirs.trust_file());
-        let answers = read_part(&grants_file, project).unwrap_or_else(|error| {
+        let worktrees = Worktrees::of(project);
+        let answers = read_part(&grants_file, &worktrees).unwrap_or_else(|error| {
             settings.refusal = Some(error.to_string());
             settings.problems.push(Problem { source: grants_file, message: error.to_string() });
             Answers::default()
         });
-        let mut trust = read_part(&trust_file, project).map(Trust::new).unwrap_or_else(|error| {
+        let trusted = read_part(&trust_file, &worktrees).unwrap_or_else(|error| {
             settings.problems.push(Problem { source: trust_file, message: error.to_string() });
-            Trust::default()
+            Default::default()
         });
+        let mut trust = Trust::new(trusted, worktrees);
         settings.load(project, &mut trust);
         trust.admit_files(project, &answers);
         Policy { project: project.clone(), folders: project.folders(), settings, answers, trust }
@@ -155,6 +158,11 @@ impl Policy {
     pub fn is_in_tool_folders(&self, source: &Source) -> bool {
         matches!(source, Source::File { path, scope: Scope::Project }
             if self.folder_of(path).is_none_or(|folder| folder.kind != FileKind::Hook))
+    }
+
+    /// Whether the project supplies `source`, so that the project's configuration can speak for it.
+    pub fn is_the_projects(&self, source: &Source) -> bool {
+        self.callee(source, "").scope == Scope::Project
     }
 
     fn folder_of(&self, file: &Path) -> Option<&Folder> {

@@ -16,7 +16,9 @@ use crate::need::{Grants, Need};
 use crate::policy::Policy;
 use crate::project::{Project, Source, is_absent};
 use crate::rules::Action;
+use crate::sharing::Shared;
 use crate::storage::{with_lock, write_atomic};
+use crate::worktrees::Worktrees;
 
 /// Changes what is stored for one project. Each change is locked and atomic.
 #[derive(Clone, Debug)]
@@ -81,7 +83,7 @@ pub(crate) struct Answers {
     pub folder_grants: Grants,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub folder_withheld: Vec<(Need, Withheld)>,
-    sources: BTreeMap<String, SourceAnswers>,
+    pub sources: BTreeMap<String, SourceAnswers>,
 }
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -108,6 +110,10 @@ impl Answers {
 
     pub fn switches_off(&self, file: &Path) -> bool {
         self.sources.get(&path_key(file)).is_some_and(|own| own.calls.get(Target::WHOLE_SOURCE) == Some(&Action::Deny))
+    }
+
+    pub fn forget_empty(&mut self) {
+        self.sources.retain(|_, source| *source != SourceAnswers::default());
     }
 
     fn of_mut(&mut self, source: &Source) -> &mut SourceAnswers {
@@ -260,9 +266,9 @@ impl Store {
         self.change(&self.project.dirs.trust_file(), |digests: &mut BTreeSet<String>| digests.extend(accepted))
     }
 
-    /// Withdraws all trust from the project.
+    /// Withdraws all trust from the project, in every worktree.
     pub fn distrust(&self) -> Result<(), StoreError> {
-        self.change(&self.project.dirs.trust_file(), BTreeSet::<String>::clear)
+        self.change_parts(&self.project.dirs.trust_file(), |parts, _| parts.fill(BTreeSet::<String>::new()))
     }
 
     fn refuse_never(&self, needs: &[Need]) -> Result<(), StoreError> {
@@ -275,20 +281,29 @@ impl Store {
     fn change_answers(&self, change: impl FnOnce(&mut Answers)) -> Result<(), StoreError> {
         self.change(&self.project.dirs.grants_file(), |answers: &mut Answers| {
             change(answers);
-            answers.sources.retain(|_, source| *source != SourceAnswers::default());
+            answers.forget_empty();
         })
     }
 
     fn change<T: Part>(&self, path: &Path, change: impl FnOnce(&mut T)) -> Result<(), StoreError> {
+        self.change_parts(path, |parts, worktrees| {
+            let mut part = T::gather(parts, worktrees);
+            change(&mut part);
+            part.scatter(parts, worktrees);
+        })
+    }
+
+    /// `change` gets the project's part in each worktree.
+    fn change_parts<T: Part>(&self, path: &Path, change: impl FnOnce(&mut [T], &Worktrees)) -> Result<(), StoreError> {
         let failed = |cause| StoreError::Io { path: path.to_owned(), cause };
-        let root = path_key(&self.project.root);
+        let worktrees = Worktrees::of(&self.project);
         let locked = || {
             let mut file = StoreFile::read(path, T::VERSION)?;
-            let mut part: T = file.take(path, &root)?;
-            change(&mut part);
-            if part != T::default() {
-                file.projects
-                    .insert(root, serde_json::value::to_raw_value(&part).map_err(|cause| failed(cause.into()))?);
+            let mut parts: Vec<T> = file.take_parts(path, &worktrees)?;
+            change(&mut parts, &worktrees);
+            for (part, worktree) in parts.iter().zip(&worktrees.all).filter(|(part, _)| **part != T::default()) {
+                let json = serde_json::value::to_raw_value(part).map_err(|cause| failed(cause.into()))?;
+                file.projects.insert(path_key(&worktrees.root_in(worktree)), json);
             }
             let bytes = serde_json::to_vec_pretty(&file).map_err(|cause| failed(cause.into()))?;
             write_atomic(path, &bytes).map_err(failed)
@@ -298,7 +313,7 @@ impl Store {
 }
 
 /// What a store holds for one project.
-pub(crate) trait Part: Default + PartialEq + Serialize + DeserializeOwned {
+pub(crate) trait Part: Shared + Default + PartialEq + Serialize + DeserializeOwned {
     /// The format that is written. Each earlier one is a subset of it.
     const VERSION: u32;
 }
@@ -312,9 +327,9 @@ impl Part for BTreeSet<String> {
     const VERSION: u32 = 1;
 }
 
-/// What the store at `path` holds for `project`.
-pub(crate) fn read_part<T: Part>(path: &Path, project: &Project) -> Result<T, StoreError> {
-    StoreFile::read(path, T::VERSION)?.take(path, &path_key(&project.root))
+/// What the store at `path` holds for a project, in the worktree that is in use.
+pub(crate) fn read_part<T: Part>(path: &Path, worktrees: &Worktrees) -> Result<T, StoreError> {
+    Ok(T::gather(&mut StoreFile::read(path, T::VERSION)?.take_parts(path, worktrees)?, worktrees))
 }
 
 /// Other projects' parts stay unparsed, which keeps start-up quick however many there are.
@@ -343,6 +358,10 @@ impl StoreFile {
                 _ => Err(StoreError::Damaged { path: path.to_owned(), cause }),
             },
         }
+    }
+
+    fn take_parts<T: Part>(&mut self, path: &Path, worktrees: &Worktrees) -> Result<Vec<T>, StoreError> {
+        worktrees.all.iter().map(|worktree| self.take(path, &path_key(&worktrees.root_in(worktree)))).collect()
     }
 
     fn take<T: Part>(&mut self, path: &Path, root: &str) -> Result<T, StoreError> {

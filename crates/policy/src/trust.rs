@@ -1,6 +1,7 @@
 //! What a project asks for, and whether the person has accepted exactly that.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -12,6 +13,7 @@ use crate::paths::{resolve_beneath, resolve_path};
 use crate::project::{FileKind, Project};
 use crate::store::Answers;
 use crate::text::{digest, printable_line};
+use crate::worktrees::{Worktrees, moved};
 
 /// One thing that a project would grant or run.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,14 +21,46 @@ pub struct TrustItem {
     pub file: PathBuf,
     /// The exact command or grant, on one line and safe to print.
     pub summary: String,
+    /// Once admitted, the same in every worktree of a repository.
     pub(crate) digest: String,
+    bound_to: BoundTo,
+}
+
+/// What an item's digest was made from, besides its file.
+#[derive(Clone, PartialEq, Eq)]
+struct BoundTo {
+    summary: String,
+    content: Vec<u8>,
+}
+
+/// The content may hold a token.
+impl fmt::Debug for BoundTo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BoundTo").finish_non_exhaustive()
+    }
 }
 
 impl TrustItem {
     /// An item bound to its file, its summary and any `content` that the summary does not spell out.
     pub(crate) fn new(file: &Path, summary: &str, content: &[u8]) -> Self {
         let digest = digest(&[file.as_os_str().as_encoded_bytes(), summary.as_bytes(), content]);
-        Self { file: file.to_owned(), summary: printable_line(summary).into(), digest }
+        let bound_to = BoundTo { summary: summary.into(), content: content.into() };
+        Self { file: file.to_owned(), summary: printable_line(summary).into(), digest, bound_to }
+    }
+
+    /// The digest that the same item has in the main worktree, where that is another.
+    fn digest_in_main(&self, worktrees: &Worktrees) -> Option<String> {
+        let BoundTo { summary, content } = &self.bound_to;
+        if worktrees.current == worktrees.main() || !self.file.starts_with(&worktrees.current) {
+            return None;
+        }
+        // Content is either where a path leads, or a file's text, which is the same in every worktree.
+        let content = match str::from_utf8(content) {
+            Ok(path) if path.starts_with('/') => worktrees.as_in_main(path)?.into_bytes(),
+            _ => content.clone(),
+        };
+        let file = moved(&self.file, &worktrees.current, worktrees.main());
+        Some(Self::new(&file, &worktrees.as_in_main(summary)?, &content).digest)
     }
 
     /// Sandboxed code is bound to its path alone, so that editing it reloads it.
@@ -58,9 +92,10 @@ impl TrustItem {
 }
 
 /// Sorts what a project asks for into the accepted and the waiting.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Trust {
     stored: BTreeSet<String>,
+    worktrees: Worktrees,
     pub accepted: Vec<TrustItem>,
     pub waiting: Vec<TrustItem>,
     /// The first sandboxed hook or plugin that waits and may guard calls.
@@ -70,17 +105,20 @@ pub(crate) struct Trust {
 }
 
 impl Trust {
-    pub fn new(stored: BTreeSet<String>) -> Self {
-        Self { stored, ..Self::default() }
+    pub fn new(stored: BTreeSet<String>, worktrees: Worktrees) -> Self {
+        let (accepted, waiting, waiting_guard, waiting_code) = Default::default();
+        Self { stored, worktrees, accepted, waiting, waiting_guard, waiting_code }
     }
 
     pub fn has(&self, item: &TrustItem) -> bool {
         self.stored.contains(&item.digest)
+            || item.digest_in_main(&self.worktrees).is_some_and(|digest| self.stored.contains(&digest))
     }
 
     /// Records `item`, and says whether it is in force.
-    pub fn admit(&mut self, item: TrustItem) -> bool {
+    pub fn admit(&mut self, mut item: TrustItem) -> bool {
         let trusted = self.has(&item);
+        item.digest = item.digest_in_main(&self.worktrees).unwrap_or(item.digest);
         if trusted { &mut self.accepted } else { &mut self.waiting }.push(item);
         trusted
     }
