@@ -1,6 +1,6 @@
 //! Storing secrets, handing them to tools, and keeping them out of everything that leaves.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Stdio};
 
@@ -31,30 +31,19 @@ fn assert_secret_is(project: &Project, value: &str) {
 }
 
 /// A session bus with an unlocked gnome-keyring on it, both private to one project.
-struct Keychain(Vec<Child>);
+struct Keychain {
+    daemon: Child,
+    _bus: crate::support::SessionBus,
+}
 
 impl Keychain {
     fn start(project: &mut Project) -> Self {
-        let config = format!(
-            "<busconfig><listen>unix:path={}/bus</listen><policy context='default'>\
-             <allow send_destination='*'/><allow receive_sender='*'/><allow own='*'/></policy></busconfig>",
-            project.base.display()
-        );
-        project.write("../bus.conf", config);
-        let mut bus = project.program("dbus-daemon");
-        let bus = bus
-            .args(["--config-file=../bus.conf", "--nofork", "--print-address"])
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null());
-        let mut keychain = Self(vec![bus.spawn().expect("this test needs dbus-daemon")]);
-        let address = BufReader::new(keychain.0[0].stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        project.set("DBUS_SESSION_BUS_ADDRESS", &address);
-
+        let (_bus, _) = crate::support::SessionBus::start(project);
         let mut daemon = project.program("gnome-keyring-daemon");
         daemon.args(["--foreground", "--unlock", "--components=secrets"]).env("XDG_RUNTIME_DIR", &project.base);
         let daemon = daemon.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        keychain.0.push(daemon.spawn().expect("this test needs gnome-keyring"));
-        keychain.0[1].stdin.take().unwrap().write_all(b"password").unwrap();
+        let mut keychain = Self { daemon: daemon.spawn().expect("this test needs gnome-keyring"), _bus };
+        keychain.daemon.stdin.take().unwrap().write_all(b"password").unwrap();
         eventually("the keychain takes secrets", || {
             project
                 .run_with_input(&["secrets", "set", "probe"], "probe")
@@ -68,7 +57,8 @@ impl Keychain {
 
 impl Drop for Keychain {
     fn drop(&mut self) {
-        self.0.iter_mut().for_each(|child| _ = (child.kill(), child.wait()));
+        self.daemon.kill().ok();
+        self.daemon.wait().ok();
     }
 }
 

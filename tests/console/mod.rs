@@ -134,6 +134,25 @@ fn closing_the_page_during_a_prompt_cancels_the_call_and_grants_nothing() {
 }
 
 #[test]
+fn an_open_page_holds_a_clients_call_until_it_is_answered() {
+    let project = Project::new();
+    project.tool("work", "", "return 'ran';");
+    let (console, mut client) = (Console::start(&project), crate::support::Client::start(&project));
+    client.error("work", json!({}));
+    let id = project.run(&["approve", "--json"]).json()[0]["id"].take();
+    project.run(&["approve", id.as_str().unwrap(), "--answer", "deny"]).ok();
+
+    let host = format!("host: {}", console.parts().0);
+    let page = console.connect(&host);
+    read_until(&page, "stored");
+    let call = client.send("tools/call", json!({ "name": "work" }));
+    read_until(&page, id.as_str().unwrap());
+    let answer = json!({ "id": id, "choice": "once" }).to_string();
+    console.response(&format!("POST /{}/api/approve", console.parts().1), &format!("{host}\r\n{JSON}"), &answer);
+    assert_eq!(crate::support::text_of(&client.response(call)["result"]), "ran");
+}
+
+#[test]
 fn stopping_the_console_puts_its_running_calls_on_record() {
     let project = Project::new();
     project.tool(

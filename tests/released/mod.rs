@@ -55,7 +55,7 @@ fn the_audit_logs_are_read_as_one(project: &Project) {
 
 fn answers_trust_and_secrets_hold(project: &Project) {
     // A change rewrites the store, and must carry all else along.
-    project.run(&["allow", "greet", "--env", "GREETING"]).ok();
+    project.run(&["allow", "greet", "--env", "PATH"]).ok();
     let grants = project.run(&["permissions", "note"]);
     for grant in [".env", "notes", "localhost:8080", "git", "make", "APP_*", "LANGUAGE_LEVEL"] {
         assert!(grants.ok().contains(grant), "{grant}: {grants:?}");

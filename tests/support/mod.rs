@@ -1,5 +1,6 @@
 //! Scratch projects, a loopback HTTP mock and a raw MCP client.
 
+mod bus;
 mod client;
 mod mock;
 mod processes;
@@ -9,6 +10,7 @@ mod registry;
 
 use std::time::{Duration, Instant};
 
+pub use bus::SessionBus;
 pub use client::{Client, text_of};
 pub use mock::Mock;
 pub use processes::{descendants, is_running, process_status};

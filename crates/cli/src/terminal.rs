@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, IsTerminal};
 use std::sync::Mutex;
 
 use futures::future::BoxFuture;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use toolhost::frontend::{Caller, Session};
 use toolhost::{Choice, Progress, Prompt};
 
@@ -57,14 +58,39 @@ pub fn tell_unless_asking(text: String) {
 
 /// Asks until the answer is one of `choices`. `None` when there is no terminal, or it closes.
 pub fn choose(question: &str, choices: &[Choice]) -> Option<Choice> {
+    choose_while(question, choices, || true)
+}
+
+/// Like [`choose`], but gives up once `is_open` says that the question no longer needs an answer.
+pub fn choose_while(question: &str, choices: &[Choice], is_open: impl Fn() -> bool) -> Option<Choice> {
     let menu: Vec<_> = choices.iter().map(|choice| (choice.name(), choice.label())).collect();
-    pick(question, &menu).map(|index| choices[index])
+    pick_while(question, &menu, is_open).map(|index| choices[index])
 }
 
 /// Asks until what is typed starts one of the words in `menu`, and gives that word's place.
 pub fn pick(question: &str, menu: &[(&str, &str)]) -> Option<usize> {
+    pick_while(question, menu, || true)
+}
+
+/// `None` where there is no person to type.
+pub fn keyboard() -> Option<File> {
     // Standard input may be carrying the arguments, and a pipe is not a person.
-    let keyboard = File::open("/dev/tty").ok().filter(|_| io::stderr().is_terminal())?;
+    File::open("/dev/tty").ok().filter(|_| io::stderr().is_terminal())
+}
+
+/// Waits until a line can be read, or `is_open` fails. Tells which.
+fn wait_for_line(keyboard: &File, is_open: impl Fn() -> bool) -> bool {
+    const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
+    while is_open() {
+        if poll(&mut [PollFd::new(keyboard, PollFlags::IN)], Some(&PATIENCE)) != Ok(0) {
+            return true;
+        }
+    }
+    false
+}
+
+fn pick_while(question: &str, menu: &[(&str, &str)], is_open: impl Fn() -> bool) -> Option<usize> {
+    let keyboard = keyboard()?;
     let _turn = ONE_QUESTION.lock();
     *HELD.lock().ok()? = Some(Vec::new());
     // Keys pressed before the question appeared are no answer to it.
@@ -73,10 +99,10 @@ pub fn pick(question: &str, menu: &[(&str, &str)]) -> Option<usize> {
     output::tell(&format!("\n{question}\n\n{}", entries.join("\n")));
 
     let keys: Vec<_> = menu.iter().map(|(word, _)| &word[..1]).collect();
-    let mut lines = BufReader::new(keyboard).lines();
+    let mut lines = BufReader::new(&keyboard).lines();
     let picked = loop {
         eprint!("{}> ", keys.join("/"));
-        let Some(Ok(typed)) = lines.next() else { break None };
+        let Some(Ok(typed)) = wait_for_line(&keyboard, &is_open).then(|| lines.next()).flatten() else { break None };
         let typed = typed.trim().to_lowercase();
         if let Some(index) = menu.iter().position(|(word, _)| !typed.is_empty() && word.starts_with(&typed)) {
             break Some(index);

@@ -67,6 +67,8 @@ impl Tab {
         let (calls, questions_asked, questions) = Default::default();
         let tab = Arc::new(Self { closed: app.stopping.child_token(), app, outbox, calls, questions_asked, questions });
         let _cancel_calls = tab.closed.clone().drop_guard();
+        // Clients' calls wait for an answer while a page is open. Without this they are only listed.
+        let _watching = tab.app.host.project().approvals().watch();
 
         tab.send(json!({ "type": "stored", "value": tab.app.stored.all() }));
         let receiving = async {

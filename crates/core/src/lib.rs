@@ -44,7 +44,7 @@ pub use context::{Context, ContextError, Vault};
 pub use external::{AfterHook, Before, BeforeHook, ExternalTool, Runner, ServerTools};
 pub use host::Host;
 pub use options::{BuildError, Options};
-pub use permission::{ApprovalError, Approvals, PendingRequest, explained};
+pub use permission::{ApprovalError, Approvals, PendingRequest, Watching, explained};
 pub use registry::code_frame;
 pub use services::ValueError;
 pub use targets::TargetError;

@@ -1,12 +1,17 @@
 //! `toolhost approve`: answers for clients that cannot ask.
 
+use std::cell::Cell;
 use std::io::IsTerminal;
+use std::time::Duration;
 
 use toolhost::Choice;
+use toolhost::manage::Approvals;
 
 use crate::cli::Global;
 use crate::exit::Usage;
 use crate::{output, terminal};
+
+const LOOK_EVERY: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,10 +23,16 @@ pub struct Args {
     /// List the requests as JSON
     #[arg(long, conflicts_with = "id")]
     json: bool,
+    /// Stay open, and ask here whenever a client's call needs an answer. The call waits for it
+    #[arg(long, conflicts_with_all = ["id", "json"])]
+    watch: bool,
 }
 
 pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let approvals = global.project()?.approvals();
+    if args.watch {
+        return watch(&approvals);
+    }
     let Some(id) = args.id else {
         let waiting = approvals.list();
         if args.json {
@@ -50,4 +61,35 @@ pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     approvals.answer(&id, choice)?;
     output::tell(&format!("{}: {}", choice.label(), request.text));
     Ok(())
+}
+
+/// Runs until the terminal closes or the person interrupts it.
+fn watch(approvals: &Approvals) -> anyhow::Result<()> {
+    if terminal::keyboard().is_none() {
+        return Err(Usage::new("--watch needs a terminal to ask at; without one, keep `toolhost dev` open").into());
+    }
+    let _watching = approvals.watch()?;
+    output::tell("Waiting for questions from this project's clients. Press Ctrl-C to stop.");
+    if !approvals.list().is_empty() {
+        output::tell("Requests of earlier calls are waiting too; `toolhost approve` lists them.");
+    }
+    loop {
+        let Some(request) = approvals.held().into_iter().next() else {
+            std::thread::sleep(LOOK_EVERY);
+            continue;
+        };
+        let was_withdrawn = Cell::new(false);
+        let is_held = || {
+            was_withdrawn.set(approvals.held().iter().all(|held| held.id != request.id));
+            !was_withdrawn.get()
+        };
+        match terminal::choose_while(&request.text, request.choices(), is_held) {
+            Some(choice) => output::tell(&match approvals.answer(&request.id, choice) {
+                Ok(()) => format!("{}: {}", request.tool, choice.label()),
+                Err(error) => format!("error: {error}"),
+            }),
+            None if was_withdrawn.get() => output::tell("\nThat call no longer waits for an answer."),
+            None => return Ok(()),
+        }
+    }
 }

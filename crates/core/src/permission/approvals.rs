@@ -7,10 +7,14 @@ use std::time::Duration;
 use toolhost_policy::{Policy, Project, Store, StoreError, digest, write_atomic};
 
 use super::PendingRequest;
+use super::held::{HeldCall, Unanswered, Watching};
 use crate::caller::Choice;
 
 const REQUEST_LASTS: Duration = Duration::from_secs(24 * 60 * 60);
 const ONCE_LASTS: Duration = Duration::from_secs(10 * 60);
+/// How long a call waits for a watcher who may have walked away. Its request then waits like any other.
+const HOLD_LASTS: Duration = Duration::from_secs(5 * 60);
+const HOLD_POLL: Duration = Duration::from_millis(100);
 const MAX_WAITING: usize = 200;
 const WAITING: &str = "json";
 const ALLOWED_ONCE: &str = "once";
@@ -26,6 +30,14 @@ pub enum ApprovalError {
     Store(#[from] StoreError),
     #[error("cannot write {}: {cause}", .path.display())]
     Write { path: PathBuf, cause: std::io::Error },
+}
+
+/// How a held call's wait ended.
+pub(super) enum Released {
+    Answered(Choice),
+    /// `toolhost allow` or `deny` has decided it.
+    Settled,
+    Unanswered,
 }
 
 /// One project's waiting requests.
@@ -53,6 +65,47 @@ impl Approvals {
         requests
     }
 
+    /// The requests for which a call is waiting right now, oldest first.
+    pub fn held(&self) -> Vec<PendingRequest> {
+        let mut requests: Vec<PendingRequest> = Vec::new();
+        for call in Unanswered::all(&self.folder) {
+            if requests.iter().all(|known| known.id != call.request_id) {
+                requests.extend(read(&self.folder.join(call.request_id).with_extension(WAITING), REQUEST_LASTS));
+            }
+        }
+        requests
+    }
+
+    /// Makes this process someone to ask.
+    pub fn watch(&self) -> Result<Watching, ApprovalError> {
+        Watching::start(&self.folder).map_err(|cause| ApprovalError::Write { path: self.folder.clone(), cause })
+    }
+
+    pub(super) fn is_watched(&self) -> bool {
+        Watching::is_anyone(&self.folder)
+    }
+
+    /// Waits for an answer to `request`, for as long as someone is watching.
+    pub(super) async fn hold(&self, request: &PendingRequest, is_settled: impl Fn() -> bool) -> Released {
+        let Ok(call) = HeldCall::new(&self.folder, &request.id) else { return Released::Unanswered };
+        let deadline = tokio::time::Instant::now() + HOLD_LASTS;
+        loop {
+            // Looked at first, since an answer arrives before its watcher leaves.
+            let is_over = !self.is_watched() || deadline <= tokio::time::Instant::now();
+            if let Some(choice) = call.answer() {
+                return Released::Answered(choice);
+            }
+            if is_settled() {
+                return call.answer().map_or(Released::Settled, Released::Answered);
+            }
+            // Submitted again each time, since an answer for another call with this question withdraws it.
+            if is_over || self.submit(request).is_err() {
+                return Released::Unanswered;
+            }
+            tokio::time::sleep(HOLD_POLL).await;
+        }
+    }
+
     fn stored(&self) -> Vec<PendingRequest> {
         let files = self.folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         let waiting = files.filter(|file| file.extension().is_some_and(|extension| extension == WAITING));
@@ -61,7 +114,7 @@ impl Approvals {
         requests
     }
 
-    /// Records a person's answer. After a yes, the call that was refused works when it is tried again.
+    /// Records a person's answer. A held call goes on with it. After a yes, a refused call works when it is tried again.
     pub fn answer(&self, id: &str, choice: Choice) -> Result<PendingRequest, ApprovalError> {
         let request = self.stored().into_iter().find(|request| request.id == id);
         let request = request.ok_or_else(|| ApprovalError::Unknown(id.into()))?;
@@ -69,7 +122,13 @@ impl Approvals {
             return Err(ApprovalError::NotOffered(request.choices()));
         }
         self.remember(&request, choice)?;
-        request.left_after(choice).map(|left| self.write(&left, ALLOWED_ONCE)).transpose()?;
+        let mut held = Unanswered::all(&self.folder).into_iter().filter(|call| call.request_id == id);
+        match request.left_after(choice) {
+            // Such a yes is for one call.
+            Some(_) if held.any(|call| call.answer(choice)) => {}
+            Some(left) => self.write(&left, ALLOWED_ONCE)?,
+            None => held.for_each(|call| _ = call.answer(choice)),
+        }
         Ok(request)
     }
 

@@ -4,9 +4,10 @@ use toolhost_policy::{Capabilities, Grants, Need, Verdict, digest, printable_lin
 use toolhost_protocol::Level;
 
 use super::access::Check;
+use super::approvals::Released;
 use super::instance::Undecided;
 use super::question::Topic;
-use super::{Access, Approvals, Mode, PendingRequest, Refusal};
+use super::{Access, Approvals, Mode, PendingRequest, Refusal, desktop};
 use crate::caller::{Choice, Prompt};
 use crate::unit::without_redundant;
 
@@ -170,8 +171,17 @@ impl Access {
         } else if approvals.take_once(request) {
             self.ledger.use_approval(request.clone());
             Some(Choice::Once)
+        } else if let Some(choice) = self.prompt(request).await {
+            Some(choice)
         } else {
-            self.prompt(request).await
+            match self.ask_elsewhere(&approvals, request).await {
+                Released::Answered(choice) => Some(choice),
+                Released::Settled if request.is_denied(&self.services().policy.now()) => {
+                    return Outcome::No(Choice::Never);
+                }
+                Released::Settled => return Outcome::Decided,
+                Released::Unanswered => None,
+            }
         };
         let Some(choice) = answer else {
             self.ledger.wait_for_approval();
@@ -189,6 +199,24 @@ impl Access {
             (Choice::Always | Choice::Folder | Choice::Without, Ok(())) => {}
         }
         Outcome::Decided
+    }
+
+    /// For a client that could not ask: tells the desktop, and holds the call if someone is watching for requests.
+    async fn ask_elsewhere(&self, approvals: &Approvals, request: &PendingRequest) -> Released {
+        if self.ledger.is_direct || self.ledger.cancel.is_cancelled() {
+            return Released::Unanswered;
+        }
+        let title = format!("{} needs your permission", printable_line(&request.tool));
+        let root = self.services().project.root.display();
+        if !approvals.is_watched() {
+            desktop::notify(title, format!("To answer, run `toolhost approve {}` in {root}", request.id));
+            return Released::Unanswered;
+        }
+        desktop::notify(title, format!("Answer in the console or `toolhost approve --watch` of {root}"));
+        let _pause = self.instance.clock.pause();
+        let is_settled = || request.is_settled(&self.services().policy.reload());
+        let held = approvals.hold(request, is_settled);
+        self.ledger.cancel.run_until_cancelled(held).await.unwrap_or(Released::Unanswered)
     }
 
     async fn prompt(&self, request: &PendingRequest) -> Option<Choice> {

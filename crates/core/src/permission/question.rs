@@ -134,6 +134,12 @@ impl PendingRequest {
             && self.missing.iter().any(|need| policy.is_refused(&self.sources[0], need))
     }
 
+    /// Whether the tool or its need has been denied for good since it was asked.
+    pub(super) fn is_denied(&self, policy: &Policy) -> bool {
+        let is_tool_denied = policy.call_rule(&self.sources[0], &self.tool).action == CallAction::Deny;
+        self.is_refused(policy) || is_tool_denied && !matches!(self.topic, Topic::HookNeeds)
+    }
+
     fn grant_to(&self, sources: &[Source], store: &Store) -> Result<(), StoreError> {
         sources.iter().try_for_each(|source| store.grant(source, &self.needs))
     }

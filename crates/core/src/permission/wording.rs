@@ -56,11 +56,18 @@ impl Access {
             text += &format!("\nTo go on without it:\n  {}", self.command("deny", missing));
         }
         text.extend(id.map(|id| format!("\nOr review the request with: {}", self.approve_command(id))));
+        text.extend(id.and(self.how_to_be_asked()));
         text
     }
 
     pub(super) fn once_remedy(&self, id: Option<String>) -> String {
-        id.map(|id| format!(" To answer, a person can run: {}", self.approve_command(&id))).unwrap_or_default()
+        let answer = id.map(|id| format!(" To answer, a person can run: {}", self.approve_command(&id)));
+        answer.into_iter().chain(self.how_to_be_asked()).collect()
+    }
+
+    fn how_to_be_asked(&self) -> Option<String> {
+        let watch = self.approve_command("--watch");
+        (!self.ledger.is_direct).then(|| format!("\nTo be asked while a call waits, keep this running: {watch}"))
     }
 
     /// Ends a refusal. A model is not handed the line that would overrule the person.

@@ -199,7 +199,7 @@ impl Run<'_> {
             false => (tool.clone(), Grants::default()),
         };
 
-        tool.file_notice.iter().for_each(|notice| ledger.notice(notice.clone()));
+        tool.file_notice.iter().chain(&tool.variable_notice).for_each(|notice| ledger.notice(notice.clone()));
         let (execution, has_after_hooks) = (self.execute(&tool, input, once), self.has_after_hooks());
         // A person who makes a call reads the host's own log, which hooks do not see.
         let mut result = match has_after_hooks && !ledger.is_direct {

@@ -172,7 +172,14 @@ fn with_rule(candidate: Candidate, files: &Files) -> Tool {
         CallAction::AskOnce | CallAction::AskAlways => Permission::Ask,
         CallAction::Deny => Permission::Deny,
     };
+    let unset = unit.unset_variables().join(", ");
     Tool {
+        variable_notice: (!unset.is_empty()).then(|| {
+            format!(
+                "granted, but not set for toolhost: {}. If a client starts toolhost, set it there and run `toolhost install` again",
+                toolhost_policy::printable_line(&unset)
+            )
+        }),
         guard: files.policy.untrusted_guard(&info.name),
         input_check: checks_input.then(|| SchemaCheck::new(&info.input_schema)),
         output_check: info.output_schema.as_deref().filter(|_| checks_output).map(SchemaCheck::new),

@@ -52,6 +52,8 @@ pub struct Tool {
     pub output_check: Option<SchemaCheck>,
     /// Said beside each result while a broken save keeps the last good version serving, or another file has its name.
     pub file_notice: Option<String>,
+    /// Said beside each result while a granted variable is not set.
+    pub variable_notice: Option<String>,
     /// The newest attempt to load its file, which is not the one that runs after a broken save.
     pub(super) latest: Option<Arc<Described>>,
 }

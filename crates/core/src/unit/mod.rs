@@ -8,8 +8,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use toolhost_files::{Vault, content_hash};
-use toolhost_policy::{Capabilities, Grants, Need, NeedError, Policy, Source, Surroundings, Verdict, Waiver};
-use toolhost_protocol::Flavor;
+use toolhost_policy::{
+    Capabilities, Grants, Need, NeedError, Policy, Source, StoredFor, Surroundings, Verdict, Waiver,
+};
+use toolhost_protocol::{Flavor, Hint};
 
 pub use self::described::Described;
 use self::hints::needs_behind;
@@ -132,6 +134,27 @@ impl Unit {
     /// Whether a sandbox holds this variable of the host's. Secrets passed by variable go only through `ctx.secrets`.
     pub fn holds_variable(&self, name: &str) -> bool {
         !Secrets::is_secret_variable(name) && self.capabilities().check(&Need::Env(name.into())).is_allowed()
+    }
+
+    /// The variables that are granted by name and that the host was not given. A grant for every tool counts only where
+    /// the code names the variable.
+    pub fn unset_variables(&self) -> Vec<&str> {
+        let is_for_this = |need: &Need, name: &String| {
+            let is_named = self.files().map(|file| &file.manifest).any(|manifest| {
+                manifest.variables.contains(name)
+                    || manifest.hints.iter().any(|hint| matches!(hint, Hint::Variable(named) if named == name))
+            });
+            let standing = self.policy.explain(&self.members[0].source, &self.members[0].tools);
+            is_named
+                || standing.iter().any(|(granted, _, stored)| granted == need && *stored != Some(StoredFor::Folder))
+        };
+        let unset = self.grants.iter().filter_map(|need| match need {
+            Need::Env(name) if !name.ends_with('*') && std::env::var_os(name).is_none() && is_for_this(need, name) => {
+                Some(name.as_str())
+            }
+            _ => None,
+        });
+        unset.collect()
     }
 
     /// What the files were refused while loading, and is still undecided.

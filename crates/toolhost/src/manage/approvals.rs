@@ -1,6 +1,6 @@
 //! Answering for clients that cannot ask.
 
-use toolhost_core::{ApprovalError, Choice, PendingRequest};
+use toolhost_core::{ApprovalError, Choice, PendingRequest, Watching};
 
 use super::Error;
 
@@ -13,13 +13,24 @@ impl Approvals {
         self.0.list()
     }
 
+    /// The requests for which a client's call is waiting right now, oldest first.
+    pub fn held(&self) -> Vec<PendingRequest> {
+        self.0.held()
+    }
+
+    /// Makes this program someone to ask. Until the guard is dropped, clients' calls wait for [`Approvals::answer`].
+    pub fn watch(&self) -> Result<Watching, Error> {
+        self.0.watch().map_err(Error::failed)
+    }
+
     /// The request with this id, while it waits.
     pub fn get(&self, id: &str) -> Result<PendingRequest, Error> {
         let found = self.list().into_iter().find(|request| request.id == id);
         found.ok_or_else(|| Error::invalid(ApprovalError::Unknown(id.into())))
     }
 
-    /// Gives one of the request's choices. After a yes, the call that was refused works when it is tried again.
+    /// Gives one of the request's choices. A held call goes on with it, and after a yes a refused call works when it
+    /// is tried again.
     pub fn answer(&self, id: &str, choice: Choice) -> Result<(), Error> {
         self.0.answer(id, choice).map(drop).map_err(|error| match error {
             ApprovalError::Unknown(_) | ApprovalError::NotOffered(_) => Error::invalid(error),
