@@ -8,7 +8,9 @@ mod files;
 mod hooks;
 mod needless;
 mod states;
+mod teams;
 mod trust;
+mod watching;
 
 use serde_json::{Value, json};
 

@@ -12,6 +12,7 @@ pub mod list;
 pub mod manual;
 pub mod permissions;
 pub mod run;
+mod save_permissions;
 pub mod scaffold;
 pub mod secrets;
 pub mod serve;

@@ -13,6 +13,9 @@ pub struct Args {
     /// Print as JSON
     #[arg(long)]
     json: bool,
+    /// Write your answers into .toolhost/config.json, for teammates to trust
+    #[arg(long, conflicts_with = "json")]
+    save: bool,
 }
 
 /// One holder of grants: a file, a server or a tool of the embedding program.
@@ -42,6 +45,9 @@ struct Grant {
 }
 
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
+    if args.save {
+        return super::save_permissions::run(global, args.tool.as_deref().unwrap_or("*")).await;
+    }
     let host = global.host()?;
     let holders = host.permissions().of(args.tool.as_deref().unwrap_or("*")).await?;
     let holders: Vec<_> = holders.into_iter().map(|found| holder(host.permissions(), found)).collect();

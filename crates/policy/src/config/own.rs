@@ -92,6 +92,8 @@ struct ToolEntry {
     env: Vec<String>,
     /// Secrets to use. A key may end in *.
     secrets: Vec<String>,
+    /// All that toolhost allow --develop grants.
+    develop: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -164,6 +166,7 @@ fn read_permissions(reader: &mut Reader<'_>, permissions: &Permissions) -> Resul
             ("runUnconfined", &entry.run_unconfined),
             ("env", &entry.env),
             ("secrets", &entry.secrets),
+            ("develop", &Vec::from_iter(entry.develop.then(|| "true".into()))),
         ] {
             reader.grants(&[&keys[..], &[key]].concat(), &tools, key, texts)?;
         }

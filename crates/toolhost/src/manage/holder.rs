@@ -13,6 +13,8 @@ pub struct Holder {
     pub source: String,
     /// Its path, if it is a file.
     pub file: Option<PathBuf>,
+    /// Whether the project supplies it, and not the person or the embedding program.
+    pub is_the_projects: bool,
     /// One for each of its tools.
     pub rules: Vec<Rule>,
     /// What its code may do without asking.
@@ -94,7 +96,14 @@ impl Holder {
             grant(need.clone(), origin.into(), Some(stored))
         });
         let rules = tools.iter().map(|tool| Rule::new(engine, source, tool)).collect();
-        Self { source: label, file, rules, grants: grants.collect(), withheld: withheld.collect() }
+        Self {
+            source: label,
+            file,
+            is_the_projects: policy.is_the_projects(source),
+            rules,
+            grants: grants.collect(),
+            withheld: withheld.collect(),
+        }
     }
 }
 

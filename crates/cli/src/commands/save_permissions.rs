@@ -1,0 +1,145 @@
+//! `toolhost permissions --save`: writes the person's answers into the project's configuration, for teammates to trust.
+
+use std::path::Path;
+
+use anyhow::anyhow;
+use jsonc_parser::cst::{CstInputValue, CstObject, CstObjectProp, CstRootNode};
+use serde_json::Value;
+use toolhost::Need;
+use toolhost::manage::{CallAction, Grant, Holder, Project};
+
+use crate::cli::Global;
+use crate::config_file::{ConfigFile, as_saved};
+use crate::exit::Usage;
+use crate::output;
+
+/// One value under `permissions.tools`.
+struct Saved {
+    tool: String,
+    key: &'static str,
+    /// `None` for a key that is simply `true`.
+    value: Option<String>,
+}
+
+/// `name` limits it to one tool, file or server.
+pub async fn run(global: &Global, name: &str) -> anyhow::Result<()> {
+    let host = global.host()?;
+    let project = host.project();
+    if project.fell_back_to_home() {
+        return Err(Usage::new("this is not a project's folder; run this inside one, or give --root").into());
+    }
+    let file = ConfigFile::new(&project, &project.root().join(".toolhost/config.json"), "Fix that first");
+    file.check_is_within(project.worktree())?;
+    let (before, trust_before) = (file.read()?, project.trust());
+    if let Some(problem) = trust_before.problems().first().filter(|_| trust_before.is_broken()) {
+        return Err(file.unchanged(format!("{}: {}", problem.source, problem.message)).into());
+    }
+
+    let mut left_out = Vec::new();
+    let holders = host.permissions().of(name).await?;
+    let shared = holders.iter().filter(|holder| holder.is_the_projects);
+    let saved: Vec<_> = shared.flat_map(|holder| answers_of(holder, &project, &mut left_out)).collect();
+    let after = with_answers(&before, &saved).map_err(|error| file.unchanged(error))?;
+    if saved.is_empty() || after == before {
+        output::tell(&format!("There is no answer to add to {}.", file.shown));
+    } else {
+        file.replace(&after)?;
+        project.trust().accept_since(&trust_before)?;
+        output::tell(&format!("Saved your answers to {}. Teammates accept them with `toolhost trust`.", file.shown));
+    }
+    left_out.iter().for_each(|reason| output::tell(&format!("note: not saved: {reason}")));
+    Ok(())
+}
+
+/// Each tool is named in full, since a pattern in the file would also cover hooks, servers and later tools.
+fn answers_of(holder: &Holder, project: &Project, left_out: &mut Vec<String>) -> Vec<Saved> {
+    let stem = holder.file.as_deref().and_then(Path::file_stem).map(|stem| stem.to_string_lossy().into_owned());
+    let mut names: Vec<_> = holder.rules.iter().map(|rule| rule.tool.clone()).collect();
+    names.extend(stem.filter(|_| names.is_empty()));
+    if names.is_empty() || names.iter().any(|name| name.contains(['*', '?'])) {
+        left_out.push(format!("{} has no tools that a rule can name exactly", holder.source));
+        return Vec::new();
+    }
+    let answered = holder.rules.iter().filter(|rule| rule.answer.is_some());
+    let mut saved: Vec<_> = answered
+        .map(|rule| {
+            let action = if rule.action == CallAction::Deny { "deny" } else { "allow" };
+            Saved { tool: rule.tool.clone(), key: "default", value: Some(action.into()) }
+        })
+        .collect();
+    for Grant { need, .. } in holder.grants.iter().filter(|grant| grant.answer.is_some()) {
+        let exception = holder.withheld.iter().find(|no| need.covers(&no.need));
+        match (in_config(need, project), exception) {
+            (_, Some(no)) => left_out.push(format!("{} may {need}, but you made an exception: {}", names[0], no.need)),
+            (None, _) => left_out.push(format!("{} may {need}, which is a path of this machine", names[0])),
+            (Some((key, value)), None) => {
+                saved.extend(names.iter().map(|name| Saved { tool: name.clone(), key, value: value.clone() }));
+            }
+        }
+    }
+    let only_yours = |no: &Grant| format!("{} may not {}, which each person decides for themselves", names[0], no.need);
+    left_out.extend(holder.withheld.iter().map(only_yours));
+    saved
+}
+
+/// The key and value that grant `need`. `None` for a path that would not be the same on a teammate's machine.
+fn in_config(need: &Need, project: &Project) -> Option<(&'static str, Option<String>)> {
+    let path = |path: &Path| match project.portable_path(path) {
+        // A bare name would mean a program on PATH, and `~` the home folder.
+        Some(relative) if relative.starts_with("~") || matches!(need, Need::Run(_) | Need::Unconfined(_)) => {
+            Some(format!("./{}", relative.to_str()?))
+        }
+        Some(relative) => relative.to_str().map(Into::into),
+        None => Some(format!("~/{}", path.strip_prefix(project.home()).ok()?.to_str()?)),
+    };
+    let program = |name: &String| if name.contains('/') { path(Path::new(name)) } else { Some(name.clone()) };
+    let (key, value) = match need {
+        Need::Read(file) => ("read", path(file)?),
+        Need::Write(file) => ("write", path(file)?),
+        Need::Net(endpoint) => ("net", endpoint.to_string()),
+        Need::Run(name) => ("run", program(name)?),
+        Need::Unconfined(name) => ("runUnconfined", program(name)?),
+        Need::Env(name) => ("env", name.clone()),
+        Need::Secret(key) => ("secrets", key.clone()),
+        Need::Develop => return Some(("develop", None)),
+    };
+    Some((key, Some(value.replace("${", "$${"))))
+}
+
+/// Adds to `original`, and leaves all else as it was written.
+fn with_answers(original: &str, saved: &[Saved]) -> anyhow::Result<String> {
+    let root = CstRootNode::parse(original.trim_start_matches('\u{feff}'), &Default::default())?;
+    let tools = root
+        .object_value_or_create()
+        .and_then(|file| file.object_value_or_create("permissions")?.object_value_or_create("tools"))
+        .ok_or_else(|| anyhow!("`permissions.tools` is not an object"))?;
+    for Saved { tool, key, value } in saved {
+        let old = tools.get(tool).as_ref().and_then(CstObjectProp::to_serde_value);
+        if *key == "default" && old.as_ref().and_then(Value::as_str) == value.as_deref() {
+            continue;
+        }
+        let entry = tools.object_value_or_set(tool);
+        // The short form, `"tool": "ask"`, has no room for grants.
+        if let Some(Value::String(action)) = &old {
+            set(&entry, "default", action.as_str().into());
+        }
+        match value.as_deref() {
+            None => set(&entry, key, true.into()),
+            Some(action) if *key == "default" => set(&entry, key, action.into()),
+            Some(value) => {
+                let list = entry.array_value_or_set(key);
+                if !list.elements().iter().any(|listed| listed.to_serde_value().is_some_and(|listed| listed == value)) {
+                    list.append(value.into());
+                }
+            }
+        }
+    }
+    Ok(as_saved(original, &root.to_string()))
+}
+
+fn set(object: &CstObject, key: &str, value: CstInputValue) {
+    match object.get(key) {
+        Some(old) => old.set_value(value),
+        None => drop(object.append(key, value)),
+    }
+}
