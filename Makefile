@@ -7,7 +7,7 @@ UNOPTIMISED := --config profile.release.opt-level=0
 TOOLHOST := target/release/toolhost
 NPM_BIN := runtime-js/node_modules/.bin
 
-.PHONY: build demo test conformance replicas soak fuzz lint bench dist packages configure
+.PHONY: build demo test conformance clients replicas soak fuzz lint bench dist packages configure
 
 build: configure
 	$(CARGO) build $(EVERYTHING)
@@ -17,7 +17,7 @@ demo: build
 
 # ARGS goes to cargo, as in `make test ARGS="--test blackbox reload"`.
 test: configure tests/.venv tests/node_modules runtime-js/node_modules
-	@scripts/require git python3 chromium openssl /usr/lib/postgresql=postgresql dbus-daemon gnome-keyring-daemon=gnome-keyring
+	@scripts/require git script=bsdutils python3 chromium openssl /usr/lib/postgresql=postgresql dbus-daemon gnome-keyring-daemon=gnome-keyring
 ifdef ARGS
 	$(CARGO) test $(EVERYTHING) $(ARGS)
 else
@@ -40,6 +40,11 @@ conformance: build tests/node_modules
 	@tests/conformance/run $(TOOLHOST) $(ARGS)
 	@tests/conformance/run-client $(TOOLHOST)
 
+# The real Claude Code, Codex, opencode and Gemini CLI, against a scripted model. ARGS names some, as in ARGS=codex.
+clients: build tests/node_modules tests/clients/node_modules
+	@PATH=$$PATH:/usr/sbin scripts/require git unshare=util-linux script=bsdutils ip=iproute2
+	@tests/clients/run $(TOOLHOST) $(ARGS)
+
 # Two replicas behind nginx, each drained and restarted under load.
 replicas: build tests/node_modules
 	@PATH=$$PATH:/usr/sbin scripts/require nginx=nginx-light
@@ -50,6 +55,7 @@ lint: configure runtime-js/node_modules crates/console/node_modules
 	$(NPM_BIN)/oxlint --deny-warnings
 	$(NPM_BIN)/tsc --project runtime-js
 	$(NPM_BIN)/tsc --project bench
+	$(NPM_BIN)/tsc --project tests/clients
 	$(NPM_BIN)/tsc --project crates/console/ui
 	$(CARGO) clippy $(EVERYTHING) --all-targets -- -D warnings
 
