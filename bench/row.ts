@@ -10,7 +10,7 @@ export type Sample = () => number | Promise<number>;
 export interface Row {
   name: string;
   title: string;
-  unit: "ms" | "µs" | "MB";
+  unit: "ms" | "µs" | "MB" | "x";
   rounds: number;
   /** How many times better than Bun toolhost must be, and should be. */
   ratio?: { must?: number; goal?: number };

@@ -29,5 +29,6 @@ mod soak;
 mod support;
 mod temp;
 mod transcripts;
+mod undo;
 mod values;
 mod walls;

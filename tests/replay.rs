@@ -145,6 +145,40 @@ fn an_effect_that_is_not_in_the_case_fails_it_by_name_even_when_granted_and_caug
 }
 
 #[test]
+fn changes_to_files_replay_without_being_made() {
+    let project = Project::new();
+    let body = |suffix: &str| {
+        format!(
+            "const count = Number(fs.readFileSync('out/count', 'utf8')) + 1;
+            fs.writeFileSync('out/count', count + '{suffix}');
+            const isFirst = !fs.existsSync('out/new');
+            await fs.promises.mkdir('out/new/deep', {{ recursive: true }});
+            await Bun.write('out/new/draft', await Bun.file('live').text());
+            await Bun.$`mv out/new/draft out/new/final && echo more >> out/new/final`;
+            fs.copyFileSync('out/new/final', 'out/copy');
+            fs.symlinkSync('copy', 'out/link');
+            const file = fs.openSync('out/copy', 'r+');
+            fs.writeSync(file, Buffer.from('X'), 0, 1, 0);
+            const whole = fs.readFileSync(file, 'utf8');
+            const missing = await fs.promises.unlink('out/missing').catch((error) => error.code);
+            fs.rmSync('out/new/deep', {{ recursive: true }});
+            return [count, isFirst, whole, missing, fs.readdirSync('out/new'), fs.statSync('out/new/final').size, fs.readlinkSync('out/link')];"
+        )
+    };
+    let imports = "import fs from 'node:fs';";
+    project.tool("work", imports, &body("")).write("out/count", "1").write("live", "text ");
+    project.run(&["allow", "work", "--write", "out"]).ok();
+    assert_eq!(record(&project, json!({})).json(), json!([2, true, "Xext more\n", "ENOENT", ["final"], 10, "copy"]));
+    assert_eq!(project.read("out/count"), "2");
+
+    let clone = clone_of(&project);
+    clone.write("live", "text ").run(&["test"]).ok();
+    assert!(failure(clone.write("live", "else "), &[]).contains(r#"+        "data": "else ""#));
+    assert!(failure(clone.write("live", "text ").tool("work", imports, &body("!")), &[]).contains(r#""data": "2!""#));
+    assert!(!clone.root.join("out").exists());
+}
+
+#[test]
 fn free_reads_stay_live_and_failures_are_cases_too() {
     let project = Project::new();
     let body = "throw new Error(await Bun.file('word').text());";

@@ -9,7 +9,7 @@ use toolhost::{Host, HostBuilder, Level};
 
 use crate::commands::{
     approve, audit, call, check, dev, grants, install, list, manual, permissions, run, scaffold, secrets, serve,
-    servers, test, trust,
+    servers, test, trust, undo,
 };
 use crate::exit::Usage;
 use crate::output;
@@ -111,6 +111,10 @@ pub enum Command {
     /// Store, list or remove secrets
     #[command(subcommand)]
     Secrets(secrets::Command),
+    /// Show what a call changed in your files
+    Diff(undo::Args),
+    /// Put back what a call changed, all or nothing
+    Undo(undo::Args),
     /// Read the audit log
     Audit(audit::Args),
     /// Replay the recorded cases, offline and with no effect

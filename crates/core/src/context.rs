@@ -9,7 +9,7 @@ use futures::StreamExt;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
-use toolhost_files::{VaultEntry, VaultError, VaultOp, VaultReply, VaultStat};
+use toolhost_files::{Change, Guard, Touch, VaultEntry, VaultError, VaultOp, VaultReply, VaultStat};
 use toolhost_protocol::{Fault, Level};
 
 use crate::caller::{ClientMethod, Progress, Session};
@@ -226,13 +226,24 @@ impl Vault<'_> {
         let vault = self.0.unit.vault().ok_or_else(|| {
             ContextError::Failed("there is no vault: no project, or its vault waits for trust".into())
         })?;
-        let (access, runtime) = (self.0.clone(), tokio::runtime::Handle::current());
-        let performed = tokio::task::spawn_blocking(move || {
-            vault.perform(&op, &data, &mut |touch, path| {
-                let allowed = runtime.block_on(access.touch(touch, path));
-                allowed.map_err(|refusal| Fault::from(refusal).into())
-            })
-        });
+        let guard = BlockingGuard { access: self.0.clone(), runtime: tokio::runtime::Handle::current() };
+        let performed = tokio::task::spawn_blocking(move || vault.perform(&op, &data, &guard));
         Ok(performed.await.map_err(|error| ContextError::Failed(error.to_string()))??)
+    }
+}
+
+/// The call's checks, for a thread that may block.
+struct BlockingGuard {
+    access: Arc<Access>,
+    runtime: tokio::runtime::Handle,
+}
+
+impl Guard for BlockingGuard {
+    fn touch(&self, touch: Touch, path: &Path) -> io::Result<()> {
+        self.runtime.block_on(self.access.touch(touch, path)).map_err(|refusal| Fault::from(refusal).into())
+    }
+
+    fn change(&self, change: Change) -> io::Result<()> {
+        self.runtime.block_on(self.access.change(change)).map_err(|refusal| Fault::from(refusal).into())
     }
 }

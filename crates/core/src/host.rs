@@ -7,6 +7,7 @@ use futures::{Stream, StreamExt};
 use serde::Serialize;
 use toolhost_policy::{CallRule, Grants, Need, Policy, Project, Source, Store, StoreError, Target, Template};
 use toolhost_protocol::Level;
+use toolhost_undo::{Diff, UndoError, Undone};
 
 use crate::audit::AuditLog;
 use crate::call::{Call, CallError, Output, Reply};
@@ -15,6 +16,7 @@ use crate::catalog::{Catalog, LoadProblem, ToolInfo};
 use crate::current_policy::CurrentPolicy;
 use crate::external::ServerTools;
 use crate::fetch::Fetcher;
+use crate::history;
 use crate::login::Login;
 use crate::mask::Masker;
 use crate::options::{BuildError, Options};
@@ -56,14 +58,15 @@ impl Host {
     pub fn start(options: Options) -> Result<Self, BuildError> {
         options.check_tools()?;
         let project = Arc::new(options.project()?);
+        let masker = Arc::<Masker>::default();
         let services = Arc::new(Services {
             policy: CurrentPolicy::new(&project),
             is_long_lived: options.is_long_lived,
             audit: if options.audits_to_stdout { AuditLog::stdout() } else { AuditLog::file(project.audit_log()) },
-            undo: toolhost_undo::Store::new(project.dirs.state.join("undo"), project.root.clone()),
+            undo: history::store(&project, &masker),
             secrets: Secrets::new(&project.dirs),
             logins: Default::default(),
-            masker: Arc::default(),
+            masker,
             temp: TempFolders::new(&project.dirs.state),
             fetcher: Fetcher::default(),
             on_ask: options.on_ask,
@@ -163,6 +166,16 @@ impl Host {
     /// Runs a case's tool as it is now against the recorded answers, with no grant, no effect and no audit record.
     pub async fn replay(&self, case: &Case) -> Result<Replayed, CaseError> {
         replay::replay(&self.0.pipeline, case).await
+    }
+
+    /// What the call with this id changed, or else the last call that changed files.
+    pub async fn diff(&self, call: Option<&str>) -> Result<Diff, UndoError> {
+        history::diff(self.services(), call).await
+    }
+
+    /// Undoes that call, and audits the undo.
+    pub async fn undo(&self, call: Option<&str>) -> Result<Undone, UndoError> {
+        history::undo(self.services(), call).await
     }
 
     /// Says what a mounted server offers: its tools, why it has none, or `None` while it is starting.

@@ -17,6 +17,7 @@ mod current_policy;
 mod external;
 pub mod fetch;
 mod full_text;
+mod history;
 mod host;
 mod json;
 pub mod login;

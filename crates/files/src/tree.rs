@@ -1,22 +1,24 @@
 //! Operations on a whole folder touch everything in it.
 
-use std::io;
-use std::path::Path;
+use std::path::PathBuf;
 
 use toolhost_policy::{is_protected_name, is_sensitive_name};
 
-use crate::{Guard, Touch};
+use crate::Change;
 
-/// Checks the guarded names beneath `folder` before it is removed, or moved to `to`. Otherwise keys could be deleted or
-/// leave for the temp folder, and hooks arrive from there. Both paths are resolved.
-pub fn check_names_beneath(folder: &Path, to: Option<&Path>, guard: Guard) -> io::Result<()> {
+/// The paths beneath a removed or moved folder that need a grant of their own. Otherwise keys could be deleted or leave
+/// for the temp folder, and hooks arrive from there.
+pub fn guarded_paths_beneath(change: &Change) -> Vec<PathBuf> {
+    let (folder, to) = match change {
+        Change::Remove(folder) => (folder, None),
+        Change::Rename { from, to } => (from, Some(to)),
+        _ => return Vec::new(),
+    };
     let entries = walkdir::WalkDir::new(folder).min_depth(1).follow_root_links(false).into_iter();
-    for entry in entries.filter_entry(|entry| entry.file_name() != "node_modules").flatten() {
+    let entries = entries.filter_entry(|entry| entry.file_name() != "node_modules").flatten();
+    let paths = entries.flat_map(|entry| {
         let moved = to.map(|to| to.join(entry.path().strip_prefix(folder).unwrap_or(entry.path())));
-        let paths = [Some(entry.path()), moved.as_deref()].into_iter().flatten();
-        paths
-            .filter(|path| is_sensitive_name(path) || is_protected_name(path))
-            .try_for_each(|path| guard(Touch::Write, path))?;
-    }
-    Ok(())
+        std::iter::once(entry.into_path()).chain(moved)
+    });
+    paths.filter(|path| is_sensitive_name(path) || is_protected_name(path)).collect()
 }

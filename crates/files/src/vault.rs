@@ -9,7 +9,7 @@ use std::time::UNIX_EPOCH;
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
-use crate::{Follow, Guard, Pinned, Touch, check_names_beneath, open_resolved, read_whole, resolve};
+use crate::{Change, Follow, Guard, Pinned, Touch, open_resolved, read_whole, resolve};
 
 /// One operation. Paths are relative to the vault.
 #[derive(Clone, Debug, Eq, PartialEq, Serialize, Deserialize)]
@@ -87,38 +87,54 @@ impl Vault {
     }
 
     /// Runs `op`. `data` is what a write or an append stores.
-    pub fn perform(&self, op: &VaultOp, data: &[u8], guard: Guard) -> Result<VaultReply, VaultError> {
-        let mut reach = |path: &str, touch: Touch| self.reach(path, touch, guard);
+    pub fn perform(&self, op: &VaultOp, data: &[u8], guard: &dyn Guard) -> Result<VaultReply, VaultError> {
+        let reach = |path: &str, touch: Touch| self.reach(path, touch, guard);
+        let announce = |path: &str, change: fn(PathBuf) -> Change| {
+            self.locate(path, Follow::Yes).map(|resolved| guard.change(change(resolved.clone())).map(|()| resolved))
+        };
         let (path, outcome) = match op {
             VaultOp::Read { path } => (path, read(&reach(path, Touch::Read)?).map(VaultReply::Bytes)),
-            VaultOp::Write { path } => (path, replace(&reach(path, Touch::Write)?, data).map(done)),
-            VaultOp::Append { path } => (path, append(&reach(path, Touch::Write)?, data).map(done)),
+            VaultOp::Write { path } => {
+                (path, announce(path, Change::Write)?.and_then(|file| replace(&file, data)).map(done))
+            }
+            VaultOp::Append { path } => {
+                (path, announce(path, Change::Append)?.and_then(|file| append(&file, data)).map(done))
+            }
             VaultOp::List { path } => (path, self.list(&reach(path, Touch::Read)?).map(VaultReply::Entries)),
             VaultOp::Glob { pattern } => return self.glob(pattern, guard).map(VaultReply::Paths),
             VaultOp::Stat { path } => (path, reach(path, Touch::Inspect)?.symlink_metadata().and_then(stat)),
             VaultOp::Exists { path } => (path, Ok(VaultReply::Exists(reach(path, Touch::Inspect)?.exists()))),
             VaultOp::Mkdir { path } if reach(path, Touch::Inspect)?.is_dir() => return Ok(VaultReply::Done),
-            VaultOp::Mkdir { path } => (path, Pinned::create_folders(&reach(path, Touch::Write)?, 0o777).map(done)),
+            VaultOp::Mkdir { path } => (
+                path,
+                announce(path, Change::Create)?.and_then(|folder| Pinned::create_folders(&folder, 0o777)).map(done),
+            ),
             VaultOp::Rename { path, to } => {
-                let (from, to) = (reach(path, Touch::Replace)?, reach(to, Touch::Replace)?);
-                (path, check_names_beneath(&from, Some(&to), guard).and_then(|()| rename(&from, &to)).map(done))
+                let (from, to) = (self.locate(path, Follow::No)?, self.locate(to, Follow::No)?);
+                let allowed = guard.change(Change::Rename { from: from.clone(), to: to.clone() });
+                (path, allowed.and_then(|()| rename(&from, &to)).map(done))
             }
             VaultOp::Remove { path, recursive } => {
-                let entry = reach(path, Touch::Replace)?;
-                (path, check_names_beneath(&entry, None, guard).and_then(|()| remove(&entry, *recursive)).map(done))
+                let entry = self.locate(path, Follow::No)?;
+                (path, guard.removal(&entry, *recursive).and_then(|()| remove(&entry, *recursive)).map(done))
             }
         };
         outcome.map_err(|cause| VaultError::Io { path: path.clone(), cause })
     }
 
-    fn reach(&self, path: &str, touch: Touch, guard: Guard) -> Result<PathBuf, VaultError> {
-        let failed = |cause| VaultError::Io { path: path.into(), cause };
-        let follow = if touch == Touch::Replace { Follow::No } else { Follow::Yes };
-        let resolved = resolve(&self.folder.join(path), follow).map_err(failed)?;
-        if !resolved.starts_with(&self.folder) || (touch == Touch::Replace && resolved == self.folder) {
+    fn reach(&self, path: &str, touch: Touch, guard: &dyn Guard) -> Result<PathBuf, VaultError> {
+        let resolved = self.locate(path, Follow::Yes)?;
+        guard.touch(touch, &resolved).map_err(|cause| VaultError::Io { path: path.into(), cause })?;
+        Ok(resolved)
+    }
+
+    /// A link in the last place is not followed for a move or a removal, which the vault itself is never subject to.
+    fn locate(&self, path: &str, follow: Follow) -> Result<PathBuf, VaultError> {
+        let resolved =
+            resolve(&self.folder.join(path), follow).map_err(|cause| VaultError::Io { path: path.into(), cause })?;
+        if !resolved.starts_with(&self.folder) || (follow == Follow::No && resolved == self.folder) {
             return Err(VaultError::Outside { path: path.into(), resolved });
         }
-        guard(touch, &resolved).map_err(failed)?;
         Ok(resolved)
     }
 
@@ -137,7 +153,7 @@ impl Vault {
 
     /// Files only, as a shell would match them: hidden names need a pattern that spells the dot, and
     /// folders that the user may not read are passed over.
-    fn glob(&self, pattern: &str, guard: Guard) -> Result<Vec<String>, VaultError> {
+    fn glob(&self, pattern: &str, guard: &dyn Guard) -> Result<Vec<String>, VaultError> {
         let parts: Vec<&str> = pattern.split('/').collect();
         let fixed = parts[..parts.len() - 1].iter().take_while(|part| !part.contains(['*', '?', '[', '{'])).count();
         let base = self.reach(&parts[..fixed].join("/"), Touch::Read, guard)?;

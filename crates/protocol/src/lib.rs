@@ -6,6 +6,7 @@
 //!
 //! Invariant: arguments and results are JSON text here, and nothing in this crate parses them.
 
+mod files;
 mod frame;
 mod launch;
 mod manifest;
@@ -13,6 +14,7 @@ mod message;
 mod platform;
 mod request;
 
+pub use files::{FileCall, FileOp, FileOutcome, MAX_RECORDED_BYTES};
 pub use frame::{FrameError, Inbox, MOST_FRAME_BYTES, encode, receive_with_descriptors, send_with_descriptors};
 pub use launch::{Flavor, LaunchOptions, SANDBOX_ARGUMENT};
 pub use manifest::{Hint, LoadError, Manifest, Module, Position, ToolDefinition};

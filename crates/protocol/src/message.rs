@@ -106,6 +106,8 @@ pub enum FromSandbox<'a> {
     Imported(Observation),
     /// An exception that no running call owns.
     Stray(&'a str),
+    /// It has opened a SQLite database, which must not stay open across an undo.
+    OpenedDatabase,
     /// Last words before the process exits.
     Dying(&'a str),
 }

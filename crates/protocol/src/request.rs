@@ -9,7 +9,7 @@ use serde_bytes::ByteBuf;
 use toolhost_files::{Change, Touch, VaultOp, VaultReply};
 use toolhost_policy::Endpoint;
 
-use crate::ActivityId;
+use crate::{ActivityId, FileCall, FileOutcome};
 
 /// A request, and the call or load that it is made for.
 #[derive(Debug, Serialize, Deserialize)]
@@ -58,6 +58,8 @@ pub enum Request {
     Clock,
     /// `Vault`. Only under a [`Hold`](crate::Hold).
     Vault(Box<VaultCall>),
+    /// `File` if a replay has the outcome, and otherwise `Done`. Only under a [`Hold`](crate::Hold).
+    File(Box<FileCall>),
 }
 
 /// A vault operation to record or to replay.
@@ -80,6 +82,7 @@ pub enum Reply {
     Started(u32),
     Milliseconds(i64),
     Vault(VaultReply),
+    File(FileOutcome),
     Exited { code: Option<i32>, signal: Option<i32> },
 }
 

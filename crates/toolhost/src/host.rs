@@ -8,7 +8,7 @@ use tokio::net::TcpListener;
 use toolhost_core::{Call, CallError, Catalog, Level, Output, Reply, ToolInfo};
 use toolhost_mcp::{HttpError, HttpOptions, Mounts, ServeOptions};
 
-use crate::manage::{Cases, Permissions, Project};
+use crate::manage::{Cases, History, Permissions, Project};
 use crate::{HostBuilder, Model, Run};
 
 /// A project's tools, ready to be listed, called, served and given to a model.
@@ -141,6 +141,11 @@ impl Host {
     /// Recording calls, and replaying them as tests.
     pub fn cases(&self) -> Cases<'_> {
         Cases(self)
+    }
+
+    /// Showing and undoing what calls changed.
+    pub fn history(&self) -> History<'_> {
+        History(self)
     }
 
     /// Ends the host, for every clone. Unlike dropping it, this gives mounted servers a moment to end by themselves.

@@ -91,6 +91,13 @@ pub mod text {
     };
 }
 
+/// What a call changed, in its [`Reply`](frontend::Reply) and from [`Host::history`].
+pub mod undo {
+    pub use toolhost_undo::{
+        ChangeKind, Changes, Diff, DiffBody, FileChange, FileDiff, NotCovered, Reason, UndoError, Undone,
+    };
+}
+
 /// What [`Context::vault`] gives.
 pub mod vault {
     pub use toolhost_core::Vault;

@@ -71,6 +71,13 @@ impl Changes {
         self.files.is_empty()
     }
 
+    /// Whether a file was changed that only its size or its mode kept from being saved.
+    pub fn leaves_files_uncovered(&self) -> bool {
+        self.not_covered
+            .iter()
+            .any(|it| matches!(it.reason, Reason::FileTooLarge | Reason::CallTooLarge | Reason::Unreadable))
+    }
+
     pub(crate) fn new(mut files: Vec<FileChange>, mut not_covered: Vec<NotCovered>) -> Self {
         let more = files.len().saturating_sub(MAX_LISTED);
         files.truncate(MAX_LISTED);

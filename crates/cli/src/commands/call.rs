@@ -138,7 +138,9 @@ fn show(reply: Reply) -> anyhow::Result<()> {
         .filter(|notice| !said.contains(*notice))
         .for_each(|notice| output::tell(&format!("note: {notice}")));
     // Whoever ran a call that worked knows what it does, and `toolhost diff` shows the rest.
-    if let Some(changes) = reply.changes.as_ref().filter(|_| reply.result.is_err()) {
+    if let Some(changes) =
+        reply.changes.as_ref().filter(|changes| reply.result.is_err() || changes.leaves_files_uncovered())
+    {
         output::tell(&format!("note: {changes}"));
     }
     outcome

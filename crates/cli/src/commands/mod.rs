@@ -19,6 +19,7 @@ pub mod serve;
 pub mod servers;
 pub mod test;
 pub mod trust;
+pub mod undo;
 
 use crate::cli::{Cli, Command, ToolsCommand};
 use crate::output;
@@ -51,6 +52,8 @@ pub async fn run(Cli { command, mut global }: Cli) -> anyhow::Result<()> {
         Command::Logout(args) => servers::login::logout(&global, args).await,
         Command::Run(args) => run::run(&global, args).await,
         Command::Secrets(command) => secrets::run(command),
+        Command::Diff(args) => undo::diff(&global, args).await,
+        Command::Undo(args) => undo::undo(&global, args).await,
         Command::Audit(args) => audit::run(&global, args).await,
         Command::Test(args) => test::run(&global, args).await,
     };

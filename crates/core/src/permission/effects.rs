@@ -6,7 +6,7 @@ use std::path::Path;
 
 use futures::future::BoxFuture;
 use serde_json::Value;
-use toolhost_files::{Change, Touch};
+use toolhost_files::{Change, Touch, guarded_paths_beneath};
 use toolhost_policy::{Capabilities, Endpoint, Need, Provider, Reach, Template, Verdict, shell_quote};
 use toolhost_protocol::Fault;
 use toolhost_undo::Reason;
@@ -25,8 +25,7 @@ impl Access {
         let verdict = match touch {
             Touch::Inspect => capabilities.read_scope().check_inspect(path),
             Touch::Read => capabilities.read_scope().check_open(path)?,
-            Touch::Write => return self.change(Change::Write(path.into())).await,
-            Touch::Replace => return self.change(Change::Remove(path.into())).await,
+            Touch::Write => return self.authorize(&[Need::Write(path.into())]).await,
         };
         if verdict == Verdict::Free { Ok(()) } else { self.authorize(&[Need::Read(path.into())]).await }
     }
@@ -38,6 +37,13 @@ impl Access {
         }
         let needs: Vec<_> = change.paths().map(|path| Need::Write(path.into())).collect();
         self.authorize_with(&needs, if change.reaches_beneath() { check_tree } else { Capabilities::check }).await?;
+        if change.reaches_beneath() && change.paths().next().is_some_and(Path::is_dir) {
+            let change = change.clone();
+            let guarded = tokio::task::spawn_blocking(move || guarded_paths_beneath(&change)).await;
+            for path in guarded.map_err(io::Error::other)? {
+                self.authorize(&[Need::Write(path)]).await?;
+            }
+        }
         let (ledger, temp) = (self.ledger.clone(), self.unit.temp());
         let saved = tokio::task::spawn_blocking(move || ledger.journal().save_outside(&change, Some(&temp))).await;
         let saved = saved.map_err(io::Error::other)?.inspect_err(|error| self.ledger.notice(error.to_string()));

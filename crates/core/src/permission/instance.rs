@@ -1,5 +1,8 @@
 //! One running copy of a unit's code: a sandbox, or one call of a Rust tool.
 
+use std::sync::OnceLock;
+use std::time::SystemTime;
+
 use parking_lot::Mutex;
 use toolhost_policy::{Endpoint, Need};
 
@@ -16,6 +19,7 @@ pub struct Instance {
     undecided: Mutex<Vec<Undecided>>,
     /// The addresses of its own servers.
     listening: Mutex<Vec<Endpoint>>,
+    first_opened_database: OnceLock<SystemTime>,
 }
 
 /// Something that the code was refused without anyone having decided about it. It may have caught the error and
@@ -31,6 +35,15 @@ impl Instance {
     /// Whether the code may not act.
     pub fn has_undecided(&self) -> bool {
         !self.undecided.lock().is_empty()
+    }
+
+    pub fn note_database(&self) {
+        self.first_opened_database.get_or_init(SystemTime::now);
+    }
+
+    /// Whether it may hold a database open whose pages or log an undo has replaced.
+    pub fn has_stale_database(&self, store: &toolhost_undo::Store) -> bool {
+        self.first_opened_database.get().is_some_and(|opened| store.last_undo().is_some_and(|undone| undone > *opened))
     }
 
     pub(super) fn undecided(&self) -> Vec<Undecided> {

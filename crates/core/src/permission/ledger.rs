@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 use toolhost_policy::Need;
-use toolhost_undo::{Changes, Journal};
+use toolhost_undo::{Changes, Journal, Undone};
 
 use super::remarks::Remarks;
 use super::{Approvals, PendingRequest};
@@ -98,6 +98,13 @@ impl Ledger {
     pub fn unattended(services: &Arc<Services>, name: &str) -> Arc<Self> {
         let call = Call::new(name, RawValue::NULL.to_owned(), services.session.clone());
         Arc::new(Self::new(services, call, None, Instant::now()))
+    }
+
+    /// The record of an undo, under the id that undoes it again.
+    pub fn of_undo(services: &Arc<Services>, call: Call, undone: &Undone) -> Self {
+        let ledger = Self { id: undone.id.clone(), ..Self::new(services, call, None, Instant::now()) };
+        ledger.entries.lock().changes = Some(undone.changes.clone());
+        ledger
     }
 
     pub fn effect(&self, need: Need, allowed: bool) {

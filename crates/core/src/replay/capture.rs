@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::tape::{MAX_CONTENT_BYTES, Tape};
+use toolhost_protocol::MAX_RECORDED_BYTES;
+
+use super::tape::Tape;
 
 type OnEnd = Box<dyn FnOnce(&Tape, &[u8]) + Send>;
 
@@ -22,7 +24,7 @@ impl Capture {
     }
 
     pub fn add(&mut self, chunk: &[u8]) {
-        if self.bytes.len() <= MAX_CONTENT_BYTES {
+        if self.bytes.len() <= MAX_RECORDED_BYTES {
             self.bytes.extend_from_slice(chunk);
         }
     }

@@ -21,6 +21,8 @@ pub(super) struct Effect {
 pub(super) enum Kind {
     Fetch,
     Vault,
+    /// An operation of `node:fs` or the Bun layer on a file that the call changes.
+    File,
     Program,
     Secret,
     Variable,
@@ -29,7 +31,7 @@ pub(super) enum Kind {
     Tool,
     /// A command hook.
     Hook,
-    /// A file or socket that was denied. One that was allowed cannot be replayed.
+    /// A file or socket that was denied. An allowed socket, or read outside the project, cannot be replayed.
     Access,
 }
 
@@ -52,6 +54,7 @@ impl Kind {
         match self {
             Self::Fetch => &["method", "url"],
             Self::Vault => &["operation", "path", "pattern"],
+            Self::File => &["operation", "path", "to"],
             Self::Program => &["program", "args"],
             Self::Secret | Self::Variable | Self::Tool | Self::Hook => &["name"],
             Self::Client => &["method"],
@@ -59,14 +62,23 @@ impl Kind {
         }
     }
 
+    pub fn is_same_request(self, a: &Value, b: &Value) -> bool {
+        self.identity().iter().all(|field| a[field] == b[field])
+    }
+
     pub fn describe_missing(self, request: &Value) -> String {
         let fields = self.identity().iter().map(|field| &request[field]);
         let words = fields.flat_map(|field| field.as_array().map_or(std::slice::from_ref(field), Vec::as_slice));
         let what = words.filter_map(Value::as_str).collect::<Vec<_>>().join(" ");
         let kind = match self {
-            Self::Access => return format!("cannot replay: {what}; only fetch, the vault and programs are recorded"),
+            Self::Access => {
+                return format!(
+                    "cannot replay: {what}; it is new, or it is a socket, SQLite or a read outside the project"
+                );
+            }
             Self::Fetch => "fetch",
             Self::Vault => "vault",
+            Self::File => "file",
             Self::Program => "run",
             Self::Secret => "secret",
             Self::Variable => "variable",

@@ -10,6 +10,7 @@ mod content;
 mod effect;
 mod external;
 mod fetch;
+mod files;
 mod player;
 mod programs;
 mod recorder;

@@ -50,7 +50,7 @@ impl Player {
             let open = self.recorded.iter().enumerate().filter(|(slot, effect)| {
                 effect.kind == kind
                     && (kind.is_lookup() || !state.effects.contains_key(slot))
-                    && kind.identity().iter().all(|field| effect.request[field] == request[field])
+                    && kind.is_same_request(&effect.request, &request)
             });
             // Parallel requests to one URL may come in any order. Vault operations have only one.
             let exact = open.clone().find(|(_, effect)| kind == Kind::Fetch && effect.request == request);
@@ -73,6 +73,11 @@ impl Player {
             None if kind == Kind::Fetch && effect.response.is_null() => std::future::pending().await,
             None => Ok((slot, tape.restored(effect.response.clone()))),
         }
+    }
+
+    pub(super) fn has_recorded(&self, kind: Kind, mut request: Value) -> bool {
+        self.tape.scrub(&mut request);
+        self.recorded.iter().any(|effect| effect.kind == kind && kind.is_same_request(&effect.request, &request))
     }
 
     /// Fails the case, even if the tool catches the error.
@@ -147,6 +152,7 @@ impl Performer for Player {
                 }
                 (None, Request::Clock) => self.tape.read_clock(),
                 (None, Request::Vault(call)) => self.vault(ledger, *call).await,
+                (None, Request::File(call)) => self.file(ledger, *call).await,
                 (None, Request::Spawn(command)) => self.spawn(ledger, &command, descriptors).await,
                 (None, Request::Wait(pid)) => self.wait(pid).await,
                 // A signal to a program that never ran.

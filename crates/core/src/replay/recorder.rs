@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use toolhost_files::VaultReply;
@@ -14,6 +15,7 @@ use toolhost_protocol::{Answer, Fault, Reply, Request, Start, VaultCall};
 use super::case::{Case, Held, Outcome};
 use super::clock::Clock;
 use super::effect::{Failure, Kind};
+use super::files::RecordedFiles;
 use super::tape::{Tape, locale};
 use super::{requests, scrub};
 use crate::call::{CallError, Output};
@@ -26,6 +28,7 @@ use crate::unit::Unit;
 
 pub struct Recorder {
     pub(super) tape: Arc<Tape>,
+    pub(super) files: Mutex<RecordedFiles>,
 }
 
 impl Recorder {
@@ -39,12 +42,13 @@ impl Recorder {
             seed: format!("{:032x}", rand::random::<u128>()),
             session: serde_json::from_str(session.json()).unwrap_or_default(),
         };
-        Self { tape: Tape::new(services, held, Clock::recording(now)) }
+        Self { tape: Tape::new(services, held, Clock::recording(now)), files: Mutex::default() }
     }
 
     /// Gives the case, and why it is not a true account, if it is not.
     pub(super) async fn finish(&self, tool: String, input: Value, result: Outcome) -> (Case, Vec<String>) {
         let tape = &self.tape;
+        self.drop_live_reads();
         let (mut case, problems) = tape.finish(tool, input, result).await;
         for effect in &mut case.effects {
             if effect.response.get("standIn").is_none() {
@@ -128,6 +132,7 @@ impl Performer for Recorder {
                 (Some((kind, asked)), request) => self.text(&from, request, kind, asked).await,
                 (None, Request::Clock) => self.tape.read_clock(),
                 (None, Request::Vault(call)) => self.vault(*call),
+                (None, Request::File(call)) => self.file(*call),
                 (None, Request::Spawn(command)) => self.spawn(&from, command, descriptors).await,
                 (None, Request::Wait(pid)) => self.wait(&from, pid).await,
                 (None, request) => from.perform(request, descriptors).await,

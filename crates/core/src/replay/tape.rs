@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::task::TaskTracker;
-use toolhost_protocol::{Answer, Fault, Hold, Reply};
+use toolhost_protocol::{Answer, Fault, Hold, MAX_RECORDED_BYTES, Reply};
 
 use super::case::{Case, Held, Outcome, VERSION};
 use super::clock::Clock;
@@ -18,8 +18,6 @@ use crate::sandbox::{Performer, Pool, Sandbox, StartError};
 use crate::services::Services;
 use crate::unit::Unit;
 
-/// A case is read and diffed whole, and is meant to be committed.
-pub(super) const MAX_CONTENT_BYTES: usize = 16 << 20;
 /// For pipes and bodies to close once the sandboxes are gone.
 const CLOSING_TIME: Duration = Duration::from_secs(5);
 
@@ -102,7 +100,7 @@ impl Tape {
         let effects = &mut self.state.lock().effects;
         let is_same = |(_, effect): &(_, &Effect)| (effect.kind, &effect.request) == (kind, &request);
         let repeated = kind.is_lookup().then(|| effects.iter().find(is_same)).flatten();
-        let slot = repeated.map_or(effects.len(), |(slot, _)| *slot);
+        let slot = repeated.map_or_else(|| effects.last_key_value().map_or(0, |(last, _)| last + 1), |(slot, _)| *slot);
         effects.insert(slot, Effect { kind, request, response: Value::Null, error: None });
         slot
     }
@@ -137,10 +135,10 @@ impl Tape {
     }
 
     pub(super) fn content(&self, bytes: &[u8]) -> Value {
-        if bytes.len() > MAX_CONTENT_BYTES {
+        if bytes.len() > MAX_RECORDED_BYTES {
             self.state
                 .lock()
-                .report(format!("a body, file or output is over the limit of {} MB", MAX_CONTENT_BYTES >> 20));
+                .report(format!("a body, file or output is over the limit of {} MB", MAX_RECORDED_BYTES >> 20));
             return Value::Null;
         }
         match str::from_utf8(bytes) {

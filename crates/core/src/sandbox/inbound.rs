@@ -268,6 +268,7 @@ impl Sandbox {
                     self.pool.upgrade().inspect(|pool| pool.has_new_import.notify_one());
                 }
             }
+            FromSandbox::OpenedDatabase => self.instance.note_database(),
             FromSandbox::Dying(cause) => self.kill(cause.into()),
         }
     }

@@ -62,6 +62,8 @@ impl Pool {
         {
             let running = &mut *self.running.lock();
             running.uses += 1;
+            let is_stale = |entry: &&Entry| entry.sandbox.instance.has_stale_database(&self.services.undo);
+            running.by_key.get(&unit.key()).filter(is_stale).inspect(|entry| entry.sandbox.retire());
             if let Some(entry) = running.by_key.get_mut(&unit.key()).filter(|entry| entry.sandbox.is_usable()) {
                 entry.last_use = running.uses;
                 return Ok((entry.sandbox.clone(), false));

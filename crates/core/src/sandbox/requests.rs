@@ -40,7 +40,9 @@ impl Requester {
             Request::Spawn(command) => return sandbox.programs.start(access, *command, descriptors).await,
             Request::Wait(pid) => return sandbox.programs.wait(pid).await,
             Request::Signal(pid, signal) => return sandbox.programs.signal(pid, signal),
-            Request::Clock | Request::Vault(_) => return Err(Fault::Failed("this call is not being recorded".into())),
+            Request::Clock | Request::Vault(_) | Request::File(_) => {
+                return Err(Fault::Failed("this call is not being recorded".into()));
+            }
             Request::Fetch(_) | Request::FetchUpload(..) | Request::FetchDownload(_) | Request::FetchAbort(_) => {
                 unreachable!("`answer` takes these")
             }

@@ -4,7 +4,7 @@
 //! most file operations, and the check needs to know which call it is for.
 
 use std::borrow::Cow;
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -15,51 +15,19 @@ use deno_runtime::deno_io::fs::{File, FsError, FsResult, FsStat, FsStatFs};
 use deno_runtime::deno_permissions::{CheckedPath, CheckedPathBuf};
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
-use toolhost_files::{Follow, Observation, Pinned, Touch, check_names_beneath, open_resolved, read_whole, resolve};
+use toolhost_files::{Change, Follow, Observation, Touch, read_whole, resolve};
+use toolhost_protocol::FileOp;
 
-use super::{check_touch, open_if_free};
+use super::checked::{Checked, Handle};
+use super::open_if_free;
+use super::recording::{is_taped, taped};
+use super::writable::WritableFile;
 use crate::world::{self, world};
 
 #[derive(Debug)]
 pub struct CheckedFs;
 
-fn reach(path: &Path, touch: Touch, follow: Follow) -> io::Result<PathBuf> {
-    let resolved = resolve(path, follow)?;
-    check_touch(touch, &resolved)?;
-    if resolved != path {
-        world::observe(Observation::target, &std::path::absolute(path)?);
-    }
-    Ok(resolved)
-}
-
-/// A checked path that `RealFs` can be given.
-struct Held(Pinned);
-
-impl Held {
-    /// What the path leads to.
-    fn file(path: &Path, touch: Touch) -> io::Result<Self> {
-        Pinned::file(&Self::changeable(reach(path, touch, Follow::Yes)?, touch)?).map(Self)
-    }
-
-    /// The name itself, link or not.
-    fn entry(path: &Path, touch: Touch) -> io::Result<Self> {
-        Pinned::entry(&Self::changeable(reach(path, touch, Follow::No)?, touch)?).map(Self)
-    }
-
-    /// Writing to `/dev/null` is free. Changing its mode, owner or times is not, and root would succeed.
-    fn changeable(path: PathBuf, touch: Touch) -> io::Result<PathBuf> {
-        match touch == Touch::Write && path == Path::new("/dev/null") {
-            true => Err(io::Error::from_raw_os_error(libc::EPERM)),
-            false => Ok(path),
-        }
-    }
-
-    fn path(&self) -> CheckedPath<'_> {
-        CheckedPath::unsafe_new(self.0.path().into())
-    }
-}
-
-fn open(path: &Path, options: OpenOptions) -> io::Result<std::fs::File> {
+fn flags_of(options: OpenOptions) -> OFlags {
     let mut flags = OFlags::from_bits_retain(options.custom_flags.unwrap_or(0).cast_unsigned()) - OFlags::ACCMODE;
     flags |= match (options.read, options.write || options.append) {
         (_, false) => OFlags::RDONLY,
@@ -74,22 +42,68 @@ fn open(path: &Path, options: OpenOptions) -> io::Result<std::fs::File> {
     ] {
         flags |= if wanted { flag } else { OFlags::empty() };
     }
-    if let Some(file) = (flags == OFlags::RDONLY).then(|| open_if_free(path)).flatten() {
-        return Ok(file);
-    }
-    let writes = flags.intersects(OFlags::ACCMODE | OFlags::CREATE | OFlags::TRUNC);
-    let follow = if flags.intersects(OFlags::NOFOLLOW | OFlags::EXCL) { Follow::No } else { Follow::Yes };
-    let resolved = reach(path, if writes { Touch::Write } else { Touch::Read }, follow)?;
-    open_resolved(&resolved, flags, options.mode.unwrap_or(0o666) & 0o777)
+    flags
 }
 
-fn stat(path: &Path, follow: Follow) -> FsResult<FsStat> {
-    let resolved = reach(path, Touch::Inspect, follow)?;
-    let found = resolved.symlink_metadata()?;
-    if found.is_file() {
-        world::observe(Observation::stamp, &resolved);
+fn writes(flags: OFlags) -> bool {
+    flags.intersects(OFlags::ACCMODE | OFlags::CREATE | OFlags::TRUNC)
+}
+
+fn open(path: &Path, options: OpenOptions) -> FsResult<std::fs::File> {
+    let (flags, mode) = (flags_of(options), options.mode.unwrap_or(0o666) & 0o777);
+    let follow = if flags.intersects(OFlags::NOFOLLOW | OFlags::EXCL) { Follow::No } else { Follow::Yes };
+    if !writes(flags) {
+        return taped(FileOp::Read, path).run(|| {
+            match (flags == OFlags::RDONLY).then(|| open_if_free(path)).flatten() {
+                Some(file) => Ok(file),
+                None => Ok(Checked::to_touch(Touch::Read, path, follow)?.open(flags, mode)?),
+            }
+        });
     }
-    Ok(FsStat::from_std(found))
+    let (change, name): (fn(PathBuf) -> Change, _) = match flags {
+        _ if flags.contains(OFlags::CREATE | OFlags::EXCL) => (Change::Create, "create"),
+        _ if flags.contains(OFlags::TRUNC) => (Change::Write, "replace"),
+        _ if flags.contains(OFlags::APPEND) => (Change::Append, "append"),
+        _ => (Change::Write, "update"),
+    };
+    let file = taped(FileOp::Open, path)
+        .with(name)
+        .run(|| Ok(Checked::to_change(change, path, follow)?.open(flags, mode)?))?;
+    if is_taped() {
+        // A replay gives a copy, which has to append as the file did.
+        rustix::fs::fcntl_setfl(&file, flags).map_err(io::Error::from)?;
+    }
+    Ok(file)
+}
+
+fn stat(op: FileOp, path: &Path, follow: Follow) -> FsResult<FsStat> {
+    taped(op, path).run(|| {
+        let checked = Checked::to_touch(Touch::Inspect, path, follow)?;
+        let found = checked.metadata()?;
+        if found.is_file() && op != FileOp::Exists {
+            world::observe(Observation::stamp, checked.resolved());
+        }
+        Ok(FsStat::from_std(found))
+    })
+}
+
+fn to_set_attributes(path: &Path, follow: Follow) -> io::Result<Handle> {
+    let checked = Checked::to_change(Change::Attributes, path, follow)?;
+    if follow == Follow::Yes { checked.file() } else { checked.entry() }
+}
+
+fn copy_file(from: &Path, to: &Path) -> FsResult<()> {
+    let mut source = open(from, OpenOptions::read())?;
+    if resolve(from, Follow::Yes)? == resolve(to, Follow::Yes)? {
+        return Ok(());
+    }
+    let mode = std::os::unix::fs::MetadataExt::mode(&source.metadata()?);
+    let mut target = open(to, OpenOptions::write(true, false, false, Some(mode)))?;
+    if !is_taped() {
+        return Ok(io::copy(&mut source, &mut target).map(drop)?);
+    }
+    let bytes = read_whole(source)?;
+    taped(FileOp::Write, to).with_bytes(&bytes).run(|| Ok(target.write_all(&bytes)?))
 }
 
 #[derive(Debug)]
@@ -124,13 +138,15 @@ file_system! {
             Ok(world().temp.clone())
         }
         fn chdir(&self, path: &CheckedPath) -> FsResult<()> {
-            RealFs.chdir(&Held::file(path, Touch::Read)?.path())
+            RealFs.chdir(&Checked::to_touch(Touch::Read, path, Follow::Yes)?.file()?.path())
         }
         fn umask(&self, mask: Option<u32>) -> FsResult<u32> {
             RealFs.umask(mask)
         }
         fn open_sync(&self, path: &CheckedPath, options: OpenOptions) -> FsResult<Rc<dyn File>> {
-            Ok(Rc::new(StdFileResourceInner::file(open(path, options)?, Some(path.to_path_buf()))))
+            let file = Rc::new(StdFileResourceInner::file(open(path, options)?, Some(std::path::absolute(&**path)?)));
+            let flags = flags_of(options);
+            Ok(if writes(flags) { WritableFile::wrap(file, flags.contains(OFlags::APPEND)) } else { file })
         }
         async fn open_async<'a>(&'a self, path: CheckedPathBuf, options: OpenOptions) -> FsResult<Rc<dyn File>> {
             self.open_sync(&path.as_checked_path(), options)
@@ -143,43 +159,41 @@ file_system! {
         }
         fn mkdir_sync(&self, path: &CheckedPath, recursive: bool, mode: Option<u32>) -> FsResult<()> {
             if !recursive {
-                return RealFs.mkdir_sync(&Held::entry(path, Touch::Write)?.path(), false, mode);
+                return taped(FileOp::Mkdir, path).run(|| {
+                    RealFs.mkdir_sync(&Checked::to_change(Change::Create, path, Follow::No)?.entry()?.path(), false, mode)
+                });
             }
             // Tools make sure of their folder before every use, which changes nothing once it is there.
-            let resolved = resolve(path, Follow::Yes)?;
-            check_touch(if resolved.is_dir() { Touch::Inspect } else { Touch::Write }, &resolved)?;
-            Ok(Pinned::create_folders(&resolved, mode.unwrap_or(0o777) & 0o777)?)
+            taped(FileOp::EnsureFolder, path).run(|| match path.is_dir() {
+                true => Ok(Checked::to_touch(Touch::Inspect, path, Follow::Yes).map(drop)?),
+                false => {
+                    let checked = Checked::to_change(Change::Create, path, Follow::Yes)?;
+                    Ok(checked.create_folders(mode.unwrap_or(0o777) & 0o777)?)
+                }
+            })
         }
         fn chmod_sync(&self, path: &CheckedPath, mode: u32) -> FsResult<()> {
-            RealFs.chmod_sync(&Held::file(path, Touch::Write)?.path(), mode & 0o777)
+            let chmod = || RealFs.chmod_sync(&to_set_attributes(path, Follow::Yes)?.path(), mode & 0o777);
+            taped(FileOp::Chmod, path).with(format_args!("{mode:o}")).run(chmod)
         }
         fn chown_sync(&self, path: &CheckedPath, uid: Option<u32>, gid: Option<u32>) -> FsResult<()> {
-            RealFs.chown_sync(&Held::file(path, Touch::Write)?.path(), uid, gid)
+            taped(FileOp::Chown, path).run(|| RealFs.chown_sync(&to_set_attributes(path, Follow::Yes)?.path(), uid, gid))
         }
         fn lchmod_sync(&self, _: &CheckedPath, _: u32) -> FsResult<()> {
             Err(FsError::NotSupported)
         }
         fn lchown_sync(&self, path: &CheckedPath, uid: Option<u32>, gid: Option<u32>) -> FsResult<()> {
-            RealFs.lchown_sync(&Held::entry(path, Touch::Write)?.path(), uid, gid)
+            taped(FileOp::Chown, path).run(|| RealFs.lchown_sync(&to_set_attributes(path, Follow::No)?.path(), uid, gid))
         }
         fn remove_sync(&self, path: &CheckedPath, recursive: bool) -> FsResult<()> {
-            let held = Held::entry(path, Touch::Replace)?;
-            if recursive {
-                check_names_beneath(&resolve(path, Follow::No)?, None, &mut check_touch)?;
-            }
-            RealFs.remove_sync(&held.path(), recursive)
+            let remove = || RealFs.remove_sync(&Checked::to_remove(path, recursive)?.entry()?.path(), recursive);
+            taped(FileOp::Remove, path).run(remove)
         }
         fn rmdir_sync(&self, path: &CheckedPath) -> FsResult<()> {
-            RealFs.rmdir_sync(&Held::entry(path, Touch::Replace)?.path())
+            taped(FileOp::Remove, path).run(|| RealFs.rmdir_sync(&Checked::to_remove(path, false)?.entry()?.path()))
         }
         fn copy_file_sync(&self, from: &CheckedPath, to: &CheckedPath) -> FsResult<()> {
-            let mut source = open(from, OpenOptions::read())?;
-            if resolve(from, Follow::Yes)? == resolve(to, Follow::Yes)? {
-                return Ok(());
-            }
-            let mode = std::os::unix::fs::MetadataExt::mode(&source.metadata()?);
-            io::copy(&mut source, &mut open(to, OpenOptions::write(true, false, false, Some(mode)))?)?;
-            Ok(())
+            copy_file(from, to)
         }
         fn cp_sync(&self, from: &CheckedPath, to: &CheckedPath) -> FsResult<()> {
             let found = self.lstat_sync(from)?;
@@ -187,7 +201,7 @@ file_system! {
                 return self.symlink_sync(&CheckedPath::unsafe_new(self.read_link_sync(from)?.into()), to, None);
             }
             if !found.is_directory {
-                return self.copy_file_sync(from, to);
+                return copy_file(from, to);
             }
             let entries = self.read_dir_sync(from)?;
             self.mkdir_sync(to, true, None)?;
@@ -195,22 +209,24 @@ file_system! {
             entries.iter().try_for_each(|entry| self.cp_sync(&child(from, &entry.name), &child(to, &entry.name)))
         }
         fn stat_sync(&self, path: &CheckedPath) -> FsResult<FsStat> {
-            stat(path, Follow::Yes)
+            stat(FileOp::Stat, path, Follow::Yes)
         }
         fn lstat_sync(&self, path: &CheckedPath) -> FsResult<FsStat> {
-            stat(path, Follow::No)
+            stat(FileOp::Lstat, path, Follow::No)
         }
         fn statfs_sync(&self, path: &CheckedPath, bigint: bool) -> FsResult<FsStatFs> {
-            RealFs.statfs_sync(&Held::file(path, Touch::Inspect)?.path(), bigint)
+            RealFs.statfs_sync(&Checked::to_touch(Touch::Inspect, path, Follow::Yes)?.file()?.path(), bigint)
         }
         fn exists_sync(&self, path: &CheckedPath) -> bool {
-            reach(path, Touch::Inspect, Follow::Yes).is_ok_and(|resolved| resolved.exists())
+            stat(FileOp::Exists, path, Follow::Yes).is_ok()
         }
         fn realpath_sync(&self, path: &CheckedPath) -> FsResult<PathBuf> {
-            Ok(reach(path, Touch::Inspect, Follow::Yes)?.canonicalize()?)
+            let real_path = || Ok(Checked::to_touch(Touch::Inspect, path, Follow::Yes)?.resolved().canonicalize()?);
+            taped(FileOp::Realpath, path).run(real_path)
         }
         fn read_dir_sync(&self, path: &CheckedPath) -> FsResult<Vec<FsDirEntry>> {
-            RealFs.read_dir_sync(&Held::file(path, Touch::Read)?.path())
+            let list = || RealFs.read_dir_sync(&Checked::to_touch(Touch::Read, path, Follow::Yes)?.file()?.path());
+            taped(FileOp::List, path).run(list)
         }
         async fn read_dir_async(&self, path: CheckedPathBuf) -> FsResult<FsReadDirRc> {
             Ok(Arc::new(Listing(self.read_dir_sync(&path.as_checked_path())?.into_iter().into())))
@@ -219,29 +235,42 @@ file_system! {
             Ok(self.exists_sync(&path.as_checked_path()))
         }
         fn rename_sync(&self, from: &CheckedPath, to: &CheckedPath) -> FsResult<()> {
-            let (held_from, held_to) = (Held::entry(from, Touch::Replace)?, Held::entry(to, Touch::Replace)?);
-            check_names_beneath(&resolve(from, Follow::No)?, Some(&resolve(to, Follow::No)?), &mut check_touch)?;
-            RealFs.rename_sync(&held_from.path(), &held_to.path())
+            taped(FileOp::Rename, from).to(to).run(|| {
+                let (from, to) = Checked::to_rename(from, to)?;
+                RealFs.rename_sync(&from.entry()?.path(), &to.entry()?.path())
+            })
         }
         fn link_sync(&self, from: &CheckedPath, to: &CheckedPath) -> FsResult<()> {
-            // The new name can write the same bytes, so it takes a write grant on the old one.
-            RealFs.link_sync(&Held::entry(from, Touch::Write)?.path(), &Held::entry(to, Touch::Write)?.path())
+            taped(FileOp::Link, from).to(to).run(|| {
+                // The new name can write the same bytes, so the old one counts as written.
+                let from = Checked::to_change(Change::Write, from, Follow::No)?;
+                let to = Checked::to_change(Change::Create, to, Follow::No)?;
+                RealFs.link_sync(&from.entry()?.path(), &to.entry()?.path())
+            })
         }
         fn symlink_sync(&self, target: &CheckedPath, link: &CheckedPath, kind: Option<FsFileType>) -> FsResult<()> {
-            // A link can stand in for a whole folder.
-            RealFs.symlink_sync(target, &Held::entry(link, Touch::Replace)?.path(), kind)
+            taped(FileOp::Symlink, link).with(target.display()).run(|| {
+                RealFs.symlink_sync(target, &Checked::to_change(Change::Symlink, link, Follow::No)?.entry()?.path(), kind)
+            })
         }
         fn read_link_sync(&self, path: &CheckedPath) -> FsResult<PathBuf> {
-            RealFs.read_link_sync(&Held::entry(path, Touch::Inspect)?.path())
+            let read = || RealFs.read_link_sync(&Checked::to_touch(Touch::Inspect, path, Follow::No)?.entry()?.path());
+            taped(FileOp::Readlink, path).run(read)
         }
         fn truncate_sync(&self, path: &CheckedPath, length: u64) -> FsResult<()> {
-            RealFs.truncate_sync(&Held::file(path, Touch::Write)?.path(), length)
+            taped(FileOp::Truncate, path).with(length).run(|| {
+                RealFs.truncate_sync(&Checked::to_change(Change::Write, path, Follow::Yes)?.file()?.path(), length)
+            })
         }
         fn utime_sync(&self, path: &CheckedPath, read: i64, read_ns: u32, written: i64, written_ns: u32) -> FsResult<()> {
-            RealFs.utime_sync(&Held::file(path, Touch::Write)?.path(), read, read_ns, written, written_ns)
+            taped(FileOp::Utimes, path).with(written).run(|| {
+                RealFs.utime_sync(&to_set_attributes(path, Follow::Yes)?.path(), read, read_ns, written, written_ns)
+            })
         }
         fn lutime_sync(&self, path: &CheckedPath, read: i64, read_ns: u32, written: i64, written_ns: u32) -> FsResult<()> {
-            RealFs.lutime_sync(&Held::entry(path, Touch::Write)?.path(), read, read_ns, written, written_ns)
+            taped(FileOp::Utimes, path).with(written).run(|| {
+                RealFs.lutime_sync(&to_set_attributes(path, Follow::No)?.path(), read, read_ns, written, written_ns)
+            })
         }
     }
     mkdir_async = mkdir_sync(path; recursive: bool, mode: Option<u32>) -> ();
@@ -264,16 +293,4 @@ file_system! {
     truncate_async = truncate_sync(path; length: u64) -> ();
     utime_async = utime_sync(path; read: i64, read_ns: u32, written: i64, written_ns: u32) -> ();
     lutime_async = lutime_sync(path; read: i64, read_ns: u32, written: i64, written_ns: u32) -> ();
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_null_device_can_be_looked_at_and_never_changed() {
-        assert!(Held::changeable("/dev/null".into(), Touch::Write).is_err());
-        assert!(Held::changeable("/dev/null".into(), Touch::Inspect).is_ok());
-        assert!(Held::changeable("/project/dev/null".into(), Touch::Write).is_ok());
-    }
 }

@@ -1,35 +1,51 @@
-//! SQLite opens files itself, also for `VACUUM INTO` and backups, so the check sits in its own `open` call.
+//! SQLite opens and writes files itself, also for `VACUUM INTO` and backups, so the checks sit in its system calls.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_uint, c_void};
 use std::io;
-use std::os::fd::IntoRawFd;
+use std::os::fd::{BorrowedFd, IntoRawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 use libsqlite3_sys::{
     SQLITE_DBCONFIG_ENABLE_ATTACH_WRITE, SQLITE_LIMIT_ATTACHED, SQLITE_TRACE_STMT, sqlite3, sqlite3_api_routines,
 };
+use parking_lot::Mutex;
 use rustix::fs::OFlags;
-use toolhost_files::{Follow, Observation, Touch, open_resolved, resolve};
+use toolhost_files::{
+    Change, Follow, Observation, Touch, open_resolved, resolve, sqlite_companions, sqlite_database_of,
+};
+use toolhost_protocol::FromSandbox;
 
-use super::check_touch;
+use super::checked::Checked;
+use super::touch::{check_change, check_touch, temp_folder};
+use super::writable::Announced;
+use crate::link;
+use crate::world::{self, world};
 
-/// Files that SQLite keeps beside a database. A grant on the database covers them.
-const COMPANION_SUFFIXES: [&str; 3] = ["-journal", "-wal", "-shm"];
 /// SQLite's default.
-const MOST_ATTACHED: c_int = 10;
-
-type Open = extern "C" fn(*const c_char, c_int, c_int) -> c_int;
+const MAX_ATTACHED: c_int = 10;
 
 pub fn install() {
-    // SAFETY: the default VFS is a static of the bundled library, and `open` has the signature that it expects under
-    // that name; the C API takes every system call as a pointer to a function without arguments.
-    let status = unsafe {
-        let vfs = libsqlite3_sys::sqlite3_vfs_find(std::ptr::null());
-        let replace = (*vfs).xSetSystemCall.expect("the unix VFS can replace system calls");
-        replace(vfs, c"open".as_ptr(), Some(std::mem::transmute::<Open, unsafe extern "C" fn()>(open)))
-    };
-    assert_eq!(status, libsqlite3_sys::SQLITE_OK, "SQLite must not open files unchecked");
+    // A build of SQLite uses one of the two names for `pwrite`.
+    let replacements = [
+        (c"open", open as *const ()),
+        (c"unlink", unlink as *const ()),
+        (c"pwrite", write_at as *const ()),
+        (c"pwrite64", write_at as *const ()),
+        (c"ftruncate", truncate as *const ()),
+    ];
+    for (name, function) in replacements {
+        // SAFETY: the default VFS is a static of the bundled library, and each function has the signature that it expects
+        // under that name; the C API takes every system call as a pointer to a function without arguments.
+        let status = unsafe {
+            let vfs = libsqlite3_sys::sqlite3_vfs_find(std::ptr::null());
+            let replace = (*vfs).xSetSystemCall.expect("the unix VFS can replace system calls");
+            replace(vfs, name.as_ptr(), Some(std::mem::transmute::<*const (), unsafe extern "C" fn()>(function)))
+        };
+        assert_eq!(status, libsqlite3_sys::SQLITE_OK, "SQLite must not reach files unchecked");
+    }
     // SAFETY: the functions have the signatures that SQLite expects, and unregistering nothing is allowed.
     unsafe {
         // This one makes folders as locks, without `open`.
@@ -39,15 +55,15 @@ pub fn install() {
 }
 
 unsafe extern "C" fn on_connect(database: *mut sqlite3, _: *mut *mut c_char, _: *const sqlite3_api_routines) -> c_int {
-    let temp = &crate::world::world().temp;
-    // This makes the folder, without which SQLite would spill large sorts into `/var/tmp`.
-    check_touch(Touch::Inspect, temp).ok();
-    let temp = CString::new(temp.as_os_str().as_bytes()).unwrap_or_default();
-    // SAFETY: only this thread uses SQLite, which may free the copy that it makes. `database` is being opened.
+    // Without this folder SQLite would spill large sorts into `/var/tmp`.
+    let temp = CString::new(temp_folder().as_os_str().as_bytes()).unwrap_or_default();
+    static FIRST_CONNECTION: Once = Once::new();
+    // SAFETY: every connection waits here, so none reads the setting yet. SQLite may free the copy that it makes.
+    FIRST_CONNECTION.call_once(|| unsafe {
+        libsqlite3_sys::sqlite3_temp_directory = libsqlite3_sys::sqlite3_mprintf(c"%s".as_ptr(), temp.as_ptr());
+    });
+    // SAFETY: `database` is being opened.
     unsafe {
-        if libsqlite3_sys::sqlite3_temp_directory.is_null() {
-            libsqlite3_sys::sqlite3_temp_directory = libsqlite3_sys::sqlite3_mprintf(c"%s".as_ptr(), temp.as_ptr());
-        }
         libsqlite3_sys::sqlite3_trace_v2(database, SQLITE_TRACE_STMT as c_uint, Some(allow_attaching), database.cast())
     }
 }
@@ -57,7 +73,7 @@ unsafe extern "C" fn allow_attaching(_: c_uint, database: *mut c_void, _: *mut c
     let database = database.cast();
     // SAFETY: `on_connect` passed the connection, which is running a statement.
     unsafe {
-        libsqlite3_sys::sqlite3_limit(database, SQLITE_LIMIT_ATTACHED, MOST_ATTACHED);
+        libsqlite3_sys::sqlite3_limit(database, SQLITE_LIMIT_ATTACHED, MAX_ATTACHED);
         libsqlite3_sys::sqlite3_db_config(
             database,
             SQLITE_DBCONFIG_ENABLE_ATTACH_WRITE,
@@ -68,37 +84,94 @@ unsafe extern "C" fn allow_attaching(_: c_uint, database: *mut c_void, _: *mut c
     }
 }
 
-extern "C" fn open(path: *const c_char, flags: c_int, mode: c_int) -> c_int {
-    // SAFETY: SQLite passes a C string that outlives this call.
-    let path = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes()));
-    match open_checked(path, OFlags::from_bits_retain(flags.cast_unsigned()), mode.cast_unsigned()) {
-        Ok(file) => file.into_raw_fd(),
-        Err(error) => {
-            // SAFETY: the location is this thread's own `errno`.
-            unsafe { *libc::__errno_location() = error.raw_os_error().unwrap_or(libc::EACCES) };
-            -1
-        }
-    }
+/// The files that are open for writing, by descriptor. Each `open` replaces what a closed one left.
+static OPENED: Mutex<BTreeMap<c_int, Announced>> = Mutex::new(BTreeMap::new());
+/// The databases that this sandbox has been allowed to open for writing.
+static WRITABLE: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+
+/// Reports `outcome` as a system call would.
+fn returned<T: From<i8>>(outcome: io::Result<T>) -> T {
+    outcome.unwrap_or_else(|error| {
+        errno::set_errno(errno::Errno(error.raw_os_error().unwrap_or(libc::EACCES)));
+        T::from(-1)
+    })
 }
 
-fn open_checked(path: &Path, flags: OFlags, mode: u32) -> io::Result<std::fs::File> {
+/// # Safety
+/// `path` is a C string that outlives the result.
+unsafe fn path_at<'a>(path: *const c_char) -> &'a Path {
+    // SAFETY: the caller's promise.
+    Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes()))
+}
+
+extern "C" fn open(path: *const c_char, flags: c_int, mode: c_int) -> c_int {
+    // SAFETY: SQLite passes a C string.
+    let path = unsafe { path_at(path) };
+    returned(open_checked(path, OFlags::from_bits_retain(flags.cast_unsigned()), mode.cast_unsigned()))
+}
+
+extern "C" fn unlink(path: *const c_char) -> c_int {
+    // SAFETY: SQLite passes a C string.
+    let checked = Checked::to_change(change_of, unsafe { path_at(path) }, Follow::No);
+    returned(checked.and_then(|checked| std::fs::remove_file(checked.entry()?.path())).map(|()| 0))
+}
+
+extern "C" fn write_at(descriptor: c_int, bytes: *const c_void, count: usize, offset: i64) -> isize {
+    // SAFETY: SQLite's own arguments.
+    returned(announce(descriptor).map(|()| unsafe { libc::pwrite(descriptor, bytes, count, offset) }))
+}
+
+extern "C" fn truncate(descriptor: c_int, length: i64) -> c_int {
+    // SAFETY: no preconditions.
+    returned(announce(descriptor).map(|()| unsafe { libc::ftruncate(descriptor, length) }))
+}
+
+fn change_of(file: PathBuf) -> Change {
+    Change::Database { database: sqlite_database_of(&file).unwrap_or(&file).into(), file }
+}
+
+/// Nothing is saved until the first write, because most connections are open for writing and only read.
+fn announce(descriptor: c_int) -> io::Result<()> {
+    // SAFETY: SQLite is about to use it.
+    let file = unsafe { BorrowedFd::borrow_raw(descriptor) };
+    OPENED.lock().get(&descriptor).map_or(Ok(()), |announced| announced.renew(file, change_of))
+}
+
+fn open_checked(path: &Path, mut flags: OFlags, mode: u32) -> io::Result<c_int> {
     let resolved = resolve(path, Follow::Yes)?;
-    let name = resolved.to_string_lossy();
-    let database = COMPANION_SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix));
+    // A grant on a database covers the files beside it.
+    let database = sqlite_database_of(&resolved).unwrap_or(&resolved);
+    let [_, log, shared_memory] = sqlite_companions(database);
     let writes = flags.intersects(OFlags::ACCMODE | OFlags::CREATE);
-    match database {
-        // Readers of a write-ahead log open these for writing too; the database itself stays read-only to them.
-        Some(database) if name.ends_with("-shm") && Path::new(&format!("{database}-wal")).is_file() => {
-            check_touch(Touch::Read, database.as_ref())?
+    match writes {
+        // A reader needs the log to exist, so that it sees a writer who comes later. It never writes to it.
+        _ if resolved == log && database.is_file() && !WRITABLE.lock().contains(database) => {
+            check_touch(Touch::Read, database)?;
+            flags -= OFlags::ACCMODE | OFlags::TRUNC;
         }
-        Some(database) => check_touch(if writes { Touch::Write } else { Touch::Read }, database.as_ref())?,
+        // Readers mark their place in the log's index. The database itself stays read-only to them.
+        _ if resolved == shared_memory && log.is_file() => check_touch(Touch::Read, database)?,
+        true if flags.contains(OFlags::CREATE) && !resolved.exists() => check_change(change_of(resolved.clone()))?,
+        true => check_touch(Touch::Write, database)?,
         // Opened only to sync a rename or a removal.
-        None if resolved.is_dir() && !writes => {}
-        None => check_touch(if writes { Touch::Write } else { Touch::Read }, &resolved)?,
+        false if resolved.is_dir() => {}
+        false => check_touch(Touch::Read, database)?,
     }
-    if database.is_none() && resolved.is_file() {
+    if resolved == database && resolved.is_file() {
         // Committed rows may be in the write-ahead log alone.
-        crate::world::observe(Observation::content, format!("{name}-wal").as_ref());
+        world::observe(Observation::content, &log);
     }
-    open_resolved(&resolved, flags, mode)
+    let descriptor = open_resolved(&resolved, flags, mode)?.into_raw_fd();
+    if resolved == database && resolved.is_file() && !resolved.starts_with(&world().temp) {
+        link::send(&FromSandbox::OpenedDatabase);
+    }
+    if writes && resolved == database {
+        WRITABLE.lock().insert(resolved.clone());
+    }
+    let opened = &mut *OPENED.lock();
+    match flags.intersects(OFlags::ACCMODE) && resolved != shared_memory {
+        true => opened.insert(descriptor, Announced::not_yet(resolved)),
+        false => opened.remove(&descriptor),
+    };
+    Ok(descriptor)
 }

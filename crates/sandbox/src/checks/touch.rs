@@ -6,7 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Dir, OFlags};
-use toolhost_files::{Observation, Touch, open_resolved};
+use toolhost_files::{Change, Observation, Touch, open_resolved};
 use toolhost_policy::{Need, Verdict};
 use toolhost_protocol::{FromSandbox, Request};
 
@@ -20,7 +20,7 @@ pub fn check_touch(touch: Touch, path: &Path) -> io::Result<()> {
         _ if checked.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) => {}
         Touch::Inspect => world::observe(Observation::kind, path),
         Touch::Read => world::observe(Observation::content, path),
-        Touch::Write | Touch::Replace => {}
+        Touch::Write => {}
     }
     checked
 }
@@ -37,7 +37,9 @@ pub fn open_folder_if_free(path: &Path) -> Option<Dir> {
 
 fn if_free(path: &Path) -> Option<PathBuf> {
     let path: PathBuf = std::path::absolute(path).ok()?.components().collect();
-    let is_free = !world::is_describing() && matches!(world().readable.read().check(&path), Verdict::Free);
+    let is_free = !world::is_describing()
+        && world().hold.is_none()
+        && matches!(world().readable.read().check(&path), Verdict::Free);
     is_free.then_some(path)
 }
 
@@ -46,21 +48,40 @@ pub fn check_module_read(path: &Path) -> io::Result<()> {
     check(Touch::Read, path)
 }
 
+/// Returns once the host has allowed `change` and saved what it will replace.
+pub(super) fn check_change(change: Change) -> io::Result<()> {
+    let outside_temp = change.paths().filter(|path| !is_own(path, true)).count();
+    match &change {
+        Change::Write(path) | Change::Append(path) if path == Path::new("/dev/null") => Ok(()),
+        _ if outside_temp == 0 => Ok(()),
+        // Writing to it is free, but root could also change its mode or remove it.
+        _ if change.paths().any(|path| path == Path::new("/dev/null")) => {
+            Err(io::Error::from_raw_os_error(libc::EPERM))
+        }
+        _ => Ok(link::ask_blocking(Request::Change(change), &[]).map(drop)?),
+    }
+}
+
+/// Makes the folder each time, because the tool, or the end of an earlier sandbox, may have removed it.
+pub fn temp_folder() -> &'static Path {
+    std::fs::DirBuilder::new().mode(0o700).create(&world().temp).ok();
+    &world().temp
+}
+
+/// Whether `path` is in the tool's temp folder. While a file loads, it may not write even there.
+fn is_own(path: &Path, writes: bool) -> bool {
+    path.starts_with(&world().temp) && !(writes && activity::load().is_some()) && path.starts_with(temp_folder())
+}
+
 fn check(touch: Touch, path: &Path) -> io::Result<()> {
     let world = world();
-    let is_write = matches!(touch, Touch::Write | Touch::Replace);
-    if path == Path::new("/dev/null") && touch != Touch::Replace {
-        return Ok(());
-    }
-    if path.starts_with(&world.temp) && !(is_write && activity::load().is_some()) {
-        // Every time, because the tool, or the end of an earlier sandbox, may have removed it.
-        std::fs::DirBuilder::new().mode(0o700).create(&world.temp).ok();
+    if path == Path::new("/dev/null") || is_own(path, touch == Touch::Write) {
         return Ok(());
     }
     let verdict = match touch {
         Touch::Inspect => world.readable.read().check_inspect(path),
         Touch::Read => world.readable.read().check_open(path)?,
-        Touch::Write | Touch::Replace => Verdict::Ask,
+        Touch::Write => Verdict::Ask,
     };
     match verdict {
         Verdict::Free => {}

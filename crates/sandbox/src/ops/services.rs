@@ -37,7 +37,7 @@ fn perform(op: &VaultOp, data: &[u8]) -> io::Result<VaultReply> {
              lies outside the project and waits for `toolhost trust`",
         )
     })?;
-    vault.perform(op, data, &mut checks::check_touch).map_err(|error| {
+    vault.perform(op, data, &checks::HostGuard).map_err(|error| {
         let kind = match &error {
             VaultError::Outside { resolved, .. } => {
                 let is_read = matches!(op, VaultOp::Read { .. } | VaultOp::List { .. } | VaultOp::Glob { .. })

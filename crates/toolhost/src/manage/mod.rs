@@ -5,6 +5,7 @@
 //! | [`Host::permissions`](crate::Host::permissions) | Showing, allowing, denying and revoking | Yes |
 //! | [`Host::cases`](crate::Host::cases) | Recording calls and replaying them | Yes |
 //! | [`Host::servers`](crate::Host::servers) | Trying mounted servers, and signing in | Yes |
+//! | [`Host::history`](crate::Host::history) | Showing and undoing what calls changed | Yes |
 //! | [`Project`] | Folders, trust, waiting requests, secrets and the audit log | No |
 //!
 //! ```no_run
@@ -20,6 +21,7 @@
 
 mod approvals;
 mod cases;
+mod history;
 mod holder;
 mod page_store;
 mod permissions;
@@ -33,6 +35,7 @@ mod variables;
 
 pub use approvals::Approvals;
 pub use cases::{Cases, Verdict};
+pub use history::History;
 pub use holder::{Answer, Grant, Holder, Rule};
 pub use page_store::PageStore;
 pub use permissions::{Allowed, Permissions, Remaining};

@@ -1,0 +1,35 @@
+//! The checks that a caller puts in front of file operations.
+
+use std::io;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Change;
+
+/// A use of a path that changes nothing.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize, Deserialize)]
+pub enum Touch {
+    /// Learns what a listing of the parent folder would tell.
+    Inspect,
+    Read,
+    /// Needs the right to write. Any write that follows is a [`Change`].
+    Write,
+}
+
+/// Allows or refuses what is about to be done to resolved paths.
+pub trait Guard {
+    fn touch(&self, touch: Touch, path: &Path) -> io::Result<()>;
+
+    fn change(&self, change: Change) -> io::Result<()>;
+
+    /// A removal that is bound to fail is not announced, or the whole folder would be saved for nothing.
+    fn removal(&self, path: &Path, recursive: bool) -> io::Result<()> {
+        let is_folder = || path.symlink_metadata().is_ok_and(|found| found.is_dir());
+        if !recursive && is_folder() && path.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+            self.touch(Touch::Write, path)?;
+            return Err(rustix::io::Errno::NOTEMPTY.into());
+        }
+        self.change(Change::Remove(path.into()))
+    }
+}

@@ -1,0 +1,90 @@
+//! A path that has passed its check. It is the only way to a descriptor, so an unchecked effect does not compile.
+
+use std::fs::{File, Metadata};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use deno_runtime::deno_permissions::CheckedPath;
+use rustix::fs::OFlags;
+use toolhost_files::{Change, Follow, Guard, Observation, Pinned, Touch, metadata_resolved, open_resolved, resolve};
+
+use super::touch::{check_change, check_touch};
+use crate::world;
+
+/// Resolved, and allowed for the purpose that it was made with.
+pub struct Checked(PathBuf);
+
+impl Checked {
+    pub fn to_touch(touch: Touch, path: &Path, follow: Follow) -> io::Result<Self> {
+        let resolved = resolve(path, follow)?;
+        let checked = check_touch(touch, &resolved);
+        if resolved != path {
+            world::observe(Observation::target, &std::path::absolute(path)?);
+        }
+        checked.map(|()| Self(resolved))
+    }
+
+    /// Returns once the host has saved what the change will replace.
+    pub fn to_change(change: impl FnOnce(PathBuf) -> Change, path: &Path, follow: Follow) -> io::Result<Self> {
+        let resolved = resolve(path, follow)?;
+        check_change(change(resolved.clone())).map(|()| Self(resolved))
+    }
+
+    pub fn to_remove(path: &Path, recursive: bool) -> io::Result<Self> {
+        let resolved = resolve(path, Follow::No)?;
+        HostGuard.removal(&resolved, recursive).map(|()| Self(resolved))
+    }
+
+    pub fn to_rename(from: &Path, to: &Path) -> io::Result<(Self, Self)> {
+        let (from, to) = (resolve(from, Follow::No)?, resolve(to, Follow::No)?);
+        check_change(Change::Rename { from: from.clone(), to: to.clone() }).map(|()| (Self(from), Self(to)))
+    }
+
+    pub fn resolved(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn open(&self, flags: OFlags, mode: u32) -> io::Result<File> {
+        open_resolved(&self.0, flags, mode)
+    }
+
+    pub fn metadata(&self) -> io::Result<Metadata> {
+        metadata_resolved(&self.0)
+    }
+
+    pub fn create_folders(&self, mode: u32) -> io::Result<()> {
+        Pinned::create_folders(&self.0, mode)
+    }
+
+    /// What the path leads to.
+    pub fn file(&self) -> io::Result<Handle> {
+        Pinned::file(&self.0).map(Handle)
+    }
+
+    /// The name itself, link or not.
+    pub fn entry(&self) -> io::Result<Handle> {
+        Pinned::entry(&self.0).map(Handle)
+    }
+}
+
+/// A checked path that Deno's `RealFs` can be given.
+pub struct Handle(Pinned);
+
+impl Handle {
+    pub fn path(&self) -> CheckedPath<'_> {
+        CheckedPath::unsafe_new(self.0.path().into())
+    }
+}
+
+/// The same checks, for the vault.
+pub struct HostGuard;
+
+impl Guard for HostGuard {
+    fn touch(&self, touch: Touch, path: &Path) -> io::Result<()> {
+        check_touch(touch, path)
+    }
+
+    fn change(&self, change: Change) -> io::Result<()> {
+        check_change(change)
+    }
+}
