@@ -87,3 +87,17 @@ fn the_store_is_closed_to_tools() {
     project.run(&["allow", "js", "--read", project.home.to_str().unwrap()]).ok();
     project.call("js", code(&format!("return fs.readdirSync({:?})", store(&project)))).fails(3, "may not read");
 }
+
+#[test]
+fn a_change_that_is_bound_to_fail_gives_its_error_and_needs_no_grant() {
+    let project = project();
+    project.write("closed/file", "");
+    let body = "return [
+        () => fs.unlinkSync('closed/missing'), () => fs.renameSync('closed/missing', 'closed/new'),
+        () => fs.chmodSync('closed/missing', 0o600), () => fs.openSync('closed/missing', 'r+'),
+        () => fs.mkdirSync('closed'), () => fs.writeFileSync('closed/file', 'new', { flag: 'wx' }),
+        () => fs.rmSync('closed/missing', { force: true }), () => fs.rmdirSync('data'),
+    ].map((change) => { try { change(); return 'ok' } catch (error) { return error.code } }).join(' ')";
+    assert_eq!(project.call("js", code(body)).ok(), "ENOENT ENOENT ENOENT ENOENT EEXIST EEXIST ok ENOTEMPTY");
+    assert!(!store(&project).exists());
+}

@@ -42,8 +42,7 @@ pub fn store(project: &Project, masker: &Arc<Masker>) -> Store {
 
 pub async fn diff(services: &Arc<Services>, call: Option<&str>) -> Result<Diff, UndoError> {
     with_store(services, call, |services, call| {
-        let surroundings = Surroundings { temp: "/dev/null".into(), ..Surroundings::default() };
-        let capabilities = services.policy.now().capabilities(Grants::default(), &surroundings);
+        let capabilities = services.policy.now().capabilities(Grants::default(), &Surroundings::default());
         services.undo.diff(call, &WithoutGrants { capabilities, masker: &all_secrets(services) })
     })
     .await

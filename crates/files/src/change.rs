@@ -1,7 +1,9 @@
 //! What is about to change in the file system.
 
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 /// One change, announced before it is made so that it can be checked and what it replaces can be saved.
@@ -40,6 +42,21 @@ impl Change {
             Self::Rename { from, to } => (from, Some(to.as_path())),
         };
         std::iter::once(first.as_path()).chain(second)
+    }
+
+    /// The error that the change would meet whatever is granted, and the path that it reveals. Nobody need be asked then.
+    pub fn certain_failure(&self) -> Option<(&Path, io::Error)> {
+        match self {
+            Self::Remove(path) | Self::Attributes(path) | Self::Rename { from: path, .. } => {
+                let is_missing =
+                    |error: &io::Error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory);
+                Some((path, path.symlink_metadata().err().filter(is_missing)?))
+            }
+            Self::Create(path) | Self::Symlink(path) => {
+                path.symlink_metadata().ok().map(|_| (&**path, Errno::EXIST.into()))
+            }
+            Self::Write(_) | Self::Append(_) | Self::Database { .. } => None,
+        }
     }
 
     /// Whether everything beneath the paths changes too.

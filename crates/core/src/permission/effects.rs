@@ -35,6 +35,11 @@ impl Access {
         fn check_tree(capabilities: &Capabilities, need: &Need) -> Verdict {
             if let Need::Write(path) = need { capabilities.check_tree(path) } else { capabilities.check(need) }
         }
+        if let Some((path, error)) = change.certain_failure()
+            && self.capabilities().read_scope().check_inspect(path).is_allowed()
+        {
+            return Err(error.into());
+        }
         let needs: Vec<_> = change.paths().map(|path| Need::Write(path.into())).collect();
         self.authorize_with(&needs, if change.reaches_beneath() { check_tree } else { Capabilities::check }).await?;
         if change.reaches_beneath() && change.paths().next().is_some_and(Path::is_dir) {

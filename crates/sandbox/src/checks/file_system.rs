@@ -68,7 +68,7 @@ fn open(path: &Path, options: OpenOptions) -> FsResult<std::fs::File> {
     };
     let file = taped(FileOp::Open, path)
         .with(name)
-        .run(|| Ok(Checked::to_change(change, path, follow)?.open(flags, mode)?))?;
+        .run(|| Ok(to_write(change, path, follow, flags.contains(OFlags::CREATE))?.open(flags, mode)?))?;
     if is_taped() {
         // A replay gives a copy, which has to append as the file did.
         rustix::fs::fcntl_setfl(&file, flags).map_err(io::Error::from)?;
@@ -85,6 +85,14 @@ fn stat(op: FileOp, path: &Path, follow: Follow) -> FsResult<FsStat> {
         }
         Ok(FsStat::from_std(found))
     })
+}
+
+/// A missing file that will not be created needs no grant to be found missing.
+fn to_write(change: fn(PathBuf) -> Change, path: &Path, follow: Follow, creates: bool) -> io::Result<Checked> {
+    if !creates && path.symlink_metadata().is_err() {
+        Checked::to_touch(Touch::Inspect, path, follow)?.metadata()?;
+    }
+    Checked::to_change(change, path, follow)
 }
 
 fn to_set_attributes(path: &Path, follow: Follow) -> io::Result<Handle> {
@@ -243,7 +251,7 @@ file_system! {
         fn link_sync(&self, from: &CheckedPath, to: &CheckedPath) -> FsResult<()> {
             taped(FileOp::Link, from).to(to).run(|| {
                 // The new name can write the same bytes, so the old one counts as written.
-                let from = Checked::to_change(Change::Write, from, Follow::No)?;
+                let from = to_write(Change::Write, from, Follow::No, false)?;
                 let to = Checked::to_change(Change::Create, to, Follow::No)?;
                 RealFs.link_sync(&from.entry()?.path(), &to.entry()?.path())
             })
@@ -259,7 +267,7 @@ file_system! {
         }
         fn truncate_sync(&self, path: &CheckedPath, length: u64) -> FsResult<()> {
             taped(FileOp::Truncate, path).with(length).run(|| {
-                RealFs.truncate_sync(&Checked::to_change(Change::Write, path, Follow::Yes)?.file()?.path(), length)
+                RealFs.truncate_sync(&to_write(Change::Write, path, Follow::Yes, false)?.file()?.path(), length)
             })
         }
         fn utime_sync(&self, path: &CheckedPath, read: i64, read_ns: u32, written: i64, written_ns: u32) -> FsResult<()> {

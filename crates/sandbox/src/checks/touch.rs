@@ -58,7 +58,11 @@ pub(super) fn check_change(change: Change) -> io::Result<()> {
         _ if change.paths().any(|path| path == Path::new("/dev/null")) => {
             Err(io::Error::from_raw_os_error(libc::EPERM))
         }
-        _ => Ok(link::ask_blocking(Request::Change(change), &[]).map(drop)?),
+        // The host would say the same, but without the error's number.
+        _ => match change.certain_failure() {
+            Some((path, error)) if world().readable.read().check_inspect(path).is_allowed() => Err(error),
+            _ => Ok(link::ask_blocking(Request::Change(change), &[]).map(drop)?),
+        },
     }
 }
 
