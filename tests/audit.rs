@@ -236,6 +236,14 @@ fn another_programs_telemetry_settings_cost_one_warning_and_no_call() {
 }
 
 #[test]
+fn a_collector_that_never_answers_costs_a_warning_and_no_call() {
+    let (mut project, silent) = (project(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    project.set("OTEL_EXPORTER_OTLP_ENDPOINT", &format!("http://{}", silent.local_addr().unwrap()));
+    project.set("OTEL_BSP_MAX_QUEUE_SIZE", "99999999999999");
+    assert_eq!(project.call("echo", json!({})).fails(0, "does not answer").stdout, "{}\n");
+}
+
+#[test]
 fn a_collector_that_refuses_costs_a_warning_and_no_call() {
     let (mut project, collector) = (project(), Mock::start(|_| Mock::response(401, &[], "")));
     project.set("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.url(""));

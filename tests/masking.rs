@@ -83,3 +83,27 @@ fn a_mask_is_never_saved_over_real_text() {
     project.call("save", edited).ok();
     assert_eq!(project.read("app.log"), "token: [masked]\nport: 2");
 }
+
+#[test]
+fn a_servers_secrets_are_masked_before_it_starts() {
+    let mut project = project_with_log(&format!("{TOKEN} variable_0123456789"));
+    project.set("API_TOKEN", "variable_0123456789");
+    project.run_with_input(&["secrets", "set", "key", "--file"], TOKEN).ok();
+    let server = json!({ "command": "true", "env": { "A": "${secret:key}", "B": "${env:API_TOKEN}" } });
+    project.write(".toolhost/config.json", json!({ "servers": { "up": server } }).to_string());
+    project.run(&["trust", "--yes"]).ok();
+    assert_eq!(project.run(&["call", "show"]).ok(), "[masked] [masked]");
+}
+
+#[test]
+fn a_masked_result_that_a_client_would_reject_says_that_the_tool_ran() {
+    let mut project = Project::new();
+    project.set("API_KEY", "483920174659");
+    let source = "import { z } from 'zod';
+        export default { description: 'A test', output: z.object({ n: z.number() }), run: () => ({ n: 483920174659 }) }";
+    project.write(".toolhost/tools/t.ts", source).run(&["allow", "t", "--env", "API_KEY"]).ok();
+    let mut client = Client::start(&project);
+    client.names();
+    let error = client.error("t", json!({}));
+    assert!(error.starts_with("the tool ran") && error.contains(r#"{"n":"[masked]"}"#), "{error}");
+}

@@ -120,9 +120,10 @@ fn hooks_leave_large_integers_whole() {
 #[test]
 fn null_for_an_optional_argument_means_unset() {
     let fields = "since: z.coerce.date().optional(), limit: z.coerce.number().default(5), note: z.string().nullish(), name: z.string(),
-        steps: z.array(z.object({ label: z.string().optional() }))";
+        own: z.custom((value) => typeof value === 'string').optional(), steps: z.array(z.object({ label: z.string().optional() }))";
     let project = project_with(fields, "return input");
-    let mut sent = json!({ "since": null, "limit": null, "note": null, "name": "a", "steps": [{ "label": null }] });
+    let mut sent =
+        json!({ "since": null, "own": null, "limit": null, "note": null, "name": "a", "steps": [{ "label": null }] });
     assert_eq!(project.call("t", sent.clone()).json(), json!({ "limit": 5, "note": null, "name": "a", "steps": [{}] }));
     sent["name"].take();
     project.call("t", sent).fails(2, "name: Invalid input: expected string, received null");
@@ -137,4 +138,21 @@ fn arguments_that_a_rule_cannot_read_do_not_pass_it() {
         let run = project.run(&["call", "t", "--json", &format!(r#"{{"path": "a.md", "other": {odd}}}"#)]);
         assert_eq!(run.fails(2, "cannot be checked").stdout, "");
     }
+}
+
+#[test]
+fn a_recorded_call_keeps_its_large_integers() {
+    let project = project_with("id: z.coerce.bigint()", "return String(input.id)");
+    project.run(&["call", "t", "--json", &format!(r#"{{"id":{HUGE}}}"#), "--record", "huge"]).ok();
+    assert!(project.read(".toolhost/tools/cases/t.huge.json").contains(&format!(r#""id": {HUGE}"#)));
+    project.run(&["test"]).ok();
+}
+
+#[test]
+fn long_text_after_an_attachment_is_cut_too() {
+    let project = Project::new();
+    let body = "return content({ type: 'image', mimeType: 'image/gif', data: 'AAAA' }, 'line\\n'.repeat(9000))";
+    project.tool("t", "import { content } from 'toolhost';", body).run(&["allow", "t"]).ok();
+    let text = Client::start(&project).text("t", json!({}));
+    assert!(text.matches("line").count() <= 2000 && text.contains("[truncated"), "{text}");
 }

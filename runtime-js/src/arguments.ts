@@ -16,7 +16,25 @@ const MAY_HOLD_LARGE_INTEGER = [/\d{16}/, /[:,[\s]-?\d{16}/];
 
 export function parseArguments(json: string, schema: Adapted | undefined): Parsed | Promise<Parsed> {
   if (!schema) return { value: JSON.parse(json) };
-  return MAY_HOLD_LARGE_INTEGER.every((sign) => sign.test(json)) ? parseExactly(json, schema) : schema.parse(JSON.parse(json));
+  if (MAY_HOLD_LARGE_INTEGER.every((sign) => sign.test(json))) return parseExactly(json, schema);
+  const input: unknown = JSON.parse(json);
+  const parsed = schema.parse(input);
+  if (parsed instanceof Promise) return parsed.then((first) => withoutRejectedNulls(first, input, schema));
+  return withoutRejectedNulls(parsed, input, schema);
+}
+
+/** The host drops a `null` that stands for "unset", except where JSON Schema cannot say what a field takes, as for `z.custom`. */
+function withoutRejectedNulls(first: Parsed, input: unknown, schema: Adapted): Parsed | Promise<Parsed> {
+  const nulls = first.paths?.map((path) => placeOf(path, input)).filter(([holder, key]) => holder?.[key] === null && !Array.isArray(holder));
+  if (!nulls?.length) return first;
+  for (const [holder, key] of nulls) delete holder![key];
+  return Promise.resolve(schema.parse(input)).then((second) => (second.paths ? first : second));
+}
+
+/** The object that holds what is at `path`, and its key there. */
+function placeOf(path: string[], input: unknown): [Holder | undefined, string] {
+  const keys = ["input", ...path];
+  return [keys.slice(0, -1).reduce<Holder | undefined>((outer, key) => outer?.[key] as Holder | undefined, { input }), keys.at(-1)!];
 }
 
 /** Whether the nearest number has this very value, and whether it prints as these very digits. */
@@ -43,7 +61,7 @@ async function parseExactly(json: string, schema: Adapted): Promise<Parsed> {
   for (const { holder, key, digits } of rejected) {
     if (agreement(digits).some(Boolean)) holder[key] = Number(digits);
   }
-  const second = await schema.parse(input);
+  const second = await withoutRejectedNulls(await schema.parse(input), input, schema);
   if (second.problems === undefined || !lossy) return second;
   return { problems: `${second.problems}. A number would round ${lossy.digits}; a field that takes it is z.coerce.bigint() or a string` };
 }
@@ -57,11 +75,8 @@ function isBeneathAnyOf(paths: string[][], input: unknown): (integer: LargeInteg
     const value = holder[key];
     if (typeof value === "object" && value !== null) Object.keys(value).forEach((inner) => mark(value as Holder, inner));
   };
-  const top: Holder = { input };
-  for (const path of paths) {
-    const keys = ["input", ...path];
-    const holder = keys.slice(0, -1).reduce<Holder | undefined>((outer, key) => outer?.[key] as Holder | undefined, top);
-    if (holder) mark(holder, keys.at(-1)!);
+  for (const [holder, key] of paths.map((path) => placeOf(path, input))) {
+    if (holder) mark(holder, key);
   }
   return ({ holder, key }) => keysByHolder.get(holder)?.has(key) ?? false;
 }

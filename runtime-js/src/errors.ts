@@ -17,7 +17,7 @@ const ADD_ON_ADVICE =
 /** Deno's advice names flags that toolhost lacks. The host's notice has the real remedy. */
 const DENO_FLAG = /, run again with the --allow-\w+ flag/;
 /** Deno appends its operation to a denial, which would spoil the command that ends it. */
-const AFTER_COMMAND = /(: toolhost approve [^\n]*?): \w+ '[^\n]*$/;
+const AFTER_COMMAND = /(\btoolhost (?:allow|approve|deny) [^\n]*?): \w+ '[^\n]*$/;
 
 /** The file ran, but exports something that cannot be a tool. */
 export class DefinitionError extends Error {

@@ -18,12 +18,14 @@ pub fn print(text: &str) -> io::Result<()> {
 
 /// JSON on standard output: indented for a person, on one line for a pipe.
 pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    let json = if io::stdout().is_terminal() {
-        serde_json::to_string_pretty(&serde_json::to_value(value)?)?
-    } else {
-        serde_json::to_string(value)?
-    };
-    Ok(print(&json)?)
+    let json = serde_json::to_string(value)?;
+    if !io::stdout().is_terminal() {
+        return Ok(print(&json)?);
+    }
+    // Indenting goes through a `Value`, which rounds a number that may not fit 64 bits.
+    let is_exact = json.split(|c: char| !c.is_ascii_digit()).all(|digits| digits.len() < 19);
+    let parsed = serde_json::from_str::<serde_json::Value>(&json).ok().filter(|_| is_exact);
+    Ok(print(&parsed.map_or(json, |value| format!("{value:#}")))?)
 }
 
 /// A message for the person, on standard error.

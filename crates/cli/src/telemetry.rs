@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, SystemTime};
 
 use opentelemetry::metrics::{Histogram, MeterProvider};
@@ -18,11 +18,14 @@ use opentelemetry_otlp::{
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
-use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
+use opentelemetry_sdk::trace::{BatchConfigBuilder, BatchSpanProcessor, SdkTracer, SdkTracerProvider};
 use toolhost::HostBuilder;
 use toolhost::audit::{Record, Status};
 
 const NAME: &str = "toolhost";
+const MAX_QUEUED_SPANS: usize = 8192;
+/// How long a collector that does not answer can delay the end of a command.
+const MAX_EXIT_DELAY: Duration = Duration::from_secs(2);
 /// In seconds: from a warm call to the default deadline.
 const BUCKETS: [f64; 14] = [0.0001, 0.001, 0.005, 0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0];
 
@@ -31,6 +34,8 @@ const BUCKETS: [f64; 14] = [0.0001, 0.001, 0.005, 0.01, 0.05, 0.1, 0.25, 0.5, 1.
 pub struct Telemetry {
     traces: Option<SdkTracerProvider>,
     metrics: Option<SdkMeterProvider>,
+    /// Set if either is.
+    transport: Option<Transport>,
 }
 
 /// The `OTEL_` variables ask for something that cannot be done.
@@ -53,7 +58,8 @@ impl Telemetry {
             [traces.as_ref().err(), metrics.as_ref().err()].into_iter().flatten().map(ToString::to_string).collect();
         problems.dedup();
         problems.iter().for_each(|problem| (transport.0.warn)(&format!("telemetry is not sent: {problem}")));
-        Self { traces: traces.unwrap_or_default(), metrics: metrics.unwrap_or_default() }
+        let (traces, metrics) = (traces.unwrap_or_default(), metrics.unwrap_or_default());
+        Self { transport: (traces.is_some() || metrics.is_some()).then_some(transport), traces, metrics }
     }
 
     /// Reports the calls of the host that `builder` makes. With no exporter, the builder is left as it is.
@@ -75,16 +81,27 @@ impl Telemetry {
 
 impl Drop for Telemetry {
     fn drop(&mut self) {
-        // A failure has been reported through `warn`.
-        _ = self.traces.as_ref().map(SdkTracerProvider::shutdown);
-        _ = self.metrics.as_ref().map(SdkMeterProvider::shutdown);
+        let Some(transport) = self.transport.take() else { return };
+        let (traces, metrics, (done, has_ended)) = (self.traces.take(), self.metrics.take(), mpsc::channel::<()>());
+        // The SDK waits five seconds for each signal, whatever it is told. Failures are reported through `warn`.
+        std::thread::spawn(move || {
+            _ = traces.as_ref().map(SdkTracerProvider::shutdown);
+            _ = metrics.as_ref().map(SdkMeterProvider::shutdown);
+            drop(done);
+        });
+        if has_ended.recv_timeout(MAX_EXIT_DELAY) == Err(mpsc::RecvTimeoutError::Timeout) {
+            (transport.0.warn)("cannot send telemetry: the collector does not answer");
+        }
     }
 }
 
 fn start_traces(transport: &Transport) -> Result<Option<SdkTracerProvider>, TelemetryError> {
     let Some(protocol) = protocol_for("TRACES")? else { return Ok(None) };
     let exporter = SpanExporter::builder().with_http().with_protocol(protocol).with_http_client(transport.clone());
-    Ok(Some(SdkTracerProvider::builder().with_resource(resource()).with_batch_exporter(exporter.build()?).build()))
+    // The queue is allocated at once, so a size meant for another program could end this one.
+    let batches = BatchConfigBuilder::default().with_max_queue_size(MAX_QUEUED_SPANS).build();
+    let processor = BatchSpanProcessor::builder(exporter.build()?).with_batch_config(batches).build();
+    Ok(Some(SdkTracerProvider::builder().with_resource(resource()).with_span_processor(processor).build()))
 }
 
 fn start_metrics(transport: &Transport) -> Result<Option<SdkMeterProvider>, TelemetryError> {

@@ -124,7 +124,7 @@ impl Template {
     }
 
     /// The variables and secrets that it uses.
-    pub(crate) fn needs(&self) -> impl Iterator<Item = Need> {
+    pub fn needs(&self) -> impl Iterator<Item = Need> {
         self.parts.iter().filter_map(|part| match part {
             Part::Env { name, .. } => Some(Need::Env(name.clone())),
             Part::Secret(key) => Some(Need::Secret(key.clone())),

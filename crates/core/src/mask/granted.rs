@@ -9,7 +9,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use toolhost_files::Observation;
-use toolhost_policy::{Need, Policy, is_sensitive_name};
+use toolhost_policy::{Need, Policy, Server, Template, is_sensitive_name};
 
 use super::Masker;
 use super::credentials::variables_like;
@@ -47,10 +47,11 @@ impl Granted {
 
 impl Seen {
     fn load(policy: &Arc<Policy>, secrets: &Secrets, masker: &Arc<Masker>) -> Self {
-        let headers = policy.config().providers.iter().flat_map(|provider| &provider.headers);
-        let mut keys: BTreeSet<String> = headers.flat_map(|(_, value)| value.secrets()).map(Into::into).collect();
-        let mut files = Vec::new();
-        for need in policy.all_grants().collect::<BTreeSet<_>>() {
+        let config = policy.config();
+        let headers = config.providers.iter().flat_map(|provider| &provider.headers).map(|(_, value)| value);
+        let configured = headers.chain(config.servers.values().flat_map(Server::templates)).flat_map(Template::needs);
+        let (mut keys, mut files) = (BTreeSet::new(), Vec::new());
+        for need in &configured.chain(policy.all_grants().cloned()).collect::<BTreeSet<_>>() {
             match need {
                 Need::Env(pattern) => {
                     variables_like(pattern).iter().for_each(|(name, value)| masker.add_variable(name, value))

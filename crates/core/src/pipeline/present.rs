@@ -49,6 +49,9 @@ pub fn mask(masker: &Masker, result: &mut Result<Output, CallError>) -> bool {
 
 /// Keeps leading whole lines within the limits, and the whole text in a file.
 pub fn truncate(ledger: &Ledger, limits: &Limits, output: &mut Output) {
+    if output.attachments.iter().any(|block| block["type"] == "text") {
+        gather_text_if_long(limits, output);
+    }
     // JSON is never shorter than its text, and each line takes at least a byte.
     if output.text.as_deref().unwrap_or(output.value.get()).len() <= limits.output_bytes.min(limits.output_lines) {
         return;
@@ -65,6 +68,16 @@ pub fn truncate(ledger: &Ledger, limits: &Limits, output: &mut Output) {
     let notice = format!("[truncated: {} of {} bytes shown. {whereabouts}]", kept.len(), text.len());
     output.text = Some(format!("{}\n\n{notice}", kept.trim_end_matches('\n')));
     output.is_truncated = true;
+}
+
+/// Text between attachments counts toward the limits too, and can only be cut as a whole.
+fn gather_text_if_long(limits: &Limits, output: &mut Output) {
+    let later = output.attachments.iter().filter_map(|block| block["text"].as_str());
+    let all = std::iter::once(&*output.to_text()).chain(later).collect::<Vec<_>>().join("\n");
+    if leading_lines(&all, limits).len() < all.len() {
+        output.attachments.retain(|block| block["text"].as_str().is_none());
+        output.text = Some(all);
+    }
 }
 
 fn leading_lines<'a>(text: &'a str, limits: &Limits) -> &'a str {

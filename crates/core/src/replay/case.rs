@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 use toolhost_policy::{FileKind, Project, Scope};
 
 use super::effect::Effect;
 use crate::audit::Status;
+use crate::numbers;
 
 pub(super) const VERSION: u32 = 1;
 const FOLDER: &str = "cases";
@@ -112,10 +114,17 @@ impl Case {
         let text = fs::read_to_string(path).map_err(failed)?;
         let malformed = |error: &dyn std::fmt::Display| CaseError::Malformed(error.to_string());
         // Comments are for the hand-edited case; the exact parser comes first, for its speed.
-        let value: Value = match serde_json::from_str(&text) {
-            Ok(value) => value,
-            Err(_) => toolhost_policy::parse_jsonc(&text).map_err(|error| malformed(&error))?,
+        let text = match serde_json::from_str::<&RawValue>(&text) {
+            Ok(_) => text,
+            Err(_) => toolhost_policy::strict_json(&text).map_err(|error| malformed(&error))?,
         };
+        let mut value: Value = serde_json::from_str(&text).map_err(|error| malformed(&error))?;
+        // The tool must get every digit of its input's numbers again.
+        if let (Some(input), Ok(exact)) =
+            (value.get_mut("input"), serde_json::from_str::<Value>(&numbers::protect(&text)))
+        {
+            *input = exact["input"].clone();
+        }
         match value["version"].as_u64() {
             Some(version) if version > VERSION.into() => Err(CaseError::Newer(version)),
             _ => serde_path_to_error::deserialize(value).map_err(|error| malformed(&error)),
@@ -142,7 +151,7 @@ impl Case {
     }
 
     fn to_text(&self) -> String {
-        serde_json::to_string_pretty(self).expect("a case is plain data") + "\n"
+        numbers::restore(&serde_json::to_string_pretty(self).expect("a case is plain data")).into_owned() + "\n"
     }
 }
 

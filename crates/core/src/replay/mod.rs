@@ -28,6 +28,7 @@ use self::player::Player;
 use self::recorder::Recorder;
 use crate::audit::Status;
 use crate::call::{Call, CallError, Output, Reply};
+use crate::numbers;
 use crate::pipeline::Pipeline;
 
 /// How a case went when it was played back.
@@ -43,7 +44,7 @@ pub enum Replayed {
 
 pub(crate) async fn record(pipeline: &Pipeline, call: Call) -> (Reply, Result<Case, CaseError>) {
     let recorder = Arc::new(Recorder::new(&pipeline.services, call.caller.session()));
-    let (name, input) = (call.name.clone(), serde_json::from_str(call.arguments.get()));
+    let (name, input) = (call.name.clone(), serde_json::from_str(&numbers::protect(call.arguments.get())));
     let reply = pipeline.run(call, &(recorder.clone() as _)).await;
     let reached_tool = recorder.tape.has_run();
     let (case, problems) =
@@ -71,7 +72,8 @@ pub(crate) async fn replay(pipeline: &Pipeline, case: &Case) -> Result<Replayed,
         return Ok(Replayed::Unplayable(vec![obstacle]));
     }
 
-    let input = crate::json::raw(&player.tape.restored(case.input.clone()));
+    let input = numbers::restore(&player.tape.restored(case.input.clone()).to_string()).into_owned();
+    let input = serde_json::value::RawValue::from_string(input).expect("JSON that was just written");
     let call = Call::new(&case.tool, input, pipeline.services.session.clone());
     let reply = pipeline.run(Call { is_direct: true, ..call }, &(player.clone() as _)).await;
     let (now, problems) = player.finish(case, outcome(&reply.result)).await;

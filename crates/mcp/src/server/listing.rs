@@ -98,12 +98,14 @@ impl Listings {
         self.newest.lock().as_ref().is_some_and(|listing| listing.task_only.iter().any(|own| own == name))
     }
 
-    /// Clients throw away a result that does not fit the schema that they were shown, and an after hook or a
-    /// mounted server may return anything. Such a result becomes an error that explains it.
+    /// Clients throw away a result that does not fit the schema that they were shown, and an after hook, a mask
+    /// or a mounted server may put anything in it. Such a result becomes an error that explains it.
     pub fn hold_to_output_schema(&self, reply: &mut Reply) {
         let is_mounted = reply.tool.as_deref().and_then(apps::server_of).is_some();
+        // A mask always comes with a notice.
+        let may_differ = is_mounted || !reply.notices.is_empty();
         let Some(listing) =
-            self.newest.lock().as_ref().filter(|listing| is_mounted || listing.has_after_hooks).cloned()
+            self.newest.lock().as_ref().filter(|listing| may_differ || listing.has_after_hooks).cloned()
         else {
             return;
         };

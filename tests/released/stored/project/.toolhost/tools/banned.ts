@@ -1,1 +1,1 @@
-export default { description: 'A tool', args: {}, execute: async (_, ctx) => "ran" };
+export default { description: 'A tool', args: {}, execute: async () => "ran" };

@@ -1,1 +1,1 @@
-export default { description: 'A tool', args: {}, execute: async (_, ctx) => "hello" };
+export default { description: 'A tool', args: {}, execute: async () => "hello" };

@@ -1,1 +1,1 @@
-import leaf from "leaf"; export default { description: 'A tool', args: {}, execute: async (_, ctx) => leaf };
+import leaf from "leaf"; export default { description: 'A tool', args: {}, execute: async () => leaf };
