@@ -11,16 +11,22 @@ interface LargeInteger {
   digits: string;
 }
 
-/** The first is quick on long text, and the second passes over fractions. */
-const MAY_HOLD_LARGE_INTEGER = [/\d{16}/, /[:,[\s]-?\d{16}/];
-
 export function parseArguments(json: string, schema: Adapted | undefined): Parsed | Promise<Parsed> {
   if (!schema) return { value: JSON.parse(json) };
-  if (MAY_HOLD_LARGE_INTEGER.every((sign) => sign.test(json))) return parseExactly(json, schema);
   const input: unknown = JSON.parse(json);
+  if (holdsLargeNumber(input)) return parseExactly(json, schema);
   const parsed = schema.parse(input);
   if (parsed instanceof Promise) return parsed.then((first) => withoutRejectedNulls(first, input, schema));
   return withoutRejectedNulls(parsed, input, schema);
+}
+
+function holdsLargeNumber(value: unknown): boolean {
+  if (typeof value !== "object") return typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
+  if (Array.isArray(value)) return value.some(holdsLargeNumber);
+  for (const key in value) {
+    if (holdsLargeNumber((value as Holder)[key])) return true;
+  }
+  return false;
 }
 
 /** The host drops a `null` that stands for "unset", except where JSON Schema cannot say what a field takes, as for `z.custom`. */

@@ -95,10 +95,12 @@ function fromPairs(pairs: [unknown, unknown][]): unknown {
 /** Whether `widen` would change nothing in `value`. Past `depth` it says no, which also ends the walk of a cycle. */
 function isPlain(value: unknown, depth: number): boolean {
   if (typeof value !== "object") return typeof value !== "bigint";
-  if (value === null || value instanceof Date) return true;
-  if (depth === 0 || "toJSON" in value) return false;
-  if (Array.isArray(value)) return value.every((item) => isPlain(item, depth - 1));
-  if (Object.getPrototypeOf(value) !== Object.prototype && Object.getPrototypeOf(value) !== null) return false;
+  if (value === null) return true;
+  // `constructor` is much quicker to read than the prototype. An object that hides it only takes the slower way.
+  const { constructor, toJSON } = value as { constructor?: unknown; toJSON?: unknown };
+  if (depth === 0 || toJSON !== undefined) return constructor === Date;
+  if (constructor === Array) return (value as unknown[]).every((item) => isPlain(item, depth - 1));
+  if (constructor !== Object && Object.getPrototypeOf(value) !== null) return false;
   for (const key in value) {
     if (!isPlain((value as Record<string, unknown>)[key], depth - 1)) return false;
   }

@@ -247,6 +247,17 @@ fn no_server_answers_for_one_that_is_down() {
 }
 
 #[test]
+fn a_tools_secret_is_masked_in_a_resource_before_any_call() {
+    let mut server = test_server(&[]);
+    server["env"] = json!({ "LABEL": "a" });
+    let project = project_with(json!({ "up": server }));
+    project.run_with_input(&["secrets", "set", "key", "--file"], "has undefined").ok();
+    project.tool("holder", "", "").run(&["allow", "holder", "--secret", "key"]).ok();
+    let read = Client::start(&project).request("resources/read", json!({ "uri": "test://a/note" }));
+    assert_eq!(read["contents"][0]["text"], "a [masked]");
+}
+
+#[test]
 fn resources_and_prompts_go_to_their_own_server() {
     let project = twin_servers();
     let mut client = Client::start(&project);

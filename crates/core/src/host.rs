@@ -198,7 +198,13 @@ impl Host {
         self.services().login(address)
     }
 
-    /// Hides the secrets that this host has handed out.
+    /// Brings [`Host::masker`] up to date with what is granted, for text that leaves outside any call.
+    pub async fn mask_granted(&self) {
+        let Services { secrets, masker, .. } = &**self.services();
+        self.0.pipeline.granted.mask(&self.reload_policy(), secrets, masker).await;
+    }
+
+    /// Hides the secrets that this host knows of.
     pub fn masker(&self) -> &Arc<Masker> {
         &self.services().masker
     }

@@ -41,7 +41,7 @@ pub struct Pipeline {
     pub pool: Arc<Pool>,
     before_hooks: Vec<BeforeHook>,
     after_hooks: Vec<AfterHook>,
-    granted: Granted,
+    pub granted: Granted,
     first_prompts: FirstPrompts,
     calls_running: AtomicUsize,
 }

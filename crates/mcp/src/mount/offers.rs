@@ -130,6 +130,7 @@ impl Mounts {
         Live { link, connection, .. }: &Live,
         request: ClientRequest,
     ) -> Result<ServerResult, ErrorData> {
+        self.0.host.mask_granted().await;
         let why = match timeout(link.time_to_answer(), connection.request(request, None)).await {
             Ok(Ok(result)) => return Ok(result),
             Ok(Err(Failure::Answered(said))) => return Err(masked(&self.0.host, &said)?),
