@@ -48,7 +48,7 @@ fn the_full_text_is_kept_masked_and_the_command_line_gets_all_of_it() {
     project.run(&["allow", "t", "--secret", "key"]).ok();
     let text = Client::start(&project).text("t", json!({}));
     assert_eq!(text.lines().filter(|line| line.starts_with('x')).count(), 512);
-    let (_, file) = text.trim_end_matches(']').rsplit_once("is in ").unwrap();
+    let (_, file) = text.split_once(']').unwrap().0.rsplit_once("is in ").unwrap();
     let whole = project.read(file);
     assert!(whole.len() > 100_000 && !whole.contains("hunter2"));
     assert_eq!(project.run(&["call", "t"]).ok(), whole);
