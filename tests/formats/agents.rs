@@ -33,7 +33,7 @@ fn eve_tools_go_by_their_files() {
 
 #[test]
 fn ai_sdk_tools_go_by_their_exports() {
-    let code = "import { generateText, jsonSchema, tool } from 'ai'; import { z } from 'zod';
+    let code = "import 'server-only'; import { generateText, jsonSchema, tool } from 'ai'; import { z } from 'zod';
         export const addOne = tool({ inputSchema: z.object({ n: z.number() }), execute: async ({ n }) => n + 1 });
         const old = tool({ description: 'Version 4', parameters: jsonSchema({ type: 'object', required: ['s'] }), execute: ({ s }) => s });
         export const think = tool({ inputSchema: z.object({}), execute: () => generateText({}) });
@@ -115,4 +115,116 @@ fn an_approval_that_depends_on_the_call_asks_only_then() {
         let (result, prompts) = call_answering(&mut client, name, json!({ "n": n }), &choosing("once"));
         assert_eq!((text_of(&result).as_str(), prompts.len()), ("done", questions), "{name} {n}");
     }
+}
+
+#[test]
+fn an_approval_of_every_call_is_an_ask_rule() {
+    let run = "execute: () => (fs.writeFileSync('ran', ''), 'done')";
+    let others = format!(
+        "import fs from 'node:fs'; export const sdk = {{ inputSchema: {{}}, needsApproval: true, {run} }};
+         export const m = {{ id: 'mastra', description: '', requireApproval: true, {run} }};"
+    );
+    let project = project_with(&[
+        (".toolhost/tools/eve.ts", &eve_tool(&format!("approval: always(), {run}"))),
+        (".toolhost/tools/older.ts", &eve_tool(&format!("needsApproval: always(), {run}"))),
+        (".toolhost/tools/others.ts", &others),
+    ]);
+    let mut client = asking_client(&project);
+    for tool in project.run(&["list", "--json"]).json()["tools"].as_array().unwrap() {
+        let name = tool["name"].as_str().unwrap();
+        assert_eq!(tool["permission"], "ask", "{name}");
+        assert_eq!(project.call(name, json!({})).code, 3);
+        assert!(!has_run(&project));
+        for _ in 0..2 {
+            assert_eq!(call_answering(&mut client, name, json!({}), &choosing("once")).1.len(), 1);
+            assert!(has_run(&project));
+        }
+    }
+}
+
+#[test]
+fn the_configuration_names_more_folders() {
+    let project = project_with(&[("agent/tools/a.ts", &eve_tool("execute: () => 'a'"))]);
+    let writer = crate::support::tool("import fs from 'node:fs';", "fs.writeFileSync('agent/tools/new.ts', '');");
+    project.write("../shared/b.ts", eve_tool("execute: () => 'b'")).write(".toolhost/tools/writer.ts", writer);
+    let mut client = Client::start(&project);
+    assert_eq!(client.names(), ["writer"]);
+
+    project.write(".toolhost/config.json", r#"{"tools": ["agent/tools", "../shared"]}"#);
+    crate::support::eventually("the new folder", || (client.names() == ["a", "writer"]).then_some(()));
+    assert!(project.run(&["trust", "--yes"]).ok().contains("load the tools in"));
+    assert_eq!(project.call("b", json!({})).ok(), "b");
+
+    project.run(&["allow", "writer", "--write", "."]).ok();
+    assert_eq!(project.call("writer", json!({})).code, 3);
+    assert!(!project.root.join("agent/tools/new.ts").exists());
+
+    project.write(".toolhost/config.json", r#"{"tools": ["agent/tool"]}"#);
+    assert!(project.run(&["list"]).stdout.contains("`tools` names agent/tool, which is not a folder"));
+}
+
+#[test]
+fn an_index_may_export_its_neighbours_tools_again() {
+    let tool = "export const a = { id: 'a', description: '', execute: () => 'a' };";
+    let project = project_with(&[
+        (".toolhost/tools/a.ts", tool),
+        (".toolhost/tools/z.ts", &tool.replace("'a'", "'z'").replace("const a", "const z")),
+        (
+            ".toolhost/tools/index.ts",
+            "export * from './a'; export * from './z'; export const own = { inputSchema: {}, execute() {} };",
+        ),
+    ]);
+    assert_eq!(names(&project), ["a", "own", "z"]);
+    let run = project.call("z", json!({}));
+    assert_eq!((run.ok(), run.stderr.as_str()), ("z", ""));
+}
+
+#[test]
+fn a_client_built_from_a_variable_is_listed_without_it() {
+    let client = "const key = process.env.SHOP_API_KEY; if (!key) throw new Error('no credentials'); new URL(process.env.SHOP_URL);";
+    let mut project =
+        project_with(&[(".toolhost/tools/shop.ts", &format!("{client} {}", eve_tool("execute: () => key.length")))]);
+    assert_eq!(names(&project), ["shop"]);
+    let unset = project.call("shop", json!({}));
+    assert!(
+        unset.code != 0 && unset.stderr.contains("no credentials") && unset.stderr.contains("SHOP_API_KEY"),
+        "{unset:?}"
+    );
+
+    project.set("SHOP_API_KEY", "abc");
+    project.set("SHOP_URL", "https://shop.example");
+    assert_eq!(names(&project), ["shop"]);
+    project.call("shop", json!({})).fails(3, "--env SHOP_API_KEY --env SHOP_URL");
+    let (result, prompts) = call_answering(&mut asking_client(&project), "shop", json!({}), &choosing("always"));
+    assert_eq!((text_of(&result).as_str(), prompts.len()), ("3", 1));
+}
+
+#[test]
+fn a_file_that_needs_a_read_to_load_stays_listed_after_a_revoke() {
+    let code = eve_tool("execute: () => key")
+        .replace("export default", "const key = fs.readFileSync('../key.txt', 'utf8'); export default");
+    let project = project_with(&[(".toolhost/tools/t.ts", &code), ("../key.txt", "hush")]);
+    project.run(&["allow", "t", "--read", "../key.txt"]).ok();
+    assert_eq!(project.call("t", json!({})).ok(), "hush");
+    project.run(&["revoke", "t", "--read", "../key.txt"]).ok();
+    for _ in 0..2 {
+        assert_eq!(project.call("t", json!({})).fails(3, "--read").stdout, "");
+    }
+}
+
+#[test]
+fn a_hash_import_finds_its_typescript_source() {
+    let project = project_with(&[
+        ("package.json", r##"{"imports": {"#*": "./agent/*"}}"##),
+        ("agent/lib/a.ts", "export const a: string = 'a';"),
+        ("agent/lib/b/index.ts", "export const b = 'b';"),
+        (
+            ".toolhost/tools/t.ts",
+            &format!(
+                "import {{ a }} from '#lib/a.js'; import {{ b }} from '#lib/b'; {}",
+                eve_tool("execute: () => a + b")
+            ),
+        ),
+    ]);
+    assert_eq!(project.call("t", json!({})).ok(), "ab");
 }

@@ -2,8 +2,9 @@
 
 mod agents;
 mod opencode;
+mod pi;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::permissions::{asking_client, call_answering, choosing};
 use crate::support::{Client, Project, text_of};

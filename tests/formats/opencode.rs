@@ -86,3 +86,58 @@ fn a_tool_that_declares_no_arguments_gets_them_as_sent() {
     let sent = json!({ "a": [1], "b": null });
     assert_eq!(project_with(&[(".opencode/tools/t.ts", code)]).call("t", sent.clone()).json(), sent);
 }
+
+#[test]
+fn a_bare_argument_may_say_that_it_is_not_required() {
+    let code = "export default { description: '', execute: (args) => args,
+        args: { a: { type: 'string', required: true }, b: { type: 'number', required: false } } };";
+    let project = project_with(&[(".opencode/tools/t.ts", code)]);
+    assert_eq!(project.call("t", json!({ "a": "x" })).json(), json!({ "a": "x" }));
+    project.call("t", json!({ "b": 1 })).fails(2, "required");
+}
+
+#[test]
+fn storage_lasts_and_belongs_to_one_plugin() {
+    let counter = |name: &str| {
+        plugin(&format!(
+            "await ctx.storage.set('k/loaded', true);
+             await ctx.tool.transform((tools) => tools.add({{ name: '{name}', description: '', input: {{}}, async execute() {{
+               await ctx.storage.set('k/count', (await ctx.storage.get('k/count') ?? 0) + 1);
+               await ctx.storage.set('k/a', null); await ctx.storage.remove('k/a'); await ctx.storage.set('a', 0);
+               return {{ content: JSON.stringify(await ctx.storage.scan({{ prefix: 'k/', limit: 1 }})) }};
+             }} }}));"
+        ))
+    };
+    let project = project_with(&[
+        (PLUGIN, &counter("one")),
+        (".opencode/plugins/folder/index.ts", &counter("two")),
+        (".opencode/plugins/lib/index.ts", "export function help() { throw new Error('not a plugin'); }"),
+    ]);
+    assert_eq!(names(&project), ["one", "two"]);
+    for (name, count) in [("one", 1), ("one", 2), ("two", 1)] {
+        let page = json!({ "entries": [{ "key": "k/count", "value": count }], "next": "k/count" });
+        assert_eq!(project.call(name, json!({})).json(), page);
+    }
+}
+
+#[test]
+fn a_tool_that_only_one_agent_has_can_be_allowed() {
+    let config = r#"{"tools": {"db_*": false}, "agent": {"dba": {"tools": {"db_query": true, "db_drop": false}}}}"#;
+    let project = Project::new();
+    let tool = "{ description: '', args: {}, execute: () => 'ran' }";
+    project
+        .write("opencode.json", config)
+        .write(
+            ".opencode/agent/audit.md",
+            "---\r\nmode: subagent\r\npermission:\r\n  \"db_log\": allow # yes\r\n---\r\nAudit.",
+        )
+        .write(".opencode/tools/db.ts", format!("export const query = {tool}, drop = {tool}, log = {tool};"));
+    let mut client = Client::start(&project);
+    assert_eq!(client.names(), ["db_log", "db_query"]);
+    for name in ["db_log", "db_query"] {
+        assert!(client.error(name, json!({})).contains("toolhost allow"));
+        project.run(&["allow", name]).ok();
+        assert_eq!(Client::start(&project).text(name, json!({})), "ran");
+    }
+    project.call("db_drop", json!({})).fails(3, "is denied");
+}

@@ -83,6 +83,9 @@ fn a_guard_of_unknown_shape_refuses_calls_and_is_listed() {
             "export default { id: 'p', start(ctx) { ctx.tool.hook('execute.before', () => {}); } };",
             "this shape",
         ),
+        (".toolhost/hooks/h.cjs", "exports.guard = () => null;", "it exports no hook"),
+        (PLUGIN, "export default { id: 'p', effect() {} };", "this shape"),
+        (PLUGIN, "export const P = () => ({ guard() {} });", "`guard`"),
         (PLUGIN, "export const hooks = { 'tool.execute.before'() {} };", "this shape"),
         (PLUGIN, "export const beforeTool = () => null;", "this shape"),
         (PLUGIN, "export const P = () => ({ 'tool.execute.befor'() {} });", "`tool.execute.befor`"),
@@ -96,6 +99,19 @@ fn a_guard_of_unknown_shape_refuses_calls_and_is_listed() {
         let listed = project.run(&["list", "--json"]).stdout;
         assert!(listed.contains(path) && listed.contains(cause), "{listed}");
     }
+}
+
+#[test]
+fn a_file_that_a_hook_imports_need_not_be_a_hook() {
+    let project = project_with(&[
+        (
+            ".toolhost/hooks/h.ts",
+            "import { mark } from './mark.ts'; export const afterTool = (name, args, result) => mark(result);",
+        ),
+        (".toolhost/hooks/mark.ts", "export const mark = (text) => `${text}!`;"),
+    ]);
+    assert_eq!(project.call("echo", json!({ "text": "x" })).ok(), "x!");
+    assert_eq!(project.run(&["list", "--json"]).json()["errors"], json!([]));
 }
 
 #[test]

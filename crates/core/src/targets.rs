@@ -49,18 +49,15 @@ pub fn named(name: &str, state: &State) -> Result<Vec<Candidate>, TargetError> {
         found.push(Candidate { target, kind: "tool", full_name: format!("{TOOL_PREFIX}{}", bare(name)) });
     }
     // From the folders, since a hook that waits for trust or was denied is not loaded.
-    for folder in project.folders() {
+    for folder in state.policy.folders() {
         let is_named = |path: &std::path::PathBuf| {
-            path.file_stem().is_some_and(|stem| stem == name)
-                || path.ends_with(name)
-                || project.display_path(path) == name
+            project.name_of(path) == name || path.ends_with(name) || project.display_path(path) == name
         };
         let kind = match folder.kind {
             // A weaker folder's file of the same name is overridden by it.
             FileKind::Tool if found.iter().any(|known| known.kind.starts_with("tool")) => continue,
             FileKind::Tool => "tool file",
-            FileKind::Hook => "hook",
-            FileKind::Plugin => "plugin",
+            other => other.name(),
         };
         found.extend(folder.files().unwrap_or_default().into_iter().find(is_named).map(|path| Candidate {
             full_name: project.display_path(&path),

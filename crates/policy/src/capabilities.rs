@@ -37,6 +37,7 @@ pub struct Capabilities {
 
 #[derive(Debug)]
 struct Context {
+    folders: Vec<Folder>,
     project: Arc<Project>,
     all_code: Arc<[PathBuf]>,
     own_code: Vec<PathBuf>,
@@ -68,6 +69,7 @@ impl Capabilities {
         surroundings.own_code.iter().for_each(|file| reads.free_code(file, project, folders));
         let context = Arc::new(Context {
             project: project.clone(),
+            folders: folders.to_vec(),
             all_code: surroundings.all_code.clone(),
             own_code: surroundings.own_code.clone(),
             scripts: [&settings.scripts[..], &settings.server_scripts].concat(),
@@ -260,7 +262,7 @@ impl Context {
         self.protected.get_or_init(|| {
             let (configured, code) =
                 (self.scripts.iter().chain(&self.sensitive), self.all_code.iter().chain(&self.own_code));
-            Protected::new(&self.project, configured, code)
+            Protected::new(&self.project, &self.folders, configured, code)
         })
     }
 }

@@ -9,6 +9,7 @@ mod develop;
 mod dirs;
 mod draft;
 mod endpoint;
+mod folders;
 mod glob;
 mod jsonc;
 mod names;

@@ -128,7 +128,7 @@ pub(crate) const MARKER_ENTRIES: [&str; 17] = [
     "hooks.json",
     "mcp.json",
 ];
-pub(crate) const CLIENT_ENTRIES: [(&str, &str); 10] = [
+pub(crate) const CLIENT_ENTRIES: [(&str, &str); 12] = [
     (".claude", "settings.json"),
     (".claude", "settings.local.json"),
     (".claude", "hooks"),
@@ -136,6 +136,8 @@ pub(crate) const CLIENT_ENTRIES: [(&str, &str); 10] = [
     (".cursor", "mcp.json"),
     (".cursor", "hooks.json"),
     (".gemini", "settings.json"),
+    (".pi", "extensions"),
+    (".pi", "settings.json"),
     (".vscode", "mcp.json"),
     (".vscode", "settings.json"),
     (".vscode", "tasks.json"),

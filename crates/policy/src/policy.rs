@@ -43,7 +43,13 @@ impl Policy {
         let mut trust = Trust::new(trusted, worktrees);
         settings.load(project, &mut trust);
         trust.admit_files(project, &answers);
-        Policy { project: project.clone(), folders: project.folders(), settings, answers, trust }
+        Policy {
+            project: project.clone(),
+            folders: project.folders_with(&settings.tool_folders),
+            settings,
+            answers,
+            trust,
+        }
     }
 
     /// The project that this is about.
@@ -51,9 +57,15 @@ impl Policy {
         &self.project
     }
 
+    /// Every folder that code is loaded from, existing or not: tools, strongest first, then hooks, plugins and extensions.
+    pub fn folders(&self) -> &[Folder] {
+        &self.folders
+    }
+
     /// `Project::policy_files`, the scripts that command hooks run, and hooks that wait for trust.
     pub fn files(&self) -> Vec<PathBuf> {
-        [&self.project.policy_files()[..], &self.settings.scripts, &self.trust.waiting_code].concat()
+        let named: Vec<_> = self.settings.tool_folders.iter().map(|folder| folder.path.clone()).collect();
+        [&self.project.policy_files()[..], &named, &self.settings.scripts, &self.trust.waiting_code].concat()
     }
 
     /// What is wrong with the files.
@@ -166,7 +178,7 @@ impl Policy {
     }
 
     fn folder_of(&self, file: &Path) -> Option<&Folder> {
-        self.folders.iter().find(|folder| file.parent() == Some(&folder.path))
+        self.folders.iter().find(|folder| folder.holds(file))
     }
 
     fn callee<'a>(&self, source: &'a Source, name: &'a str) -> Callee<'a> {
@@ -201,7 +213,7 @@ impl Policy {
         tools: &'a [String],
     ) -> impl Iterator<Item = (&'a Need, &'a str, Option<StoredFor>)> {
         let stem = match source {
-            Source::File { path, .. } => path.file_stem().and_then(|stem| stem.to_str()),
+            Source::File { path, .. } => Some(self.project.name_of(path)),
             Source::Native(name) | Source::Server(name) => Some(name.as_str()),
         };
         let names = tools.iter().map(String::as_str).chain(stem.filter(|_| tools.is_empty()));

@@ -1,7 +1,7 @@
 //! The root, and where tools, hooks and configuration are found from it.
 
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +13,7 @@ use crate::text::shell_quote;
 pub(crate) const MARKERS: [&str; 3] = [".toolhost", ".kition", ".opencode"];
 pub(crate) const LOADED_EXTENSIONS: [&str; 4] = ["ts", "mts", "js", "mjs"];
 const TOOL_FOLDERS: [&str; 4] = [".toolhost/tools", ".kition/tools", ".opencode/tools", ".opencode/tool"];
+const PI_EXTENSIONS: &str = ".pi/extensions";
 
 /// One root, as seen by one person.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,7 +45,22 @@ pub struct ProjectError {
 pub enum FileKind {
     Tool,
     Hook,
+    /// opencode's.
     Plugin,
+    /// pi's.
+    Extension,
+}
+
+impl FileKind {
+    /// What one such file is called.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Tool => "tool",
+            Self::Hook => "hook",
+            Self::Plugin => "plugin",
+            Self::Extension => "extension",
+        }
+    }
 }
 
 /// Who supplied a file.
@@ -114,10 +130,11 @@ impl Project {
         };
         let chosen = match root {
             Some(_) => Some(start.as_path()),
-            None => start
-                .ancestors()
-                .take_while(|up| git_root.is_none_or(|git| up.starts_with(git)))
-                .find(|up| is_marked(up)),
+            None => {
+                let above = || start.ancestors().take_while(|up| git_root.is_none_or(|git| up.starts_with(git)));
+                let has_pi = |up: &&Path| !holds_home(up) && up.join(PI_EXTENSIONS).is_dir();
+                above().find(|up| is_marked(up)).or_else(|| above().find(has_pi))
+            }
         };
         let root = chosen.unwrap_or(&start);
         Ok(Project {
@@ -130,11 +147,16 @@ impl Project {
         })
     }
 
-    /// Every folder that code is loaded from, existing or not: tools, strongest first, then hooks, then plugins.
+    /// The folders that code is loaded from whatever the configuration says. `Policy::folders` has them all.
     pub fn folders(&self) -> Vec<Folder> {
+        self.folders_with(&[])
+    }
+
+    /// Existing or not: tools, strongest first, then hooks, plugins and extensions.
+    pub(crate) fn folders_with(&self, configured: &[Folder]) -> Vec<Folder> {
         use {FileKind::*, Scope::*};
         let opencode = self.dirs.opencode();
-        let mut folders: Vec<Folder> = Vec::with_capacity(14);
+        let mut folders: Vec<Folder> = Vec::with_capacity(16);
         let mut add = |path: PathBuf, kind, scope| {
             if !folders.iter().any(|known| known.path == path) {
                 folders.push(Folder { path, kind, scope });
@@ -151,6 +173,11 @@ impl Project {
             add(base.join("plugins"), Plugin, scope);
             add(base.join("plugin"), Plugin, scope);
         }
+        add(self.root.join(PI_EXTENSIONS), Extension, Project);
+        add(self.dirs.home.join(".pi/agent/extensions"), Extension, User);
+        // Added last, so that naming a folder of hooks does not make tools of them.
+        configured.iter().for_each(|folder| add(folder.path.clone(), Tool, folder.scope));
+        folders.sort_by_key(|folder| (folder.kind, folder.scope));
         folders
     }
 
@@ -160,7 +187,8 @@ impl Project {
         let configuration = self.config_files().into_iter().map(|file| file.path);
         let stores = [self.dirs.grants_file(), self.dirs.trust_file()];
         let folders = self.folders_needing_trust().map(|folder| folder.path);
-        configuration.chain(self.npmrc_files()).chain(stores).chain(folders).collect()
+        let in_packages: Vec<_> = self.folders().iter().flat_map(Folder::package_files).collect();
+        configuration.chain(in_packages).chain(self.npmrc_files()).chain(stores).chain(folders).collect()
     }
 
     /// `command` with the flags that it needs to mean this project. Clients start servers anywhere, with `--root`.
@@ -175,6 +203,13 @@ impl Project {
 
     pub(crate) fn folders_needing_trust(&self) -> impl Iterator<Item = Folder> {
         self.folders().into_iter().filter(|folder| folder.scope == Scope::Project && folder.kind != FileKind::Tool)
+    }
+
+    /// What a person calls a file that has no tools to go by.
+    pub fn name_of<'a>(&self, file: &'a Path) -> &'a str {
+        let stem = file.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default();
+        let of_package = || self.folders().iter().find(|folder| folder.holds(file))?.package_of(file);
+        if stem == "index" { of_package().unwrap_or(stem) } else { stem }
     }
 
     /// `path` as it is shown to people: from the root when inside it, else from `~`.
@@ -230,39 +265,6 @@ fn existing_folder(path: &Path, role: &'static str) -> Result<PathBuf, ProjectEr
         false => Err(io::ErrorKind::NotADirectory.into()),
     });
     folder.map_err(|cause| ProjectError { role, path: path.to_owned(), cause })
-}
-
-impl Folder {
-    /// The files to load, sorted by name. A missing folder is empty; a dangling link is listed, to be reported.
-    pub fn files(&self) -> io::Result<Vec<PathBuf>> {
-        let entries = match fs::read_dir(&self.path) {
-            Err(error) if is_absent(&error) => return Ok(Vec::new()),
-            entries => entries?,
-        };
-        let mut files = Vec::new();
-        for entry in entries {
-            let entry = entry?;
-            if Self::loads(&entry.file_name().to_string_lossy()) {
-                let (kind, path) = (entry.file_type()?, entry.path());
-                if kind.is_file() || kind.is_symlink() && path.metadata().map_or(true, |target| target.is_file()) {
-                    files.push(path);
-                }
-            }
-        }
-        files.sort();
-        Ok(files)
-    }
-
-    /// Whether a file of this name is loaded.
-    pub fn loads(name: &str) -> bool {
-        let name = name.to_ascii_lowercase();
-        name.rsplit_once('.').is_some_and(|(stem, extension)| {
-            let is_declaration = stem.ends_with(".d") && extension.ends_with("ts");
-            let is_left_out =
-                name.starts_with('.') || is_declaration || name.contains(".test.") || name.contains(".spec.");
-            LOADED_EXTENSIONS.contains(&extension) && !is_left_out
-        })
-    }
 }
 
 pub(crate) fn is_absent(error: &io::Error) -> bool {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::names::{CLIENT_ENTRIES, CLIENT_FILES, Folded, GIT_ENTRIES, MARKER_ENTRIES};
 use crate::paths::{resolve_beneath, sorted};
-use crate::project::{MARKERS, Project};
+use crate::project::{Folder, MARKERS, Project};
 
 /// The files that can choose the versions of a tool's packages: ours, then those that stand in until it exists.
 pub const LOCK_FILES: [&str; 5] = ["toolhost.lock", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock"];
@@ -22,11 +22,12 @@ impl Protected {
     /// `configured` are the scripts and credentials that configuration names. `code` is resolved already.
     pub fn new<'a>(
         project: &Project,
+        folders: &[Folder],
         configured: impl Iterator<Item = &'a PathBuf>,
         code: impl Iterator<Item = &'a PathBuf>,
     ) -> Self {
         let Project { root, worktree, dirs, .. } = project;
-        let folders: Vec<PathBuf> = project.folders().into_iter().map(|folder| folder.path).collect();
+        let folders: Vec<PathBuf> = folders.iter().map(|folder| folder.path.clone()).collect();
         let mut listed = [folders.clone(), project.policy_files()].concat();
         listed.extend([dirs.config.clone(), dirs.opencode()]);
         listed.extend(root.ancestors().map(|up| up.join("node_modules")));
@@ -37,8 +38,8 @@ impl Protected {
             listed.extend(CLIENT_ENTRIES.map(|(folder, name)| base.join(folder).join(name)));
         }
         let beside_tools = MARKERS.iter().map(|marker| root.join(marker));
-        let beside_extra_tools = project.extra_tools.as_deref().and_then(Path::parent).map(Path::to_owned);
-        listed.extend(beside_tools.chain(beside_extra_tools).flat_map(|folder| installer_inputs(&folder)));
+        let beside_other_code = folders.iter().filter_map(|folder| folder.parent()).map(Path::to_owned);
+        listed.extend(beside_tools.chain(beside_other_code).flat_map(|folder| installer_inputs(&folder)));
         listed.extend(configured.cloned());
         // Both count: a link can be replaced, and its target rewritten.
         let resolved: Vec<PathBuf> = listed.iter().map(|path| resolve_beneath(root, path)).collect();

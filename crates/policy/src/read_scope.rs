@@ -43,9 +43,11 @@ impl ReadScope {
     pub(crate) fn free_code(&mut self, file: &Path, project: &Project, folders: &[Folder]) {
         let Some(folder) = file.parent() else { return };
         let is_narrow = |folder: &Path| !project.dirs.home.starts_with(folder);
-        if let Some(listed) = folders.iter().find(|listed| listed.path == folder) {
-            let resolved = resolve_beneath(&project.root, folder);
-            if is_narrow(&resolved) && (listed.scope == Scope::User || resolved == folder) {
+        if let Some(listed) = folders.iter().find(|listed| listed.holds(file)) {
+            // A package's own folder, which is often a link.
+            let own = listed.path.join(listed.package_of(file).unwrap_or_default());
+            let resolved = resolve_beneath(&project.root, &own);
+            if is_narrow(&resolved) && (listed.scope == Scope::User || resolved == own) {
                 add(&mut self.free, resolved);
             }
         }

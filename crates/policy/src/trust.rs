@@ -65,7 +65,7 @@ impl TrustItem {
 
     /// Sandboxed code is bound to its path alone, so that editing it reloads it.
     pub(crate) fn for_code(file: &Path, kind: FileKind) -> Self {
-        let kind = if kind == FileKind::Plugin { "plugin" } else { "hook" };
+        let kind = kind.name();
         Self::new(file, &format!("run this {kind} in a sandbox, where it can see, change and refuse every call"), &[])
     }
 
@@ -146,7 +146,7 @@ impl Trust {
 /// one counts only if it, or a local file that it imports, names a tool hook.
 pub fn may_guard_calls(file: &Path, kind: FileKind) -> bool {
     const MOST_FILES: usize = 50;
-    if kind != FileKind::Plugin {
+    if matches!(kind, FileKind::Tool | FileKind::Hook) {
         return kind == FileKind::Hook;
     }
     let (mut files, mut next) = (vec![resolve_path(file)], 0);

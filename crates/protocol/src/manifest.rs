@@ -62,6 +62,17 @@ pub struct LoadError {
     /// The export at fault, and the key inside it, when the code ran but defined something unusable.
     pub export: Option<String>,
     pub key: Option<String>,
+    pub misshape: Option<Misshape>,
+}
+
+/// How a hook, plugin or extension has a shape that we do not know.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Misshape {
+    /// It exports nothing that we know, as a helper of another file would.
+    NothingKnown,
+    /// It holds what seems meant as a hook.
+    UnknownHook,
 }
 
 /// A place in a source file, counted from 1.

@@ -64,16 +64,18 @@ pub struct Hold {
 }
 
 /// Brings one file into the sandbox.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Load {
     /// As listed in its folder, which names its tools even when it is a link.
     pub file: PathBuf,
-    /// `tool`, `hook` or `plugin`.
+    /// `tool`, `hook`, `plugin` or `extension`.
     pub kind: String,
     /// Whether to work out the whole [`Manifest`]. A load for a call only reports an error.
     pub describe: bool,
     /// Fail, before running anything, unless loading the file is sure to run none of its own code.
     pub only_if_inert: bool,
+    /// Made-up variables, for a sandbox that describes this file and then ends.
+    pub placeholders: Vec<(String, String)>,
     /// Modules to take from the cache instead of the disk, so that a call runs the version that was listed.
     pub pinned: Vec<Module>,
 }

@@ -123,6 +123,10 @@ impl Driver {
         if load.describe {
             world::begin_description();
         }
+        for (name, value) in &load.placeholders {
+            world::world().withheld.lock().remove(name);
+            world::world().variables.lock().insert(name.clone(), value.clone());
+        }
         let url = self.loader.prepare_entry(&load);
         let stem = load.file.file_stem().unwrap_or_default().to_string_lossy();
         let arguments = [Number(id), Text(url.as_str()), Text(&stem), Text(&load.kind), Flag(load.describe)];

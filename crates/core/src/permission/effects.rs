@@ -7,7 +7,9 @@ use std::path::Path;
 use futures::future::BoxFuture;
 use serde_json::Value;
 use toolhost_files::{Change, Touch, guarded_paths_beneath};
-use toolhost_policy::{Capabilities, Endpoint, Need, Provider, Reach, Template, Verdict, shell_quote};
+use toolhost_policy::{
+    Capabilities, Endpoint, FileKind, Need, Provider, Reach, Source, Template, Verdict, resolve_path, shell_quote,
+};
 use toolhost_protocol::Fault;
 use toolhost_undo::Reason;
 
@@ -16,6 +18,7 @@ use crate::caller::ClientMethod;
 use crate::fetch::{FetchError, Gate, Request, Response};
 use crate::login::LoginError;
 use crate::mask::Masker;
+use crate::plugin_storage::StorageRequest;
 use crate::secrets::Secrets;
 
 impl Access {
@@ -129,8 +132,30 @@ impl Access {
         }
     }
 
-    /// `ctx.ask`, `ctx.elicit`, `ctx.sample` and `ctx.roots`, with JSON text on both sides.
+    /// It needs no grant, since a plugin reaches only what it stored itself.
+    async fn use_storage(&self, request: &str) -> Result<String, Fault> {
+        let failed = |cause: &dyn std::fmt::Display| Fault::Failed(format!("ctx.storage: {cause}"));
+        let StorageRequest { file, operation } = serde_json::from_str(request).map_err(|error| failed(&error))?;
+        let policy = self.unit.policy.clone();
+        let is_plugin = |path: &std::path::Path| {
+            policy.folders().iter().any(|folder| folder.kind == FileKind::Plugin && folder.holds(path))
+        };
+        let plugin = self.unit.members.iter().find_map(|member| match &member.source {
+            Source::File { path, .. } if is_plugin(path) && file.to_file_path() == Ok(resolve_path(path)) => {
+                Some(path.clone())
+            }
+            _ => None,
+        });
+        let plugin = plugin.ok_or_else(|| failed(&"only a plugin has storage"))?;
+        let done = tokio::task::spawn_blocking(move || operation.perform(&plugin, &policy.project().dirs)).await;
+        Ok(done.map_err(|error| failed(&error))?.map_err(|error| failed(&error))?.to_string())
+    }
+
+    /// `ctx.ask`, `ctx.elicit`, `ctx.sample`, `ctx.roots` and a plugin's `ctx.storage`, with JSON text on both sides.
     pub async fn ask_client(&self, method: &str, params: &str) -> Result<String, Fault> {
+        if method == "storage" {
+            return self.use_storage(params).await;
+        }
         let params: Value = serde_json::from_str(&self.services().masker.json(params))
             .map_err(|error| Fault::Failed(error.to_string()))?;
         let method = match method {

@@ -22,8 +22,10 @@ impl Access {
             return self.ledger.name.clone();
         }
         let first = &self.unit.members[0];
-        let stem = std::path::Path::new(&first.label).file_stem().unwrap_or_default();
-        first.tools.first().cloned().unwrap_or_else(|| stem.to_string_lossy().into_owned())
+        first.tools.first().cloned().unwrap_or_else(|| match &first.source {
+            Source::File { path, .. } => self.unit.policy.project().name_of(path).into(),
+            Source::Native(name) | Source::Server(name) => name.clone(),
+        })
     }
 
     /// Those that an answer covers, the subject's own first.

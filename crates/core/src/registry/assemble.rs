@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 use toolhost_policy::{CallAction, FileKind, Grants, Source, digest, may_guard_calls};
-use toolhost_protocol::{LoadError, ToolDefinition};
+use toolhost_protocol::{LoadError, Misshape, ToolDefinition};
 
 use super::state::FileStatus;
 use super::{Files, Hook, Registry, Runs, Slot, State, Tool, diagnostics};
@@ -62,8 +62,10 @@ pub fn assemble(registry: &Registry, files: &Files, before: &State) -> State {
     let (mut statuses, mut hooks, mut broken_hook) = (Vec::new(), Vec::new(), None);
     for (path, slot) in &files.slots {
         let problem = slot.latest.as_ref().and_then(|file| diagnostics::explain(file, project));
-        let problem = problem.filter(|_| !assembly.is_switched_off(path, slot));
-        if let Some(problem) = problem.as_ref().filter(|_| may_guard_calls(path, slot.kind)) {
+        let misshape = slot.latest.as_ref().and_then(|file| file.manifest.error.as_ref()?.misshape);
+        let is_helper = || misshape == Some(Misshape::NothingKnown) && assembly.is_imported_by_another(path);
+        let problem = problem.filter(|_| !assembly.is_switched_off(path, slot) && !is_helper());
+        if let Some(problem) = problem.as_ref().filter(|_| misshape.is_some() || may_guard_calls(path, slot.kind)) {
             broken_hook = Some(format!("the hook {} did not load: {}", problem.source, problem.message));
         }
         if let (Some(file), Some(unit)) = (&slot.good, unit_of.get(path.as_path())) {
@@ -167,6 +169,15 @@ fn with_rule(candidate: Candidate, files: &Files) -> Tool {
     {
         (rule.action, rule.reason) = (CallAction::AskOnce, "its definition changed after it was allowed".into());
     }
+    let (file, entry) = match &runs {
+        Runs::File { file, entry } => (Some(file), Some(entry)),
+        Runs::External { .. } => (None, None),
+    };
+    let mut definitions = file.iter().flat_map(|file| &file.manifest.tools);
+    if rule.action < CallAction::AskAlways && definitions.any(|tool| tool.always_asks && Some(&tool.entry) == entry) {
+        (rule.action, rule.reason) =
+            (CallAction::AskAlways, format!("{} says that each call needs approval", info.source));
+    }
     info.permission = match rule.action {
         CallAction::Allow => Permission::Allow,
         CallAction::AskOnce | CallAction::AskAlways => Permission::Ask,
@@ -180,7 +191,7 @@ fn with_rule(candidate: Candidate, files: &Files) -> Tool {
                 toolhost_policy::printable_line(&unset)
             )
         }),
-        guard: files.policy.untrusted_guard(&info.name),
+        guard: files.policy.untrusted_guard(&info.name).or_else(|| file?.lacks_variables.clone()),
         input_check: checks_input.then(|| SchemaCheck::new(&info.input_schema)),
         output_check: info.output_schema.as_deref().filter(|_| checks_output).map(SchemaCheck::new),
         info: Arc::new(info),
@@ -251,10 +262,31 @@ impl<'a> Assembly<'a> {
         slot.kind == FileKind::Tool && self.files.policy.call_rule(&slot.source, &stem).action == CallAction::Deny
     }
 
+    fn is_imported_by_another(&self, path: &Path) -> bool {
+        let real = toolhost_policy::resolve_path(path);
+        let others = self.files.slots.values().filter_map(|slot| slot.latest.as_ref()).filter(|file| file.path != path);
+        others.flat_map(|file| &file.manifest.modules).any(|module| module.path == real)
+    }
+
+    /// Whether `file` only passes on a tool of another listed file, as an `index.ts` does.
+    fn is_passed_on(&self, file: &Described, tool: &ToolDefinition) -> bool {
+        let imported =
+            file.manifest.modules.iter().filter_map(|module| self.files.slots.get(&module.path)?.good.as_ref());
+        let is_same = |other: &ToolDefinition| {
+            other.name == tool.name && *tool == ToolDefinition { entry: tool.entry.clone(), ..other.clone() }
+        };
+        imported
+            .filter(|other| {
+                other.path != file.path && other.manifest.modules.iter().all(|module| module.path != file.path)
+            })
+            .any(|other| other.path.parent() == file.path.parent() && other.manifest.tools.iter().any(is_same))
+    }
+
     fn add_file(&mut self, slot: &Slot, file: &Arc<Described>, unit: &Arc<Unit>, problem: Option<&LoadProblem>) {
         let label = self.services.project.display_path(&file.path);
+        let tools: Vec<_> = file.manifest.tools.iter().filter(|tool| !self.is_passed_on(file, tool)).collect();
         // Between folders a clash is an override. Inside one it is a mistake.
-        let clash = file.manifest.tools.iter().find_map(|tool| match &self.candidates.get(&tool.name)?.runs {
+        let clash = tools.iter().find_map(|tool| match &self.candidates.get(&tool.name)?.runs {
             Runs::File { file: other, .. } if other.path.parent() == file.path.parent() => Some((tool, &other.path)),
             _ => None,
         });
@@ -265,11 +297,15 @@ impl<'a> Assembly<'a> {
                 let notice = format!("this result comes from {other}, but {label} defines the same name; rename one");
                 winner.file_notice.get_or_insert(notice);
             }
-            let error =
-                LoadError { message, position: None, export: Some(tool.entry.clone()), key: Some("name".into()) };
+            let error = LoadError {
+                message,
+                export: Some(tool.entry.clone()),
+                key: Some("name".into()),
+                ..LoadError::default()
+            };
             return self.errors.push(diagnostics::locate(file, &error, &self.services.project));
         }
-        for tool in &file.manifest.tools {
+        for tool in tools {
             // A file that failed for want of a grant is asked about. Its earlier version would want the same.
             let file_notice = problem.filter(|_| unit.refused_at_load().is_empty()).map(|problem| {
                 format!("{label} has an error, so this result comes from its last good version: {}", problem.message)

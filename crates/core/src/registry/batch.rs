@@ -55,7 +55,8 @@ impl Batch {
         let sandbox = turn.as_ref()?;
         let ledger = Ledger::unattended(&registry.services, &registry.services.project.display_path(path));
         let access = Access::new(&ledger, &self.unit, &sandbox.instance, Mode::Loading, Grants::default());
-        let described = tokio::time::timeout(PATIENCE, sandbox.describe(path, FileKind::Tool, true, access)).await;
+        let described =
+            tokio::time::timeout(PATIENCE, sandbox.describe(path, FileKind::Tool, true, Vec::new(), access)).await;
         let (_, manifest) = described.inspect_err(|_| sandbox.kill("a file took too long".into())).ok()?.ok()?;
         // A second link to one file finds it loaded already, and so learns nothing of what it depends on.
         (manifest.error.is_none() && !manifest.modules.is_empty() && !ledger.has_denial()).then_some(manifest)

@@ -30,7 +30,7 @@ pub fn vet(manifest: &mut Manifest, unit: &Unit) {
         };
         let (key, message) = checked.err()?;
         let message = format!("export `{}`: {message}", tool.entry);
-        Some(LoadError { message, position: None, export: Some(tool.entry.clone()), key: Some(key.into()) })
+        Some(LoadError { message, export: Some(tool.entry.clone()), key: Some(key.into()), ..LoadError::default() })
     });
     manifest.error = manifest.error.take().or(fault);
     if manifest.error.is_some() {

@@ -11,7 +11,7 @@ use toolhost_protocol::{ActivityId, Flavor, Level, LoadError, Manifest};
 
 use super::batch::Batch;
 use super::freshness::{Freshness, variables_seen};
-use super::{Registry, Slot, diagnostics};
+use super::{Registry, Slot, diagnostics, placeholders};
 use crate::packages;
 use crate::permission::{Access, Ledger, Mode};
 use crate::sandbox::{Live, Sandbox};
@@ -74,7 +74,8 @@ pub fn begin(registry: &Arc<Registry>, path: &Path, slot: &mut Slot, batch: Opti
         source: slot.source.clone(),
         abandoned: abandoned.clone(),
     };
-    let (earlier, batch) = (slot.good.clone(), batch.filter(|_| slot.kind == FileKind::Tool && !slot.is_slow));
+    let earlier = slot.good.clone().or(slot.saved.take());
+    let batch = batch.filter(|_| slot.kind == FileKind::Tool && !slot.is_slow);
     tokio::spawn(abandoned.run_until_cancelled_owned(async move {
         let (file, trial) = job.describe_until_settled(earlier, batch).await;
         job.finish(Arc::new(file), trial.filter(|_| keeps_sandbox));
@@ -88,22 +89,64 @@ impl Job {
         mut batch: Option<Arc<Batch>>,
     ) -> (Described, Option<Trial>) {
         let mut tools = earlier.as_ref().map(|file| file.tool_names()).unwrap_or_default();
-        let mut flavor = earlier.map_or(Flavor::Lean, |file| file.manifest.flavor);
+        let mut flavor = earlier.as_ref().map_or(Flavor::Lean, |file| file.manifest.flavor);
         let mut attempts = 0;
         loop {
             attempts += 1;
             let (mut file, trial) = match self.describe_in(batch.take()).await {
                 Some(file) => (file, None),
-                None => self.describe(tools, flavor).await,
+                None => self.describe(tools.clone(), flavor, &[]).await,
             };
             let has_installed = attempts < MAX_ATTEMPTS && self.install_packages(&mut file).await;
             let policy = self.registry.state().policy.clone();
             let is_settled = !has_installed && Freshness::new(&self.registry, &policy, None).holds(&file, &self.source);
             if attempts >= MAX_ATTEMPTS || is_settled || file.is_transient {
-                return (file, trial);
+                if let Some(file) = self.describe_with_placeholders(&file, tools.clone()).await {
+                    return (file, None);
+                }
+                let unit = || self.registry.solo_unit(&policy, &self.path, &self.source, tools);
+                let is_restored = earlier.is_some_and(|earlier| placeholders::restore_tools(&mut file, &earlier, unit));
+                return (file, trial.filter(|_| !is_restored));
             }
             (tools, flavor) = (file.tool_names(), file.manifest.flavor);
         }
+    }
+
+    /// What `real` would have had with the variables that it lacked, so that a call can ask for them.
+    async fn describe_with_placeholders(&self, real: &Described, tools: Vec<String>) -> Option<Described> {
+        if placeholders::has_entries(&real.manifest) || real.manifest.variables.is_empty() || real.is_transient {
+            return None;
+        }
+        let unit = self.registry.solo_unit(&self.registry.state().policy, &self.path, &self.source, tools.clone());
+        let (mut names, mut undecided, mut last) = (Vec::new(), Vec::new(), real.manifest.clone());
+        for _ in 0..placeholders::MAX_ROUNDS {
+            let only_new = |found: Vec<String>| Vec::from_iter(found.into_iter().filter(|name| !names.contains(name)));
+            let mut more = only_new(placeholders::undecided(&last, &unit));
+            undecided.extend(more.iter().cloned().map(Need::Env));
+            if more.is_empty() {
+                more = Some(only_new(placeholders::unset(&last))).filter(|unset| !unset.is_empty())?;
+            }
+            names.extend(more);
+            let (mut file, _) = self.describe(tools.clone(), last.flavor, &names).await;
+            if !placeholders::has_entries(&file.manifest) {
+                last = file.manifest;
+                continue;
+            }
+            if undecided.is_empty() {
+                // With no tool to say it, the load error has to.
+                file.manifest.tools.first()?;
+                let (label, cause) = (&unit.members[0].label, &real.manifest.error.as_ref()?.message);
+                let message = format!(
+                    "{label} does not load without a variable; set {} for toolhost: {cause}",
+                    names.join(" or ")
+                );
+                file.notices.push(message.clone());
+                file.lacks_variables = Some(message);
+            }
+            file.refused.extend(undecided);
+            return Some(file);
+        }
+        None
     }
 
     /// Tells whether packages arrived. If they cannot, a file that loaded without them goes on serving.
@@ -136,7 +179,7 @@ impl Job {
         Some(self.conclude(manifest, &unit, &Ledger::unattended(&self.registry.services, "")))
     }
 
-    async fn describe(&self, tools: Vec<String>, flavor: Flavor) -> (Described, Option<Trial>) {
+    async fn describe(&self, tools: Vec<String>, flavor: Flavor, made_up: &[String]) -> (Described, Option<Trial>) {
         let turn = self.registry.turns.acquire().await;
         let policy = self.registry.state().policy.clone();
         let unit = Arc::new(self.registry.solo_unit(&policy, &self.path, &self.source, tools));
@@ -148,7 +191,8 @@ impl Job {
         let ledger = Ledger::unattended(&self.registry.services, &unit.members[0].label);
         let access = Access::new(&ledger, &unit, &sandbox.instance, Mode::Loading, Grants::default());
 
-        let mut loaded = std::pin::pin!(sandbox.describe(&self.path, self.kind, false, access));
+        let values = made_up.iter().map(|name| (name.clone(), placeholders::value_for(name).into())).collect();
+        let mut loaded = std::pin::pin!(sandbox.describe(&self.path, self.kind, false, values, access));
         let outcome = match tokio::time::timeout(PATIENCE, &mut loaded).await {
             Ok(outcome) => outcome,
             Err(_) => {
@@ -200,6 +244,7 @@ impl Job {
             variables_seen,
             version,
             is_transient: false,
+            lacks_variables: None,
         }
     }
 
@@ -225,6 +270,7 @@ impl Job {
             variables_seen: 0,
             version: rand::random(),
             is_transient: true,
+            lacks_variables: None,
         }
     }
 

@@ -8,6 +8,7 @@ mod diagnostics;
 mod freshness;
 mod loading;
 mod oversights;
+mod placeholders;
 mod state;
 mod watcher;
 
@@ -70,6 +71,8 @@ struct Slot {
     latest: Option<Arc<Described>>,
     /// The newest that worked in this process.
     good: Option<Arc<Described>>,
+    /// What an earlier process found, even if that no longer holds.
+    saved: Option<Arc<Described>>,
     loading: Option<loading::Loading>,
     /// It keeps others waiting no longer, in this run or the next, until it has loaded.
     is_slow: bool,
@@ -245,7 +248,7 @@ impl Files {
         let mut before = std::mem::take(&mut self.slots);
         let problems_before = std::mem::take(&mut self.folder_problems);
         let (mut freshness, mut stale) = (Freshness::new(registry, &self.policy, changed), Vec::new());
-        for folder in registry.services.project.folders() {
+        for folder in self.policy.clone().folders() {
             let listed = folder.files().unwrap_or_else(|error| {
                 let source = registry.services.project.display_path(&folder.path);
                 self.folder_problems
@@ -259,16 +262,15 @@ impl Files {
                 let indexmap::map::Entry::Vacant(place) = self.slots.entry(path.clone()) else { continue };
                 let slot = place.insert(before.swap_remove(&path).unwrap_or_else(|| {
                     let source = Source::File { path: path.clone(), scope: folder.scope };
-                    let latest = saved
-                        .files
-                        .remove(&path)
-                        .filter(|file| file.kind == folder.kind && freshness.holds(file, &source));
+                    let saved_file = saved.files.remove(&path).filter(|file| file.kind == folder.kind);
+                    let latest = saved_file.clone().filter(|file| freshness.holds(file, &source));
                     let good = latest.clone().filter(|file| file.manifest.error.is_none());
                     Slot {
                         kind: folder.kind,
                         source,
                         latest,
                         good,
+                        saved: saved_file,
                         loading: None,
                         is_slow: saved.slow.contains(&path),
                         was_there_at_start: is_start,

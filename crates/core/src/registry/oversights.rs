@@ -26,9 +26,9 @@ impl State {
             FileKind::Tool if seems_to_define_a_tool(&file.path) => Some((file.path.clone(), NO_TOOL)),
             _ => None,
         });
-        let folders = project.folders();
+        let folders = self.policy.folders();
         let misplaced = near_misses(project.root.join(".toolhost"))
-            .filter(|path| !is_loaded_from(&folders, path) && is_unused(path) && seems_to_define_a_tool(path));
+            .filter(|path| !is_loaded_from(folders, path) && is_unused(path) && seems_to_define_a_tool(path));
         let files = idle.chain(misplaced.map(|path| (path, MISPLACED)));
         let files =
             files.map(|(path, message)| LoadProblem { source: project.display_path(&path), message: message.into() });
@@ -45,7 +45,12 @@ impl State {
             Source::Server(server) => (name.as_str(), Some(server.as_str())),
             _ => (name.as_str(), None),
         });
-        let hooks = self.files.iter().filter(|file| file.kind != FileKind::Tool).map(|file| (stem(&file.path), None));
+        let project = self.policy.project();
+        let hooks = self
+            .files
+            .iter()
+            .filter(|file| file.kind != FileKind::Tool)
+            .map(|file| (project.name_of(&file.path), None));
         let names: Vec<_> = tools.chain(hooks).collect();
         let describe = |(file, written): (&str, &str)| {
             let near = nearest(written, names.iter().map(|(name, _)| *name));

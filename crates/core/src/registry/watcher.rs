@@ -162,6 +162,6 @@ fn what_matters(registry: &Registry) -> (HashSet<PathBuf>, HashSet<PathBuf>) {
     let policy = registry.services.policy.files().into_iter().flat_map(|path| [resolve_path(&path), path]);
     let (mut listings, files): (HashSet<_>, HashSet<_>) =
         observed.map(|seen| seen.path.clone()).collect::<HashSet<_>>().into_iter().partition(|path| path.is_dir());
-    listings.extend(project.folders().into_iter().flat_map(|folder| [resolve_path(&folder.path), folder.path]));
+    listings.extend(known.policy.folders().iter().flat_map(|folder| [resolve_path(&folder.path), folder.path.clone()]));
     (files.into_iter().chain(policy).collect(), listings)
 }

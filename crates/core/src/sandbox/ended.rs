@@ -19,6 +19,7 @@ pub enum Ended {
 #[derive(Deserialize)]
 struct Rich {
     value: Box<RawValue>,
+    text: Option<String>,
     attachments: Vec<Value>,
     title: Option<String>,
     metadata: Option<Value>,
@@ -29,11 +30,8 @@ impl Ended {
         let output = match ending {
             Ending::Text => Ok(json::raw(text).into()),
             Ending::Value => serde_json::from_str::<Box<RawValue>>(text).map(Output::from),
-            Ending::Rich => serde_json::from_str(text).map(|Rich { value, attachments, title, metadata }| Output {
-                attachments,
-                title,
-                metadata,
-                ..value.into()
+            Ending::Rich => serde_json::from_str(text).map(|Rich { value, text, attachments, title, metadata }| {
+                Output { text, attachments, title, metadata, ..value.into() }
             }),
             Ending::Invalid => return Self::Invalid(text.into()),
             Ending::Failed => return Self::Failed(text.into()),

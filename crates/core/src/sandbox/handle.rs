@@ -139,10 +139,11 @@ impl Sandbox {
         file: &Path,
         kind: FileKind,
         only_if_inert: bool,
+        placeholders: Vec<(String, String)>,
         access: Arc<Access>,
     ) -> Result<(ActivityId, Manifest), LoadFailure> {
         let (sender, receiver) = oneshot::channel();
-        let load = Load { describe: true, only_if_inert, ..load_of(file, kind) };
+        let load = Load { describe: true, only_if_inert, placeholders, ..load_of(file, kind) };
         let id = self.start_load(
             &mut self.table.lock(),
             load,
@@ -306,12 +307,7 @@ impl Table {
 }
 
 fn load_of(file: &Path, kind: FileKind) -> Load {
-    let kind = match kind {
-        FileKind::Tool => "tool",
-        FileKind::Hook => "hook",
-        FileKind::Plugin => "plugin",
-    };
-    Load { file: file.into(), kind: kind.into(), describe: false, only_if_inert: false, pinned: Vec::new() }
+    Load { file: file.into(), kind: kind.name().into(), ..Load::default() }
 }
 
 fn start_message(services: &Services, unit: &Unit) -> Start {

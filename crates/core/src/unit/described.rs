@@ -24,6 +24,8 @@ pub struct Described {
     pub version: u128,
     /// It failed for a reason that may be gone next time, such as a registry being down.
     pub is_transient: bool,
+    /// Why its tools cannot run although they are listed: it loads only with variables that are not set.
+    pub lacks_variables: Option<String>,
 }
 
 impl Described {

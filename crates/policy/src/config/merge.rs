@@ -10,7 +10,7 @@ use super::{CommandHook, Limit, Problem, Server, ServerKind, Setting, summary};
 use crate::capabilities::never_grantable;
 use crate::need::Need;
 use crate::paths::{absolute, normalize, resolve_beneath};
-use crate::project::{ConfigFile, Format, Project, Scope};
+use crate::project::{ConfigFile, FileKind, Folder, Format, Project, Scope};
 use crate::rules::{Action, Condition, Layer, Rule, Selector};
 use crate::template::Template;
 use crate::text::printable_line;
@@ -56,6 +56,7 @@ impl Merge<'_> {
             }
             Setting::Grant { tools, need, written } => self.grant(tools, need, &written),
             Setting::Vault { path, written } => self.vault(path, &written),
+            Setting::ToolFolder { path, written } => self.tool_folder(path, &written),
             Setting::Limit(limit, value) => self.limit(limit, value),
             Setting::Provider { provider, written } => {
                 if self.admit(&summary::provider(&provider, &written), &[]) {
@@ -130,6 +131,20 @@ impl Merge<'_> {
         };
         // Falling back to another vault would put notes in the wrong place.
         self.into.config.vault = admitted.then_some(path);
+    }
+
+    fn tool_folder(&mut self, path: PathBuf, written: &str) {
+        // What the person's own file names from the root is the project's code all the same.
+        let scope = if written.starts_with(['/', '~', '$']) { self.file.scope } else { Scope::Project };
+        let shown = if written.contains('$') { written.into() } else { path.to_string_lossy() };
+        let is_inside = path.starts_with(&self.project.root) && !self.project.fell_back_to_home;
+        if !is_inside && !self.admit_path(&format!("load the tools in {shown}"), written, &path) {
+            return;
+        }
+        if scope == self.file.scope && !path.is_dir() {
+            self.report(format!("`tools` names {written}, which is not a folder"));
+        }
+        self.into.tool_folders.push(Folder { path, kind: FileKind::Tool, scope });
     }
 
     fn limit(&mut self, limit: Limit, value: u64) {

@@ -7,6 +7,7 @@ mod kition;
 mod merge;
 mod model;
 mod opencode;
+mod opencode_agents;
 mod own;
 mod reader;
 mod server;
@@ -41,6 +42,10 @@ enum Setting {
         written: String,
     },
     Vault {
+        path: PathBuf,
+        written: String,
+    },
+    ToolFolder {
         path: PathBuf,
         written: String,
     },

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::reader::{Reader, Result};
 use super::server::{ServerEntry, Transport};
-use super::{Limit, Setting};
+use super::{Limit, Setting, opencode_agents};
 use crate::rules::{Action, Condition, Rule, Selector};
 
 #[derive(Default, Deserialize)]
@@ -110,17 +110,8 @@ fn rules(reader: &Reader<'_>, file: &File) -> Result<Vec<Rule>> {
     for rule in &file.permissions {
         add(&rule.action, rule.resource.as_deref().unwrap_or("*"), rule.effect);
     }
-    let exempt = |name| Rule { tools: Selector::new(name), when: Condition::Exempt, action: Action::Ask };
-    rules.extend(enabled_for_some_agent(&file.agent).map(exempt));
+    rules.extend(opencode_agents::exemptions(&rules, &file.agent, &reader.file.path));
     Ok(rules)
-}
-
-/// The names of ours that an agent may call. opencode hides them from its other agents, so we must not hide them from all.
-fn enabled_for_some_agent(agents: &Value) -> impl Iterator<Item = &str> {
-    let agents = agents.as_object().into_iter().flat_map(Map::values);
-    let rules = agents.flat_map(|agent| [&agent["tools"], &agent["permission"]]).filter_map(Value::as_object).flatten();
-    let enabled = rules.filter(|(name, value)| name.starts_with("toolhost") && **value != false && *value != "deny");
-    enabled.map(|(name, _)| name.as_str())
 }
 
 fn action(reader: &Reader<'_>, keys: &[&str], value: &Value) -> Result<Action> {

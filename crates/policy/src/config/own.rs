@@ -23,6 +23,8 @@ struct File {
     _schema: Option<String>,
     /// The folder behind ctx.vault, from the root. The default is the root.
     vault: Option<String>,
+    /// More folders of tools, from the root or from ~, such as eve's agent/tools.
+    tools: Vec<String>,
     limits: Limits,
     permissions: Permissions,
     /// Routes for fetch, by a name of your choice.
@@ -132,6 +134,9 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Result<()> {
     let file: File = reader.document.read()?;
     if let Some(written) = file.vault {
         reader.settings.push(Setting::Vault { path: reader.path(&["vault"], &written)?, written });
+    }
+    for written in file.tools {
+        reader.settings.push(Setting::ToolFolder { path: reader.path(&["tools"], &written)?, written });
     }
     reader.limit(&["limits", "timeoutMs"], Limit::TimeoutMs, file.limits.timeout_ms)?;
     reader.limit(&["limits", "memoryMb"], Limit::MemoryMb, file.limits.memory_mb)?;

@@ -12,7 +12,7 @@ use crate::jsonc::Document;
 use crate::names::looks_secret;
 use crate::need::Need;
 use crate::paths::resolve_beneath;
-use crate::project::{ConfigFile, Format, Project, Scope};
+use crate::project::{ConfigFile, Folder, Format, Project, Scope};
 use crate::rules::{Layer, Selector};
 use crate::trust::Trust;
 
@@ -29,6 +29,7 @@ pub(crate) struct ConfiguredGrant {
 #[derive(Debug, Default)]
 pub(crate) struct Settings {
     pub config: Config,
+    pub tool_folders: Vec<Folder>,
     pub layers: Vec<Layer>,
     pub grants: Vec<ConfiguredGrant>,
     pub server_scopes: HashMap<String, Scope>,

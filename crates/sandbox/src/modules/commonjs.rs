@@ -84,6 +84,13 @@ impl Packages {
         found.map_err(JsErrorBox::from_err)?.into_url().map_err(JsErrorBox::from_err)
     }
 
+    /// The file that Node's rules lead `specifier` to, if there is none by that exact name.
+    pub fn missed_file(&self, specifier: &str, importer: &Path) -> Option<PathBuf> {
+        let importer = deno_path_util::url_from_file_path(importer).ok()?;
+        let found = self.resolver.resolve(specifier, &importer, ResolutionMode::Import, NodeResolutionKind::Execution);
+        found.err()?.maybe_specifier()?.into_owned().into_path().ok()
+    }
+
     /// `code` itself if it is a module, else a module that requires it and exports what it does.
     pub fn to_module(&self, url: &Url, code: String) -> Result<String, JsErrorBox> {
         let translated = self.translator.translate_cjs_to_esm(url, Some(code.as_str().into())).now_or_never();

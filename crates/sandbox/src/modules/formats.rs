@@ -29,6 +29,8 @@ pub fn module(specifier: &str, is_installed: bool) -> Option<Url> {
         (Some("pi-tui" | "pi-agent-core"), _) => NOTHING,
         (_, "@opencode/plugin") => "api/opencode2.ts",
         (_, "eve/tools" | "eve/tools/approval" | "eve/context") => "api/eve.ts",
+        // Next.js's mark on a tool's helpers. The package throws outside its bundler.
+        (_, "server-only") => NOTHING,
         _ if is_installed => return None,
         (_, "ai") => "api/ai.ts",
         _ if is_within("@mastra/core") => "api/mastra.ts",

@@ -118,7 +118,12 @@ fn find_by_manifest(state: &State, importer: &Path, specifier: &str) -> Result<U
     if specifier.starts_with('#') {
         package_scope(importer).for_each(|manifest| world::observe(Observation::content, &manifest));
     }
-    state.packages.resolve(specifier, importer)
+    // `imports` in a TypeScript project names the `.js` files that a build would make, or has no endings.
+    let source_file = || find_file(state, &state.packages.missed_file(specifier, importer)?);
+    state
+        .packages
+        .resolve(specifier, importer)
+        .or_else(|error| specifier.starts_with('#').then(source_file).flatten().ok_or(error))
 }
 
 /// While a local file is being described: its nearest `package.json`, and each place for a nearer one. That file maps

@@ -187,7 +187,7 @@ impl Visit for Scanner {
                 ("Bun", "file") | (_, "readFile" | "readdir" | "createReadStream" | "exists") => {
                     whole().map(Hint::Read)
                 }
-                (_, "spawn" | "execFile") => return self.spawn(&call.args),
+                (_, "spawn" | "execFile") | ("pi", "exec") => return self.spawn(&call.args),
                 ("" | "cp" | "child_process" | "childProcess", "exec") if !name.starts_with('.') => {
                     return self.command_line(&first(), Hint::CommandLine);
                 }

@@ -3,7 +3,7 @@
 use deno_core::url::Url;
 use deno_core::{OpState, op2};
 use serde::Deserialize;
-use toolhost_protocol::{Ending, FromSandbox, Level, LoadError, Manifest, Position, ToolDefinition};
+use toolhost_protocol::{Ending, FromSandbox, Level, LoadError, Manifest, Misshape, Position, ToolDefinition};
 
 use crate::{activity, link, world};
 
@@ -24,6 +24,7 @@ struct Failure {
     place: Option<(String, u32, u32)>,
     export: Option<String>,
     key: Option<String>,
+    misshape: Option<Misshape>,
 }
 
 #[op2]
@@ -34,11 +35,14 @@ pub fn op_toolhost_described(#[serde] description: Description) {
 
 #[op2]
 pub fn op_toolhost_load_failed(#[serde] failure: Failure) {
-    let Failure { message, place, export, key } = failure;
+    let Failure { message, place, export, key, misshape } = failure;
     let position = place.and_then(|(url, line, column)| {
         Some(Position { path: Url::parse(&url).ok()?.to_file_path().ok()?, line, column })
     });
-    finish_load(Manifest { error: Some(LoadError { message, position, export, key }), ..world::end_description() });
+    finish_load(Manifest {
+        error: Some(LoadError { message, position, export, key, misshape }),
+        ..world::end_description()
+    });
 }
 
 fn finish_load(manifest: Manifest) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use toolhost::manage::{Project, Scope};
+use toolhost::manage::{FileKind, Project, Scope};
 use toolhost::text::code_frame;
 use toolhost::{Host, Level};
 use toolhost_typecheck::{Compiler, Error, TypeError};
@@ -46,7 +46,8 @@ async fn check_with(compiler: &Compiler, host: &Host) -> Result<Vec<Diagnostic>,
     let (catalog, project) = (host.list_complete().await, host.project());
     let mut errors = Vec::new();
     // A folder at a time, since each may have its own packages and import paths.
-    for folder in project.code_folders() {
+    // pi's types are in no project, since pi supplies its packages itself.
+    for folder in project.code_folders().into_iter().filter(|folder| folder.kind != FileKind::Extension) {
         let mut files = folder.files().unwrap_or_default();
         // One syntax error would keep the compiler from checking any types, and the loader has reported it.
         files.retain(|file| !catalog.errors.iter().any(|error| error.source == project.display_path(file)));
