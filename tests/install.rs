@@ -200,3 +200,36 @@ fn an_entry_for_a_remote_server_is_left_alone() {
     assert!(run.code != 0 && run.stderr.contains("remote server"), "{run:?}");
     assert_eq!(project.read(".mcp.json"), original);
 }
+
+#[test]
+fn the_gateway_of_the_same_name_keeps_its_entries_and_files() {
+    let project = Project::new();
+    let entries = [
+        (
+            "claude-code",
+            ".mcp.json",
+            r#"{"mcpServers":{"toolhost":{"command":"toolhost","args":["serve","--stdio"]}}}"#,
+        ),
+        (
+            "opencode",
+            "opencode.json",
+            r#"{"mcp":{"toolhost":{"type":"local","command":["toolhost","serve","--stdio"]}}}"#,
+        ),
+        ("codex", ".codex/config.toml", "[mcp_servers.toolhost]\ncommand = 'toolhost'\nargs = ['serve', '--stdio']\n"),
+    ];
+    for (client, file, entry) in entries {
+        let run = project.write(file, entry).run(&["install", client]);
+        assert!(run.code != 0 && run.stderr.contains("gateway of the same name"), "{run:?}");
+        assert_eq!(project.read(file), entry);
+    }
+
+    let project = Project::new();
+    let files = ["toolhost.json", "toolhost_tokens.json", "toolhost_audit.jsonl"];
+    let files = files.map(|name| [project.root.join(name), project.home.join(".config/toolhost").join(name)]).concat();
+    files.iter().for_each(|file| _ = project.write(file, "{ not ours"));
+    for command in [&["init"][..], &["allow", "hello"], &["call", "hello", "--name", "Ada"], &["install", "cursor"]] {
+        project.run(command).ok();
+    }
+    assert_eq!(project.run(&["list", "--json"]).json()["errors"], serde_json::json!([]));
+    assert!(files.iter().all(|file| project.read(file) == "{ not ours"));
+}

@@ -168,25 +168,6 @@ fn stopping_the_console_puts_its_running_calls_on_record() {
 }
 
 #[test]
-fn revoking_lifts_the_denial_of_a_whole_file() {
-    let project = Project::new();
-    let math = "export const add = { description: 'Adds', args: {}, execute: () => 'sum' };";
-    project.write(".toolhost/tools/math.ts", math).run(&["deny", "math"]).ok();
-    project.call("math_add", json!({})).fails(3, "denied");
-
-    let console = Console::start(&project);
-    drop(console.call_until("math_add", r#""type":"done""#));
-    let (address, token) = console.parts();
-    let row = json!({ "source": ".toolhost/tools/math.ts", "text": "never call math_add", "origin": "you denied it" });
-    let revoke = || {
-        console.response(&format!("POST /{token}/api/revoke"), &format!("host: {address}\r\n{JSON}"), &row.to_string())
-    };
-    assert!(revoke().starts_with("HTTP/1.1 200"));
-    assert_eq!(project.call("math_add", json!({})).ok(), "sum");
-    assert!(revoke().starts_with("HTTP/1.1 409"));
-}
-
-#[test]
 fn a_port_in_use_is_named() {
     let project = Project::new();
     let console = Console::start(&project);
@@ -256,4 +237,19 @@ fn the_form_sends_what_was_entered() {
 #[test]
 fn the_page_loses_no_work() {
     in_a_browser("work.mjs");
+}
+
+#[test]
+fn the_page_says_what_the_command_line_says() {
+    in_a_browser("truth.mjs");
+}
+
+#[test]
+fn calls_are_shown_as_they_happened() {
+    in_a_browser("calls.mjs");
+}
+
+#[test]
+fn a_calls_changes_are_shown_and_undone() {
+    in_a_browser("undo.mjs");
 }

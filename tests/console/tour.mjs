@@ -18,8 +18,8 @@ async function fillsInAFormAndAnswersItsPrompt(it) {
   await it.type("town", "Oban");
   await it.page.keyboard.press("Enter");
   await it.page.getByRole("button", { name: "No, this once" }).waitFor();
-  assert.equal(await it.page.getByRole("group", { name: "Permission request" }).getByRole("button").count(), 4);
-  await it.press("No, this once");
+  assert.equal(await it.page.getByRole("group", { name: "Permission request" }).getByRole("button").count(), 6);
+  await it.press("No, this once: stop the call");
   await it.see("Denied", "Timeline");
   assert.ok(!it.exists("order.json"));
 
@@ -59,7 +59,6 @@ async function revokesAGrant(it) {
   await write.click();
   await write.waitFor({ state: "detached" });
   await it.press("Revoke call save");
-  await it.press("Revoke");
   await it.see("Nothing has been granted");
   await it.openTool("save");
   await it.press("Run");

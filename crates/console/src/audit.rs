@@ -53,8 +53,8 @@ fn report(reader: &AuditReader, filter: Filter) -> Result<Value, AuditError> {
 }
 
 /// How long a call took by itself. A `started` record has only the time up to its first effect.
-pub fn own_time_ms(entry: &Entry) -> Option<f64> {
-    (entry.status != Status::Started).then_some(entry.duration_ms)
+fn own_time_ms(entry: &Entry) -> Option<f64> {
+    (entry.status != Status::Started).then(|| entry.duration_ms - entry.waited_ms.unwrap_or_default())
 }
 
 /// Input and output go as text, because JavaScript would round large numbers.
@@ -67,7 +67,8 @@ fn record(entry: &Entry) -> Value {
         "source": entry.source,
         "status": entry.status,
         "durationMs": own_time_ms(entry),
-        "waitedMs": 0,
+        "waitedMs": entry.waited_ms,
+        "hasChanges": entry.changes.is_some(),
         "decision": entry.decision,
         "input": entry.input.get(),
         "rewrittenInput": entry.rewritten_input.as_ref().map(|input| input.get()),
@@ -84,7 +85,8 @@ fn summarise(calls: &[Entry]) -> Vec<Summary<'_>> {
         by_tool.entry(&call.tool).or_default().push(call);
     }
     let summary = |(tool, calls): (_, Vec<&Entry>)| {
-        let mut times: Vec<_> = calls.iter().filter(|call| is_timed(call)).map(|call| call.duration_ms).collect();
+        let mut times: Vec<_> =
+            calls.iter().filter(|call| is_timed(call)).filter_map(|call| own_time_ms(call)).collect();
         times.sort_by(f64::total_cmp);
         let percentile = |rank: usize| times.get((times.len() * rank).div_ceil(100).saturating_sub(1)).copied();
         let errors = calls.iter().filter(|call| call.status != Status::Ok).count();
@@ -95,9 +97,10 @@ fn summarise(calls: &[Entry]) -> Vec<Summary<'_>> {
     summaries
 }
 
-/// Whether a call's duration is the tool's own: it ran to its end, and did not wait for a person.
+/// Whether a call ran to its end, and its own time is known. Older records do not say how long a prompt took.
 fn is_timed(call: &Entry) -> bool {
-    matches!(call.status, Status::Ok | Status::Failed | Status::TimedOut) && !call.decision.starts_with("asked")
+    matches!(call.status, Status::Ok | Status::Failed | Status::TimedOut)
+        && (call.waited_ms.is_some() || !call.decision.starts_with("asked"))
 }
 
 #[cfg(test)]

@@ -46,24 +46,13 @@ impl PageCall {
     }
 
     async fn submit(&self, call: Call) -> Value {
-        let host = &self.tab.app.host;
-        let from_now = audit::Query { tool: Some(call.name.clone()), limit: Some(0), ..Default::default() };
-        let log = host.project().audit().follow(&from_now);
-        let reply = host.submit(call).await;
-
-        // A log that cannot be used has refused the call, and the reply says so.
-        let records = log.and_then(|(_, mut follower)| follower.poll()).unwrap_or_default();
-        let record = records.into_iter().find(|record| record.id == reply.id);
-        for effect in record.iter().flat_map(|record| &record.effects) {
-            let mut event = json!(effect);
-            event["type"] = "effect".into();
-            self.send(event);
-        }
+        let reply = self.tab.app.host.submit(call).await;
         let mut done = json!({
             "type": "done",
             "id": reply.id,
-            "status": record.as_ref().map_or(audit::Status::Refused, |record| record.status),
-            "durationMs": record.as_ref().and_then(crate::audit::own_time_ms),
+            "status": reply.result.as_ref().map_or_else(CallError::status, |_| audit::Status::Ok),
+            "durationMs": reply.duration.as_secs_f64() * 1e3,
+            "hasChanges": reply.changes.is_some(),
             "notices": reply.notices,
             "error": reply.result.as_ref().err().map(CallError::to_string),
         });
@@ -117,6 +106,12 @@ impl Caller for PageCall {
             _ => return,
         };
         self.send(json!({ "type": "log", "level": level, "message": message, "fields": fields }));
+    }
+
+    fn effect(&self, effect: &dyn Fn() -> audit::Effect) {
+        let effect = effect();
+        let (kind, target) = (effect.need.kind(), effect.target());
+        self.send(json!({ "type": "effect", "kind": kind, "target": target, "allowed": effect.allowed }));
     }
 
     fn request(&self, method: ClientMethod, params: Value) -> BoxFuture<'_, Result<Value, String>> {

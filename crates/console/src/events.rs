@@ -4,24 +4,23 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use futures::stream::{self, BoxStream, StreamExt};
+use futures::stream::{self, BoxStream, Stream, StreamExt};
 use serde::Serialize;
-use toolhost::{Host, LoadProblem, ToolInfo, manage};
+use toolhost::{Host, ToolInfo, manage};
 
 use crate::{approvals, grants};
 
 /// Requests and audit records come from other processes, through files.
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
+/// Some problems come with no reload, such as an audit log that can no longer be written.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Messages for a page: the present state at once, and then each part again whenever it differs.
 pub fn changes(host: &Host) -> BoxStream<'static, String> {
     let (host, polled) = (host.clone(), host.clone());
-    let reloads = stream::once(async {}).chain(host.permissions().changes()).then(move |()| project(host.clone()));
-    let polls = stream::unfold(Duration::ZERO, |pause| async move {
-        tokio::time::sleep(pause).await;
-        Some(((), POLL_INTERVAL))
-    });
-    let polls = polls.flat_map(move |()| {
+    let reloads = stream::select(host.permissions().changes(), ticks(RECHECK_INTERVAL));
+    let reloads = reloads.then(move |()| project(host.clone()));
+    let polls = ticks(POLL_INTERVAL).flat_map(move |()| {
         let log = polled.project().audit_file();
         stream::iter([("approvals", text_of(&approvals::waiting(&polled))), ("audit", text_of(&modified_ms(&log)))])
     });
@@ -34,17 +33,26 @@ pub fn changes(host: &Host) -> BoxStream<'static, String> {
     stream::select(reloads.map(|project| ("project", project)), polls).filter_map(only_new).boxed()
 }
 
+/// One item at once, and another after each `interval`.
+fn ticks(interval: Duration) -> impl Stream<Item = ()> {
+    stream::unfold(Duration::ZERO, move |pause| async move {
+        tokio::time::sleep(pause).await;
+        Some(((), interval))
+    })
+}
+
 /// Everything that a save or an answer can change.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Project<'a> {
     root: String,
-    call_command: String,
+    /// `toolhost`, with the options that lead it to this project.
+    command: String,
     tools: &'a [Arc<ToolInfo>],
-    errors: &'a [LoadProblem],
+    #[serde(flatten)]
+    problems: manage::Problems,
     saved_at: BTreeMap<String, Option<f64>>,
     holders: Vec<grants::Holder>,
-    untrusted: Vec<String>,
 }
 
 async fn project(host: Host) -> String {
@@ -54,22 +62,21 @@ async fn project(host: Host) -> String {
         holders.iter().filter_map(|holder| Some((holder.source.clone(), modified_ms(holder.file.as_ref()?))));
     text_of(&Project {
         root: host.project().root().display().to_string(),
-        call_command: call_command(&host.project()),
+        command: command(&host.project()),
         tools: &catalog.tools,
-        errors: &catalog.errors,
+        problems: host.problems(),
         saved_at: saved_at.collect(),
-        holders: grants::shown(holders),
-        untrusted: host.permissions().untrusted(),
+        holders: grants::shown(&holders),
     })
 }
 
 /// It works from any folder, since the page cannot know where it will be pasted.
-fn call_command(project: &manage::Project) -> String {
+fn command(project: &manage::Project) -> String {
     let folders = [("--root", Some(project.root())), ("--tools", project.tool_folder())];
     let options = folders.into_iter().filter_map(|(option, folder)| {
         Some(format!(" {option} {}", toolhost::text::shell_quote(&folder?.to_string_lossy())))
     });
-    format!("toolhost{} call", options.collect::<String>())
+    format!("toolhost{}", options.collect::<String>())
 }
 
 fn text_of(event: &impl Serialize) -> String {

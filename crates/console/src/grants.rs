@@ -1,90 +1,93 @@
-//! What each file and server has been allowed, and taking it back.
+//! The library's grants as rows for the page, and taking one back.
 
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
 use serde::{Deserialize, Serialize};
-use toolhost::manage::{self, Answer, CallAction, Rule};
+use toolhost::manage::{self, Answer, CallAction, HolderState, Remembered, Rule};
 
 use crate::{App, Failure};
 
-/// A file or a server.
+/// A file, a server, or `*`.
 #[derive(Serialize)]
 pub struct Holder {
     source: String,
+    state: HolderState,
     tools: Vec<String>,
-    grants: Vec<Grant>,
+    rows: Vec<Row>,
 }
 
-/// A rule about calls, or one capability.
+/// A rule about calls, a need, or another answer.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Grant {
+struct Row {
     kind: &'static str,
     text: String,
     origin: String,
-    /// What revoking would do. `None` for what a configuration file says.
-    revocation: Option<Revocation>,
+    /// The id of the answer behind it. `None` for what a configuration file says.
+    answer: Option<String>,
+    is_for_all_tools: bool,
 }
 
-#[derive(Serialize)]
-struct Revocation {
-    /// For the person to confirm, where it takes more than the one grant.
-    warning: Option<&'static str>,
-    #[serde(skip)]
-    answer: Answer,
+impl Row {
+    fn new(kind: &'static str, text: String, origin: &str, answer: Option<&Answer>) -> Self {
+        let is_for_all_tools = answer.is_some_and(Answer::is_for_all_tools);
+        Self { kind, text, origin: origin.into(), answer: answer.map(Answer::id), is_for_all_tools }
+    }
 }
 
 /// The holders that have something to show.
-pub fn shown(holders: Vec<manage::Holder>) -> Vec<Holder> {
-    let holder = |manage::Holder { source, rules, grants, .. }| {
-        let tools = rules.iter().map(|rule| rule.tool.clone()).collect();
-        let grants = rules.into_iter().filter_map(about_calls).chain(grants.into_iter().map(about_a_need)).collect();
-        Holder { source, tools, grants }
+pub fn shown(holders: &[manage::Holder]) -> Vec<Holder> {
+    let holder = |holder: &manage::Holder| {
+        let grants = holder
+            .grants
+            .iter()
+            .map(|grant| Row::new(grant.need.kind(), grant.text.clone(), &grant.origin, grant.answer.as_ref()));
+        let withheld = holder
+            .withheld
+            .iter()
+            .map(|no| Row::new("deny", format!("may not {}", no.text), &no.origin, no.answer.as_ref()));
+        let remembered = holder.remembered.iter().map(|Remembered { text, origin, is_yes, answer, .. }| {
+            Row::new(if *is_yes { "call" } else { "deny" }, text.clone(), origin, Some(answer))
+        });
+        Holder {
+            source: holder.source.clone(),
+            state: holder.state,
+            tools: holder.rules.iter().map(|rule| rule.tool.clone()).collect(),
+            rows: holder.rules.iter().filter_map(about_calls).chain(grants).chain(withheld).chain(remembered).collect(),
+        }
     };
-    holders.into_iter().map(holder).filter(|holder| !holder.grants.is_empty()).collect()
+    holders.iter().map(holder).filter(|holder| !holder.rows.is_empty()).collect()
 }
 
-fn about_calls(Rule { tool, action, reason, answer, .. }: Rule) -> Option<Grant> {
+fn about_calls(Rule { tool, action, reason, answer, .. }: &Rule) -> Option<Row> {
     let (kind, text) = match action {
         CallAction::Allow => ("call", format!("call {tool}")),
         CallAction::AskAlways => ("ask", format!("ask before each call of {tool}")),
         CallAction::Deny => ("deny", format!("never call {tool}")),
         CallAction::AskOnce => return None,
     };
-    let revocation = answer.map(|answer| {
-        let warning = match answer.is_for_all_tools() {
-            true => "This forgets every answer that you gave in this project.",
-            false => "This also forgets the other grants that you gave to this source.",
-        };
-        Revocation { warning: Some(warning), answer }
-    });
-    Some(Grant { kind, text, origin: reason, revocation })
+    Some(Row::new(kind, text, reason, answer.as_ref()))
 }
 
-fn about_a_need(manage::Grant { need, text, origin, answer, .. }: manage::Grant) -> Grant {
-    let revocation = answer.map(|answer| Revocation {
-        warning: answer.is_for_all_tools().then_some("This takes it from every tool in this project."),
-        answer,
-    });
-    Grant { kind: need.kind(), text, origin, revocation }
-}
-
-/// The row that the person chose. It is looked up again, so that a page that is behind revokes nothing else.
+/// The row that the person chose.
 #[derive(Deserialize)]
-pub struct Row {
+pub struct Chosen {
     source: String,
-    text: String,
-    origin: String,
+    answer: String,
 }
 
-pub async fn revoke(State(app): State<Arc<App>>, Json(row): Json<Row>) -> Result<(), Failure> {
+/// Gives what still has the same effect, in words.
+pub async fn revoke(State(app): State<Arc<App>>, Json(chosen): Json<Chosen>) -> Result<Json<Vec<String>>, Failure> {
     let permissions = app.host.permissions();
-    let holders = shown(permissions.list()).into_iter().filter(|holder| holder.source == row.source);
-    let grant =
-        holders.flat_map(|holder| holder.grants).find(|grant| grant.text == row.text && grant.origin == row.origin);
-    let revocation =
-        grant.and_then(|grant| grant.revocation).ok_or_else(|| Failure::gone("that grant is no longer stored"))?;
-    permissions.forget(&revocation.answer).map_err(Failure::not_done)
+    let holder = permissions.list().into_iter().find(|holder| holder.source == chosen.source);
+    let answer = holder.as_ref().and_then(|holder| holder.answers().find(|answer| answer.id() == chosen.answer));
+    let (Some(holder), Some(answer)) = (&holder, answer) else {
+        return Err(Failure::gone("that answer is no longer stored"));
+    };
+    permissions.forget(answer).map_err(Failure::not_done)?;
+    let remaining = permissions.remaining(holder, answer);
+    let grants = remaining.grants.iter().map(|grant| format!("it may still {} ({})", grant.need, grant.origin));
+    Ok(Json(remaining.rule.into_iter().chain(grants).collect()))
 }

@@ -7,6 +7,7 @@ mod approvals;
 mod assets;
 mod audit;
 mod calls;
+mod changes;
 mod events;
 mod grants;
 mod stored;
@@ -39,7 +40,7 @@ struct App {
     access: Access,
     session: Session,
     stored: Stored,
-    /// The calls that are running.
+    /// The calls and undos that are running.
     tasks: TaskTracker,
     stopping: CancellationToken,
 }
@@ -74,6 +75,8 @@ impl Console {
             .route(&format!("{base}api/audit"), get(audit::read))
             .route(&format!("{base}api/approve"), post(approvals::answer))
             .route(&format!("{base}api/revoke"), post(grants::revoke))
+            .route(&format!("{base}api/diff"), get(changes::diff))
+            .route(&format!("{base}api/undo"), post(changes::undo))
             .layer(axum::middleware::from_fn_with_state(self.app.clone(), access::admit))
             .with_state(self.app.clone());
         let serving = async {

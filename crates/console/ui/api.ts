@@ -15,32 +15,45 @@ export interface Tool {
 }
 
 export interface Problem {
+  kind: "load" | "store" | "audit" | "trust" | "unused";
   source: string;
   message: string;
+  servesLastGood: boolean;
+  /** The stem of a tool file that offers no tool because of this. */
+  missingTool: string | null;
+}
+
+export interface Refusal {
+  tools: string[];
+  summary: string;
 }
 
 export interface Grant {
-  kind: "call" | "ask" | "deny" | "read" | "write" | "net" | "run" | "unconfined" | "env" | "secret";
+  /** `call`, `ask`, `deny`, or the kind of a need. */
+  kind: string;
   text: string;
   origin: string;
-  revocation: { warning: string | null } | null;
+  /** The id of the answer behind it. `null` for what a configuration file says. */
+  answer: string | null;
+  isForAllTools: boolean;
 }
 
 export interface Holder {
   source: string;
+  state: "inUse" | "notLoaded" | "deleted";
   tools: string[];
-  grants: Grant[];
+  rows: Grant[];
 }
 
 export interface Project {
   root: string;
-  /** `toolhost call`, with the options that lead it to this project. */
-  callCommand: string;
+  /** `toolhost`, with the options that lead it to this project. */
+  command: string;
   tools: Tool[];
-  errors: Problem[];
+  problems: Problem[];
+  refusals: Refusal[];
   savedAt: Record<string, number | null>;
   holders: Holder[];
-  untrusted: string[];
 }
 
 export interface Choice {
@@ -90,6 +103,7 @@ export interface Outcome {
   /** JSON. */
   output?: string | null;
   error: string | null;
+  hasChanges?: boolean;
   notices?: string[];
   attachments?: Attachment[];
 }
@@ -112,11 +126,27 @@ export interface AuditRecord extends Outcome {
   tool: string;
   source: string;
   decision: string;
-  waitedMs: number;
+  waitedMs: number | null;
   /** JSON. */
   input: string;
   rewrittenInput: string | null;
   effects: Effect[];
+}
+
+export interface FileDiff {
+  path: string;
+  kind: "created" | "modified" | "removed";
+  oldMode: number | null;
+  newMode: number | null;
+  body: { type: "text"; hunks: string } | { type: "unchanged" | "binary" | "notShown" | "withheld" };
+}
+
+export interface Diff {
+  call: string;
+  /** The id of the undo that has put it back. */
+  undoneBy: string | null;
+  files: FileDiff[];
+  notCovered: string[];
 }
 
 export interface Summary {
@@ -146,8 +176,16 @@ async function request(path: string, body?: string): Promise<Response> {
 
 export const approve = (id: string, choice: Choice["name"]) => request("approve", JSON.stringify({ id, choice }));
 
-export const revoke = (source: string, { text, origin }: Grant) =>
-  request("revoke", JSON.stringify({ source, text, origin }));
+/** Gives what still has the same effect. */
+export async function revoke(source: string, { answer }: Grant): Promise<string[]> {
+  return (await request("revoke", JSON.stringify({ source, answer }))).json();
+}
+
+export async function diff(call: string): Promise<Diff> {
+  return (await request(`diff?${new URLSearchParams({ call })}`)).json();
+}
+
+export const undo = (call: string) => request("undo", JSON.stringify({ call }));
 
 export async function audit(filter: URLSearchParams): Promise<AuditReport> {
   return (await request(`audit?${filter}`)).json();

@@ -24,6 +24,10 @@ export function fromRoot(text: string, root: string): string {
   return text.startsWith(`${root}/`) ? text.slice(root.length + 1) : text;
 }
 
+export function capitalised(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

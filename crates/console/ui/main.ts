@@ -42,8 +42,8 @@ watch([route], () => {
 });
 
 watch([project, route], () => {
-  const { tools, errors } = project.value;
-  const first = tools.length > 0 ? href("tool", tools[0].name) : errors.length > 0 && href("problems");
+  const { tools, problems } = project.value;
+  const first = tools.length > 0 ? href("tool", tools[0].name) : problems.length > 0 && href("problems");
   const start = !route.value[0] && (restore<string>("view") ?? first);
   if (start) location.replace(start);
 });

@@ -19,7 +19,7 @@ function views(): HTMLElement {
   const [waiting, problems] = [h("span", "tally warn"), h("span", "tally bad")];
   watch([approvals, questions, project], () => {
     fill(waiting, String(waitingCount() || ""));
-    fill(problems, String(project.value.errors.length + Math.min(1, project.value.untrusted.length) || ""));
+    fill(problems, String(project.value.problems.length || ""));
   });
   const links = [
     viewLink("approvals", "approvals", "Approvals", waiting),
@@ -48,11 +48,16 @@ function tools(): Child {
   const [total, showLinks] = [h("span"), keyedList(list, toolLink)];
   const finder = h("input", { class: "input", type: "search", placeholder: "Find a tool", ariaLabel: "Find a tool" });
   const show = () => {
-    const { tools, errors } = project.value;
+    const { tools, problems } = project.value;
     const wanted = finder.value.trim().toLowerCase();
     const has = (text: string) => text.toLowerCase().includes(wanted);
     const found = [...tools.filter(({ name }) => has(name)), ...tools.filter((tool) => !has(tool.name) && has(tool.description))];
-    showLinks(found.map(({ name, permission, source }) => ({ name, permission, isRunning: running.value.includes(name), isBroken: errors.some((error) => error.source === source) })));
+    const links = found.map(({ name, permission, source }): ToolLink => {
+      const isBroken = problems.some((problem) => problem.kind === "load" && problem.source === source);
+      return { name, permission, isBroken, isRunning: running.value.includes(name) };
+    });
+    const missing = new Set(problems.flatMap(({ missingTool: name }) => (name && has(name) && !tools.some((tool) => tool.name === name) ? [name] : [])));
+    showLinks([...links, ...[...missing].map((name): ToolLink => ({ name, permission: "ask", isBroken: true, isRunning: false }))]);
     fill(total, wanted ? `${found.length} of ${tools.length}` : String(tools.length));
     for (const link of list.children) markCurrent(link, href(...route.value));
   };

@@ -30,7 +30,7 @@ export function watch(sources: Pick<Watched<unknown>, "onChange">[], show: () =>
   show();
 }
 
-export const project = new Watched<Project>({ root: "", callCommand: "", tools: [], errors: [], savedAt: {}, holders: [], untrusted: [] });
+export const project = new Watched<Project>({ root: "", command: "", tools: [], problems: [], refusals: [], savedAt: {}, holders: [] });
 /** From other hosts of this project. */
 export const approvals = new Watched<Approval[]>([]);
 /** From this page's own calls. */

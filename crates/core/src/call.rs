@@ -49,6 +49,8 @@ pub struct Reply {
     pub notices: Vec<String>,
     /// The files that it changed, if any. `toolhost undo` can put them back, unless they were rolled back.
     pub changes: Option<Changes>,
+    /// How long it took, without the time that it waited for answers.
+    pub duration: std::time::Duration,
 }
 
 /// What a tool returned.
@@ -143,7 +145,8 @@ impl CallError {
         Self::TimedOut(format!("the call ran past its time limit of {limit_ms} ms (`limits.timeoutMs`)"))
     }
 
-    pub(crate) fn status(&self) -> Status {
+    /// How the audit log records it.
+    pub fn status(&self) -> Status {
         match self {
             Self::UnknownTool(_) | Self::Invalid(_) => Status::Invalid,
             Self::Refused(_) => Status::Refused,

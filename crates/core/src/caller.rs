@@ -6,6 +6,8 @@ use serde_json::Value;
 use toolhost_policy::Need;
 use toolhost_protocol::Level;
 
+use crate::audit::Effect;
+
 /// A terminal, an MCP request or an embedding program. Everything passed to it is already masked.
 pub trait Caller: Send + Sync {
     /// Who is calling.
@@ -26,6 +28,10 @@ pub trait Caller: Send + Sync {
 
     /// The tool logged a line. The host's own log gets it too.
     fn log(&self, _line: &LogLine) {}
+
+    /// The tool had an effect that goes in the audit log, or was denied one. Takes a closure, so that a caller which
+    /// ignores effects does not pay for masking them.
+    fn effect(&self, _effect: &dyn Fn() -> Effect) {}
 
     /// Relays `ctx.elicit`, `ctx.sample` or `ctx.roots`. Both sides have MCP's shape; `params` may add a `key`.
     fn request(&self, method: ClientMethod, _params: Value) -> BoxFuture<'_, Result<Value, String>> {

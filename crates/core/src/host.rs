@@ -9,7 +9,7 @@ use toolhost_policy::{CallRule, Grants, Need, Policy, Project, Source, Store, St
 use toolhost_protocol::Level;
 use toolhost_undo::{Diff, UndoError, Undone};
 
-use crate::audit::AuditLog;
+use crate::audit::{AuditError, AuditLog};
 use crate::call::{Call, CallError, Output, Reply};
 use crate::caller::Session;
 use crate::catalog::{Catalog, LoadProblem, ToolInfo};
@@ -114,6 +114,11 @@ impl Host {
     /// The tools, once every file has loaded or failed, packages have been installed and servers have answered.
     pub async fn list_complete(&self) -> Arc<Catalog> {
         self.registry().settled(Patience::Full).await.catalog.clone()
+    }
+
+    /// The tools that have loaded so far.
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.registry().state().catalog.clone()
     }
 
     /// One tool, without waiting for files that cannot affect it.
@@ -248,6 +253,22 @@ impl Host {
     /// Files and rules that look meant to do something, and do nothing.
     pub fn oversights(&self) -> Vec<LoadProblem> {
         self.registry().state().oversights()
+    }
+
+    /// Why calls of `tool` are refused whatever its rule says: a file is broken, or a hook waits for trust.
+    pub fn guard(&self, tool: &str) -> Option<String> {
+        let state = self.registry().state();
+        state.tools.get(tool)?.guard.clone().or_else(|| state.broken_hook.clone())
+    }
+
+    /// Whether the file that is shown as `source` has a broken save, and tools from before it.
+    pub fn serves_last_good(&self, source: &str) -> bool {
+        self.registry().state().tools.values().any(|tool| tool.info.source == source && tool.is_outdated())
+    }
+
+    /// Fails while the audit log cannot be written, which refuses every call.
+    pub fn check_audit_log(&self) -> Result<(), AuditError> {
+        self.services().audit.check()
     }
 
     /// Every file, native tool and server, with the names of its tools.

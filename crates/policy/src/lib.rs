@@ -54,7 +54,7 @@ pub use protected::LOCK_FILES;
 pub use read_scope::ReadScope;
 pub use rules::{CallAction, CallRule, mounted_name};
 pub use storage::{with_lock, write_atomic};
-pub use store::{Store, StoreError, StoredFor, Target, Withheld};
+pub use store::{About, Store, StoreError, StoredAnswer, StoredFor, Target, Withheld};
 pub use template::{Template, TemplateError, Variable};
 pub use text::{digest, nearest, printable, printable_line, shell_quote, wildcard_matches};
 pub use trust::{TrustItem, may_guard_calls};

@@ -131,7 +131,7 @@ impl Need {
 
     /// Whether a no to this is also a no to `wanted`. What may not be read may not be written either, since a write
     /// could move it to where it can be read.
-    pub(crate) fn forbids(&self, wanted: &Need) -> bool {
+    pub fn forbids(&self, wanted: &Need) -> bool {
         use Need::*;
         match (self, wanted) {
             (Read(denied), Read(path) | Write(path)) | (Write(denied), Write(path)) => {

@@ -2,6 +2,8 @@
 //!
 //! Invariant: a store that cannot be understood is never overwritten.
 
+mod listing;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+pub use self::listing::{About, StoredAnswer};
 use crate::capabilities::never_grantable;
 use crate::need::{Grants, Need};
 use crate::policy::Policy;

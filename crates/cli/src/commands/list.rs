@@ -1,6 +1,9 @@
 //! `toolhost list`.
 
-use toolhost::{Catalog, Permission};
+use std::sync::Arc;
+
+use toolhost::manage::{ProblemKind, Problems};
+use toolhost::{Catalog, LoadProblem, Permission, ToolInfo};
 
 use crate::cli::Global;
 use crate::output;
@@ -14,24 +17,35 @@ pub struct Args {
     json: bool,
 }
 
+#[derive(serde::Serialize)]
+struct Listing<'a> {
+    tools: &'a [Arc<ToolInfo>],
+    errors: &'a [LoadProblem],
+}
+
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let host = global.host()?;
     let catalog = host.list_complete().await;
+    let Problems { problems, refusals, .. } = host.problems();
+    let (errors, warnings): (Vec<_>, Vec<_>) = problems.into_iter().partition(|problem| problem.kind.is_error());
+    let errors: Vec<_> =
+        errors.into_iter().map(|error| LoadProblem { source: error.source, message: error.message }).collect();
     if args.json {
-        output::print_json(&*catalog)?;
-    } else if catalog.tools.is_empty() && catalog.errors.is_empty() {
+        output::print_json(&Listing { tools: &catalog.tools, errors: &errors })?;
+    } else if catalog.tools.is_empty() && errors.is_empty() {
         output::tell(&format!("No tools in {}. Make one with `toolhost new NAME`.", host.project().root().display()));
     } else {
-        output::print(&toolhost::text::printable(&describe(&catalog)))?;
+        output::print(&toolhost::text::printable(&describe(&catalog, &errors)))?;
     }
-    for found in host.oversights().await {
+    for found in warnings.iter().filter(|warning| warning.kind == ProblemKind::Unused) {
         output::tell(&format!("note: {}: {}", found.source, found.message));
     }
+    refusals.iter().for_each(|refusal| output::tell(&format!("note: {}", refusal.summary)));
     super::trust::note_if_waiting(&host);
     Ok(())
 }
 
-fn describe(catalog: &Catalog) -> String {
+fn describe(catalog: &Catalog, errors: &[LoadProblem]) -> String {
     let rows = catalog.tools.iter().map(|tool| {
         let permission = match tool.permission {
             Permission::Allow => "allow",
@@ -48,7 +62,7 @@ fn describe(catalog: &Catalog) -> String {
         let shadows = tool.shadows.iter().map(|source| format!("shadows {source}"));
         shadows.chain(tool.warnings.iter().cloned()).for_each(|note| text += &format!("note: {}: {note}\n", tool.name));
     }
-    for error in &catalog.errors {
+    for error in errors {
         text += &format!("\nerror: {}: {}\n", error.source, error.message);
     }
     text.trim_start().into()

@@ -1,7 +1,7 @@
 //! `toolhost permissions`: each rule and grant, with where it came from.
 
 use serde::Serialize;
-use toolhost::manage::{self, CallAction, Permissions, Rule};
+use toolhost::manage::{self, CallAction, HolderState, Permissions, ProblemKind, Rule};
 
 use crate::cli::Global;
 use crate::output;
@@ -23,10 +23,13 @@ pub struct Args {
 #[serde(rename_all = "camelCase")]
 struct Holder {
     source: String,
+    state: HolderState,
     tools: Vec<Calls>,
     grants: Vec<Grant>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     withheld: Vec<Grant>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    remembered: Vec<Remembered>,
     /// Declared or found in its code, and not granted.
     will_ask: Vec<String>,
 }
@@ -44,6 +47,12 @@ struct Grant {
     origin: String,
 }
 
+#[derive(Serialize)]
+struct Remembered {
+    answer: String,
+    origin: String,
+}
+
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     if args.save {
         return super::save_permissions::run(global, args.tool.as_deref().unwrap_or("*")).await;
@@ -58,18 +67,24 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     } else {
         output::print(&holders.iter().map(describe).collect::<Vec<_>>().join("\n"))?;
     }
+    for damaged in host.problems().problems.iter().filter(|problem| problem.kind == ProblemKind::Store) {
+        output::tell(&format!("error: your answers are not shown: {}", damaged.message));
+    }
     super::trust::note_if_waiting(&host);
     Ok(())
 }
 
-fn holder(permissions: Permissions, manage::Holder { source, rules, grants, withheld, .. }: manage::Holder) -> Holder {
+fn holder(permissions: Permissions, holder: manage::Holder) -> Holder {
+    let manage::Holder { source, state, rules, grants, withheld, remembered, .. } = holder;
     // A file's tools all need the same.
     let will_ask = rules.first().map(|rule| permissions.will_ask(&rule.tool)).unwrap_or_default();
     Holder {
         source,
+        state,
         tools: rules.into_iter().map(calls).collect(),
         grants: grants.into_iter().map(|grant| Grant { may: grant.text, origin: grant.origin }).collect(),
         withheld: withheld.into_iter().map(|grant| Grant { may: grant.text, origin: grant.origin }).collect(),
+        remembered: remembered.into_iter().map(|one| Remembered { answer: one.text, origin: one.origin }).collect(),
         will_ask: will_ask.iter().map(ToString::to_string).collect(),
     }
 }
@@ -90,7 +105,13 @@ fn describe(holder: &Holder) -> String {
     let calls = holder.tools.iter().map(|tool| [format!("  {}: {}", tool.name, tool.calls), tool.reason.clone()]);
     let grants = holder.grants.iter().map(|grant| [format!("  may {}", grant.may), grant.origin.clone()]);
     let withheld = holder.withheld.iter().map(|grant| [format!("  may not {}", grant.may), grant.origin.clone()]);
+    let remembered = holder.remembered.iter().map(|one| [format!("  {}", one.answer), one.origin.clone()]);
     let asks = holder.will_ask.iter().map(|need| [format!("  will ask to {need}"), String::new()]);
-    let rows: Vec<_> = calls.chain(grants).chain(withheld).chain(asks).collect();
-    format!("{}\n{}", toolhost::text::printable_line(&holder.source), output::table(&rows))
+    let rows: Vec<_> = calls.chain(grants).chain(withheld).chain(remembered).chain(asks).collect();
+    let state = match holder.state {
+        HolderState::Deleted => " (deleted; a new file of this name would get these)",
+        HolderState::NotLoaded => " (not loaded)",
+        _ => "",
+    };
+    format!("{}{state}\n{}", toolhost::text::printable_line(&holder.source), output::table(&rows))
 }

@@ -8,10 +8,10 @@ import { approvals, questions, watch } from "../state.ts";
 import { promptCard, questionCard } from "./question.ts";
 
 function approvalCard(request: api.Approval): HTMLElement {
-  return promptCard(request, `Asked at ${moment(request.askedAt)}`, async ({ name }) => {
+  return promptCard(request, `Asked at ${moment(request.askedAt)}`, async ({ name, label }) => {
     await api.approve(request.id, name);
     approvals.value = approvals.value.filter(({ id }) => id !== request.id);
-    toast(name === "deny" ? `Denied ${request.tool}` : `Allowed. The client can call ${request.tool} again.`);
+    toast(`${request.tool}: ${label}`);
   });
 }
 

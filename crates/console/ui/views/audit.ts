@@ -7,6 +7,7 @@ import { count, duration, messageOf, moment } from "../format.ts";
 import { button, cardHead, empty, note, page, segments, statusBadge } from "../parts.ts";
 import { auditWrittenAt, href, project, watch } from "../state.ts";
 import { uncoloured } from "../text.ts";
+import { changesCard } from "./changes.ts";
 import { chart } from "./chart.ts";
 import { cutPart, result, step, valueBlock } from "./outcome.ts";
 import { openWithInput } from "./tool.ts";
@@ -16,12 +17,12 @@ const PERIODS: [string, number][] = [["Hour", 3600], ["Day", 86_400], ["Week", 6
 const OUTCOMES: [string, boolean][] = [["All calls", false], ["Errors", true]];
 const NO_FILTER = { tool: "", failed: false, lastSeconds: 0, rows: ROWS_AT_ONCE };
 
-function details(record: api.AuditRecord): Child {
+function details(record: api.AuditRecord, signal: AbortSignal): Child {
   const { id, session, source, decision, input, rewrittenInput, effects, waitedMs } = record;
   const part = (title: string, content: Child) => h("div", "stack tight", h("h3", {}, title), content);
   const tool = project.value.tools.find(({ name }) => name === record.tool);
   const isWhole = input.startsWith("{") && !cutPart(input);
-  const facts = [source, `decision: ${decision}`, waitedMs > 0 && `waited ${duration(waitedMs)} for an answer`, `session ${session}`, `call ${id}`];
+  const facts = [source, `decision: ${decision}`, waitedMs !== null && `waited ${duration(waitedMs)} for an answer`, `session ${session}`, `call ${id}`];
   return [
     h(
       "div",
@@ -30,6 +31,7 @@ function details(record: api.AuditRecord): Child {
       rewrittenInput && part("Input after hooks", valueBlock(rewrittenInput)),
       record.status !== "started" && part("Result", result(record)),
     ),
+    record.hasChanges && changesCard(id, signal),
     effects.length > 0 && part("Effects", h("ol", "steps", effects.map(step))),
     h(
       "div",
@@ -40,7 +42,7 @@ function details(record: api.AuditRecord): Child {
   ];
 }
 
-function recordRow(record: api.AuditRecord): HTMLElement {
+function recordRow(record: api.AuditRecord, signal: AbortSignal): HTMLElement {
   const body = h("div", "record-body stack");
   const summary = h(
     "summary",
@@ -51,7 +53,7 @@ function recordRow(record: api.AuditRecord): HTMLElement {
     h("span", "mono clipped muted", uncoloured((record.error ?? record.input).slice(0, 200))),
     h("span", "figure muted", record.durationMs === null ? "–" : duration(record.durationMs)),
   );
-  const element = h("details", { class: "record", ontoggle: () => fill(body, element.open && details(record)) }, summary, body);
+  const element = h("details", { class: "record", ontoggle: () => fill(body, element.open && details(record, signal)) }, summary, body);
   return element;
 }
 
@@ -73,7 +75,7 @@ export function auditView(tool: string, signal: AbortSignal): HTMLElement {
   history.replaceState(null, "", href("audit"));
 
   const [trouble, summary, rows] = [h("div", "stack"), h("section", { class: "card", hidden: true }), h("div", "rows")];
-  const showRows = keyedList(rows, recordRow, ({ id, status }) => id + status);
+  const showRows = keyedList(rows, (record: api.AuditRecord) => recordRow(record, signal), ({ id, status }) => id + status);
   const none = h("div", { hidden: true }, empty("audit", "No calls to show", "Every call is recorded here, from any client."));
   const more = button("more", "Show earlier calls", () => change({ rows: filter.rows + ROWS_AT_ONCE }));
   const newer = button("", "Show new calls", () => load());
@@ -105,7 +107,7 @@ export function auditView(tool: string, signal: AbortSignal): HTMLElement {
       try {
         const report = await api.audit(new URLSearchParams(given.map(([name, value]) => [name, String(value)])));
         // While a record is open, new calls wait, so that it stays where it is being read.
-        if (mayMoveRows || !rows.querySelector("[open]")) show(report);
+        if (mayMoveRows || !rows.querySelector(".record[open]")) show(report);
         else newer.hidden = false;
       } catch (error) {
         fill(trouble, note("bad", messageOf(error)));

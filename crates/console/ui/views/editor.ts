@@ -126,6 +126,6 @@ export class Editor {
     const json = this.#checked();
     if (json === undefined) throw new Error("Not copied: fix the input first");
     const quote = (word: string) => (/^[\w.-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
-    return `${project.value.callCommand} ${quote(this.#tool.name)} --json ${quote(JSON.stringify(parse(json)))}`;
+    return `${project.value.command} call ${quote(this.#tool.name)} --json ${quote(JSON.stringify(parse(json)))}`;
   }
 }

@@ -1,25 +1,34 @@
-// Files, configuration and servers that are not working, and what waits for trust.
+// What is not working, as `toolhost list` and `toolhost check` report it.
 
+import type { Problem } from "../api.ts";
 import { fill, h } from "../dom.ts";
-import { textBlock } from "../text.ts";
-import { badge, cardHead, code, empty, page } from "../parts.ts";
+import { capitalised } from "../format.ts";
+import { badge, cardHead, code, empty, note, page, type Tone } from "../parts.ts";
 import { project, watch } from "../state.ts";
+import { textBlock } from "../text.ts";
+
+const KINDS: Record<Problem["kind"], [string, Tone]> = {
+  load: ["Did not load", "bad"],
+  store: ["Cannot be used", "bad"],
+  audit: ["Cannot be used", "bad"],
+  trust: ["Waiting for trust", "warn"],
+  unused: ["Has no effect", "warn"],
+};
+
+function problemCard({ kind, source, message, servesLastGood }: Problem): HTMLElement {
+  const badges = h("span", "badges", servesLastGood && badge("The last good version is serving", "plain"), badge(...KINDS[kind]));
+  const remedy = kind === "trust" && h("p", "muted", "This is not in force. To review and accept it, run ", code("toolhost trust"), ".");
+  const body = h("div", "card-body stack", textBlock(message, kind === "load" ? "frame" : ""), remedy);
+  return h("section", { class: "card", ariaLabel: source }, cardHead(h("span", "mono", source), badges), body);
+}
 
 export function problemsView(signal: AbortSignal): HTMLElement {
   const body = h("div", "stack");
   const show = () => {
-    const { errors, untrusted, tools } = project.value;
-    const cards = errors.map(({ source, message }) => {
-      const isServing = tools.some((tool) => tool.source === source);
-      const head = cardHead(h("span", "mono", source), isServing && badge("The last good version is serving", "plain"));
-      return h("section", "card", head, h("div", "card-body", textBlock(message, "frame")));
-    });
-    if (untrusted.length > 0) {
-      const remedy = h("p", "muted", "None of this is in force. To review and accept it, run ", code("toolhost trust"), ".");
-      cards.push(h("section", "card", cardHead("Waiting for trust"), h("div", "card-body stack", remedy, textBlock(untrusted.join("\n")))));
-    }
+    const { problems, refusals } = project.value;
+    const cards = [...refusals.map(({ summary }) => note("bad", capitalised(summary))), ...problems.map(problemCard)];
     fill(body, cards.length > 0 ? cards : empty("problem", "Everything loads", "A file that stops loading appears here when you save it."));
   };
   watch([project], show, signal);
-  return page("Problems", "What did not load, and why. Save a fix and it leaves this page.", body);
+  return page("Problems", "What is not working, and why. Save a fix and it leaves this page.", body);
 }

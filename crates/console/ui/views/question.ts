@@ -10,7 +10,9 @@ import { isObject } from "../json.ts";
 import { button } from "../parts.ts";
 import { questions } from "../state.ts";
 
-const LOOKS: Record<string, string> = { once: "primary", deny: "danger" };
+const LOOKS: Record<string, string> = { once: "primary", deny: "danger", never: "danger" };
+/** By how a line of a prompt starts: a need, or more of the tool's own words. */
+const LINE_LOOKS: Record<string, string> = { "  - ": "question-need", "  > ": "question-quote" };
 const drafts = new WeakMap<api.Question, unknown>();
 
 /** The card takes the focus, not one of its buttons, so that a key already on its way answers nothing. */
@@ -30,7 +32,7 @@ export function promptCard(
     "Permission request",
     h("p", "question-status", icon("approvals"), status),
     h("p", "question-title", first),
-    others.map((line) => (line.startsWith("  - ") ? h("p", "question-need", line.slice(4)) : h("p", {}, line))),
+    others.map((line) => (LINE_LOOKS[line.slice(0, 4)] ? h("p", LINE_LOOKS[line.slice(0, 4)], line.slice(4)) : h("p", {}, line))),
     h("div", "actions", buttons),
   );
 }

@@ -7,6 +7,7 @@ import { duration, messageOf } from "../format.ts";
 import { RUN_KEYS } from "../keys.ts";
 import { badge, button, cardHead, copyButton, empty, statusBadge, toast } from "../parts.ts";
 import { questions, running } from "../state.ts";
+import { changesCard } from "./changes.ts";
 import { result, resultText, step } from "./outcome.ts";
 import { questionCard } from "./question.ts";
 
@@ -19,6 +20,8 @@ export class Runner {
   #result = h("section", { class: "card", ariaLabel: "Result" }, cardHead("Result", this.#status, this.#action), this.#body);
   #steps = h("ol", "steps card-body");
   #timeline = h("section", { class: "card", ariaLabel: "Timeline", hidden: true }, cardHead("Timeline"), this.#steps);
+  #changes = h("div", "stack");
+  #changesShown = new AbortController();
   #asked = new Set<Question>();
 
   constructor(tool: string) {
@@ -26,7 +29,7 @@ export class Runner {
     const cards = h("div", "stack");
     const show = keyedList(cards, questionCard);
     questions.onChange(() => show(questions.value.filter((question) => this.#asked.has(question))));
-    this.element = h("div", "stack", cards, this.#result, this.#timeline);
+    this.element = h("div", "stack", cards, this.#result, this.#changes, this.#timeline);
   }
 
   run(json: string): void {
@@ -58,6 +61,9 @@ export class Runner {
     this.#result.ariaBusy = "true";
     fill(this.#status, badge("Running", "plain"));
     fill(this.#body, h("div", "running", bar, message));
+    fill(this.#changes);
+    this.#changesShown.abort();
+    this.#changesShown = new AbortController();
     fill(this.#steps);
     this.#timeline.hidden = true;
     // In a narrow window the result lies below the form.
@@ -89,6 +95,7 @@ export class Runner {
     fill(this.#status, statusBadge(outcome.status), outcome.durationMs !== null && h("span", "muted", duration(outcome.durationMs)));
     fill(this.#action, copyButton("Copy", () => resultText(outcome)));
     fill(this.#body, result(outcome));
+    fill(this.#changes, outcome.id && outcome.hasChanges && changesCard(outcome.id, this.#changesShown.signal));
     // It has grown. Someone who has scrolled away from it meanwhile is left where they are.
     if (top < innerHeight && bottom > 0) this.#result.scrollIntoView({ block: "nearest" });
   }

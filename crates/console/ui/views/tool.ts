@@ -2,7 +2,7 @@
 
 import type { Tool } from "../api.ts";
 import { type Child, fill, h } from "../dom.ts";
-import { moment } from "../format.ts";
+import { capitalised, moment } from "../format.ts";
 import { badge, code, empty, note, type Tone } from "../parts.ts";
 import { href, project, running, watch } from "../state.ts";
 import { textBlock } from "../text.ts";
@@ -57,7 +57,8 @@ export function toolView(name: string, signal: AbortSignal): HTMLElement {
 }
 
 function heading(tool: Tool, savedAt: number | null | undefined, isFresh: boolean): Child {
-  const problems = project.value.errors.filter(({ source }) => source === tool.source);
+  const problems = project.value.problems.filter(({ kind, source }) => kind === "load" && source === tool.source);
+  const refusals = project.value.refusals.filter(({ tools }) => tools.includes(tool.name));
   const permission = Object.assign(badge(...PERMISSIONS[tool.permission]), { title: "When a client calls it" });
   return [
     h("div", "title-row", h("h1", "mono", tool.name), tool.title && h("span", "subtitle", tool.title), permission),
@@ -70,12 +71,21 @@ function heading(tool: Tool, savedAt: number | null | undefined, isFresh: boolea
       tool.shadows?.map((source) => h("span", {}, `shadows ${source}`)),
       h("a", { href: href("audit", tool.name) }, "Past calls"),
     ),
-    problems.map(({ message }) => note("bad", h("strong", {}, "The last save did not load. Calls run the version before it."), textBlock(message, "frame"))),
+    refusals.map(({ summary }) => note("bad", capitalised(summary), " ", h("a", { href: href("problems") }, "See Problems"))),
+    problems.map(({ message, servesLastGood }) => {
+      const title = servesLastGood ? "The last save did not load. Calls run the version before it." : "Something failed while it loaded.";
+      return note("bad", h("strong", {}, title), textBlock(message, "frame"));
+    }),
     tool.warnings?.map((warning) => note("warn", warning)),
   ];
 }
 
 function missing(name: string): HTMLElement {
+  const problem = project.value.problems.find(({ missingTool }) => missingTool && (name === missingTool || name.startsWith(`${missingTool}_`)));
+  if (problem) {
+    const title = h("strong", {}, `${problem.source} offers no tool. `);
+    return note("bad", title, h("a", { href: href("problems") }, "See Problems"), textBlock(problem.message, "frame"));
+  }
   if (name) return empty("tool", `There is no tool named ${name}`, "It appears here as soon as its file loads.");
   return empty("tool", "No tools yet", "Run ", code("toolhost new hello"), ", or save a file in ", code(".toolhost/tools"), ". It appears here at once.");
 }

@@ -44,6 +44,17 @@ impl LogFile {
         self.open.is_some()
     }
 
+    /// Whether the file can be opened, or else made.
+    pub fn check(&self) -> io::Result<()> {
+        match open_regular(&self.path, OpenOptions::new().read(true).append(true)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                let folder = self.path.ancestors().find(|folder| folder.exists()).unwrap_or(Path::new("."));
+                Ok(rustix::fs::access(folder, rustix::fs::Access::WRITE_OK)?)
+            }
+            opened => opened.map(drop),
+        }
+    }
+
     /// Appends all of `lines` or none of it.
     pub fn append(&mut self, lines: &[u8]) -> io::Result<()> {
         loop {

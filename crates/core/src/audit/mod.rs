@@ -46,6 +46,13 @@ pub enum AuditError {
     },
 }
 
+impl AuditError {
+    /// What a call is told.
+    pub fn refusal(&self) -> String {
+        format!("calls are refused until the audit log works again: {self}")
+    }
+}
+
 /// Where records go.
 pub struct AuditLog(Mutex<State>);
 
@@ -85,6 +92,16 @@ impl AuditLog {
         if state.failing || unopened { state.flush() } else { Ok(()) }
     }
 
+    /// Whether a call could start, found out without making the file.
+    pub fn check(&self) -> Result<(), AuditError> {
+        let mut state = self.0.lock();
+        match &state.sink {
+            _ if state.failing => state.flush(),
+            Sink::File(file) => file.check().map_err(|cause| state.error(cause)),
+            Sink::Stdout => Ok(()),
+        }
+    }
+
     /// Writes one record. Calls that finish in the same turn of the runtime share one write.
     pub async fn commit(&self, record: &Record<'_>) -> Result<(), AuditError> {
         let writes = self.0.lock().append(record)?;
@@ -109,16 +126,18 @@ impl State {
             Sink::Stdout => io::stdout().lock().write_all(&self.pending),
         };
         self.failing = written.is_err();
-        written.map_err(|cause| {
-            let place = match &self.sink {
-                Sink::File(file) => file.path().display().to_string(),
-                Sink::Stdout => "standard output".to_owned(),
-            };
-            AuditError::Write { place, cause: Arc::new(cause) }
-        })?;
+        written.map_err(|cause| self.error(cause))?;
         self.pending.clear();
         self.writes += 1;
         Ok(())
+    }
+
+    fn error(&self, cause: io::Error) -> AuditError {
+        let place = match &self.sink {
+            Sink::File(file) => file.path().display().to_string(),
+            Sink::Stdout => "standard output".to_owned(),
+        };
+        AuditError::Write { place, cause: Arc::new(cause) }
     }
 }
 

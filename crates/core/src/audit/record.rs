@@ -77,6 +77,8 @@ pub struct Record<'a> {
     pub output: Option<&'a str>,
     pub error: Option<&'a str>,
     pub duration: Duration,
+    /// The part of `duration` that it waited for an answer from a person or a client.
+    pub waited: Duration,
     /// What let the call run, or stopped it.
     pub decision: &'a str,
     pub effects: &'a [Effect],
@@ -120,6 +122,9 @@ pub struct Entry {
     pub status: Status,
     #[serde(default)]
     pub duration_ms: f64,
+    /// The part of `duration_ms` that it waited for an answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waited_ms: Option<f64>,
     #[serde(default)]
     pub decision: String,
     /// Left as text, so that no nesting or odd string in it can hide the record from a reader.
@@ -164,6 +169,9 @@ impl Record<'_> {
         text(line, r#","source":"#, self.source);
         text(line, r#","status":"#, self.status.as_str());
         plain(line, r#","durationMs":"#, &(self.duration.as_micros() as f64 / 1000.0));
+        if !self.waited.is_zero() {
+            plain(line, r#","waitedMs":"#, &(self.waited.as_micros() as f64 / 1000.0));
+        }
         text(line, r#","decision":"#, self.decision);
         json(line, r#","input":"#, self.input);
         if let Some(input) = self.rewritten_input {

@@ -26,6 +26,7 @@ fn record<'a>(id: &'a str, tool: &'a str, status: Status) -> Record<'a> {
         output: Some("null"),
         error: None,
         duration: Duration::from_micros(1500),
+        waited: Duration::ZERO,
         decision: "allow",
         effects: &[],
         changes: None,

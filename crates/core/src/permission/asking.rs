@@ -221,6 +221,7 @@ impl Access {
 
     async fn prompt(&self, request: &PendingRequest) -> Option<Choice> {
         let (_pause, choices) = (self.instance.clock.pause(), request.choices());
+        let _waiting = self.ledger.waiting.pause();
         let prompt =
             Prompt { tool: request.tool.clone(), text: request.text.clone(), needs: request.needs.clone(), choices };
         let asked = async {

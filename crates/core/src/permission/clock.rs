@@ -29,7 +29,8 @@ impl Clock {
         Pause(self)
     }
 
-    fn paused_for(&self) -> (Duration, bool) {
+    /// How long in all, and whether it is paused now.
+    pub fn paused_for(&self) -> (Duration, bool) {
         let pauses = self.0.lock();
         (pauses.ended + pauses.since.map_or(Duration::ZERO, |since| since.elapsed()), pauses.open > 0)
     }

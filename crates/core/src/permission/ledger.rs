@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use toolhost_policy::Need;
 use toolhost_undo::{Changes, Journal, Undone};
 
+use super::clock::Clock;
 use super::remarks::Remarks;
 use super::{Approvals, PendingRequest};
 use crate::audit::{AuditError, Effect, Record, Status};
@@ -48,6 +49,8 @@ pub struct Ledger {
     pub is_audited: bool,
     pub(super) remarks: Remarks,
     pub(super) journal: OnceLock<Journal>,
+    /// Paused while the call waits for an answer from a person or a client.
+    pub(super) waiting: Clock,
     started: Instant,
     announced: OnceCell<()>,
     pub(super) entries: Mutex<Entries>,
@@ -88,6 +91,7 @@ impl Ledger {
             is_audited: true,
             remarks: Remarks::default(),
             journal: OnceLock::new(),
+            waiting: Clock::default(),
             started,
             announced: OnceCell::new(),
             entries: Mutex::default(),
@@ -117,8 +121,15 @@ impl Ledger {
         if entries.effects.len() < limit
             && entries.effects.last().is_none_or(|last| (&last.need, last.allowed) != (&need, allowed))
         {
-            entries.effects.push(Effect { need, allowed, at_ms: self.started.elapsed().as_secs_f32() * 1e3 });
+            let effect = Effect { need, allowed, at_ms: self.started.elapsed().as_secs_f32() * 1e3 };
+            self.caller.effect(&|| self.masked(&effect));
+            entries.effects.push(effect);
         }
+    }
+
+    /// How long it has run, without the time that it waited for answers.
+    pub fn own_time(&self) -> Duration {
+        self.started.elapsed().saturating_sub(self.waiting.paused_for().0)
     }
 
     pub fn effects(&self) -> Vec<Effect> {
@@ -202,6 +213,7 @@ impl Ledger {
             output,
             error,
             duration: self.started.elapsed(),
+            waited: self.waiting.paused_for().0,
             decision: decision.as_deref().unwrap_or("allow"),
             effects: &effects,
             changes: changes.as_deref().map(RawValue::get),

@@ -9,6 +9,9 @@ use super::asking::Outcome;
 use super::question::Topic;
 use super::wording::MAX_QUOTED_CHARS;
 
+/// Any more share the last line, so that they cannot push the first one off the screen.
+const MAX_QUOTED_LINES: usize = 15;
+
 /// A message, or opencode's permission and patterns.
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -36,7 +39,12 @@ impl Access {
             Some((CallAction::AskOnce, _)) => {}
             Some((CallAction::AskAlways, _)) | None => always.clear(),
         }
-        let mut lines = vec![format!("{} asks: {quoted}", self.who())];
+        // Further lines are marked as quoted, so that none can pass for the host's own words.
+        let mut parts = quoted.trim_end().lines();
+        let mut lines = vec![format!("{} asks: {}", self.who(), parts.next().unwrap_or_default())];
+        lines.extend(parts.by_ref().take(MAX_QUOTED_LINES).map(|line| format!("  > {line}")));
+        let rest = parts.collect::<Vec<_>>().join("\n");
+        lines.extend((!rest.is_empty()).then(|| format!("  > {rest}")));
         // A person cannot agree to more than was shown.
         always = Some(always).filter(|always| always.concat().len() < MAX_QUOTED_CHARS / 2).unwrap_or_default();
         lines.extend((!always.is_empty()).then(|| format!("\"Always\" covers: {}", always.join(", "))));

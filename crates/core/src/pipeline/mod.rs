@@ -115,7 +115,7 @@ impl Run<'_> {
         if ledger.is_audited
             && let Err(error) = ledger.services.audit.ready()
         {
-            return Err(self.refuse(format!("calls are refused until the audit log works again: {error}")));
+            return Err(self.refuse(error.refusal()));
         }
         if ledger.cancel.is_cancelled() {
             return Err(CallError::cancelled());
@@ -245,7 +245,14 @@ impl Run<'_> {
             }
             _ => {}
         }
-        Reply { id: ledger.id.clone(), tool: ledger.tool.clone(), result, notices: ledger.take_notices(), changes }
+        Reply {
+            id: ledger.id.clone(),
+            tool: ledger.tool.clone(),
+            result,
+            notices: ledger.take_notices(),
+            changes,
+            duration: ledger.own_time(),
+        }
     }
 }
 

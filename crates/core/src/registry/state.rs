@@ -91,6 +91,13 @@ impl Tool {
         if let Runs::External { definition, .. } = &self.runs { definition.as_deref() } else { None }
     }
 
+    /// Whether it runs an earlier version of its file, because of a broken save. A file that failed for want of a
+    /// permission asks for it instead.
+    pub fn is_outdated(&self) -> bool {
+        matches!((&self.runs, &self.latest), (Runs::File { file, .. }, Some(latest)) if !Arc::ptr_eq(file, latest))
+            && self.unit.refused_at_load().is_empty()
+    }
+
     pub(super) fn is_unedited(&self) -> bool {
         let is_code = |seen: &&Observation| matches!(seen.seen, Fingerprint::Content(Some(_)));
         self.latest.iter().flat_map(|file| &file.manifest.observed).filter(is_code).all(Observation::is_current)

@@ -79,7 +79,7 @@ pub fn search(listing: &Listing, arguments: &RawValue) -> Reply {
         Output::new(&Found { total: matches.len(), tools: page.map(|(_, tool)| *tool).collect() })
     });
     let result = result.map_err(|error| CallError::Invalid(format!("invalid arguments for {SEARCH}: {error}")));
-    Reply { id: String::new(), tool: None, result, notices: Vec::new(), changes: None }
+    Reply { id: String::new(), tool: None, result, notices: Vec::new(), changes: None, duration: Default::default() }
 }
 
 /// What to look for: `word` and its stem or, in a script that has no spaces, each pair of characters.

@@ -3,6 +3,7 @@
 //! | Start at | For | Needs a host |
 //! |---|---|---|
 //! | [`Host::permissions`](crate::Host::permissions) | Showing, allowing, denying and revoking | Yes |
+//! | [`Host::problems`](crate::Host::problems) | What is not working | Yes |
 //! | [`Host::cases`](crate::Host::cases) | Recording calls and replaying them | Yes |
 //! | [`Host::servers`](crate::Host::servers) | Trying mounted servers, and signing in | Yes |
 //! | [`Host::history`](crate::Host::history) | Showing and undoing what calls changed | Yes |
@@ -25,6 +26,7 @@ mod history;
 mod holder;
 mod page_store;
 mod permissions;
+mod problems;
 mod project;
 mod secrets;
 mod servers;
@@ -36,9 +38,10 @@ mod variables;
 pub use approvals::Approvals;
 pub use cases::{Cases, Verdict};
 pub use history::History;
-pub use holder::{Answer, Grant, Holder, Rule};
+pub use holder::{Answer, Grant, Holder, HolderState, Remembered, Rule};
 pub use page_store::PageStore;
 pub use permissions::{Allowed, Permissions, Remaining};
+pub use problems::{Problem, ProblemKind, Problems, Refusal};
 pub use project::Project;
 pub use secrets::Secrets;
 pub use servers::{PendingLogin, Servers};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt};
-use toolhost_policy::{CallAction, Need, Policy, Source, Store, StoreError, Target, Withheld};
+use toolhost_policy::{About, CallAction, Need, Policy, Source, Store, StoreError, Target, Verdict, Withheld};
 
 use super::{Answer, Error, Grant, Holder};
 use crate::Host;
@@ -16,7 +16,7 @@ use crate::Host;
 pub struct Permissions<'a>(pub(crate) &'a Host);
 
 impl Permissions<'_> {
-    /// Every file, server and native tool that has loaded so far.
+    /// Every file, server and native tool that has loaded so far, then whatever else has a stored answer.
     pub fn list(self) -> Vec<Holder> {
         self.holders(&Target::Folder)
     }
@@ -24,7 +24,7 @@ impl Permissions<'_> {
     /// The holder of `name`, or all of them for `*`, once everything has loaded.
     pub async fn of(self, name: &str) -> Result<Vec<Holder>, Error> {
         self.0.list_complete().await;
-        Ok(self.holders(&self.target(name).await?))
+        Ok(self.holders(&self.answered_target(name).await?))
     }
 
     /// An item each time that [`Permissions::list`] or the tools may have changed.
@@ -91,11 +91,7 @@ impl Permissions<'_> {
 
     /// Forgets the answers about `needs` of `name`, or with none, all that was allowed or denied for it.
     pub async fn revoke(self, name: &str, needs: &[Need]) -> Result<Remaining, Error> {
-        // A later file would inherit what a deleted one of its name was granted.
-        let target = self.target(name).await.or_else(|unknown| {
-            let source = self.0.engine.policy().answered_file(name).ok_or(unknown)?;
-            Ok::<_, Error>(Target::Tool { source, name: Target::WHOLE_SOURCE.into() })
-        })?;
+        let target = self.answered_target(name).await?;
         let policy = self.put_in_force(match needs {
             [] => self.store().revoke(&target),
             _ => needs.iter().try_for_each(|need| self.store().revoke_need(&target, need)),
@@ -103,20 +99,54 @@ impl Permissions<'_> {
         let Target::Tool { source, name } = &target else { return Ok(Remaining::default()) };
         let rule = policy.call_rule(source, name);
         let mut grants = self.holders(&target).pop().unwrap_or_else(|| Holder::new(&self.0.engine, source, &[])).grants;
-        grants.retain(|kept| needs.is_empty() || needs.iter().any(|need| kept.need.covers(need)));
+        grants.retain(|kept| needs.is_empty() || needs.iter().any(|need| self.gives(&kept.need, need)));
         Ok(Remaining { rule: (needs.is_empty() && rule.action != CallAction::AskOnce).then_some(rule.reason), grants })
     }
 
-    /// Takes back the answer behind a grant or a rule. With a rule's go the grants that the person gave its holder.
-    pub fn forget(self, Answer { target, need }: &Answer) -> Result<(), Error> {
-        let store = self.store();
-        let stored = need.as_ref().map_or_else(|| store.revoke(target), |need| store.revoke_need(target, need));
-        self.put_in_force(stored).map(drop)
+    /// Takes back this one answer. Any other that has the same effect stays: see [`Permissions::remaining`].
+    pub fn forget(self, answer: &Answer) -> Result<(), Error> {
+        self.put_in_force(self.store().forget(&answer.0)).map(drop)
+    }
+
+    /// What does for `holder` now what a forgotten `answer` did. `holder` is as it was listed before.
+    pub fn remaining(self, holder: &Holder, answer: &Answer) -> Remaining {
+        let Some(source) = &holder.identity else { return Remaining::default() };
+        let tools: Vec<_> = holder.rules.iter().map(|rule| rule.tool.clone()).collect();
+        let mut now = Holder::new(&self.0.engine, source, &tools);
+        match &answer.0.about {
+            About::Granted(need) => {
+                now.grants.retain(|kept| self.gives(&kept.need, need));
+                Remaining { rule: None, grants: now.grants }
+            }
+            About::Withheld(need, _) => {
+                let kept = now.withheld.iter().find(|kept| kept.need.forbids(need));
+                Remaining {
+                    rule: kept.map(|no| format!("it still may not {} ({})", no.need, no.origin)),
+                    grants: vec![],
+                }
+            }
+            About::Call { .. } | About::Question { .. } => {
+                let mut rules = holder.rules.iter().zip(now.rules);
+                let same =
+                    rules.find(|(before, now)| before.answer.as_ref() == Some(answer) && before.action == now.action);
+                let state = |action| if action == CallAction::Deny { "denied" } else { "allowed" };
+                let rule = same.map(|(_, now)| format!("{} is still {} ({})", now.tool, state(now.action), now.reason));
+                Remaining { rule, grants: vec![] }
+            }
+        }
     }
 
     async fn target(self, name: &str) -> Result<Target, Error> {
         self.0.mounts.start_for(name).await;
         self.0.engine.target(name).await.map_err(Error::invalid)
+    }
+
+    /// Also a file that was deleted, since a later one of its name would inherit its answers.
+    async fn answered_target(self, name: &str) -> Result<Target, Error> {
+        self.target(name).await.or_else(|unknown| {
+            let source = self.0.engine.policy().answered_file(name).ok_or(unknown)?;
+            Ok(Target::Tool { source, name: Target::WHOLE_SOURCE.into() })
+        })
     }
 
     async fn only_target(self, name: &str) -> Result<Target, Error> {
@@ -125,11 +155,18 @@ impl Permissions<'_> {
     }
 
     fn holders(self, target: &Target) -> Vec<Holder> {
-        let mut sources = self.0.engine.sources();
+        // A store that cannot be read is one of the host's problems, and gives no answers.
+        let mut holders = Holder::all(&self.0.engine, &self.store().answers().unwrap_or_default());
         if let Target::Tool { source, .. } = target {
-            sources.retain(|(own, _)| own == source);
+            holders.retain(|holder| holder.identity.as_ref() == Some(source));
         }
-        sources.iter().map(|(source, tools)| Holder::new(&self.0.engine, source, tools)).collect()
+        holders
+    }
+
+    /// Whether `grant` by itself allows `need`. A grant on a folder, for one, does not reach the protected files in it.
+    fn gives(self, grant: &Need, need: &Need) -> bool {
+        let alone = self.0.engine.policy().capabilities([grant.clone()].into_iter().collect(), &Default::default());
+        grant == need || alone.check(need) == Verdict::Granted
     }
 
     fn store(self) -> Store {

@@ -20,10 +20,6 @@ pub(super) fn review(host: &Host, catalog: &Catalog) -> Vec<Diagnostic> {
             Diagnostic::new(Severity::Warning, code, &tool.source, format!("`{}`: {fault}", tool.name))
         }));
     }
-    if !permissions.untrusted().is_empty() {
-        let message = "part of the configuration is not in force; review it with `toolhost trust`".into();
-        found.push(Diagnostic::new(Severity::Warning, "trust", ".", message));
-    }
     found
 }
 

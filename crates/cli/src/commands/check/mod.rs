@@ -5,6 +5,7 @@ mod types;
 
 use serde::Serialize;
 use toolhost::Host;
+use toolhost::manage::{Problem, ProblemKind, Problems};
 use toolhost::text::printable;
 
 pub use self::types::check_in_background;
@@ -73,6 +74,21 @@ impl Diagnostic {
     }
 }
 
+impl From<Problem> for Diagnostic {
+    fn from(Problem { kind, source, message, .. }: Problem) -> Self {
+        let severity = if kind.is_error() { Severity::Error } else { Severity::Warning };
+        let (code, message) = match kind {
+            ProblemKind::Trust => {
+                ("trust", format!("this is not in force; review it with `toolhost trust`\n{message}"))
+            }
+            ProblemKind::Unused => ("unused", message),
+            ProblemKind::Audit => ("audit", message),
+            _ => ("load", message),
+        };
+        Self::new(severity, code, &source, message)
+    }
+}
+
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let host = global.host()?;
     let report = examine(&host, !args.no_types).await;
@@ -86,9 +102,9 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
 
 async fn examine(host: &Host, checks_types: bool) -> Report {
     let catalog = host.list_complete().await;
-    let failures = catalog.errors.iter();
-    let mut diagnostics: Vec<_> =
-        failures.map(|error| Diagnostic::new(Severity::Error, "load", &error.source, error.message.clone())).collect();
+    let Problems { problems, refusals, .. } = host.problems();
+    let (errors, warnings): (Vec<_>, Vec<_>) = problems.into_iter().partition(|problem| problem.kind.is_error());
+    let mut diagnostics: Vec<_> = errors.into_iter().map(Diagnostic::from).collect();
 
     let mut types_checked = false;
     if checks_types {
@@ -100,9 +116,9 @@ async fn examine(host: &Host, checks_types: bool) -> Report {
             Err(cause) => output::tell(&format!("warning: types were not checked: {cause}")),
         }
     }
-    let oversights = host.oversights().await.into_iter();
+    diagnostics.extend(warnings.into_iter().map(Diagnostic::from));
     diagnostics
-        .extend(oversights.map(|found| Diagnostic::new(Severity::Warning, "unused", &found.source, found.message)));
+        .extend(refusals.into_iter().map(|found| Diagnostic::new(Severity::Warning, "refused", ".", found.summary)));
     diagnostics.extend(definitions::review(host, &catalog));
     Report { tools: catalog.tools.len(), types_checked, diagnostics }
 }

@@ -16,6 +16,9 @@ const WAYS_TO_CONNECT: [&str; 5] = ["type", "command", "args", "enabled", "disab
 /// An entry with one of these is for another server, and may hold its credentials.
 const REMOTE: [&str; 2] = ["url", "httpUrl"];
 const IS_REMOTE: &str = "its `toolhost` entry is for a remote server; rename or remove that entry first";
+/// An unrelated gateway is also named `toolhost`, and starts with this option, which we have never had.
+const GATEWAY_OPTION: &str = "--stdio";
+const IS_GATEWAY: &str = "its `toolhost` entry is for the gateway of the same name; rename or remove that entry first";
 /// What is said of an entry that was replaced.
 const SHOWN: [&str; 2] = ["command", "args"];
 
@@ -33,6 +36,10 @@ pub fn json(original: &str, keys: &[&str], entry: &Map<String, Value>) -> anyhow
     let before = entry_in(original)?;
     if REMOTE.iter().any(|key| before.get(key).is_some()) {
         bail!(IS_REMOTE);
+    }
+    let mut words = SHOWN.iter().filter_map(|key| before[key].as_array()).flatten();
+    if words.any(|word| word == GATEWAY_OPTION) {
+        bail!(IS_GATEWAY);
     }
     let (root, object) = json_object(original, &[keys, &[NAME]].concat())?;
     WAYS_TO_CONNECT
@@ -125,6 +132,10 @@ pub fn toml(original: &str, key: &str, entry: &Map<String, Value>) -> anyhow::Re
     };
     if REMOTE.iter().any(|key| table.contains_key(key)) {
         bail!(IS_REMOTE);
+    }
+    let arguments = table.get("args").and_then(Item::as_array);
+    if arguments.is_some_and(|words| words.iter().any(|word| word.as_str() == Some(GATEWAY_OPTION))) {
+        bail!(IS_GATEWAY);
     }
     let before = words(table);
     WAYS_TO_CONNECT.iter().filter(|key| !entry.contains_key(**key)).for_each(|key| drop(table.remove(key)));
