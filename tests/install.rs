@@ -104,6 +104,7 @@ fn codex_keeps_its_toml_and_gets_the_variables_and_the_time() {
     assert_eq!(list("env_vars")[..5], ["MINE", "API", "AWS_REGION", "FOR_HEADER", "TOOLHOST_SECRET_A_B"]);
     assert!(["XDG_DATA_HOME", "HTTPS_PROXY", "SSL_CERT_FILE"].iter().all(|name| list("env_vars").contains(name)));
     assert_eq!(servers["toolhost"]["tool_timeout_sec"].as_integer(), Some(1200));
+    assert!(text.contains("# keep\r\nmcp_optional_startup_grace_ms = 10000\r\n"), "{text}");
     assert_eq!(servers["other"]["command"].as_str(), Some("x"));
     project.run(&["install", "codex"]).fails(0, "already");
 }
@@ -115,7 +116,8 @@ fn gemini_forwards_variables_by_name_and_an_unset_one_stays_unset() {
     project.run(&["allow", "t", "--env", "API_TOKEN", "--env", "MINE"]).ok();
     let old = json!({ "timeout": 9_000_000, "env": { "MINE": "1", "XDG_DATA_HOME": "/of/one/machine" } });
     project.write(".gemini/settings.json", json!({ "mcpServers": { "toolhost": old } }).to_string());
-    project.run(&["install", "gemini"]).ok();
+    let install = project.command(&["install", "gemini"]).env("API_TOKEN", "pa$word").output().unwrap();
+    assert!(!Run::from(install).fails(0, "`$` in the value of API_TOKEN").stderr.contains("pa$word"));
     let entry = &read_json(&project, ".gemini/settings.json")["mcpServers"]["toolhost"];
     let kept =
         json!([entry["timeout"], entry["env"]["MINE"], entry["env"]["XDG_DATA_HOME"], entry["env"]["API_TOKEN"]]);

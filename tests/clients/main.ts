@@ -13,6 +13,18 @@ const TOKEN = "token-of-the-scenario-0123456789";
 const SLOW_SECONDS = 65;
 const TIME_LIMIT_MS = 6 * 60 * 1000;
 
+/** An MCP server with one tool, which is slow to start. */
+const SERVER = `await new Promise((resolve) => setTimeout(resolve, 1500));
+for await (const line of (await import("node:readline")).createInterface(process.stdin)) {
+  const { id, method } = JSON.parse(line);
+  const result = {
+    initialize: { protocolVersion: "2025-06-18", capabilities: { tools: {} }, serverInfo: { name: "up", version: "1" } },
+    "tools/list": { tools: [{ name: "ping", description: "Part of the scenario", inputSchema: { type: "object" } }] },
+  }[method];
+  const error = result ? undefined : { code: -32601, message: "unknown method" };
+  if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, result, error }));
+}`;
+
 function writeTool(scratch: Scratch, name: string, body: string, permissions: object = {}): void {
   scratch.write(
     `.toolhost/tools/${name}.ts`,
@@ -36,7 +48,11 @@ function setUp(scratch: Scratch, client: string): void {
   scratch.run("toolhost", "allow", "hello");
   scratch.run("toolhost", "allow", "slow");
   scratch.run("toolhost", "allow", "token", "--env", "API_TOKEN", "--env", "UNSET_TOKEN");
+  // opencode starts this server itself, and the other clients get it through us.
+  scratch.write("up.mjs", SERVER);
+  scratch.write("opencode.json", { mcp: { up: { type: "local", command: ["node", "up.mjs"] } } });
   scratch.run("toolhost", "install", client);
+  scratch.run("toolhost", "trust", "--yes");
   scratch.env["API_TOKEN"] = TOKEN;
 }
 
@@ -50,6 +66,8 @@ async function playScenario(scratch: Scratch, model: Model, questions: string[],
     return turn.lastResult;
   };
 
+  assert.equal(turn.offered("ping").length, 1);
+  passed("a slow server's tool is in the first list, once");
   assert.match(await call("hello", { who: "world" }), /Hello, world/);
   passed("first call");
   assert.match(await call("token"), new RegExp(`${TOKEN.length} long, and undefined.*UNSET_TOKEN`));

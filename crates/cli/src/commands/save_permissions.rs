@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use anyhow::anyhow;
-use jsonc_parser::cst::{CstInputValue, CstObject, CstObjectProp, CstRootNode};
+use jsonc_parser::cst::{CstInputValue, CstObject, CstObjectProp};
 use serde_json::Value;
 use toolhost::Need;
 use toolhost::manage::{CallAction, Grant, Holder, Project};
 
 use crate::cli::Global;
+use crate::commands::install::edit::json_object;
 use crate::config_file::{ConfigFile, as_saved};
 use crate::exit::Usage;
 use crate::output;
@@ -108,11 +108,7 @@ fn in_config(need: &Need, project: &Project) -> Option<(&'static str, Option<Str
 
 /// Adds to `original`, and leaves all else as it was written.
 fn with_answers(original: &str, saved: &[Saved]) -> anyhow::Result<String> {
-    let root = CstRootNode::parse(original.trim_start_matches('\u{feff}'), &Default::default())?;
-    let tools = root
-        .object_value_or_create()
-        .and_then(|file| file.object_value_or_create("permissions")?.object_value_or_create("tools"))
-        .ok_or_else(|| anyhow!("`permissions.tools` is not an object"))?;
+    let (root, tools) = json_object(original, &["permissions", "tools"])?;
     for Saved { tool, key, value } in saved {
         let old = tools.get(tool).as_ref().and_then(CstObjectProp::to_serde_value);
         if *key == "default" && old.as_ref().and_then(Value::as_str) == value.as_deref() {

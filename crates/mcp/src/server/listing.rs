@@ -21,7 +21,7 @@ const MAX_NAME_BYTES: usize = 64;
 const COMFORTABLE_NAME_BYTES: usize = 48;
 /// Where Claude Code cuts a description.
 const COMFORTABLE_DESCRIPTION_BYTES: usize = 2048;
-/// How long the first list waits for servers and packages. Half of the 10 seconds that Codex gives a server to start.
+/// How long the first list waits for servers and packages. Clients wait 10 seconds or more for it.
 const FIRST_LIST_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]

@@ -21,6 +21,8 @@ const GATEWAY_OPTION: &str = "--stdio";
 const IS_GATEWAY: &str = "its `toolhost` entry is for the gateway of the same name; rename or remove that entry first";
 /// What is said of an entry that was replaced.
 const SHOWN: [&str; 2] = ["command", "args"];
+/// By default Codex starts its first turn without the tools of a server whose first list is slow, and ours may take 5 s.
+const CODEX_STARTUP_WAIT: (&str, i64) = ("mcp_optional_startup_grace_ms", 10_000);
 
 pub struct Edited {
     pub text: String,
@@ -99,7 +101,7 @@ pub fn json_member(original: &str, keys: &[&str], name: &str, value: Option<&Val
 }
 
 /// The document, and its object at `keys`, which is made if need be.
-fn json_object(text: &str, keys: &[&str]) -> anyhow::Result<(CstRootNode, CstObject)> {
+pub fn json_object(text: &str, keys: &[&str]) -> anyhow::Result<(CstRootNode, CstObject)> {
     let root = CstRootNode::parse(text.trim_start_matches('\u{feff}'), &Default::default())?;
     let mut object = root.object_value_or_create().ok_or_else(|| anyhow!("it does not hold an object"))?;
     for key in keys {
@@ -141,6 +143,7 @@ pub fn toml(original: &str, key: &str, entry: &Map<String, Value>) -> anyhow::Re
     WAYS_TO_CONNECT.iter().filter(|key| !entry.contains_key(**key)).for_each(|key| drop(table.remove(key)));
     set_toml(table, entry);
     let replaced = (!before.is_empty() && before != words(table)).then(|| before.join(" "));
+    document.entry(CODEX_STARTUP_WAIT.0).or_insert(toml_edit::value(CODEX_STARTUP_WAIT.1));
     Ok(Edited { text: as_saved(original, &document.to_string()), replaced })
 }
 

@@ -123,6 +123,14 @@ fn notes(project: &Project, client: Client, launch: &Launch) -> Vec<String> {
                 notes.push(format!("{shown} also has a `toolhost` entry, which serves every other project; remove it"));
             }
         }
+        Client::Gemini => {
+            let has_dollar = |name: &&String| std::env::var(name).is_ok_and(|value| value.contains('$'));
+            notes.extend(launch.variables.iter().filter(has_dollar).map(|name| {
+                format!(
+                    "Gemini CLI expands the `$` in the value of {name}; store that value with `toolhost secrets set`"
+                )
+            }));
+        }
         Client::ClaudeDesktop if !launch.variables.is_empty() => {
             let names = Vec::from_iter(launch.variables.iter().map(String::as_str)).join(", ");
             notes.push(format!(
