@@ -184,3 +184,52 @@ fn a_server_installs_again_after_node_modules_is_deleted() {
     eventually("it is back", || project.root.join(".toolhost/node_modules/leaf/index.js").exists().then_some(()));
     assert_eq!(client.text("t", json!({})), "leaf@1.0.0");
 }
+
+#[test]
+fn a_private_scope_in_the_roots_npmrc_is_never_looked_up_elsewhere() {
+    let (usual, private) = (registry(), Registry::start());
+    usual.publish("@team/leaf", "1.9.0", json!({}));
+    private.publish("@team/leaf", "1.0.0", json!({}));
+    let project = project_using(&usual.url, json!({ "@team/leaf": "1" }));
+    project.write(".npmrc", format!("\u{feff}; ours\r\n@team:registry={}\r\n", private.url));
+    project.tool("t", "import leaf from '@team/leaf';", "return leaf;");
+    let refused = project.call("t", json!({}));
+    assert!(refused.code != 0 && refused.stderr.contains("run `toolhost trust` to use it"), "{refused:?}");
+    assert!(private.requests().is_empty());
+    project.run(&["trust", "--yes"]).ok();
+    assert_eq!(project.call("t", json!({})).ok(), "@team/leaf@1.0.0");
+    assert!(usual.requests().is_empty());
+}
+
+#[test]
+fn a_running_server_installs_a_repository_once_it_is_trusted() {
+    let registry = registry();
+    let project = project_using(&registry.url, json!({}));
+    project.write("../theirs/package.json", r#"{"dependencies": {"leaf": "1"}}"#);
+    project.write("../theirs/index.js", "module.exports = `over ${require('leaf')}`");
+    let commit = "cd ../theirs && git init -q && git add . && git -c user.name=a -c user.email=a@a.test commit -qm a";
+    assert!(project.program("sh").args(["-c", commit]).status().unwrap().success());
+    depend_on(&project, json!({ "theirs": format!("git+file://{}/theirs", project.base.display()) }));
+    project.tool("t", "import theirs from 'theirs';", "return theirs;").run(&["allow", "*"]).ok();
+    assert!(project.call("t", json!({})).stderr.contains("waits for `toolhost trust`"));
+    let mut client = Client::start(&project);
+    assert!(client.names().is_empty() && !project.root.join(".toolhost/node_modules/theirs").exists());
+    project.run(&["trust", "--yes"]).ok();
+    eventually("it is listed", || (client.names() == ["t"]).then_some(()));
+    assert_eq!(client.text("t", json!({})), "over leaf@1.0.0");
+}
+
+#[test]
+fn a_linked_folder_is_live_and_gets_its_own_dependencies() {
+    let registry = registry();
+    let project = project_using(&registry.url, json!({ "modern": "file:../libs/modern", "old": "../libs/old" }));
+    project.write("libs/modern/package.json", r#"{"main": "main.ts", "dependencies": {"leaf": "1"}}"#);
+    project.write("libs/old/package.json", r#"{"dependencies": {"twig": "npm:leaf@2"}}"#);
+    project.write("libs/old/index.js", "module.exports = require('twig')");
+    project.tool("t", "import modern from 'modern'; import old from 'old';", "return `${modern} ${old}`;");
+    for edit in ["first", "second"] {
+        project.write("libs/modern/main.ts", format!("import leaf from 'leaf'; export default `{edit} ${{leaf as string}}`"));
+        assert_eq!(project.call("t", json!({})).ok(), format!("{edit} leaf@1.0.0 leaf@2.0.0"));
+    }
+    assert!(!project.root.join("libs/modern/node_modules").exists());
+}

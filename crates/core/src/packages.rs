@@ -158,7 +158,7 @@ async fn install(services: &Arc<Services>, folder: &Path) -> Result<(), Error> {
     let install = toolhost_npm::Install {
         folder: folder.into(),
         cache: services.project.dirs.cache.join("npm"),
-        use_project_npmrc: services.policy.recent().is_trusted_file(&folder.join(".npmrc")),
+        trust: services.policy.recent().package_trust(folder),
         time_limit: TIME_LIMIT,
         progress: Arc::new(move |step| drop(logger.log(Level::Info, "packages", step, ""))),
     };

@@ -17,7 +17,10 @@ pub(crate) fn link(modules: &Path, name: &str) -> Result<(), Error> {
     for (command, file) in declared(&manifest).filter(|(_, file)| package.join(file).is_file()) {
         let (program, link) = (package.join(file), links.join(command));
         make_folder(&links)?;
-        fs::set_permissions(&program, Permissions::from_mode(0o755)).map_err(Error::io(&program))?;
+        // A linked folder is not ours to change, and could lead anywhere.
+        if !package.is_symlink() {
+            fs::set_permissions(&program, Permissions::from_mode(0o755)).map_err(Error::io(&program))?;
+        }
         if link.symlink_metadata().is_err() {
             symlink(Path::new("..").join(name).join(file), &link).map_err(Error::io(&link))?;
         }

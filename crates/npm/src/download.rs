@@ -2,16 +2,16 @@
 
 use std::fs;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use deno_npm::resolution::{DefaultTarballUrlProvider, NpmRegistryDefaultTarballUrlProvider};
-use deno_npmrc::ResolvedNpmRc;
 use deno_semver::package::PackageNv;
 use serde_json::json;
 
 use crate::manifest::installed_version;
-use crate::{Error, registry};
+use crate::registry::{self, Registry};
+use crate::settings::Settings;
+use crate::Error;
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 
@@ -20,11 +20,11 @@ const TIME_LIMIT: Duration = Duration::from_secs(600);
 /// The tarball must match `integrity` (`sha512-...`). Nothing is fetched when `into` already holds that version,
 /// and another version there is replaced.
 pub fn download(name: &str, version: &str, integrity: &str, into: &Path) -> Result<(), Error> {
-    download_with(registry::settings(None)?, name, version, integrity, into)
+    download_with(&Settings::read(&Default::default())?, name, version, integrity, into)
 }
 
 pub(crate) fn download_with(
-    settings: ResolvedNpmRc,
+    settings: &Settings,
     name: &str,
     version: &str,
     integrity: &str,
@@ -42,7 +42,7 @@ pub(crate) fn download_with(
     let parent = into.parent().ok_or_else(|| Error::invalid(into, "expected a folder inside another"))?;
     fs::create_dir_all(parent).map_err(Error::io(parent))?;
     let scratch = tempfile::tempdir_in(parent).map_err(Error::io(parent))?;
-    let services = registry::connect(&Arc::new(settings), scratch.path())?;
+    let services = Registry::connect(settings, scratch.path())?.services;
     registry::block_on(TIME_LIMIT, async {
         services.tarball_cache().ensure_package(&package, &source).await.map_err(Error::registry)
     })?;

@@ -15,11 +15,14 @@ pub enum Error {
     /// The registry could not be reached, or gave something other than what was asked for.
     #[error("{0}")]
     Registry(String),
+    /// A repository or tarball could not be fetched, or holds no usable package.
+    #[error("{0}")]
+    Source(String),
     /// The other dependencies were installed; these, each with its reason, were not.
     #[error("{}", .0.iter().map(|(name, why)| format!("cannot install `{name}`: {why}")).collect::<Vec<_>>().join("\n"))]
     Skipped(Vec<(String, String)>),
     /// The time limit passed first.
-    #[error("packages were not installed within {0:?}; check that the npm registry can be reached")]
+    #[error("packages were not installed within {0:?}; check that the npm registry, and any repository that package.json names, can be reached")]
     TimedOut(Duration),
 }
 

@@ -1,27 +1,23 @@
 //! Brings `node_modules` into line with `package.json`.
 
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
-use deno_npm_installer::NpmCacheServices;
-use deno_npmrc::ResolvedNpmRc;
 use deno_semver::Version;
-use deno_semver::package::{PackageNv, PackageReq};
-use futures::future::try_join_all;
-use sys_traits::impls::RealSys;
+use deno_semver::package::PackageNv;
+use toolhost_policy::PackageTrust;
 
-use crate::layout::Layout;
-use crate::manifest::{Manifest, installed_version};
-use crate::nesting::{Placed, nest};
-use crate::registry::Http;
-use crate::resolution::Resolution;
+use crate::graph::Package;
+use crate::layout::{Layout, Record, Scratch};
+use crate::manifest::{Manifest, has_built_in, installed_version};
+use crate::nesting::nest;
+use crate::plan::Plan;
+use crate::settings::Settings;
 use crate::{Error, registry};
 
-const NOT_FROM_REGISTRY: &str =
-    "only versions from the npm registry install by themselves; run `npm install` for this one";
-const OTHER_SYSTEM: &str = "it is not made for this system";
 const FOREIGN: &str = "another package manager put a different version in node_modules; run its install command";
 
 /// One run of the installer.
@@ -31,11 +27,11 @@ pub struct Install {
     pub folder: PathBuf,
     /// Where downloads are kept, for all projects.
     pub cache: PathBuf,
-    /// Whether the folder's `.npmrc` counts. It can send tokens anywhere, so set this only once it is trusted.
-    pub use_project_npmrc: bool,
+    /// Which of the project's settings and sources count. They can send tokens anywhere, and reach any host.
+    pub trust: PackageTrust,
     /// How long everything may take, waiting for another install included.
     pub time_limit: Duration,
-    /// Receives a line when installing begins, and one when it ends.
+    /// Receives a line when installing begins, one for each optional package that is left out, and one when it ends.
     pub progress: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
@@ -43,105 +39,112 @@ pub struct Install {
 ///
 /// [`Error::Skipped`] means that every dependency which it does not name was installed.
 pub fn install(install: Install) -> Result<(), Error> {
-    let settings = registry::settings(install.use_project_npmrc.then_some(&install.folder))?;
-    install_with(settings, &install)
+    install_with(&Settings::read(&install.trust)?, &install)
 }
 
-pub(crate) fn install_with(settings: ResolvedNpmRc, install: &Install) -> Result<(), Error> {
-    registry::block_on(install.time_limit, run(Arc::new(settings), install))
+pub(crate) fn install_with(settings: &Settings, install: &Install) -> Result<(), Error> {
+    registry::block_on(install.time_limit, run(settings, install))
 }
 
-async fn run(settings: Arc<ResolvedNpmRc>, install: &Install) -> Result<(), Error> {
+async fn run(settings: &Settings, install: &Install) -> Result<(), Error> {
     let folder = install.folder.canonicalize().map_err(Error::io(&install.folder))?;
-    let layout = Layout::new(&folder);
-    let _turn = layout.take_turn().await?;
-    let manifest = Manifest::read(&folder)?;
+    let _turn = Layout::take_turn(&folder).await?;
+    let (layout, manifest) = (Layout::new(&folder), Manifest::read(&folder)?);
 
-    let mut skipped = Vec::new();
-    let mut wanted = Vec::new();
-    for name in manifest.missing(&layout) {
-        match &manifest.dependencies[name] {
-            None => skipped.push((name.to_owned(), NOT_FROM_REGISTRY.to_owned())),
-            Some(_) if layout.is_foreign(name) => skipped.push((name.to_owned(), FOREIGN.to_owned())),
-            Some(_) => wanted.push(name.to_owned()),
-        }
-    }
+    let (foreign, wanted): (Vec<_>, Vec<_>) = manifest.missing(&layout).partition(|name| layout.is_foreign(name));
+    let mut skipped: BTreeMap<_, _> = foreign.into_iter().map(|name| (name.to_owned(), FOREIGN.to_owned())).collect();
     if !wanted.is_empty() {
         (install.progress)(&format!("Installing {}", wanted.join(", ")));
         skipped.extend(replace_ours(&wanted, &manifest, &layout, settings, install).await?);
     }
+    let layout = Layout::new(&folder);
     for name in manifest.dropped(&layout) {
         layout.remove(&name, &layout.scratch()?)?;
     }
-    if skipped.is_empty() { Ok(()) } else { Err(Error::Skipped(skipped)) }
+    if skipped.is_empty() { Ok(()) } else { Err(Error::Skipped(skipped.into_iter().collect())) }
 }
 
 /// Installs `wanted`, and with them all that we installed before, so that everything comes from one lock file.
-/// Returns the names that could not be resolved, with the reasons.
+/// Returns the names that could not be installed, with the reasons.
 async fn replace_ours(
-    wanted: &[String],
+    wanted: &[&str],
     manifest: &Manifest,
     layout: &Layout,
-    settings: Arc<ResolvedNpmRc>,
+    settings: &Settings,
     install: &Install,
-) -> Result<Vec<(String, String)>, Error> {
+) -> Result<BTreeMap<String, String>, Error> {
     let scratch = layout.scratch()?;
-    let services = registry::connect(&settings, &install.cache)?;
-    let registry = services.registry_info_provider().clone();
-    let resolution = Resolution::start(manifest, layout.folder(), &scratch.0, settings, registry).await?;
+    let ours = manifest.dependencies.keys().map(String::as_str);
+    let ours: Vec<_> = ours.filter(|name| wanted.contains(name) || layout.is_ours(name)).collect();
+    let plan = Plan::make(&ours, manifest, layout.folder(), &scratch.0, settings, install).await?;
 
-    let ours: Vec<(&String, &PackageReq)> = (manifest.dependencies.iter())
-        .filter(|(name, _)| wanted.contains(name) || layout.is_ours(name))
-        .filter_map(|(name, request)| Some((name, request.as_ref()?)))
-        .collect();
-    let unmet = resolution.choose(&ours.iter().map(|(_, request)| (*request).clone()).collect::<Vec<_>>()).await?;
-    let graph = resolution.graph();
-    let (mut roots, mut skipped) = (Vec::new(), Vec::new());
-    for (name, request) in ours {
-        match (unmet.get(request), resolution.chosen_for(request).and_then(|id| graph.get(&id))) {
-            (None, Some(package)) => roots.push((name.as_str(), package)),
-            (why, _) => skipped.push((name.clone(), why.map_or(OTHER_SYSTEM, String::as_str).to_owned())),
-        }
+    let mut record = layout.record.clone();
+    let (left_out, skipped): (BTreeMap<_, _>, _) =
+        plan.skipped.clone().into_iter().partition(|(name, _)| manifest.dependencies[name].is_optional);
+    for (name, why) in left_out {
+        (install.progress)(&format!("Left out {name}, which is optional: {why}"));
+        record.left_out.insert(name.clone(), manifest.dependencies[&name].specifier.clone());
     }
-    if !roots.iter().any(|(name, _)| wanted.iter().any(|wanted| wanted == name)) {
-        return Ok(skipped);
-    }
-
-    let theirs =
-        manifest.dependencies.iter().filter(|(name, _)| layout.is_foreign(name)).filter_map(|(name, request)| {
-            let version = Version::parse_from_npm(&installed_version(&layout.package(name))?).ok()?;
-            Some((name.as_str(), PackageNv { name: request.as_ref()?.name.clone(), version }))
+    let installed: Vec<_> = wanted.iter().filter(|name| !plan.skipped.contains_key(**name)).collect();
+    if !installed.is_empty() {
+        carry_out(&plan, manifest, layout, &scratch, &mut record)?;
+        let releases = installed.into_iter().map(|name| match plan.roots.get(name) {
+            Some(id) if manifest.dependencies[*name].request().is_some() => id.nv.to_string(),
+            _ => (*name).to_owned(),
         });
-    let top = theirs.chain(roots.iter().map(|(name, package)| (*name, package.id.nv.clone()))).collect();
-    let built = |index: usize| scratch.0.join(format!("new-{index}"));
-    try_join_all(
-        roots
-            .iter()
-            .enumerate()
-            .map(async |(index, (_, root))| build(&nest(root, &graph, &top)?, &built(index), &services).await),
-    )
-    .await?;
-
-    let lock = resolution.lock_text();
-    layout.save_lock(&lock, &scratch)?;
-    for (index, (name, _)) in roots.iter().enumerate() {
-        layout.put(name, &built(index), &lock, &scratch)?;
+        (install.progress)(&format!("Installed {}", releases.collect::<Vec<_>>().join(", ")));
     }
-    let installed = roots.iter().filter(|(name, _)| wanted.iter().any(|wanted| wanted == name));
-    let versions: Vec<_> = installed.map(|(_, package)| package.id.nv.to_string()).collect();
-    (install.progress)(&format!("Installed {}", versions.join(", ")));
+    layout.save_record(&record, &scratch)?;
     Ok(skipped)
 }
 
-/// Downloads the packages and copies them into place. Hard links would let an edit in one project reach all others.
-async fn build(packages: &[Placed<'_>], into: &Path, services: &NpmCacheServices<Http, RealSys>) -> Result<(), Error> {
-    let sources = packages.iter().filter_map(|placed| Some((&placed.package.id.nv, placed.package.dist.as_ref()?)));
-    let downloads = sources.map(|(package, source)| services.tarball_cache().ensure_package(package, source));
-    try_join_all(downloads).await.map_err(Error::registry)?;
-    packages.iter().try_for_each(|placed| {
-        let to = into.join(&placed.path);
-        copy_folder(&services.npm_cache().package_folder_for_nv(&placed.package.id.nv), &to).map_err(Error::io(&to))
-    })
+fn carry_out(
+    plan: &Plan,
+    manifest: &Manifest,
+    layout: &Layout,
+    scratch: &Scratch,
+    record: &mut Record,
+) -> Result<(), Error> {
+    let graph = &plan.graph;
+    let (their_peers, mut ours): (Vec<_>, Vec<_>) = (graph.peers(plan.roots.values()).into_iter())
+        .filter(|(name, _)| !manifest.dependencies.contains_key(*name) && !has_built_in(name))
+        .partition(|(name, _)| layout.is_foreign(name));
+    record.peers = ours.iter().map(|(name, _)| (*name).to_owned()).collect();
+    ours.extend(plan.roots.iter().map(|(name, id)| (*name, &graph.packages[id])));
+
+    let listed = manifest.dependencies.iter().filter(|(name, _)| layout.is_foreign(name));
+    let theirs = listed.filter_map(|(name, dependency)| Some((name.as_str(), &dependency.request()?.name)));
+    let theirs = theirs.chain(their_peers.iter().map(|(name, package)| (*name, &package.release.name)));
+    let theirs = theirs.filter_map(|(name, published_as)| {
+        let version = Version::parse_from_npm(&installed_version(&layout.package(name))?).ok()?;
+        Some((name, PackageNv { name: published_as.clone(), version }))
+    });
+    let top: HashMap<_, _> = theirs.chain(ours.iter().map(|(name, package)| (*name, package.release.clone()))).collect();
+
+    let built = |index: usize| scratch.0.join(format!("new-{index}"));
+    for (index, (_, package)) in ours.iter().enumerate() {
+        nest(package, graph, &top)?.iter().try_for_each(|placed| copy(placed.package, &built(index).join(&placed.path)))?;
+    }
+    layout.save_lock(&plan.lock, scratch)?;
+    for (index, (name, _)) in ours.iter().enumerate() {
+        layout.put(name, &built(index), &plan.lock, scratch)?;
+    }
+    for (name, target) in &plan.links {
+        layout.link(name, target, scratch)?;
+    }
+    for &name in ours.iter().map(|(name, _)| name).chain(plan.links.keys()) {
+        record.left_out.remove(name);
+        match manifest.dependencies.get(name).filter(|dependency| dependency.request().is_none()) {
+            Some(dependency) => record.sources.insert(name.into(), dependency.specifier.clone()),
+            None => record.sources.remove(name),
+        };
+    }
+    Ok(())
+}
+
+/// Hard links would let an edit in one project reach all others.
+fn copy(package: &Package, to: &Path) -> Result<(), Error> {
+    copy_folder(&package.folder, to).map_err(Error::io(to))
 }
 
 fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {

@@ -2,11 +2,15 @@
 //!
 //! Each dependency is one real folder with everything that it needs nested inside, as in npm's shallow layout, so
 //! npm and Bun can take over at any time. It is built aside and renamed into place: it is never seen half written,
-//! however an install ends. A marker file inside says that it is ours, and which lock file it came from.
+//! however an install ends. A marker file inside says that it is ours, and which lock file it came from. A
+//! `file:` folder is a link instead.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, TryLockError};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 use crate::manifest::read_text;
 use crate::{Error, commands};
@@ -14,10 +18,24 @@ use crate::{Error, commands};
 /// The lock file's name. It is written beside `package.json`.
 pub const LOCK_FILE: &str = toolhost_policy::LOCK_FILES[0];
 const MARKER: &str = ".installed-by-toolhost";
+const RECORD: &str = ".toolhost.json";
 
 pub(crate) struct Layout {
     folder: PathBuf,
     modules: PathBuf,
+    pub record: Record,
+}
+
+/// What the last install did that the packages' own files do not show.
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub(crate) struct Record {
+    /// The specifier of each package that did not come from the registry.
+    pub sources: BTreeMap<String, String>,
+    /// The specifier of each optional dependency that could not be had.
+    pub left_out: BTreeMap<String, String>,
+    /// The peers that are at the top although `package.json` does not list them.
+    pub peers: BTreeSet<String>,
 }
 
 /// The right to install in one folder.
@@ -42,21 +60,23 @@ impl Drop for Scratch {
 
 impl Layout {
     pub fn new(folder: &Path) -> Self {
-        Self { folder: folder.into(), modules: folder.join("node_modules") }
+        let modules = folder.join("node_modules");
+        let record = read_text(&modules.join(RECORD)).ok().flatten().and_then(|text| serde_json::from_str(&text).ok());
+        Self { folder: folder.into(), modules, record: record.unwrap_or_default() }
     }
 
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    /// Waits until no other install is at work here. The kernel releases the lock, however its holder ends.
-    pub async fn take_turn(&self) -> Result<Turn, Error> {
-        let folder = File::open(&self.folder).map_err(Error::io(&self.folder))?;
+    /// Waits until no other install is at work in `path`. The kernel releases the lock, however its holder ends.
+    pub async fn take_turn(path: &Path) -> Result<Turn, Error> {
+        let folder = File::open(path).map_err(Error::io(path))?;
         loop {
             match folder.try_lock() {
                 Ok(()) => return Ok(Turn(folder)),
                 Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(25)).await,
-                Err(TryLockError::Error(error)) => return Err(Error::io(&self.folder)(error)),
+                Err(TryLockError::Error(error)) => return Err(Error::io(path)(error)),
             }
         }
     }
@@ -66,7 +86,8 @@ impl Layout {
     }
 
     pub fn is_ours(&self, name: &str) -> bool {
-        is_real_folder(&self.package(name)) && self.package(name).join(MARKER).is_file()
+        let package = self.package(name);
+        if package.is_symlink() { self.record.sources.contains_key(name) } else { package.join(MARKER).is_file() }
     }
 
     /// Whether something that we did not make stands where `name` goes.
@@ -93,9 +114,10 @@ impl Layout {
         read_text(&self.folder.join(LOCK_FILE)).ok().flatten().map(|lock| marker_for(&lock))
     }
 
-    /// The marker of an installed package, if it is ours.
+    /// The marker of an installed package, if it is a folder of ours.
     pub fn marker(&self, name: &str) -> Option<String> {
-        read_text(&self.package(name).join(MARKER)).ok().flatten()
+        let package = Some(self.package(name)).filter(|package| is_real_folder(package))?;
+        read_text(&package.join(MARKER)).ok().flatten()
     }
 
     pub fn scratch(&self) -> Result<Scratch, Error> {
@@ -113,6 +135,20 @@ impl Layout {
     /// Makes the folder `built`, which came from the lock file `lock`, the package `name`.
     pub fn put(&self, name: &str, built: &Path, lock: &str, scratch: &Scratch) -> Result<(), Error> {
         fs::write(built.join(MARKER), marker_for(lock)).map_err(Error::io(built))?;
+        self.switch(name, built, scratch)
+    }
+
+    /// Makes the package `name` a link to the folder `target`. It is relative, so that the project can be moved.
+    pub fn link(&self, name: &str, target: &Path, scratch: &Scratch) -> Result<(), Error> {
+        let (package, link) = (self.package(name), scratch.0.join("link"));
+        let shared = package.components().zip(target.components()).take_while(|(here, there)| here == there).count();
+        let up = package.components().skip(shared + 1).map(|_| Component::ParentDir);
+        let relative: PathBuf = up.chain(target.components().skip(shared)).collect();
+        std::os::unix::fs::symlink(relative, &link).map_err(Error::io(&link))?;
+        self.switch(name, &link, scratch)
+    }
+
+    fn switch(&self, name: &str, built: &Path, scratch: &Scratch) -> Result<(), Error> {
         if let Some((scope, _)) = name.split_once('/') {
             make_folder(&self.modules.join(scope))?;
         }
@@ -133,8 +169,18 @@ impl Layout {
         if self.current_marker() == Some(marker_for(lock)) {
             return Ok(());
         }
-        let (pending, path) = (scratch.0.join(LOCK_FILE), self.folder.join(LOCK_FILE));
-        fs::write(&pending, lock).and_then(|()| fs::rename(&pending, &path)).map_err(Error::io(&path))
+        scratch.replace(&self.folder.join(LOCK_FILE), lock)
+    }
+
+    pub fn save_record(&self, record: &Record, scratch: &Scratch) -> Result<(), Error> {
+        scratch.replace(&self.modules.join(RECORD), &serde_json::json!(record).to_string())
+    }
+}
+
+impl Scratch {
+    fn replace(&self, path: &Path, text: &str) -> Result<(), Error> {
+        let pending = self.0.join("pending");
+        fs::write(&pending, text).and_then(|()| fs::rename(&pending, path)).map_err(Error::io(path))
     }
 }
 

@@ -1,19 +1,26 @@
 //! Installs npm packages, with no Node.
 //!
 //! Invariant: `package.json` and lock files come from a clone and are not trusted. They choose package names and
-//! versions, and nothing else: where a package is downloaded from is always the registry's answer.
+//! versions. A package is downloaded from where the registry says, or from a source that the person trusts.
 //!
 //! Invariant: no install script runs, and nothing in `node_modules` that another package manager made is changed.
 
+mod catalog;
 mod commands;
 mod download;
 mod error;
+mod git;
+mod graph;
 mod install;
 mod layout;
+mod lock;
 mod manifest;
 mod nesting;
+mod plan;
 mod registry;
 mod resolution;
+mod settings;
+mod sources;
 #[cfg(test)]
 mod tests;
 

@@ -1,8 +1,7 @@
-//! Which registry to ask, and the HTTP client that asks it.
+//! The HTTP client that asks registries, and the cache of their answers.
 
-use std::env;
 use std::future::Future;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,10 +9,10 @@ use deno_cache_dir::npm::NpmCacheDir;
 use deno_error::JsErrorBox;
 use deno_npm_cache::{
     DownloadError, NpmCacheHttpClient, NpmCacheHttpClientBytesResponse, NpmCacheHttpClientResponse, NpmCacheSetting,
-    NpmPackumentFormat,
+    NpmPackumentFormat, RegistryInfoProvider,
 };
 use deno_npm_installer::NpmCacheServices;
-use deno_npmrc::{NpmRc, NpmRegistryUrl, RegistryConfig, ResolvedNpmRc};
+use deno_npmrc::RegistryConfig;
 use reqwest::{StatusCode, header};
 use sys_traits::impls::RealSys;
 use tokio::sync::Semaphore;
@@ -21,49 +20,39 @@ use url::Url;
 
 use crate::Error;
 use crate::error::with_causes;
-use crate::manifest::read_text;
+use crate::settings::Settings;
 
 const PARALLEL_REQUESTS: usize = 16;
 const ATTEMPTS: u32 = 3;
 
-/// npm's settings as npm ranks them: the environment, then the project's `.npmrc` if given, then the user's.
-pub(crate) fn settings(project: Option<&Path>) -> Result<ResolvedNpmRc, Error> {
-    let from_env = |name: &str| env::var(name).or_else(|_| env::var(name.to_uppercase())).ok();
-    let user = from_env("npm_config_userconfig").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".npmrc")));
-    let mut text = String::new();
-    let mut strongest = PathBuf::from(".npmrc");
-    for path in user.into_iter().chain(project.map(|folder| folder.join(".npmrc"))) {
-        if let Some(more) = read_text(&path)? {
-            text = format!("{text}{more}\n");
-            strongest = path;
-        }
-    }
-    if let Some(registry) = from_env("npm_config_registry") {
-        text = format!("{text}registry={registry}\n");
-    }
-    // The parser's own message quotes the line, which may hold a token.
-    let npmrc = NpmRc::parse(&RealSys, &text).map_err(|_| Error::invalid(&strongest, "expected `key=value` lines"))?;
-    npmrc.as_resolved(&NpmRegistryUrl::for_npm(&RealSys)).map_err(|error| Error::invalid(&strongest, error))
+/// Package metadata and unpacked tarballs, kept in a cache folder.
+pub(crate) struct Registry {
+    pub services: NpmCacheServices<Http, RealSys>,
+    /// Answers from the cache alone.
+    pub offline: RegistryInfoProvider<Http, RealSys>,
+    pub http: Arc<Http>,
 }
 
-/// Package metadata and unpacked tarballs, kept under `cache`.
-pub(crate) fn connect(settings: &Arc<ResolvedNpmRc>, cache: &Path) -> Result<NpmCacheServices<Http, RealSys>, Error> {
-    let cache = std::path::absolute(cache).map_err(Error::io(cache))?;
-    let client = reqwest::Client::builder()
-        .user_agent(concat!("toolhost/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(Duration::from_secs(15))
-        .read_timeout(Duration::from_secs(60))
-        .build()
-        .map_err(Error::registry)?;
-    Ok(NpmCacheServices::new(
-        Arc::new(NpmCacheDir::new(&RealSys, cache, settings.get_all_known_registries_urls())),
-        RealSys,
-        NpmCacheSetting::Use,
-        settings.clone(),
-        Arc::new(Http { client, slots: Semaphore::new(PARALLEL_REQUESTS) }),
-        NpmPackumentFormat::Abbreviated,
-        None,
-    ))
+impl Registry {
+    pub fn connect(settings: &Settings, cache: &Path) -> Result<Self, Error> {
+        let cache = std::path::absolute(cache).map_err(Error::io(cache))?;
+        let client = reqwest::Client::builder()
+            .user_agent(concat!("toolhost/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(Duration::from_secs(15))
+            .read_timeout(Duration::from_secs(60))
+            .build()
+            .map_err(Error::registry)?;
+        let needs_dates = settings.newest_release().is_some();
+        let format = if needs_dates { NpmPackumentFormat::Full } else { NpmPackumentFormat::Abbreviated };
+        let http = Arc::new(Http { client, slots: Semaphore::new(PARALLEL_REQUESTS), needs_dates });
+        let npmrc = &settings.npmrc;
+        let folder = Arc::new(NpmCacheDir::new(&RealSys, cache, npmrc.get_all_known_registries_urls()));
+        let services =
+            |setting| NpmCacheServices::new(folder.clone(), RealSys, setting, npmrc.clone(), http.clone(), format, None);
+        let only_cached = services(NpmCacheSetting::Only).npm_cache().clone();
+        let offline = RegistryInfoProvider::new(only_cached, http.clone(), npmrc.clone(), format);
+        Ok(Self { services: services(NpmCacheSetting::Use), offline, http })
+    }
 }
 
 /// Runs `work` on a runtime of its own, since Deno's installer needs a single-threaded one.
@@ -76,6 +65,8 @@ pub(crate) fn block_on<T>(limit: Duration, work: impl Future<Output = Result<T, 
 pub(crate) struct Http {
     client: reqwest::Client,
     slots: Semaphore,
+    /// Only the full list of a package's versions says when each was published.
+    needs_dates: bool,
 }
 
 impl Http {
@@ -86,7 +77,9 @@ impl Http {
         etag: Option<&str>,
     ) -> reqwest::Result<NpmCacheHttpClientResponse> {
         let mut request = self.client.get(url.clone());
-        if !url.path().ends_with(".tgz") {
+        // The cached list may be the short one, and some registries give both the same tag.
+        let etag = etag.filter(|_| !self.needs_dates);
+        if !self.needs_dates && !url.path().ends_with(".tgz") {
             request =
                 request.header(header::ACCEPT, "application/vnd.npm.install-v1+json, application/json;q=0.8, */*");
         }

@@ -123,7 +123,7 @@ impl Trust {
         trusted
     }
 
-    /// Records the project's hooks, plugins and `.npmrc` files.
+    /// Records the project's hooks, plugins and sources of packages.
     pub fn admit_files(&mut self, project: &Project, answers: &Answers) {
         for folder in project.folders_needing_trust() {
             // Whoever loads the folder reports that it cannot be listed.
@@ -136,7 +136,7 @@ impl Trust {
                 }
             }
         }
-        for item in project.npmrc_files().iter().filter_map(|file| TrustItem::for_npmrc(file, project)) {
+        for item in crate::packages::trust_items(project) {
             self.admit(item);
         }
     }

@@ -68,6 +68,10 @@ impl Registry {
         manifest["dist"] = json!({ "tarball": format!("{}{path}", self.url), "integrity": integrity });
         let earlier = self.state.lock().unwrap().bodies.remove(&format!("/{name}"));
         let mut listing = earlier.map_or(json!({ "name": name }), |body| serde_json::from_slice(&body).unwrap());
+        // A test dates a version by this field of its own.
+        if let Some(date) = manifest.get("published") {
+            listing["time"][version] = date.clone();
+        }
         listing["versions"][version] = manifest;
         listing["dist-tags"]["latest"] = json!(version);
         self.serve(&format!("/{name}"), listing.to_string().into());
@@ -77,6 +81,11 @@ impl Registry {
 
     pub fn serve(&self, path: &str, body: Vec<u8>) {
         self.state.lock().unwrap().bodies.insert(path.into(), body);
+    }
+
+    /// What it serves at `path`.
+    pub fn body(&self, path: &str) -> Vec<u8> {
+        self.state.lock().unwrap().bodies[path].clone()
     }
 
     /// The head of each request so far.

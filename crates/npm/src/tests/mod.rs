@@ -1,4 +1,6 @@
 mod mock;
+mod settings;
+mod sources;
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -6,13 +8,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use deno_npmrc::{NpmRc, NpmRegistryUrl, ResolvedNpmRc};
+use deno_npmrc::NpmRegistryUrl;
 use serde_json::{Value, json};
-use sys_traits::impls::RealSys;
 
 use crate::download::download_with;
 use crate::install::install_with;
 use crate::manifest::installed_version;
+use crate::settings::Settings;
 use crate::{Error, Install, missing};
 use mock::Registry;
 
@@ -21,8 +23,12 @@ struct Project {
     folder: PathBuf,
 }
 
-fn settings(registry: &str) -> ResolvedNpmRc {
-    NpmRc::default().as_resolved(&NpmRegistryUrl { url: registry.parse().unwrap(), from_env: true }).unwrap()
+fn settings(registry: &str) -> Settings {
+    settings_with(registry, "", &[])
+}
+
+fn settings_with(registry: &str, npmrc: &str, untrusted: &[PathBuf]) -> Settings {
+    Settings::new(npmrc, &NpmRegistryUrl { url: registry.parse().unwrap(), from_env: true }, untrusted).unwrap()
 }
 
 impl Project {
@@ -51,14 +57,14 @@ impl Project {
         Install {
             folder: self.folder.clone(),
             cache: self.scratch.path().join("cache"),
-            use_project_npmrc: false,
+            trust: Default::default(),
             time_limit: Duration::from_secs(60),
             progress: Arc::new(|_| {}),
         }
     }
 
     fn install(&self, registry: &Registry) -> Result<(), Error> {
-        install_with(settings(&registry.url), &self.request())
+        install_with(&settings(&registry.url), &self.request())
     }
 
     fn missing(&self) -> Vec<String> {
@@ -117,6 +123,88 @@ fn a_peer_is_shared_and_a_conflict_is_nested() {
     assert!(!project.folder.join("node_modules/plugin/node_modules").exists());
     assert_eq!(project.resolve(&["trunk", "leaf"]).unwrap(), "2.0.0");
     assert_eq!(project.resolve(&["trunk", "@acme/branch", "leaf"]).unwrap(), "1.0.0");
+}
+
+#[test]
+fn a_peer_that_nobody_lists_is_installed_once() {
+    let registry = registry();
+    registry.publish("zod", "3.0.0", json!({}));
+    registry.publish("plugin", "1.0.0", json!({ "peerDependencies": { "leaf": "2", "zod": "3" } }));
+    registry.publish("preset", "1.0.0", json!({ "dependencies": { "plugin": "1", "leaf": "2" } }));
+    let project = Project::new(json!({ "plugin": "1", "preset": "1" }));
+    project.install(&registry).unwrap();
+    assert_eq!(project.resolve(&["leaf"]).unwrap(), "2.0.0");
+    assert!(project.missing().is_empty());
+    for dependent in ["plugin", "preset"] {
+        assert!(!project.folder.join("node_modules").join(dependent).join("node_modules/leaf").exists());
+    }
+    assert_eq!((project.resolve(&["zod"]), project.resolve(&["plugin", "zod"])), (None, Some("3.0.0".into())));
+
+    project.depend_on(json!({ "@acme/branch": "1" }));
+    project.install(&registry).unwrap();
+    assert_eq!(project.resolve(&["leaf"]), None);
+}
+
+#[test]
+fn optional_dependencies_that_cannot_be_had_are_left_out() {
+    let registry = registry();
+    registry.publish("torn", "1.0.0", json!({}));
+    registry.serve("/torn/-/torn-1.0.0.tgz", b"altered".into());
+    let optional = json!({ "unpublished": "1", "leaf": "9", "torn": "1", "twig": "npm:leaf@2" });
+    registry.publish("trunk", "1.0.0", json!({ "optionalDependencies": optional }));
+    let manifest = json!({ "dependencies": { "trunk": "1" }, "optionalDependencies": { "gone": "1" } }).to_string();
+    let (first, clone) = (Project::new(json!({})), Project::new(json!({})));
+    for project in [&first, &clone] {
+        project.write("package.json", &manifest);
+        project.install(&registry).unwrap();
+        assert!(project.missing().is_empty());
+        let found = ["twig", "leaf", "torn"].map(|name| project.resolve(&["trunk", name]));
+        assert_eq!(found, [Some("2.0.0".into()), None, None]);
+        clone.write("toolhost.lock", &first.read("toolhost.lock"));
+    }
+
+    registry.publish("needy", "1.0.0", json!({ "dependencies": { "unpublished": "1" } }));
+    let error = Project::new(json!({ "needy": "1" })).install(&registry).unwrap_err();
+    assert!(error.to_string().contains("'unpublished' does not exist"), "{error}");
+}
+
+#[test]
+fn without_a_lock_file_the_registry_is_asked_again_if_it_answers() {
+    let registry = registry();
+    let project = Project::new(json!({ "leaf": "^1" }));
+    let afresh = || {
+        fs::remove_file(project.folder.join("toolhost.lock")).unwrap();
+        fs::remove_dir_all(project.folder.join("node_modules")).unwrap();
+        project.install(&registry).unwrap();
+        project.resolve(&["leaf"]).unwrap()
+    };
+    project.install(&registry).unwrap();
+    registry.publish("leaf", "1.1.0", json!({}));
+    assert_eq!(afresh(), "1.1.0");
+    registry.serve("/leaf", b"<html>Sign in to this network</html>".into());
+    assert_eq!(afresh(), "1.1.0");
+}
+
+#[test]
+fn a_lock_file_of_the_first_release_is_followed_and_left_as_it_is() {
+    let registry = Registry::start();
+    let leaf = registry.publish("leaf", "1.0.0", json!({}));
+    let plugin = registry.publish("plugin", "1.0.0", json!({ "peerDependencies": { "leaf": "1" } }));
+    registry.publish("leaf", "1.1.0", json!({}));
+    let lock = json!({
+        "version": "5",
+        "specifiers": { "npm:plugin@1": "1.0.0_leaf@1.0.0" },
+        "npm": {
+            "leaf@1.0.0": { "integrity": leaf },
+            "plugin@1.0.0_leaf@1.0.0": { "integrity": plugin, "dependencies": ["leaf"] },
+        },
+        "workspace": { "packageJson": { "dependencies": ["npm:plugin@1"] } },
+    });
+    let project = Project::new(json!({ "plugin": "1" }));
+    project.write("toolhost.lock", &format!("{lock:#}\n"));
+    project.install(&registry).unwrap();
+    assert_eq!(project.resolve(&["plugin", "leaf"]).unwrap(), "1.0.0");
+    assert_eq!(project.read("toolhost.lock"), format!("{lock:#}\n"));
 }
 
 #[test]
@@ -210,8 +298,7 @@ fn install_scripts_never_run() {
 fn what_cannot_be_installed_is_named_and_the_rest_is_installed() {
     let (registry, elsewhere) = (registry(), Registry::start());
     let tarball = format!("{}/a.tgz", elsewhere.url);
-    let project = Project::new(json!({ "leaf": "1", "typo": "1", "near": "file:../near", "far": tarball }));
-    project.write("../near/package.json", "{}");
+    let project = Project::new(json!({ "leaf": "1", "typo": "1", "near": "workspace:*", "far": tarball }));
     let Err(Error::Skipped(skipped)) = project.install(&registry) else { panic!("expected skipped packages") };
     assert_eq!(skipped.iter().map(|(name, _)| name).collect::<Vec<_>>(), ["far", "near", "typo"]);
     assert_eq!(project.missing(), ["far", "near", "typo"]);
@@ -257,26 +344,6 @@ fn paths_are_not_package_names() {
 }
 
 #[test]
-fn a_projects_npmrc_counts_only_when_asked_for() {
-    let project = Project::new(json!({}));
-    project.write(".npmrc", "@acme:registry=http://127.0.0.1:9/\r\n");
-    let host = |folder| crate::registry::settings(folder).unwrap().get_registry_url("@acme/branch").to_string();
-    assert_eq!(host(Some(project.folder.as_path())), "http://127.0.0.1:9/");
-    assert_ne!(host(None), "http://127.0.0.1:9/");
-}
-
-#[test]
-fn the_registrys_token_is_sent_to_it() {
-    let registry = registry();
-    let text = format!("registry={0}/\n{1}/:_authToken=t0ken", registry.url, registry.url.trim_start_matches("http:"));
-    let default = NpmRegistryUrl { url: registry.url.parse().unwrap(), from_env: false };
-    let settings = NpmRc::parse(&RealSys, &text).unwrap().as_resolved(&default).unwrap();
-    let project = Project::new(json!({ "leaf": "1" }));
-    install_with(settings, &project.request()).unwrap();
-    assert!(registry.requests().iter().all(|request| request.contains("Bearer t0ken")));
-}
-
-#[test]
 fn installs_at_the_same_time_take_turns() {
     let registry = registry();
     let project = Project::new(json!({ "@acme/branch": "1" }));
@@ -295,7 +362,7 @@ fn a_silent_registry_meets_the_time_limit() {
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let project = Project::new(json!({ "leaf": "1" }));
     let request = Install { time_limit: Duration::from_millis(200), ..project.request() };
-    let outcome = install_with(settings(&format!("http://{}", silent.local_addr().unwrap())), &request);
+    let outcome = install_with(&settings(&format!("http://{}", silent.local_addr().unwrap())), &request);
     assert!(matches!(outcome, Err(Error::TimedOut(_))), "{outcome:?}");
 }
 
@@ -305,7 +372,7 @@ fn download_checks_the_pin_and_replaces_other_versions() {
     let [one, two] = ["1.0.0", "2.0.0"].map(|version| registry.publish("@acme/leaf", version, json!({})));
     let scratch = tempfile::tempdir().unwrap();
     let into = scratch.path().join("leaf");
-    let download = |version, integrity| download_with(settings(&registry.url), "@acme/leaf", version, integrity, &into);
+    let download = |version, integrity| download_with(&settings(&registry.url), "@acme/leaf", version, integrity, &into);
 
     assert!(download("1.0.0", &two).unwrap_err().to_string().contains("checksum"));
     assert!(is_empty(scratch.path()));

@@ -94,7 +94,7 @@ fn a_command_hook_is_trusted_with_the_content_of_its_script() {
 #[test]
 fn an_npmrc_is_trusted_by_its_content() {
     let world = World::new();
-    assert!(world.write(".npmrc", "save-exact=true\n").policy().waiting_for_trust().is_empty(), "it is never read");
+    assert!(world.write(".npmrc", "save-exact=true\n").policy().waiting_for_trust().is_empty(), "it names no registry");
     let policy = world.write(".toolhost/.npmrc", "registry=http://a.test\n_authToken=hush\n").policy();
     let file = world.path(".toolhost/.npmrc");
     assert_eq!(policy.waiting_for_trust()[0].summary, "install packages with registry=http://a.test; _authToken=***");
@@ -102,4 +102,19 @@ fn an_npmrc_is_trusted_by_its_content() {
     assert!(policy.is_trusted_file(&file));
     world.write(".toolhost/.npmrc", "registry=http://b.test\n");
     assert!(!policy.is_trusted_file(&file));
+}
+
+#[test]
+fn repositories_and_tarballs_from_outside_wait_for_trust() {
+    let world = World::new();
+    let folder = world.path(".toolhost");
+    let manifest = r#"{"dependencies": {"a": "1", "b": "file:../b", "c": "file:c.tgz", "d": "git+https://me:hush@a.test/d"}}"#;
+    let policy = world.write(".toolhost/package.json", manifest).policy();
+    let waiting: Vec<_> = policy.waiting_for_trust().iter().map(|item| &item.summary).collect();
+    assert_eq!(waiting, ["install d from git+https://***@a.test/d"]);
+    assert_eq!(Vec::from_iter(policy.package_trust(&folder).sources), ["file:c.tgz"]);
+    let policy = world.trusted();
+    assert_eq!(policy.package_trust(&folder).sources.len(), 2);
+    world.write(".toolhost/package.json", r#"{"dependencies": {"c": "file:/elsewhere/c.tgz", "d": "acme/d"}}"#);
+    assert!(policy.package_trust(&folder).sources.is_empty());
 }

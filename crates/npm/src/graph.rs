@@ -1,0 +1,72 @@
+//! The chosen packages that suit this machine, and what each one needs.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::PathBuf;
+
+use deno_npm::NpmPackageId;
+use deno_npm::registry::NpmPackageVersionDistInfo;
+use deno_semver::package::PackageNv;
+
+pub(crate) struct Package {
+    pub release: PackageNv,
+    /// Where its files are once it is downloaded.
+    pub folder: PathBuf,
+    /// `None` for a package from a repository or tarball, which is there already.
+    pub download: Option<NpmPackageVersionDistInfo>,
+    /// By the name that it imports.
+    pub needs: BTreeMap<String, Need>,
+}
+
+pub(crate) struct Need {
+    pub id: NpmPackageId,
+    pub is_optional: bool,
+    pub is_peer: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Graph {
+    pub packages: HashMap<NpmPackageId, Package>,
+    /// The packages that cannot be installed, with the reasons.
+    pub failed: HashMap<NpmPackageId, String>,
+}
+
+impl Graph {
+    /// What `package` needs and can have.
+    pub fn needs_of<'a>(&'a self, package: &'a Package) -> impl Iterator<Item = (&'a str, &'a Package)> {
+        let usable = package.needs.iter().filter(|(_, need)| !self.failed.contains_key(&need.id));
+        usable.filter_map(|(name, need)| Some((name.as_str(), self.packages.get(&need.id)?)))
+    }
+
+    /// `roots` and all that they need, nearest first.
+    pub fn reachable<'a>(&'a self, roots: impl Iterator<Item = &'a NpmPackageId>) -> Vec<&'a NpmPackageId> {
+        let mut seen = HashSet::new();
+        let mut is_new =
+            |id: &&'a NpmPackageId| self.packages.contains_key(id) && !self.failed.contains_key(id) && seen.insert(*id);
+        let mut found: Vec<_> = roots.filter(&mut is_new).collect();
+        let mut next = 0;
+        while let Some(&id) = found.get(next) {
+            found.extend(self.packages[id].needs.values().map(|need| &need.id).filter(&mut is_new));
+            next += 1;
+        }
+        found
+    }
+
+    /// Gives up on a package, and on each one that cannot do without it.
+    pub fn fail(&mut self, id: NpmPackageId, why: &str) {
+        let mut queue = vec![id];
+        while let Some(failed) = queue.pop() {
+            if self.failed.insert(failed.clone(), why.into()).is_none() {
+                let requires = |package: &Package| package.needs.values().any(|need| need.id == failed && !need.is_optional);
+                queue.extend(self.packages.iter().filter(|(_, package)| requires(package)).map(|(id, _)| id.clone()));
+            }
+        }
+    }
+
+    /// One version of each peer beneath `roots`, the nearest dependent's, to be shared from the top of `node_modules`.
+    pub fn peers<'a>(&'a self, roots: impl Iterator<Item = &'a NpmPackageId>) -> Vec<(&'a str, &'a Package)> {
+        let mut seen = BTreeSet::new();
+        let dependents = self.reachable(roots).into_iter().map(|id| &self.packages[id]);
+        let peers = dependents.flat_map(|package| self.needs_of(package).filter(|(name, _)| package.needs[*name].is_peer));
+        peers.filter(|(name, _)| seen.insert(*name)).collect()
+    }
+}
