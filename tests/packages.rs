@@ -228,8 +228,20 @@ fn a_linked_folder_is_live_and_gets_its_own_dependencies() {
     project.write("libs/old/index.js", "module.exports = require('twig')");
     project.tool("t", "import modern from 'modern'; import old from 'old';", "return `${modern} ${old}`;");
     for edit in ["first", "second"] {
-        project.write("libs/modern/main.ts", format!("import leaf from 'leaf'; export default `{edit} ${{leaf as string}}`"));
+        project.write(
+            "libs/modern/main.ts",
+            format!("import leaf from 'leaf'; export default `{edit} ${{leaf as string}}`"),
+        );
         assert_eq!(project.call("t", json!({})).ok(), format!("{edit} leaf@1.0.0 leaf@2.0.0"));
     }
     assert!(!project.root.join("libs/modern/node_modules").exists());
+}
+
+#[test]
+fn a_tarball_in_the_project_needs_no_trust() {
+    let registry = registry();
+    let project = project_using(&registry.url, json!({ "leaf": "file:../vendor/leaf.tgz" }));
+    project.write("vendor/leaf.tgz", registry.body("/leaf/-/leaf-1.0.0.tgz"));
+    assert_eq!(project.tool("t", "import leaf from 'leaf';", "return leaf;").call("t", json!({})).ok(), "leaf@1.0.0");
+    assert!(registry.requests().is_empty());
 }

@@ -8,11 +8,12 @@ const PLACE = /(file:\/\/.*?):(\d+):(\d+)\)?$/;
 const PLACE_IN_MESSAGE = /^(SyntaxError: .*) (at file:\/\/\S+:\d+:\d+)$/m;
 const MOST_CAUSES = 3;
 const MOST_OUTPUT = 4000;
-/** How the usual loaders of native add-ons say that an install script never built theirs. */
-const UNBUILT_ADD_ON = /Could not locate the bindings file|No native build was found|Cannot find (native binding|module '[^']*\.node')/;
+/** Our own refusal, and how the usual loaders of native add-ons say that they found none. */
+const ADD_ON = /is a native add-on|Could not locate the bindings file|No native build was found|Cannot find (native binding|module '[^']*\.node')/;
 const ADD_ON_ADVICE =
-  "a package needs a native add-on, which cannot run in the sandbox. Use a plain JavaScript package, or put this " +
-  "tool in an MCP server and mount that under `servers` in .toolhost/config.json";
+  "a package needs a native add-on, which cannot run in the sandbox but can in a confined program. Move the code " +
+  "that uses it to a script outside the tool folder, and run that: await Bun.$`node script.mjs`.text(). " +
+  "Or put it in an MCP server, and mount that: toolhost add NAME -- node server.mjs";
 
 /** Deno's advice names flags that toolhost lacks. The host's notice has the real remedy. */
 const DENO_FLAG = /, run again with the --allow-\w+ flag/;
@@ -49,7 +50,7 @@ function withoutAdditions(message: unknown): string {
 export function describeError(thrown: unknown, causes = MOST_CAUSES): string {
   try {
     if (!(thrown instanceof Error)) return typeof thrown === "string" ? thrown : inspect(thrown);
-    const heading = `${thrown.name}: ${UNBUILT_ADD_ON.test(thrown.message) ? ADD_ON_ADVICE : withoutAdditions(thrown.message)}`;
+    const heading = `${thrown.name}: ${ADD_ON.test(thrown.message) ? ADD_ON_ADVICE : withoutAdditions(thrown.message)}`;
     const frames = String(thrown.stack ?? "")
       .split("\n")
       .filter((line) => FRAME.test(line) && line.includes("file://") && !heading.includes(line));

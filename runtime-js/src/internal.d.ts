@@ -36,6 +36,10 @@ declare module "ext:core/ops" {
   export function op_toolhost_fetch_download(id: number): Promise<Download>;
   export function op_toolhost_fetch_abort(id: number): void;
   export function op_toolhost_fill_random(bytes: Uint8Array): void;
+  export function op_toolhost_adopt_workers(): void;
+  export function op_toolhost_hash(algorithm: string, data: Uint8Array, seed: bigint): bigint;
+  /** The body of a function that returns the document's value, and a module to load before it runs. */
+  export function op_toolhost_translate_data(format: "toml" | "yaml", text: string): { code: string; needs: string | null };
   export function op_toolhost_held_clock(): number;
   /** Where a program is, searching `path` or else the sandbox's own PATH. Needs no read grant. */
   export function op_toolhost_which(name: string, path: string | null): string | null;

@@ -177,7 +177,67 @@ declare module "bun" {
     scanSync(where?: string | GlobScanOptions): IterableIterator<string>;
   }
 
+  // ---- Servers ----
+
+  type BunRequest = Request & { params: Record<string, string> };
+  type ServeResult = Response | undefined | void | Promise<Response | undefined | void>;
+  type RouteAnswer<Data> = Response | BunFile | ((request: BunRequest, server: Server<Data>) => ServeResult);
+
+  interface ServerWebSocket<Data = undefined> {
+    data: Data;
+    readonly readyState: number;
+    readonly remoteAddress: string;
+    send(message: Bytes): number;
+    close(code?: number, reason?: string): void;
+    subscribe(topic: string): void;
+    unsubscribe(topic: string): void;
+    isSubscribed(topic: string): boolean;
+    publish(topic: string, message: Bytes): number;
+  }
+
+  interface ServeOptions<Data = undefined> {
+    port?: number | string;
+    /** Default: 127.0.0.1. */
+    hostname?: string;
+    development?: boolean;
+    idleTimeout?: number;
+    routes?: Record<string, RouteAnswer<Data> | Record<string, RouteAnswer<Data>> | false>;
+    fetch?(request: Request, server: Server<Data>): ServeResult;
+    error?(error: Error): ServeResult;
+    websocket?: {
+      data?: Data;
+      open?(socket: ServerWebSocket<Data>): unknown;
+      message(socket: ServerWebSocket<Data>, message: string | Buffer): unknown;
+      close?(socket: ServerWebSocket<Data>, code: number, reason: string): unknown;
+    };
+  }
+
+  interface Server<Data = undefined> extends Disposable {
+    readonly port: number;
+    readonly hostname: string;
+    readonly url: URL;
+    readonly pendingRequests: number;
+    requestIP(request: Request): { address: string; family: "IPv4" | "IPv6"; port: number } | null;
+    upgrade(request: Request, options?: { data?: Data }): boolean;
+    publish(topic: string, message: Bytes): number;
+    reload(options: ServeOptions<Data>): void;
+    stop(closeActiveConnections?: boolean): Promise<void>;
+    ref(): void;
+    unref(): void;
+  }
+
+  function serve<Data = undefined>(options: ServeOptions<Data>): Server<Data>;
+
   // ---- Helpers ----
+
+  type Hash<Result> = (data: Bytes, seed?: number | bigint) => Result;
+
+  const hash: Hash<bigint> &
+    Record<"wyhash" | "cityHash64" | "xxHash64" | "xxHash3" | "murmur64v2" | "rapidhash", Hash<bigint>> &
+    Record<"adler32" | "crc32" | "cityHash32" | "xxHash32" | "murmur32v2" | "murmur32v3", Hash<number>>;
+  const TOML: { parse(input: Bytes): any; stringify(value: object): string };
+  const YAML: { parse(input: Bytes): any; stringify(value: unknown, replacer?: null, space?: number | string): string };
+  const isMainThread: boolean;
 
   class CryptoHasher {
     constructor(algorithm: string, hmacKey?: Bytes);
@@ -262,6 +322,10 @@ declare module "bun:sqlite" {
 
   export { type Changes, Database, Database as default, type DatabaseOptions, SQLiteError, type Statement };
 }
+
+declare module "*.toml";
+declare module "*.yaml";
+declare module "*.yml";
 
 declare module "fs/promises" {
   function exists(path: import("node:fs").PathLike): Promise<boolean>;

@@ -9,6 +9,7 @@ const PROGRAMS: &str = "[ cat echo find head printenv printf sh sleep sort tail 
 fn agrees_with_bun(name: &str) {
     let project = Project::copy_of(&repository().join("tests/bun-layer"));
     let mut grant = vec!["--tools", "tools", "allow", name, "--write", "scratch", "--read", "/dev/zero"];
+    grant.extend(["--net", "127.0.0.1"]);
     grant.extend(PROGRAMS.split(' ').flat_map(|program| ["--run", program]));
     project.run(&grant).ok();
     let ours = project.run(&["--tools", "tools", "call", name]).json();
@@ -51,6 +52,31 @@ fn sqlite_agrees_with_bun() {
 #[test]
 fn utilities_agree_with_bun() {
     agrees_with_bun("utilities");
+}
+
+#[test]
+fn data_formats_and_hashes_agree_with_bun() {
+    agrees_with_bun("data");
+}
+
+#[test]
+fn serve_agrees_with_bun() {
+    agrees_with_bun("serve");
+}
+
+#[test]
+fn serve_listens_only_where_it_is_granted() {
+    let project = Project::new();
+    let body = "using server = Bun.serve({ ...input, fetch: () => new Response('served') });
+        return (await fetch(server.url)).text();";
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = taken.local_addr().unwrap().port();
+    // Refused before the kernel could say that the port is taken.
+    project.tool("t", "", body).call("t", json!({ "port": port })).fails(3, &format!("--net 127.0.0.1:{port}"));
+    project.run(&["allow", "t", "--net", &format!("127.0.0.1:{port}")]).ok();
+    project.call("t", json!({ "port": port, "hostname": "0.0.0.0" })).fails(3, &format!("--net 0.0.0.0:{port}"));
+    drop(taken);
+    assert_eq!(project.call("t", json!({ "port": port })).ok(), "served");
 }
 
 #[test]
@@ -125,7 +151,7 @@ fn what_is_missing_loads_and_is_named_when_used() {
     let project = Project::new();
     for (imports, body, name) in [
         ("import { sql } from 'bun'", "return sql`select 1`", "Bun.sql is not supported"),
-        ("", "return Bun.YAML.parse('a: 1')", "Bun.YAML is not supported"),
+        ("", "return Bun.semver.order('1', '2')", "Bun.semver is not supported"),
         ("", "return Bun.$`for a in b; do echo; done`", "cannot parse `for a in b; do echo; done`"),
     ] {
         add_tool(&project, "t", imports, body);
@@ -158,4 +184,11 @@ fn sqlite_vacuums_and_attaches_under_the_same_grants() {
     assert_eq!(after("pragma temp_store = memory; pragma temp_store_directory = ''").ok(), "1");
     after("attach 'file:data/c.db?vfs=unix-dotfile' as c").fails(1, "no such vfs");
     assert!(!project.root.join("b.db").exists());
+}
+
+#[test]
+fn sqlite_has_its_math_functions() {
+    let body = "return new Database(':memory:').query('select floor(2.5), ln(1), pow(2, 10), sqrt(9)').values()";
+    let project = project_with("import { Database } from 'bun:sqlite'", body);
+    assert_eq!(project.run(&["call", "t"]).json(), json!([[2, 0, 1024, 3]]));
 }

@@ -99,17 +99,25 @@ fn packages_load_from_any_folder_above() {
 #[test]
 fn data_that_bun_would_parse_is_not_passed_off_as_text() {
     let project = library_project();
-    add_tool(&project, "t", "import data from '../lib/data.yaml'", "return data.a");
-    assert!(load_error(&project).contains("data.yaml as data"));
+    for (file, text, problem) in [
+        ("data.json5", "{}", "data.json5 as data"),
+        ("broken.yaml", "a: 1\r\nb: [}", "broken.yaml:2:5"),
+        ("broken.toml", "a = 1\na = 2", "broken.toml:2:1"),
+    ] {
+        project.write(format!(".opencode/lib/{file}"), text);
+        add_tool(&project, "t", &format!("import data from '../lib/{file}'"), "return data.a");
+        let errors = super::listing(&project)["errors"].to_string();
+        assert!(errors.contains(problem), "{errors}");
+    }
 }
 
 #[test]
-fn a_native_add_on_points_to_mounting_a_server() {
+fn a_native_add_on_points_to_a_program_or_a_server() {
     for code in ["module.exports = require('./built.node')", "throw new Error('Could not locate the bindings file')"] {
         let project = project_with("import native from 'native'", "return native");
         project.write("node_modules/native/index.js", code).write("node_modules/native/built.node", "");
         let error = load_error(&project);
-        assert!(error.contains("native add-on") && error.contains("MCP server"), "{error}");
+        assert!(["native add-on", "node script.mjs", "MCP server"].iter().all(|part| error.contains(part)), "{error}");
     }
 }
 
@@ -173,4 +181,59 @@ fn decorators_are_of_the_kind_that_the_project_says() {
     project.write("base.json", r#"{"compilerOptions": {"experimentalDecorators": true}}"#);
     project.write("tsconfig.json", r#"{"extends": "./base"}"#);
     assert_eq!(project.run(&["call", "t"]).ok(), "email");
+}
+
+const CLASSES: &str = "const set = [], name = 'outer';
+    const stored = (target, key) => void Object.defineProperty(target, key, { get: () => 'decorator', set: (value) => set.push(value) });
+    class Base { constructor() { this.kept = 'base' } set guarded(value) { set.push(value) } }
+    class Derived extends Base {
+      kept: string; guarded = 'setter'; #early = PORT; ['com' + 'puted'] = this.#early; shadowed = name; static all = 1;
+      constructor(private config: { port: number }, name = 'parameter') { super() }
+    }
+    class Plain extends Base { kept: string; own = this.kept }
+    const report = [{ ...new Derived({ port: 80 }) }, { ...new Plain() }, Derived.all];";
+
+#[test]
+fn class_fields_are_assigned_or_defined_as_under_bun() {
+    let project = Project::new();
+    project.tool("t", "import report from '../../src/model';", "return report;");
+    project.write("print.ts", "import report from './src/model'; console.log(JSON.stringify(report))");
+    let decorated =
+        "class Model { @stored field = 'value'; plain } report.push(new Model().field, Object.keys(new Model()));";
+    let mut seen = Vec::new();
+    for (options, more) in [
+        (json!({ "target": "es2017" }), ""),
+        (json!({ "useDefineForClassFields": false }), ""),
+        (json!({ "experimentalDecorators": true }), decorated),
+        (json!({ "experimentalDecorators": true, "useDefineForClassFields": false }), decorated),
+    ] {
+        // TypeScript lets a field use a parameter property only where fields are assigned.
+        let port = if options["useDefineForClassFields"] == false { "this.config.port" } else { "80" };
+        let classes = CLASSES.replace("PORT", port);
+        project.write("src/model.ts", format!("{classes} {more} export default [report, set]"));
+        project.write("tsconfig.json", json!({ "compilerOptions": options }).to_string());
+        let bun =
+            project.program(crate::support::repository().join("tests/node_modules/.bin/bun")).arg("print.ts").output();
+        let ours = project.run(&["call", "t"]).json();
+        assert_eq!(ours, crate::support::Run::from(bun.unwrap()).json(), "{options}");
+        assert!(!seen.contains(&ours), "{options} changed nothing");
+        seen.push(ours);
+    }
+}
+
+#[test]
+fn jsx_follows_a_tsconfig_that_extends_packages_and_lists() {
+    let project = Project::new();
+    project.write("node_modules/other/package.json", r#"{"exports": {"./jsx-runtime": "./jsx.js"}}"#);
+    project.write("node_modules/other/jsx.js", "exports.jsx = (tag) => `other ${tag}`;");
+    project.write("node_modules/@team/base/tsconfig.json", r#"{"compilerOptions": {"jsxImportSource": "other"}}"#);
+    project.write("classic.json", r#"{"compilerOptions": {"jsx": "react", "jsxFactory": "h"}}"#);
+    project.write("view.tsx", "const h = (tag) => `own ${tag}`; export default <b />;");
+    project.tool("t", "import view from '../../view';", "return view;");
+    for (extends, view) in
+        [(json!("@team/base"), "other b"), (json!(["@team/base/tsconfig.json", "./classic"]), "own b")]
+    {
+        project.write("tsconfig.json", json!({ "extends": extends }).to_string());
+        assert_eq!(project.run(&["call", "t"]).ok(), view);
+    }
 }

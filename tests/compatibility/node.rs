@@ -122,12 +122,38 @@ fn an_sqlite_iterator_reports_a_row_that_fails() {
 
 #[test]
 fn what_is_missing_is_named() {
-    let imports = "import fs from 'fs'; import { Worker } from 'worker_threads'; import { once } from 'events'";
-    for (body, name) in
-        [("await once(fs.watch('.'), 'change')", "fs.watch"), ("new Worker('', { eval: true })", "Worker")]
-    {
-        project_with(imports, body).run(&["call", "t"]).fails(1, name).fails(1, "is not supported by toolhost");
-    }
+    project_with("", "process.loadEnvFile('a')")
+        .run(&["call", "t"])
+        .fails(1, "loadEnvFile is not supported by toolhost");
+}
+
+#[test]
+fn exists_sync_never_throws() {
+    let body = "return ['', '/proc/absent', '/sys/absent', '/proc/self/root/absent'].flatMap((path) => [
+          existsSync(path), require('fs').existsSync(path), process.getBuiltinModule('fs').existsSync(path)])";
+    let project = project_with("import { existsSync } from 'fs'", body);
+    assert_eq!(project.run(&["call", "t"]).json(), json!(vec![false; 12]));
+}
+
+#[test]
+fn watching_reports_changes_in_what_may_be_read() {
+    let body = "const seen = new Set(), watcher = fs.watch(input.path, { recursive: true });
+        for (const file of ['../outside/private', 'out/deep/new']) fs.writeFileSync(file, 'x');
+        fs.renameSync('out/deep/new', 'out/last');
+        for await (const [event, name] of on(watcher, 'change')) if (seen.add(`${event} ${name}`).has('rename last')) break;
+        watcher.close();
+        const next = fs.promises.watch('out/last').next();
+        fs.appendFileSync('out/last', 'y');
+        try { fs.watch('absent') } catch (error) { return [...seen, (await next).value, error.code] }";
+    let project = Project::new();
+    project.tool("t", "import fs from 'fs'; import { on } from 'events';", body);
+    project.write("out/deep/keep", "").write("../outside/keep", "");
+    std::os::unix::fs::symlink("../../outside", project.root.join("out/link")).unwrap();
+    project.call("t", json!({ "path": "../outside" })).fails(3, "--read");
+    project.run(&["allow", "t", "--write", "out", "--write", "../outside/private"]).ok();
+    let change = json!({ "eventType": "change", "filename": "last" });
+    let expected = json!(["rename deep/new", "change deep/new", "rename last", change, "ENOENT"]);
+    assert_eq!(project.call("t", json!({ "path": "out" })).json(), expected);
 }
 
 #[test]

@@ -31,9 +31,9 @@ impl<'a> Catalog<'a> {
     pub fn learn_from(&self, error: &NpmResolutionError) -> bool {
         let lack = match error {
             NpmResolutionError::Registry(LoadError::PackageNotExists { package_name }) => (package_name.clone(), None),
-            NpmResolutionError::Resolution(VersionError::VersionReqNotMatched { package_name, version_req, .. }) => {
-                (package_name.to_string(), Some(version_req.clone()))
-            }
+            NpmResolutionError::Resolution(VersionError::VersionReqNotMatched {
+                package_name, version_req, ..
+            }) => (package_name.to_string(), Some(version_req.clone())),
             _ => return false,
         };
         let is_news = !self.absent.borrow().contains(&lack);

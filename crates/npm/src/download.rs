@@ -8,10 +8,10 @@ use deno_npm::resolution::{DefaultTarballUrlProvider, NpmRegistryDefaultTarballU
 use deno_semver::package::PackageNv;
 use serde_json::json;
 
+use crate::Error;
 use crate::manifest::installed_version;
 use crate::registry::{self, Registry};
 use crate::settings::Settings;
-use crate::Error;
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 

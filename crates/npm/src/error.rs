@@ -22,7 +22,9 @@ pub enum Error {
     #[error("{}", .0.iter().map(|(name, why)| format!("cannot install `{name}`: {why}")).collect::<Vec<_>>().join("\n"))]
     Skipped(Vec<(String, String)>),
     /// The time limit passed first.
-    #[error("packages were not installed within {0:?}; check that the npm registry, and any repository that package.json names, can be reached")]
+    #[error(
+        "packages were not installed within {0:?}; check that the npm registry, and any repository that package.json names, can be reached"
+    )]
     TimedOut(Duration),
 }
 

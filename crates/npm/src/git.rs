@@ -44,7 +44,8 @@ pub(crate) async fn archive(url: &str, reference: Option<&str>, scratch: &Path) 
 impl Scratch<'_> {
     async fn newest_tag(&self, url: &str, range: &str) -> Result<String, Error> {
         let no_match = || Error::Source(format!("no tag of the repository matches `{range}`"));
-        let wanted = VersionReq::parse_from_npm(range).ok().filter(|wanted| wanted.tag().is_none()).ok_or_else(no_match)?;
+        let wanted =
+            VersionReq::parse_from_npm(range).ok().filter(|wanted| wanted.tag().is_none()).ok_or_else(no_match)?;
         let listing = self.run(&["ls-remote", "--tags", "--refs", "--", url]).await?;
         let listing = String::from_utf8_lossy(&listing);
         let tags = listing.lines().filter_map(|line| Some(line.split_once("refs/tags/")?.1));

@@ -56,7 +56,8 @@ impl Graph {
         let mut queue = vec![id];
         while let Some(failed) = queue.pop() {
             if self.failed.insert(failed.clone(), why.into()).is_none() {
-                let requires = |package: &Package| package.needs.values().any(|need| need.id == failed && !need.is_optional);
+                let requires =
+                    |package: &Package| package.needs.values().any(|need| need.id == failed && !need.is_optional);
                 queue.extend(self.packages.iter().filter(|(_, package)| requires(package)).map(|(id, _)| id.clone()));
             }
         }
@@ -66,7 +67,8 @@ impl Graph {
     pub fn peers<'a>(&'a self, roots: impl Iterator<Item = &'a NpmPackageId>) -> Vec<(&'a str, &'a Package)> {
         let mut seen = BTreeSet::new();
         let dependents = self.reachable(roots).into_iter().map(|id| &self.packages[id]);
-        let peers = dependents.flat_map(|package| self.needs_of(package).filter(|(name, _)| package.needs[*name].is_peer));
+        let peers =
+            dependents.flat_map(|package| self.needs_of(package).filter(|(name, _)| package.needs[*name].is_peer));
         peers.filter(|(name, _)| seen.insert(*name)).collect()
     }
 }

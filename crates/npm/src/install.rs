@@ -119,11 +119,14 @@ fn carry_out(
         let version = Version::parse_from_npm(&installed_version(&layout.package(name))?).ok()?;
         Some((name, PackageNv { name: published_as.clone(), version }))
     });
-    let top: HashMap<_, _> = theirs.chain(ours.iter().map(|(name, package)| (*name, package.release.clone()))).collect();
+    let top: HashMap<_, _> =
+        theirs.chain(ours.iter().map(|(name, package)| (*name, package.release.clone()))).collect();
 
     let built = |index: usize| scratch.0.join(format!("new-{index}"));
     for (index, (_, package)) in ours.iter().enumerate() {
-        nest(package, graph, &top)?.iter().try_for_each(|placed| copy(placed.package, &built(index).join(&placed.path)))?;
+        nest(package, graph, &top)?
+            .iter()
+            .try_for_each(|placed| copy(placed.package, &built(index).join(&placed.path)))?;
     }
     layout.save_lock(&plan.lock, scratch)?;
     for (index, (name, _)) in ours.iter().enumerate() {

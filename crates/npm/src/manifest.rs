@@ -113,7 +113,8 @@ impl Manifest {
                 if let Some((dependent, listed)) = dependent.clone().zip(manifest.dependencies.get(&name)) {
                     if listed.request().zip(dependency.request()).is_some_and(|(one, other)| !overlap(one, other)) {
                         let (theirs, ours) = (&dependency.specifier, &listed.specifier);
-                        let why = format!("it needs {name}@{theirs} beside {name}@{ours}; run `npm install` in its folder");
+                        let why =
+                            format!("it needs {name}@{theirs} beside {name}@{ours}; run `npm install` in its folder");
                         manifest.conflicts.insert(dependent, why);
                     }
                 } else if !is_built_in(&name, dependency.request()) {

@@ -107,11 +107,13 @@ impl<'a> Plan<'a> {
             match origin {
                 Origin::Registry(_) => {}
                 Origin::Unknown => self.skip(name, UNKNOWN),
-                Origin::Source(PackageSource::Folder(path)) => match (path.canonicalize(), manifest.conflicts.get(name)) {
-                    (_, Some(conflict)) => self.skip(name, conflict),
-                    (Ok(target), _) if target.is_dir() => drop(self.links.insert(name, target)),
-                    _ => self.skip(name, Error::invalid(path, "there is no such folder")),
-                },
+                Origin::Source(PackageSource::Folder(path)) => {
+                    match (path.canonicalize(), manifest.conflicts.get(name)) {
+                        (_, Some(conflict)) => self.skip(name, conflict),
+                        (Ok(target), _) if target.is_dir() => drop(self.links.insert(name, target)),
+                        _ => self.skip(name, Error::invalid(path, "there is no such folder")),
+                    }
+                }
                 Origin::Source(_) if !install.trust.sources.contains(specifier) => self.skip(name, UNTRUSTED),
                 Origin::Source(source) => match sources.fetch(name, specifier, source).await {
                     Ok(package) => drop(fetched.insert(name, package)),

@@ -47,8 +47,9 @@ impl Registry {
         let http = Arc::new(Http { client, slots: Semaphore::new(PARALLEL_REQUESTS), needs_dates });
         let npmrc = &settings.npmrc;
         let folder = Arc::new(NpmCacheDir::new(&RealSys, cache, npmrc.get_all_known_registries_urls()));
-        let services =
-            |setting| NpmCacheServices::new(folder.clone(), RealSys, setting, npmrc.clone(), http.clone(), format, None);
+        let services = |setting| {
+            NpmCacheServices::new(folder.clone(), RealSys, setting, npmrc.clone(), http.clone(), format, None)
+        };
         let only_cached = services(NpmCacheSetting::Only).npm_cache().clone();
         let offline = RegistryInfoProvider::new(only_cached, http.clone(), npmrc.clone(), format);
         Ok(Self { services: services(NpmCacheSetting::Use), offline, http })

@@ -105,8 +105,8 @@ impl Resolution<'_> {
             published = look_up().await?;
         }
         let published = published.ok_or_else(|| self.lock.problem(format!("the registry has no {release}")))?;
-        let [locked, theirs] =
-            [&package.dist, &published.dist].map(|source| source.as_ref()?.integrity().for_lockfile().map(String::from));
+        let [locked, theirs] = [&package.dist, &published.dist]
+            .map(|source| source.as_ref()?.integrity().for_lockfile().map(String::from));
         if locked.is_some() && locked != theirs {
             return Err(self.lock.problem(format!("the checksum of {release} differs from the registry's")));
         }

@@ -47,9 +47,12 @@ impl Settings {
         let mut npmrc = parse(text, name)?;
         let mut withheld_scopes = BTreeMap::new();
         for path in untrusted {
-            let Some(theirs) = read_text(path).ok().flatten().and_then(|text| parse(&text, path).ok()) else { continue };
+            let Some(theirs) = read_text(path).ok().flatten().and_then(|text| parse(&text, path).ok()) else {
+                continue;
+            };
             npmrc.min_release_age_days = npmrc.min_release_age_days.max(theirs.min_release_age_days);
-            let scopes = theirs.scope_registries.into_keys().filter(|scope| !npmrc.scope_registries.contains_key(scope));
+            let scopes =
+                theirs.scope_registries.into_keys().filter(|scope| !npmrc.scope_registries.contains_key(scope));
             withheld_scopes.extend(scopes.map(|scope| (scope, path.clone())));
         }
         end_addresses_in_a_slash(&mut npmrc);

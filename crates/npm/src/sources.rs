@@ -47,7 +47,8 @@ pub(crate) struct Sources<'a> {
 impl Sources<'_> {
     /// Gets what the lock file pins `specifier` to, or else what it names today.
     pub async fn fetch(&self, name: &str, specifier: &str, source: &PackageSource) -> Result<Fetched, Error> {
-        let folder_for = |content: &str| self.cache.join(toolhost_policy::digest(&[specifier.as_bytes(), content.as_bytes()]));
+        let folder_for =
+            |content: &str| self.cache.join(toolhost_policy::digest(&[specifier.as_bytes(), content.as_bytes()]));
         let locked = self.lock.pin(specifier);
         if let Some(folder) = locked.as_deref().map(folder_for).filter(|folder| folder.is_dir()) {
             return Fetched::read(name, folder, locked);
@@ -94,13 +95,17 @@ impl Fetched {
     fn read(name: &str, folder: PathBuf, pin: Option<String>) -> Result<Self, Error> {
         let json = read_json(&folder.join("package.json"))?.ok_or(Error::Source("it has no package.json".into()))?;
         if json["scripts"]["prepare"].is_string() && !has_entry_point(&json, &folder) {
-            return Err(Error::Source("its `prepare` script must build it, and no script runs; run `npm install`".into()));
+            return Err(Error::Source(
+                "its `prepare` script must build it, and no script runs; run `npm install`".into(),
+            ));
         }
         let mut dependencies = dependencies_in(&json, &DEPENDENCY_SECTIONS[1..], &folder)?;
         dependencies.retain(|name, _| !folder.join("node_modules").join(name).exists());
         let mut peers = dependencies_in(&json, &["peerDependencies"], &folder)?;
         peers.retain(|name, _| json["peerDependenciesMeta"][name]["optional"] != true);
-        if let Some((needed, need)) = dependencies.iter().find(|(_, need)| need.request().is_none() && !need.is_optional) {
+        if let Some((needed, need)) =
+            dependencies.iter().find(|(_, need)| need.request().is_none() && !need.is_optional)
+        {
             return Err(Error::Source(not_from_registry(&name, needed, &need.specifier)));
         }
         let version = json["version"].as_str().and_then(|version| Version::parse_from_npm(version).ok());
@@ -128,8 +133,11 @@ fn with_checksum(bytes: Vec<u8>) -> (String, Vec<u8>) {
 
 /// Unpacks the ordinary files of the archive's top folder. Like npm, it leaves out links.
 fn unpack(archive: &[u8], into: &Path) -> io::Result<()> {
-    let reader: Box<dyn Read + '_> =
-        if archive.starts_with(&GZIP_MAGIC) { Box::new(flate2::read::GzDecoder::new(archive)) } else { Box::new(archive) };
+    let reader: Box<dyn Read + '_> = if archive.starts_with(&GZIP_MAGIC) {
+        Box::new(flate2::read::GzDecoder::new(archive))
+    } else {
+        Box::new(archive)
+    };
     fs::create_dir(into)?;
     let mut total = 0_u64;
     for entry in tar::Archive::new(reader).entries()? {

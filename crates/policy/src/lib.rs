@@ -60,5 +60,5 @@ pub use store::{About, Store, StoreError, StoredAnswer, StoredFor, Target, Withh
 pub use template::{Template, TemplateError, Variable};
 pub use text::{digest, nearest, printable, printable_line, shell_quote, wildcard_matches};
 pub use trust::{TrustItem, may_guard_calls};
-pub use tsconfig::{Decorators, ImportPaths};
+pub use tsconfig::{Decorators, ImportPaths, Jsx, Transforms};
 pub use verdict::{Verdict, Waiver};

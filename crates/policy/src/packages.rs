@@ -92,7 +92,8 @@ impl Policy {
         let files = root.into_iter().chain([folder]).map(|folder| folder.join(".npmrc"));
         let (npmrc_files, untrusted_npmrc_files) = files.partition(|file| self.is_trusted_file(file));
         let sources = fetched_sources(project, folder).into_iter();
-        let sources = sources.filter(|(_, item)| is_own || item.as_ref().is_none_or(|item| self.trusted().contains(item)));
+        let sources =
+            sources.filter(|(_, item)| is_own || item.as_ref().is_none_or(|item| self.trusted().contains(item)));
         PackageTrust { npmrc_files, untrusted_npmrc_files, sources: sources.map(|(specifier, _)| specifier).collect() }
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::parse_jsonc;
 
 /// Ends a cycle of `extends`.
-const MOST_EXTENDS: usize = 8;
+const MAX_FILES: usize = 16;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -24,41 +24,91 @@ struct CompilerOptions {
     paths: Option<BTreeMap<String, Vec<String>>>,
     experimental_decorators: Option<bool>,
     emit_decorator_metadata: Option<bool>,
+    use_define_for_class_fields: Option<bool>,
+    jsx: Option<String>,
+    jsx_factory: Option<String>,
+    jsx_fragment_factory: Option<String>,
+    jsx_import_source: Option<String>,
 }
 
-/// The options of the nearest file and of those that it extends, each with its folder. A file that does not parse is
-/// the project's own concern, and sets nothing.
+/// The options of the nearest file and of those that it extends, strongest first, each with its folder. A file that
+/// does not parse is the project's own concern, and sets nothing.
 fn in_force(folder: &Path, read: impl Fn(&Path) -> Option<String>) -> Vec<(PathBuf, CompilerOptions)> {
     let load = |file: PathBuf| {
         let config: TsConfig = parse_jsonc(&read(&file)?).unwrap_or_default();
         Some((file.parent()?.to_owned(), config))
     };
     let nearest = folder.ancestors().find_map(|folder| load(folder.join("tsconfig.json")));
-    let chain = std::iter::successors(nearest, |(folder, config)| {
-        let parent = config.extends.as_str().filter(|parent| parent.starts_with('.'))?;
-        load(folder.join(parent.trim_end_matches(".json")).with_added_extension("json"))
-    });
-    chain.take(MOST_EXTENDS).map(|(folder, config)| (folder, config.compiler_options)).collect()
+    let (mut chain, mut pending) = (Vec::new(), Vec::from_iter(nearest));
+    while let Some((folder, config)) = pending.pop_if(|_| chain.len() < MAX_FILES) {
+        let parents = config.extends.as_array().map_or(std::slice::from_ref(&config.extends), Vec::as_slice);
+        let parents = parents.iter().filter_map(serde_json::Value::as_str);
+        pending.extend(parents.filter_map(|parent| places_of(parent, &folder).into_iter().find_map(load)));
+        chain.push((folder, config.compiler_options));
+    }
+    chain
+}
+
+/// Where the file may be that `extends` names: by a path, or in a package.
+fn places_of(parent: &str, folder: &Path) -> Vec<PathBuf> {
+    let file = |path: &Path| path.join(parent.trim_end_matches(".json")).with_added_extension("json");
+    if parent.starts_with(['.', '/']) {
+        return vec![file(folder)];
+    }
+    let packages = folder.ancestors().map(|above| above.join("node_modules"));
+    packages.flat_map(|packages| [file(&packages), packages.join(parent).join("tsconfig.json")]).collect()
 }
 
 /// Which kind of decorators a project writes.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
 pub enum Decorators {
+    #[default]
     Standard,
-    Experimental { with_metadata: bool },
+    Experimental {
+        with_metadata: bool,
+    },
 }
 
-impl Decorators {
-    /// The kind in force in `folder`.
+/// What JSX compiles to.
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub enum Jsx {
+    /// Calls of these two expressions.
+    Classic { factory: String, fragment: String },
+    /// Imports from this package.
+    Automatic { import_source: String },
+}
+
+/// The options that change what compiled code does. As in Bun, `target` is not among them.
+#[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
+pub struct Transforms {
+    pub decorators: Decorators,
+    /// `useDefineForClassFields` is off.
+    pub assigns_fields: bool,
+    /// `None` where the project does not say.
+    pub jsx: Option<Jsx>,
+}
+
+impl Transforms {
+    /// Those in force in `folder`.
     pub fn find(folder: &Path, read: impl Fn(&Path) -> Option<String>) -> Self {
         let chain = in_force(folder, read);
-        let is_on = |flag: fn(&CompilerOptions) -> Option<bool>| {
-            chain.iter().find_map(|(_, options)| flag(options)) == Some(true)
+        let flag = |get: fn(&CompilerOptions) -> Option<bool>| chain.iter().find_map(|(_, options)| get(options));
+        let text =
+            |get: fn(&CompilerOptions) -> &Option<String>| chain.iter().find_map(|(_, options)| get(options).clone());
+        let decorators = match flag(|options| options.experimental_decorators) {
+            Some(true) => Decorators::Experimental {
+                with_metadata: flag(|options| options.emit_decorator_metadata) == Some(true),
+            },
+            _ => Decorators::Standard,
         };
-        match is_on(|options| options.experimental_decorators) {
-            true => Self::Experimental { with_metadata: is_on(|options| options.emit_decorator_metadata) },
-            false => Self::Standard,
-        }
+        let jsx = match text(|options| &options.jsx).map(|mode| mode.to_ascii_lowercase()).as_deref() {
+            Some("react") => Some(Jsx::Classic {
+                factory: text(|options| &options.jsx_factory).unwrap_or("React.createElement".into()),
+                fragment: text(|options| &options.jsx_fragment_factory).unwrap_or("React.Fragment".into()),
+            }),
+            _ => text(|options| &options.jsx_import_source).map(|import_source| Jsx::Automatic { import_source }),
+        };
+        Self { decorators, assigns_fields: flag(|options| options.use_define_for_class_fields) == Some(false), jsx }
     }
 }
 

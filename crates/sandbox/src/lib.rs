@@ -8,6 +8,7 @@
 mod activity;
 mod boot;
 mod checks;
+mod data;
 mod driver;
 mod link;
 mod modules;

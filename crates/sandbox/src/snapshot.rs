@@ -14,7 +14,7 @@ pub struct Package {
     pub name: &'static str,
     pub version: &'static str,
     pub integrity: &'static str,
-    /// The folder of the package that holds its ES modules.
+    /// The folder of the package that holds its ES modules, or its one module.
     modules: &'static str,
 }
 
@@ -23,7 +23,7 @@ pub const ZOD: Package =
     Package { name: "zod", version: toolhost_npm::ZOD_VERSION, integrity: toolhost_npm::ZOD_INTEGRITY, modules: "" };
 
 /// Every package that [`build`] expects to find.
-pub const PACKAGES: [Package; 4] = [
+pub const PACKAGES: [Package; 5] = [
     ZOD,
     // zod 3 cannot describe its own schemas.
     Package {
@@ -44,6 +44,13 @@ pub const PACKAGES: [Package; 4] = [
         version: "8.0.4",
         integrity: "sha512-DPi0FmjiSU5EvQV0++GFDOJ9ASQUVFh5kD+OzOnYdi7n3Wpm9hWWGfB/O2blfHcMVTL5WkQXSnRiK9makhrcnw==",
         modules: "libesm",
+    },
+    // For TOML's dates and times, since V8 may be built without `Temporal`.
+    Package {
+        name: "temporal-polyfill",
+        version: "1.0.9",
+        integrity: "sha512-DPZZyb4Q8fwVUtWCN0Ugj4ZEHC0BfNHJxqRkNKpCSC9A0m7KowVRBz6mq8SjVvafMG+f7y8uioOICCNmj+j84Q==",
+        modules: "global.js",
     },
 ];
 
@@ -114,9 +121,10 @@ pub fn build(out: &Path, runtime_js: &Path) -> io::Result<()> {
 }
 
 fn collect(sources: &mut Sources, name: &str, folder: &Path, extensions: &[&str]) -> io::Result<()> {
+    let base = folder.parent().filter(|_| folder.is_file()).unwrap_or(folder);
     for entry in walkdir::WalkDir::new(folder) {
         let path = entry?.into_path();
-        let relative = path.strip_prefix(folder).map_err(io::Error::other)?.to_string_lossy();
+        let relative = path.strip_prefix(base).map_err(io::Error::other)?.to_string_lossy();
         if path.extension().is_some_and(|found| extensions.iter().any(|wanted| found == *wanted))
             && !relative.ends_with(".d.ts")
         {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use regex::Regex;
 use serde_json::json;
-use toolhost_policy::Decorators;
+use toolhost_policy::{Decorators, Transforms};
 
 use crate::Error;
 use crate::declarations::{Declarations, compiler_options, import_paths, read_config};
@@ -94,7 +94,9 @@ impl Compiler {
         }
         let mut options = compiler_options();
         options["paths"] = json!(imports.paths);
-        options["experimentalDecorators"] = json!(Decorators::find(folder, read_config) != Decorators::Standard);
+        let transforms = Transforms::find(folder, read_config);
+        options["experimentalDecorators"] = json!(transforms.decorators != Decorators::Standard);
+        options["useDefineForClassFields"] = json!(!transforms.assigns_fields);
         options["typeRoots"] = json!([types.join("node_modules/@types").to_string_lossy()]);
         let files: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
         let include = [&types, folder].map(|folder| folder.join("*.d.ts").to_string_lossy().into_owned());

@@ -1,7 +1,7 @@
 // The module "bun". Its default export is also the global `Bun`.
 //
 // Invariant: nothing in this folder checks a permission. Every effect goes
-// through `node:fs` or `node:child_process`, whose ops are checked in Rust.
+// through `node:fs`, `node:child_process` or `Deno.serve`, whose ops are checked in Rust.
 //
 // Invariant: top-level code only defines things, as it runs while the snapshot
 // is made.

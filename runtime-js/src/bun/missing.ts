@@ -8,9 +8,8 @@ const standIns: Record<string, unknown> = new Proxy({}, { get: (_, name) => stan
 export const {
   Archive, ArrayBufferSink, CSRF, Cookie, CookieMap, FFI, FetchSession, FileSystemRouter, Image, JSON5, JSONC,
   JSONL, MD4, MD5, ModuleGraph, RedisClient, S3Client, SHA1, SHA224, SHA256, SHA384, SHA512, SHA512_256, SQL,
-  TOML, Terminal, Transpiler, WebView, XML, YAML, build, color, connect, cron, deepMatch, diff, dns, gc,
-  generateHeapSnapshot, hash, indexOfLine, listen, markdown, mmap, openInEditor, password, peek, plugin,
-  postgres, randomUUIDv5, readableStreamToFormData, redis, resolve, resolveSync, s3, secrets, semver, serve,
-  sha, sliceAnsi, sql, stdin, stringWidth, udpSocket, unsafe, wrapAnsi, zstdCompress, zstdCompressSync,
-  zstdDecompress, zstdDecompressSync,
+  Terminal, Transpiler, WebView, XML, build, color, connect, cron, deepMatch, diff, dns, gc, generateHeapSnapshot,
+  indexOfLine, listen, markdown, mmap, openInEditor, password, peek, plugin, postgres, randomUUIDv5,
+  readableStreamToFormData, redis, resolve, resolveSync, s3, secrets, semver, sha, sliceAnsi, sql, stdin,
+  stringWidth, udpSocket, unsafe, wrapAnsi, zstdCompress, zstdCompressSync, zstdDecompress, zstdDecompressSync,
 } = standIns;

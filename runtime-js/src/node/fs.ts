@@ -7,11 +7,12 @@ import { readdirSync, readFileSync } from "./reading.ts";
 export * from "node:fs";
 export { readdirSync, readFileSync };
 
-const { existsSync: existsOrThrows } = fs;
+const { watch: watchOrEmit } = fs;
 
-/** Deno throws on the empty path, which tools pass for a setting that is not set. */
-export function existsSync(path: fs.PathLike): boolean {
-  return path !== "" && existsOrThrows(path);
-}
+/** Node throws where the path is absent or refused, and callers catch that. Deno only emits an error later. */
+export const watch = ((path: fs.PathLike, ...rest: []) => {
+  fs.statSync(path);
+  return watchOrEmit(path, ...rest);
+}) as typeof fs.watch;
 
-export default Object.assign(fs, { existsSync, readdirSync, readFileSync });
+export default Object.assign(fs, { readdirSync, readFileSync, watch });

@@ -1,6 +1,7 @@
-// Makes `require` find what `import` finds: the built-in modules, TypeScript files and text.
+// Makes `require` find what `import` finds: the built-in modules, TypeScript files, data and text.
 
 import Module from "node:module";
+import { parseData } from "../bun/data.ts";
 import { loadNow, loadOverNode } from "../lazy.ts";
 import fs from "./fs.ts";
 
@@ -49,10 +50,14 @@ internals._resolveFilename = (request, ...rest) => {
   }
 };
 
+const FORMATS = { ".md": undefined, ".txt": undefined, ".toml": "toml", ".yaml": "yaml", ".yml": "yaml" } as const;
+
 // Not enumerable, or `require("./name")` would try these endings too.
-for (const extension of [".md", ".txt"]) {
+for (const [extension, format] of Object.entries(FORMATS)) {
   const value: Internals["_extensions"][string] = (module, filename) => {
-    module.exports = { default: fs.readFileSync(filename, "utf8") };
+    const text = fs.readFileSync(filename, "utf8");
+    const content = format ? parseData(format, text) : text;
+    module.exports = { ...(typeof content === "object" && !Array.isArray(content) && content), default: content };
   };
   Object.defineProperty(extensions, extension, { value, writable: true, configurable: true });
 }

@@ -372,7 +372,8 @@ fn download_checks_the_pin_and_replaces_other_versions() {
     let [one, two] = ["1.0.0", "2.0.0"].map(|version| registry.publish("@acme/leaf", version, json!({})));
     let scratch = tempfile::tempdir().unwrap();
     let into = scratch.path().join("leaf");
-    let download = |version, integrity| download_with(&settings(&registry.url), "@acme/leaf", version, integrity, &into);
+    let download =
+        |version, integrity| download_with(&settings(&registry.url), "@acme/leaf", version, integrity, &into);
 
     assert!(download("1.0.0", &two).unwrap_err().to_string().contains("checksum"));
     assert!(is_empty(scratch.path()));

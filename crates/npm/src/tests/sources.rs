@@ -63,7 +63,8 @@ fn a_repository_is_taken_at_a_branch_tag_commit_or_range() {
         project.install_trusting(&registry).unwrap();
         assert_eq!((project.resolve(&["theirs"]).unwrap(), project.missing()), (version.into(), vec![]), "{fragment}");
     }
-    for (fragment, problem) in [("#absent", "remote ref absent"), ("#abcdef12", "no commit"), ("#semver:^3", "no tag")] {
+    for (fragment, problem) in [("#absent", "remote ref absent"), ("#abcdef12", "no commit"), ("#semver:^3", "no tag")]
+    {
         project.depend_on(json!({ "theirs": repository.specifier(fragment) }));
         let error = project.install_trusting(&registry).unwrap_err().to_string();
         assert!(error.contains(problem), "{error}");

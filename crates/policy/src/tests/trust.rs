@@ -108,7 +108,8 @@ fn an_npmrc_is_trusted_by_its_content() {
 fn repositories_and_tarballs_from_outside_wait_for_trust() {
     let world = World::new();
     let folder = world.path(".toolhost");
-    let manifest = r#"{"dependencies": {"a": "1", "b": "file:../b", "c": "file:c.tgz", "d": "git+https://me:hush@a.test/d"}}"#;
+    let manifest =
+        r#"{"dependencies": {"a": "1", "b": "file:../b", "c": "file:c.tgz", "d": "git+https://me:hush@a.test/d"}}"#;
     let policy = world.write(".toolhost/package.json", manifest).policy();
     let waiting: Vec<_> = policy.waiting_for_trust().iter().map(|item| &item.summary).collect();
     assert_eq!(waiting, ["install d from git+https://***@a.test/d"]);

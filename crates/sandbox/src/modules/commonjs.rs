@@ -13,8 +13,11 @@ use deno_core::url::{Position, Url};
 use deno_error::JsErrorBox;
 use deno_resolver::cjs::{CjsTracker, IsCjsResolutionMode};
 use deno_resolver::npm::{ByonmInNpmPackageChecker as InPackage, ByonmNpmResolver, ByonmNpmResolverCreateOptions};
-use deno_runtime::deno_node::{NodeExtInitServices, NodeRequireLoader, NodeResolver};
+use deno_runtime::deno_node::{
+    NodeExtInitServices, NodeRequireLoader, NodeResolver, default_resolve_require_node_module_paths,
+};
 use deno_runtime::deno_permissions::PermissionsContainer;
+use indexmap::IndexSet;
 use node_resolver::analyze::{CjsAnalysis, CjsAnalysisExports, CjsCodeAnalyzer, CjsModuleExportAnalyzer};
 use node_resolver::analyze::{EsmAnalysisMode, NodeCodeTranslator, NodeCodeTranslatorMode};
 use node_resolver::cache::NodeResolutionSys;
@@ -226,6 +229,14 @@ impl NodeRequireLoader for Loader {
             Ok(path) if !is_in_package(&path) => Ok(self.is_commonjs(url)),
             _ => self.0.packages.may_be_commonjs(url),
         }
+    }
+
+    fn resolve_require_node_module_paths(&self, from: &Path) -> Vec<String> {
+        let tool_folders = self.0.tool_folders.borrow();
+        let folders =
+            std::iter::once(from).chain(tool_folders.iter().filter(|_| !is_in_package(from)).map(|path| &**path));
+        let paths: IndexSet<_> = folders.flat_map(default_resolve_require_node_module_paths).collect();
+        paths.into_iter().collect()
     }
 
     fn is_maybe_cjs_from_require(&self, url: &Url) -> Result<bool, PackageJsonLoadError> {

@@ -3,20 +3,18 @@
 use std::path::Path;
 
 use deno_ast::diagnostics::Diagnostic;
-use deno_ast::{DecoratorsTranspileOption, EmitOptions, MediaType, ParseDiagnostic, ParseParams, ParsedSource};
-use deno_ast::{
-    FoldProgramError, JsxAutomaticOptions, JsxRuntime, ModuleKind, SourceMapOption, TranspileError,
-    TranspileModuleOptions, TranspileOptions,
-};
+use deno_ast::{MediaType, ParseDiagnostic, ParseParams, ParsedSource};
 use deno_core::url::Url;
 use deno_error::JsErrorBox;
 use serde::{Deserialize, Serialize};
-use toolhost_policy::Decorators;
+use toolhost_policy::Transforms;
 use toolhost_protocol::{Flavor, Hint};
 
 use super::deferred::Specifiers;
 use super::imported::{ImportedNames, imported_names};
+use super::transpile::{heeds_tsconfig, transpile};
 use super::{is_javascript, scan};
+use crate::data::{Format, SyntaxError, Translation};
 
 /// What goes in front of a module that uses one of these without declaring it.
 const PRELUDES: [(&str, &str); 5] = [
@@ -29,11 +27,12 @@ const PRELUDES: [(&str, &str); 5] = [
 ];
 
 /// Globals that the lean snapshot would have to load on first use.
-const FULL_GLOBALS: [&str; 10] = [
+const FULL_GLOBALS: [&str; 11] = [
     "Buffer",
     "Bun",
     "ReadableStream",
     "Response",
+    "Worker",
     "fetch",
     "process",
     "require",
@@ -49,7 +48,7 @@ pub struct Compiled {
     pub source_map: Option<String>,
     pub is_commonjs: bool,
     pub is_inert: bool,
-    pub has_decorators: bool,
+    pub heeds_tsconfig: bool,
     pub imported: ImportedNames,
     pub specifiers: Specifiers,
     pub hints: Vec<Hint>,
@@ -60,7 +59,7 @@ fn is_code(media: MediaType) -> bool {
     media.is_emittable() || is_javascript(media)
 }
 
-pub fn compile(path: &Path, media: MediaType, decorators: Decorators, text: String) -> Result<Compiled, JsErrorBox> {
+pub fn compile(path: &Path, media: MediaType, transforms: &Transforms, text: String) -> Result<Compiled, JsErrorBox> {
     if !is_code(media) {
         return Ok(Compiled { code: text, ..Compiled::default() });
     }
@@ -76,36 +75,8 @@ pub fn compile(path: &Path, media: MediaType, decorators: Decorators, text: Stri
     }
     let (imported, is_inert) = (imported_names(&parsed), super::inert::is_inert(&parsed));
 
-    let decorators = match decorators {
-        Decorators::Standard => DecoratorsTranspileOption::Ecma,
-        Decorators::Experimental { with_metadata } => {
-            DecoratorsTranspileOption::LegacyTypeScript { emit_metadata: with_metadata }
-        }
-    };
-    let emitted = parsed.transpile(
-        &TranspileOptions {
-            decorators,
-            jsx: Some(jsx_runtime(declares_react || text.contains("@jsx "))),
-            ..Default::default()
-        },
-        &TranspileModuleOptions { module_kind: Some(ModuleKind::Esm) },
-        &EmitOptions {
-            source_map: SourceMapOption::Separate,
-            inline_sources: false,
-            remove_comments: true,
-            ..Default::default()
-        },
-    );
-    let emitted = emitted.map_err(|error| match error {
-        TranspileError::ParseErrors(errors)
-        | TranspileError::FoldProgram(FoldProgramError::ParseDiagnostics(errors))
-            if !errors.0.is_empty() =>
-        {
-            syntax_error(&errors.0[0])
-        }
-        other => JsErrorBox::from_err(other),
-    })?;
-    let emitted = emitted.into_source();
+    let heeds_tsconfig = has_decorators || heeds_tsconfig(&parsed);
+    let emitted = transpile(parsed, transforms, declares_react || text.contains("@jsx "))?;
 
     // The prelude takes a line of its own, and the source map skips it. A shebang is only legal on the first.
     let prelude: String =
@@ -113,21 +84,13 @@ pub fn compile(path: &Path, media: MediaType, decorators: Decorators, text: Stri
     let hide_shebang = if emitted.text.starts_with("#!") { "//" } else { "" };
     let code = format!("{prelude}\n{hide_shebang}{}", emitted.text);
     let source_map = emitted.source_map.map(|map| map.replacen(r#""mappings":""#, r#""mappings":";"#, 1));
-    Ok(Compiled { code, source_map, is_commonjs, is_inert, has_decorators, imported, specifiers, hints, flavor })
+    Ok(Compiled { code, source_map, is_commonjs, is_inert, heeds_tsconfig, imported, specifiers, hints, flavor })
 }
 
-/// React's automatic runtime, as in Bun, unless the file brings a factory of its own.
-fn jsx_runtime(has_own_factory: bool) -> JsxRuntime {
-    match has_own_factory {
-        true => JsxRuntime::default(),
-        false => JsxRuntime::Automatic(JsxAutomaticOptions { development: false, import_source: Some("react".into()) }),
-    }
-}
-
-/// Bun parses these into values. Their text in that place would be a wrong result.
+/// Bun parses this into a value. Its text in that place would be a wrong result.
 pub fn refuse_unparsed(path: &Path) -> Result<(), JsErrorBox> {
     match path.extension().and_then(|extension| extension.to_str()) {
-        Some("toml" | "yaml" | "yml" | "json5") => Err(JsErrorBox::generic(format!(
+        Some("json5") => Err(JsErrorBox::generic(format!(
             "cannot import {} as data; import it `with {{ type: \"text\" }}` and parse it with a package",
             path.display()
         ))),
@@ -135,11 +98,21 @@ pub fn refuse_unparsed(path: &Path) -> Result<(), JsErrorBox> {
     }
 }
 
-/// Code as it is; JSON and any other text as a module whose default export it is.
-pub fn as_module(media: MediaType, text: String) -> String {
-    if is_code(media) {
-        return text;
-    }
+/// Code as it is; data and any other text as a module whose default export it is.
+pub fn as_module(url: &Url, media: MediaType, text: String) -> Result<String, JsErrorBox> {
+    let Some(format) = Format::of(url.path().as_ref()) else {
+        return Ok(if is_code(media) { text } else { json_or_text(media, text) });
+    };
+    let Translation { code, keys, needs } =
+        format.translate(&text).map_err(|SyntaxError { message, line, column }| {
+            JsErrorBox::generic(format!("syntax error: {message}\n    at {url}:{line}:{column}"))
+        })?;
+    let members = export_members("value", keys.iter().map(String::as_str));
+    let import = needs.map(|module| format!("import {module:?};")).unwrap_or_default();
+    Ok(format!("{import}const value = (() => {{ {code} }})(); export default value;{members}"))
+}
+
+fn json_or_text(media: MediaType, text: String) -> String {
     let literal = serde_json::Value::String(text.clone());
     let Some(value) = toolhost_policy::parse_jsonc::<serde_json::Value>(&text)
         .ok()
@@ -176,7 +149,7 @@ pub fn parse(url: &Url, media_type: MediaType, text: &str) -> Result<ParsedSourc
 }
 
 /// Shaped like a stack, so that the place is read from it as from any other error.
-fn syntax_error(error: &ParseDiagnostic) -> JsErrorBox {
+pub fn syntax_error(error: &ParseDiagnostic) -> JsErrorBox {
     let at = error.display_position();
     JsErrorBox::generic(format!(
         "syntax error: {}\n    at {}:{}:{}",

@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use deno_ast::swc::ast::{CallExpr, Callee, ExportAll, ImportDecl, Lit, NamedExport};
+use deno_ast::swc::ast::{CallExpr, Callee, ExportAll, ImportDecl, Lit, NamedExport, NewExpr};
 use deno_ast::swc::ecma_visit::{Visit, VisitWith};
 use deno_ast::{MediaType, ParsedSource};
 use deno_core::url::Url;
@@ -50,6 +50,17 @@ impl Visit for Specifiers {
                 .extend(call.args.first().and_then(|first| first.expr.as_lit()).and_then(Lit::as_str).map(text_of));
         }
         call.visit_children_with(self);
+    }
+
+    /// `new Worker(new URL("./worker.ts", import.meta.url))`.
+    fn visit_new_expr(&mut self, new: &NewExpr) {
+        let first_of = |new: &NewExpr, class: &str| {
+            new.callee.as_ident().filter(|name| name.sym == class)?;
+            Some(new.args.as_ref()?.first()?.expr.clone())
+        };
+        let file = || first_of(first_of(new, "Worker")?.as_new()?, "URL")?.as_lit()?.as_str().map(text_of);
+        self.deferred.extend(file());
+        new.visit_children_with(self);
     }
 }
 

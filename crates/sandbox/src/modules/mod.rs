@@ -8,6 +8,7 @@ mod commonjs;
 mod compile;
 mod constants;
 mod deferred;
+mod fields;
 mod formats;
 mod imported;
 mod inert;
@@ -15,6 +16,7 @@ mod manifests;
 mod resolve;
 mod scan;
 mod steering;
+mod transpile;
 mod tsconfig;
 
 use std::borrow::Cow;
@@ -33,7 +35,7 @@ use deno_core::{ModuleSourceCode, ModuleType, RequestedModuleType, ResolutionKin
 use deno_error::JsErrorBox;
 use rustix::fs::OFlags;
 use toolhost_files::{Fingerprint, Follow, Observation, content_hash, open_resolved};
-use toolhost_policy::Decorators;
+use toolhost_policy::Transforms;
 use toolhost_protocol::{Flavor, FromSandbox, Load, Module};
 
 use self::cache::Cache;
@@ -43,9 +45,9 @@ use self::imported::ImportedNames;
 use crate::{activity, checks, link, world};
 
 /// Far above any hand-written file or bundle; parsing takes about thirty times a file's size in memory.
-const MOST_SOURCE_BYTES: u64 = 32 << 20;
+const MAX_SOURCE_BYTES: u64 = 32 << 20;
 /// V8 compiles less than this faster than a code cache can be read.
-const LEAST_CODE_CACHED_BYTES: usize = 2 << 10;
+const MIN_CODE_CACHED_BYTES: usize = 2 << 10;
 /// Carries a failed resolution to `load`, which alone is told where the import stands.
 const UNRESOLVED: &str = "unresolved:";
 
@@ -58,6 +60,8 @@ struct State {
     pinned: RefCell<HashMap<PathBuf, u128>>,
     /// Where each symlinked tool file is listed, by its real path.
     listed_at: RefCell<HashMap<PathBuf, PathBuf>>,
+    /// The folders of the tool files. A local module that finds no package by itself looks for it from there.
+    tool_folders: RefCell<BTreeSet<PathBuf>>,
     source_maps: RefCell<HashMap<String, Vec<u8>>>,
     failures: RefCell<Vec<String>>,
     /// What each local module takes from its imports, by its URL.
@@ -77,6 +81,7 @@ impl Loader {
             packages,
             pinned,
             listed_at,
+            tool_folders: Default::default(),
             source_maps,
             failures,
             imported,
@@ -96,6 +101,7 @@ impl Loader {
         let Load { file, pinned, only_if_inert, .. } = load;
         self.0.pinned.borrow_mut().extend(pinned.iter().map(|module| (module.path.clone(), module.hash)));
         let real = toolhost_files::resolve(file, Follow::Yes).unwrap_or_else(|_| file.into());
+        self.0.tool_folders.borrow_mut().extend(file.parent().map(Path::to_owned));
         self.0.inert_entry.replace(only_if_inert.then(|| real.clone()));
         if real != *file {
             world::observe(Observation::target, file);
@@ -105,16 +111,17 @@ impl Loader {
     }
 
     fn local_module(&self, path: &Path, media: MediaType) -> Result<Compiled, JsErrorBox> {
-        let standard = self.compiled(path, media, Decorators::Standard)?;
-        match standard.has_decorators.then(|| tsconfig::decorators(path)) {
-            Some(kind @ Decorators::Experimental { .. }) => self.compiled(path, media, kind),
-            _ => Ok(standard),
+        // Most files mean the same under any `tsconfig.json`, and so need not depend on one.
+        let plain = self.compiled(path, media, &Transforms::default())?;
+        match plain.heeds_tsconfig.then(|| tsconfig::transforms(path)) {
+            Some(transforms) if transforms != Transforms::default() => self.compiled(path, media, &transforms),
+            _ => Ok(plain),
         }
     }
 
     /// From the cache alone when the file is pinned.
-    fn compiled(&self, path: &Path, media: MediaType, decorators: Decorators) -> Result<Compiled, JsErrorBox> {
-        let key = |hash| ("module", path, media as u8, decorators, hash);
+    fn compiled(&self, path: &Path, media: MediaType, transforms: &Transforms) -> Result<Compiled, JsErrorBox> {
+        let key = |hash| ("module", path, media as u8, transforms, hash);
         if let Some(&hash) = self.0.pinned.borrow().get(path) {
             checks::check_module_read(path).map_err(JsErrorBox::from_err)?;
             if let Some(compiled) = self.0.cache.read(key(hash)) {
@@ -122,7 +129,7 @@ impl Loader {
             }
         }
         let (text, hash) = read_source(path)?;
-        let compiled: Compiled = self.0.cache.read_or(key(hash), || compile::compile(path, media, decorators, text))?;
+        let compiled: Compiled = self.0.cache.read_or(key(hash), || compile::compile(path, media, transforms, text))?;
         world::note(|manifest| {
             manifest.hints.extend(compiled.hints.iter().cloned());
             manifest.flavor = manifest.flavor.max(compiled.flavor);
@@ -135,6 +142,7 @@ impl Loader {
         if let Some(code) = formats::is_view(url)
             .then(|| formats::view_code(url))
             .or_else(|| commonjs::view_code(url))
+            .or_else(|| inline_code(url))
             .filter(|_| may_view)
         {
             return Ok(ModuleSource::new(ModuleType::JavaScript, ModuleSourceCode::String(code.into()), url, None));
@@ -163,7 +171,7 @@ impl Loader {
                     false => (ModuleType::JavaScript, compiled.code),
                 }
             }
-            _ => (ModuleType::JavaScript, compile::as_module(media, compiled.code)),
+            _ => (ModuleType::JavaScript, compile::as_module(url, media, compiled.code)?),
         };
         if world::is_describing() {
             self.read_ahead(url, compiled.specifiers);
@@ -202,6 +210,11 @@ impl Loader {
     }
 }
 
+/// The code that a `data:` URL holds, which is how many packages start a worker.
+fn inline_code(url: &Url) -> Option<String> {
+    deno_ast::data_url::RawDataUrl::parse(Some(url).filter(|url| url.scheme() == "data")?).ok()?.decode().ok()
+}
+
 fn is_javascript(media: MediaType) -> bool {
     matches!(media, MediaType::JavaScript | MediaType::Mjs | MediaType::Cjs)
 }
@@ -215,10 +228,10 @@ fn read_source(path: &Path) -> Result<(String, u128), JsErrorBox> {
     checks::check_module_read(path).map_err(JsErrorBox::from_err)?;
     let stamp = Observation::stamp(path);
     let mut bytes = Vec::new();
-    let read = open_resolved(path, OFlags::RDONLY, 0)
-        .and_then(|file| file.take(MOST_SOURCE_BYTES + 1).read_to_end(&mut bytes));
+    let read =
+        open_resolved(path, OFlags::RDONLY, 0).and_then(|file| file.take(MAX_SOURCE_BYTES + 1).read_to_end(&mut bytes));
     let hash = content_hash(&bytes);
-    if is_in_package(path) || !read.as_ref().is_ok_and(|&size| size as u64 <= MOST_SOURCE_BYTES) {
+    if is_in_package(path) || !read.as_ref().is_ok_and(|&size| size as u64 <= MAX_SOURCE_BYTES) {
         world::note(|manifest| manifest.observed.push(stamp));
     } else {
         let seen = Observation { path: path.into(), seen: Fingerprint::Content(Some(hash)) };
@@ -232,8 +245,8 @@ fn read_source(path: &Path) -> Result<(String, u128), JsErrorBox> {
     }
     let failed =
         |cause: &dyn std::fmt::Display| JsErrorBox::generic(format!("cannot load {}: {cause}", path.display()));
-    if read.map_err(|error| failed(&error))? as u64 > MOST_SOURCE_BYTES {
-        return Err(failed(&format!("it is larger than {} MB", MOST_SOURCE_BYTES >> 20)));
+    if read.map_err(|error| failed(&error))? as u64 > MAX_SOURCE_BYTES {
+        return Err(failed(&format!("it is larger than {} MB", MAX_SOURCE_BYTES >> 20)));
     }
     // Honours a byte order mark, for UTF-16 too, and refuses bytes that would change what the code says.
     match encoding_rs::UTF_8.decode(&bytes) {
@@ -281,7 +294,7 @@ impl ModuleLoader for Loader {
     }
 
     fn get_code_cache(&self, url: &Url, source: &str) -> Option<SourceCodeCacheInfo> {
-        world::try_world().filter(|_| source.len() >= LEAST_CODE_CACHED_BYTES)?;
+        world::try_world().filter(|_| source.len() >= MIN_CODE_CACHED_BYTES)?;
         let hash = content_hash(source.as_bytes()) as u64;
         Some(SourceCodeCacheInfo { hash, data: self.0.cache.read_code(url, hash).map(Cow::Owned) })
     }

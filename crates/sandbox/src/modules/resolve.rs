@@ -26,7 +26,7 @@ pub fn resolve(state: &State, specifier: &str, referrer: &str) -> Result<Url, Js
             ("file", Ok(path)) => {
                 Ok(find_file(state, &path).map(|found| with_query(found, url.query())).unwrap_or(url))
             }
-            ("node" | "ext" | "format" | "unresolved", _) => Ok(url),
+            ("node" | "ext" | "data" | "format" | "unresolved", _) => Ok(url),
             _ => Err(JsErrorBox::generic(format!(
                 "cannot import `{specifier}`: only files and packages can be imported. List a package in the \
                  package.json beside the tool folder, and import it by its bare name"
@@ -56,7 +56,13 @@ pub fn resolve(state: &State, specifier: &str, referrer: &str) -> Result<Url, Js
         return Ok(url);
     }
     let name = package_name(specifier);
-    let installed = importers().find_map(|file| Some((file, find_package(file, name)?)));
+    // So that a helper elsewhere in the project, or a `file:` package, can use what was installed for the tools.
+    let tool_folders = state.tool_folders.borrow();
+    let among_tools = tool_folders.iter().filter(|_| !is_in_package(&importer)).map(|folder| folder.join("index.js"));
+    let installed = importers().cloned().chain(among_tools).find_map(|file| {
+        let folder = find_package(&file, name)?;
+        Some((file, folder))
+    });
     if let Some(url) = builtin::zod(specifier, installed.as_ref().map(|(_, folder)| folder.as_path())) {
         return Ok(url);
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use toolhost_files::Observation;
-use toolhost_policy::{Decorators, ImportPaths};
+use toolhost_policy::{ImportPaths, Transforms};
 
 use super::steering;
 use crate::world;
@@ -13,8 +13,8 @@ pub fn candidates(importer: &Path, specifier: &str) -> Vec<PathBuf> {
     ImportPaths::find(importer.parent().unwrap_or(importer), read).candidates(specifier)
 }
 
-pub fn decorators(module: &Path) -> Decorators {
-    Decorators::find(module.parent().unwrap_or(module), read)
+pub fn transforms(module: &Path) -> Transforms {
+    Transforms::find(module.parent().unwrap_or(module), read)
 }
 
 fn read(file: &Path) -> Option<String> {

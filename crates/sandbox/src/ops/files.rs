@@ -1,14 +1,16 @@
 //! Short ways past Deno's Node layer for the commonest reads. The JavaScript half is `runtime-js/src/node/reading.ts`.
 //!
-//! Each gives `undefined` wherever there is anything to ask, record or report, and so leaves that to the usual way.
+//! Each `free` op gives `undefined` wherever there is anything to ask, record or report, and so leaves that to the usual way.
 
 use std::path::Path;
 
 use deno_core::{op2, v8};
+use deno_runtime::deno_fs::FileSystem;
+use deno_runtime::deno_permissions::CheckedPath;
 use rustix::fs::{Dir, FileType};
 use toolhost_files::read_whole;
 
-use crate::checks::{open_folder_if_free, open_if_free};
+use crate::checks::{CheckedFs, open_folder_if_free, open_if_free};
 
 #[op2]
 pub fn op_toolhost_read_free_text<'a>(
@@ -30,6 +32,22 @@ pub fn op_toolhost_list_free_folder<'a>(
         names.iter().map(|name| v8::String::new(scope, name).map(Into::into)).collect::<Option<Vec<_>>>()
     });
     names.map_or_else(|| v8::undefined(scope).into(), |names| v8::Array::new_with_elements(scope, &names).into())
+}
+
+/// Stands in for `op_node_fs_exists_sync`, which throws on paths that Deno dislikes. Node's never throws.
+#[op2(fast)]
+pub fn op_exists_sync(#[string] path: &str) -> bool {
+    exists(path)
+}
+
+/// Stands in for `op_node_fs_exists`.
+#[op2]
+pub async fn op_exists(#[string] path: String) -> bool {
+    exists(&path)
+}
+
+fn exists(path: &str) -> bool {
+    !path.is_empty() && CheckedFs.exists_sync(&CheckedPath::unsafe_new(Path::new(path).into()))
 }
 
 fn marked_names(folder: Dir) -> Option<Vec<String>> {

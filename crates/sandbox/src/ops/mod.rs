@@ -2,6 +2,7 @@
 
 mod attributes;
 mod calls;
+mod data;
 mod environment;
 mod fetch;
 mod files;
@@ -11,6 +12,7 @@ mod pipes;
 mod process;
 pub mod review;
 mod services;
+mod watch;
 
 use deno_core::{Extension, OpDecl, op2};
 use deno_error::JsErrorBox;
@@ -28,6 +30,8 @@ deno_core::extension!(
         calls::op_toolhost_log,
         calls::op_toolhost_progress,
         calls::op_toolhost_stray,
+        data::op_toolhost_hash,
+        data::op_toolhost_translate_data,
         fetch::op_toolhost_fetch,
         fetch::op_toolhost_fetch_abort,
         fetch::op_toolhost_fetch_download,
@@ -61,7 +65,6 @@ const SWITCHED_OFF: &[&str] = &[
     "op_dns_resolve",
     "op_fetch_custom_client",
     "op_ffi_",
-    "op_fs_events_",
     "op_inspector_open",
     "op_kill",
     "op_kv_",
@@ -122,6 +125,10 @@ fn middleware(op: OpDecl) -> OpDecl {
         "op_node_fs_fchown_sync" => attributes::op_set_owner_sync(),
         "op_node_fs_futimes" => attributes::op_set_times(),
         "op_node_fs_futimes_sync" => attributes::op_set_times_sync(),
+        "op_node_fs_exists" => files::op_exists(),
+        "op_node_fs_exists_sync" => files::op_exists_sync(),
+        "op_fs_events_open" => watch::op_start_watching(),
+        "op_fs_events_poll" => watch::op_next_change(),
         "op_napi_open" => op_refuse_add_on(),
         "op_fetch" | "op_run" | "op_spawn_child" => op.disable(),
         name if SWITCHED_OFF.iter().any(|start| name.starts_with(start)) => match missing::stand_in(name) {
@@ -138,10 +145,8 @@ fn middleware(op: OpDecl) -> OpDecl {
 
 #[op2(fast)]
 fn op_refuse_add_on(#[string] path: &str) -> Result<(), JsErrorBox> {
-    Err(JsErrorBox::generic(format!(
-        "{path} is a native add-on, which cannot run in the sandbox. Use a plain JavaScript package, or put this \
-         tool in an MCP server and mount that under `servers` in .toolhost/config.json"
-    )))
+    // `runtime-js/src/errors.ts` adds the advice, as it does for an add-on that was never built.
+    Err(JsErrorBox::generic(format!("{path} is a native add-on, which cannot run in the sandbox")))
 }
 
 fn js_error(fault: Fault) -> JsErrorBox {
