@@ -5,6 +5,7 @@ import {
   op_toolhost_fetch,
   op_toolhost_fetch_abort,
   op_toolhost_fetch_download,
+  op_toolhost_fetch_id,
   op_toolhost_fetch_upload,
 } from "ext:core/ops";
 import { fetchLocal, isLocal } from "./fetch-local.ts";
@@ -25,8 +26,6 @@ interface DenoResponses {
 interface DenoBodies {
   InnerBody: new (source: ReadableStream | { body: Uint8Array; consumed: false }) => unknown;
 }
-
-let lastId = 0;
 
 /** A response that nobody reads would otherwise hold its connection in the host for good. */
 const unread = new FinalizationRegistry(op_toolhost_fetch_abort);
@@ -49,7 +48,7 @@ export async function fetchThroughHost(
   signal?.throwIfAborted();
   if (isLocal(request.url)) return fetchLocal(request);
 
-  const id = ++lastId;
+  const id = op_toolhost_fetch_id();
   const abort = (): void => op_toolhost_fetch_abort(id);
   const finish = (): void => signal?.removeEventListener("abort", abort);
   const fail = (error: unknown): never => {

@@ -5,6 +5,7 @@ import { fetchThroughHost } from "./fetch.ts";
 import { loadOverNode } from "./lazy.ts";
 import { createConsole } from "./logging.ts";
 import { capturePrinting } from "./printing.ts";
+import { asInBun, isMainThread } from "./workers.ts";
 
 const console = createConsole();
 
@@ -45,10 +46,10 @@ export function installGlobals(): void {
     },
     configurable: true,
   });
-  define("Worker", function Worker(): never {
-    throw new Error("Worker is not available in toolhost");
-  });
+  define("Worker", asInBun(Reflect.get(globalThis, "Worker")));
 
+  // A worker's uncaught error goes to whoever started it.
+  if (!isMainThread) return;
   addEventListener("unhandledrejection", (event) => {
     event.preventDefault();
     failOwner(event.reason);

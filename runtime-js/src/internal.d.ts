@@ -32,6 +32,7 @@ declare module "ext:core/ops" {
     activity: number,
     request: object,
   ): Promise<{ status: number; statusText: string; url: string; redirected: boolean; headers: Headers; arrived: Download }>;
+  export function op_toolhost_fetch_id(): number;
   export function op_toolhost_fetch_upload(id: number, chunk: Uint8Array | undefined): Promise<void>;
   export function op_toolhost_fetch_download(id: number): Promise<Download>;
   export function op_toolhost_fetch_abort(id: number): void;

@@ -1,10 +1,11 @@
-// The sandbox's way in. `crates/sandbox/src/driver.rs` calls `toolhostBoot` once and removes it.
+// The sandbox's way in. `crates/sandbox/src/driver.rs`, or `workers.rs`, calls `toolhostBoot` once and removes it.
 
 import { call, cancel } from "./calls.ts";
 import { project } from "./context.ts";
 import { installGlobals } from "./globals.ts";
 import { hold } from "./hold.ts";
 import { load } from "./loading.ts";
+import { enterWorker } from "./workers.ts";
 
 /** Work that a snapshot leaves for each process, because it needs that process's arguments. */
 export const afterBoot: (() => void)[] = [];
@@ -15,7 +16,8 @@ function start(directory: string, worktree: string, heldSince: string): void {
 }
 
 Object.assign(globalThis, {
-  toolhostBoot() {
+  toolhostBoot({ isWorker = false } = {}) {
+    if (isWorker) enterWorker();
     installGlobals();
     for (const step of afterBoot) step();
     return { start, load, call, cancel };

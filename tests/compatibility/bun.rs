@@ -192,3 +192,34 @@ fn sqlite_has_its_math_functions() {
     let project = project_with("import { Database } from 'bun:sqlite'", body);
     assert_eq!(project.run(&["call", "t"]).json(), json!([[2, 0, 1024, 3]]));
 }
+
+#[test]
+fn a_database_in_wal_mode_is_read_with_a_read_grant() {
+    let project = Project::new();
+    let body = "const db = new Database('../data/a.db', { readonly: true });
+        const count = db.query('select count(*) as n from t').get().n;
+        try { db.run('insert into t values (1)') } catch (error) { db.close(); return [count, error.code] }";
+    project.tool("t", "import { Database } from 'bun:sqlite';", body).write("../data/keep", "");
+    let write = |sql: &str, end: &str| {
+        let script = format!("const db = new (require('bun:sqlite').Database)('../data/a.db'); db.run('{sql}'); {end}");
+        project.program(repository().join("tests/node_modules/.bin/bun")).args(["-e", &script]).status().unwrap();
+    };
+    let files =
+        || ["a.db", "a.db-wal"].map(|name| std::fs::read(project.base.join("data").join(name)).unwrap_or_default());
+    write("pragma journal_mode = wal; create table t(a); insert into t values (1)", "db.close()");
+    project.run(&["call", "t"]).fails(3, "--read");
+    assert!(!project.base.join("data/a.db-wal").exists());
+    project.run(&["allow", "t", "--read", "../data/a.db"]).ok();
+    for count in [1, 2] {
+        let before = files();
+        assert_eq!(project.run(&["call", "t"]).json(), json!([count, "SQLITE_READONLY"]));
+        assert!(files() == before);
+        // The next row stays in the log alone.
+        write("insert into t values (2)", "process.kill(process.pid, 'SIGKILL')");
+    }
+}
+
+#[test]
+fn workers_agree_with_bun() {
+    agrees_with_bun("workers");
+}

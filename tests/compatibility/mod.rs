@@ -7,6 +7,7 @@ mod node;
 mod postgres;
 mod results;
 mod schemas;
+mod workers;
 
 use serde_json::Value;
 

@@ -2,20 +2,25 @@
 //!
 //! This routes prompts and audit entries. It is not a boundary: all files in a sandbox hold the same grants.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::OnceCell;
 
 use deno_core::{JsRuntime, v8};
+use parking_lot::Mutex;
 use toolhost_protocol::ActivityId;
+
+use crate::workers;
 
 /// The key under which `runtime-js/src/activity.ts` keeps the id in V8's async context.
 const CONTEXT_KEY: &str = "toolhost";
 
 thread_local! {
+    /// Set on the main thread only.
     static ISOLATE: OnceCell<(v8::UnsafeRawIsolatePtr, v8::Global<v8::Context>)> = const { OnceCell::new() };
-    static CALLS: Cell<usize> = const { Cell::new(0) };
-    static NEWEST_CALL: Cell<ActivityId> = const { Cell::new(0) };
-    static LOAD: Cell<Option<ActivityId>> = const { Cell::new(None) };
 }
+
+/// The running calls, oldest first.
+static CALLS: Mutex<Vec<ActivityId>> = Mutex::new(Vec::new());
+static LOAD: Mutex<Option<ActivityId>> = Mutex::new(None);
 
 /// `runtime` must live as long as this thread.
 pub fn attach(runtime: &mut JsRuntime) {
@@ -25,35 +30,37 @@ pub fn attach(runtime: &mut JsRuntime) {
 }
 
 pub fn call_started(id: ActivityId) {
-    CALLS.set(CALLS.get() + 1);
-    NEWEST_CALL.set(id);
+    CALLS.lock().push(id);
 }
 
-pub fn call_ended() {
-    CALLS.set(CALLS.get().saturating_sub(1));
+pub fn call_ended(id: ActivityId) {
+    CALLS.lock().retain(|running| *running != id);
 }
 
 /// The driver runs one load at a time.
 pub fn set_load(load: Option<ActivityId>) {
-    LOAD.set(load);
+    *LOAD.lock() = load;
 }
 
 pub fn load() -> Option<ActivityId> {
-    LOAD.get()
+    *LOAD.lock()
 }
 
 pub fn is_idle() -> bool {
-    CALLS.get() == 0 && LOAD.get().is_none()
+    CALLS.lock().is_empty() && load().is_none()
 }
 
-/// Code that has lost track of its call acts for the newest one.
+/// Code that has lost track of its call, such as a worker that outlived its own, acts for the newest one.
 pub fn current() -> ActivityId {
-    known().unwrap_or(if CALLS.get() == 0 { 0 } else { NEWEST_CALL.get() })
+    known().or_else(|| CALLS.lock().last().copied()).unwrap_or(0)
 }
 
 /// Like [`current`], for what must not reach the wrong caller.
 pub fn known() -> Option<ActivityId> {
-    if CALLS.get() == 0 { LOAD.get() } else { from_async_context().or(LOAD.get()) }
+    if CALLS.lock().is_empty() {
+        return load();
+    }
+    from_async_context().or_else(|| workers::owner().filter(|owner| CALLS.lock().contains(owner))).or_else(load)
 }
 
 fn from_async_context() -> Option<ActivityId> {

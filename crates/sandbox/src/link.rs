@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use toolhost_protocol::{ActivityId, Answer, Fault, FrameError, FromSandbox, Inbox, Question, Request};
 use toolhost_protocol::{encode, receive_with_descriptors, send_with_descriptors};
 
-use crate::activity;
+use crate::{activity, workers};
 
 struct Link {
     main: OwnedFd,
@@ -47,7 +47,12 @@ pub fn sockets() -> [BorrowedFd<'static>; 2] {
 
 /// Queues a message for the next [`flush`], so that one write carries a whole turn's results.
 pub fn try_send(message: &FromSandbox) -> Result<(), FrameError> {
-    encode(message, &mut link().outbox.lock())
+    encode(message, &mut link().outbox.lock())?;
+    // The main thread may not take another turn until this worker is done.
+    if workers::is_worker() {
+        flush();
+    }
+    Ok(())
 }
 
 /// [`try_send`] for a message that may be dropped if it is absurdly large.
@@ -72,6 +77,7 @@ pub fn flush() {
 
 /// Asks the host and blocks the whole sandbox until it answers.
 pub fn ask_blocking(request: Request, descriptors: &[BorrowedFd]) -> Answer {
+    refuse_if_terminated()?;
     flush();
     let mut frame = Vec::new();
     encode(&Question { activity: activity::current(), request }, &mut frame).map_err(too_large)?;
@@ -95,7 +101,8 @@ pub fn ask(activity: ActivityId, request: Request) -> impl Future<Output = Answe
     let mut waiting = link().waiting.lock();
     waiting.last_number = waiting.last_number.checked_add(1).unwrap_or(1);
     let number = waiting.last_number;
-    let sent = try_send(&FromSandbox::Question(number, Question { activity, request })).map_err(too_large);
+    let question = FromSandbox::Question(number, Question { activity, request });
+    let sent = refuse_if_terminated().and_then(|()| try_send(&question).map_err(too_large));
     if sent.is_ok() {
         waiting.by_number.insert(number, sender);
     }
@@ -135,6 +142,10 @@ pub fn unexpected() -> Fault {
 
 pub fn io_error(fault: Fault) -> io::Error {
     fault.into()
+}
+
+fn refuse_if_terminated() -> Result<(), Fault> {
+    if workers::is_terminated() { Err(Fault::Failed("the worker was terminated".into())) } else { Ok(()) }
 }
 
 fn too_large(error: FrameError) -> Fault {

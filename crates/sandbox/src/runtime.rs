@@ -13,6 +13,7 @@ use rustix::fd::AsRawFd;
 use toolhost_protocol::{Flavor, LaunchOptions};
 
 use crate::modules::Loader;
+use crate::workers::Shared;
 use crate::{Images, activity, checks, link, ops};
 
 /// Handing baseline compilation or a young collection to other threads costs more than it saves on a tool's small heap.
@@ -28,10 +29,16 @@ pub fn start(options: &LaunchOptions, images: &'static Images) -> (MainWorker, L
     JsRuntime::init_platform(None);
     checks::install();
 
+    OUT_OF_MEMORY.get_or_init(|| {
+        format!("the tool used more than its memory limit of {} MB (`limits.memoryMb`)", options.memory_mb)
+    });
+    let snapshot = if options.flavor == Flavor::Full { images.full } else { images.lean };
+    let shared = Shared::new(images, snapshot, (options.memory_mb as usize) << 20);
+
     let (loader, node_services) = Loader::new(images.build_id);
     let services = WorkerServiceOptions {
-        blob_store: deno_runtime::deno_web::BlobStore::default_arc(),
-        broadcast_channel: Default::default(),
+        blob_store: shared.blobs.clone(),
+        broadcast_channel: shared.broadcasts.clone(),
         deno_rt_native_addon_loader: None,
         feature_checker: Default::default(),
         fs: Arc::new(checks::CheckedFs),
@@ -40,26 +47,18 @@ pub fn start(options: &LaunchOptions, images: &'static Images) -> (MainWorker, L
         node_services: Some(node_services),
         npm_process_state_provider: None,
         permissions: checks::deno_permissions(),
-        root_cert_store_provider: Some(Arc::new(checks::SystemCertificates::default())),
+        root_cert_store_provider: Some(shared.certificates.clone()),
         fetch_dns_resolver: Default::default(),
-        shared_array_buffer_store: None,
-        compiled_wasm_module_store: None,
+        shared_array_buffer_store: Some(shared.buffers.clone()),
+        compiled_wasm_module_store: Some(shared.wasm.clone()),
         bundle_provider: None,
     };
-    let heap = v8::CreateParams::default().heap_limits(0, (options.memory_mb as usize) << 20);
-    // Deno disables `__proto__`, which packages written for Node rely on.
-    let unsafe_proto = deno_runtime::UNSTABLE_FEATURES.iter().filter(|feature| feature.name == "unsafe-proto");
-    let unstable_features = unsafe_proto.map(|feature| feature.id).collect();
+    let heap = v8::CreateParams::default().heap_limits(0, shared.heap_bytes);
     let worker_options = WorkerOptions {
-        // `is_standalone` stops the Node layer from treating this executable as the `deno` command.
-        bootstrap: BootstrapOptions {
-            has_node_modules_dir: true,
-            is_standalone: true,
-            unstable_features,
-            ..Default::default()
-        },
+        bootstrap: bootstrap_options(),
+        create_web_worker_cb: shared.worker_factory(),
         extensions: vec![ops::extension()],
-        startup_snapshot: Some(if options.flavor == Flavor::Full { images.full } else { images.lean }),
+        startup_snapshot: Some(snapshot),
         residual_lazy_js_sources: images.lazy_scripts,
         residual_lazy_esm_sources: images.lazy_modules,
         skip_op_registration: true,
@@ -68,21 +67,29 @@ pub fn start(options: &LaunchOptions, images: &'static Images) -> (MainWorker, L
     };
     let main_module = Url::parse("file:///toolhost").expect("a literal URL");
     let mut worker = MainWorker::bootstrap_from_options(&main_module, services, worker_options);
+    guard(&mut worker.js_runtime);
+    activity::attach(&mut worker.js_runtime);
+    (worker, loader)
+}
+
+pub fn bootstrap_options() -> BootstrapOptions {
+    // Deno disables `__proto__`, which packages written for Node rely on.
+    let unsafe_proto = deno_runtime::UNSTABLE_FEATURES.iter().filter(|feature| feature.name == "unsafe-proto");
+    let unstable_features = unsafe_proto.map(|feature| feature.id).collect();
+    // `is_standalone` stops the Node layer from treating this executable as the `deno` command.
+    BootstrapOptions { has_node_modules_dir: true, is_standalone: true, unstable_features, ..Default::default() }
+}
+
+/// What every isolate needs before it runs a tool's code.
+pub fn guard(runtime: &mut JsRuntime) {
     // The build checked the snapshot's ops. A worker could add others.
     ops::review::verdict().unwrap_or_else(|unreviewed| link::die(&unreviewed.to_string()));
-
-    OUT_OF_MEMORY.get_or_init(|| {
-        format!("the tool used more than its memory limit of {} MB (`limits.memoryMb`)", options.memory_mb)
-    });
-    worker.js_runtime.add_near_heap_limit_callback(|_, _| out_of_memory());
-    worker.js_runtime.v8_isolate().set_oom_error_handler(on_v8_out_of_memory);
-    activity::attach(&mut worker.js_runtime);
-
+    runtime.add_near_heap_limit_callback(|_, _| out_of_memory());
+    runtime.v8_isolate().set_oom_error_handler(on_v8_out_of_memory);
     // A tool may adopt any descriptor that this table does not list.
     for socket in link::sockets() {
-        worker.js_runtime.op_state().borrow_mut().borrow_mut::<FdTable>().register_uv_owned(socket.as_raw_fd());
+        runtime.op_state().borrow_mut().borrow_mut::<FdTable>().register_uv_owned(socket.as_raw_fd());
     }
-    (worker, loader)
 }
 
 fn out_of_memory() -> ! {

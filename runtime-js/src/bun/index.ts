@@ -19,6 +19,9 @@ export default {
   get argv(): string[] {
     return process.argv;
   },
+  get isMainThread(): boolean {
+    return supported.isMainThread;
+  },
   get cwd(): string {
     return process.cwd();
   },

@@ -11,3 +11,4 @@ export { TOML } from "./toml.ts";
 export * from "./utilities.ts";
 export { which } from "./which.ts";
 export { YAML } from "./yaml.ts";
+export { isMainThread } from "../workers.ts";

@@ -10,7 +10,6 @@ import { BunFile } from "./file.ts";
 
 /** The release of Bun that this layer is tested against. */
 export const version = "1.5.0";
-export const isMainThread = true;
 export const enableANSIColors = false;
 export const stdout = new BunFile(1);
 export const stderr = new BunFile(2);

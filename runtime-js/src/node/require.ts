@@ -4,6 +4,7 @@ import Module from "node:module";
 import { parseData } from "../bun/data.ts";
 import { loadNow, loadOverNode } from "../lazy.ts";
 import fs from "./fs.ts";
+import "./workers.ts";
 
 interface Internals {
   _load(request: string, ...rest: unknown[]): unknown;

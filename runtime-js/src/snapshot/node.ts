@@ -9,8 +9,10 @@ const WEB_SCRIPTS = ["web/06_streams.js", "fetch/20_headers.js", "fetch/23_reque
 for (const name of NODE_MODULES) core.createLazyLoader(`node:${name}`)();
 for (const name of WEB_SCRIPTS) core.loadExtScript(`ext:deno_${name}`);
 
-// Deno looked for this function before we loaded it, so starting Node is left to us.
-const globals = globalThis as { nodeBootstrap?: (args: unknown) => void };
-const startNode = globals.nodeBootstrap;
-delete globals.nodeBootstrap;
-afterBoot.push(() => startNode?.(internals["__nodeBootstrapArgs"]));
+// Deno looked for this function before we loaded it, so starting Node is left to us, except in a worker of Node's.
+afterBoot.push(() => {
+  const globals = globalThis as { nodeBootstrap?: (args: unknown) => void };
+  const { nodeBootstrap } = globals;
+  delete globals.nodeBootstrap;
+  if (internals["__nodeBootstrapArgs"]) nodeBootstrap?.(internals["__nodeBootstrapArgs"]);
+});

@@ -65,5 +65,11 @@ export default cases({
   "TOML has no null": () => thrown(() => TOML.stringify({ a: null }), "name"),
   imports: () => shown([Object.keys(settings), settings.default, settings.hosts, project, name]),
   require: () => shown([require("../data/settings.yaml").hosts, require("../data/project.toml").default]),
+  "a string is written at its position"(folder) {
+    const fd = fs.openSync(`${folder}/a.txt`, "r+");
+    const sizes = [fs.writeSync(fd, "X", 3), fs.writeSync(fd, "5959", null, "hex"), fs.writeSync(fd, Buffer.from("_Z"), 1, 1, 5)];
+    fs.closeSync(fd);
+    return [sizes, fs.readFileSync(`${folder}/a.txt`, "utf8")];
+  },
   existsSync: () => ["", "a\0b", "x".repeat(5000), undefined, 5, "cases.ts/x", "cases.ts"].map((path) => fs.existsSync(path as string)),
 });

@@ -14,7 +14,7 @@ use deno_runtime::deno_tls::{RootCertStoreProvider, deno_native_certs, load_cert
 use toolhost_policy::Endpoint;
 use toolhost_protocol::{EXTRA_AUTHORITIES, Fault, Reply, Request};
 
-use crate::link;
+use crate::{link, workers};
 
 /// Facts about the machine that `node:os` reports. Only `umask` changes anything: the modes of the tool's own
 /// new files.
@@ -82,6 +82,7 @@ impl PermissionPrompter for AskHost {
         _: Option<GetFormattedStackFn>,
     ) -> PromptResponse {
         DENO_REMEMBERS_AN_ANSWER.store(true, Ordering::Relaxed);
+        workers::after_this_turn(|state| state.put(deno_permissions()));
         let target = message.strip_prefix("net access to \"").and_then(|rest| rest.strip_suffix('"'));
         let listens = api.is_some_and(|api| api.contains(".listen"));
         let request = if listens { Request::Listen } else { Request::Connect };

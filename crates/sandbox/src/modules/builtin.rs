@@ -42,7 +42,9 @@ pub fn node(specifier: &str, for_tool: bool) -> Option<Url> {
     }
     world::note(|manifest| manifest.flavor = Flavor::Full);
     let url = match name {
-        "fs" | "fs/promises" if for_tool => format!("node:/toolhost/node/{}.ts", name.replace('/', "-")),
+        "fs" | "fs/promises" | "worker_threads" if for_tool => {
+            format!("node:/toolhost/node/{}.ts", name.replace('/', "-"))
+        }
         _ => format!("node:{name}"),
     };
     Url::parse(&url).ok()

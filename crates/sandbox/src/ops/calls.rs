@@ -55,7 +55,7 @@ fn finish_load(manifest: Manifest) {
 #[op2(fast)]
 pub fn op_toolhost_end(#[smi] id: u32, #[smi] ending: u32, #[string] text: &str) {
     crate::checks::forget_announcements();
-    activity::call_ended();
+    activity::call_ended(id);
     let endings = [Ending::Text, Ending::Value, Ending::Rich, Ending::Invalid];
     let ending = endings.get(ending as usize).copied().unwrap_or(Ending::Failed);
     if let Err(error) = link::try_send(&FromSandbox::Ended { id, ending, text }) {

@@ -1,5 +1,7 @@
 //! Relays `fetch` to the host, which checks, routes and retries it. The JavaScript half is `runtime-js/src/fetch.ts`.
 
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use deno_core::{ByteString, JsBuffer, ToJsBuffer, op2};
 use deno_error::JsErrorBox;
 use serde::{Deserialize, Serialize};
@@ -45,6 +47,13 @@ fn failure(answer: Answer) -> JsErrorBox {
         denial @ Fault::Denied(_) => js_error(denial),
         fault => JsErrorBox::type_error(fault.to_string()),
     }
+}
+
+/// Counted here, since workers share the host's table of requests.
+#[op2(fast)]
+pub fn op_toolhost_fetch_id() -> u32 {
+    static NEXT: AtomicU32 = AtomicU32::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 #[op2]

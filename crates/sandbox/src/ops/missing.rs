@@ -25,7 +25,6 @@ macro_rules! stand_ins {
 }
 
 stand_ins! {
-    op_no_workers for ["op_create_worker"] => "Worker of node:worker_threads";
     op_no_records for ["op_dns_resolve", "op_node_getnameinfo"] => "node:dns, other than dns.lookup,";
     op_no_env_file for ["op_node_load_env_file"] => "process.loadEnvFile";
 }

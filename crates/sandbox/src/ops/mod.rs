@@ -19,7 +19,7 @@ use deno_error::JsErrorBox;
 use toolhost_protocol::Fault;
 
 pub use self::hold::set_time_zone;
-use crate::{checks, link};
+use crate::{checks, link, workers};
 
 deno_core::extension!(
     toolhost,
@@ -35,6 +35,7 @@ deno_core::extension!(
         fetch::op_toolhost_fetch,
         fetch::op_toolhost_fetch_abort,
         fetch::op_toolhost_fetch_download,
+        fetch::op_toolhost_fetch_id,
         fetch::op_toolhost_fetch_upload,
         files::op_toolhost_list_free_folder,
         files::op_toolhost_read_free_text,
@@ -46,6 +47,7 @@ deno_core::extension!(
         services::op_toolhost_secret,
         services::op_toolhost_vault,
         services::op_toolhost_vault_read,
+        workers::op_toolhost_adopt_workers,
     ],
     middleware = middleware,
 );
@@ -59,7 +61,6 @@ pub fn extension() -> Extension {
 const SWITCHED_OFF: &[&str] = &[
     "op_bundle",
     "op_cache_",
-    "op_create_worker",
     "op_cron_",
     "op_desktop_",
     "op_dns_resolve",
@@ -129,6 +130,7 @@ fn middleware(op: OpDecl) -> OpDecl {
         "op_node_fs_exists_sync" => files::op_exists_sync(),
         "op_fs_events_open" => watch::op_start_watching(),
         "op_fs_events_poll" => watch::op_next_change(),
+        "op_host_terminate_worker" => workers::op_terminate_worker(),
         "op_napi_open" => op_refuse_add_on(),
         "op_fetch" | "op_run" | "op_spawn_child" => op.disable(),
         name if SWITCHED_OFF.iter().any(|start| name.starts_with(start)) => match missing::stand_in(name) {
