@@ -15,9 +15,11 @@ fn a_token_is_sent_with_or_without_a_slash_before_its_key() {
 #[test]
 fn releases_younger_than_the_minimum_age_are_passed_over() {
     let registry = Registry::start();
-    registry.publish("leaf", "1.0.0", json!({ "published": "2020-01-01T00:00:00.000Z" }));
-    registry.publish("leaf", "1.1.0", json!({ "published": "2999-01-01T00:00:00.000Z" }));
-    let project = Project::new(json!({ "leaf": "1", "tagged": "npm:leaf@latest", "exact": "npm:leaf@1.1.0" }));
+    for name in ["leaf", "tagged"] {
+        registry.publish(name, "1.0.0", json!({ "published": "2020-01-01T00:00:00.000Z" }));
+        registry.publish(name, "1.1.0", json!({ "published": "2999-01-01T00:00:00.000Z" }));
+    }
+    let project = Project::new(json!({ "leaf": "1", "tagged": "latest", "exact": "npm:leaf@1.1.0" }));
     project.write(".npmrc", "min-release-age=7\n");
     let untrusted = [project.folder.join(".npmrc")];
     let error = install_with(&settings_with(&registry.url, "min-release-age=0", &untrusted), &project.request());
