@@ -50,8 +50,23 @@ declare module "@opencode/plugin" {
     dispose(): Promise<void>;
   }
 
+  /** One of opencode's other domains. It does nothing while `setup` runs, and throws during a call. */
+  interface Domain {
+    transform(callback: (editor: DomainEditor) => void): Promise<Registration>;
+    hook(name: string, callback: (event: any) => unknown, options?: object): Promise<Registration>;
+    [other: string]: any;
+  }
+
+  interface DomainEditor {
+    add(item: Record<string, ((...given: any[]) => unknown) | {} | undefined>): void;
+    update(id: string, change: (item: any) => void): void;
+    [other: string]: any;
+  }
+
+  type DomainName = "agent" | "command" | "mcp" | "model" | "permission" | "provider" | "session" | "shell" | "skill";
+
   export namespace Plugin {
-    interface Context {
+    interface Context extends Record<DomainName, Domain> {
       readonly options: Record<string, any>;
       readonly location: { directory: string; project: { id: string; directory: string; canonical: string } };
       readonly storage: {
@@ -65,7 +80,6 @@ declare module "@opencode/plugin" {
         hook<Name extends keyof ToolHooks>(name: Name, callback: (event: ToolHooks[Name]) => unknown): Promise<Registration>;
         list(): Promise<readonly (ToolInfo & { id: string })[]>;
       };
-      /** opencode's other domains, which do nothing while `setup` runs and throw during a call. */
       readonly [other: string]: any;
     }
 

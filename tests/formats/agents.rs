@@ -64,7 +64,8 @@ fn an_installed_ai_sdk_is_used() {
 fn mastra_tools_go_by_their_ids_in_either_version() {
     let code = "import { createTool } from '@mastra/core/tools'; import { z } from 'zod';
         const shared = { description: 'A test', inputSchema: z.object({ n: z.number() }), outputSchema: z.object({ n: z.number().max(5) }) };
-        export const a = createTool({ id: 'new-style', ...shared, execute: async (input) => ({ n: input.n + 1 }) });
+        export const a = createTool({ id: 'new-style', ...shared, execute: async (input, { mastra, writer }) =>
+          (mastra.getLogger().debug('hi'), await writer.write({}), { n: input.n + 1 }) });
         export const b = createTool({ id: 'old-style', ...shared, execute: async ({ context }) => ({ n: context.n + 2 }) });
         export const c = createTool({ id: 'own-context', description: 'A test',
           inputSchema: z.object({ context: z.string().optional() }), execute: async ({ context }) => context ?? 'unset' });";

@@ -123,6 +123,23 @@ fn events_block_rewrite_and_redact_any_tool() {
 }
 
 #[test]
+fn an_extension_sees_the_details_of_its_own_results() {
+    let body = "tool('t', null, { execute: async () => ({ content: [], details: { n: 7 } }) });
+        pi.on('tool_result', ({ details }) => ({ content: [{ type: 'text', text: `n=${details.n}` }] }));";
+    assert_eq!(project_with(&[(EXTENSION, &extension("", body))]).call("t", json!({})).ok(), "n=7");
+}
+
+#[test]
+fn pis_helpers_give_pis_results() {
+    let imports = "import * as kit from '@earendil-works/pi-coding-agent';";
+    let body = "tool('t', () => JSON.stringify([kit.truncateTail('a\\nb\\n日本', { maxBytes: 4 }).content, kit.formatSize(1536),
+        kit.parseFrontmatter('---\\r\\nname: a\\r\\n---\\r\\nBody'), kit.generateDiffString('a\\nb\\n', 'a\\nc\\n')]));";
+    let diff = json!({ "diff": " 1 a\n-2 b\n+2 c", "firstChangedLine": 2 });
+    let results = json!(["本", "1.5KB", { "frontmatter": { "name": "a" }, "body": "Body" }, diff]);
+    assert_eq!(project_with(&[(EXTENSION, &extension(imports, body))]).call("t", json!({})).json(), results);
+}
+
+#[test]
 fn programs_run_under_the_tools_grants() {
     let imports = "import { createBashTool } from '@earendil-works/pi-coding-agent';";
     let body = "pi.registerTool(createBashTool(process.cwd(), { commandPrefix: 'echo first' }));

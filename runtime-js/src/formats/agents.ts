@@ -58,20 +58,26 @@ function aiSdk(tool: Definition, name: string): Dialect {
 
 function mastra(tool: Definition, name: string, schema: Adapted): Dialect {
   const requestContext = new Map();
-  const contextOf = (call: Call): object => ({ abortSignal: call.controller.signal, requestContext, toolCallId: call.publicId });
+  const contextOf = (call: Call): object => {
+    let written = 0;
+    const write = async (): Promise<void> => new ToolhostContext(call).progress(++written);
+    const app = withAbsent({ getLogger: () => console }, "Mastra's mastra.");
+    return { abortSignal: call.controller.signal, requestContext, toolCallId: call.publicId, mastra: app, writer: { write, custom: write } };
+  };
   return {
     name,
     approval: readApproval(tool["requireApproval"], (input, call) => [input, contextOf(call)]),
     // An installed Mastra's class parses both sides itself, and a transform must not run twice.
     output: isInstance(tool) ? undefined : tool["outputSchema"],
     async run(input, call) {
-      const given = { ...(input as object) };
+      const [given, context] = [{ ...(input as object) }, contextOf(call)];
       const { properties } = await schema.describe("input");
-      // Before version 1, `execute` took `{ context, runtimeContext }`.
-      for (const [key, value] of Object.entries({ context: input, runtimeContext: requestContext })) {
+      // Before version 1, `execute` took `{ context, runtimeContext, mastra, writer }`.
+      const { mastra: app, writer } = context as Record<string, unknown>;
+      for (const [key, value] of Object.entries({ context: input, runtimeContext: requestContext, mastra: app, writer })) {
         if (!(key in given) && !(isObject(properties) && key in properties)) Object.defineProperty(given, key, { value });
       }
-      return tool.execute(given, contextOf(call));
+      return tool.execute(given, context);
     },
     present: (output) => output,
   };

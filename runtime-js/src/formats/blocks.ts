@@ -9,10 +9,11 @@ export interface BlockResult {
   isError?: boolean | undefined;
 }
 
-/** What is only for display must not fail the call. */
+/** What is only for display must not fail the call, nor cost a run of the hooks when it is empty. */
 function ifEncodable(metadata: unknown): unknown {
   try {
-    return metadata === undefined ? undefined : JSON.parse(encodeResult(metadata));
+    const json = encodeResult(metadata);
+    return json === "null" || json === "{}" ? undefined : JSON.parse(json);
   } catch {
     return undefined;
   }

@@ -41,7 +41,8 @@ function truncate(text: string, { maxLines = DEFAULT_MAX_LINES, maxBytes = DEFAU
   for (const line of (keepsEnd ? lines.toReversed() : lines).slice(0, maxLines)) {
     const size = Buffer.byteLength(line);
     isFull = size > room;
-    lastLinePartial = isFull && keepsEnd && room > 0 && kept.every((other) => other.trim() === "");
+    // Part of a line is better than nothing but blank ones.
+    lastLinePartial = isFull && keepsEnd && room > 0 && kept.every((other) => other.trim() === "" && line.trim() !== "");
     if (!isFull || lastLinePartial) kept.push(isFull ? lastBytes(line, room) : line);
     if (isFull) break;
     room -= size + 1;
@@ -50,7 +51,7 @@ function truncate(text: string, { maxLines = DEFAULT_MAX_LINES, maxBytes = DEFAU
   return {
     content,
     truncated,
-    truncatedBy: truncated ? (isFull ? "bytes" : "lines") : null,
+    truncatedBy: truncated ? (isFull && kept.length < maxLines ? "bytes" : "lines") : null,
     totalLines: lines.length,
     totalBytes,
     outputLines: kept.length,

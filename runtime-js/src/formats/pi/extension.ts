@@ -31,6 +31,10 @@ interface Tool {
 const PROGRAMS = "node:/toolhost/api/pi/exec.ts";
 const TOOL_EVENTS = /^tool_(call|result|execution_(start|update|end))$/;
 const MAX_PROGRESS_CHARS = 200;
+const MAX_KEPT_DETAILS = 32;
+
+/** The `details` of recent results by call, for `tool_result`. The host shows a hook only the result itself. */
+const recentDetails = new Map<string, unknown>();
 
 async function exec(program: string, args: string[], options: { cwd?: string; signal?: AbortSignal; timeout?: number } = {}): Promise<object> {
   const { run } = (await import(PROGRAMS)) as typeof import("../../api/pi/exec.ts");
@@ -151,6 +155,8 @@ function toEntry(extension: Extension, tool: Tool): ToolEntry {
         new ToolhostContext(call).progress(line.length > MAX_PROGRESS_CHARS ? line.slice(0, MAX_PROGRESS_CHARS).replace(/\S*$/, "…") : line);
       };
       const result = await extension.tools.get(tool.name)!.execute(call.publicId, input, call.controller.signal, onUpdate, context);
+      if (extension.handlersOf("tool_result").length > 0) recentDetails.set(call.publicId, result?.details);
+      if (recentDetails.size > MAX_KEPT_DETAILS) recentDetails.delete(recentDetails.keys().next().value!);
       return isObject(result) ? fromBlocks(result, result.details) : result;
     },
   };
@@ -168,7 +174,7 @@ async function before(handlers: Handler[], { name, args }: HookInput, call: Call
 async function after(handlers: Handler[], { name, args, result, failed }: HookInput, call: Call): Promise<unknown[]> {
   const [text, replacing] = [textOf(result), replacementFor(result)];
   const said = { content: [{ type: "text", text }] as Block[], structuredContent: typeof result === "string" ? undefined : result };
-  const event = { type: "tool_result", toolName: name, toolCallId: call.publicId, input: args, isError: failed, details: undefined, ...said };
+  const event = { type: "tool_result", toolName: name, toolCallId: call.publicId, input: args, isError: failed, details: recentDetails.get(call.publicId), ...said };
   for (const handler of handlers) {
     const changes = Object.entries((await handler(event, context)) ?? {});
     Object.assign(event, Object.fromEntries(changes.filter(([, value]) => value !== undefined)));
