@@ -125,6 +125,28 @@ scenario("JSON passes through the form unchanged, whether or not it fits", { ech
   }
 });
 
+const [TEXT, objectOf] = [{ type: "string" }, (properties, more) => ({ type: "object", properties, ...more })];
+const PLAIN = objectOf(
+  {
+    colour: { oneOf: [{ const: "r", title: "Red" }, { const: "g", title: "Green" }] },
+    paging: objectOf({ size: { type: "number" } }),
+    files: { type: "array", items: { type: "string", format: "data-url" } },
+    "a.b": { $ref: "#/$defs/text" },
+    constructor: TEXT,
+  },
+  // As text, since a linter takes an object with `then` for a promise.
+  JSON.parse(`{ "$defs": { "text": { "type": "string" } }, "if": { "properties": { "colour": { "const": "r" } }, "required": ["colour"] },
+    "then": { "properties": { "shade": { "type": "string" } } } }`),
+);
+
+scenario("a plain JSON Schema with conditions and odd names adds no value of its own", { echo: tool(JSON.stringify(PLAIN)) }, async (it) => {
+  await it.start();
+  await it.choose("Red");
+  await it.press("Add to files");
+  for (const name of ["shade", "a.b", "constructor", "files 1"]) await it.type(name, "x");
+  assert.deepEqual(await it.sent(), { colour: "r", shade: "x", "a.b": "x", constructor: "x", files: ["x"] });
+});
+
 scenario("a field whose type changes gets the new type's box", { echo: tool("z.object({ id: z.number(), on: z.boolean() })") }, async (it) => {
   await it.start();
   await it.type("id", "42");

@@ -64,6 +64,14 @@ export function fromDraft(draft: unknown): unknown {
   });
 }
 
+/** A copy of `draft` with `value` at `path`. What lies off the path is shared, so that its fields are not drawn again. */
+export function withValueAt(draft: unknown, [key, ...rest]: (string | number)[], value: unknown): unknown {
+  if (key === undefined) return value;
+  if (Array.isArray(draft)) return draft.with(Number(key), withValueAt(draft[Number(key)], rest, value));
+  const fields = isObject(draft) ? draft : {};
+  return { ...fields, [key]: withValueAt(Object.hasOwn(fields, key) ? fields[key] : undefined, rest, value) };
+}
+
 export function hasMask(text: string): boolean {
   return text.includes(MASK);
 }

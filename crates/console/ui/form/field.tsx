@@ -24,7 +24,7 @@ export function Field(props: FieldProps) {
   const isNeeded = isItem || path.length === 0 || props.required === true;
   const name = printable(typeof path.at(-1) === "number" ? `${path.findLast((key) => typeof key === "string")} ${Number(path.at(-1)) + 1}` : props.name);
 
-  const declared = shapeOf(props.schema, draft, registry.schemaUtils);
+  const declared = shapeOf(props.schema.itemSchema ?? props.schema, draft, registry.schemaUtils);
   const [picked, setPicked] = useState<number>();
   const option = declared.kind === "union" ? optionFor(declared.options, picked, props) : -1;
   const own = declared.kind === "union" ? declared.options[option] : declared;
@@ -53,7 +53,7 @@ export function Field(props: FieldProps) {
 
   let control: ReactNode;
   if (isBox(shape)) control = <TypedBox {...aria} kind={shape.kind} draft={draft} fallback={fallback} set={set} />;
-  else if (shape.kind === "choice") control = <Choice {...aria} values={shape.values} draft={draft} fallback={fallback} isNeeded={isNeeded} isOption={option >= 0} set={set} />;
+  else if (shape.kind === "choice") control = <Choice {...aria} values={shape.values} titles={shape.titles ?? []} draft={draft} fallback={fallback} isNeeded={isNeeded} isOption={option >= 0} set={set} />;
   else control = <Group field={props} shape={shape} name={name} isNeeded={isNeeded} set={set} />;
 
   return (
@@ -121,7 +121,15 @@ function TypedBox({ kind, draft, fallback, set, ...aria }: ValueProps & { kind: 
   return <Box {...aria} text={text} placeholder={hint} isCode={kind !== "string"} onType={(changed) => set(typed(kind, changed))} />;
 }
 
-function Choice({ values, draft, fallback, isNeeded, isOption, set, ...aria }: ValueProps & { values: unknown[]; isNeeded: boolean; isOption: boolean }) {
+interface ChoiceProps extends ValueProps {
+  values: unknown[];
+  titles: (string | undefined)[];
+  isNeeded: boolean;
+  /** It is one option of a union. */
+  isOption: boolean;
+}
+
+function Choice({ values, titles, draft, fallback, isNeeded, isOption, set, ...aria }: ChoiceProps) {
   // Picking the option has said it all.
   if (isOption && values.length === 1) return null;
   const indexOf = (list: unknown[], wanted: unknown) => list.findIndex((value) => print(value) === print(wanted));
@@ -130,6 +138,7 @@ function Choice({ values, draft, fallback, isNeeded, isOption, set, ...aria }: V
   const chosen = indexOf(offered, isBlank(draft) ? (hasDefault ? fallback : undefined) : draft);
   // Quotes tell "1" from 1, and "null" from null, where both are offered.
   const isAmbiguous = new Set(values.map(label)).size < values.length;
-  const names = offered.map((value) => (value === undefined ? "not set" : isAmbiguous || value === "" ? JSON.stringify(value) : label(value)));
+  const plainName = (value: unknown) => (isAmbiguous || value === "" ? JSON.stringify(value) : label(value));
+  const names = offered.map((value) => (value === undefined ? "not set" : label(titles[values.indexOf(value)] ?? plainName(value))));
   return <Chooser {...aria} names={names} chosen={chosen} onChoose={(index) => set(offered[index])} />;
 }

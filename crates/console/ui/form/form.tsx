@@ -1,27 +1,30 @@
 // A form made from a JSON Schema by react-jsonschema-form. It serves a tool's input and `ctx.elicit` alike.
+//
+// The draft is kept here and not by the library's `Form`, which adds and drops values whenever a schema has conditions.
 
 // Not the package's index, which also imports a test helper and its validator.
-import Form from "@rjsf/core/lib/components/Form.js";
-import type { RJSFSchema as Schema } from "@rjsf/utils";
+import getDefaultRegistry from "@rjsf/core/lib/getDefaultRegistry.js";
+import { createSchemaUtils, type FieldPathList, type Registry, type RJSFSchema as Schema } from "@rjsf/utils";
 import { flushSync } from "react-dom";
 import { createRoot } from "react-dom/client";
 import { fill, focusFirst, h } from "../dom.ts";
 import { messageOf } from "../format.ts";
 import { note } from "../parts.ts";
-import { fromDraft } from "./draft.ts";
+import { fromDraft, withValueAt } from "./draft.ts";
 import { Field } from "./field.tsx";
 import { ArrayFieldItemTemplate, ArrayFieldTemplate, ObjectFieldTemplate } from "./groups.tsx";
 import { validator } from "./validator.ts";
 
 export type { Schema };
 
+const LIBRARY = getDefaultRegistry();
 const THEME = {
-  fields: { SchemaField: Field },
-  templates: { ObjectFieldTemplate, ArrayFieldTemplate, ArrayFieldItemTemplate },
+  ...LIBRARY,
+  fields: { ...LIBRARY.fields, SchemaField: Field },
+  templates: { ...LIBRARY.templates, ObjectFieldTemplate, ArrayFieldTemplate, ArrayFieldItemTemplate },
 };
-
-/** Defaults are shown and not entered, so that the tool applies its own. */
-const NO_DEFAULTS = { emptyObjectFields: "skipDefaults", arrayMinItems: { populate: "never" }, constAsDefaults: "never" } as const;
+const ROOT = { $id: "root", path: [] };
+const ignore = () => {};
 
 interface Options {
   /** Also complain about what the schema rejects. Otherwise that is left to the host, and only unreadable text is refused. */
@@ -37,7 +40,7 @@ export class SchemaForm {
     onUncaughtError: (error) => fill(this.#failure, note("warn", `This schema has no form; use the JSON view. ${messageOf(error)}`)),
   });
   #options: Options;
-  #schema: Schema = {};
+  #registry?: Registry;
   #draft: unknown = {};
   /** Grows when the draft is replaced, so that no control keeps a state that belongs to the old one. */
   #generation = 0;
@@ -56,7 +59,8 @@ export class SchemaForm {
 
   /** Without a `draft`, what was typed and the focus stay where they are. */
   show(schema: Schema, draft?: unknown): void {
-    this.#schema = schema;
+    const schemaUtils = createSchemaUtils(validator, schema);
+    this.#registry = { ...THEME, rootSchema: schema, schemaUtils, formContext: { checksSchema: this.#options.checksSchema } };
     if (draft !== undefined) {
       this.#draft = draft;
       this.#generation++;
@@ -74,25 +78,15 @@ export class SchemaForm {
     return complaint === null;
   }
 
+  #change = (value: unknown, path: FieldPathList): void => {
+    this.#draft = withValueAt(this.#draft, path, value);
+    this.#render();
+    this.#options.onChange?.();
+  };
+
   #render(): void {
-    const onChange = ({ formData }: { formData?: unknown }) => {
-      this.#draft = formData;
-      this.#options.onChange?.();
-    };
-    this.#root.render(
-      <Form
-        {...THEME}
-        key={this.#generation}
-        schema={this.#schema}
-        formData={this.#draft}
-        formContext={{ checksSchema: this.#options.checksSchema }}
-        onChange={onChange}
-        validator={validator}
-        experimental_defaultFormStateBehavior={NO_DEFAULTS}
-        tagName="div"
-      >
-        <></>
-      </Form>,
-    );
+    const registry = this.#registry!;
+    const handlers = { onChange: this.#change, onBlur: ignore, onFocus: ignore };
+    this.#root.render(<Field {...handlers} key={this.#generation} name="" schema={registry.rootSchema} formData={this.#draft} fieldPathId={ROOT} registry={registry} />);
   }
 }

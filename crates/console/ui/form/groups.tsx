@@ -1,7 +1,7 @@
 // Objects, records and lists. The library lays out their fields and items; these are its templates.
 
 import { ADDITIONAL_PROPERTY_FLAG, type ArrayFieldItemTemplateProps, type ArrayFieldTemplateProps } from "@rjsf/utils";
-import { type FieldProps, type ObjectFieldTemplateProps, type RJSFSchema as Schema, toFieldPathId } from "@rjsf/utils";
+import { type FieldProps, type ObjectFieldTemplateProps, type RJSFSchema as Schema } from "@rjsf/utils";
 import { type MouseEvent, useState } from "react";
 import { flushSync } from "react-dom";
 import { focusFirst, printable, uniqueId } from "../dom.ts";
@@ -60,18 +60,18 @@ export function Group({ field, shape, name, isNeeded, set }: GroupProps) {
   );
 }
 
-/** A list's schema in the older draft that the library reads, and without what would make it hide any item. */
+/** A list's schema in the older draft that the library reads. `itemSchema` hides what would make it pick another widget. */
 function forLibrary(schema: Schema, items: unknown[]): Schema {
   const tuple = tupleOf(schema);
-  if (!tuple) return { type: "array", items: { allOf: [isObject(schema.items) ? schema.items : {}] }, maxItems: schema.maxItems };
+  if (!tuple) return { type: "array", items: { itemSchema: schema.items ?? {} } as Schema, maxItems: schema.maxItems };
   const rest = schema.prefixItems ? schema.items : schema.additionalItems;
   return { type: "array", items: tuple, additionalItems: isObject(rest) ? rest : items.length > tuple.length ? {} : undefined };
 }
 
-/** Without the fields that the library adds for the entries of a record. */
+/** Without the fields that the library adds for the entries of a record, or a nameless one, which it takes for the object. */
 function namedFields(schema: Schema): Record<string, Schema> {
   const fields = Object.entries(schema.properties ?? {}).map(([name, field]) => [name, isObject(field) ? field : {}] as const);
-  return Object.fromEntries(fields.filter(([, field]) => !Object.hasOwn(field, ADDITIONAL_PROPERTY_FLAG)));
+  return Object.fromEntries(fields.filter(([name, field]) => name && !Object.hasOwn(field, ADDITIONAL_PROPERTY_FLAG)));
 }
 
 export function ObjectFieldTemplate({ properties }: ObjectFieldTemplateProps) {
@@ -113,13 +113,13 @@ function Entries({ field, schema, name }: { field: FieldProps; schema: Schema; n
   const named = namedFields(schema);
   const valueSchema = schema.additionalProperties ?? Object.values(schema.patternProperties ?? {})[0];
   const isRecord = Boolean(valueSchema ?? !schema.properties);
-  const entries = Object.entries(draft);
+  const entries = Object.entries(draft).filter(([, value]) => value !== undefined);
   const keys = entries.filter(([key, value]) => !Object.hasOwn(named, key) && (isRecord || !isBlank(value))).map(([key]) => key);
   if (!isRecord && keys.length === 0) return Object.keys(named).length === 0 && <p className="muted">No fields to fill in.</p>;
 
   const replace = (changed: [string, unknown][]) => field.onChange(Object.fromEntries(changed), fieldPathId.path);
   const rename = (old: string, text: string) => {
-    const key = text && !Object.hasOwn(draft, text) && !Object.hasOwn(named, text) ? text : pendingKey(text);
+    const key = text && !keys.includes(text) && !Object.hasOwn(named, text) ? text : pendingKey(text);
     rowKeys.set(key, rowKeys.get(old)!).delete(old);
     replace(entries.map(([known, value]) => [known === old ? key : known, value]));
   };
@@ -144,7 +144,7 @@ function Entries({ field, schema, name }: { field: FieldProps; schema: Schema; n
           name={`Value ${index + 1} in ${name}`}
           schema={isObject(valueSchema) ? valueSchema : {}}
           formData={draft[key]}
-          fieldPathId={toFieldPathId(key, registry.globalFormOptions, fieldPathId)}
+          fieldPathId={{ $id: key, path: [...fieldPathId.path, key] }}
         />
         <Button icon="close" label={`Remove ${printable(pending ?? key) || "this entry"}`} onClick={remove} />
       </div>

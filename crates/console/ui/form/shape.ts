@@ -6,7 +6,7 @@ import { asTyped, fromDraft, isBlank, toDraft, typed } from "./draft.ts";
 
 export type Shape = { schema: Schema } & (
   | { kind: "string" | "number" | "json" | "list" | "object" }
-  | { kind: "choice"; values: unknown[] }
+  | { kind: "choice"; values: unknown[]; titles?: (string | undefined)[] }
   | { kind: "union"; options: Shape[] }
 );
 
@@ -27,7 +27,8 @@ export function shapeOf(given: unknown, draft: unknown, utils: SchemaUtilsType, 
     const shapes = branches.map((branch) => shapeOf(mergeSchemas(inherited, isObject(branch) ? branch : {}), draft, utils, depth + 1));
     const options = shapes.flatMap((shape) => (shape.kind === "union" ? shape.options : [shape]));
     if (options.every((option) => option.kind === "choice")) {
-      return { schema, kind: "choice", values: options.flatMap((option) => option.values) };
+      const titles = options.flatMap((option) => option.values.map(() => (option.values.length === 1 ? option.schema.title : undefined)));
+      return { schema, kind: "choice", values: options.flatMap((option) => option.values), titles };
     }
     return { schema, kind: "union", options };
   }

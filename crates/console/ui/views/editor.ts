@@ -85,7 +85,7 @@ export class Editor {
     if (mode === "schema" || mode === this.#holder) return this.#show(mode);
     const json = this.#checked();
     if (json === undefined) return;
-    if (mode === "json") this.#source.value = json;
+    if (mode === "json") this.#source.value = print(parse(json));
     else this.#form.show(this.#tool.inputSchema, toDraft(parse(json)));
     this.#show(mode);
     this.#store();
@@ -101,7 +101,7 @@ export class Editor {
   /** The arguments as JSON. If they cannot be read, it shows where and gives nothing. */
   #checked(): string | undefined {
     this.#show(this.#holder);
-    if (this.#holder === "form") return this.#form.check() ? print(this.#form.value) : undefined;
+    if (this.#holder === "form") return this.#form.check() ? JSON.stringify(this.#form.value) : undefined;
     const parsed = this.#parsed();
     if (isObject(parsed)) return this.#source.value.trim();
     fill(this.#sourceError, parsed instanceof Error ? messageOf(parsed) : "The arguments must be a JSON object");

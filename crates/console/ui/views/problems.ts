@@ -18,7 +18,7 @@ const KINDS: Record<Problem["kind"], [string, Tone]> = {
 function problemCard({ kind, source, message, servesLastGood }: Problem): HTMLElement {
   const badges = h("span", "badges", servesLastGood && badge("The last good version is serving", "plain"), badge(...KINDS[kind]));
   const remedy = kind === "trust" && h("p", "muted", "This is not in force. To review and accept it, run ", code("toolhost trust"), ".");
-  const body = h("div", "card-body stack", textBlock(message, kind === "load" ? "frame" : ""), remedy);
+  const body = h("div", "card-body stack", textBlock(message), remedy);
   return h("section", { class: "card", ariaLabel: source }, cardHead(h("span", "mono", source), badges), body);
 }
 

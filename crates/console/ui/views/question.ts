@@ -33,7 +33,7 @@ export function promptCard(
     h("p", "question-status", icon("approvals"), status),
     h("p", "question-title", first),
     others.map((line) => (LINE_LOOKS[line.slice(0, 4)] ? h("p", LINE_LOOKS[line.slice(0, 4)], line.slice(4)) : h("p", {}, line))),
-    h("div", "actions", buttons),
+    h("div", "actions choices", buttons),
   );
 }
 

@@ -74,7 +74,7 @@ function heading(tool: Tool, savedAt: number | null | undefined, isFresh: boolea
     refusals.map(({ summary }) => note("bad", capitalised(summary), " ", h("a", { href: href("problems") }, "See Problems"))),
     problems.map(({ message, servesLastGood }) => {
       const title = servesLastGood ? "The last save did not load. Calls run the version before it." : "Something failed while it loaded.";
-      return note("bad", h("strong", {}, title), textBlock(message, "frame"));
+      return note("bad", h("strong", {}, title), textBlock(message));
     }),
     tool.warnings?.map((warning) => note("warn", warning)),
   ];
@@ -84,7 +84,7 @@ function missing(name: string): HTMLElement {
   const problem = project.value.problems.find(({ missingTool }) => missingTool && (name === missingTool || name.startsWith(`${missingTool}_`)));
   if (problem) {
     const title = h("strong", {}, `${problem.source} offers no tool. `);
-    return note("bad", title, h("a", { href: href("problems") }, "See Problems"), textBlock(problem.message, "frame"));
+    return note("bad", title, h("a", { href: href("problems") }, "See Problems"), textBlock(problem.message));
   }
   if (name) return empty("tool", `There is no tool named ${name}`, "It appears here as soon as its file loads.");
   return empty("tool", "No tools yet", "Run ", code("toolhost new hello"), ", or save a file in ", code(".toolhost/tools"), ". It appears here at once.");
