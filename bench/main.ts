@@ -7,9 +7,10 @@ import type { Row, Sample } from "./row.ts";
 import { CORE } from "./rows/core.ts";
 import { MCP } from "./rows/mcp.ts";
 import { UNDO } from "./rows/undo.ts";
+import { PROGRAMS } from "./rows/programs.ts";
 import { WIDE } from "./rows/wide.ts";
 
-const GROUPS: Record<string, Row[]> = { core: CORE, wide: WIDE, mcp: MCP, undo: UNDO };
+const GROUPS: Record<string, Row[]> = { core: CORE, wide: WIDE, mcp: MCP, programs: PROGRAMS, undo: UNDO };
 const ROWS = Object.values(GROUPS).flat();
 const USAGE = `Usage: make bench ARGS="[--quick] [--only NAME,...] [--keep] [ROW or GROUP]..."
 

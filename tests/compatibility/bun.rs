@@ -103,7 +103,7 @@ fn each_program_and_redirect_is_checked_by_itself() {
     assert!(!project.root.join("out.txt").exists());
     project.run(&["allow", "t", "--write", "out.txt"]).ok();
     project.run(&["call", "t"]).fails(3, "--run cat");
-    assert_eq!(project.read("out.txt"), "");
+    assert!(!project.root.join("out.txt").exists());
     project.run(&["allow", "t", "--run", "cat"]).ok();
     assert_eq!(project.run(&["call", "t"]).ok(), "done");
     assert_eq!(project.read("out.txt"), "c\n");

@@ -1,59 +1,96 @@
-//! Kernel confinement: a wall around each sandbox process, and a private view of the machine for each program that a
-//! tool starts.
+//! Starts the programs that tools run, and supervises them.
 //!
-//! Invariant: a program never runs with less confinement than its grant says. Where the kernel cannot confine,
-//! [`spawn`] refuses whatever was not granted full access.
+//! A confined program sees the real machine. Each system call of its that opens or changes a file, or reaches an
+//! address or another process, waits while the host puts it to a [`Gate`] and performs it.
+//!
+//! Invariant: a program never runs with less confinement than was asked for. Where the kernel cannot confine,
+//! [`spawn_confined`] fails.
 
 mod child;
 mod command;
-mod diagnose;
-#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod find;
+mod gate;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod linux;
-mod plan;
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
 mod portable;
-mod profile;
-mod shell;
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(all(test, target_os = "linux", target_arch = "x86_64"))]
 mod tests;
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-pub use child::{Child, Exit, Launch, Signaller, spawn, spawn_trusted};
-pub use diagnose::likely_blocked;
-#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub use child::{Child, Exit, Signaller};
+use command::Command;
+pub use command::Invocation;
+pub use find::{Finder, Program};
+pub use gate::{Closed, Exec, Gate, Notice, Refusal, Rights};
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 use linux as platform;
-pub use plan::{Invocation, Plan, plan};
-#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+pub use platform::Family;
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
 use portable as platform;
-pub use profile::profile_summary;
-pub use shell::programs_in;
 
-/// A part of the wall that the kernel offers could not be raised.
-#[derive(Debug, thiserror::Error)]
-#[error("the sandbox cannot {step}: {cause}")]
-pub struct WallError {
-    step: &'static str,
-    cause: io::Error,
+/// What holds a confined program, and all that it starts.
+pub struct Confinement {
+    pub gate: Arc<dyn Gate>,
+    pub family: Arc<Family>,
+    pub limits: Limits,
 }
 
-/// Walls in the calling process, which must still have one thread.
-///
-/// It keeps files, TCP, threads and JIT, but cannot start programs, reach other processes, mount, or open the folders
-/// in `hidden`, which are made if missing. It is killed when the *thread* that started it ends. `hidden` needs user
-/// namespaces, and outside Linux there is no wall.
-pub fn wall(hidden: &[PathBuf]) -> Result<(), WallError> {
-    platform::wall(hidden)
+/// A program and all that it started are killed once they pass one of these together.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub memory_mb: u64,
+    /// Threads count too.
+    pub processes: usize,
 }
 
-/// Whether programs can be confined here. Where they cannot, a program grant means full access.
-pub fn can_confine() -> bool {
-    why_unconfined().is_none()
+/// Starts `file` under supervision. `stdio` become its descriptors, from 0 up.
+pub async fn spawn_confined(
+    file: PathBuf,
+    invocation: Invocation,
+    stdio: Vec<OwnedFd>,
+    confinement: Confinement,
+) -> io::Result<Child> {
+    platform::spawn_confined(Command::confined(file, invocation), stdio, confinement).await
 }
 
-/// What stops programs from being confined here. The first call finds out by trying.
-pub fn why_unconfined() -> Option<&'static str> {
-    static OBSTACLE: OnceLock<Option<String>> = OnceLock::new();
-    OBSTACLE.get_or_init(|| platform::probe().err().map(|error| error.to_string())).as_deref()
+/// Starts `file` with all of the user's access, less the variables that would have it load the tool's code.
+pub async fn spawn_unconfined(file: PathBuf, invocation: Invocation, stdio: Vec<OwnedFd>) -> io::Result<Child> {
+    platform::spawn_unconfined(Command::unconfined(file, invocation), stdio).await
+}
+
+/// Starts a program that the user configured, exactly as given and with their own rights. It ends with the host too.
+pub async fn spawn_trusted(invocation: Invocation, stdio: [OwnedFd; 3]) -> io::Result<Child> {
+    let file = Finder::from_env(Vec::new()).find(&invocation)?.file;
+    platform::spawn_unconfined(Command::exact(file, invocation), stdio.into()).await
+}
+
+/// Why programs cannot be confined on this machine.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
+pub enum Obstacle {
+    #[error("confinement needs Linux on x86-64")]
+    Platform,
+    #[error("confinement needs Linux 5.19 or later, with seccomp")]
+    Seccomp,
+    #[error("the kernel's Landlock is missing or switched off")]
+    Landlock,
+    #[error("something else already supervises this process, such as another toolhost or WSL's mirrored networking")]
+    Supervised,
+    #[error("ptrace is forbidden here, or a debugger or another toolhost already uses it")]
+    Ptrace,
+}
+
+/// What stops programs from being confined here. The first call finds out by trying. A passing failure, such as a lack
+/// of memory, is no obstacle and is not remembered.
+pub fn obstacle() -> Option<Obstacle> {
+    static FOUND: OnceLock<Option<Obstacle>> = OnceLock::new();
+    if let Some(found) = FOUND.get() {
+        return *found;
+    }
+    let found = platform::probe().ok()?;
+    *FOUND.get_or_init(|| found)
 }

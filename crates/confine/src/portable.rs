@@ -4,48 +4,49 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::sync::{mpsc, watch};
 
-use crate::child::{Blocked, Signals};
+use crate::child::{Signals, Target};
 use crate::command::Command;
-use crate::{Child, Launch, Signaller, WallError};
+use crate::{Child, Confinement, Obstacle};
 
-#[cfg_attr(target_os = "linux", allow(dead_code))]
-pub fn wall(_hidden: &[PathBuf]) -> Result<(), WallError> {
-    Ok(())
-}
+/// The confined programs of one tool, of which there are none here.
+#[derive(Default)]
+pub struct Family(());
 
-#[cfg_attr(target_os = "linux", allow(dead_code))]
-pub fn probe() -> io::Result<()> {
-    Err(io::Error::new(io::ErrorKind::Unsupported, "confinement needs Linux on x86-64 or ARM64"))
-}
-
-pub fn spawn(launch: Launch, command: Command) -> io::Result<Child> {
-    if !command.unconfined {
-        let obstacle = crate::why_unconfined().unwrap_or_default();
-        let message = format!("programs cannot be confined here ({obstacle}), so they need `--run-unconfined`");
-        return Err(io::Error::new(io::ErrorKind::PermissionDenied, message));
+impl Family {
+    pub fn serves(&self, _endpoint: &toolhost_policy::Endpoint) -> bool {
+        false
     }
-    spawn_unconfined(launch.stdio, command)
 }
 
-pub fn spawn_unconfined([stdin, stdout, stderr]: [OwnedFd; 3], command: Command) -> io::Result<Child> {
-    let mut process = tokio::process::Command::new(command.file);
-    process.arg0(command.argv0).args(command.args).current_dir(command.cwd).env_clear().envs(command.env);
+pub fn probe() -> io::Result<Option<Obstacle>> {
+    Ok(Some(Obstacle::Platform))
+}
+
+pub async fn spawn_confined(_: Command, _: Vec<OwnedFd>, _: Confinement) -> io::Result<Child> {
+    Err(io::Error::new(io::ErrorKind::Unsupported, Obstacle::Platform))
+}
+
+pub async fn spawn_unconfined(command: Command, stdio: Vec<OwnedFd>) -> io::Result<Child> {
+    let too_many = |_| io::Error::other("a program gets only its three standard streams on this system");
+    let [stdin, stdout, stderr] = stdio.try_into().map_err(too_many)?;
+    let (mut process, invocation) = (tokio::process::Command::new(&command.file), &command.invocation);
+    process.arg0(command.argv0()).args(&invocation.args).current_dir(&invocation.cwd);
+    process.env_clear().envs(invocation.env.iter().cloned());
     let mut process = process.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0).kill_on_drop(true).spawn()?;
     let pid = process.id().and_then(|id| Pid::from_raw(id as i32)).ok_or(io::ErrorKind::NotFound)?;
-    let ((orders, mut inbox), (report, status)) = (mpsc::unbounded_channel(), watch::channel(None));
+    let ((orders, mut inbox), (report, status)) = (mpsc::unbounded_channel::<(Target, Signal)>(), watch::channel(None));
     tokio::spawn(async move {
         let ended = loop {
             tokio::select! {
                 ended = process.wait() => break ended.ok(),
-                Some(order) = inbox.recv() => drop(match order {
-                    Order::Program(signal) => kill_process(pid, signal),
-                    Order::Group(signal) => kill_process_group(pid, signal),
+                Some((target, signal)) = inbox.recv() => drop(match target {
+                    Target::Program => kill_process(pid, signal),
+                    Target::Group | Target::Tree => kill_process_group(pid, signal),
                 }),
             }
         };
@@ -53,23 +54,13 @@ pub fn spawn_unconfined([stdin, stdout, stderr]: [OwnedFd; 3], command: Command)
         let _ = kill_process_group(pid, Signal::KILL);
         report.send_replace(ended);
     });
-    let signaller = Signaller(Arc::new(orders));
-    Ok(Child { pid: pid.as_raw_pid() as u32, signaller, status, blocked: Blocked::default() })
+    Ok(Child::new(pid.as_raw_pid(), Arc::new(orders), status))
 }
 
-enum Order {
-    Program(Signal),
-    Group(Signal),
-}
-
-impl Signals for mpsc::UnboundedSender<Order> {
-    fn signal(&self, signal: i32, to_group: bool) {
+impl Signals for mpsc::UnboundedSender<(Target, Signal)> {
+    fn send(&self, target: Target, signal: i32) {
         if let Some(signal) = Signal::from_named_raw(signal) {
-            let _ = self.send(if to_group { Order::Group(signal) } else { Order::Program(signal) });
+            let _ = mpsc::UnboundedSender::send(self, (target, signal));
         }
-    }
-
-    fn kill_tree(&self) {
-        let _ = self.send(Order::Group(Signal::KILL));
     }
 }

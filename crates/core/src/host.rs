@@ -74,6 +74,7 @@ impl Host {
             on_call_end: options.on_call_end,
             session: Arc::new(Session::new("toolhost")),
             calls_made: AtomicU64::new(0),
+            importers: Default::default(),
             project,
         });
         let pool = Pool::new(&services);

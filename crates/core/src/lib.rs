@@ -52,4 +52,3 @@ pub use services::ValueError;
 pub use targets::TargetError;
 pub use tokio_util::sync::CancellationToken;
 pub use toolhost_protocol::Level;
-pub use unit::as_enforced;

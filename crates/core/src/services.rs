@@ -42,6 +42,8 @@ pub struct Services {
     /// For the embedding program's own calls, loads, and effects outside any call.
     pub session: Arc<Session>,
     pub calls_made: AtomicU64,
+    /// The files that import code of the project's own, which `--develop` could change. The registry keeps it current.
+    pub importers: parking_lot::Mutex<Vec<String>>,
 }
 
 /// Why a secret, or a configured string that may hold one, has no value.

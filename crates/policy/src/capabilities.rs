@@ -8,10 +8,10 @@ use crate::develop;
 use crate::endpoint::{Endpoint, Reach};
 use crate::names::{Folded, is_harmless_variable};
 use crate::need::{Grants, Need};
-use crate::paths::{resolve_beneath, sorted};
+use crate::programs::Opened;
 use crate::project::{Folder, Project};
 use crate::protected::{Protected, Unwritable};
-use crate::read_scope::{FREE_DEVICES, ReadScope, granted_by, stores};
+use crate::read_scope::{ReadScope, granted_by, stores};
 use crate::verdict::{Verdict, Waiver};
 
 /// The code around a sandbox.
@@ -32,6 +32,8 @@ pub struct Capabilities {
     waivers: Grants,
     reads: ReadScope,
     writes: Vec<PathBuf>,
+    /// Found when a program first needs it.
+    opened: OnceLock<Opened>,
     context: Arc<Context>,
 }
 
@@ -43,8 +45,8 @@ struct Context {
     own_code: Vec<PathBuf>,
     scripts: Vec<PathBuf>,
     sensitive: Vec<PathBuf>,
-    /// Found at the first write, which most tools never make.
-    protected: OnceLock<Protected>,
+    /// Found at the first write, which most tools never make. The second is under `--develop`.
+    protected: [OnceLock<Protected>; 2],
 }
 
 impl Capabilities {
@@ -74,10 +76,17 @@ impl Capabilities {
             own_code: surroundings.own_code.clone(),
             scripts: [&settings.scripts[..], &settings.server_scripts].concat(),
             sensitive: settings.sensitive.clone(),
-            protected: OnceLock::new(),
+            protected: Default::default(),
         });
-        Self { grants: Grants::default(), waivers: Grants::default(), reads, writes: Vec::new(), context }
-            .adding(grants)
+        Self {
+            grants: Grants::default(),
+            waivers: Grants::default(),
+            reads,
+            writes: Vec::new(),
+            opened: OnceLock::new(),
+            context,
+        }
+        .adding(grants)
     }
 
     /// These capabilities and `more`.
@@ -95,6 +104,7 @@ impl Capabilities {
     }
 
     fn adding(mut self, more: impl IntoIterator<Item = Need>) -> Self {
+        self.opened.take();
         let mut more: Vec<Need> = more.into_iter().collect();
         if more.contains(&Need::Develop) {
             more.extend(develop::implied_grants(&self.context.project));
@@ -160,7 +170,7 @@ impl Capabilities {
         if let Some(verdict) = self.reads.fixed_verdict(path, &folded) {
             return verdict;
         }
-        let protected = self.context.protected();
+        let protected = self.protected();
         if let Some(why) = protected.unwritable.why(&folded) {
             return Verdict::ungrantable(why);
         }
@@ -180,7 +190,7 @@ impl Capabilities {
         if self.waivers.iter().any(|waiver| whole.covers(waiver)) {
             return Verdict::CHOSEN;
         }
-        let (folded, protected) = (Folded::new(dir), self.context.protected());
+        let (folded, protected) = (Folded::new(dir), self.protected());
         let is_beneath = |path: &Path| Folded::new(path).within(&folded);
         let Unwritable { audit_log, cache } = &protected.unwritable;
         if self.stores().iter().chain([audit_log, cache]).any(|path| is_beneath(path)) {
@@ -220,35 +230,40 @@ impl Capabilities {
         &self.reads
     }
 
-    /// What a child program may read, existing or not. Sensitive files beneath these must still be closed to it.
-    pub fn readable_roots(&self) -> Vec<PathBuf> {
-        // The kernel would follow a link to wherever it leads.
-        let packages = self.reads.package_paths().filter(|path| path.canonicalize().is_ok_and(|real| real == *path));
-        let free = self.reads.free.iter().filter(|path| resolve_beneath(&self.context.project.root, path) == **path);
-        let roots = free.chain(&self.reads.granted).chain([&self.reads.temp]).cloned().chain(packages);
-        let roots = roots.chain(FREE_DEVICES.map(PathBuf::from));
-        sorted(roots.filter(|path| self.reads.check(path).is_allowed()))
+    /// [`check`](Self::check) for looking a host up, which any port of it is reason enough for.
+    pub fn check_lookup(&self, need: &Need) -> Verdict {
+        let Need::Net(Endpoint { host, .. }) = need else { return self.check(need) };
+        let decided = self.grants.iter().chain(&self.waivers);
+        let ports = decided.filter_map(|need| if let Need::Net(endpoint) = need { Some(endpoint.port) } else { None });
+        let verdicts = ports.map(|port| self.check(&Need::Net(Endpoint { host: host.clone(), port })));
+        verdicts
+            .filter(|verdict| *verdict != Verdict::Ask)
+            .max_by_key(|verdict| verdict.is_allowed())
+            .unwrap_or(Verdict::Ask)
     }
 
-    /// What a child program may write, apart from [`Self::write_protected`].
-    pub fn writable_roots(&self) -> Vec<PathBuf> {
-        sorted(self.writes.iter().chain([&self.reads.temp]).filter(|path| self.check_write(path).is_allowed()).cloned())
+    /// The undecided writes that [`check_tree`](Self::check_tree) needs besides that of `dir` itself.
+    pub fn protected_beneath(&self, dir: &Path) -> Vec<Need> {
+        let (folded, protected) = (Folded::new(dir), self.protected());
+        let beneath = protected.paths.iter().zip(&protected.folded).filter(|(_, f)| f.within(&folded) && **f != folded);
+        beneath.map(|(path, _)| Need::Write(path.clone())).filter(|need| self.check(need) == Verdict::Ask).collect()
     }
 
-    /// The known paths beneath the writable roots, existing or not, that stay read-only.
-    pub fn write_protected(&self) -> Vec<PathBuf> {
-        if self.writes.is_empty() {
-            return Vec::new();
-        }
-        let Protected { paths, unwritable, .. } = self.context.protected();
-        let paths = paths.iter().chain([&unwritable.audit_log, &unwritable.cache]);
-        let is_exposed = |path: &Path| self.writes.iter().any(|granted| path.starts_with(granted));
-        sorted(paths.filter(|path| is_exposed(path) && !self.check_write(path).is_allowed()).cloned())
+    /// Whether `--develop` is granted.
+    pub fn develops(&self) -> bool {
+        self.grants.contains(&Need::Develop)
     }
 
-    /// Files that hold credentials although their names do not say so, and that were not granted.
-    pub fn sensitive_files(&self) -> Vec<PathBuf> {
-        self.context.sensitive.iter().filter(|path| !self.reads.check(path).is_allowed()).cloned().collect()
+    pub(crate) fn is_sensitive(&self, path: &Path) -> bool {
+        self.reads.sensitive_depth(&Folded::new(path)).is_some()
+    }
+
+    pub(crate) fn opened(&self) -> &Opened {
+        self.opened.get_or_init(|| self.find_opened())
+    }
+
+    fn protected(&self) -> &Protected {
+        self.context.protected(self.develops())
     }
 
     /// The folders that are never touched.
@@ -258,11 +273,11 @@ impl Capabilities {
 }
 
 impl Context {
-    fn protected(&self) -> &Protected {
-        self.protected.get_or_init(|| {
+    fn protected(&self, develops: bool) -> &Protected {
+        self.protected[usize::from(develops)].get_or_init(|| {
             let (configured, code) =
                 (self.scripts.iter().chain(&self.sensitive), self.all_code.iter().chain(&self.own_code));
-            Protected::new(&self.project, &self.folders, configured, code)
+            Protected::new(&self.project, &self.folders, configured, code, develops)
         })
     }
 }

@@ -18,6 +18,7 @@ mod offer;
 mod packages;
 mod paths;
 mod policy;
+mod programs;
 mod project;
 mod protected;
 mod read_scope;
@@ -40,6 +41,7 @@ pub use config::{
     CommandHook, Config, HookEvent, Limits, LocalServer, OAuth, Problem, Provider, RemoteServer, Server, ServerKind,
     config_schema,
 };
+pub use develop::{DEVELOP_SUMMARY, registries};
 pub use dirs::UserDirs;
 pub use draft::Draft;
 pub use endpoint::{Endpoint, Reach, is_public_address};
@@ -47,10 +49,10 @@ pub use glob::{Glob, GlobError};
 pub use jsonc::{JsoncError, parse_jsonc, strict_json};
 pub use names::{is_harmless_variable, is_protected_name, is_sensitive_name, looks_secret};
 pub use need::{Grants, Need, NeedError, command_line};
-pub use offer::scratch_folder;
 pub use packages::{DEPENDENCY_SECTIONS, PackageSource, PackageTrust};
 pub use paths::resolve_path;
 pub use policy::Policy;
+pub use programs::{RunningProgram, profile_summary};
 pub use project::{FileKind, Folder, Project, ProjectError, Scope, Source};
 pub use protected::LOCK_FILES;
 pub use read_scope::ReadScope;

@@ -41,7 +41,7 @@ fn is_narrow(folder: &Path, home: &Path) -> bool {
 
 /// The folder to ask for in place of `path`, if a grant on `path` itself would never be used again: an atomic save
 /// writes under a new name each time.
-pub fn scratch_folder<'a>(path: &'a Path, home: &Path) -> Option<&'a Path> {
+fn scratch_folder<'a>(path: &'a Path, home: &Path) -> Option<&'a Path> {
     let folder = path.parent().filter(|folder| is_narrow(folder, home))?;
     (is_generated(path.file_name()?.to_str()?) && path.symlink_metadata().is_err()).then_some(folder)
 }

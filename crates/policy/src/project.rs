@@ -181,6 +181,12 @@ impl Project {
         folders
     }
 
+    /// Whether `path` belongs to the project itself, and not to a folder such as `.toolhost`.
+    pub fn is_own_file(&self, path: &Path) -> bool {
+        let is_marker = |name: &std::ffi::OsStr| MARKERS.iter().any(|marker| name == *marker);
+        path.strip_prefix(&self.worktree).is_ok_and(|rest| !rest.iter().any(is_marker))
+    }
+
     /// Every file, existing or not, whose change calls for loading the policy again. The project's hook and plugin
     /// folders are among them, since a new file there waits for trust.
     pub fn policy_files(&self) -> Vec<PathBuf> {

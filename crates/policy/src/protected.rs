@@ -20,11 +20,13 @@ pub(crate) struct Protected {
 
 impl Protected {
     /// `configured` are the scripts and credentials that configuration names. `code` is resolved already.
+    /// `develops` leaves out the project's own packages, and its code that tools import.
     pub fn new<'a>(
         project: &Project,
         folders: &[Folder],
         configured: impl Iterator<Item = &'a PathBuf>,
         code: impl Iterator<Item = &'a PathBuf>,
+        develops: bool,
     ) -> Self {
         let Project { root, worktree, dirs, .. } = project;
         let folders: Vec<PathBuf> = folders.iter().map(|folder| folder.path.clone()).collect();
@@ -40,6 +42,11 @@ impl Protected {
         let beside_tools = MARKERS.iter().map(|marker| root.join(marker));
         let beside_other_code = folders.iter().filter_map(|folder| folder.parent()).map(Path::to_owned);
         listed.extend(beside_tools.chain(beside_other_code).flat_map(|folder| installer_inputs(&folder)));
+        let is_projects_own = |path: &Path| develops && project.is_own_file(path);
+        let is_for_packages = |path: &Path| {
+            ["node_modules", "package.json"].iter().chain(&LOCK_FILES[1..]).any(|name| path.ends_with(name))
+        };
+        listed.retain(|path| !(is_projects_own(path) && is_for_packages(path)));
         listed.extend(configured.cloned());
         // Both count: a link can be replaced, and its target rewritten.
         let resolved: Vec<PathBuf> = listed.iter().map(|path| resolve_beneath(root, path)).collect();
@@ -52,7 +59,12 @@ impl Protected {
         let above_code: BTreeSet<&Path> = code.iter().flat_map(|file| file.ancestors().skip(1)).collect();
         let packages: Vec<PathBuf> = above_code.into_iter().map(|folder| folder.join("node_modules")).collect();
 
-        let paths = sorted(listed.into_iter().chain(resolved).chain(code).chain(packages));
+        let paths = sorted(
+            listed
+                .into_iter()
+                .chain(resolved)
+                .chain(code.into_iter().chain(packages).filter(|path| !is_projects_own(path))),
+        );
         let folded = paths.iter().map(|path| Folded::new(path)).collect();
         Self { paths, folded, unwritable: Unwritable::new(project) }
     }

@@ -11,7 +11,7 @@ use crate::paths::resolve_beneath;
 use crate::project::{Folder, MARKERS, Project, Scope};
 use crate::verdict::Verdict;
 
-pub(crate) const FREE_DEVICES: [&str; 4] = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"];
+const FREE_DEVICES: [&str; 4] = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"];
 const MANIFESTS: [&str; 3] = ["package.json", "tsconfig.json", "jsconfig.json"];
 
 /// Decides reads. The default allows none.
@@ -148,12 +148,6 @@ impl ReadScope {
 
     pub(crate) fn sensitive_depth(&self, folded: &Folded) -> Option<usize> {
         folded.sensitive_depth().max(folded.depth_within(&self.sensitive))
-    }
-
-    /// The packages and manifests that [`Self::is_free`] finds by name, spelled out.
-    pub(crate) fn package_paths(&self) -> impl Iterator<Item = PathBuf> {
-        let folders = self.package_bases.iter().flat_map(|base| base.ancestors());
-        folders.flat_map(|folder| MANIFESTS.iter().chain(&["node_modules"]).map(move |name| folder.join(name)))
     }
 
     fn is_free(&self, path: &Path) -> bool {

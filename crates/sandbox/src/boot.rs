@@ -37,5 +37,5 @@ fn prepare(options: &LaunchOptions) -> io::Result<()> {
     limit(Resource::Data, (options.memory_mb + OVERHEAD_MB) << 20)?;
     // A core file would put secrets on disk.
     limit(Resource::Core, 0)?;
-    toolhost_confine::wall(&options.hidden).map_err(io::Error::other)
+    toolhost_wall::wall(&options.hidden).map_err(io::Error::other)
 }

@@ -1,185 +1,76 @@
-//! The seccomp filters of sandboxes and of confined programs.
+//! Which system calls of a confined program wait for the supervisor.
 
 use std::ffi::c_long;
+use std::sync::LazyLock;
 
 use libc::*;
+use toolhost_wall::filter::{ABSENT, ALLOW, Filter, NEW_NAMESPACE, Program, REFUSE, Test, fail_with};
 
-#[cfg(target_arch = "x86_64")]
-const ARCHITECTURE: u32 = 0xc000_003e;
-#[cfg(target_arch = "aarch64")]
-const ARCHITECTURE: u32 = 0xc000_00b7;
-/// Numbers from here up belong to the x32 interface, which would slip past every rule.
-const X32_CALLS: u32 = 0x4000_0000;
+use super::net::UDP_DESCRIPTORS;
 
-const REFUSE: u32 = SECCOMP_RET_ERRNO | EPERM as u32;
-const ABSENT: u32 = SECCOMP_RET_ERRNO | ENOSYS as u32;
-const NEW_NAMESPACE: i32 =
-    CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
-
-/// Calls that leave the namespaces, or reach the user's keys or the kernel's insides. Those that need a capability,
-/// such as `mount`, fail without our help, and each rule adds microseconds to every start.
-#[rustfmt::skip]
-const NEVER: &[c_long] = &[
-    SYS_setns, SYS_keyctl, SYS_add_key, SYS_request_key, SYS_bpf, SYS_perf_event_open, SYS_userfaultfd, SYS_syslog,
-];
-
-/// Calls that start programs or reach into other processes.
-#[rustfmt::skip]
-const NEVER_IN_A_SANDBOX: &[c_long] = &[
-    SYS_execve, SYS_execveat, SYS_ptrace, SYS_process_vm_readv, SYS_process_vm_writev, SYS_pidfd_getfd,
-    SYS_pidfd_send_signal, SYS_tkill, SYS_shmat, SYS_msgrcv, SYS_msgsnd,
-    #[cfg(target_arch = "x86_64")] SYS_fork,
-    #[cfg(target_arch = "x86_64")] SYS_vfork,
-];
-
-/// A system call that can give a file a name, and which of its arguments say where.
-pub struct Naming {
-    pub number: c_long,
-    pub directory: Option<usize>,
-    pub path: usize,
-    /// The argument that must hold `O_CREAT` for the call to create anything.
-    pub flags: Option<usize>,
-}
-
-const fn naming(number: c_long, directory: Option<usize>, path: usize, flags: Option<usize>) -> Naming {
-    Naming { number, directory, path, flags }
-}
+const NOTIFY: u32 = SECCOMP_RET_USER_NOTIF;
+const F_SETOWN_EX: i32 = 15;
 
 #[rustfmt::skip]
-pub const NAMING_CALLS: &[Naming] = &[
-    naming(SYS_openat, Some(0), 1, Some(2)),
-    naming(SYS_mkdirat, Some(0), 1, None),
-    naming(SYS_mknodat, Some(0), 1, None),
-    naming(SYS_symlinkat, Some(1), 2, None),
-    naming(SYS_linkat, Some(2), 3, None),
-    naming(SYS_renameat2, Some(2), 3, None),
-    #[cfg(target_arch = "aarch64")] naming(38 /* renameat */, Some(2), 3, None),
-    #[cfg(target_arch = "x86_64")] naming(SYS_renameat, Some(2), 3, None),
-    #[cfg(target_arch = "x86_64")] naming(SYS_open, None, 0, Some(1)),
-    #[cfg(target_arch = "x86_64")] naming(SYS_creat, None, 0, None),
-    #[cfg(target_arch = "x86_64")] naming(SYS_mkdir, None, 0, None),
-    #[cfg(target_arch = "x86_64")] naming(SYS_mknod, None, 0, None),
-    #[cfg(target_arch = "x86_64")] naming(SYS_symlink, None, 1, None),
-    #[cfg(target_arch = "x86_64")] naming(SYS_link, None, 1, None),
-    #[cfg(target_arch = "x86_64")] naming(SYS_rename, None, 1, None),
+const ALWAYS: &[c_long] = &[
+    SYS_creat, SYS_mkdir, SYS_mkdirat, SYS_mknod, SYS_mknodat, SYS_symlink, SYS_symlinkat, SYS_link, SYS_linkat,
+    SYS_unlink, SYS_unlinkat, SYS_rmdir, SYS_rename, SYS_renameat, SYS_renameat2, SYS_truncate,
+    SYS_chmod, SYS_fchmod, SYS_fchmodat, SYS_fchmodat2, SYS_chown, SYS_lchown, SYS_fchown, SYS_fchownat,
+    SYS_utime, SYS_utimes, SYS_futimesat, SYS_utimensat,
+    SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr,
+    SYS_socket, SYS_bind, SYS_listen, SYS_connect,
+    SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_pidfd_open,
+    SYS_setpriority, SYS_ioprio_set,
+    SYS_shmget, SYS_shmat, SYS_shmctl, SYS_semget, SYS_semop, SYS_semtimedop, SYS_semctl,
+    SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl,
 ];
 
-/// A classic BPF program, one instruction a word. Whatever no rule names is allowed.
-struct Filter(Vec<u64>);
+/// Their first argument is a process, or zero for the caller.
+const ON_A_PROCESS: &[c_long] =
+    &[SYS_prlimit64, SYS_sched_setaffinity, SYS_sched_setparam, SYS_sched_setscheduler, SYS_sched_setattr];
 
-enum Test<'a> {
-    OneOf(&'a [i32]),
-    AnyBit(i32),
-}
+/// Supervised only for some arguments.
+const SOMETIMES: &[c_long] = &[SYS_open, SYS_openat, SYS_socketpair, SYS_unshare];
 
-impl Filter {
-    /// `families` are the kinds of socket that may be made.
-    fn new(families: &[i32]) -> Self {
-        let mut filter = Self(Vec::with_capacity(192));
-        filter.load(4);
-        filter.jump(BPF_JEQ, ARCHITECTURE, 1, 0);
-        filter.answer(SECCOMP_RET_KILL_PROCESS);
-        filter.load(0);
-        filter.jump(BPF_JGE, X32_CALLS, 0, 1);
-        filter.answer(ABSENT);
-        filter.always(NEVER, REFUSE);
-        // These carry their arguments where a filter cannot look. Callers fall back when they are absent.
-        filter.always(&[SYS_clone3, SYS_io_uring_setup], ABSENT);
-        filter.by_argument(&[SYS_unshare], 0, Test::AnyBit(NEW_NAMESPACE), REFUSE, SECCOMP_RET_ALLOW);
-        // Typing into the user's terminal would be typing into their shell.
-        filter.by_argument(
-            &[SYS_ioctl],
-            1,
-            Test::OneOf(&[TIOCSTI as i32, TIOCLINUX as i32]),
-            REFUSE,
-            SECCOMP_RET_ALLOW,
-        );
-        let families = Test::OneOf(families);
-        filter.by_argument(&[SYS_socket], 0, families, SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO | EAFNOSUPPORT as u32);
-        filter
-    }
+#[rustfmt::skip]
+const REFUSED_IOCTLS: &[i32] = &[
+    // Typing into a terminal.
+    TIOCSTI as i32, TIOCLINUX as i32,
+    // Having signals sent to another process: FIOSETOWN and SIOCSPGRP.
+    0x8901, 0x8902,
+    // Changing a file through a read-only descriptor: its flags, FSSETXATTR, ENABLE_VERITY and SET_ENCRYPTION_POLICY.
+    FS_IOC_SETFLAGS as i32, 0x401c_5820, 0x4080_6685, 0x800c_6613_u32 as i32,
+];
 
-    fn emit(&mut self, code: u32, operand: u32, if_true: usize, if_false: usize) {
-        self.0.push(u64::from(code) | (if_true as u64) << 16 | (if_false as u64) << 24 | u64::from(operand) << 32);
-    }
-
-    fn load(&mut self, offset: usize) {
-        self.emit(BPF_LD | BPF_W | BPF_ABS, offset as u32, 0, 0);
-    }
-
-    fn jump(&mut self, test: u32, operand: u32, if_true: usize, if_false: usize) {
-        self.emit(BPF_JMP | test | BPF_K, operand, if_true, if_false);
-    }
-
-    fn answer(&mut self, action: u32) {
-        self.emit(BPF_RET | BPF_K, action, 0, 0);
-    }
-
-    /// Answers `action` if any value passes `test`, and otherwise falls through.
-    fn if_any(&mut self, test: u32, values: &[u32], action: u32) {
-        for (index, value) in values.iter().enumerate() {
-            let remaining = values.len() - 1 - index;
-            self.jump(test, *value, remaining, usize::from(remaining == 0));
-        }
-        self.answer(action);
-    }
-
-    fn always(&mut self, calls: &[c_long], action: u32) {
-        self.if_any(BPF_JEQ, &calls.iter().map(|call| *call as u32).collect::<Vec<_>>(), action);
-    }
-
-    /// Decides calls by the low half of one argument, which is all that the kernel reads of those we test.
-    fn by_argument(&mut self, calls: &[c_long], argument: usize, test: Test, matched: u32, otherwise: u32) {
-        let (test, values) = match test {
-            Test::OneOf(values) => (BPF_JEQ, values.iter().map(|value| *value as u32).collect()),
-            Test::AnyBit(bits) => (BPF_JSET, vec![bits as u32]),
-        };
-        for (index, call) in calls.iter().enumerate() {
-            let remaining = calls.len() - 1 - index;
-            self.jump(BPF_JEQ, *call as u32, remaining, if remaining == 0 { values.len() + 3 } else { 0 });
-        }
-        self.load(16 + 8 * argument);
-        self.if_any(test, &values, matched);
-        self.answer(otherwise);
-    }
-
-    fn finish(mut self) -> Vec<u64> {
-        self.answer(SECCOMP_RET_ALLOW);
-        self.0
-    }
-}
-
-/// The filter of the sandbox process `pid`: threads, but no other process and no Unix socket.
-pub fn for_sandbox(pid: i32) -> Vec<u64> {
-    let mut filter = Filter::new(&[AF_INET, AF_INET6, AF_NETLINK]);
-    filter.always(NEVER_IN_A_SANDBOX, REFUSE);
-    filter.by_argument(&[SYS_clone], 0, Test::AnyBit(CLONE_THREAD), SECCOMP_RET_ALLOW, REFUSE);
-    let signalling = [SYS_kill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo];
-    filter.by_argument(&signalling, 0, Test::OneOf(&[pid]), SECCOMP_RET_ALLOW, REFUSE);
-    filter.by_argument(&[SYS_prlimit64], 0, Test::OneOf(&[0, pid]), SECCOMP_RET_ALLOW, REFUSE);
-    filter.by_argument(&[SYS_prctl], 0, Test::OneOf(&[PR_SET_PDEATHSIG]), REFUSE, SECCOMP_RET_ALLOW);
+pub static FILTER: LazyLock<Program> = LazyLock::new(|| {
+    let mut filter = Filter::base();
+    let is_udp = (0, Test::Masked { mask: !(UDP_DESCRIPTORS.len() as i32 - 1), value: UDP_DESCRIPTORS.start }, NOTIFY);
+    filter.by_argument(&[SYS_write, SYS_recvfrom, SYS_recvmsg], &[is_udp], ALLOW);
+    // An `O_PATH` descriptor tells no more than `stat`, and whatever is opened through it comes back to us.
+    filter.by_argument(&[SYS_openat], &[(2, Test::AnyBit(O_PATH), ALLOW)], NOTIFY);
+    filter.by_argument(&[SYS_open], &[(1, Test::AnyBit(O_PATH), ALLOW)], NOTIFY);
+    // Fast Open connects without `connect`.
+    let no_fast_open = |argument| (argument, Test::AnyBit(MSG_FASTOPEN), fail_with(EOPNOTSUPP));
+    filter.by_argument(&[SYS_sendto, SYS_sendmmsg], &[no_fast_open(3), is_udp], ALLOW);
+    filter.by_argument(&[SYS_sendmsg], &[no_fast_open(2), is_udp], ALLOW);
+    filter.by_argument(&[SYS_ioctl], &[(1, Test::OneOf(REFUSED_IOCTLS), REFUSE)], ALLOW);
+    let owner = [(1, Test::OneOf(&[F_SETOWN]), NOTIFY), (1, Test::OneOf(&[F_SETOWN_EX]), REFUSE)];
+    filter.by_argument(&[SYS_fcntl], &owner, ALLOW);
+    filter.always(ALWAYS, NOTIFY);
+    filter.by_argument(ON_A_PROCESS, &[(0, Test::OneOf(&[0]), ALLOW)], NOTIFY);
+    let is_stream = Test::Masked { mask: !(SOCK_NONBLOCK | SOCK_CLOEXEC), value: SOCK_STREAM };
+    filter.by_argument(&[SYS_socketpair], &[(1, is_stream, ALLOW)], NOTIFY);
+    let namespaces = (0, Test::AnyBit(NEW_NAMESPACE), NOTIFY);
+    filter.by_argument(&[SYS_clone, SYS_unshare], &[namespaces, (0, Test::AnyBit(CLONE_UNTRACED), REFUSE)], ALLOW);
+    // The supervisor could not read an undumpable process. A traced one is closed to debuggers anyway.
+    filter.by_argument(&[SYS_prctl], &[(0, Test::OneOf(&[PR_SET_DUMPABLE]), fail_with(0))], ALLOW);
+    filter.always(&[SYS_ptrace, SYS_fanotify_init], REFUSE);
+    // A program's own Landlock rules would not bind what the supervisor opens for it.
+    filter.always(&[SYS_openat2, SYS_mq_open, SYS_mq_unlink, SYS_landlock_create_ruleset], ABSENT);
     filter.finish()
-}
+});
 
-/// The filter of a confined program. The host hears of each connection and, if `guard_names`, of each new name.
-pub fn for_program(guard_names: bool) -> Vec<u64> {
-    let mut filter = Filter::new(&[AF_UNIX, AF_INET, AF_INET6, AF_NETLINK]);
-    filter.by_argument(&[SYS_clone], 0, Test::AnyBit(NEW_NAMESPACE), REFUSE, SECCOMP_RET_ALLOW);
-    filter.always(&[SYS_connect], SECCOMP_RET_USER_NOTIF);
-    if guard_names {
-        filter.always(&[SYS_openat2], ABSENT);
-        for call in NAMING_CALLS {
-            match call.flags {
-                Some(flags) => filter.by_argument(
-                    &[call.number],
-                    flags,
-                    Test::AnyBit(O_CREAT),
-                    SECCOMP_RET_USER_NOTIF,
-                    SECCOMP_RET_ALLOW,
-                ),
-                None => filter.always(&[call.number], SECCOMP_RET_USER_NOTIF),
-            }
-        }
-    }
-    filter.finish()
+/// Whether a signal can interrupt this call only because it waits for the supervisor.
+pub fn only_waits_for_us(call: c_long) -> bool {
+    [ALWAYS, ON_A_PROCESS, SOMETIMES].iter().any(|calls| calls.contains(&call))
 }

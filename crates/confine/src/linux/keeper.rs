@@ -1,177 +1,154 @@
-//! The keeper: a tiny process that stands between the host and one program, and ends the program's whole tree when
-//! the host says so or dies.
+//! Runs a program with full access, so that it and its daemons still end with the host.
 //!
-//! It is the first process of a confined program's PID namespace, and the subreaper of an unconfined one, so
-//! daemonising does not escape it. It shares the host's memory: see [`super::script`] for what that forbids.
+//! ptrace would break `sudo` and debuggers there. Instead the host forks a keeper, which starts the program, inherits
+//! its orphans, and kills them all when its socket to the host closes. A fork of a threaded process may not allocate or
+//! lock, so the keeper only makes system calls.
 
-use std::ffi::{c_int, c_void};
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering};
 
-use super::script::{Script, raw};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{Mode, OFlags};
+use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::sync::watch;
 
-/// Asks for a TCP socket in the program's network namespace. Smaller bytes are signals for the program.
-pub const OPEN_IPV4_SOCKET: u8 = 0xf4;
-pub const OPEN_IPV6_SOCKET: u8 = 0xf6;
-/// Says that the host has taken that socket.
-pub const FORGET_SOCKET: u8 = 0xf0;
-/// Added to a signal to send it to the program's process group.
-pub const TO_GROUP: u8 = 0x80;
-pub const STACK_BYTES: usize = 64 * 1024;
+use super::image::{Image, Stack};
+use super::{checked, procfs, set_signal_mask};
+use crate::Child;
+use crate::child::{Signals, Target};
+use crate::command::Command;
 
-/// All that the keeper reads. The host keeps it alive and unchanged until the keeper is reaped.
-pub struct Orders {
-    /// Run by the keeper.
-    pub setup: Script,
-    /// Run by the program's process; ends in `execve`.
-    pub program: Script,
-    pub program_stack: usize,
-    pub confined: bool,
-    /// Commands arrive here and numbers go back, the program's process id first. Closing it ends the tree.
-    pub control: usize,
-    /// Takes the program's wait status.
-    pub status: usize,
-}
+/// The host's end of the socket. The keeper sends the program's id or a negated error, and then its status.
+struct Control(AsyncFd<OwnedFd>);
 
-macro_rules! sys {
-    ($number:ident $(, $arg:expr)*) => {
-        // SAFETY: every pointer passed in this file is to a live local of the size that the call expects.
-        unsafe { raw(libc::$number, &[$($arg as usize),*]) }
+pub async fn spawn_unconfined(command: Command, stdio: Vec<OwnedFd>) -> io::Result<Child> {
+    let (image, stack) = (Image::new(&command, stdio)?, Stack::new());
+    let (ours, theirs) =
+        rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+    // SAFETY: an owned descriptor stays open, and the same, for as long as the result holds it.
+    let control = Arc::new(Control(unsafe { AsyncFd::register_with_interest(ours, Interest::READABLE) }?));
+    let mask = set_signal_mask(u64::MAX);
+    // SAFETY: the copy runs only `keep`, which makes nothing but system calls and never returns.
+    let keeper = match checked(unsafe { libc::syscall(libc::SYS_fork) }) {
+        Ok(0) => keep(&image, stack, &theirs),
+        keeper => keeper,
     };
+    set_signal_mask(mask);
+    let keeper = keeper? as i32;
+    drop((image, theirs));
+
+    let ((reply, started), (report, status)) = (tokio::sync::oneshot::channel(), watch::channel(None));
+    tokio::spawn(async move {
+        drop(reply.send(match control.receive().await {
+            Some(pid @ 1..) => Ok(Child::new(pid, control.clone(), status)),
+            error => Err(io::Error::from_raw_os_error(-error.unwrap_or(-libc::EIO))),
+        }));
+        while let Some(status) = control.receive().await {
+            report.send_replace(Some(ExitStatus::from_raw(status)));
+        }
+        // SAFETY: this writes no memory.
+        tokio::task::spawn_blocking(move || unsafe { libc::waitpid(keeper, std::ptr::null_mut(), 0) });
+    });
+    started.await.map_err(io::Error::other)?
 }
 
-/// The keeper's entry point. Every signal is blocked on entry and stays so.
-pub extern "C" fn main(orders: *mut c_void) -> c_int {
-    // SAFETY: see `Orders`.
-    let shared = unsafe { &*orders.cast::<Orders>() };
-    // SAFETY: this is a new process.
-    if !unsafe { shared.setup.run() } {
-        return 1;
+impl Control {
+    async fn receive(&self) -> Option<i32> {
+        let mut bytes = [0; 4];
+        let read = |socket: &OwnedFd| Ok(rustix::net::recv(socket, &mut bytes, RecvFlags::DONTWAIT)?.0);
+        let count = self.0.async_io(Interest::READABLE, read).await.ok()?;
+        (count == bytes.len()).then(|| i32::from_ne_bytes(bytes))
     }
-    // Descriptors are shared until `execve`, which leaves the keeper holding the seccomp listener.
-    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_FILES | libc::SIGCHLD;
-    // SAFETY: the stack is reserved for this. On failure libc sets `errno` of the host thread, which is waiting for us.
-    let program = unsafe { libc::clone(become_program, shared.program_stack as *mut c_void, flags, orders) };
-    if program < 0 {
-        return 1;
+}
+
+impl Signals for Control {
+    fn send(&self, target: Target, signal: i32) {
+        rustix::net::send(&self.0, &[target as u8, signal as u8], SendFlags::DONTWAIT | SendFlags::NOSIGNAL).ok();
     }
-    sys!(SYS_close_range, 0, 2, 0);
-    send(shared.control, program);
-    let mut tree = Tree { orders: shared, program, running: true };
-    tree.watch();
-    tree.end();
-    0
 }
 
-extern "C" fn become_program(orders: *mut c_void) -> c_int {
-    // SAFETY: see `Orders`; this is a new process.
-    unsafe { (*orders.cast::<Orders>()).program.run() };
-    127
-}
-
-fn send(descriptor: usize, number: i32) {
-    sys!(SYS_write, descriptor, &raw const number, 4);
-}
-
-struct Tree<'a> {
-    orders: &'a Orders,
-    program: i32,
-    running: bool,
-}
-
-impl Tree<'_> {
-    /// Obeys the host until it hangs up or no process is left.
-    fn watch(&mut self) {
-        let all = u64::MAX;
-        let signals = sys!(SYS_signalfd4, -1i32, &raw const all, 8, 0);
-        let mut socket = -1;
-        loop {
-            let sources = [self.orders.control as i32, signals as i32];
-            let mut polls = sources.map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
-            sys!(SYS_ppoll, polls.as_mut_ptr(), 2, 0, 0, 0);
-            if polls[0].revents != 0 {
-                let mut command = 0u8;
-                if sys!(SYS_read, self.orders.control, &raw mut command, 1) != 1 {
-                    return;
-                }
-                if let OPEN_IPV4_SOCKET | OPEN_IPV6_SOCKET = command {
-                    let family = if command == OPEN_IPV4_SOCKET { libc::AF_INET } else { libc::AF_INET6 };
-                    sys!(SYS_close, socket);
-                    socket = sys!(SYS_socket, family, libc::SOCK_STREAM | libc::SOCK_NONBLOCK, 0);
-                    send(self.orders.control, socket as i32);
-                } else if command == FORGET_SOCKET {
-                    sys!(SYS_close, socket);
-                    socket = -1;
-                } else if command & TO_GROUP != 0 {
-                    // Once the program is reaped, its id is only certain to be ours inside a namespace.
-                    if self.running || self.orders.confined {
-                        sys!(SYS_kill, -self.program, command & !TO_GROUP);
-                    }
-                } else {
-                    self.signal(command.into());
-                }
-            }
-            if polls[1].revents != 0 {
-                let mut info = [0i32; 32];
-                sys!(SYS_read, signals, info.as_mut_ptr(), size_of_val(&info));
-                if info[0] != libc::SIGCHLD {
-                    self.signal(info[0]);
-                } else if !self.reap() {
-                    return;
-                }
+fn keep(image: &Image, mut stack: Stack, host: &OwnedFd) -> ! {
+    let tell = |number: i32| _ = rustix::net::send(host, &number.to_ne_bytes(), SendFlags::NOSIGNAL);
+    let failure = AtomicI32::new(0);
+    let work = || {
+        let errno = image.prepare().err().unwrap_or_else(|| {
+            set_signal_mask(0);
+            image.execute()
+        });
+        failure.store(errno.raw_os_error(), Ordering::SeqCst);
+        127
+    };
+    // SAFETY: `work` neither allocates nor locks, and `CLONE_VFORK` holds us until it is done. The descriptors that are
+    // closed are never used again, since this function does not return.
+    unsafe {
+        // Ctrl-C, or a signal for the host's whole group, must leave the keeper to do its work.
+        libc::setsid();
+        libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
+        let program = stack.run(libc::CLONE_VFORK, &work).unwrap_or_else(|errno| -errno.raw_os_error());
+        let failure = failure.load(Ordering::SeqCst);
+        let kept = host.as_raw_fd();
+        for (first, last) in [(0, kept - 1), (kept + 1, i32::MAX)] {
+            if libc::syscall(libc::SYS_close_range, first, last, 0) != 0 {
+                (first..=last.min(65_536)).for_each(|descriptor| _ = libc::close(descriptor));
             }
         }
-    }
-
-    fn signal(&self, signal: i32) {
-        if self.running {
-            sys!(SYS_kill, self.program, signal);
-        }
-    }
-
-    /// Collects the children that have ended. False once there are none left.
-    fn reap(&mut self) -> bool {
-        loop {
-            let mut status = 0i32;
-            let child = sys!(SYS_wait4, -1i32, &raw mut status, libc::WNOHANG | libc::__WALL, 0);
-            if child <= 0 {
-                return child == 0;
-            }
-            if self.running && child == self.program as isize {
-                self.running = false;
-                send(self.orders.status, status);
-            }
-        }
-    }
-
-    /// Kills what is left. For a confined program, leaving is enough: the kernel empties the namespace.
-    fn end(&self) {
-        if self.orders.confined {
-            return;
-        }
-        if self.running {
-            sys!(SYS_kill, -self.program, libc::SIGKILL);
+        tell(if failure == 0 { program } else { -failure });
+        let mask = 1u64 << (libc::SIGCHLD - 1);
+        if let Ok(deaths) = checked(libc::syscall(libc::SYS_signalfd4, -1, &raw const mask, 8, libc::SFD_NONBLOCK)) {
+            serve(program, host, &OwnedFd::from_raw_fd(deaths as i32), tell);
         }
         // Each death hands us its orphans, so go round until there is nobody that we may kill.
         while kill_children() {
-            sys!(SYS_wait4, -1i32, 0, libc::__WALL, 0);
-            while sys!(SYS_wait4, -1i32, 0, libc::WNOHANG | libc::__WALL, 0) > 0 {}
+            libc::waitpid(-1, std::ptr::null_mut(), libc::__WALL);
+        }
+        libc::_exit(0)
+    }
+}
+
+/// Returns when no child is left, or the tree is to be killed.
+fn serve(program: i32, host: &OwnedFd, deaths: &OwnedFd, tell: impl Fn(i32)) {
+    let mut is_running = true;
+    loop {
+        let mut status = 0;
+        // SAFETY: `status` is the only memory that this writes.
+        match unsafe { libc::waitpid(-1, &raw mut status, libc::WNOHANG | libc::__WALL) } {
+            -1 => return,
+            0 => {}
+            child => {
+                if child == program && std::mem::take(&mut is_running) {
+                    tell(status);
+                }
+                continue;
+            }
+        }
+        poll(&mut [PollFd::new(host, PollFlags::IN), PollFd::new(deaths, PollFlags::IN)], None).ok();
+        rustix::io::read(deaths, &mut [0; 128]).ok();
+        let mut order = [0; 2];
+        match (rustix::net::recv(host, &mut order, RecvFlags::DONTWAIT), order[0], i32::from(order[1])) {
+            (Err(rustix::io::Errno::AGAIN), ..) => {}
+            (Ok((0, _)) | Err(_), ..) => return,
+            (_, target, libc::SIGKILL) if target == Target::Tree as u8 => return,
+            (_, target, signal) if target != Target::Program as u8 => procfs::kill(-program, signal),
+            (_, _, signal) if is_running => procfs::kill(program, signal),
+            _ => {}
         }
     }
 }
 
+/// Whether any was killed.
 fn kill_children() -> bool {
-    let mut list = [0u8; 4096];
-    let file = sys!(SYS_openat, libc::AT_FDCWD, c"/proc/thread-self/children".as_ptr(), libc::O_RDONLY);
-    let length = sys!(SYS_read, file, list.as_mut_ptr(), list.len()).max(0) as usize;
-    sys!(SYS_close, file);
-    let (mut child, mut killed) = (0usize, false);
+    let mut list = [0; 4096];
+    let file = rustix::fs::open(c"/proc/thread-self/children", OFlags::RDONLY, Mode::empty());
+    let length = file.and_then(|file| rustix::io::read(file, &mut list)).unwrap_or(0);
     // A space follows each id, so one that the buffer cut short is never used.
-    for byte in list.iter().take(length) {
-        if byte.is_ascii_digit() {
-            child = child * 10 + usize::from(byte - b'0');
-        } else if child != 0 {
-            killed |= sys!(SYS_kill, child, libc::SIGKILL) == 0;
-            child = 0;
-        }
-    }
-    killed
+    let ids = list[..length].split_inclusive(|byte| *byte == b' ').filter_map(|word| word.strip_suffix(b" "));
+    let ids = ids.filter_map(|word| str::from_utf8(word).ok()?.parse().ok());
+    // SAFETY: this touches no memory.
+    ids.filter(|child| unsafe { libc::kill(*child, libc::SIGKILL) } == 0).count() > 0
 }

@@ -1,186 +1,115 @@
-//! Confinement on Linux: namespaces decide what a program sees, and Landlock and seccomp stand behind them.
+//! Confinement on Linux. Each program tree has two threads in the host.
+//!
+//! The *supervisor* receives the system calls that `filter` names, and performs those that the gate allows. It acts on
+//! its own copy of the arguments, so a second thread of the program cannot change them after the check. The *tracer*
+//! follows forks, execs and signals with ptrace, and takes the tree with it if the host dies.
 
+mod call;
+mod delegate;
+mod files;
 mod filter;
+mod image;
 mod keeper;
-mod mounts;
-mod network;
-mod notify;
-mod proxy;
-mod restrict;
-mod script;
-mod tap;
+mod limits;
+mod net;
+mod processes;
+mod procfs;
+mod start;
+mod supervisor;
+mod tracer;
 mod tree;
-mod view;
-mod wall;
 
-use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
-use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::os::fd::OwnedFd;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
-use rustix::fs::{FileType, fstat};
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
-use tokio::sync::watch;
-use tokio::task::JoinSet;
-use toolhost_policy::Need;
-pub use wall::wall;
+pub use keeper::spawn_unconfined;
+use tokio::sync::{oneshot, watch};
+pub use tree::Family;
 
-use self::network::Network;
-use self::notify::{Call, Listener};
-use self::tap::Tap;
-use self::tree::{Draft, Tree};
-use self::view::{Placeholder, View};
-use crate::child::Blocked;
+use self::image::Image;
+use self::start::StartError;
+use self::tracer::Tracer;
+use self::tree::Tree;
+use crate::child::{Signals, Target};
 use crate::command::Command;
-use crate::{Child, Launch, Signaller, likely_blocked};
+use crate::{Child, Confinement, Obstacle};
 
-/// Goes through every step of confinement, short of running a program.
-pub fn probe() -> io::Result<()> {
-    let null = || File::open("/dev/null").map(OwnedFd::from);
-    start_confined(&[null()?, null()?, null()?], &View::default(), &[], None).map(drop)
-}
-
-pub fn spawn_unconfined(stdio: [OwnedFd; 3], command: Command) -> io::Result<Child> {
-    // Before Linux 5.9 there can be no keeper.
-    // SAFETY: no descriptor has this number.
-    static CAN_KEEP: LazyLock<bool> = LazyLock::new(|| unsafe { libc::syscall(libc::SYS_close_range, -1, -1, 0) } == 0);
-    if !*CAN_KEEP {
-        return crate::portable::spawn_unconfined(stdio, command);
-    }
-    let tree = Draft::new(&stdio, None, false)?.start(Some(&command))?;
-    Ok(adopt(tree, Blocked::default(), async {}, |_| async {}))
-}
-
-pub fn spawn(mut launch: Launch, mut command: Command) -> io::Result<Child> {
-    if command.unconfined {
-        return spawn_unconfined(launch.stdio, command);
-    }
-    if !crate::can_confine() {
-        return crate::portable::spawn(launch, command);
-    }
-    for descriptor in &launch.stdio {
-        // Through a folder's descriptor the program could walk the host's own tree.
-        if FileType::from_raw_mode(fstat(descriptor)?.st_mode).is_dir() {
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, "a folder cannot be a program's input or output"));
-        }
-    }
-    let view = View::build(&launch, &mut command)?;
-    network::set_proxy_variables(&mut command);
-    let names = network::granted_names(&launch.capabilities);
-    let tap = Tap::insert(&mut launch.stdio)?;
-    let (tree, listener) = start_confined(&launch.stdio, &view, &names, Some(&command))?;
-    let blocked = Blocked::default();
-    let network = Network::new(tree.keeper.control.clone(), launch.capabilities.clone(), blocked.clone());
-    let View { reserved, placeholders, .. } = view;
-    let (listener, refused) = (listener.map(Listener::new).transpose()?, blocked.clone());
-    let service = async move { answer_calls(listener, network, &reserved, &placeholders, refused).await };
-    let (capabilities, home, guessed) = (launch.capabilities, launch.home, blocked.clone());
-    Ok(adopt(tree, blocked, service, move |status| async move {
-        let Some(tap) = tap else { return };
-        let tail = tap.tail(Duration::from_millis(if status.success() { 100 } else { 1000 })).await;
-        // Git reports success after a checkout that left some files as they were.
-        let complaints: String =
-            tail.split_inclusive('\n').filter(|line| !status.success() || line.starts_with("error: ")).collect();
-        likely_blocked(&complaints, &capabilities, &command.cwd, &home)
-            .into_iter()
-            .for_each(|need| guessed.record(need));
-    }))
-}
-
-/// Also returns the seccomp listener, unless the program has ended already.
-fn start_confined(
-    stdio: &[OwnedFd; 3],
-    view: &View,
-    names: &[String],
-    command: Option<&Command>,
-) -> io::Result<(Tree, Option<OwnedFd>)> {
-    let ruleset = restrict::ruleset(stdio)?;
-    let mut draft = Draft::new(stdio, Some(ruleset.descriptor.as_raw_fd()), true)?;
-    mounts::build(&mut draft.setup, view, &network::hosts_file(names), &ruleset);
-    network::raise_loopback(&mut draft.setup);
-    let listener =
-        restrict::apply(&mut draft.program, &ruleset, !(view.reserved.is_empty() && view.placeholders.is_empty()));
-    let tree = draft.start(command)?;
-    let listener = match tree.keeper.control.descriptor(tree.keeper.orders.program.value(listener) as i32) {
-        Err(error) if matches!(error.raw_os_error(), Some(libc::ESRCH | libc::EBADF)) => None,
-        listener => Some(listener?),
-    };
-    Ok((tree, listener))
-}
-
-/// Looks after a tree until it is gone, with `service` running meanwhile. `ended` runs before the status is told.
-fn adopt<Ended: Future<Output = ()> + Send>(
-    tree: Tree,
-    blocked: Blocked,
-    service: impl Future<Output = ()> + Send + 'static,
-    ended: impl FnOnce(ExitStatus) -> Ended + Send + 'static,
-) -> Child {
-    let Tree { pid, status: pipe, keeper } = tree;
-    let (signaller, (report, status)) = (Signaller(keeper.control.clone()), watch::channel(None));
-    tokio::spawn(async move {
-        let lifetime = async {
-            if let Some(status) = tree::read_status(pipe).await {
-                ended(status).await;
-                report.send_replace(Some(status));
-            }
-            let _ = keeper.gone().await;
-        };
-        tokio::join!(lifetime, service);
+/// Goes through every step of confinement, short of running a program. An error is a passing one.
+pub fn probe() -> io::Result<Option<Obstacle>> {
+    let probing = spawn_thread("probe", || match start::start(None) {
+        Ok(_) => Ok(None),
+        Err(StartError::Obstacle(obstacle)) => Ok(Some(obstacle)),
+        Err(StartError::Other(error)) => Err(error),
     });
-    Child { pid, signaller, status, blocked }
+    probing?.join().map_err(|_| io::Error::other("the probe panicked"))?
 }
 
-async fn answer_calls(
-    listener: Option<Listener>,
-    network: Network,
-    reserved: &[PathBuf],
-    placeholders: &[Arc<Placeholder>],
-    blocked: Blocked,
-) {
-    let Some(listener) = listener.map(Arc::new) else { return };
-    let (network, mut connecting) = (Arc::new(network), JoinSet::new());
-    while let Some(call) = listener.next().await {
-        if !call.is_connect() {
-            let errno = call.new_name().and_then(|name| judge_name(&call, &name, reserved, placeholders, &blocked));
-            listener.answer(&call, errno);
-        } else if let Some(address) = call.tcp_destination() {
-            let (listener, network) = (listener.clone(), network.clone());
-            connecting.spawn(async move {
-                let _ = network.prepare(address).await;
-                listener.answer(&call, None);
-            });
-            while connecting.try_join_next().is_some() {}
-        } else {
-            listener.answer(&call, None);
+pub async fn spawn_confined(mut command: Command, stdio: Vec<OwnedFd>, confinement: Confinement) -> io::Result<Child> {
+    net::set_proxy_variables(&mut command.invocation);
+    let (image, runtime) = (Image::new(&command, stdio)?, tokio::runtime::Handle::current());
+    let (reply, started) = oneshot::channel();
+    spawn_thread("tracer", move || match begin(image, confinement, runtime) {
+        Ok((child, tracer)) => {
+            // If nobody waits any more, this drops the child, which kills it.
+            drop(reply.send(Ok(child)));
+            tracer.run();
         }
-    }
-    network.finish().await;
+        Err(error) => drop(reply.send(Err(error))),
+    })?;
+    started.await.map_err(io::Error::other)?
 }
 
-/// The result of a call that would create `name`, where that is not left to the kernel.
-fn judge_name(
-    call: &Call,
-    name: &Path,
-    reserved: &[PathBuf],
-    placeholders: &[Arc<Placeholder>],
-    blocked: &Blocked,
-) -> Option<i32> {
-    let mode = call.mkdir_mode();
-    if mode.is_some_and(|mode| placeholders.iter().any(|held| held.adopt_as_folder(name, mode).is_some())) {
-        // To the program the folder is its own work, so this succeeds and the folder stays.
-        return Some(0);
+/// Runs on the tracer's thread, since ptrace answers only to the thread that attached.
+fn begin(image: Image, confinement: Confinement, runtime: tokio::runtime::Handle) -> io::Result<(Child, Tracer)> {
+    let (pid, listener) = start::start(Some(&image))?;
+    let (report, status) = watch::channel(None);
+    let tree = Tree::new(pid, confinement, runtime, status);
+    let (child, supervised) = (tree.child(), tree.clone());
+    let listener = Arc::new(listener);
+    let supervisor = spawn_thread("supervisor", move || {
+        // Without its supervisor the program would get errors that mean nothing, and act on them.
+        if std::panic::catch_unwind(AssertUnwindSafe(|| supervisor::run(&supervised, &listener))).is_err() {
+            supervised.send(Target::Tree, libc::SIGKILL);
+        }
+    });
+    if supervisor.is_err() {
+        procfs::kill(pid, libc::SIGKILL);
+        tracer::wait(pid);
+        tree.tasks.lock().clear();
     }
-    // An empty folder above a protected path is harmless; a link, or a folder moved into place, is not.
-    let taken = reserved.iter().find(|path| name.starts_with(path) || path.starts_with(name) && mode.is_none())?;
-    blocked.record(Need::Write(taken.clone()));
-    Some(libc::EROFS)
+    tree.runtime.spawn(limits::watch(Arc::downgrade(&tree)));
+    Ok((child, Tracer::new(tree, report, supervisor?)))
 }
 
-fn watch_readable(descriptor: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
-    // SAFETY: an owned descriptor stays open, and the same, for as long as the result holds it.
-    Ok(unsafe { AsyncFd::register_with_interest(descriptor, Interest::READABLE) }?)
+/// Starts a thread that no signal interrupts.
+fn spawn_thread<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<std::thread::JoinHandle<T>> {
+    std::thread::Builder::new().name(name.into()).spawn(|| {
+        set_signal_mask(u64::MAX);
+        work()
+    })
+}
+
+/// Gives the calling thread's mask before.
+fn set_signal_mask(mask: u64) -> u64 {
+    let mut before = 0u64;
+    // SAFETY: both pointers are to masks of the size given.
+    unsafe { libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, &raw const mask, &raw mut before, 8usize) };
+    before
+}
+
+/// The result of a raw system call.
+fn checked(result: impl Into<i64>) -> rustix::io::Result<i64> {
+    match result.into() {
+        -1 => Err(errno_of(io::Error::last_os_error())),
+        value => Ok(value),
+    }
+}
+
+fn errno_of(error: io::Error) -> rustix::io::Errno {
+    rustix::io::Errno::from_io_error(&error).unwrap_or(rustix::io::Errno::IO)
 }

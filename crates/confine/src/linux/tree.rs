@@ -1,230 +1,142 @@
-//! The host's side of a [keeper](super::keeper): starting it, commanding it, and reaping it.
+//! What is known of a running program and all that it started, and of the tool's other programs.
 
-use std::ffi::c_void;
-use std::io::{self, PipeReader, Read};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::ExitStatusExt;
+use std::collections::HashMap;
 use std::process::ExitStatus;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use rustix::net::{SendFlags, send};
-use rustix::process::{PidfdGetfdFlags, WaitId, WaitIdOptions, pidfd_getfd, waitid};
+use rustix::io::Errno;
+use tokio::sync::watch;
 
-use super::keeper::{self, Orders, STACK_BYTES};
-use super::script::{Script, step};
-use super::watch_readable;
-use crate::child::Signals;
-use crate::command::Command;
+use super::{files, net, processes, procfs};
+use crate::child::{Signals, Target};
+use crate::{Child, Confinement, Gate, Limits, Notice, Refusal, Signaller};
 
-const NAMESPACES: i32 =
-    libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWNET | libc::CLONE_NEWIPC;
-
-/// The steps that start a program. Confinement adds its own between [`Draft::new`] and [`Draft::start`].
-pub struct Draft {
-    pub setup: Script,
-    pub program: Script,
-    confined: bool,
-    control: (UnixStream, UnixStream),
-    status: (PipeReader, io::PipeWriter),
+/// The confined programs of one tool. They may reach each other's processes, servers and shared memory.
+#[derive(Default)]
+pub struct Family {
+    trees: Mutex<Vec<Weak<Tree>>>,
+    pub(super) devices: files::Devices,
+    pub(super) ipc: processes::Ipc,
+    pub(super) names: net::Names,
 }
 
-impl Draft {
-    /// `stdio` and `keep` must stay open until the program has started.
-    pub fn new(stdio: &[OwnedFd; 3], keep: Option<RawFd>, confined: bool) -> io::Result<Self> {
-        let (control, status) = (UnixStream::pair()?, io::pipe()?);
-        let mut setup = Script::default();
-        let script = &mut setup;
-        script.purpose("prepare a process");
-        for (target, source) in stdio.iter().enumerate() {
-            step!(script, SYS_dup3, source.as_raw_fd(), target, 0);
-        }
-        let mut kept: Vec<RawFd> = [control.1.as_raw_fd(), status.1.as_raw_fd()].into_iter().chain(keep).collect();
-        kept.sort_unstable();
-        let mut first = 3;
-        for descriptor in kept.into_iter().chain([RawFd::MAX]) {
-            if first < descriptor {
-                step!(script, SYS_close_range, first, descriptor - 1, 0);
-            }
-            first = descriptor.saturating_add(1);
-        }
-        // Out of the host's process group and under another name, so that what kills the host spares its undertaker.
-        step!(script, SYS_setsid);
-        step!(script, SYS_prctl, libc::PR_SET_NAME, "tool-keeper");
-        step!(script, SYS_prctl, libc::PR_SET_CHILD_SUBREAPER, 1);
-        let default_action = script.words([0; 4]);
-        for signal in (1..=64).filter(|signal| ![libc::SIGKILL, libc::SIGSTOP].contains(signal)) {
-            step!(script, SYS_rt_sigaction, signal, default_action, 0, 8);
-        }
-        if confined {
-            // Waits until the host has written the user namespace's id maps.
-            let byte = script.words([0]);
-            step!(script, SYS_read, control.1.as_raw_fd(), byte, 1);
-        }
-        let mut program = Script::default();
-        program.purpose("prepare the program's process");
-        step!(&mut program, SYS_setsid);
-        step!(&mut program, SYS_prctl, libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-        Ok(Self { setup, program, confined, control, status })
+impl Family {
+    /// Whether a TCP connection to `endpoint` would reach one of these programs on loopback, and nothing else.
+    pub fn serves(&self, endpoint: &toolhost_policy::Endpoint) -> bool {
+        self.any_tree(|_| true) && net::is_own_server(self, endpoint)
     }
 
-    /// Starts the keeper and blocks until the program runs. With no command, the process only goes through the steps.
-    pub fn start(self, command: Option<&Command>) -> io::Result<Tree> {
-        let Self { setup, mut program, confined, control, status } = self;
-        if let Some(command) = command {
-            execute(&mut program, command);
-        }
-        let mut stacks = Vec::<u128>::with_capacity(2 * STACK_BYTES / size_of::<u128>());
-        let base = stacks.as_mut_ptr() as usize;
-        let orders = Arc::new(Orders {
-            setup,
-            program,
-            program_stack: base + STACK_BYTES,
-            confined,
-            control: control.1.as_raw_fd() as usize,
-            status: status.1.as_raw_fd() as usize,
-        });
-        let (pid, pidfd) = clone_keeper(&orders, base + 2 * STACK_BYTES)?;
-        drop((control.1, status.1));
-        let control = Arc::new(Control { socket: control.0, pidfd, asking: Mutex::new(()) });
-        let keeper = Keeper { control, orders, _stacks: stacks };
-        if confined {
-            map_ids(pid)?;
-            keeper.control.command(0);
-        }
-        let started = read_number(&keeper.control.socket);
-        if let Some(failure) = keeper.orders.setup.failure().or_else(|| keeper.orders.program.failure()) {
-            return Err(failure);
-        }
-        let program = started.map_err(|_| io::Error::other("cannot start another process"))?;
-        Ok(Tree { pid: if confined { pid } else { program } as u32, status: status.0, keeper })
+    pub(super) fn any_tree(&self, test: impl Fn(&Tree) -> bool) -> bool {
+        self.trees().iter().any(|tree| test(tree))
+    }
+
+    pub(super) fn trees(&self) -> Vec<Arc<Tree>> {
+        self.trees.lock().iter().filter_map(Weak::upgrade).collect()
     }
 }
 
-fn execute(script: &mut Script, command: &Command) {
-    script.purpose(format!("enter {}", command.cwd.display()));
-    step!(script, SYS_chdir, command.cwd.as_path());
-    script.purpose(format!("run {}", command.file.display()));
-    let no_signals = script.words([0]);
-    step!(script, SYS_rt_sigprocmask, libc::SIG_SETMASK, no_signals, 0, 8);
-    let argv = script.texts([&command.argv0].into_iter().chain(&command.args));
-    let env = script.texts(command.env.iter().map(|(name, value)| format!("{name}={value}")));
-    step!(script, SYS_execve, command.file.as_path(), argv, env);
+/// A thread of a confined process.
+#[derive(Clone)]
+pub struct Task {
+    pub process: i32,
+    pub gate: Arc<dyn Gate>,
+    /// Set when the supervisor has let a signal end a call that really waits.
+    pub was_interrupted: bool,
 }
 
-fn clone_keeper(orders: &Arc<Orders>, stack_top: usize) -> io::Result<(i32, OwnedFd)> {
-    let flags = libc::CLONE_VM | libc::CLONE_PIDFD | libc::SIGCHLD | if orders.confined { NAMESPACES } else { 0 };
-    let (mut all, mut before, mut pidfd) = (MaybeUninit::uninit(), MaybeUninit::uninit(), -1);
-    // SAFETY: `Keeper` keeps the orders and the stack alive until the process is reaped. Signals are blocked so that
-    // none of the host's handlers runs there.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        let orders = Arc::as_ptr(orders) as *mut c_void;
-        let pid = libc::clone(keeper::main, stack_top as *mut c_void, flags, orders, &raw mut pidfd);
-        let error = io::Error::last_os_error();
-        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
-        if pid < 0 {
-            return Err(io::Error::other(format!("cannot start another process: {error}")));
-        }
-        Ok((pid, OwnedFd::from_raw_fd(pidfd)))
-    }
-}
-
-/// Keeps ids as they are. Only root may map more than its own, which it needs to work on other users' files.
-fn map_ids(pid: i32) -> io::Result<()> {
-    let write = |file: &str, text: &str| std::fs::write(format!("/proc/{pid}/{file}"), text);
-    write("setgroups", "deny")?;
-    let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
-    for (file, id) in [("uid_map", user), ("gid_map", group)] {
-        if user != 0 || write(file, "0 0 4294967295").is_err() {
-            write(file, &format!("{id} {id} 1"))?;
-        }
-    }
-    Ok(())
-}
-
-fn read_number(mut source: impl Read) -> io::Result<i32> {
-    let mut bytes = [0; 4];
-    source.read_exact(&mut bytes)?;
-    Ok(i32::from_ne_bytes(bytes))
-}
-
-/// The line to a keeper. It stays safe to use after the keeper has gone.
-pub struct Control {
-    socket: UnixStream,
-    pidfd: OwnedFd,
-    asking: Mutex<()>,
-}
-
-impl Control {
-    fn command(&self, byte: u8) {
-        // A keeper that has gone needs no commands.
-        let _ = send(&self.socket, &[byte], SendFlags::NOSIGNAL | SendFlags::DONTWAIT);
-    }
-
-    /// A copy of one of the keeper's descriptors.
-    pub fn descriptor(&self, number: RawFd) -> io::Result<OwnedFd> {
-        Ok(pidfd_getfd(&self.pidfd, number, PidfdGetfdFlags::empty())?)
-    }
-
-    /// A new non-blocking TCP socket in the program's network namespace.
-    pub fn socket(&self, ipv4: bool) -> io::Result<OwnedFd> {
-        let _turn = self.asking.lock();
-        let command = if ipv4 { keeper::OPEN_IPV4_SOCKET } else { keeper::OPEN_IPV6_SOCKET };
-        send(&self.socket, &[command], SendFlags::NOSIGNAL)?;
-        let socket = self.descriptor(read_number(&self.socket)?);
-        self.command(keeper::FORGET_SOCKET);
-        socket
-    }
-}
-
-impl Signals for Control {
-    fn signal(&self, signal: i32, to_group: bool) {
-        if let Ok(signal @ 1..=64) = u8::try_from(signal) {
-            self.command(if to_group { signal | keeper::TO_GROUP } else { signal });
-        }
-    }
-
-    fn kill_tree(&self) {
-        let _ = self.socket.shutdown(std::net::Shutdown::Both);
-    }
-}
-
-/// Owns the memory that a keeper runs on. Dropping it ends the tree and blocks until the keeper has gone.
-pub struct Keeper {
-    pub control: Arc<Control>,
-    pub orders: Arc<Orders>,
-    _stacks: Vec<u128>,
-}
-
-impl Keeper {
-    /// Waits until no process of the tree is left.
-    pub async fn gone(&self) -> io::Result<()> {
-        watch_readable(self.control.pidfd.try_clone()?)?.readable().await.map(drop)
-    }
-}
-
-impl Drop for Keeper {
-    fn drop(&mut self) {
-        self.control.kill_tree();
-        let _ = rustix::io::retry_on_intr(|| waitid(WaitId::PidFd(self.control.pidfd.as_fd()), WaitIdOptions::EXITED));
-    }
-}
-
-/// A program that has started.
 pub struct Tree {
-    /// The program's id, or its keeper's where the program's own means nothing outside its namespace.
-    pub pid: u32,
-    pub status: PipeReader,
-    pub keeper: Keeper,
+    /// The program that was started.
+    pub pid: i32,
+    pub family: Arc<Family>,
+    pub limits: Limits,
+    pub runtime: tokio::runtime::Handle,
+    /// By thread id. An id is ours from before its first instruction until the tracer has reaped it.
+    pub tasks: Mutex<HashMap<i32, Task>>,
+    pub sockets: net::Sockets,
+    /// The first program's.
+    pub gate: Arc<dyn Gate>,
+    status: watch::Receiver<Option<ExitStatus>>,
+    is_stopped: AtomicBool,
+    is_killed: AtomicBool,
 }
 
-/// Waits for the program's status. `None` means that the tree was killed first.
-pub async fn read_status(status: PipeReader) -> Option<ExitStatus> {
-    let status = watch_readable(status.into()).ok()?;
-    drop(status.readable().await.ok()?);
-    read_number(PipeReader::from(status.into_inner())).ok().map(ExitStatus::from_raw)
+impl Tree {
+    pub fn new(
+        pid: i32,
+        Confinement { gate, family, limits }: Confinement,
+        runtime: tokio::runtime::Handle,
+        status: watch::Receiver<Option<ExitStatus>>,
+    ) -> Arc<Self> {
+        let tasks = Mutex::new([(pid, Task { process: pid, gate: gate.clone(), was_interrupted: false })].into());
+        let (sockets, is_stopped, is_killed) = Default::default();
+        let tree = Arc::new(Self { pid, family, limits, runtime, tasks, sockets, gate, status, is_stopped, is_killed });
+        let mut trees = tree.family.trees.lock();
+        trees.retain(|known| known.strong_count() > 0);
+        trees.push(Arc::downgrade(&tree));
+        drop(trees);
+        tree
+    }
+
+    pub fn task(&self, id: i32) -> Option<Task> {
+        self.tasks.lock().get(&id).cloned()
+    }
+
+    pub fn has(&self, id: i32) -> bool {
+        self.tasks.lock().contains_key(&id)
+    }
+
+    pub fn processes(&self) -> Vec<i32> {
+        self.tasks.lock().iter().filter(|(id, task)| **id == task.process).map(|(id, _)| *id).collect()
+    }
+
+    /// Whether some process of the tree is in this process group. No other can be, as the tree has its own sessions.
+    pub fn has_group(&self, group: i32) -> bool {
+        // SAFETY: this touches no memory.
+        self.processes().into_iter().any(|pid| unsafe { libc::getpgid(pid) } == group)
+    }
+
+    /// Acts on a gate's no. A stopped program has its SIGTERM before it sees the error, so it cannot act on that.
+    pub fn refuse(self: &Arc<Self>, refusal: Refusal) -> Errno {
+        if refusal == Refusal::Stopped && !self.is_stopped.load(Ordering::SeqCst) {
+            self.send(Target::Tree, libc::SIGTERM);
+            let signaller = Signaller::new(self.clone(), self.status.clone());
+            self.runtime.spawn(async move { signaller.end_tree().await });
+        }
+        Errno::ACCESS
+    }
+
+    pub fn kill_for(&self, limit: Notice) {
+        if !self.is_killed() {
+            self.gate.notice(limit);
+            self.send(Target::Tree, libc::SIGKILL);
+        }
+    }
+
+    /// Once set, the tracer kills each process that it meets, which catches those that were being forked.
+    pub fn is_killed(&self) -> bool {
+        self.is_killed.load(Ordering::SeqCst)
+    }
+
+    pub fn child(self: &Arc<Self>) -> Child {
+        Child::new(self.pid, self.clone(), self.status.clone())
+    }
+}
+
+impl Signals for Tree {
+    fn send(&self, target: Target, signal: i32) {
+        match target {
+            Target::Program if self.has(self.pid) => procfs::kill(self.pid, signal),
+            Target::Group if self.has_group(self.pid) => procfs::kill(-self.pid, signal),
+            Target::Program | Target::Group => {}
+            Target::Tree => {
+                self.is_killed.fetch_or(signal == libc::SIGKILL, Ordering::SeqCst);
+                // A second SIGTERM would cut short the cleaning up that the first began.
+                if !self.is_stopped.swap(true, Ordering::SeqCst) || signal == libc::SIGKILL {
+                    self.processes().into_iter().for_each(|pid| procfs::kill(pid, signal));
+                }
+            }
+        }
+    }
 }

@@ -1,147 +1,99 @@
-use std::os::unix::fs::symlink;
-use std::os::unix::net::UnixListener;
-
 use super::*;
 
+/// Each line prints the same, and leaves the same files, as without confinement.
 #[tokio::test]
-async fn the_home_folder_and_keys_are_closed_until_granted() {
-    let mut world = World::new();
-    for file in ["home/diary.txt", "project/.env", "project/deep/er/id_rsa"] {
-        let path = world.write(file, "private");
-        let refused = world.run(&["cat", path.to_str().unwrap()]).await;
-        assert_eq!((refused.exit.code, refused.stdout.as_str()), (Some(1), ""), "{file}");
-        assert_eq!(refused.exit.blocked, [Need::Read(path.clone())], "{}", refused.stderr);
-        world.grant("read", path.to_str().unwrap());
-        assert_eq!(world.run(&["cat", path.to_str().unwrap()]).await.ok(), "private");
+async fn file_calls_give_the_kernels_own_results() {
+    let state = "; echo \"exit $?\"; find . -printf '%p %y %m %n %l\\n' | sort";
+    for line in [
+        "mkdir -p a/b; echo 1 > a/b/f; ln -s a/b l; cat l/f l/../b/./f; cat l/f/ l/x/../f; ls l/; rm l/; rmdir l a a/b/.",
+        "umask 0; touch a; mkdir b; mkfifo c; umask 077; touch d; mkdir e; chmod 4711 d; ln d f; ln d f; ln e g",
+        "mkdir a b; touch a/x f; mv -T b a; mv -T f a; mv -T a f; mv a a/in; mv -n f a/x; mv a/ c/; mv f g/; mv c/x c/x",
+        "ln -s gone l; echo 1 > l; ln -s loop loop; cat loop; set -C; echo 2 > l; echo > new/; echo > .; cat ''",
+        "echo abc > f; truncate -s 1 f; touch -d @5 f; ln -s f l; touch -h -d @7 l; cp -a f l /dev/null; stat -c %Y%s f l",
+        "cat <(echo in) /dev/stdin <<< here; echo out > /dev/stdout; exec 7> f; rm f; echo x >&7; cat /proc/self/fd/7",
+        "mkfifo p; cat p & echo through > p; wait; (echo early > p &); cat p; timeout 0.1 cat p; echo $?",
+        "mkdir d; cd d; rmdir ../d; touch f; cd ..; grep -c ^Name /proc/$$/status /proc/thread-self/stat | cut -d: -f2",
+        "mkdir -p s/t; echo 1 > s/t/f; chmod 500 s/t; tar cf s.tar s; mkdir o; tar xf s.tar -C o; chmod -R u+w .; rm -r s",
+        r#"python3 -Bc "
+import multiprocessing, os, pty
+f = os.open('.', os.O_TMPFILE | os.O_RDWR, 0o640); os.link(f'/proc/self/fd/{f}', 'made', src_dir_fd=f)
+os.truncate('made', 3); os.utime(f, (1, 2)); print(os.stat('made').st_mtime, os.stat('made').st_size)
+with multiprocessing.Pool(1) as pool: print(pool.map(abs, [-1]))
+pty.spawn(['sh', '-c', 'echo own terminal > /dev/tty'])""#,
+    ] {
+        let line = format!("({line}){state}");
+        let plain = Scratch::new().run_as(false, &["bash", "-c", &line]).await;
+        assert_eq!(Scratch::new().shell(&line).await.output, plain.output, "{line}");
     }
 }
 
 #[tokio::test]
-async fn a_search_passes_over_keys_unless_it_names_one() {
-    let world = World::new();
-    world.write("project/.env", "word=private");
-    world.write("project/notes", "word");
-    assert_eq!(world.run(&["grep", "-r", "word", "."]).await.ok(), "./notes:word\n");
-    let refused = world.run(&["grep", "word", ".env"]).await;
-    assert_eq!((refused.exit.code, refused.stdout.as_str()), (Some(2), ""));
+async fn each_change_is_announced_with_its_real_path_and_one_that_would_fail_is_not() {
+    let scratch = Scratch::new();
+    scratch.write("d/old", "");
+    std::os::unix::fs::symlink("d", scratch.root.join("l")).unwrap();
+    scratch.shell("echo > l/a; mkdir d l/b; rmdir d; rm absent; chmod 600 l/a; mv l/a l/b/../c; rm l/old").await;
+    let at = |name: &str| scratch.root.join(name);
+    let expected = [
+        Change::Write(at("d/a")),
+        Change::Create(at("d/b")),
+        Change::Attributes(at("d/a")),
+        Change::Rename { from: at("d/a"), to: at("d/c") },
+        Change::Remove(at("d/old")),
+    ];
+    assert_eq!(*scratch.gate.changes.lock(), expected);
 }
 
 #[tokio::test]
-async fn a_folder_that_is_not_granted_never_looks_empty() {
-    let world = World::new();
-    let refused = world.shell("ls ~").await;
-    assert_eq!((refused.exit.code, &refused.exit.blocked), (Some(2), &vec![Need::Read(world.home.clone())]));
-    world.shell("ls . /usr /proc/self $TMPDIR").await.ok();
+async fn no_other_name_opens_a_refused_file() {
+    let scratch = Scratch::new();
+    scratch.write("closed/key", "private");
+    let run = scratch.python(
+        "os.symlink('closed/key', 'link'); held = os.open('closed/key', os.O_PATH)
+for name in 'closed/key', 'link', f'/proc/self/fd/{held}', f'/dev/fd/{held}', f'/proc/self/root{os.getcwd()}/link':
+    for act in open, lambda name: open(name, 'a'), lambda name: os.chmod(name, 0), lambda name: os.truncate(name, 0):
+        attempt(lambda: act(name))
+attempt(lambda: os.link('closed/key', 'hard')); attempt(lambda: os.rename('closed/key', 'moved'))
+attempt(lambda: os.listdir('closed')); attempt(lambda: os.utime('link')); attempt(lambda: open('closed/absent'))",
+    );
+    assert_eq!(run.await.ok(), "EACCES ".repeat(24) + "ENOENT");
+    assert_eq!(scratch.read("closed/key"), "private");
 }
 
 #[tokio::test]
-async fn a_link_opens_nothing() {
-    let world = World::new();
-    symlink(world.write("home/diary.txt", "private"), world.root.join("out")).unwrap();
-    symlink(world.write("project/.env", "private"), world.root.join("in")).unwrap();
-    world.write("project/plain", "plain");
-    assert_eq!(world.run(&["cat", "out", "in", "plain"]).await.stdout, "plain");
+async fn a_second_thread_cannot_change_a_path_after_the_check() {
+    let scratch = Scratch::new();
+    scratch.write("closed", "private");
+    scratch.write("public", "public");
+    let run = scratch.python(
+        "libc, name, seen = ctypes.CDLL(None), ctypes.create_string_buffer(b'public'), set()
+names = [ctypes.create_string_buffer(each) for each in (b'closed', b'public')]
+def flip():
+    while True:
+        for each in names: libc.memcpy(name, each, 6)
+threading.Thread(target=flip, daemon=True).start()
+tries = 0
+while (tries := tries + 1) < 2000 or len(seen) < 2:
+    file = libc.open(name, os.O_RDWR if tries % 2 else os.O_RDONLY)
+    seen.add(os.read(file, 9).decode() if file >= 0 else 'refused'); libc.close(file)
+print(*sorted(seen))",
+    );
+    assert_eq!(run.await.ok(), "public refused");
 }
 
 #[tokio::test]
-async fn the_project_is_read_only_until_granted() {
-    let mut world = World::new();
-    let refused = world.run(&["touch", "new.txt"]).await;
-    assert!(!world.root.join("new.txt").exists());
-    assert_eq!(refused.exit.blocked, [Need::Write(world.root.join("new.txt"))], "{}", refused.stderr);
-    assert_eq!(world.shell("echo hi > $TMPDIR/x; cat $TMPDIR/x").await.ok(), "hi\n");
-    world.grant("write", ".");
-    world.run(&["touch", "new.txt"]).await.ok();
-    assert!(world.root.join("new.txt").exists());
+async fn a_stopped_program_does_not_act_on_the_error() {
+    let scratch = Scratch::new();
+    scratch.write("fatal", "");
+    let run = scratch.shell(". ./fatal; echo went on").await;
+    assert_eq!((run.exit.signal, run.output.as_str()), (Some(libc::SIGTERM), ""));
+    assert_eq!(scratch.shell("trap '' TERM; . ./fatal; sleep 1000").await.exit.signal, Some(libc::SIGKILL));
 }
 
 #[tokio::test]
-async fn a_granted_path_need_not_exist_and_leaves_no_trace_unless_written() {
-    let mut world = World::new();
-    for path in ["out.txt", "build", "unused/a.txt"] {
-        world.grant("write", path);
-    }
-    world.shell("echo a > out.txt; mkdir -p build; echo b > build/b").await.ok();
-    assert_eq!(world.read("project/out.txt") + &world.read("project/build/b"), "a\nb\n");
-    assert!(!world.root.join("unused").exists());
-}
-
-#[tokio::test]
-async fn protected_paths_stay_unwritable_in_a_writable_project() {
-    let mut world = World::new();
-    let files = [".toolhost/tools/a.ts", ".git/hooks/pre-commit", ".git/config", "sub/.env", "sub/opencode.json"];
-    for file in files {
-        world.write(&format!("project/{file}"), "original");
-    }
-    world.grant("write", ".");
-    for file in files {
-        world.shell(&format!("echo changed > {file}; rm -f {file}")).await;
-        assert_eq!(world.read(&format!("project/{file}")), "original", "{file}");
-    }
-    world.shell("mv .git g; mv .toolhost t; mv sub node_modules").await;
-    assert!(["g", "t", "node_modules"].iter().all(|name| !world.root.join(name).exists()));
-
-    let line = "echo x > .mcp.json; mkdir -p .opencode/tools d/tools; mv -T d .kition; ln -s .mcp.json l; echo x > l";
-    let refused = world.shell(line).await;
-    assert!([".mcp.json", ".opencode/tools", ".kition"].iter().all(|name| !world.root.join(name).exists()));
-    assert!(refused.exit.blocked.contains(&Need::Write(world.root.join(".mcp.json"))));
-    // A hard link fails between mounts, so this shows that pinning split nothing.
-    world.shell("echo x > sub/a && ln sub/a b && echo y > .git/HEAD").await.ok();
-}
-
-#[tokio::test]
-async fn stores_and_sockets_stay_closed_inside_a_granted_home() {
-    let mut world = World::new();
-    let store = world.write("home/.local/share/toolhost/secrets.json", "private");
-    world.write("home/notes", "notes");
-    let agent = UnixListener::bind(world.home.join("agent")).unwrap();
-    agent.set_nonblocking(true).unwrap();
-    world.grant("write", "~");
-    let line = format!("cat {0} ~/notes; echo x > {0}; mv ~/.local ~/moved", store.display());
-    assert_eq!(world.shell(&line).await.stdout, "notes");
-    assert_eq!(fs::read_to_string(store).unwrap(), "private");
-    let connect = "import os, socket; socket.socket(socket.AF_UNIX).connect(os.path.expanduser('~/agent'))";
-    assert!(world.run(&["python3", "-c", connect]).await.stderr.contains("Error"));
-    assert!(agent.accept().is_err());
-}
-
-#[tokio::test]
-async fn git_reports_truly_and_commits_once_the_project_is_writable() {
-    let mut world = World::new();
-    world.write("home/.gitconfig", "[include]\n\tpath = ~/.identity\n");
-    world.write("home/.identity", "[user]\nname = Test\nemail = test@example.com\n");
-    world.write("project/test.key", "a fixture");
-    world.write("project/sub/a", "1");
-    world.outside("git init -q && git add . && git commit -qm first && git worktree add -q ../linked");
-    for root in ["project/sub", "linked", "project"] {
-        world.root = world.base.join(root);
-        assert_eq!(world.run(&["git", "status", "--short"]).await.ok(), "", "{root}");
-    }
-    assert_eq!(world.run(&["cat", ".git/config"]).await.stdout, "");
-    world.grant("run", "git");
-    assert_eq!(world.run(&["cat", "test.key"]).await.stdout, "");
-    world.write("project/test.key", "a real key");
-    let refused = world.run(&["git", "diff"]).await;
-    assert_eq!((refused.stdout.as_str(), refused.exit.blocked), ("", vec![Need::Read(world.root.join("test.key"))]));
-    world.write("project/test.key", "a fixture");
-    world.write("project/sub/a", "2");
-    let refused = world.run(&["git", "commit", "-qam", "second"]).await;
-    assert_eq!(refused.exit.blocked, [Need::Write(world.root.clone())], "{}", refused.stderr);
-    for root in ["project", "linked"] {
-        world.root = world.base.join(root);
-        world.write(&format!("{root}/sub/a"), "3");
-        world.grant("write", ".");
-        world.run(&["git", "commit", "-qam", root]).await.ok();
-        assert_eq!(world.outside("git log -1 --format=%s"), format!("{root}\n"));
-    }
-}
-
-#[tokio::test]
-async fn a_script_in_the_home_folder_finds_its_installation_and_no_more() {
-    let mut world = World::new();
-    world.program("home/apps/demo/bin/demo", "cat ~/apps/demo/share/data ~/apps/demo/credentials");
-    world.write("home/apps/demo/share/data", "data");
-    world.write("home/apps/demo/credentials", "private");
-    world.path = format!("{}/apps/demo/bin:{}", world.home.display(), world.path);
-    assert_eq!(world.run(&["demo"]).await.stdout, "data");
+async fn signals_never_fail_an_open() {
+    let scratch = Scratch::new();
+    scratch.write("notes/a", "");
+    let line = "for i in $(seq 150); do /bin/true & /bin/true & set -- notes/*; [ -e $1 ] || exit 1; done; wait";
+    scratch.run_as(true, &["sh", "-c", line]).await.ok();
 }

@@ -1,42 +1,96 @@
-//! Real programs, confined for real, in a scratch home and project.
+//! Real programs, confined for real, in a scratch folder and behind a gate that keeps notes.
 
 mod files;
 mod network;
 mod processes;
-mod wall;
 
 use std::fs;
 use std::io::{self, PipeReader};
-use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use toolhost_policy::{Capabilities, Grants, Need, Policy, Project, Surroundings, UserDirs};
+use parking_lot::Mutex;
+use toolhost_files::Change;
+use toolhost_policy::Endpoint;
 
-use crate::{Child, Exit, Invocation, Launch, plan, spawn};
+use crate::*;
 
-struct World {
-    base: PathBuf,
-    home: PathBuf,
+/// Refuses whatever has `closed` in its path, stops at `fatal`, and gives `trusted` full access. It allows one port.
+#[derive(Default)]
+struct Fake {
+    changes: Mutex<Vec<Change>>,
+    asked: Mutex<Vec<String>>,
+    notices: Mutex<Vec<Notice>>,
+    open_port: Mutex<Option<u16>>,
+}
+
+fn judge(path: &Path) -> Result<(), Refusal> {
+    match path.to_string_lossy() {
+        text if text.contains("/closed") => Err(Refusal::Denied),
+        text if text.contains("/fatal") => Err(Refusal::Stopped),
+        _ => Ok(()),
+    }
+}
+
+impl Gate for Fake {
+    fn execute(self: Arc<Self>, exec: &Exec) -> Result<Rights, Refusal> {
+        judge(&exec.file)?;
+        Ok(if exec.file.ends_with("trusted") { Rights::Unconfined(exec.file.clone()) } else { Rights::Confined(self) })
+    }
+
+    fn read(&self, path: &Path) -> Result<(), Refusal> {
+        judge(path)
+    }
+
+    fn change(&self, change: Change) -> Result<(), Refusal> {
+        change.paths().try_for_each(judge)?;
+        self.changes.lock().push(change);
+        Ok(())
+    }
+
+    fn look_up(&self, host: &str) -> Result<(), Refusal> {
+        self.asked.lock().push(format!("look up {host}"));
+        Err(Refusal::Denied)
+    }
+
+    fn connect(&self, names: &[Endpoint], _: Option<IpAddr>) -> Result<(), Refusal> {
+        if names[0].port == *self.open_port.lock() {
+            return Ok(());
+        }
+        self.asked.lock().push(format!("connect {}", names[0]));
+        Err(Refusal::Denied)
+    }
+
+    fn listen(&self, endpoint: Endpoint) -> Result<(), Refusal> {
+        self.asked.lock().push(format!("listen {endpoint}"));
+        Err(Refusal::Denied)
+    }
+
+    fn notice(&self, notice: Notice) {
+        self.notices.lock().push(notice);
+    }
+}
+
+struct Scratch {
     root: PathBuf,
-    /// The host's `PATH`.
-    path: String,
-    grants: Grants,
+    gate: Arc<Fake>,
+    family: Arc<Family>,
+    limits: Limits,
     _folder: tempfile::TempDir,
 }
 
 #[derive(Debug)]
 struct Run {
     exit: Exit,
-    stdout: String,
-    stderr: String,
+    output: String,
 }
 
 impl Run {
     #[track_caller]
     fn ok(&self) -> &str {
         assert_eq!(self.exit.code, Some(0), "{self:?}");
-        &self.stdout
+        self.output.trim_end()
     }
 }
 
@@ -44,84 +98,61 @@ async fn read_all(pipe: PipeReader) -> String {
     tokio::task::spawn_blocking(|| io::read_to_string(pipe)).await.unwrap().unwrap()
 }
 
-impl World {
+impl Scratch {
     fn new() -> Self {
-        assert_eq!(crate::why_unconfined(), None);
-        let folder = tempfile::tempdir().unwrap();
-        let base = folder.path().canonicalize().unwrap();
-        let [home, root, _] = ["home", "project", "temp"].map(|name| base.join(name)).map(|path| {
-            fs::create_dir(&path).unwrap();
-            path
-        });
-        Self { base, home, root, path: std::env::var("PATH").unwrap(), grants: Grants::default(), _folder: folder }
+        assert_eq!(obstacle(), None);
+        let (folder, limits) = (tempfile::tempdir().unwrap(), Limits { memory_mb: 4096, processes: 4096 });
+        let (root, (gate, family)) = (folder.path().canonicalize().unwrap(), Default::default());
+        Self { root, gate, family, limits, _folder: folder }
     }
 
-    fn write(&self, path: &str, content: &str) -> PathBuf {
-        let path = self.base.join(path);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(&path, content).unwrap();
-        path
-    }
-
-    fn program(&self, path: &str, line: &str) -> PathBuf {
-        let path = self.write(path, &format!("#!/bin/sh\n{line}\n"));
-        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
-        path
+    fn write(&self, path: &str, content: &str) {
+        let path = self.root.join(path);
+        fs::create_dir_all(path.parent().unwrap()).and(fs::write(&path, content)).unwrap();
     }
 
     fn read(&self, path: &str) -> String {
-        fs::read_to_string(self.base.join(path)).unwrap()
-    }
-
-    fn grant(&mut self, kind: &str, text: &str) {
-        self.grants.insert(Need::parse(kind, text, &self.root, &self.home).unwrap());
-    }
-
-    fn capabilities(&self) -> Capabilities {
-        let project = Project::discover(Some(&self.root), None, &self.root, UserDirs::under(&self.home)).unwrap();
-        let surroundings = Surroundings { temp: self.base.join("temp"), ..Surroundings::default() };
-        Policy::load(&Arc::new(project)).capabilities(self.grants.clone(), &surroundings)
+        fs::read_to_string(self.root.join(path)).unwrap()
     }
 
     fn invocation(&self, argv: &[&str]) -> Invocation {
-        Invocation {
-            program: argv[0].into(),
-            args: argv[1..].iter().map(|arg| arg.to_string()).collect(),
-            argv0: None,
-            cwd: self.root.clone(),
-            env: vec![("HOME".into(), self.home.display().to_string()), ("PATH".into(), self.path.clone())],
-        }
+        let (program, args) = (argv[0].into(), argv[1..].iter().map(|arg| arg.to_string()).collect());
+        let env = vec![("PATH".into(), "/usr/local/bin:/usr/bin:/bin".into())];
+        Invocation { program, args, argv0: None, cwd: self.root.clone(), env }
     }
 
-    async fn start(&self, argv: &[&str]) -> io::Result<(Child, [PipeReader; 2])> {
-        let (stdout, stderr) = (io::pipe()?, io::pipe()?);
-        let launch = Launch {
-            plan: plan(self.invocation(argv), self.path.as_ref())?,
-            stdio: [fs::File::open("/dev/null")?.into(), stdout.1.into(), stderr.1.into()],
-            capabilities: self.capabilities(),
-            root: self.root.clone(),
-            home: self.home.clone(),
-            temp: self.base.join("temp"),
+    /// Gives one pipe for both outputs.
+    async fn start_as(&self, is_confined: bool, argv: &[&str]) -> (Child, PipeReader) {
+        let (invocation, (reader, writer)) = (self.invocation(argv), io::pipe().unwrap());
+        let file = Finder::from_env(Vec::new()).find(&invocation).unwrap().file;
+        let stdio =
+            vec![fs::File::open("/dev/null").unwrap().into(), writer.try_clone().unwrap().into(), writer.into()];
+        let confinement = Confinement { gate: self.gate.clone(), family: self.family.clone(), limits: self.limits };
+        let child = match is_confined {
+            true => spawn_confined(file, invocation, stdio, confinement).await,
+            false => spawn_unconfined(file, invocation, stdio).await,
         };
-        Ok((spawn(launch).await?, [stdout.0, stderr.0]))
+        (child.unwrap(), reader)
     }
 
-    async fn run(&self, argv: &[&str]) -> Run {
-        let (mut child, [stdout, stderr]) = self.start(argv).await.unwrap();
-        let (stdout, stderr, exit) = tokio::join!(read_all(stdout), read_all(stderr), child.wait());
-        child.wait_for_tree().await;
-        Run { exit: exit.unwrap(), stdout, stderr }
+    async fn run_as(&self, is_confined: bool, argv: &[&str]) -> Run {
+        let (mut child, output) = self.start_as(is_confined, argv).await;
+        let (output, exit) = tokio::join!(read_all(output), child.wait());
+        child.signaller().tree_ended().await;
+        Run { exit: exit.unwrap(), output }
     }
 
     async fn shell(&self, line: &str) -> Run {
-        self.run(&["sh", "-c", line]).await
+        self.run_as(true, &["bash", "-c", line]).await
     }
 
-    /// Runs a line as the user would.
-    fn outside(&self, line: &str) -> String {
-        let mut shell = std::process::Command::new("sh");
-        let output = shell.args(["-c", line]).current_dir(&self.root).env("HOME", &self.home).output().unwrap();
-        assert!(output.status.success(), "{output:?}");
-        String::from_utf8(output.stdout).unwrap()
+    /// `attempt(f)` prints the name of the error that `f` raises, or `ok`.
+    async fn python(&self, script: &str) -> Run {
+        let prelude = "import ctypes, errno, os, socket, sys, threading
+def attempt(f):
+    try: f(); print('ok', end=' ')
+    except OSError as error: print(errno.errorcode[error.errno], end=' ')
+";
+        self.run_as(true, &["python3", "-Bc", &format!("{prelude}{script}")]).await
     }
 }

@@ -1,76 +1,79 @@
-use std::io::ErrorKind;
+use std::os::unix::fs::PermissionsExt;
 
 use super::*;
 
 #[tokio::test]
 async fn exit_codes_and_signals_come_through() {
-    let world = World::new();
-    assert_eq!(world.shell("exit 7").await.exit.code, Some(7));
-    let (mut child, _output) = world.start(&["sleep", "1000"]).await.unwrap();
-    child.signaller().signal(libc::SIGTERM);
-    assert_eq!(child.wait().await.unwrap().signal, Some(libc::SIGTERM));
+    let scratch = Scratch::new();
+    for is_confined in [true, false] {
+        assert_eq!(scratch.run_as(is_confined, &["sh", "-c", "exit 7"]).await.exit.code, Some(7));
+        assert_eq!(scratch.run_as(is_confined, &["ls", "/proc/self/fd"]).await.ok(), "0\n1\n2\n3");
+        let (mut child, _output) = scratch.start_as(is_confined, &["sleep", "1000"]).await;
+        child.signaller().signal(libc::SIGTERM);
+        assert_eq!(child.wait().await.unwrap().signal, Some(libc::SIGTERM));
+    }
+    let line = "sleep 1000 & kill -STOP $!; kill -CONT $!; kill $!; wait $!; echo $?; yes | head -1";
+    assert_eq!(scratch.shell(line).await.ok(), "143\ny");
 }
 
 #[tokio::test]
 async fn dropping_a_child_ends_its_daemons() {
-    for unconfined in [false, true] {
-        let mut world = World::new();
-        if unconfined {
-            world.grant("unconfined", "*");
-        }
-        let (mut child, [stdout, _]) = world.start(&["sh", "-c", "(setsid sleep 1000 &); echo up"]).await.unwrap();
+    for is_confined in [true, false] {
+        let scratch = Scratch::new();
+        let (mut child, output) = scratch.start_as(is_confined, &["sh", "-c", "(setsid sleep 1000 &); echo up"]).await;
         assert_eq!(child.wait().await.unwrap().code, Some(0));
         drop(child);
         // The pipe ends only when the daemon, which holds it, has died.
-        assert_eq!(read_all(stdout).await, "up\n");
+        assert_eq!(read_all(output).await, "up\n");
     }
 }
 
 #[tokio::test]
-async fn a_program_sees_no_other_process_and_cannot_change_its_view() {
-    let world = World::new();
-    assert_eq!(world.shell("echo /proc/[0-9]*").await.ok(), "/proc/2\n");
-    assert_eq!(world.run(&["ls", "/proc/self/fd"]).await.ok(), "0\n1\n2\n3\n");
-    world.write("project/.env", "private");
-    assert_eq!(world.shell("umount -l .env; unshare -Urm umount -l .env; cat .env").await.stdout, "");
-    assert!(!world.run(&["env"]).await.ok().contains("CARGO"));
+async fn other_processes_are_closed() {
+    let scratch = Scratch::new();
+    let (other, _output) = scratch.start_as(false, &["sleep", "1000"]).await;
+    // SAFETY: this takes only numbers.
+    let memory = unsafe { libc::shmget(libc::IPC_PRIVATE, 4096, 0o600) };
+    let script = format!(
+        "import fcntl, resource; other, libc = {}, ctypes.CDLL(None)
+for pid in other, os.getppid():
+    for name in 'environ', 'mem', 'fd/1', 'cwd/.': attempt(lambda: os.open(f'/proc/{{pid}}/{{name}}', os.O_RDONLY))
+attempt(lambda: os.kill(other, 9)); attempt(lambda: os.killpg(other, 9)); attempt(lambda: os.pidfd_open(other))
+attempt(lambda: resource.prlimit(other, resource.RLIMIT_NOFILE, (0, 0))); attempt(lambda: os.setpriority(0, other, 19))
+attempt(lambda: fcntl.fcntl(1, fcntl.F_SETOWN, other))
+own = libc.shmget(0, 4096, 0o600)
+print(libc.ptrace(16, other, 0, 0), libc.shmctl({memory}, 0, 0), libc.shmctl(own, 0, 0), libc.unshare(0x10000000))",
+        other.pid()
+    );
+    let run = scratch.python(&script).await;
+    // SAFETY: removing reads no memory.
+    assert_eq!(unsafe { libc::shmctl(memory, libc::IPC_RMID, std::ptr::null_mut()) }, 0);
+    assert_eq!(run.ok(), "EACCES ".repeat(8) + &"EPERM ".repeat(6) + "-1 -1 0 -1");
+    assert!(other.signaller().is_tree_alive());
+    assert!(scratch.gate.notices.lock().contains(&Notice::Refused(Closed::Namespaces)));
 }
 
 #[tokio::test]
-async fn a_line_is_unconfined_only_if_all_its_programs_are() {
-    let mut world = World::new();
-    world.write("home/diary.txt", "private\n");
-    world.grant("unconfined", "cat");
-    assert_eq!(world.shell("cat ~/diary.txt").await.ok(), "private\n");
-    assert_eq!(world.shell("cat ~/diary.txt | head").await.stdout, "");
-    assert_eq!(world.shell("echo ~/d*").await.ok(), format!("{}/d*\n", world.home.display()));
+async fn each_program_of_a_line_runs_as_its_gate_says() {
+    let scratch = Scratch::new();
+    scratch.write("closed/key", "private");
+    for (name, line) in [("trusted", "cat - \"$1\"; exit 5"), ("closed/program", "touch made")] {
+        scratch.write(name, &format!("#!/bin/sh\n{line}\n"));
+        fs::set_permissions(scratch.root.join(name), PermissionsExt::from_mode(0o755)).unwrap();
+    }
+    let line = "echo -n 'a ' | ./trusted closed/key | tr a-z A-Z; echo \" ${PIPESTATUS[1]}\"; closed/program; echo $?";
+    assert_eq!(scratch.shell(line).await.ok(), "A PRIVATE 5\n126");
+    assert!(!scratch.root.join("made").exists());
 }
 
 #[tokio::test]
-async fn a_grant_by_name_never_runs_a_file_of_the_project() {
-    let mut world = World::new();
-    let impostor = world.program("project/bin/cat", "echo impostor");
-    world.program("project/bin/only-here", "echo impostor");
-    world.write("project/a", "genuine");
-    let mut invocation = world.invocation(&["cat"]);
-    invocation.env.push(("PATH".into(), "bin".into()));
-    assert_eq!(plan(invocation, world.path.as_ref()).unwrap().needs, [Need::Run(impostor.display().to_string())]);
-
-    world.path = format!("{}/bin:{}", world.root.display(), world.path);
-    assert_eq!(world.run(&["cat", "a"]).await.ok(), "genuine");
-    assert_eq!(world.shell("cat a").await.ok(), "genuine");
-    assert_eq!(world.start(&["only-here"]).await.err().unwrap().kind(), ErrorKind::PermissionDenied);
-}
-
-#[test]
-fn a_plan_needs_the_programs_and_redirects_of_a_line() {
-    let world = World::new();
-    let needs = |argv: &[&str]| plan(world.invocation(argv), world.path.as_ref()).map(|plan| plan.needs);
-    let run = |name: &str| Need::Run(name.into());
-    let expected = [run("cat"), run("head"), Need::Write(world.root.join("out"))];
-    assert_eq!(needs(&["/bin/sh", "-c", "cat a | head > out 2>&1"]).unwrap(), expected);
-    assert_eq!(needs(&["/bin/sh", "-c", "echo hi"]).unwrap(), []);
-    assert_eq!(needs(&["sh", "-c", "eval $X"]).unwrap(), [run("sh")]);
-    assert_eq!(needs(&["no-such-program"]).unwrap_err().kind(), ErrorKind::NotFound);
-    assert_eq!(needs(&["cat", "a\0b"]).unwrap_err().kind(), ErrorKind::InvalidInput);
+async fn a_tree_is_killed_at_its_limits() {
+    let mut scratch = Scratch::new();
+    scratch.limits = Limits { memory_mb: 64, processes: 8 };
+    assert_eq!(scratch.shell("while :; do sleep 1000 & done").await.exit.signal, Some(libc::SIGKILL));
+    let hog = scratch.python("import time; held = b'x' * (100 << 20); time.sleep(1000)").await;
+    assert_eq!(hog.exit.signal, Some(libc::SIGKILL));
+    let mut notices = scratch.gate.notices.lock();
+    notices.retain(|notice| !matches!(notice, Notice::Refused(_)));
+    assert_eq!(*notices, [Notice::ProcessLimit(8), Notice::MemoryLimit(64)]);
 }

@@ -14,7 +14,20 @@ use crate::unit::Unit;
 const MAX_REMEMBERED_REFUSALS: usize = 1000;
 
 /// One of the ways in which [`Capabilities`] decides a need.
-pub(super) type Check = fn(&Capabilities, &Need) -> Verdict;
+pub(super) trait Rules: Sync {
+    fn check(&self, capabilities: &Capabilities, need: &Need) -> Verdict;
+
+    /// The grant to ask for when `need` is undecided.
+    fn offer(&self, capabilities: &Capabilities, need: &Need) -> Need {
+        capabilities.offer(need, |capabilities, need| self.check(capabilities, need))
+    }
+}
+
+impl<F: Fn(&Capabilities, &Need) -> Verdict + Sync> Rules for F {
+    fn check(&self, capabilities: &Capabilities, need: &Need) -> Verdict {
+        self(capabilities, need)
+    }
+}
 
 /// How much the running code may do.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -76,8 +89,17 @@ impl Access {
         self.current_unit().capabilities().clone()
     }
 
+    /// [`capabilities`](Self::capabilities) as of a moment ago, at no system call, for a program's many free reads.
+    pub(super) fn recent_capabilities(&self) -> Arc<Capabilities> {
+        self.unit_under(self.services().policy.recent()).capabilities().clone()
+    }
+
     pub(super) fn current_unit(&self) -> Arc<Unit> {
-        let (policy, answers) = (self.services().policy.now(), &mut *self.answers.lock());
+        self.unit_under(self.services().policy.now())
+    }
+
+    fn unit_under(&self, policy: Arc<Policy>) -> Arc<Unit> {
+        let answers = &mut *self.answers.lock();
         let known = answers.current.as_ref().unwrap_or(&self.unit);
         if Arc::ptr_eq(&policy, &known.policy) { known.clone() } else { answers.update(&self.unit, &policy) }
     }
@@ -112,13 +134,29 @@ impl Access {
         self.authorize_with(needs, Capabilities::check).await
     }
 
-    pub(super) async fn authorize_with(&self, needs: &[Need], check: Check) -> Result<(), Refusal> {
+    pub(super) async fn authorize_with(
+        &self,
+        needs: &[Need],
+        check: fn(&Capabilities, &Need) -> Verdict,
+    ) -> Result<(), Refusal> {
+        self.authorize_by(needs, &check).await
+    }
+
+    /// For an action that needs no grant of its own, such as starting a shell.
+    pub async fn ensure_may_act(&self, action: &Need) -> Result<(), Refusal> {
+        if self.mode == Mode::Loading || self.instance.has_undecided() {
+            return self.authorize_with(std::slice::from_ref(action), |_, _| Verdict::Granted).await;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn authorize_by(&self, needs: &[Need], rules: &dyn Rules) -> Result<(), Refusal> {
         let is_for_loading = |need: &&Need| matches!(need, Need::Read(_) | Need::Env(_));
         if let Some(need) = needs.iter().find(|need| self.mode == Mode::Loading && !is_for_loading(need)) {
             let why = "a file may not do that while it loads; move it into the tool's function";
             return Err(self.refuse(need.clone(), why));
         }
-        let decided = self.decide(needs, check).await;
+        let decided = self.decide(needs, rules).await;
         let is_action = needs.iter().any(Need::is_action);
         if is_action && matches!(decided, Err(Refusal::Stopped(_))) {
             self.ledger.stop();
@@ -132,26 +170,26 @@ impl Access {
     }
 
     /// Gives those of `needs` that are not free.
-    async fn decide<'a>(&self, needs: &'a [Need], check: Check) -> Result<Vec<&'a Need>, Refusal> {
-        let (mut granted, mut missing) = self.sort_out(needs, check)?;
+    async fn decide<'a>(&self, needs: &'a [Need], rules: &dyn Rules) -> Result<Vec<&'a Need>, Refusal> {
+        let (mut granted, mut missing) = self.sort_out(needs, rules)?;
         if !missing.is_empty() {
             let _turn = self.asking.lock().await;
             // The answer to another prompt, or `toolhost allow`, may have come meanwhile.
             self.services().policy.reload();
-            (granted, missing) = self.sort_out(needs, check)?;
+            (granted, missing) = self.sort_out(needs, rules)?;
             if !missing.is_empty() {
-                self.ask_for(missing, check).await?;
-                (granted, missing) = self.sort_out(needs, check)?;
+                self.ask_for(missing, rules).await?;
+                (granted, missing) = self.sort_out(needs, rules)?;
             }
         }
         missing.pop().map_or(Ok(granted), |need| Err(self.refuse(need, "no grant can cover it")))
     }
 
     /// The needs that are granted, and those to ask about.
-    fn sort_out<'a>(&self, needs: &'a [Need], check: Check) -> Result<(Vec<&'a Need>, Vec<Need>), Refusal> {
+    fn sort_out<'a>(&self, needs: &'a [Need], rules: &dyn Rules) -> Result<(Vec<&'a Need>, Vec<Need>), Refusal> {
         let (unit, mut granted, mut missing) = (self.current_unit(), Vec::new(), Vec::new());
         for need in needs {
-            match check(unit.capabilities(), need) {
+            match rules.check(unit.capabilities(), need) {
                 Verdict::Free => {}
                 Verdict::Granted => granted.push(need),
                 Verdict::Ask => missing.push(need.clone()),
@@ -167,7 +205,7 @@ impl Access {
             self.ensure_still_allowed(&unit.policy, need)?;
         }
         if let Some(action) = wanted.find(|need| need.is_action()) {
-            self.ensure_nothing_undecided(action, &missing, check)?;
+            self.ensure_nothing_undecided(action, &missing, rules)?;
         }
         Ok((granted, missing))
     }
@@ -184,12 +222,12 @@ impl Access {
     }
 
     /// Code that caught a refusal may be acting on a value that it made up in place of the real one.
-    fn ensure_nothing_undecided(&self, action: &Need, missing: &[Need], check: Check) -> Result<(), Refusal> {
+    fn ensure_nothing_undecided(&self, action: &Need, missing: &[Need], rules: &dyn Rules) -> Result<(), Refusal> {
         let undecided = self.instance.undecided();
         if undecided.is_empty() {
             return Ok(());
         }
-        let message = self.blocked_message(action, &undecided, &self.offers(missing, check));
+        let message = self.blocked_message(action, &undecided, &self.offers(missing, rules));
         Err(self.stop(vec![action.clone()], message))
     }
 

@@ -3,7 +3,7 @@
 use toolhost_policy::{Capabilities, Grants, Need, Verdict, digest, printable_line};
 use toolhost_protocol::Level;
 
-use super::access::Check;
+use super::access::Rules;
 use super::approvals::Released;
 use super::instance::Undecided;
 use super::question::Topic;
@@ -31,8 +31,8 @@ pub(super) enum Outcome {
 
 impl Access {
     /// Asks about something that the tool is doing now, and with it about all else that it is likely to need.
-    pub(super) async fn ask_for(&self, missing: Vec<Need>, check: Check) -> Result<(), Refusal> {
-        let offers = self.offers(&missing, check);
+    pub(super) async fn ask_for(&self, missing: Vec<Need>, rules: &dyn Rules) -> Result<(), Refusal> {
+        let offers = self.offers(&missing, rules);
         let request = (self.mode != Mode::Loading).then(|| self.request_for(&missing, &offers));
         let outcome = match &request {
             None => Outcome::Waiting(None),
@@ -45,20 +45,28 @@ impl Access {
                 self.answers.lock().has_no = true;
                 self.after_a_no(choice, &missing, &offers)
             }
-            Outcome::Waiting(id) => format!(". {}", self.remedy(&missing, &offers, id.as_deref())),
+            Outcome::Waiting(id) => {
+                // A line stops at its first program, and a retry would stop at the next.
+                let is_run = |need: &&Need| matches!(need, Need::Run(_));
+                let expected = request.iter().flat_map(|request| &request.needs).filter(is_run);
+                let expected =
+                    expected.filter(|need| !offers.contains(need) && missing.iter().any(|need| is_run(&need)));
+                let grants: Vec<_> = offers.iter().chain(expected).cloned().collect();
+                format!(". {}", self.remedy(&missing, &grants, id.as_deref()))
+            }
         };
         let message = format!("{} may not {}{why}", self.subject(), self.list(&missing));
         Err(self.stop_unanswered(missing, request, message))
     }
 
     /// The grants to ask for, so that the answer also serves later calls.
-    pub(super) fn offers(&self, missing: &[Need], check: Check) -> Vec<Need> {
+    pub(super) fn offers(&self, missing: &[Need], rules: &dyn Rules) -> Vec<Need> {
         let unit = self.current_unit();
         // A path that the code spells out is the only one that it wants there.
         let spelled_out = if missing.is_empty() { Vec::new() } else { unit.anticipated(&Grants::default()) };
         let offer = |need: &Need| match spelled_out.contains(need) {
             true => need.clone(),
-            false => unit.capabilities().offer(need, check),
+            false => rules.offer(unit.capabilities(), need),
         };
         missing.iter().map(offer).collect()
     }
@@ -69,7 +77,7 @@ impl Access {
         let (name, who, refused) = (&self.ledger.name, self.who(), self.unit.refused_at_load());
         let (topic, question) = match consent {
             // It may well do without, as long as it only reads.
-            Consent::NotNeeded => return self.ask_for(refused, Capabilities::check).await.or(Ok(())),
+            Consent::NotNeeded => return self.ask_for(refused, &Capabilities::check).await.or(Ok(())),
             Consent::FirstCall => {
                 let has_changed = |hash| self.unit.policy.definition_changed(&self.sources()[0], name, hash);
                 let change =
@@ -116,13 +124,6 @@ impl Access {
             }
         }
         false
-    }
-
-    /// Reports what confinement kept a child program from doing. It is too late to ask.
-    pub fn report_blocked(&self, needs: Vec<Need>) {
-        let remedy = self.remedy(&[], &needs, None);
-        self.ledger
-            .deny(&needs, &format!("a program that {} ran may not {}. {remedy}", self.subject(), self.list(&needs)));
     }
 
     fn request_for(&self, missing: &[Need], offers: &[Need]) -> PendingRequest {

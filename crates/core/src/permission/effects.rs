@@ -77,6 +77,9 @@ impl Access {
 
     /// For a socket whose address the sandbox will look up itself.
     pub async fn connect(&self, endpoint: Endpoint) -> Result<(), Refusal> {
+        if self.is_own_program(&endpoint) {
+            return Ok(());
+        }
         self.keep_to_providers(&endpoint)?;
         self.authorize_with(&[Need::Net(endpoint.clone())], Capabilities::check_socket).await?;
         self.note_request(&endpoint);
@@ -121,13 +124,21 @@ impl Access {
     }
 
     async fn reach(&self, endpoint: &Endpoint) -> Result<Reach, Refusal> {
+        if self.is_own_program(endpoint) {
+            return Ok(Reach::Named);
+        }
         Access::authorize(self, &[Need::Net(endpoint.clone())]).await?;
         Ok(self.capabilities().reach(endpoint).unwrap_or(Reach::PublicOnly))
     }
 
+    /// A server that one of the tool's programs runs needs no grant. Code that may not act must not act through it.
+    fn is_own_program(&self, endpoint: &Endpoint) -> bool {
+        self.instance.programs.serves(endpoint) && self.mode != Mode::Loading && !self.instance.has_undecided()
+    }
+
     /// Notes that the call is about to reach a host. The tool's own servers do not count.
     pub fn note_request(&self, endpoint: &Endpoint) {
-        if !self.instance.has_server(endpoint) {
+        if !self.instance.has_server(endpoint) && !self.instance.programs.serves(endpoint) {
             self.ledger.mark_irreversible(&endpoint.to_string(), Reason::Request);
         }
     }

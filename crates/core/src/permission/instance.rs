@@ -16,6 +16,8 @@ const MAX_UNDECIDED: usize = 20;
 #[derive(Default)]
 pub struct Instance {
     pub clock: Clock,
+    /// The confined programs that it has started.
+    pub programs: std::sync::Arc<toolhost_confine::Family>,
     undecided: Mutex<Vec<Undecided>>,
     /// The addresses of its own servers.
     listening: Mutex<Vec<Endpoint>>,

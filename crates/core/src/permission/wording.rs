@@ -98,7 +98,7 @@ impl Access {
 
     pub(super) fn bullet(&self, need: &Need) -> String {
         let listening = if self.is_listening(need) { "listen on and " } else { "" };
-        format!("  - {listening}{}{}", explained(need), self.why_guarded(need))
+        format!("  - {listening}{}{}", explained(need), self.remark(need))
     }
 
     /// What a yes grants, and what the tool is doing where that is less.
@@ -109,7 +109,7 @@ impl Access {
     pub(super) fn list(&self, needs: &[Need]) -> String {
         let worded = |need: &Need| {
             let listening = if self.is_listening(need) { "listen on or " } else { "" };
-            format!("{listening}{need}{}", self.why_guarded(need))
+            format!("{listening}{need}{}", self.remark(need))
         };
         needs.iter().map(worded).collect::<Vec<_>>().join(" or ")
     }
@@ -118,10 +118,21 @@ impl Access {
         matches!(need, Need::Net(endpoint) if self.answers.lock().listening.as_ref() == Some(endpoint))
     }
 
-    /// A grant on the folder seems to cover such a file, and does not.
-    fn why_guarded(&self, need: &Need) -> &'static str {
-        let is_code = matches!(need, Need::Write(file) if self.unit.is_code_of_a_tool(file));
-        if is_code { " (a tool's code depends on it)" } else { "" }
+    /// What a person needs to know of this need in this project, on this machine.
+    fn remark(&self, need: &Need) -> String {
+        let remark = match need {
+            // A grant on the folder seems to cover such a file, and does not.
+            Need::Write(file) if self.unit.is_code_of_a_tool(file) => Some("a tool's code depends on it".into()),
+            Need::Unconfined(_) => why_not_confined(),
+            Need::Develop => {
+                let importers = self.services().importers.lock();
+                let is_other = |name: &&String| !self.unit.members.iter().any(|member| member.label == **name);
+                let others: Vec<_> = importers.iter().filter(is_other).map(String::as_str).collect();
+                (!others.is_empty()).then(|| format!("it could change code that these import: {}", others.join(", ")))
+            }
+            _ => None,
+        };
+        remark.map(|remark| format!(" ({remark})")).unwrap_or_default()
     }
 
     /// Masked before it is cut, since half a secret would no longer be recognised.
@@ -134,15 +145,26 @@ impl Access {
     }
 }
 
+fn why_not_confined() -> Option<String> {
+    toolhost_confine::obstacle().map(|obstacle| format!("programs cannot be confined here: {obstacle}"))
+}
+
 /// A need as a person is shown it, with all that it includes.
 pub fn explained(need: &Need) -> String {
-    let profile = if let Need::Run(program) = need { toolhost_confine::profile_summary(program) } else { None };
+    let included = match need {
+        Need::Run(program) => toolhost_policy::profile_summary(program),
+        Need::Develop => Some(toolhost_policy::DEVELOP_SUMMARY),
+        _ => None,
+    };
+    let why = || {
+        matches!(need, Need::Run(_)).then(why_not_confined).flatten().map(|why| format!("it will not start, as {why}"))
+    };
     let shown = || {
         let names = crate::mask::unmasked_by(need);
         (!names.is_empty()).then(|| format!("too ordinary to mask, so results may show it: {}", names.join(", ")))
     };
-    profile
-        .map(|profile| profile.to_string())
+    why()
+        .or(included.map(str::to_owned))
         .or_else(shown)
         .map_or_else(|| need.to_string(), |note| format!("{need} ({note})"))
 }

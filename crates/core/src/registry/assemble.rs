@@ -46,6 +46,12 @@ pub fn assemble(registry: &Registry, files: &Files, before: &State) -> State {
     let all_code: BTreeSet<_> = described
         .flat_map(|file| file.manifest.modules.iter().map(|module| &module.path).chain(&file.manifest.steering))
         .collect();
+    let imports_project_code = |file: &&Arc<Described>| {
+        let is_elsewhere = |path: &Path| !file.path.parent().is_some_and(|folder| path.starts_with(folder));
+        file.manifest.modules.iter().any(|module| project.is_own_file(&module.path) && is_elsewhere(&module.path))
+    };
+    let importers = files.slots.values().filter_map(|slot| slot.good.as_ref()).filter(imports_project_code);
+    *services.importers.lock() = importers.map(|file| project.display_path(&file.path)).collect();
     let problems = files.policy.problems().iter();
     let errors = problems
         .map(|problem| LoadProblem { source: project.display_path(&problem.source), message: problem.message.clone() });

@@ -171,6 +171,10 @@ impl Sandbox {
         access: Arc<Access>,
     ) -> impl Future<Output = Result<Ended, CallError>> + use<> {
         let (sender, mut receiver) = oneshot::channel();
+        if let Some(pool) = self.pool.upgrade().filter(|_| !call.only_validate) {
+            let notice = pool.notices.lock().remove(&access.unit.members[0].label);
+            notice.into_iter().for_each(|notice| access.ledger.notice(notice));
+        }
         let id = {
             let table = &mut *self.table.lock();
             let load = table.loads.get(&call.file.version).copied().unwrap_or_else(|| {
@@ -202,20 +206,22 @@ impl Sandbox {
             let interruption = tokio::select! {
                 biased;
                 ended = &mut receiver => {
-                    if access.was_refused() {
-                        self.programs.kill_those_of(&access);
+                    // Its files may be rolled back next, and nothing may be writing them then.
+                    if access.was_refused() || access.ledger.stopped.is_cancelled() || ended.is_err() {
+                        Box::pin(self.programs.end_those_of(&access)).await;
                     }
+                    self.programs.release_those_of(&access);
                     return ended.map_err(|_| CallError::Failed(self.cause_of_death()));
                 }
                 () = access.ledger.cancel.cancelled() => CallError::cancelled(),
                 () = self.instance.clock.run_out(Duration::from_millis(limit)) => CallError::timed_out(limit),
             };
             self.send(&ToSandbox::Cancel(id));
-            self.programs.kill_those_of(&access);
             self.fetches.abort_those_of(&access);
+            Box::pin(self.programs.end_those_of(&access)).await;
             let has_stopped = tokio::time::timeout(GRACE, receiver).await.is_ok();
             // It may have started more on its way out.
-            self.programs.kill_those_of(&access);
+            Box::pin(self.programs.end_those_of(&access)).await;
             if !has_stopped {
                 self.kill(format!(
                     "its sandbox was killed, because a call of {} in it would not stop",
@@ -251,6 +257,12 @@ impl Sandbox {
 
     fn stop_if_done(&self, table: &mut Table) {
         if table.is_retired && table.activities.is_empty() {
+            let (running, label) = (self.programs.running(), &table.unit.members[0].label);
+            if let Some(pool) = self.pool.upgrade().filter(|_| !running.is_empty() && table.cause_of_death.is_none()) {
+                let notice = format!("{label} was loaded again, which ended {}", running.join(", "));
+                self.services.log(toolhost_protocol::Level::Warn, label, &notice, "");
+                pool.notices.lock().insert(label.clone(), notice);
+            }
             self.stop(table, "its sandbox was replaced".into());
         }
     }
@@ -260,8 +272,9 @@ impl Sandbox {
         table.cause_of_death.is_none() && !table.is_retired
     }
 
+    /// Whether ending it would interrupt nothing.
     pub fn is_idle(&self) -> bool {
-        self.table.lock().activities.is_empty()
+        self.table.lock().activities.is_empty() && self.programs.running().is_empty()
     }
 
     pub fn has_been_called(&self) -> bool {

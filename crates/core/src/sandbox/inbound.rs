@@ -11,7 +11,7 @@ use tokio::net::unix::{ReadHalf, WriteHalf};
 use toolhost_policy::Need;
 use toolhost_protocol::{ActivityId, FromSandbox, Inbox, Level, Question, ToSandbox, encode, receive_with_descriptors};
 
-use super::handle::{Activity, Waiter};
+use super::handle::{Activity, Table, Waiter};
 use super::process::Process;
 use super::requests;
 use super::{Ended, Sandbox};
@@ -171,6 +171,11 @@ impl Sandbox {
         if let Some(activity) = table.activities.get(&id).or_else(newest) {
             return activity.access.clone();
         }
+        self.background_access(table)
+    }
+
+    /// For what is done outside any call.
+    pub(super) fn background_access(self: &Arc<Self>, table: &mut Table) -> Arc<Access> {
         let unattended = |mode| {
             let ledger = Ledger::unattended(&self.services, &table.unit.members[0].label);
             Access::new(&ledger, &table.unit, &self.instance, mode, Default::default())

@@ -4,6 +4,7 @@ mod ended;
 mod fetches;
 mod handle;
 mod inbound;
+mod launch;
 mod performer;
 mod pool;
 mod process;

@@ -15,7 +15,7 @@ use super::{Live, Performer, Sandbox};
 use crate::services::Services;
 use crate::unit::Unit;
 
-/// Past this, idle sandboxes make way. Busy ones never do: the limit on calls bounds those.
+/// Past this, idle sandboxes make way. Those with a running call or program never do.
 const MAX_LIVE: usize = 32;
 
 pub struct Pool {
@@ -25,6 +25,8 @@ pub struct Pool {
     pub needs_spare: Notify,
     /// A running call has imported one more file.
     pub has_new_import: Notify,
+    /// For each file's next call, by its label: the programs that a reload ended.
+    pub(super) notices: Mutex<HashMap<String, String>>,
 }
 
 #[derive(Default)]
@@ -53,8 +55,8 @@ pub enum StartError {
 
 impl Pool {
     pub fn new(services: &Arc<Services>) -> Arc<Self> {
-        let (running, needs_spare, has_new_import) = Default::default();
-        Arc::new(Self { services: services.clone(), running, needs_spare, has_new_import })
+        let (running, needs_spare, has_new_import, notices) = Default::default();
+        Arc::new(Self { services: services.clone(), running, needs_spare, has_new_import, notices })
     }
 
     /// The unit's sandbox, and whether it had to be started.

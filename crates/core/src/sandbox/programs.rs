@@ -3,139 +3,135 @@
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
-use std::sync::{Arc, Once, Weak};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use toolhost_confine::{Child, Invocation, Launch, Plan, Signaller};
+use toolhost_confine::{Child, Invocation, Signaller};
 use toolhost_policy::Need;
 use toolhost_protocol::{Answer, Command, Fault, Reply};
 
-use crate::permission::Access;
-use crate::unit::as_enforced;
+use super::Sandbox;
+use super::launch::launch;
+use crate::permission::{Access, Ledger, Mode, Owner, Refusal};
 
-const MOST_RUNNING: usize = 256;
-/// Each program holds about eight of the host's descriptors, and the usual soft limit is 1,024.
-const WANTED_DESCRIPTORS: u64 = 65_536;
+const MAX_RUNNING: usize = 256;
 
 #[derive(Default)]
 pub struct Programs(Arc<Mutex<HashMap<u32, Program>>>);
 
-/// Listed until the last process that it started has ended.
+/// Listed until it has been waited for, and the last process that it started has ended.
 struct Program {
-    owner: Weak<Access>,
+    name: String,
+    starter: Arc<Starter>,
     signaller: Signaller,
     /// Taken by the one who waits for it.
     child: Option<Child>,
-    has_exited: bool,
+}
+
+/// A program acts for the call that started it. After that call, it acts as the sandbox's own timers do.
+struct Starter {
+    call: Mutex<Weak<Access>>,
+    sandbox: Weak<Sandbox>,
+}
+
+impl Owner for Starter {
+    fn access(&self) -> Option<(Arc<Access>, bool)> {
+        let call = self.call.lock().upgrade().map(|access| (access, true));
+        call.or_else(|| Some((self.sandbox.upgrade()?.access_of(0), false)))
+    }
+
+    /// A later call that is stopped must not take back what a dev server wrote meanwhile.
+    fn own_record(&self) -> Option<Arc<Ledger>> {
+        let sandbox = self.sandbox.upgrade().filter(|_| self.call.lock().strong_count() == 0)?;
+        Some(sandbox.background_access(&mut sandbox.table.lock()).ledger.clone())
+    }
 }
 
 impl Programs {
-    pub async fn start(&self, access: &Arc<Access>, command: Command, descriptors: Vec<OwnedFd>) -> Answer {
+    pub async fn start(sandbox: &Arc<Sandbox>, access: &Arc<Access>, command: Command, stdio: Vec<OwnedFd>) -> Answer {
         let Command { program, args, argv0, cwd, env } = command;
         // No grant would make `fork` or `spawn(process.execPath)` work, so none is asked for.
         if program.starts_with('/') && std::env::current_exe().is_ok_and(|own| own.as_os_str() == program.as_str()) {
             let why = "process.execPath is toolhost, which cannot run scripts; start `node` or `bun`";
             return Err(access.refuse(Need::Run(program), why).into());
         }
-        let name = program.clone();
+        let (name, programs) = (program.clone(), &sandbox.programs.0);
         let failed = |error: io::Error| match error.kind() {
             io::ErrorKind::NotFound => Fault::NotFound(format!("cannot run {name}: {error}")),
             _ => Fault::Failed(format!("cannot run {name}: {error}")),
         };
-        let stdio = descriptors.try_into().map_err(|_| failed(io::Error::other("its standard streams are missing")))?;
-        if self.0.lock().len() >= MOST_RUNNING {
-            return Err(failed(io::Error::other(format!("the limit of {MOST_RUNNING} child programs is reached"))));
+        if stdio.len() < 3 {
+            return Err(failed(io::Error::other("its standard streams are missing")));
         }
-        raise_descriptor_limit();
-        let search_path = std::env::var_os("PATH").unwrap_or_default();
-        let folder = toolhost_policy::resolve_path(&cwd);
-        let mut plan =
-            toolhost_confine::plan(Invocation { program, args, argv0, cwd, env }, &search_path).map_err(failed)?;
-        plan.rely_on_shell(&access.capabilities());
-        access.authorize(&needs_as_run(&plan, folder, access)).await?;
-
-        // What a program reads is not seen.
-        for need in access.capabilities().grants().iter() {
-            if let Need::Read(file) | Need::Write(file) = need {
-                access.services().masker.add_file(file);
+        if programs.lock().len() >= MAX_RUNNING {
+            return Err(failed(io::Error::other(format!("the limit of {MAX_RUNNING} child programs is reached"))));
+        }
+        // The record of what is done outside any call closes after a moment, so no program keeps to it.
+        let call = if access.mode == Mode::Calling { Arc::downgrade(access) } else { Weak::new() };
+        let starter = Arc::new(Starter { call: Mutex::new(call), sandbox: Arc::downgrade(sandbox) });
+        let child = match launch(access, starter.clone(), Invocation { program, args, argv0, cwd, env }, stdio).await {
+            Ok(_) if access.ledger.cancel.is_cancelled() => {
+                return Err(failed(io::Error::other("the call was cancelled")));
             }
-        }
-        let project = &access.services().project;
-        let (root, home, temp) = (project.root.clone(), project.dirs.home.clone(), access.unit.temp());
-        let launch = Launch { plan, stdio, capabilities: (*access.capabilities()).clone(), root, home, temp };
-        let started = access.ledger.cancel.run_until_cancelled(toolhost_confine::spawn(launch)).await;
-        let started = started.filter(|_| !access.ledger.cancel.is_cancelled());
-        let child = started.unwrap_or_else(|| Err(io::Error::other("the call was cancelled"))).map_err(failed)?;
-        let (pid, owner, signaller) = (child.pid(), Arc::downgrade(access), child.signaller());
-        self.0.lock().insert(pid, Program { owner, signaller, child: Some(child), has_exited: false });
+            Ok(child) => child,
+            Err(Refusal::Failed(error)) => return Err(failed(error)),
+            Err(refusal) => return Err(refusal.into()),
+        };
+        let (pid, signaller) = (child.pid(), child.signaller());
+        programs.lock().insert(pid, Program { name, starter, signaller, child: Some(child) });
         Ok(Reply::Started(pid))
     }
 
     pub async fn wait(&self, pid: u32) -> Answer {
         let mut child = self.0.lock().get_mut(&pid).and_then(|program| program.child.take()).ok_or_else(unknown)?;
-        let exit = child.wait().await;
-        let owner = self.0.lock().get_mut(&pid).and_then(|program| {
-            program.has_exited = true;
-            program.owner.upgrade()
-        });
-        let programs = self.0.clone();
+        let (exit, programs) = (child.wait().await, self.0.clone());
         tokio::spawn(async move {
-            child.wait_for_tree().await;
-            programs.lock().retain(|known, program| *known != pid || !program.has_exited);
+            child.signaller().tree_ended().await;
+            programs.lock().retain(|known, program| *known != pid || program.signaller.is_tree_alive());
         });
         let exit = exit.map_err(|error| Fault::Failed(error.to_string()))?;
-        if let Some(access) = owner.filter(|_| !exit.blocked.is_empty()) {
-            access.report_blocked(exit.blocked);
-        }
         Ok(Reply::Exited { code: exit.code, signal: exit.signal })
     }
 
     /// A negative `pid` means the program's process group.
     pub fn signal(&self, pid: i32, signal: i32) -> Answer {
-        match self.0.lock().get(&pid.unsigned_abs()).ok_or_else(unknown)? {
-            program if pid < 0 => program.signaller.signal_group(signal),
-            program if program.has_exited => return Err(unknown()),
-            program => program.signaller.signal(signal),
+        match &self.0.lock().get(&pid.unsigned_abs()).ok_or_else(unknown)?.signaller {
+            program if pid < 0 => program.signal_group(signal),
+            program if program.has_exited() => return Err(unknown()),
+            program => program.signal(signal),
         }
         Ok(Reply::Done)
     }
 
-    pub fn kill_those_of(&self, access: &Arc<Access>) {
+    /// Ends the programs of a call, and waits until they can change nothing more.
+    pub async fn end_those_of(&self, access: &Arc<Access>) {
+        let signallers = self.of_call(access, |program| program.signaller.clone());
+        futures::future::join_all(signallers.iter().map(Signaller::end_tree)).await;
+    }
+
+    /// Lets the programs of a call that has ended live on without it.
+    pub fn release_those_of(&self, access: &Arc<Access>) {
+        self.of_call(access, |program| *program.starter.call.lock() = Weak::new());
+    }
+
+    fn of_call<T>(&self, access: &Arc<Access>, each: impl Fn(&Program) -> T) -> Vec<T> {
+        let is_its = |program: &&Program| program.starter.call.lock().as_ptr() == Arc::as_ptr(access);
+        self.0.lock().values().filter(is_its).map(each).collect()
+    }
+
+    /// The names of those that still run, or have left something running.
+    pub fn running(&self) -> Vec<String> {
         let programs = self.0.lock();
         programs
             .values()
-            .filter(|program| program.owner.as_ptr() == Arc::as_ptr(access))
-            .for_each(|program| program.signaller.kill_tree());
+            .filter(|program| program.signaller.is_tree_alive())
+            .map(|program| program.name.clone())
+            .collect()
     }
 
     pub fn kill_all(&self) {
-        self.0.lock().drain().for_each(|(_, program)| program.signaller.kill_tree());
+        self.0.lock().values().for_each(|program| program.signaller.kill_tree());
     }
-}
-
-/// The record says full access whenever that is what a program gets. A confined one also needs its working directory,
-/// unless that is only somewhere to stand.
-fn needs_as_run(plan: &Plan, cwd: PathBuf, access: &Access) -> Vec<Need> {
-    let is_unconfined = plan.runs_unconfined(&access.capabilities());
-    let as_run = |need: &Need| match need {
-        Need::Run(program) if is_unconfined => Need::Unconfined(program.clone()),
-        need => as_enforced(need.clone()),
-    };
-    let project = &access.services().project;
-    let is_neutral = cwd == project.root || cwd == project.worktree || access.unit.temp().starts_with(&cwd);
-    let is_confined = !is_unconfined && toolhost_confine::can_confine();
-    plan.needs.iter().map(as_run).chain((is_confined && !is_neutral).then_some(Need::Read(cwd))).collect()
-}
-
-fn raise_descriptor_limit() {
-    static RAISED: Once = Once::new();
-    RAISED.call_once(|| {
-        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-        let wanted = maximum.map_or(WANTED_DESCRIPTORS, |maximum| maximum.min(WANTED_DESCRIPTORS));
-        setrlimit(Resource::Nofile, Rlimit { current: current.map(|current| current.max(wanted)), maximum }).ok();
-    });
 }
 
 fn unknown() -> Fault {

@@ -7,6 +7,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use toolhost_protocol::{Answer, Fault, Question, Reply, Request};
 
+use super::programs::Programs;
 use super::{Requester, Sandbox};
 
 /// What depends on the order of questions happens before this returns.
@@ -37,7 +38,7 @@ impl Requester {
             Request::Variable(name) => return access.variable(&name).await.map(Reply::Text),
             Request::Secret(key) => return access.secret(&key).await.map(Reply::Text),
             Request::Client { method, params } => return access.ask_client(&method, &params).await.map(Reply::Text),
-            Request::Spawn(command) => return sandbox.programs.start(access, *command, descriptors).await,
+            Request::Spawn(command) => return Programs::start(sandbox, access, *command, descriptors).await,
             Request::Wait(pid) => return sandbox.programs.wait(pid).await,
             Request::Signal(pid, signal) => return sandbox.programs.signal(pid, signal),
             Request::Clock | Request::Vault(_) | Request::File(_) => {

@@ -17,7 +17,7 @@ pub fn needs_behind(hint: &Hint, policy: &Policy) -> Vec<Need> {
         Hint::Url(url) => endpoint(url).map(Need::Net),
         Hint::Program(program) => parse("run", program, &project.root),
         Hint::CommandLine(line) | Hint::BunLine(line) => {
-            let mut programs = toolhost_confine::programs_in(line).unwrap_or_default();
+            let mut programs = leading_programs(line);
             programs.retain(|program| !(matches!(hint, Hint::BunLine(_)) && BUILT_INTO_BUN.contains(&&**program)));
             return programs.iter().filter_map(|program| parse("run", program, &project.root)).collect();
         }
@@ -29,6 +29,21 @@ pub fn needs_behind(hint: &Hint, policy: &Policy) -> Vec<Need> {
         Hint::VaultWrite(path) => policy.config().vault.as_ref().and_then(|vault| parse("write", path, vault)),
     };
     one.into_iter().collect()
+}
+
+/// The programs that a line starts with, and those right after a `|`, `&&` or `;`. Like every hint, they only fill the
+/// first prompt: each program is checked as it starts.
+fn leading_programs(line: &str) -> Vec<String> {
+    const BUILT_INTO_SHELLS: [&str; 7] = ["[", "echo", "false", "printf", "pwd", "test", "true"];
+    let words: Vec<_> = line.split_whitespace().collect();
+    let commands = words.split_inclusive(|word| matches!(*word, "|" | "||" | "&&") || word.ends_with(';'));
+    let firsts = commands.filter_map(|words| words.iter().find(|word| !word.contains('=')));
+    let finder = toolhost_confine::Finder::from_env(Vec::new());
+    let is_program = |word: &&str| match word.contains('/') {
+        true => word.chars().all(|c| c.is_alphanumeric() || "./_-".contains(c)),
+        false => !BUILT_INTO_SHELLS.contains(word) && finder.genuine(word, |_| false).is_some(),
+    };
+    firsts.map(|word| word.trim_end_matches(';')).filter(is_program).map(str::to_owned).collect()
 }
 
 /// A URL may start with a variable, as most tools take their server from one. Only its host is ever shown.

@@ -190,10 +190,10 @@ impl Unit {
     }
 }
 
-/// Where the kernel cannot confine a program, running it is full access, and is asked for and recorded as that.
-pub fn as_enforced(need: Need) -> Need {
+/// Where the kernel cannot confine a program, only full access would run it, so that is what a prompt asks for.
+fn as_enforced(need: Need) -> Need {
     match need {
-        Need::Run(program) if !toolhost_confine::can_confine() => Need::Unconfined(program),
+        Need::Run(program) if toolhost_confine::obstacle().is_some() => Need::Unconfined(program),
         other => other,
     }
 }

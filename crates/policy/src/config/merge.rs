@@ -152,6 +152,7 @@ impl Merge<'_> {
         let (name, before) = match limit {
             Limit::TimeoutMs => ("timeoutMs", std::mem::replace(&mut limits.timeout_ms, value)),
             Limit::MemoryMb => ("memoryMb", std::mem::replace(&mut limits.memory_mb, value)),
+            Limit::ProgramMemoryMb => ("programMemoryMb", std::mem::replace(&mut limits.program_memory_mb, value)),
             Limit::TempMb => ("tempMb", std::mem::replace(&mut limits.temp_mb, value)),
             Limit::OutputLines => ("outputLines", std::mem::replace(&mut limits.output_lines, value as usize) as u64),
             Limit::OutputBytes => ("outputBytes", std::mem::replace(&mut limits.output_bytes, value as usize) as u64),

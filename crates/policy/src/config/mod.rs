@@ -73,6 +73,7 @@ enum Setting {
 enum Limit {
     TimeoutMs,
     MemoryMb,
+    ProgramMemoryMb,
     TempMb,
     OutputLines,
     OutputBytes,

@@ -30,6 +30,7 @@ pub struct Config {
 pub struct Limits {
     pub timeout_ms: u64,
     pub memory_mb: u64,
+    pub program_memory_mb: u64,
     pub temp_mb: u64,
     pub output_lines: usize,
     pub output_bytes: usize,
@@ -37,7 +38,14 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { timeout_ms: 600_000, memory_mb: 512, temp_mb: 1024, output_lines: 2000, output_bytes: 51_200 }
+        Self {
+            timeout_ms: 600_000,
+            memory_mb: 512,
+            program_memory_mb: 8192,
+            temp_mb: 1024,
+            output_lines: 2000,
+            output_bytes: 51_200,
+        }
     }
 }
 

@@ -43,6 +43,9 @@ struct Limits {
     /// The memory of a sandbox. The default is 512.
     #[schemars(range(min = 16))]
     memory_mb: Option<u64>,
+    /// The memory of a confined program, with all that it starts. The default is 8192.
+    #[schemars(range(min = 1))]
+    program_memory_mb: Option<u64>,
     /// The size of a tool's temp folder. The default is 1024.
     #[schemars(range(min = 1))]
     temp_mb: Option<u64>,
@@ -140,6 +143,7 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Result<()> {
     }
     reader.limit(&["limits", "timeoutMs"], Limit::TimeoutMs, file.limits.timeout_ms)?;
     reader.limit(&["limits", "memoryMb"], Limit::MemoryMb, file.limits.memory_mb)?;
+    reader.limit(&["limits", "programMemoryMb"], Limit::ProgramMemoryMb, file.limits.program_memory_mb)?;
     reader.limit(&["limits", "tempMb"], Limit::TempMb, file.limits.temp_mb)?;
     reader.limit(&["limits", "outputLines"], Limit::OutputLines, file.limits.output_lines)?;
     reader.limit(&["limits", "outputBytes"], Limit::OutputBytes, file.limits.output_bytes)?;

@@ -84,7 +84,6 @@ fn configuration_with_a_credential_in_it_is_not_free() {
     let capabilities = world.capabilities(TOOL, &[]);
     assert_all(&world, &capabilities, Need::Read, Verdict::Ask, &["opencode.json"]);
     assert_all(&world, &capabilities, Need::Read, Verdict::Free, &[CONFIG]);
-    assert_eq!(names(&capabilities.sensitive_files()), ["opencode.json"]);
 
     world.write("opencode.json", r#"{"plugin": [["notify", {"token": "t-1"}]]}"#);
     assert_all(&world, &world.capabilities(TOOL, &[]), Need::Read, Verdict::Ask, &["opencode.json"]);
@@ -126,11 +125,9 @@ fn a_write_grant_on_a_parent_leaves_code_and_configuration_alone() {
         ".git/refs/heads/config",
     ];
     assert_all(&world, &capabilities, Need::Write, Verdict::Granted, &ordinary);
-    assert!(capabilities.write_protected().contains(&world.path(".git/hooks")));
 
     let chosen = capabilities.with([world.need("write", ".toolhost/tools")]);
     assert_all(&world, &chosen, Need::Write, Verdict::Granted, &[".toolhost/tools/new.ts", TOOL]);
-    assert!(!chosen.write_protected().contains(&world.path(".toolhost/tools")));
 }
 
 #[test]
@@ -186,11 +183,8 @@ fn links_in_a_clone_free_nothing_private() {
     for tool in [".kition/tools/t.ts", TOOL, ".toolhost/tools/diary.ts"] {
         let capabilities = world.capabilities(tool, &[]);
         assert_all(&world, &capabilities, Need::Read, Verdict::Ask, &["~/private/diary.txt", "~/work/app.ts"]);
-        let roots = capabilities.readable_roots();
-        assert!(
-            !roots.iter().any(|root| world.path("~/private/diary.txt").starts_with(resolve_path(root))),
-            "{roots:?}"
-        );
+        let diary = Need::Read(world.path("~/private/diary.txt"));
+        assert_eq!(capabilities.check_program(&RunningProgram::default(), &diary), Verdict::Ask);
     }
     assert!(world.project.audit_log().starts_with(&world.project.dirs.state));
 }

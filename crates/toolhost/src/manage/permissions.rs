@@ -44,12 +44,10 @@ impl Permissions<'_> {
 
     /// Reads a need as people write it. `kind` is `read`, `write`, `net`, `run`, `unconfined`, `env` or `secret`.
     ///
-    /// Paths start at the root. Where the kernel cannot confine a program, `run` gives [`Need::Unconfined`].
+    /// Paths start at the root.
     pub fn need(self, kind: &str, text: &str) -> Result<Need, Error> {
         let project = self.0.engine.project();
-        Need::parse(kind, text, &project.root, &project.dirs.home)
-            .map(toolhost_core::as_enforced)
-            .map_err(Error::invalid)
+        Need::parse(kind, text, &project.root, &project.dirs.home).map_err(Error::invalid)
     }
 
     /// The command line that does what [`Permissions::allow`] does, for a person to paste.

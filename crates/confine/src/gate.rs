@@ -1,0 +1,84 @@
+//! What the supervisor asks of whoever decides.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use toolhost_files::Change;
+use toolhost_policy::Endpoint;
+
+/// Decides for one process. Its children share it until they execute another program.
+///
+/// Methods are called on the supervisor's own threads, and may block while a person is asked. Paths are absolute, with
+/// links resolved.
+pub trait Gate: Send + Sync {
+    /// A program has been loaded and has not run yet. This is also called for the first one.
+    fn execute(self: Arc<Self>, exec: &Exec) -> Result<Rights, Refusal>;
+
+    /// A file that exists is about to be read, or a folder listed.
+    fn read(&self, path: &std::path::Path) -> Result<(), Refusal>;
+
+    /// The change is made once this returns.
+    fn change(&self, change: Change) -> Result<(), Refusal>;
+
+    /// A host name is about to be sent to the machine's name server.
+    fn look_up(&self, host: &str) -> Result<(), Refusal>;
+
+    /// A connection or datagram is about to go to a server that is not the tool's own. `names` is never empty, and has
+    /// what the destination is known as, the best first. `address` is missing when a proxy will look the name up.
+    fn connect(&self, names: &[Endpoint], address: Option<IpAddr>) -> Result<(), Refusal>;
+
+    /// A server is about to be opened to other machines.
+    fn listen(&self, endpoint: Endpoint) -> Result<(), Refusal>;
+
+    /// Something happened that no grant would change, and that the person should hear of.
+    fn notice(&self, notice: Notice);
+}
+
+/// Why a [`Gate`] said no.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Refusal {
+    /// The program gets `EACCES`, and goes on.
+    Denied,
+    /// The program is ended, with all that it started.
+    Stopped,
+}
+
+/// A program that is about to run.
+#[derive(Debug)]
+pub struct Exec {
+    /// The file as it was named, made absolute. Links are not resolved.
+    pub file: PathBuf,
+    /// What the kernel loaded: the same file, or a script's interpreter.
+    pub image: PathBuf,
+    /// Starting with its own name.
+    pub args: Vec<String>,
+}
+
+/// How a program runs.
+pub enum Rights {
+    Confined(Arc<dyn Gate>),
+    /// The host runs this file in its place, with the same arguments and streams and all of the user's access.
+    Unconfined(PathBuf),
+}
+
+/// See [`Gate::notice`].
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub enum Notice {
+    Refused(Closed),
+    /// The program was killed for using more than so many megabytes.
+    MemoryLimit(u64),
+    /// The program was killed for having more than so many processes and threads.
+    ProcessLimit(usize),
+}
+
+/// What is closed to every confined program.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub enum Closed {
+    OtherProcess,
+    /// A Unix socket that the tool's programs did not bind. An abstract name starts with `@`.
+    UnixSocket(PathBuf),
+    /// A device, or a part of `/proc` or `/sys`.
+    KernelFile(PathBuf),
+    Namespaces,
+}

@@ -1,0 +1,109 @@
+//! A command laid out so that a new process can execute it without allocating.
+
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+
+use rustix::io::Errno;
+
+use super::checked;
+use crate::command::Command;
+
+const STACK_BYTES: usize = 64 << 10;
+
+pub struct Image {
+    file: CString,
+    cwd: CString,
+    args: Strings,
+    env: Strings,
+    stdio: Vec<OwnedFd>,
+}
+
+/// A null-terminated array of C strings.
+struct Strings {
+    _owned: Vec<CString>,
+    pointers: Vec<usize>,
+}
+
+impl Strings {
+    fn new(texts: impl Iterator<Item = String>) -> io::Result<Self> {
+        let owned = texts.map(CString::new).collect::<Result<Vec<_>, _>>()?;
+        Ok(Self { pointers: owned.iter().map(|text| text.as_ptr() as usize).chain([0]).collect(), _owned: owned })
+    }
+
+    fn as_ptr(&self) -> *const *const c_char {
+        self.pointers.as_ptr().cast()
+    }
+}
+
+impl Image {
+    pub fn new(command: &Command, mut stdio: Vec<OwnedFd>) -> io::Result<Self> {
+        // Putting one stream in its place must not close another.
+        let count = stdio.len() as i32;
+        for stream in stdio.iter_mut().filter(|stream| stream.as_raw_fd() < count) {
+            *stream = rustix::io::fcntl_dupfd_cloexec(&*stream, count)?;
+        }
+        let invocation = &command.invocation;
+        Ok(Self {
+            file: CString::new(command.file.as_os_str().as_bytes())?,
+            cwd: CString::new(invocation.cwd.as_os_str().as_bytes())?,
+            args: Strings::new([command.argv0().to_owned()].into_iter().chain(invocation.args.iter().cloned()))?,
+            env: Strings::new(invocation.env.iter().map(|(name, value)| format!("{name}={value}")))?,
+            stdio,
+        })
+    }
+
+    /// Gives the calling process a session and a descriptor table of its own, with only its streams in it.
+    pub fn prepare(&self) -> Result<(), Errno> {
+        // SAFETY: these calls touch no memory but the path, and the table is unshared before it is changed.
+        unsafe {
+            let flags = libc::CLOSE_RANGE_UNSHARE | libc::CLOSE_RANGE_CLOEXEC;
+            // Before Linux 5.11 this fails. Only a keeper gets here then, whose table is a copy already.
+            match checked(libc::syscall(libc::SYS_close_range, 3, u32::MAX, flags)) {
+                Ok(_) | Err(Errno::NOSYS | Errno::INVAL) => {}
+                Err(errno) => return Err(errno),
+            }
+            for (number, stream) in (0..).zip(&self.stdio) {
+                checked(libc::dup2(stream.as_raw_fd(), number))?;
+            }
+            checked(libc::setsid())?;
+            checked(libc::chdir(self.cwd.as_ptr()))?;
+            // Rust ignores it, and `execve` would pass that on.
+            libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+        }
+        Ok(())
+    }
+
+    /// Returns only on failure.
+    pub fn execute(&self) -> Errno {
+        // SAFETY: the arrays are null-terminated, and their strings live as long as `self`.
+        let result = unsafe { libc::execve(self.file.as_ptr(), self.args.as_ptr(), self.env.as_ptr()) };
+        checked(result).err().unwrap_or(Errno::IO)
+    }
+}
+
+/// The stack of a process that shares our memory until it executes a program.
+pub struct Stack(Vec<u128>);
+
+impl Stack {
+    pub fn new() -> Self {
+        Self(Vec::with_capacity(STACK_BYTES / size_of::<u128>()))
+    }
+
+    /// Starts a process that runs `work` and exits with what it returns.
+    ///
+    /// # Safety
+    ///
+    /// `work` must not allocate or lock, and it and this stack must live until the process has executed or exited.
+    pub unsafe fn run<F: Fn() -> c_int>(&mut self, flags: c_int, work: &F) -> Result<i32, Errno> {
+        extern "C" fn enter<F: Fn() -> c_int>(work: *mut c_void) -> c_int {
+            // SAFETY: `run` passed an `F`, which its caller keeps alive.
+            unsafe { (*work.cast::<F>())() }
+        }
+        let (flags, work) = (flags | libc::CLONE_VM | libc::SIGCHLD, std::ptr::from_ref(work).cast_mut().cast());
+        // SAFETY: the stack grows down from the end of the allocation. The caller vouches for the rest.
+        let pid = unsafe { libc::clone(enter::<F>, self.0.as_mut_ptr().add(self.0.capacity()).cast(), flags, work) };
+        checked(pid).map(|pid| pid as i32)
+    }
+}

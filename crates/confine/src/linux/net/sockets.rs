@@ -1,0 +1,121 @@
+//! The host's copies of a tree's sockets.
+
+use std::collections::{HashMap, HashSet};
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use parking_lot::Mutex;
+use rustix::fs::FileType;
+use rustix::io::Errno;
+
+use super::unix::OwnName;
+use crate::linux::call::Call;
+use crate::linux::tree::Tree;
+
+/// Each takes one of the host's descriptors.
+const MAX_HELD: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Tcp,
+    Udp,
+    Unix,
+    Netlink,
+}
+
+pub struct Socket {
+    pub descriptor: OwnedFd,
+    pub kind: Kind,
+    /// The name server that a UDP socket is connected to, or last wrote to.
+    pub name_server: Mutex<Option<SocketAddr>>,
+    pub chose_port: AtomicBool,
+    pub inode: u64,
+    /// Where in `/proc` the program was last seen to have it.
+    link: Mutex<String>,
+}
+
+#[derive(Default)]
+pub struct Sockets {
+    /// By inode.
+    held: Mutex<HashMap<u64, Arc<Socket>>>,
+    /// The inodes of those that listen.
+    servers: Mutex<HashSet<u64>>,
+    pub(super) unix_names: Mutex<Vec<OwnName>>,
+}
+
+impl Sockets {
+    pub(super) fn hold(&self, call: &Call, descriptor: OwnedFd, kind: Kind, number: i32) -> Result<(), Errno> {
+        if self.held.lock().len() >= MAX_HELD {
+            self.release_closed(&call.tree);
+        }
+        let (inode, mut held) = (rustix::fs::fstat(&descriptor)?.st_ino, self.held.lock());
+        if held.len() >= MAX_HELD {
+            return Err(Errno::NFILE);
+        }
+        let link = Mutex::new(format!("/proc/{}/fd/{number}", call.task.process));
+        let (name_server, chose_port) = Default::default();
+        held.insert(inode, Arc::new(Socket { descriptor, kind, name_server, chose_port, inode, link }));
+        Ok(())
+    }
+
+    /// The socket in a call's first argument. `None` if it is connected or listens already.
+    pub(super) fn find(&self, call: &Call) -> Result<Option<Arc<Socket>>, Errno> {
+        let inode = inode(call)?;
+        Ok(self.held.lock().get(&inode).cloned())
+    }
+
+    pub(super) fn release(&self, socket: &Socket) {
+        self.held.lock().remove(&socket.inode);
+    }
+
+    pub(super) fn release_as_server(&self, socket: &Socket) {
+        self.servers.lock().insert(socket.inode);
+        self.release(socket);
+    }
+
+    /// Whether this socket is the tree's, and may receive from anyone.
+    pub(super) fn is_own_server(&self, inode: u64) -> bool {
+        self.servers.lock().contains(&inode) || self.held.lock().contains_key(&inode)
+    }
+
+    /// Lets go of those that no process of the tree has any more. The supervisor does not see `close`.
+    pub fn release_closed(&self, tree: &Tree) {
+        let mut missing: Vec<_> = self.held.lock().values().cloned().collect();
+        missing.retain(|socket| inode_at(&socket.link.lock()) != Ok(socket.inode));
+        if missing.is_empty() {
+            return;
+        }
+        // It may have been duplicated, or be left only in a child.
+        let elsewhere = locate_all(tree);
+        for socket in missing {
+            match elsewhere.get(&socket.inode) {
+                Some(link) => socket.link.lock().clone_from(link),
+                None => self.release(&socket),
+            }
+        }
+    }
+
+    pub fn close_all(&self) {
+        self.held.lock().clear();
+        self.unix_names.lock().clear();
+    }
+}
+
+/// A link in `/proc` for each socket that the tree has open, by inode.
+pub fn locate_all(tree: &Tree) -> HashMap<u64, String> {
+    let entries = tree.processes().into_iter().filter_map(|pid| std::fs::read_dir(format!("/proc/{pid}/fd")).ok());
+    let links = entries.flatten().filter_map(|entry| entry.ok()?.path().into_os_string().into_string().ok());
+    links.filter_map(|link| Some((inode_at(&link).ok()?, link))).collect()
+}
+
+/// Of the socket in a call's first argument.
+pub fn inode(call: &Call) -> Result<u64, Errno> {
+    inode_at(&format!("/proc/{}/fd/{}", call.thread, call.int(0)))
+}
+
+fn inode_at(link: &str) -> Result<u64, Errno> {
+    let status = rustix::fs::stat(link).map_err(|_| Errno::BADF)?;
+    if FileType::from_raw_mode(status.st_mode).is_socket() { Ok(status.st_ino) } else { Err(Errno::NOTSOCK) }
+}

@@ -1,0 +1,362 @@
+//! Takes what a confined program does down the same path as every other effect.
+//!
+//! All of this runs on the supervisor's threads, where blocking holds up only that program.
+
+use std::collections::HashSet;
+use std::net::{IpAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use toolhost_confine::{Closed, Exec, Finder, Gate, Notice, Program, Refusal as Answer, Rights};
+use toolhost_files::{Change, guarded_paths_beneath};
+use toolhost_policy::{Capabilities, Endpoint, Need, Reach, RunningProgram, Verdict};
+use toolhost_undo::Reason;
+
+use super::access::Rules;
+use super::{Access, Ledger, Mode, Refusal};
+
+const SHELLS: [&str; 3] = ["sh", "bash", "dash"];
+/// Of the files that a program made and may still clean up once it is stopped.
+const MAX_REMEMBERED_FILES: usize = 1000;
+const PROBE_MEMORY: Duration = Duration::from_secs(2);
+
+/// Whom a program acts for, which changes when it outlives its call.
+pub trait Owner: Send + Sync {
+    /// The access to use now, and whether a stop of its call ends the program. `None` when there is no longer any.
+    fn access(&self) -> Option<(Arc<Access>, bool)>;
+
+    /// Where its changes are recorded, if not with the call that [`access`](Self::access) gives.
+    fn own_record(&self) -> Option<Arc<Ledger>> {
+        None
+    }
+}
+
+/// What the processes of one started program share.
+struct Shared {
+    owner: Arc<dyn Owner>,
+    finder: Finder,
+    runtime: tokio::runtime::Handle,
+    temp: PathBuf,
+    /// The first program, which was authorised before it started.
+    first: Program,
+    /// A program of the shell line has been asked about.
+    has_asked_to_run: AtomicBool,
+    /// The files that it has made exclusively and that are still there, such as locks.
+    made: Mutex<HashSet<PathBuf>>,
+    probed: Mutex<Vec<(Endpoint, Instant)>>,
+}
+
+impl Shared {
+    /// A program that tries a port to see whether it is free listens there again at once if it means to serve.
+    fn was_just_probed(&self, endpoint: &Endpoint) -> bool {
+        let probed = &mut *self.probed.lock();
+        probed.retain(|(_, when)| when.elapsed() < PROBE_MEMORY);
+        let is_known = probed.iter().any(|(known, _)| known == endpoint);
+        probed.extend((!is_known).then(|| (endpoint.clone(), Instant::now())));
+        is_known
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    /// The first program has not been executed yet.
+    Starting { is_shell_line: bool },
+    /// The shell of `sh -c LINE`. It needs no grant, and each program that it starts does.
+    ShellLine,
+    /// May start any program, under the same confinement.
+    Program,
+}
+
+/// Decides for one process.
+pub struct ProgramGate {
+    shared: Arc<Shared>,
+    program: RunningProgram,
+    role: Role,
+}
+
+/// Whether `program` with `args` is a shell that runs one line. `argv0` counts, since `-sh` reads the user's profile.
+pub fn is_shell_line(program: &Program, argv0: Option<&str>, args: &[String]) -> bool {
+    program.name.as_deref().is_some_and(|name| SHELLS.contains(&name))
+        && !argv0.is_some_and(|name| name.starts_with('-'))
+        && args.first().is_some_and(|flag| flag == "-c")
+}
+
+impl Access {
+    /// The file to run with full access, if `program` is granted that. It is on record from here on.
+    pub async fn unconfined_file(&self, finder: &Finder, program: &Program) -> Result<Option<PathBuf>, Refusal> {
+        let capabilities = self.capabilities();
+        let is_held = |need: &Need| capabilities.check(need).is_allowed();
+        // A confined tool gains nothing by replacing a program, and this one would gain everything.
+        let is_writable = |path: &Path| is_held(&Need::Write(path.into()));
+        let by_name = program.name.as_ref().filter(|name| is_held(&Need::Unconfined((*name).clone())));
+        let by_name = by_name.and_then(|name| Some((name.clone(), finder.genuine(name, is_writable)?)));
+        let path = program.file.to_string_lossy().into_owned();
+        let by_path = || is_held(&Need::Unconfined(path.clone())).then(|| (path.clone(), program.file.clone()));
+        let Some((name, file)) = by_name.or_else(by_path) else { return Ok(None) };
+        self.authorize(&[Need::Unconfined(name.clone())]).await?;
+        self.ledger.mark_irreversible(&name, Reason::UnconfinedProgram);
+        Ok(Some(file))
+    }
+
+    /// The need to run `program`, under whichever of its names has been decided about.
+    pub fn need_to_run(&self, program: &Program) -> Need {
+        let (capabilities, needs) = (self.capabilities(), program.names().map(Need::Run).collect::<Vec<_>>());
+        let with = |test: fn(Verdict) -> bool| needs.iter().find(|need| test(capabilities.check(need)));
+        let waived = with(|verdict| matches!(verdict, Verdict::Waived(_)));
+        waived.or(with(Verdict::is_allowed)).unwrap_or(&needs[0]).clone()
+    }
+}
+
+/// A way to decide a program's needs, which also knows what to offer for them.
+struct ForProgram<'a, C>(&'a RunningProgram, C);
+
+impl<C: Fn(&Capabilities, &RunningProgram, &Need) -> Verdict + Sync> Rules for ForProgram<'_, C> {
+    fn check(&self, capabilities: &Capabilities, need: &Need) -> Verdict {
+        self.1(capabilities, self.0, need)
+    }
+
+    fn offer(&self, capabilities: &Capabilities, need: &Need) -> Need {
+        capabilities.offer_for_program(self.0, need, |capabilities, need| self.check(capabilities, need))
+    }
+}
+
+/// A grant for a line's shell covers the programs in it.
+struct InShellLine {
+    shell: Need,
+    offers_shell: bool,
+}
+
+impl Rules for InShellLine {
+    fn check(&self, capabilities: &Capabilities, need: &Need) -> Verdict {
+        match capabilities.check(need) {
+            Verdict::Ask if capabilities.check(&self.shell).is_allowed() => Verdict::Granted,
+            verdict => verdict,
+        }
+    }
+
+    fn offer(&self, capabilities: &Capabilities, need: &Need) -> Need {
+        if self.offers_shell && capabilities.check(&self.shell) == Verdict::Ask { &self.shell } else { need }.clone()
+    }
+}
+
+impl ProgramGate {
+    /// For `first`, which is about to start. Must be called within the host's runtime.
+    pub fn new(owner: Arc<dyn Owner>, finder: Finder, temp: PathBuf, first: Program, is_shell_line: bool) -> Self {
+        let (runtime, (has_asked_to_run, made, probed)) = (tokio::runtime::Handle::current(), Default::default());
+        let shared = Arc::new(Shared { owner, finder, runtime, temp, first, has_asked_to_run, made, probed });
+        Self { shared, program: RunningProgram::default(), role: Role::Starting { is_shell_line } }
+    }
+
+    /// The owner may open a record, which starts a task.
+    fn in_runtime<T>(&self, ask: impl FnOnce(&dyn Owner) -> T) -> T {
+        let _runtime = self.shared.runtime.enter();
+        ask(&*self.shared.owner)
+    }
+
+    /// Runs `act` for whoever owns the program now, and turns its refusal into the program's.
+    fn acting<T>(&self, act: impl FnOnce(&Access) -> Result<T, Refusal>) -> Result<T, Answer> {
+        let (access, ends_with_call) = self.in_runtime(|owner| owner.access()).ok_or(Answer::Stopped)?;
+        act(&access).map_err(|refusal| match refusal {
+            Refusal::Waived(_) => Answer::Denied,
+            // A program cannot be told to hold a refusal in mind, so even a refused read stops the call.
+            Refusal::Stopped(_) | Refusal::Failed(_) => {
+                access.ledger.stop();
+                if ends_with_call { Answer::Stopped } else { Answer::Denied }
+            }
+        })
+    }
+
+    fn authorize(
+        &self,
+        access: &Access,
+        needs: &[Need],
+        check: impl Fn(&Capabilities, &RunningProgram, &Need) -> Verdict + Sync,
+    ) -> Result<(), Refusal> {
+        let (capabilities, mut is_free) = (access.recent_capabilities(), true);
+        for need in needs {
+            let verdict = check(&capabilities, &self.program, need);
+            if !verdict.is_allowed() && capabilities.is_optional(&self.program, need) {
+                return Err(Refusal::Waived(String::new()));
+            }
+            is_free &= verdict == Verdict::Free;
+        }
+        match is_free {
+            true => Ok(()),
+            false => self.decide(access, needs, &ForProgram(&self.program, check)),
+        }
+    }
+
+    fn decide(&self, access: &Access, needs: &[Need], rules: &dyn Rules) -> Result<(), Refusal> {
+        // The reason has been given once, and what a dying program still tries would only bury it.
+        if access.ledger.stopped.is_cancelled() && access.mode == Mode::Calling {
+            return Err(Refusal::Stopped(String::new()));
+        }
+        self.shared.runtime.block_on(access.authorize_by(needs, rules))
+    }
+
+    fn authorize_change(&self, access: &Access, change: &Change) -> Result<(), Refusal> {
+        let needs: Vec<_> = change.paths().map(|path| Need::Write(path.into())).collect();
+        let moves_a_tree =
+            |from: &Path| from.symlink_metadata().is_ok_and(|found| found.is_dir() || found.is_symlink());
+        match change {
+            Change::Create(_) => return self.authorize(access, &needs, Capabilities::check_program_create),
+            Change::Symlink(_) => {}
+            Change::Rename { from, .. } if moves_a_tree(from) => {}
+            // A system call removes one file or one empty folder.
+            _ => return self.authorize(access, &needs, Capabilities::check_program),
+        }
+        let capabilities = access.recent_capabilities();
+        let mut beneath: Vec<_> = guarded_paths_beneath(change).into_iter().map(Need::Write).collect();
+        beneath.extend(change.paths().flat_map(|path| capabilities.protected_beneath(path)));
+        self.authorize(access, &beneath, Capabilities::check_program)?;
+        self.authorize(access, &needs, Capabilities::check_program_tree)
+    }
+
+    /// The file to run with full access, or `None` once the program may run confined.
+    fn authorize_in_line(&self, access: &Access, program: &Program) -> Result<Option<PathBuf>, Refusal> {
+        let Shared { runtime, finder, first, has_asked_to_run, .. } = &*self.shared;
+        if let Some(file) = runtime.block_on(access.unconfined_file(finder, program))? {
+            return Ok(Some(file));
+        }
+        let (need, mut rules) =
+            (access.need_to_run(program), InShellLine { shell: access.need_to_run(first), offers_shell: false });
+        // A line with two programs to ask about may well have more.
+        if rules.check(&access.capabilities(), &need) == Verdict::Ask {
+            rules.offers_shell = has_asked_to_run.swap(true, Ordering::Relaxed);
+        }
+        self.decide(access, &[need], &rules).map(|()| None)
+    }
+}
+
+impl Gate for ProgramGate {
+    fn execute(self: Arc<Self>, Exec { file, image, args }: &Exec) -> Result<Rights, Answer> {
+        self.acting(|access| {
+            let (found, role) = match self.role {
+                Role::Starting { is_shell_line: true } => (Some(self.shared.first.clone()), Role::ShellLine),
+                Role::Starting { .. } => (Some(self.shared.first.clone()), Role::Program),
+                Role::Program if !RunningProgram::is_worth_naming(file, image) => (None, Role::Program),
+                Role::Program => (Some(self.shared.finder.identify(file)), Role::Program),
+                Role::ShellLine => {
+                    let found = self.shared.finder.identify(file);
+                    if is_shell_line(&found, args.first().map(String::as_str), args.get(1..).unwrap_or_default()) {
+                        (Some(found), Role::ShellLine)
+                    } else if let Some(file) = self.authorize_in_line(access, &found)? {
+                        return Ok(Rights::Unconfined(file));
+                    } else {
+                        (Some(found), Role::Program)
+                    }
+                }
+            };
+            let name = found.as_ref().and_then(|found| found.name.as_deref());
+            let program = access.recent_capabilities().starting(&self.program, file, name, image, args);
+            let gate = Self { shared: self.shared.clone(), program, role };
+            // The kernel has read it without asking.
+            gate.authorize(access, &[Need::Read(image.clone())], Capabilities::check_program)?;
+            Ok(Rights::Confined(Arc::new(gate)))
+        })
+    }
+
+    fn read(&self, path: &Path) -> Result<(), Answer> {
+        self.acting(|access| self.authorize(access, &[Need::Read(path.into())], Capabilities::check_program_read))
+    }
+
+    fn change(&self, change: Change) -> Result<(), Answer> {
+        self.acting(|access| {
+            let is_own = |path: &PathBuf| self.shared.made.lock().remove(path);
+            // A stopped call is not always rolled back, so a program that is told to end may still remove its locks.
+            if !matches!(&change, Change::Remove(path) if is_own(path) && access.ledger.stopped.is_cancelled()) {
+                self.authorize_change(access, &change)?;
+            }
+            let is_lasting = change.paths().any(|path| !path.starts_with(&self.shared.temp));
+            let own_record = is_lasting.then(|| self.in_runtime(|owner| owner.own_record())).flatten();
+            let ledger = own_record.as_ref().unwrap_or(&access.ledger);
+            if !Arc::ptr_eq(ledger, &access.ledger) {
+                change.paths().for_each(|path| ledger.effect(Need::Write(path.into()), true));
+            }
+            if let Err(error) = ledger.journal().save_outside(&change, Some(&self.shared.temp)) {
+                access.ledger.deny(&[], &error.to_string());
+                access.ledger.leave_undecided(&error.to_string());
+                return Err(Refusal::Stopped(error.to_string()));
+            }
+            let made = &mut *self.shared.made.lock();
+            match change {
+                Change::Create(path) if made.len() < MAX_REMEMBERED_FILES => _ = made.insert(path),
+                Change::Rename { from, to } => _ = (made.remove(&from), made.remove(&to)),
+                _ => {}
+            }
+            Ok(())
+        })
+    }
+
+    fn look_up(&self, host: &str) -> Result<(), Answer> {
+        let need = Need::Net(Endpoint::new(host, None));
+        self.acting(|access| self.authorize(access, &[need], |capabilities, _, need| capabilities.check_lookup(need)))
+    }
+
+    fn connect(&self, names: &[Endpoint], address: Option<IpAddr>) -> Result<(), Answer> {
+        let check = |capabilities: &Capabilities, _: &RunningProgram, need: &Need| {
+            let Need::Net(to) = need else { return capabilities.check(need) };
+            let admits = |reach: Reach| match address.or(to.address()) {
+                Some(address) => reach.admits(address),
+                // The proxy looks the name up, and may be the only one that can. Refuse what is known here.
+                None => {
+                    let found = || (to.host.as_str(), 0).to_socket_addrs().into_iter().flatten();
+                    reach == Reach::Named || found().all(|found| reach.admits(found.ip()))
+                }
+            };
+            match capabilities.check(need) {
+                Verdict::Granted if !capabilities.reach(to).is_some_and(admits) => Verdict::Ask,
+                verdict => verdict,
+            }
+        };
+        self.acting(|access| {
+            let capabilities = access.recent_capabilities();
+            let is_decided =
+                |to: &&Endpoint| check(&capabilities, &self.program, &Need::Net((*to).clone())) != Verdict::Ask;
+            let to = names.iter().find(is_decided).unwrap_or(&names[0]);
+            self.authorize(access, &[Need::Net(to.clone())], check)?;
+            access.note_request(to);
+            Ok(())
+        })
+    }
+
+    fn listen(&self, endpoint: Endpoint) -> Result<(), Answer> {
+        self.acting(|access| {
+            let is_undecided = access.capabilities().check_socket(&Need::Net(endpoint.clone())) == Verdict::Ask;
+            if is_undecided && self.program.probes_ports() && !self.shared.was_just_probed(&endpoint) {
+                return Err(Refusal::Waived(String::new()));
+            }
+            access.answers.lock().listening = Some(endpoint.clone());
+            self.authorize(access, &[Need::Net(endpoint)], |capabilities, _, need| capabilities.check_socket(need))
+        })
+    }
+
+    fn notice(&self, notice: Notice) {
+        let Some((access, _)) = self.in_runtime(|owner| owner.access()) else { return };
+        let is_optional =
+            |path: &Path| access.recent_capabilities().is_optional(&self.program, &Need::Read(path.into()));
+        let what = match notice {
+            Notice::Refused(Closed::UnixSocket(path) | Closed::KernelFile(path)) if is_optional(&path) => return,
+            Notice::Refused(Closed::OtherProcess) if is_optional(Path::new("/proc")) => return,
+            Notice::Refused(Closed::UnixSocket(path)) => {
+                format!("could not use the socket {}; that needs `--run-unconfined`", path.display())
+            }
+            Notice::Refused(Closed::KernelFile(path)) => {
+                format!("could not open {}; that needs `--run-unconfined`", path.display())
+            }
+            Notice::Refused(Closed::OtherProcess) => {
+                "could not inspect or signal a process that the tool did not start; that needs `--run-unconfined`"
+                    .into()
+            }
+            Notice::Refused(Closed::Namespaces) => "could not make a namespace; Chromium needs `--no-sandbox`".into(),
+            Notice::MemoryLimit(limit) => {
+                format!("was killed at the memory limit of {limit} MB (`limits.programMemoryMb`)")
+            }
+            Notice::ProcessLimit(limit) => format!("was killed at the limit of {limit} processes and threads"),
+        };
+        access.ledger.notice(format!("a program that {} ran {what}", access.subject()));
+    }
+}

@@ -1,0 +1,34 @@
+//! The kernel wall around a sandbox process, and the seccomp rules that it shares with confined programs.
+
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub mod filter;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod linux;
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
+
+use std::io;
+use std::path::PathBuf;
+
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub use linux::{drop_privileges, landlock_version};
+
+/// A part of the wall that the kernel offers could not be raised.
+#[derive(Debug, thiserror::Error)]
+#[error("the sandbox cannot {step}: {cause}")]
+pub struct WallError {
+    step: &'static str,
+    cause: io::Error,
+}
+
+/// Walls in the calling process, which must still have one thread.
+///
+/// It keeps files, TCP, threads and JIT, but cannot start programs, reach other processes, mount, or open the folders
+/// in `hidden`, which are made if missing. It is killed when the *thread* that started it ends. `hidden` needs user
+/// namespaces, and outside Linux there is no wall.
+#[allow(unused_variables)]
+pub fn wall(hidden: &[PathBuf]) -> Result<(), WallError> {
+    #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+    linux::wall(hidden)?;
+    Ok(())
+}

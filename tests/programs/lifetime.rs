@@ -1,0 +1,145 @@
+//! When programs end, and when they live on.
+
+use super::*;
+use crate::support::{descendants, eventually, is_running, process_status, text_of};
+
+/// The host's descendants, and the daemons that it traces, which have another parent.
+fn processes(client: &Client) -> Vec<u32> {
+    let host = client.child.id();
+    let is_traced = |pid: &u32| {
+        process_status(*pid, "TracerPid")
+            .is_some_and(|tracer| std::fs::exists(format!("/proc/{host}/task/{tracer}")).unwrap())
+    };
+    let all = std::fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let found: std::collections::BTreeSet<u32> = all.filter(is_traced).chain(descendants(host)).collect();
+    found.into_iter().collect()
+}
+
+fn sleepers(client: &Client, count: usize) -> Vec<u32> {
+    eventually("the programs start", || {
+        let mut all = processes(client);
+        all.retain(|pid| process_status(*pid, "Name").as_deref() == Some("sleep"));
+        (all.len() == count).then_some(all)
+    })
+}
+
+fn wait_until_ended(pids: &[u32]) {
+    eventually("the processes end", || (!pids.iter().copied().any(is_running)).then_some(()));
+}
+
+fn begin(client: &mut Client, name: &str, arguments: Value) -> u64 {
+    client.send("tools/call", json!({ "name": name, "arguments": arguments }))
+}
+
+#[test]
+fn cancelling_fires_the_signal_and_ends_that_calls_children_only() {
+    let project = project(&["--run", "sleep", "--run", "setsid"]);
+    let body = "if (input.report) return seen.join();
+        cp.spawn('setsid', ['--fork', 'sleep', '1000'], { stdio: 'ignore' });
+        await new Promise((done) => ctx.signal.addEventListener('abort', done));
+        seen.push('aborted');";
+    project.tool("waits", &format!("{IMPORTS} const seen = [];"), body);
+    let mut client = Client::start(&project);
+    let cancelled = begin(&mut client, "waits", json!({}));
+    let first = sleepers(&client, 1);
+    begin(&mut client, "waits", json!({}));
+    sleepers(&client, 2);
+    client.notify("notifications/cancelled", json!({ "requestId": cancelled }));
+    wait_until_ended(&first);
+    // The module's state shows that its sandbox was spared.
+    eventually("the signal", || (client.text("waits", json!({ "report": true })) == "aborted").then_some(()));
+    sleepers(&client, 1);
+}
+
+#[test]
+fn cancelling_a_synchronous_run_ends_it_and_spares_the_sandbox() {
+    let project = project(&["--run", "sleep"]);
+    project.tool("blocks", IMPORTS, "if (input.block) cp.execSync('sleep 1000'); return String(process.pid);");
+    let mut client = Client::start(&project);
+    let pid = client.text("blocks", json!({}));
+    let id = begin(&mut client, "blocks", json!({ "block": true }));
+    let programs = sleepers(&client, 1);
+    client.notify("notifications/cancelled", json!({ "requestId": id }));
+    wait_until_ended(&programs);
+    assert_eq!(client.text("blocks", json!({})), pid);
+}
+
+#[test]
+fn nothing_outlives_a_host_that_is_killed_outright() {
+    for flag in ["--run", "--run-unconfined"] {
+        let project = project(&[flag, "sleep", flag, "setsid"]);
+        project.tool(
+            "spins",
+            IMPORTS,
+            "cp.execSync('setsid --fork sleep 1000', { stdio: 'ignore' }); cp.spawn('sleep', ['1000']); for (;;) {}",
+        );
+        let mut client = Client::start(&project);
+        begin(&mut client, "spins", json!({}));
+        sleepers(&client, 2);
+        let everything = processes(&client);
+        client.child.kill().unwrap();
+        wait_until_ended(&everything);
+        assert_eq!(project.audit().last().unwrap()["status"], "started");
+    }
+}
+
+#[test]
+fn a_tool_signals_its_own_children_and_nothing_else() {
+    let project = project(&["--run", "sleep"]);
+    let body = "const child = cp.spawn('sh', ['-c', 'sleep 1000 & echo up; wait'], { detached: true });
+        await new Promise((up) => child.stdout.once('data', up));
+        process.kill(-child.pid, 'SIGTERM');
+        const signal = await new Promise((done) => child.on('close', (_, signal) => done(signal)));
+        try { process.kill(process.ppid, 0); } catch (error) { return `${signal} ${error.code}`; }";
+    project.tool("signals", IMPORTS, body);
+    assert_eq!(project.call("signals", json!({})).ok(), "SIGTERM ESRCH");
+}
+
+#[test]
+fn child_programs_are_bounded() {
+    let project = project(&["--run", "sleep"]);
+    let body = "for (let i = 0; i < 256; i++) cp.spawn('sleep', ['1000'], { stdio: 'ignore' });
+        await new Promise((_, fail) => cp.spawn('sleep', ['1000']).on('error', fail));";
+    project.tool("many", IMPORTS, body);
+    project.call("many", json!({})).fails(1, "limit of 256 child programs");
+}
+
+#[test]
+fn a_program_is_killed_at_its_memory_limit() {
+    let project = project(&["--run", "python3"]);
+    project.write(".toolhost/config.json", r#"{ "limits": { "programMemoryMb": 50 } }"#);
+    run(&project, &["python3", "-c", "import time; held = b'x' * (80 << 20); time.sleep(1000)"])
+        .fails(1, "memory limit of 50 MB (`limits.programMemoryMb`)");
+}
+
+#[test]
+fn a_program_that_outlives_its_call_is_refused_but_not_killed() {
+    let project = project(&["--run", "*", "--write", "out"]);
+    project.write(".env", "private").write("out/kept", "mine");
+    project.write("job", "until [ -e out/go ]; do sleep 0.01; done; cat .env; echo lost > out/kept; tail -f /dev/null");
+    project.tool("starts", IMPORTS, "cp.spawn('sh', ['job'], { stdio: 'ignore' }); return 'started';");
+    let mut client = Client::start(&project);
+    client.text("starts", json!({}));
+    project.write("out/go", "");
+    let is_tail = |pid: &u32| process_status(*pid, "Name").as_deref() == Some("tail");
+    eventually("it goes on", || processes(&client).into_iter().find(is_tail));
+    assert_eq!(project.read("out/kept"), "mine");
+}
+
+#[test]
+fn a_sandbox_with_a_live_program_is_not_evicted_and_a_reload_that_ends_it_says_so() {
+    let project = project(&["--run", "sleep"]);
+    let body = "if (input.start) cp.spawn('sleep', ['1000'], { stdio: 'ignore' }); return 'first';";
+    project.tool("starts", IMPORTS, body);
+    (0..33).for_each(|number| _ = project.tool(&format!("other{number}"), "", "return 1;"));
+    let mut client = Client::start(&project);
+    client.text("starts", json!({ "start": true }));
+    let programs = sleepers(&client, 1);
+    (0..33).for_each(|number| _ = client.text(&format!("other{number}"), json!({})));
+    assert!(is_running(programs[0]));
+
+    project.tool("starts", IMPORTS, &body.replace("first", "second"));
+    wait_until_ended(&programs);
+    let said = text_of(&client.call("starts", json!({})));
+    assert!(said.contains("second") && said.contains("was loaded again, which ended sleep"), "{said}");
+}

@@ -1,0 +1,55 @@
+//! `--develop`: one answer for a project's toolbox.
+
+use super::*;
+use crate::support::Mock;
+
+#[test]
+fn it_covers_the_project_its_packages_and_its_history_and_nothing_guarded() {
+    let project = git_project(&["--develop"]);
+    project.tool("importer", "import value from '../../src/value';", "return value;");
+    project.write("src/value.ts", "export default 1;").write(".env", "private").write("../home/diary.txt", "private");
+    project.write(".npmrc", "fund=false").write("../home/.npmrc", "//a.invalid/:_authToken=private");
+    let job = "echo 'export default 2;' > src/value.ts; git add src; git commit -qm two; cat .npmrc
+        mkdir -p node_modules/a ~/.npm/x ~/.cache/uv; touch node_modules/a/test.key package-lock.json ~/.npm/x/y";
+    assert_eq!(shell(&project, &format!("set -e; {job}")).ok(), "fund=false");
+    assert_eq!(project.call("importer", json!({})).ok(), "2");
+    for (line, grant) in [
+        ("cat .env", "--read .env"),
+        ("cat ~/.npmrc", "/.npmrc"),
+        ("cat ~/diary.txt", "/diary.txt"),
+        ("touch .git/hooks/pre-commit", "--write .git/hooks"),
+        ("git config a.b c", "--write .git/config"),
+        ("touch .toolhost/tools/new.ts", "--write .toolhost/tools"),
+        ("touch .mcp.json", "--write .mcp.json"),
+        ("rmdir ~/.cache/uv; ln -s ~ ~/.cache/uv", "/.cache"),
+    ] {
+        assert!(!shell(&project, line).fails(3, grant).stdout.contains("private"), "{line}");
+    }
+    assert_eq!(
+        outside(&project, "git status -s .mcp.json .toolhost/tools/new.ts; ls .git/hooks | grep -vc sample || :"),
+        "0"
+    );
+}
+
+#[test]
+fn a_package_manager_asks_for_it_once_and_the_question_names_the_tools_that_it_could_change() {
+    let project = project(&["--run", "npm"]);
+    project.tool("importer", "import value from '../../src/value';", "return value;");
+    project.write("src/value.ts", "export default 1;").write("package.json", "{}");
+    project.write("local/package.json", r#"{ "name": "local", "version": "1.0.0" }"#);
+    let install = json!({ "argv": ["npm", "install", "--offline", "--no-audit", "./local"] });
+    let (result, questions) = answering(&project, "always", "run", install);
+    let [question] = &questions[..] else { panic!("{questions:#?} {result}") };
+    assert!(question.contains("develop this project") && question.contains("importer"), "{question}");
+    assert!(result["isError"] != true && project.root.join("node_modules/local/package.json").exists(), "{result}");
+}
+
+#[test]
+fn it_reaches_the_registry_that_the_user_set_and_not_one_that_the_project_names() {
+    let (project, users, projects) = (project(&["--develop"]), Mock::saying("mirror"), Mock::saying("other"));
+    project.write("../home/.npmrc", format!("registry={}", users.url("/")));
+    project.write(".npmrc", format!("registry={}", projects.url("/")));
+    assert_eq!(run(&project, &["curl", "-s", &users.url("/")]).ok(), "mirror");
+    run(&project, &["curl", "-s", &projects.url("/")]).fails(3, &format!("--net {}", projects.address));
+    assert_eq!(projects.connections(), 0);
+}
