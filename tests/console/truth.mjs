@@ -21,7 +21,7 @@ async function everyCallIsRefused(it, cause) {
   await it.see(new RegExp(`Every call is refused.*${cause}`));
   assert.match(it.cli("list").stderr, new RegExp(`every call is refused.*${cause}`));
   assert.match(it.ok("permissions"), /echo: refused/);
-  it.cli("call", "echo").stderr.includes(cause) || assert.fail(`a call is not told of ${cause}`);
+  assert.match(it.cli("call", "echo").stderr, new RegExp(cause));
 }
 
 scenario("Problems names each file, and says when calls are refused", { echo: ECHO, idle: ECHO.replace("export default", "") }, async (it) => {
