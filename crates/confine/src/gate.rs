@@ -31,6 +31,10 @@ pub trait Gate: Send + Sync {
     /// A server is about to be opened to other machines.
     fn listen(&self, endpoint: Endpoint) -> Result<(), Refusal>;
 
+    /// Whether the program is known to listen only to see whether a port is free. Its servers are then opened, and
+    /// asked about, when it first accepts a connection.
+    fn probes_ports(&self) -> bool;
+
     /// Something happened that no grant would change, and that the person should hear of.
     fn notice(&self, notice: Notice);
 }

@@ -57,6 +57,8 @@ pub static FILTER: LazyLock<Program> = LazyLock::new(|| {
     let owner = [(1, Test::OneOf(&[F_SETOWN]), NOTIFY), (1, Test::OneOf(&[F_SETOWN_EX]), REFUSE)];
     filter.by_argument(&[SYS_fcntl], &owner, ALLOW);
     filter.always(ALWAYS, NOTIFY);
+    // Apart from the rest, because they really wait, so a signal is meant to interrupt them.
+    filter.always(&[SYS_accept, SYS_accept4], NOTIFY);
     filter.by_argument(ON_A_PROCESS, &[(0, Test::OneOf(&[0]), ALLOW)], NOTIFY);
     let is_stream = Test::Masked { mask: !(SOCK_NONBLOCK | SOCK_CLOEXEC), value: SOCK_STREAM };
     filter.by_argument(&[SYS_socketpair], &[(1, is_stream, ALLOW)], NOTIFY);

@@ -89,6 +89,7 @@ fn perform(call: &Call) -> Outcome {
         SYS_socketpair => net::socket_pair(call),
         SYS_bind => net::bind(call),
         SYS_listen => net::listen(call),
+        SYS_accept | SYS_accept4 => net::accept(call),
         SYS_connect => net::connect(call),
         SYS_write | SYS_sendto | SYS_sendmsg | SYS_sendmmsg => net::send(call),
         SYS_recvfrom | SYS_recvmsg => net::receive(call),

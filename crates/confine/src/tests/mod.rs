@@ -23,6 +23,7 @@ struct Fake {
     asked: Mutex<Vec<String>>,
     notices: Mutex<Vec<Notice>>,
     open_port: Mutex<Option<u16>>,
+    probes_ports: Mutex<bool>,
 }
 
 fn judge(path: &Path) -> Result<(), Refusal> {
@@ -65,6 +66,10 @@ impl Gate for Fake {
     fn listen(&self, endpoint: Endpoint) -> Result<(), Refusal> {
         self.asked.lock().push(format!("listen {endpoint}"));
         Err(Refusal::Denied)
+    }
+
+    fn probes_ports(&self) -> bool {
+        *self.probes_ports.lock()
     }
 
     fn notice(&self, notice: Notice) {

@@ -77,6 +77,16 @@ attempt(lambda: socket.socket().bind(address))",
 }
 
 #[tokio::test]
+async fn a_port_that_is_only_probed_is_never_opened() {
+    let scratch = Scratch::new();
+    *scratch.gate.probes_ports.lock() = true;
+    let run = scratch.python("socket.create_server(('', 0)).close(); kept = socket.create_server(('', 0))
+attempt(lambda: socket.create_connection(('127.0.0.1', kept.getsockname()[1]))); attempt(kept.accept)");
+    assert_eq!(run.await.ok(), "ECONNREFUSED EACCES");
+    assert_eq!(*scratch.gate.asked.lock(), ["listen 0.0.0.0:0"]);
+}
+
+#[tokio::test]
 async fn a_datagram_leaves_only_through_the_gate() {
     let (scratch, receiver) = (Scratch::new(), UdpSocket::bind("127.0.0.1:0").unwrap());
     let port = receiver.local_addr().unwrap().port();

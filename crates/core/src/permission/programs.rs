@@ -7,7 +7,6 @@ use std::net::{IpAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use toolhost_confine::{Closed, Exec, Finder, Gate, Notice, Program, Refusal as Answer, Rights};
@@ -21,7 +20,6 @@ use super::{Access, Ledger, Mode, Refusal};
 const SHELLS: [&str; 3] = ["sh", "bash", "dash"];
 /// Of the files that a program made and may still clean up once it is stopped.
 const MAX_REMEMBERED_FILES: usize = 1000;
-const PROBE_MEMORY: Duration = Duration::from_secs(2);
 
 /// Whom a program acts for, which changes when it outlives its call.
 pub trait Owner: Send + Sync {
@@ -46,18 +44,6 @@ struct Shared {
     has_asked_to_run: AtomicBool,
     /// The files that it has made exclusively and that are still there, such as locks.
     made: Mutex<HashSet<PathBuf>>,
-    probed: Mutex<Vec<(Endpoint, Instant)>>,
-}
-
-impl Shared {
-    /// A program that tries a port to see whether it is free listens there again at once if it means to serve.
-    fn was_just_probed(&self, endpoint: &Endpoint) -> bool {
-        let probed = &mut *self.probed.lock();
-        probed.retain(|(_, when)| when.elapsed() < PROBE_MEMORY);
-        let is_known = probed.iter().any(|(known, _)| known == endpoint);
-        probed.extend((!is_known).then(|| (endpoint.clone(), Instant::now())));
-        is_known
-    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -145,8 +131,8 @@ impl Rules for InShellLine {
 impl ProgramGate {
     /// For `first`, which is about to start. Must be called within the host's runtime.
     pub fn new(owner: Arc<dyn Owner>, finder: Finder, temp: PathBuf, first: Program, is_shell_line: bool) -> Self {
-        let (runtime, (has_asked_to_run, made, probed)) = (tokio::runtime::Handle::current(), Default::default());
-        let shared = Arc::new(Shared { owner, finder, runtime, temp, first, has_asked_to_run, made, probed });
+        let (runtime, (has_asked_to_run, made)) = (tokio::runtime::Handle::current(), Default::default());
+        let shared = Arc::new(Shared { owner, finder, runtime, temp, first, has_asked_to_run, made });
         Self { shared, program: RunningProgram::default(), role: Role::Starting { is_shell_line } }
     }
 
@@ -325,13 +311,13 @@ impl Gate for ProgramGate {
 
     fn listen(&self, endpoint: Endpoint) -> Result<(), Answer> {
         self.acting(|access| {
-            let is_undecided = access.capabilities().check_socket(&Need::Net(endpoint.clone())) == Verdict::Ask;
-            if is_undecided && self.program.probes_ports() && !self.shared.was_just_probed(&endpoint) {
-                return Err(Refusal::Waived(String::new()));
-            }
             access.answers.lock().listening = Some(endpoint.clone());
             self.authorize(access, &[Need::Net(endpoint)], |capabilities, _, need| capabilities.check_socket(need))
         })
+    }
+
+    fn probes_ports(&self) -> bool {
+        self.program.probes_ports()
     }
 
     fn notice(&self, notice: Notice) {

@@ -42,10 +42,9 @@ pub(crate) struct Opened {
 }
 
 impl RunningProgram {
-    /// Whether its first try to listen beyond loopback only tests the port.
+    /// Whether it may listen beyond loopback only to test a port.
     pub fn probes_ports(&self) -> bool {
-        let mut options = self.optional.iter().filter_map(|optional| optional.probes_ports_without.as_ref());
-        options.any(|option| !self.args.iter().any(|arg| arg.starts_with(option)))
+        self.known.iter().any(|(profile, _)| profile.probes_ports)
     }
 
     /// Whether [`Capabilities::starting`] could make use of a bare name for this file.

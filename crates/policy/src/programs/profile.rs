@@ -59,6 +59,8 @@ pub(crate) struct Profile {
     pub repository: bool,
     /// Whether its needs are best answered all at once, with `--develop`.
     pub develops: bool,
+    /// Whether it listens on every address for a moment, only to see whether a port is free.
+    pub probes_ports: bool,
     pub optional: Optional,
     /// The options before a subcommand that are followed by a value.
     pub options_with_value: Vec<String>,
@@ -66,7 +68,7 @@ pub(crate) struct Profile {
 
 /// What a program is known to do without, and is refused without a question.
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[serde(default, deny_unknown_fields)]
 pub(crate) struct Optional {
     /// If there are any, the rest holds only for these.
     pub subcommands: Vec<String>,
@@ -74,8 +76,6 @@ pub(crate) struct Optional {
     pub write: Vec<Pattern>,
     /// Unless its arguments name the host.
     pub net: Vec<String>,
-    /// It listens on every address for a moment, to see whether a port is free, unless it has this option.
-    pub probes_ports_without: Option<String>,
 }
 
 #[derive(Deserialize)]

@@ -26,7 +26,7 @@ pub use udp::{UDP_DESCRIPTORS, receive, send};
 
 use self::address::Address;
 use self::ports::{Owner, Protocol};
-use self::sockets::Kind;
+use self::sockets::{Kind, Socket};
 use super::call::{Call, DONE, Outcome, Reply};
 use super::checked;
 use super::tree::Family;
@@ -84,6 +84,23 @@ pub fn listen(call: &Call) -> Outcome {
         // Listening again only changes the length of the queue.
         return if call.tree.sockets.is_own_server(sockets::inode(call)?) { Ok(DONE) } else { Err(Errno::INVAL) };
     };
+    // Binding has shown that the port is free. Until the socket really listens, an event loop finds it ready and accepts.
+    if socket.kind == Kind::Tcp && call.task.gate.probes_ports() && !address::is_local(address::local(&socket.descriptor)?) {
+        *socket.postponed_backlog.lock() = Some(call.int(1));
+        return Ok(DONE);
+    }
+    open_server(call, &socket, call.int(1)).map(|()| DONE)
+}
+
+pub fn accept(call: &Call) -> Outcome {
+    if let Ok(Some(socket)) = call.tree.sockets.find(call) {
+        let backlog = *socket.postponed_backlog.lock();
+        backlog.map_or(Ok(()), |backlog| open_server(call, &socket, backlog))?;
+    }
+    Ok(Reply::Continue)
+}
+
+fn open_server(call: &Call, socket: &Socket, backlog: i32) -> Result<(), Errno> {
     if socket.kind == Kind::Tcp {
         let mut at = address::local(&socket.descriptor)?;
         // A port that the kernel picked differs each time, so no grant could name it.
@@ -92,9 +109,9 @@ pub fn listen(call: &Call) -> Outcome {
         }
         permit_server(call, at)?;
     }
-    rustix::net::listen(&socket.descriptor, call.int(1))?;
-    call.tree.sockets.release_as_server(&socket);
-    Ok(DONE)
+    rustix::net::listen(&socket.descriptor, backlog)?;
+    call.tree.sockets.release_as_server(socket);
+    Ok(())
 }
 
 pub fn connect(call: &Call) -> Outcome {

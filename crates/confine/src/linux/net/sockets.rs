@@ -31,6 +31,8 @@ pub struct Socket {
     /// The name server that a UDP socket is connected to, or last wrote to.
     pub name_server: Mutex<Option<SocketAddr>>,
     pub chose_port: AtomicBool,
+    /// Set once it has been told to listen, and does not yet.
+    pub postponed_backlog: Mutex<Option<i32>>,
     pub inode: u64,
     /// Where in `/proc` the program was last seen to have it.
     link: Mutex<String>,
@@ -55,8 +57,8 @@ impl Sockets {
             return Err(Errno::NFILE);
         }
         let link = Mutex::new(format!("/proc/{}/fd/{number}", call.task.process));
-        let (name_server, chose_port) = Default::default();
-        held.insert(inode, Arc::new(Socket { descriptor, kind, name_server, chose_port, inode, link }));
+        let (name_server, chose_port, postponed_backlog) = Default::default();
+        held.insert(inode, Arc::new(Socket { descriptor, kind, name_server, chose_port, postponed_backlog, inode, link }));
         Ok(())
     }
 
