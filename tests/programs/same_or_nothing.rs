@@ -98,10 +98,21 @@ fn a_job_that_spreads_over_the_project_takes_few_answers() {
 }
 
 #[test]
+fn work_in_other_repositories_takes_few_answers() {
+    compare("git init -q --bare ../remote.git", "git push -q ../remote.git trunk", WRITABLE);
+    compare(":", "git init -q ../fresh; rm -r .git/hooks", WRITABLE);
+}
+
+#[test]
 fn the_allow_line_of_a_refusal_makes_the_retry_work() {
-    for line in ["git switch -qc next", "sed -i s/mine/ours/ notes/a.md", "touch a b c", "rm -r notes", "cat ../data/d"]
-    {
-        let project = prepared(":", &[]);
+    for line in [
+        "git switch -qc next",
+        "sed -i s/mine/ours/ notes/a.md",
+        "touch a b c",
+        "rm -r notes",
+        "cat ../data/d ../data/e",
+    ] {
+        let project = prepared("touch ../data/e", &[]);
         follow_hint(&project, &shell(&project, &format!("{line} 2> /dev/null")));
         shell(&project, line).ok();
     }

@@ -80,8 +80,10 @@ attempt(lambda: socket.socket().bind(address))",
 async fn a_port_that_is_only_probed_is_never_opened() {
     let scratch = Scratch::new();
     *scratch.gate.probes_ports.lock() = true;
-    let run = scratch.python("socket.create_server(('', 0)).close(); kept = socket.create_server(('', 0))
-attempt(lambda: socket.create_connection(('127.0.0.1', kept.getsockname()[1]))); attempt(kept.accept)");
+    let run = scratch.python(
+        "socket.create_server(('', 0)).close(); kept = socket.create_server(('', 0))
+attempt(lambda: socket.create_connection(('127.0.0.1', kept.getsockname()[1]))); attempt(kept.accept)",
+    );
     assert_eq!(run.await.ok(), "ECONNREFUSED EACCES");
     assert_eq!(*scratch.gate.asked.lock(), ["listen 0.0.0.0:0"]);
 }

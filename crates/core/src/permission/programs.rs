@@ -184,7 +184,13 @@ impl ProgramGate {
     }
 
     fn authorize_change(&self, access: &Access, change: &Change) -> Result<(), Refusal> {
-        let needs: Vec<_> = change.paths().map(|path| Need::Write(path.into())).collect();
+        let mut needs: Vec<_> = change.paths().map(|path| Need::Write(path.into())).collect();
+        if let Change::Create(path) | Change::Write(path) = change {
+            let others = self.program.made_along_with(path, matches!(change, Change::Create(_)));
+            let is_asked =
+                !others.is_empty() && access.capabilities().check_program(&self.program, &needs[0]) == Verdict::Ask;
+            needs.extend(others.into_iter().filter(|_| is_asked));
+        }
         let moves_a_tree =
             |from: &Path| from.symlink_metadata().is_ok_and(|found| found.is_dir() || found.is_symlink());
         match change {

@@ -1,6 +1,7 @@
 //! What a tool's programs may do beyond the tool itself: read the system, their installations and their profiles.
 
 mod installation;
+mod offer;
 pub(crate) mod profile;
 pub(crate) mod repository;
 
@@ -194,32 +195,6 @@ impl Capabilities {
             }
             _ => false,
         })
-    }
-
-    /// [`offer`](Self::offer) for a program, which will go on to want more of the same: the answer for its whole job.
-    pub fn offer_for_program(
-        &self,
-        program: &RunningProgram,
-        need: &Need,
-        check: impl Fn(&Self, &Need) -> Verdict,
-    ) -> Need {
-        let (project, usual) = (self.project(), self.offer(need, &check));
-        let mut offers: Vec<_> = program.known.iter().filter_map(|(_, name)| name.clone().map(Need::Run)).collect();
-        let is_package = matches!(need, Need::Write(path) if path.starts_with(project.root.join("node_modules")));
-        if !project.fell_back_to_home && (is_package || program.known.iter().any(|(profile, _)| profile.develops)) {
-            offers.push(Need::Develop);
-        }
-        if let Need::Write(path) = need {
-            let is_git = program.known.iter().any(|(profile, _)| profile.repository);
-            offers
-                .extend(is_git.then(|| Repository::around(project)).flatten().map(|found| Need::Write(found.worktree)));
-            let is_spreading =
-                self.grants().iter().any(|held| matches!(held, Need::Write(at) if at.starts_with(&project.root)));
-            if !project.fell_back_to_home && (is_spreading || path.parent() == Some(&project.root)) {
-                offers.push(Need::Write(project.root.clone()));
-            }
-        }
-        offers.into_iter().find(|offer| check(&self.with([offer.clone()]), need).is_allowed()).unwrap_or(usual)
     }
 
     /// The variables that a program starts with unless the tool has set them. `cwd` is resolved.

@@ -85,7 +85,10 @@ pub fn listen(call: &Call) -> Outcome {
         return if call.tree.sockets.is_own_server(sockets::inode(call)?) { Ok(DONE) } else { Err(Errno::INVAL) };
     };
     // Binding has shown that the port is free. Until the socket really listens, an event loop finds it ready and accepts.
-    if socket.kind == Kind::Tcp && call.task.gate.probes_ports() && !address::is_local(address::local(&socket.descriptor)?) {
+    if socket.kind == Kind::Tcp
+        && call.task.gate.probes_ports()
+        && !address::is_local(address::local(&socket.descriptor)?)
+    {
         *socket.postponed_backlog.lock() = Some(call.int(1));
         return Ok(DONE);
     }

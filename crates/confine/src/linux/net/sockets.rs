@@ -58,7 +58,10 @@ impl Sockets {
         }
         let link = Mutex::new(format!("/proc/{}/fd/{number}", call.task.process));
         let (name_server, chose_port, postponed_backlog) = Default::default();
-        held.insert(inode, Arc::new(Socket { descriptor, kind, name_server, chose_port, postponed_backlog, inode, link }));
+        held.insert(
+            inode,
+            Arc::new(Socket { descriptor, kind, name_server, chose_port, postponed_backlog, inode, link }),
+        );
         Ok(())
     }
 
