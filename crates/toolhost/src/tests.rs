@@ -165,6 +165,26 @@ fn on_ask_answers_for_a_models_call_and_for_the_vault() {
 }
 
 #[test]
+fn a_native_tools_changes_are_listed_shown_and_undone() {
+    in_project(async |builder, root| {
+        std::fs::write(root.path().join("in.md"), "one\n").unwrap();
+        let file = async |_: Nothing, ctx: Context| {
+            ctx.vault().rename("in.md", "done/in.md").await?;
+            ctx.vault().append_file("done/in.md", "two\n").await
+        };
+        let host = builder.tool("file", file).on_ask(async |_| Some(Choice::Once)).build().unwrap();
+        let call = Call::new("file", to_raw_value(&json!({})).unwrap(), Arc::new(Session::new("test")));
+        let changes = host.submit(call).await.changes.unwrap();
+        assert_eq!(changes.to_string(), "Changed files: created done/; removed in.md.");
+        let diff = host.history().diff(None).await.unwrap();
+        assert_eq!(diff.files[1].body, undo::DiffBody::Text("@@ -0,0 +1,2 @@\n+one\n+two\n".into()));
+        host.history().undo(Some(&diff.call)).await.unwrap();
+        assert_eq!(std::fs::read_to_string(root.path().join("in.md")).unwrap(), "one\n");
+        assert!(!root.path().join("done").exists());
+    });
+}
+
+#[test]
 fn fetch_needs_a_grant() {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     in_project(async |builder, _| {

@@ -7,7 +7,7 @@ use toolhost_files::Change;
 
 use crate::node::now;
 use crate::record::Header;
-use crate::recorder::Recorder;
+use crate::recorder::{Recorder, SMALL_FILE_BYTES};
 use crate::{Changes, NotCovered, Reason, SaveError, Store, UndoError};
 
 const MAX_NOTES: usize = 100;
@@ -42,10 +42,23 @@ impl Journal {
 
     /// [`save`](Self::save), except for paths in the tool's own `scratch` folder, which an undo has no use for.
     pub fn save_outside(&self, change: &Change, scratch: Option<&Path>) -> Result<(), SaveError> {
+        self.save_locked(&mut self.state.lock(), change, scratch)
+    }
+
+    /// [`save_outside`](Self::save_outside) if that takes only microseconds, which is less than a hop to a thread that
+    /// may block. Otherwise does nothing.
+    pub fn save_if_quick(&self, change: &Change, scratch: Option<&Path>) -> Option<Result<(), SaveError>> {
+        let is_small =
+            |path: &Path| !path.symlink_metadata().is_ok_and(|found| found.is_dir() || found.len() > SMALL_FILE_BYTES);
+        let mut state = self.state.try_lock().filter(|state| state.recorder.is_some())?;
+        let is_quick = !matches!(change, Change::Database { .. }) && change.paths().all(is_small);
+        is_quick.then(|| self.save_locked(&mut state, change, scratch))
+    }
+
+    fn save_locked(&self, state: &mut State, change: &Change, scratch: Option<&Path>) -> Result<(), SaveError> {
         let is_scratch = |path: &Path| scratch.is_some_and(|scratch| path.starts_with(scratch));
         let Some(path) = change.paths().find(|path| !is_scratch(path) && !is_kernel_path(path)) else { return Ok(()) };
         let failed = |cause| self.store.save_error(path, cause);
-        let mut state = self.state.lock();
         let recorder = match &mut state.recorder {
             Some(recorder) => recorder,
             none => {

@@ -19,7 +19,7 @@ use crate::record::{Entry, Footer, Frame, Header, Record};
 use crate::{MAX_CALL_BYTES, MAX_FILE_BYTES, NotCovered, Reason, Store, caches};
 
 /// Files up to this size are always saved whole, and pass through memory.
-const SMALL_FILE_BYTES: u64 = 64 << 10;
+pub const SMALL_FILE_BYTES: u64 = 64 << 10;
 /// A running call renews its file's time this often. After a kill, that tells its changes from later ones.
 const HEARTBEAT: Duration = Duration::from_millis(200);
 /// Allows for a heartbeat that a busy machine delayed.

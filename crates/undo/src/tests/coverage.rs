@@ -137,3 +137,17 @@ fn git_objects_stay_unless_their_repository_is_new() {
     assert_eq!([".git/objects/aa/old", ".git/objects/bb/new"].map(|path| world.read(path)), ["object"; 2]);
     assert!(!world.path("clone").exists());
 }
+
+/// Modes bind only a user other than root.
+#[test]
+fn modes_that_shut_the_owner_out_are_no_obstacle() {
+    let world = World::with(&[("sealed", "old"), ("gone", "old"), ("folder/a", "old"), ("read-only", "old")]);
+    world.call("setup").chmod("read-only", 0o444).finish();
+    let (before, call) = (world.tree(), world.call("first"));
+    call.write("sealed", "new").chmod("sealed", 0).chmod("gone", 0).remove("gone");
+    call.write("folder/b", "").remove("folder/a").chmod("folder", 0o555).write("new/a", "").chmod("new", 0o555);
+    call.chmod("read-only", 0o644).write("read-only", "new").chmod("read-only", 0o444);
+    assert_eq!(call.finish().not_covered, []);
+    (0..3).for_each(|_| drop(world.store.undo(None).unwrap()));
+    assert_eq!(world.tree(), before);
+}
