@@ -18,6 +18,7 @@ fn a_change_is_reported_shown_undone_and_redone() {
     assert_eq!(reported(&mut client, "fs.writeFileSync('data/note', 'new\\n')"), None);
     project.run(&["undo", &last_id(&project)]).fails(1, "it changed no files");
 
+    assert!(project.run(&["audit"]).ok().contains(&format!("[{id}]")));
     assert!(project.run(&["diff"]).ok().ends_with("--- a/data/note\n+++ b/data/note\n@@ -1 +1 @@\n-old\n+new"));
     assert!(project.run(&["undo"]).ok().contains("  modified data/note\n"));
     assert!(project.read("data/note") == "old\n" && !project.root.join("data/a").exists());

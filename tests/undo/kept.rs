@@ -20,6 +20,16 @@ fn a_kept_descriptor_is_covered_in_each_call_even_after_a_move() {
 }
 
 #[test]
+fn a_kept_descriptor_is_covered_when_a_program_writes_to_it() {
+    let project = project();
+    project.run(&["allow", "js", "--run", "echo"]).ok();
+    let mut client = Client::start(&project);
+    reported(&mut client, "kept.file = fs.openSync('data/note', 'a')");
+    let said = reported(&mut client, "await Bun.spawn(['echo', 'more'], { stdout: kept.file }).exited");
+    assert_eq!((said.unwrap(), project.read("data/note")), ("Changed files: modified data/note.".into(), "old\nmore\n".into()));
+}
+
+#[test]
 fn a_write_between_calls_gets_a_record_of_its_own() {
     let project = project();
     let mut client = Client::start(&project);

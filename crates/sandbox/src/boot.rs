@@ -1,12 +1,11 @@
 //! From `main` to the message loop: descriptors, limits and the kernel wall, all before V8 starts a thread.
 
-use std::fs::File;
 use std::io;
 
 use rustix::process::{Resource, Rlimit, setrlimit};
 use toolhost_protocol::LaunchOptions;
 
-use crate::{Images, driver, link, platform, runtime};
+use crate::{Images, checks, driver, link, platform, runtime};
 
 /// Thread stacks, V8's code range and the runtime's own memory, on top of what the tool may use.
 const OVERHEAD_MB: u64 = 192;
@@ -29,7 +28,7 @@ fn prepare(options: &LaunchOptions) -> io::Result<()> {
     // The host's sockets arrive as descriptors 0 and 1, which tools treat as theirs.
     let aside = |descriptor| rustix::io::fcntl_dupfd_cloexec(descriptor, 3);
     link::open(aside(rustix::stdio::stdin())?, aside(rustix::stdio::stdout())?);
-    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    rustix::stdio::dup2_stdin(checks::null_device()?)?;
     rustix::stdio::dup2_stdout(rustix::stdio::stderr())?;
 
     // V8's own limit does not count ArrayBuffers.

@@ -1,5 +1,7 @@
 //! Makes the two snapshots and the table of lazily compiled sources. Runs in the `toolhost` crate's build script.
 
+#![expect(clippy::disallowed_methods, clippy::disallowed_types, reason = "this runs in the build, not in a sandbox")]
+
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};

@@ -33,7 +33,7 @@ pub enum UndoError {
     #[error("nothing was undone, because none of the call's changes is covered: {}", list(.0))]
     NotCovered(Vec<String>),
     #[error("nothing was undone: {0}")]
-    Save(#[from] SaveError),
+    Save(SaveError),
     #[error("nothing was undone, because {} could not be put back: {cause}", path.display())]
     Restore { path: PathBuf, cause: io::Error },
     #[error("the undo stopped halfway at {}: {cause}. Fix that, and run it again to finish", path.display())]

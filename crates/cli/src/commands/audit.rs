@@ -115,7 +115,11 @@ fn row(entry: &Entry, zone: &TimeZone) -> [String; 5] {
         shortened(&entry.tool, 64),
         status.into(),
         format!("{took:>8}"),
-        detail(entry),
+        // `diff` and `undo` take the id. A call that never finished may have changed files too.
+        match entry.changes.is_some() || entry.status == Status::Started {
+            true => format!("[{}] {}", entry.id, detail(entry)),
+            false => detail(entry),
+        },
     ]
 }
 

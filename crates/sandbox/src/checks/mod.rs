@@ -4,6 +4,8 @@
 //! links. Files are checked in [`CheckedFs`] and in SQLite's `open` instead, and `ops::middleware` switches off the few
 //! ops that reach the disk by another way.
 
+#![expect(clippy::disallowed_methods, clippy::disallowed_types, reason = "the checks come first here")]
+
 mod checked;
 mod file_system;
 mod network;
@@ -16,7 +18,7 @@ mod writable;
 pub use checked::HostGuard;
 pub use file_system::CheckedFs;
 pub use network::{SystemCertificates, deno_permissions, forget_network_answers, op_resolve_host};
-pub use touch::{check_module_read, check_touch, open_folder_if_free, open_if_free};
+pub use touch::{null_device, read_settings, check_module_read, check_touch, open_folder_if_free, open_if_free};
 pub use writable::forget_announcements;
 
 /// Hooks into the libraries that take no per-runtime state.

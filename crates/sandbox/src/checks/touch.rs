@@ -48,6 +48,15 @@ pub fn check_module_read(path: &Path) -> io::Result<()> {
     check(Touch::Read, path)
 }
 
+/// A `package.json` or a `tsconfig.json`. It needs no check, because it only steers the loader and no tool sees its text.
+pub fn read_settings(path: &Path) -> Option<String> {
+    std::fs::read_to_string(path).ok()
+}
+
+pub fn null_device() -> io::Result<File> {
+    File::options().read(true).write(true).open("/dev/null")
+}
+
 /// Returns once the host has allowed `change` and saved what it will replace.
 pub(super) fn check_change(change: Change) -> io::Result<()> {
     let outside_temp = change.paths().filter(|path| !is_own(path, true)).count();

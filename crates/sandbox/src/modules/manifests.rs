@@ -14,7 +14,7 @@ impl PackageJsonCache for Manifests {
         if let hit @ PackageJsonCacheResult::Hit(_) = Known.get(path) {
             return hit;
         }
-        let text = std::fs::read_to_string(path).ok();
+        let text = crate::checks::read_settings(path);
         let read =
             text.and_then(|text| PackageJson::load_from_string(path.into(), text.trim_start_matches('\u{feff}')).ok());
         if let Some(manifest) = read {

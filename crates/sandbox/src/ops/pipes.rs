@@ -1,12 +1,12 @@
 //! A child program's standard descriptors, and moving bytes through them for a synchronous run.
 
-use std::fs::File;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::time::Instant;
 
 use deno_core::OpState;
 use deno_runtime::deno_io::FdTable;
+use deno_runtime::deno_io::fs::FsError;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Deserialize;
 
@@ -34,7 +34,7 @@ pub fn connect(state: &OpState, wanted: [&Stdio; 3]) -> io::Result<(Vec<OwnedFd>
                 their_end
             }
             Stdio::Mode(mode) if mode == "inherit" => duplicate(state, index as i32)?,
-            Stdio::Mode(_) => File::options().read(true).write(true).open("/dev/null")?.into(),
+            Stdio::Mode(_) => crate::checks::null_device()?.into(),
             Stdio::Descriptor(SAME_AS_STDOUT) if index == 2 => OwnedFd::try_clone(&theirs[1])?,
             Stdio::Descriptor(descriptor) => duplicate(state, *descriptor)?,
         });
@@ -44,8 +44,10 @@ pub fn connect(state: &OpState, wanted: [&Stdio; 3]) -> io::Result<(Vec<OwnedFd>
 
 /// Only descriptors that the tool opened itself, or it could hand a child the host's sockets.
 fn duplicate(state: &OpState, descriptor: i32) -> io::Result<OwnedFd> {
-    if !(0..=2).contains(&descriptor) && state.borrow::<FdTable>().get(descriptor).is_none() {
-        return Err(rustix::io::Errno::BADF.into());
+    if !(0..=2).contains(&descriptor) {
+        let file = state.borrow::<FdTable>().get(descriptor).cloned().ok_or(rustix::io::Errno::BADF)?;
+        // A file that was opened in an earlier call announces here that the child may write to it.
+        file.as_stdio().map_err(FsError::into_io_error)?;
     }
     // SAFETY: the descriptor is a standard one or held open by the table.
     unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned()
