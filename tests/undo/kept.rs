@@ -26,7 +26,10 @@ fn a_kept_descriptor_is_covered_when_a_program_writes_to_it() {
     let mut client = Client::start(&project);
     reported(&mut client, "kept.file = fs.openSync('data/note', 'a')");
     let said = reported(&mut client, "await Bun.spawn(['echo', 'more'], { stdout: kept.file }).exited");
-    assert_eq!((said.unwrap(), project.read("data/note")), ("Changed files: modified data/note.".into(), "old\nmore\n".into()));
+    assert_eq!(
+        (said.unwrap(), project.read("data/note")),
+        ("Changed files: modified data/note.".into(), "old\nmore\n".into())
+    );
 }
 
 #[test]

@@ -133,7 +133,9 @@ impl Store {
             record.entries.iter().filter(|(_, entry)| entry.after.as_ref().is_some_and(Node::has_other_names));
         let other_names = other_names.map(|(path, _)| (Path::new(path), Extent::Length, false));
         for (path, extent, sets_attributes) in moved.chain(vacated).chain(restored).chain(other_names) {
-            recorder.save_node(path, extent, sets_attributes).map_err(|cause| UndoError::Save(self.save_error(path, cause)))?;
+            recorder
+                .save_node(path, extent, sets_attributes)
+                .map_err(|cause| UndoError::Save(self.save_error(path, cause)))?;
         }
         let copied = record.masked.iter().try_for_each(|(of, place)| {
             recorder.add_masked_copy(*of, &read_range(pack, place.start, place.end - place.start)?)

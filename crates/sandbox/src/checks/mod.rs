@@ -18,7 +18,7 @@ mod writable;
 pub use checked::HostGuard;
 pub use file_system::CheckedFs;
 pub use network::{SystemCertificates, deno_permissions, forget_network_answers, op_resolve_host};
-pub use touch::{null_device, read_settings, check_module_read, check_touch, open_folder_if_free, open_if_free};
+pub use touch::{check_module_read, check_touch, null_device, open_folder_if_free, open_if_free, read_settings};
 pub use writable::forget_announcements;
 
 /// Hooks into the libraries that take no per-runtime state.

@@ -20,5 +20,5 @@ pub fn transforms(module: &Path) -> Transforms {
 fn read(file: &Path) -> Option<String> {
     world::observe(Observation::content, file);
     steering::note(file);
-    std::fs::read_to_string(file).ok()
+    crate::checks::read_settings(file)
 }
