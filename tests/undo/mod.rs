@@ -2,6 +2,7 @@
 
 mod commands;
 mod faults;
+mod git;
 mod kept;
 mod random;
 
