@@ -53,9 +53,14 @@ impl Access {
             }
         }
         let (ledger, temp) = (self.ledger.clone(), self.unit.temp());
-        let saved = tokio::task::spawn_blocking(move || ledger.journal().save_outside(&change, Some(&temp))).await;
-        let saved = saved.map_err(io::Error::other)?.inspect_err(|error| self.ledger.notice(error.to_string()));
-        Ok(saved.map_err(io::Error::other)?)
+        let saved = match ledger.journal().save_if_quick(&change, Some(&temp)) {
+            Some(saved) => saved,
+            None => {
+                let save = move || ledger.journal().save_outside(&change, Some(&temp));
+                tokio::task::spawn_blocking(save).await.map_err(io::Error::other)?
+            }
+        };
+        Ok(saved.inspect_err(|error| self.ledger.notice(error.to_string())).map_err(io::Error::other)?)
     }
 
     pub async fn variable(&self, name: &str) -> Result<String, Fault> {

@@ -115,7 +115,14 @@ mod tests {
 
     fn shaped(output: Output, notices: &[&str], version: ProtocolVersion, has_schema: bool) -> Value {
         let notices = notices.iter().map(ToString::to_string).collect();
-        let reply = Reply { id: String::new(), tool: None, result: Ok(output), notices, changes: None };
+        let reply = Reply {
+            id: String::new(),
+            tool: None,
+            result: Ok(output),
+            notices,
+            changes: None,
+            duration: Default::default(),
+        };
         serde_json::from_str(&serde_json::to_string(&shape(&reply, &version, || has_schema)).unwrap()).unwrap()
     }
 
