@@ -24,14 +24,16 @@ export default tool({
 }
 
 /** `tool_N` counts words, and puts `label` in its answer so that a reply shows which code produced it. */
-export function wordCounter(index: number, label = String(index)): Files {
+export function wordCounter(index: number, label = String(index), keepsCount = false): Files {
   return toolFile(`tool_${index}`, {
+    imports: keepsCount ? "let calls = 0;" : "",
     args: `
     text: tool.schema.string().describe("The text whose words tool ${index} counts"),
     minLength: tool.schema.number().int().min(1).default(1).describe("Shorter words are ignored"),
     unit: tool.schema.enum(["words", "terms"]).optional(),
   `,
-    body: `const words: string[] = args.text.split(" ").filter((word) => word.length >= args.minLength);
+    body: `${keepsCount ? "calls++;" : ""}
+    const words: string[] = args.text.split(" ").filter((word) => word.length >= args.minLength);
     return \`${label}: \${words.length} \${args.unit ?? "words"}\`;`,
   });
 }
@@ -51,4 +53,9 @@ export function standardFiles(count = 50): Files {
     toolFile("measure", { args: "text: tool.schema.string()", body: "return String(args.text.length);" }),
     ...Array.from({ length: count - 2 }, (_, index) => wordCounter(index)),
   );
+}
+
+/** 50 word counters that each keep a count of their calls in a top-level `let`. */
+export function statefulFiles(): Files {
+  return Object.assign({}, ...Array.from({ length: 50 }, (_, index) => wordCounter(index, String(index), true)));
 }

@@ -6,11 +6,21 @@ import { type Name, NAMES, scratch } from "./contenders.ts";
 import type { Row, Sample } from "./row.ts";
 import { CORE } from "./rows/core.ts";
 import { MCP } from "./rows/mcp.ts";
-import { UNDO } from "./rows/undo.ts";
 import { PROGRAMS } from "./rows/programs.ts";
+import { REAL } from "./rows/real.ts";
+import { SESSION } from "./rows/session.ts";
+import { UNDO } from "./rows/undo.ts";
 import { WIDE } from "./rows/wide.ts";
 
-const GROUPS: Record<string, Row[]> = { core: CORE, wide: WIDE, mcp: MCP, programs: PROGRAMS, undo: UNDO };
+const GROUPS: Record<string, Row[]> = {
+  core: CORE,
+  session: SESSION,
+  real: REAL,
+  wide: WIDE,
+  mcp: MCP,
+  programs: PROGRAMS,
+  undo: UNDO,
+};
 const ROWS = Object.values(GROUPS).flat();
 const USAGE = `Usage: make bench ARGS="[--quick] [--only NAME,...] [--keep] [ROW or GROUP]..."
 
@@ -18,7 +28,7 @@ const USAGE = `Usage: make bench ARGS="[--quick] [--only NAME,...] [--keep] [ROW
   --only    which of ${NAMES.join(", ")} to run
   --keep    leave the scratch projects in place, for profiling
 
-TOOLHOST_BIN names another binary to measure.
+TOOLHOST_BIN names another binary to measure. REAL_TOOLS names a project whose .opencode files the "real" rows use.
 ${Object.entries(GROUPS)
   .map(([group, rows]) => `\n${group}:\n${rows.map((row) => `  ${row.name.padEnd(16)}${row.title}`).join("\n")}`)
   .join("\n")}`;

@@ -4,17 +4,20 @@ import { McpServer } from "@modelcontextprotocol/server";
 import { z } from "zod";
 
 const hooks = existsSync(".toolhost/hooks/guard.ts") ? await import("./.toolhost/hooks/guard.ts") : undefined;
-const tools = await Promise.all(
+const files = await Promise.all(
   readdirSync(".opencode/tools").map(async (file) => {
-    const name = file.slice(0, -3);
-    const { description, args, execute } = (await import(`./.opencode/tools/${file}`)).default;
-    const hooked = async (input) => {
-      const result = await execute(hooks.beforeTool(name, input) ?? input, {});
-      return hooks.afterTool(name, input, result) ?? result;
-    };
-    return { name, description, inputSchema: z.object(args), run: hooks ? hooked : execute };
+    const exported = Object.entries(await import(`./.opencode/tools/${file}`)).filter(([, tool]) => tool?.execute);
+    return exported.map(([key, { description, args, execute }]) => {
+      const name = file.slice(0, -3) + (key === "default" ? "" : `_${key}`);
+      const hooked = async (input) => {
+        const result = await execute(hooks.beforeTool(name, input) ?? input, {});
+        return hooks.afterTool(name, input, result) ?? result;
+      };
+      return { name, description, inputSchema: z.object(args), run: hooks ? hooked : execute };
+    });
   }),
 );
+const tools = files.flat();
 
 export function createServer() {
   const server = new McpServer({ name: "rival", version: "1.0.0" });

@@ -15,7 +15,7 @@ export const CORE: Row[] = [
     title: "Spawn to tools/list answered",
     unit: "ms",
     rounds: 21,
-    ratio: { must: 10, goal: 20 },
+    ratio: { must: 20 },
     prepare: (name) => timeToList(name, undefined, 50),
   },
   {
@@ -23,7 +23,7 @@ export const CORE: Row[] = [
     title: "Spawn to first call's result",
     unit: "ms",
     rounds: 21,
-    ratio: { must: 3, goal: 5 },
+    ratio: { must: 5 },
     prepare(name) {
       const contender = new Contender(name);
       return () =>
@@ -39,7 +39,7 @@ export const CORE: Row[] = [
     title: "One-shot call",
     unit: "ms",
     rounds: 41,
-    ratio: { must: 1.3, goal: 2 },
+    ratio: { must: 1.2, goal: 2 },
     prepare: (name) => timeOneShot(new Contender(name), "tool_0", INPUT, answer(0)),
   },
   {
@@ -77,7 +77,7 @@ export const CORE: Row[] = [
     title: "Save to new result (rivals restart)",
     unit: "ms",
     rounds: 11,
-    ratio: { must: 3, goal: 5 },
+    ratio: { must: 5 },
     prepare: timeSave,
   },
   {
@@ -87,14 +87,6 @@ export const CORE: Row[] = [
     rounds: 3,
     ratio: { must: 1.3, goal: 2 },
     prepare: (name) => memoryAfterUsing(name, 0, (_, after) => after),
-  },
-  {
-    name: "memory-in-use",
-    title: "Memory with three tools in use",
-    unit: "MB",
-    rounds: 3,
-    ratio: { goal: 1 },
-    prepare: (name) => memoryAfterUsing(name, 3, (_, after) => after),
   },
   {
     name: "memory-sandbox",

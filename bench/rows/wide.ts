@@ -64,13 +64,6 @@ async function startMock(): Promise<string> {
 }
 
 const rows: Omit<Row, "ratio">[] = [
-  {
-    name: "cold",
-    title: "Spawn to tools/list, empty caches",
-    unit: "ms",
-    rounds: 7,
-    prepare: (name) => timeToList(name, undefined, 50, (contender) => contender.emptyCaches()),
-  },
   ...[10, 100, 1000].map((count): Row => ({
     name: `files-${count}`,
     title: `Spawn to tools/list, ${count} files`,

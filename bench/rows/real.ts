@@ -1,0 +1,86 @@
+// The session rows on other people's files, which nothing here was tuned to. REAL_TOOLS names a project that holds some.
+import { readdirSync, readFileSync } from "node:fs";
+import { join, relative } from "node:path";
+import { Contender, type Name } from "../contenders.ts";
+import type { Files } from "../files.ts";
+import { expect } from "../messages.ts";
+import type { Row, Sample } from "../row.ts";
+import { Client } from "../stdio.ts";
+
+const SETTLE_MS = 500;
+const TOOLS_IN_USE = 40;
+const project = process.env.REAL_TOOLS;
+
+const ROWS: Row[] = [
+  {
+    name: "real-cold-list",
+    title: "Real files: first list, empty caches",
+    unit: "ms",
+    rounds: 7,
+    prepare: (name) => inSession(name, (client) => client.elapsed(), true),
+  },
+  {
+    name: "real-list",
+    title: "Real files: spawn to tools/list answered",
+    unit: "ms",
+    rounds: 11,
+    prepare: (name) => inSession(name, (client) => client.elapsed()),
+  },
+  {
+    name: "real-first-use",
+    title: "Real files: first use of 40 tools in a row, each",
+    unit: "ms",
+    rounds: 7,
+    prepare: (name) => inSession(name, useTools),
+  },
+  {
+    name: "real-memory",
+    title: "Real files: memory with those 40 in use",
+    unit: "MB",
+    rounds: 3,
+    prepare: (name) =>
+      inSession(name, async (client) => {
+        await useTools(client);
+        await Bun.sleep(SETTLE_MS);
+        return client.server.memory();
+      }),
+  },
+];
+
+export const REAL: Row[] = project ? ROWS : [];
+
+function realFiles(folder: string): Files {
+  const entries = readdirSync(join(folder, ".opencode"), { recursive: true, withFileTypes: true });
+  const paths = entries.filter((entry) => entry.isFile()).map((entry) => join(entry.parentPath, entry.name));
+  return Object.fromEntries(paths.map((path) => [relative(folder, path), readFileSync(path, "utf8")]));
+}
+
+function inSession(name: Name, measure: (client: Client) => number | Promise<number>, isCold = false): Sample {
+  const contender = new Contender(name, realFiles(project!));
+  return () => {
+    if (isCold) contender.emptyCaches();
+    return Client.session(contender, (client) => {
+      expect(client.list() >= TOOLS_IN_USE, true);
+      return measure(client);
+    });
+  };
+}
+
+interface Listed {
+  name: string;
+  inputSchema: { required?: string[] };
+}
+
+/** Each call lacks a required argument. That loads the file and runs its schema, but none of its effects. */
+async function useTools(client: Client): Promise<number> {
+  const listed = client.exchange("tools/list", {}).replies[0].result?.tools as Listed[];
+  const names = listed.filter((tool) => tool.inputSchema.required?.length).map((tool) => tool.name);
+  await Bun.sleep(SETTLE_MS);
+  let total = 0;
+  for (const name of names.toSorted().slice(0, TOOLS_IN_USE)) {
+    const { replies, milliseconds } = client.exchange("tools/call", { name, arguments: {} });
+    expect(replies[0].result?.isError, true);
+    total += milliseconds;
+  }
+  return total / Math.min(names.length, TOOLS_IN_USE);
+}
