@@ -8,6 +8,7 @@ mod context;
 mod examples;
 mod faults;
 mod fetch;
+mod forks;
 mod formats;
 mod hardening;
 mod install;

@@ -61,7 +61,8 @@ fn no_api_reads_a_closed_file() {
             "return new (await import('node:wasi')).WASI({ version: 'preview1', preopens: { '/': '.' } });",
             "return (await import('ext:core/ops')).op_toolhost_end.name;",
             "return new (await import('node:inspector')).Session().connect();",
-            "return new (await import('node:worker_threads')).Worker('1', { eval: true });",
+            "const { Worker } = await import('node:worker_threads');
+             return new Promise((ok, fail) => new Worker(`require('fs').readFileSync('.env')`, { eval: true }).on('error', fail).on('exit', ok));",
         ],
     );
     assert!(survivors.len() == 2 && survivors.iter().all(|said| said.ends_with(".length; => \"0\"")), "{survivors:#?}");

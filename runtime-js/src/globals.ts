@@ -6,6 +6,7 @@ import { loadOverNode } from "./lazy.ts";
 import { createConsole } from "./logging.ts";
 import { capturePrinting } from "./printing.ts";
 import { asInBun, isMainThread } from "./workers.ts";
+import { separateRandomNumbers } from "./random.ts";
 
 const console = createConsole();
 
@@ -36,6 +37,7 @@ export function installGlobals(): void {
   }
   define("console", console);
   capturePrinting();
+  separateRandomNumbers();
   define("fetch", (input: string | URL | Request, init?: RequestInit) => fetchThroughHost(0, undefined, input, init));
   define(Symbol.for("toolhost.require"), requireFor);
   define(Symbol.for("toolhost.meta"), extendMeta);

@@ -19,6 +19,10 @@ export function entriesOf(load: number): Entries | Promise<Entries> {
   return known.promise;
 }
 
+export function setEntries(load: number, entries: Entries): void {
+  loaded.set(load, entries);
+}
+
 /** Kept out of the snapshots, since few sandboxes need it. */
 const PI = "node:/toolhost/formats/pi/extension.ts";
 

@@ -5,10 +5,15 @@ import { project } from "./context.ts";
 import { installGlobals } from "./globals.ts";
 import { hold } from "./hold.ts";
 import { load } from "./loading.ts";
+import { rehearse } from "./rehearsal.ts";
 import { enterWorker } from "./workers.ts";
 
-/** Work that a snapshot leaves for each process, because it needs that process's arguments. */
+/** Work that a snapshot leaves for each process, because it needs that process's own id and arguments. */
 export const afterBoot: (() => void)[] = [];
+
+function enterProcess(): void {
+  for (const step of afterBoot) step();
+}
 
 function start(directory: string, worktree: string, heldSince: string): void {
   if (heldSince) hold(Number(heldSince));
@@ -19,7 +24,7 @@ Object.assign(globalThis, {
   toolhostBoot({ isWorker = false } = {}) {
     if (isWorker) enterWorker();
     installGlobals();
-    for (const step of afterBoot) step();
-    return { start, load, call, cancel };
+    if (isWorker) enterProcess();
+    return { enterProcess, start, load, call, cancel, rehearse };
   },
 });

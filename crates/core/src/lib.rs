@@ -27,6 +27,7 @@ mod options;
 mod packages;
 mod permission;
 mod pipeline;
+mod platform;
 mod plugin_storage;
 mod registry;
 pub mod replay;

@@ -17,7 +17,7 @@ const PREFIX_BYTES: usize = 4;
 const READ_BYTES: usize = 64 << 10;
 /// A buffer that grew past this for one large frame is given back afterwards.
 const KEPT_BYTES: usize = 4 << 20;
-const MOST_DESCRIPTORS: usize = 3;
+const MAX_DESCRIPTORS: usize = 4;
 
 /// The peer sent something that is not a frame.
 #[derive(Debug, thiserror::Error)]
@@ -77,9 +77,9 @@ impl Inbox {
     }
 }
 
-/// Writes all of `bytes` to a blocking socket, the first of them together with up to three descriptors.
+/// Writes all of `bytes` to a blocking socket, the first of them together with up to four descriptors.
 pub fn send_with_descriptors(socket: impl AsFd, mut bytes: &[u8], descriptors: &[BorrowedFd]) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     if !descriptors.is_empty() {
         control.push(SendAncillaryMessage::ScmRights(descriptors));
@@ -99,7 +99,7 @@ pub fn receive_with_descriptors(
     descriptors: &mut Vec<OwnedFd>,
 ) -> io::Result<usize> {
     let mut chunk = [0; 16 << 10];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let receive =
         || rustix::net::recvmsg(&socket, &mut [IoSliceMut::new(&mut chunk)], &mut control, platform::RECEIVE_FLAGS);

@@ -25,21 +25,25 @@ pub struct LaunchOptions {
     pub memory_mb: u64,
     /// Folders that the kernel keeps the sandbox out of.
     pub hidden: Vec<PathBuf>,
+    /// The process runs no tool itself, and forks a sandbox for each request.
+    pub is_template: bool,
 }
 
 impl LaunchOptions {
     /// The whole argument list.
     pub fn to_arguments(&self) -> Vec<OsString> {
         let flavor = if self.flavor == Flavor::Full { "full" } else { "lean" };
-        let fixed = [SANDBOX_ARGUMENT.into(), flavor.into(), self.memory_mb.to_string().into()];
+        let role = if self.is_template { "forking" } else { "single" };
+        let fixed = [SANDBOX_ARGUMENT.into(), role.into(), flavor.into(), self.memory_mb.to_string().into()];
         fixed.into_iter().chain(self.hidden.iter().map(OsString::from)).collect()
     }
 
     /// `None` when the process was not started as a sandbox.
     pub fn from_arguments(mut arguments: impl Iterator<Item = OsString>) -> Option<Self> {
         arguments.next().filter(|first| first == SANDBOX_ARGUMENT)?;
+        let is_template = arguments.next()? == "forking";
         let flavor = if arguments.next()? == "full" { Flavor::Full } else { Flavor::Lean };
         let memory_mb = arguments.next()?.to_str()?.parse().ok()?;
-        Some(Self { flavor, memory_mb, hidden: arguments.map(PathBuf::from).collect() })
+        Some(Self { flavor, memory_mb, hidden: arguments.map(PathBuf::from).collect(), is_template })
     }
 }

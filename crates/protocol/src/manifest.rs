@@ -25,6 +25,8 @@ pub struct Manifest {
     pub missing_packages: Vec<String>,
     pub hints: Vec<Hint>,
     pub flavor: Flavor,
+    /// It may remember something between calls, which stopping its sandbox would lose.
+    pub keeps_state: bool,
 }
 
 /// A local module, and the hash under which its compiled form is cached.

@@ -110,6 +110,8 @@ pub enum FromSandbox<'a> {
     Stray(&'a str),
     /// It has opened a SQLite database, which must not stay open across an undo.
     OpenedDatabase,
+    /// Nothing has happened for a while, and no timer or socket is waiting.
+    Idle,
     /// Last words before the process exits.
     Dying(&'a str),
 }

@@ -1,24 +1,84 @@
-//! From `main` to the message loop: descriptors, limits and the kernel wall, all before V8 starts a thread.
+//! From `main` to the message loop: descriptors, limits, V8 and the kernel wall.
+//!
+//! Invariant: the wall is up before the host's first message is read.
 
 use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 use rustix::process::{Resource, Rlimit, setrlimit};
+use tokio::runtime::Builder;
 use toolhost_protocol::LaunchOptions;
 
-use crate::{Images, checks, driver, link, platform, runtime};
+use crate::driver::Driver;
+use crate::{Images, checks, link, platform, runtime, template};
 
 /// Thread stacks, V8's code range and the runtime's own memory, on top of what the tool may use.
 const OVERHEAD_MB: u64 = 192;
+/// Booting opens only a handful.
+const DESCRIPTORS_AT_BOOT: RawFd = 32;
+const TIMER_STACK_BYTES: usize = 128 << 10;
 
 pub fn run(options: &LaunchOptions, images: &'static Images) -> ! {
-    let outcome = prepare(options).and_then(|()| {
-        let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        tokio.block_on(async { driver::serve(runtime::start(options, images)).await })
-    });
-    if let Err(error) = outcome {
+    let serve = if options.is_template { serve_as_fork } else { serve_alone };
+    if let Err(error) = prepare(options).and_then(|()| serve(options, images)) {
         eprintln!("the sandbox stopped: {error}");
     }
     link::exit()
+}
+
+fn serve_alone(options: &LaunchOptions, images: &'static Images) -> io::Result<()> {
+    toolhost_wall::wall().map_err(io::Error::other)?;
+    let tokio = Builder::new_current_thread().enable_all().build()?;
+    tokio.block_on(async { Driver::new(runtime::start(options, images))?.serve().await })
+}
+
+fn serve_as_fork(options: &LaunchOptions, images: &'static Images) -> io::Result<()> {
+    // V8 keeps the runtime that it boots in for its timers. This one has no descriptor for the forks to share.
+    let v8_timers = Builder::new_current_thread().enable_time().build()?;
+    let mut driver = {
+        let _context = v8_timers.enter();
+        Driver::new(runtime::start(options, images))?
+    };
+    let printing = copies_of(rustix::stdio::stderr())?;
+
+    let streams = template::serve(link::sockets()[0], |forks| {
+        // The first fork may be awaited, so it does not wait for this.
+        if forks == 1 {
+            driver.rehearse();
+        }
+        driver.advance_random_numbers();
+    })?;
+
+    let sockets = link::sockets().map(|socket| socket.as_raw_fd());
+    replace(&streams.main, &sockets[..1])?;
+    replace(&streams.blocking, &sockets[1..])?;
+    replace(&streams.printed, &printing)?;
+    drop(streams);
+    toolhost_wall::wall().map_err(io::Error::other)?;
+    let run_timers = move || v8_timers.block_on(std::future::pending::<()>());
+    std::thread::Builder::new().stack_size(TIMER_STACK_BYTES).spawn(run_timers)?;
+    rand::rng().reseed().map_err(io::Error::other)?;
+    Builder::new_current_thread().enable_all().build()?.block_on(driver.serve())
+}
+
+/// Every descriptor that is open on the same file as `original`. Deno makes its own copies of the standard ones.
+fn copies_of(original: BorrowedFd) -> io::Result<Vec<RawFd>> {
+    let identity = |descriptor: BorrowedFd| rustix::fs::fstat(descriptor).map(|file| (file.st_dev, file.st_ino));
+    let wanted = identity(original)?;
+    // SAFETY: a number that is not open only makes `fstat` fail.
+    Ok((0..DESCRIPTORS_AT_BOOT)
+        .filter(|number| identity(unsafe { BorrowedFd::borrow_raw(*number) }) == Ok(wanted))
+        .collect())
+}
+
+/// Makes each of `numbers` a copy of `new`.
+fn replace(new: &OwnedFd, numbers: &[RawFd]) -> io::Result<()> {
+    for number in numbers {
+        // SAFETY: it is open, and stays so for its real owner.
+        let mut old = std::mem::ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(*number) });
+        rustix::io::dup2(new.as_fd(), &mut old)?;
+    }
+    Ok(())
 }
 
 fn prepare(options: &LaunchOptions) -> io::Result<()> {
@@ -36,5 +96,5 @@ fn prepare(options: &LaunchOptions) -> io::Result<()> {
     limit(Resource::Data, (options.memory_mb + OVERHEAD_MB) << 20)?;
     // A core file would put secrets on disk.
     limit(Resource::Core, 0)?;
-    toolhost_wall::wall(&options.hidden).map_err(io::Error::other)
+    toolhost_wall::hide(&options.hidden).map_err(io::Error::other)
 }

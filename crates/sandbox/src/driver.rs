@@ -9,7 +9,7 @@ use deno_runtime::worker::MainWorker;
 use rustix::net::RecvFlags;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
-use toolhost_protocol::{ActivityId, Inbox, Load, ToSandbox};
+use toolhost_protocol::{ActivityId, FromSandbox, Inbox, Load, ToSandbox};
 
 use crate::modules::Loader;
 use crate::settle::Settling;
@@ -17,10 +17,12 @@ use crate::{activity, checks, link, world};
 
 /// The functions that `runtime-js/src/main.ts` leaves for us.
 struct Entries {
+    enter_process: v8::Global<v8::Function>,
     start: v8::Global<v8::Function>,
     load: v8::Global<v8::Function>,
     call: v8::Global<v8::Function>,
     cancel: v8::Global<v8::Function>,
+    rehearse: v8::Global<v8::Function>,
 }
 
 enum Argument<'a> {
@@ -29,7 +31,7 @@ enum Argument<'a> {
     Flag(bool),
 }
 
-struct Driver {
+pub struct Driver {
     worker: MainWorker,
     loader: Loader,
     entries: Entries,
@@ -37,38 +39,66 @@ struct Driver {
     queued_loads: VecDeque<(ActivityId, Box<Load>)>,
 }
 
-/// Runs until the host closes its socket.
-pub async fn serve((mut worker, loader): (MainWorker, Loader)) -> io::Result<()> {
-    let entries = take_entries(&mut worker.js_runtime).ok_or_else(|| io::Error::other("the snapshot is not ours"))?;
-    let mut driver = std::mem::ManuallyDrop::new(Driver { worker, loader, entries, queued_loads: VecDeque::new() });
-    // SAFETY: the socket stays open until the process exits.
-    let socket = unsafe { AsyncFd::register_with_interest(link::sockets()[0], Interest::READABLE) }?;
-    let mut inbox = Inbox::default();
-    let mut settling = Settling::new(driver.worker.js_runtime.v8_isolate());
-
-    std::future::poll_fn(|cx| {
-        while let Poll::Ready(ready) = socket.poll_read_ready(cx) {
-            let buffer = inbox.buffer();
-            let room = buffer.capacity() - buffer.len();
-            match rustix::net::recv(&socket, rustix::buffer::spare_capacity(buffer), RecvFlags::DONTWAIT) {
-                Ok((0, _)) => return Poll::Ready(Ok(())),
-                Ok((count, _)) if count == room => {}
-                Ok(_) | Err(rustix::io::Errno::AGAIN) => ready?.clear_ready(),
-                Err(error) => return Poll::Ready(Err(error.into())),
-            }
-            while let Some(message) = inbox.take().map_err(io::Error::other)? {
-                driver.handle(message)?;
-            }
-            settling.note_work();
-        }
-        driver.turn(cx);
-        settling.poll(cx, driver.worker.js_runtime.v8_isolate());
-        Poll::Pending
-    })
-    .await
-}
+/// One more than V8 draws to seed a context's `Math.random`.
+const DRAWS_FOR_A_SEED: usize = 9;
 
 impl Driver {
+    pub fn new((mut worker, loader): (MainWorker, Loader)) -> io::Result<Self> {
+        let entries =
+            take_entries(&mut worker.js_runtime).ok_or_else(|| io::Error::other("the snapshot is not ours"))?;
+        Ok(Self { worker, loader, entries, queued_loads: VecDeque::new() })
+    }
+
+    /// Runs made-up calls, and drops their results.
+    pub fn rehearse(&mut self) {
+        invoke(&mut self.worker.js_runtime, &self.entries.rehearse, []);
+        self.worker.js_runtime.v8_isolate().perform_microtask_checkpoint();
+        link::discard_unsent();
+    }
+
+    /// Moves V8's own generator on, so that the next fork's `node:vm` contexts do not repeat the last one's numbers.
+    /// V8 has no call for that, but draws from it for each object's hash.
+    pub fn advance_random_numbers(&mut self) {
+        deno_core::scope!(scope, &mut self.worker.js_runtime);
+        for _ in 0..DRAWS_FOR_A_SEED {
+            v8::Object::new(scope).get_identity_hash();
+        }
+    }
+
+    /// Runs until the host closes its socket.
+    pub async fn serve(self) -> io::Result<()> {
+        let mut driver = std::mem::ManuallyDrop::new(self);
+        let Self { worker, entries, .. } = &mut *driver;
+        invoke(&mut worker.js_runtime, &entries.enter_process, []);
+        // SAFETY: the socket stays open until the process exits.
+        let socket = unsafe { AsyncFd::register_with_interest(link::sockets()[0], Interest::READABLE) }?;
+        let mut inbox = Inbox::default();
+        let mut settling = Settling::new();
+
+        std::future::poll_fn(|cx| {
+            while let Poll::Ready(ready) = socket.poll_read_ready(cx) {
+                let buffer = inbox.buffer();
+                let room = buffer.capacity() - buffer.len();
+                match rustix::net::recv(&socket, rustix::buffer::spare_capacity(buffer), RecvFlags::DONTWAIT) {
+                    Ok((0, _)) => return Poll::Ready(Ok(())),
+                    Ok((count, _)) if count == room => {}
+                    Ok(_) | Err(rustix::io::Errno::AGAIN) => ready?.clear_ready(),
+                    Err(error) => return Poll::Ready(Err(error.into())),
+                }
+                while let Some(message) = inbox.take().map_err(io::Error::other)? {
+                    driver.handle(message)?;
+                }
+                settling.note_work();
+            }
+            let is_waiting = driver.turn(cx);
+            if settling.poll(cx, driver.worker.js_runtime.v8_isolate()) && !is_waiting {
+                link::send_now(&FromSandbox::Idle);
+            }
+            Poll::Pending
+        })
+        .await
+    }
+
     fn handle(&mut self, message: ToSandbox) -> io::Result<()> {
         use Argument::{Flag, Number, Text};
         let runtime = &mut self.worker.js_runtime;
@@ -102,18 +132,21 @@ impl Driver {
         Ok(())
     }
 
-    fn turn(&mut self, cx: &mut Context) {
-        loop {
+    /// Tells whether a timer, a socket or the like is still waiting.
+    fn turn(&mut self, cx: &mut Context) -> bool {
+        let is_waiting = loop {
             self.start_next_load();
-            if let Poll::Ready(Err(error)) = self.worker.js_runtime.poll_event_loop(cx, Default::default()) {
+            let turned = self.worker.js_runtime.poll_event_loop(cx, Default::default());
+            if let Poll::Ready(Err(error)) = turned {
                 link::die(&error.to_string());
             }
             if self.queued_loads.is_empty() || activity::load().is_some() {
-                break;
+                break turned.is_pending();
             }
-        }
+        };
         checks::forget_network_answers(&self.worker.js_runtime);
         link::flush();
+        is_waiting
     }
 
     fn start_next_load(&mut self) {
@@ -145,7 +178,14 @@ fn take_entries(runtime: &mut JsRuntime) -> Option<Entries> {
         let function = entries.get(scope, v8::String::new(scope, name)?.into())?.try_cast::<v8::Function>().ok()?;
         Some(v8::Global::new(scope, function))
     };
-    Some(Entries { start: entry("start")?, load: entry("load")?, call: entry("call")?, cancel: entry("cancel")? })
+    Some(Entries {
+        enter_process: entry("enterProcess")?,
+        start: entry("start")?,
+        load: entry("load")?,
+        call: entry("call")?,
+        cancel: entry("cancel")?,
+        rehearse: entry("rehearse")?,
+    })
 }
 
 fn invoke<const N: usize>(runtime: &mut JsRuntime, function: &v8::Global<v8::Function>, arguments: [Argument; N]) {

@@ -17,6 +17,7 @@ mod platform;
 mod runtime;
 mod settle;
 pub mod snapshot;
+mod template;
 mod workers;
 mod world;
 

@@ -66,6 +66,10 @@ pub fn send_now(message: &FromSandbox) {
     flush();
 }
 
+pub fn discard_unsent() {
+    link().outbox.lock().clear();
+}
+
 pub fn flush() {
     let mut outbox = link().outbox.lock();
     if send_with_descriptors(&link().main, &outbox, &[]).is_err() {

@@ -16,8 +16,8 @@ use crate::modules::Loader;
 use crate::workers::Shared;
 use crate::{Images, activity, checks, link, ops};
 
-/// Handing baseline compilation or a young collection to other threads costs more than it saves on a tool's small heap.
-pub const V8_FLAGS: &str = "--no-concurrent-sparkplug --no-parallel-scavenge";
+/// V8's worker threads do not survive a fork, so it must never wait for them.
+pub const V8_FLAGS: &str = "--single-threaded";
 
 /// Reserved for compiled code. All of it counts against the process's data limit, used or not.
 const CODE_RANGE_BYTES: usize = 64 << 20;

@@ -12,6 +12,8 @@ use crate::{activity, platform};
 /// A one-shot call is over by then, and pays nothing for this.
 const AFTER_START: Duration = Duration::from_millis(150);
 const AFTER_WORK: Duration = Duration::from_secs(5);
+/// With the time that it took to settle, about half a minute.
+const BEFORE_IDLE: Duration = Duration::from_secs(20);
 /// A full collection takes milliseconds, which a heap that has grown by less is not worth.
 const MIN_GROWTH_BYTES: usize = 2 << 20;
 
@@ -27,28 +29,34 @@ enum Stage {
     /// The host has sent something since the timer was set.
     Busy,
     Quiet,
-    /// The timer is not running.
     Settled,
+    /// The timer is not running.
+    Idle,
 }
 
 impl Settling {
-    pub fn new(isolate: &mut v8::Isolate) -> Self {
+    pub fn new() -> Self {
         let timer = Box::pin(tokio::time::sleep(AFTER_START));
-        Self { timer, stage: Stage::Starting, settled_heap_bytes: heap_bytes(isolate) }
+        Self { timer, stage: Stage::Starting, settled_heap_bytes: 0 }
     }
 
     pub fn note_work(&mut self) {
         match self.stage {
             Stage::Quiet => self.stage = Stage::Busy,
-            Stage::Settled => self.wait_for_quiet(),
+            Stage::Settled | Stage::Idle => self.wait_for_quiet(),
             Stage::Starting | Stage::Busy => {}
         }
     }
 
-    pub fn poll(&mut self, cx: &mut Context, isolate: &mut v8::Isolate) {
-        while self.stage != Stage::Settled && self.timer.as_mut().poll(cx).is_ready() {
+    /// Tells whether the sandbox has just become idle.
+    pub fn poll(&mut self, cx: &mut Context, isolate: &mut v8::Isolate) -> bool {
+        while self.stage != Stage::Idle && self.timer.as_mut().poll(cx).is_ready() {
             match self.stage {
-                Stage::Starting => {}
+                Stage::Settled => {
+                    self.stage = Stage::Idle;
+                    return true;
+                }
+                Stage::Starting => self.settled_heap_bytes = heap_bytes(isolate),
                 // Left to itself under a steady load, V8 lets a small heap grow to several times its size.
                 stage if (stage == Stage::Quiet || activity::is_idle()) && self.has_grown(isolate) => {
                     isolate.low_memory_notification();
@@ -57,8 +65,9 @@ impl Settling {
                 _ => {}
             }
             platform::release_free_memory();
-            if self.stage == Stage::Quiet { self.stage = Stage::Settled } else { self.wait_for_quiet() }
+            if self.stage == Stage::Quiet { self.wait(BEFORE_IDLE, Stage::Settled) } else { self.wait_for_quiet() }
         }
+        false
     }
 
     /// A large heap takes longer to collect, so it has to grow by more.
@@ -67,8 +76,12 @@ impl Settling {
     }
 
     fn wait_for_quiet(&mut self) {
-        self.timer.as_mut().reset(Instant::now() + AFTER_WORK);
-        self.stage = Stage::Quiet;
+        self.wait(AFTER_WORK, Stage::Quiet);
+    }
+
+    fn wait(&mut self, time: Duration, stage: Stage) {
+        self.timer.as_mut().reset(Instant::now() + time);
+        self.stage = stage;
     }
 }
 

@@ -21,14 +21,21 @@ pub struct WallError {
     cause: io::Error,
 }
 
-/// Walls in the calling process, which must still have one thread.
-///
-/// It keeps files, TCP, threads and JIT, but cannot start programs, reach other processes, mount, or open the folders
-/// in `hidden`, which are made if missing. It is killed when the *thread* that started it ends. `hidden` needs user
-/// namespaces, and outside Linux there is no wall.
+/// Closes `folders` to the calling process and its forks, making any that is missing. The process must still have one
+/// thread. Where there are no user namespaces, this does nothing.
 #[allow(unused_variables)]
-pub fn wall(hidden: &[PathBuf]) -> Result<(), WallError> {
+pub fn hide(folders: &[PathBuf]) -> Result<(), WallError> {
     #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
-    linux::wall(hidden)?;
+    linux::hide(folders)?;
+    Ok(())
+}
+
+/// Walls in the calling process, which must have one thread. Outside Linux there is no wall.
+///
+/// It keeps files, TCP, threads and JIT, but cannot start programs, reach other processes or mount. It is killed when
+/// the *thread* that started it ends.
+pub fn wall() -> Result<(), WallError> {
+    #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+    linux::wall()?;
     Ok(())
 }

@@ -31,12 +31,15 @@ const NEVER_IN_A_SANDBOX: &[c_long] = &[
     #[cfg(target_arch = "x86_64")] libc::SYS_vfork,
 ];
 
-pub fn wall(hidden: &[PathBuf]) -> Result<(), WallError> {
-    let failed = |step| move |cause| WallError { step, cause };
-    let (parent, is_root) = (getppid(), geteuid().is_root());
-    if enter_mount_namespace(is_root).is_ok() {
-        hide(hidden).map_err(failed("hide toolhost's stores"))?;
+pub fn hide(folders: &[PathBuf]) -> Result<(), WallError> {
+    if enter_mount_namespace(geteuid().is_root()).is_ok() {
+        cover(folders).map_err(|cause| WallError { step: "hide toolhost's stores", cause })?;
     }
+    Ok(())
+}
+
+pub fn wall() -> Result<(), WallError> {
+    let (failed, parent) = (|step| move |cause| WallError { step, cause }, getppid());
     drop_privileges().map_err(failed("drop privileges"))?;
     // After the change of credentials, which can clear it.
     set_parent_process_death_signal(Some(Signal::KILL)).map_err(|errno| failed("follow the host")(errno.into()))?;
@@ -88,7 +91,7 @@ fn rehearse_user_namespace(maps: &[String; 2]) -> io::Result<()> {
     if has_run && status == 0 { Ok(()) } else { Err(io::ErrorKind::Unsupported.into()) }
 }
 
-fn hide(hidden: &[PathBuf]) -> io::Result<()> {
+fn cover(hidden: &[PathBuf]) -> io::Result<()> {
     let mut cover: Option<&PathBuf> = None;
     for path in hidden {
         // A store that appears later must be covered already. If we cannot make it, neither can the host.

@@ -8,7 +8,7 @@ fn behind_the_wall(hidden: &[PathBuf], check: impl FnOnce() -> i32) -> i32 {
     // SAFETY: the child takes no lock but the allocator's, which libc keeps usable across `fork`.
     unsafe {
         match libc::fork() {
-            0 => libc::_exit(if crate::wall(hidden).is_ok() { check() } else { 100 }),
+            0 => libc::_exit(if crate::hide(hidden).and_then(|()| crate::wall()).is_ok() { check() } else { 100 }),
             child => libc::waitpid(child, &mut status, 0),
         };
     }
@@ -61,7 +61,7 @@ fn where_the_id_map_is_refused_the_user_stays_who_they_are() {
                 set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none }).ok();
                 libc::prctl(libc::PR_SET_DUMPABLE, 0);
                 let user = libc::geteuid();
-                libc::_exit(i32::from(crate::wall(&[]).is_err() || libc::geteuid() != user))
+                libc::_exit(i32::from(crate::hide(&[]).is_err() || libc::geteuid() != user))
             }
             child => libc::waitpid(child, &mut status, 0),
         };

@@ -85,11 +85,7 @@ async fn execute(hook: &CommandHook, input: &str, ledger: &Ledger) -> Result<(Ex
     let mut command = Command::new("sh");
     command.arg("-c").arg(&hook.command).current_dir(&ledger.services.project.root).process_group(0);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    #[cfg(target_os = "linux")]
-    // SAFETY: the closure makes one system call and allocates nothing.
-    unsafe {
-        command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?));
-    }
+    crate::platform::end_with_host(&mut command);
     let mut child = command.spawn().map_err(|error| Fault::Failed(format!("it could not start: {error}")))?;
     let group = Group(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
     let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());

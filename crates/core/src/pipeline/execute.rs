@@ -14,14 +14,12 @@ use crate::context::Context;
 use crate::external::Runner;
 use crate::permission::{Access, Mode};
 use crate::registry::{Runs, Tool};
-use crate::sandbox::{Ended, Invocation, Live, Sandbox, StartError};
+use crate::sandbox::{Ended, Invocation, Live, Origin, Sandbox, StartError};
 use crate::unit::Unit;
 
 /// A sandbox for one call, and who else may use it.
 enum Lease {
-    Shared {
-        is_new: bool,
-    },
+    Shared(Origin),
     /// It ends with the call.
     Throwaway,
     /// The performer's own.
@@ -75,12 +73,18 @@ impl Run<'_> {
         match lease {
             Lease::Throwaway => sandbox.retire(),
             // This call may have waited while its code or grants were replaced, and later calls must not inherit them.
-            Lease::Shared { is_new: true } => self.pipeline.registry.reconcile_pool(),
-            Lease::Shared { .. } | Lease::Borrowed => {}
+            Lease::Shared(Origin::Started | Origin::Restarted) => self.pipeline.registry.reconcile_pool(),
+            Lease::Shared(Origin::Running) | Lease::Borrowed => {}
+        }
+        if matches!(lease, Lease::Shared(Origin::Restarted)) {
+            let file = &unit.members[0].label;
+            ledger.notice(format!(
+                "{file} had been stopped to make room for other tools, and forgot what it kept in memory"
+            ));
         }
         let ended = ended.await;
 
-        if matches!(lease, Lease::Shared { .. }) {
+        if matches!(lease, Lease::Shared(_)) {
             // Code that was refused may hold a wrong value. If its call leaves no result, a fresh start is as if it had
             // never run.
             let has_no_result = ledger.is_stopped() || !matches!(ended, Ok(Ended::Returned(_)));
@@ -114,7 +118,7 @@ impl Run<'_> {
         Ok(match (own, &widened) {
             (Some(own), _) => (own?, Lease::Borrowed),
             (None, Some(widened)) => (pool.start(widened, unit.flavor(), Arc::new(Live))?, Lease::Throwaway),
-            (None, None) => pool.sandbox_for(unit).map(|(sandbox, is_new)| (sandbox, Lease::Shared { is_new }))?,
+            (None, None) => pool.sandbox_for(unit).map(|(sandbox, origin)| (sandbox, Lease::Shared(origin)))?,
         })
     }
 

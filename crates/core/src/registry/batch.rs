@@ -19,7 +19,9 @@ use crate::unit::{Member, Unit};
 
 /// For fewer, starting one more sandbox could cost more than it saves.
 const MIN_FILES: usize = 4;
-/// Keeps a sandbox's heap small, and lets a large project use several cores.
+/// Fewer are not worth a second core.
+const MIN_FILES_FOR_A_CORE: usize = 16;
+/// Keeps a sandbox's heap small.
 const MAX_FILES: usize = 250;
 /// Even plain definitions can be made to take long.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -33,7 +35,9 @@ pub struct Batch {
 impl Batch {
     /// The batch for each of `files`, in their order.
     pub fn share_out(services: &Services, policy: &Arc<Policy>, files: &[(PathBuf, Source)]) -> Vec<Option<Arc<Self>>> {
-        let batches = files.chunks(MAX_FILES).flat_map(|files| {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let size = if files.len() > MIN_FILES_FOR_A_CORE { files.len().div_ceil(cores()) } else { files.len() };
+        let batches = files.chunks(size.clamp(MIN_FILES_FOR_A_CORE, MAX_FILES)).flat_map(|files| {
             let members = files
                 .iter()
                 .map(|(path, source)| Member::new(source.clone(), services.project.display_path(path), Vec::new()));

@@ -98,7 +98,7 @@ impl Saved {
 
     /// Another build may describe the same file differently.
     fn path(project: &Project) -> PathBuf {
-        let build = Observation::stamp(Path::new("/proc/self/exe")).seen;
+        let build = Observation::stamp(&crate::platform::own_executable()).seen;
         let key = format!(
             "{build:?}{:?}",
             (&project.root, &project.worktree, &project.extra_tools, project.fell_back_to_home)

@@ -12,10 +12,10 @@ use toolhost_protocol::{ActivityId, Flavor, Level, LoadError, Manifest};
 use super::batch::Batch;
 use super::freshness::{Freshness, variables_seen};
 use super::{Registry, Slot, diagnostics, placeholders};
-use crate::packages;
 use crate::permission::{Access, Ledger, Mode};
 use crate::sandbox::{Live, Sandbox};
 use crate::unit::{Described, Unit};
+use crate::{packages, platform};
 
 pub const MAX_CONCURRENT_LOADS: usize = 4;
 /// After this, listings and other tools go ahead without the file.
@@ -24,8 +24,11 @@ const PATIENCE: Duration = Duration::from_secs(3);
 const MAX_ATTEMPTS: usize = 3;
 /// A failure that may pass, such as a registry being down, is tried again at the first listing or call after this.
 const RETRY_AFTER: Duration = Duration::from_secs(30);
-/// Lets the call that took the spare have the processor first.
-const SPARE_DELAY: Duration = Duration::from_millis(25);
+/// Where a spare has to boot V8, the call that took the last one has the processor first.
+const SPARE_DELAY: Duration = Duration::from_millis(if platform::CAN_FORK_SANDBOXES { 0 } else { 25 });
+
+/// How often a server looks whether it has no sandbox left, and can stop its spare too.
+const REST_AFTER: Duration = Duration::from_secs(45);
 
 /// Dropping it abandons the load.
 pub struct Loading {
@@ -89,7 +92,9 @@ impl Job {
         mut batch: Option<Arc<Batch>>,
     ) -> (Described, Option<Trial>) {
         let mut tools = earlier.as_ref().map(|file| file.tool_names()).unwrap_or_default();
-        let mut flavor = earlier.as_ref().map_or(Flavor::Lean, |file| file.manifest.flavor);
+        // Most files that a batch turns away use Node, which a lean sandbox would have to compile for each of them.
+        let guess = if batch.is_some() { Flavor::Full } else { Flavor::Lean };
+        let mut flavor = earlier.as_ref().map_or(guess, |file| file.manifest.flavor);
         let mut attempts = 0;
         loop {
             attempts += 1;
@@ -326,7 +331,9 @@ pub async fn keep_a_spare(registry: Arc<Registry>) {
         let flavor = if full * 4 > state.units.len() { Flavor::Full } else { Flavor::Lean };
         registry.pool.warm(flavor, state.policy.config().limits.memory_mb);
         drop(state);
-        registry.pool.needs_spare.notified().await;
+        while tokio::time::timeout(REST_AFTER, registry.pool.needs_spare.notified()).await.is_err() {
+            registry.pool.rest();
+        }
         tokio::time::sleep(SPARE_DELAY).await;
     }
 }

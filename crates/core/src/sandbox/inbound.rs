@@ -27,7 +27,7 @@ const BACKGROUND_PERIOD: Duration = Duration::from_millis(250);
 
 pub async fn supervise(sandbox: Arc<Sandbox>, mut process: Process, temp: TempFolder) {
     let (reader, writer) = process.main.split();
-    let printed = process.child.stderr.take().map(|pipe| tokio::spawn(relay_printing(sandbox.clone(), pipe)));
+    let printed = tokio::spawn(relay_printing(sandbox.clone(), process.printed));
     let ended = tokio::select! {
         biased;
         ended = write_main(&sandbox, writer) => ended,
@@ -43,12 +43,8 @@ pub async fn supervise(sandbox: Arc<Sandbox>, mut process: Process, temp: TempFo
     }
     sandbox.programs.kill_all();
     sandbox.fetches.abort_all();
-    process.child.start_kill().ok();
-    let status = process.child.wait().await;
-    let last_words = match printed {
-        Some(printed) => tokio::time::timeout(Duration::from_millis(200), printed).await.ok().and_then(Result::ok),
-        None => None,
-    };
+    let status = process.life.end().await;
+    let last_words = tokio::time::timeout(Duration::from_millis(200), printed).await.ok().and_then(Result::ok);
     sandbox.kill(explain_exit(status, &last_words.unwrap_or_default(), process.options.memory_mb));
 
     sandbox.table.lock().activities.clear();
@@ -274,6 +270,8 @@ impl Sandbox {
                 }
             }
             FromSandbox::OpenedDatabase => self.instance.note_database(),
+            FromSandbox::Idle if self.is_idle() && !self.unit().keeps_state() => self.retire(),
+            FromSandbox::Idle => {}
             FromSandbox::Dying(cause) => self.kill(cause.into()),
         }
     }

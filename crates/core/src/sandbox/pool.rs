@@ -1,6 +1,6 @@
 //! Which sandboxes are alive: one for each unit in use, least recently used out first, and a spare.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::sync::{Arc, Weak};
 
@@ -10,13 +10,15 @@ use toolhost_files::Observation;
 use toolhost_policy::{Grants, Policy};
 use toolhost_protocol::Flavor;
 
+use super::launcher::Launcher;
 use super::process::Process;
 use super::{Live, Performer, Sandbox};
+use crate::platform;
 use crate::services::Services;
 use crate::unit::Unit;
 
 /// Past this, idle sandboxes make way. Those with a running call or program never do.
-const MAX_LIVE: usize = 32;
+const MAX_LIVE: usize = if platform::CAN_FORK_SANDBOXES { 128 } else { 32 };
 
 pub struct Pool {
     pub(super) services: Arc<Services>,
@@ -34,6 +36,9 @@ struct Running {
     by_key: HashMap<u128, Entry>,
     /// Retired, but still finishing calls, which a revoke must reach too.
     draining: Vec<Weak<Sandbox>>,
+    /// Those that had to make way although they kept state.
+    evicted: HashSet<u128>,
+    launcher: Launcher,
     spare: Option<Process>,
     uses: u64,
     is_stopped: bool,
@@ -42,6 +47,15 @@ struct Running {
 struct Entry {
     sandbox: Arc<Sandbox>,
     last_use: u64,
+}
+
+/// Where a unit's sandbox came from.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Origin {
+    Running,
+    Started,
+    /// Started in place of one that had to make way, and took its state with it.
+    Restarted,
 }
 
 /// Why there is no sandbox.
@@ -59,8 +73,8 @@ impl Pool {
         Arc::new(Self { services: services.clone(), running, needs_spare, has_new_import, notices })
     }
 
-    /// The unit's sandbox, and whether it had to be started.
-    pub fn sandbox_for(self: &Arc<Self>, unit: &Arc<Unit>) -> Result<(Arc<Sandbox>, bool), StartError> {
+    /// The unit's sandbox, started if need be.
+    pub fn sandbox_for(self: &Arc<Self>, unit: &Arc<Unit>) -> Result<(Arc<Sandbox>, Origin), StartError> {
         {
             let running = &mut *self.running.lock();
             running.uses += 1;
@@ -68,11 +82,12 @@ impl Pool {
             running.by_key.get(&unit.key()).filter(is_stale).inspect(|entry| entry.sandbox.retire());
             if let Some(entry) = running.by_key.get_mut(&unit.key()).filter(|entry| entry.sandbox.is_usable()) {
                 entry.last_use = running.uses;
-                return Ok((entry.sandbox.clone(), false));
+                return Ok((entry.sandbox.clone(), Origin::Running));
             }
         }
         let started = self.start(unit, unit.flavor(), Arc::new(Live))?;
-        Ok((self.keep(unit.key(), started), true))
+        let was_evicted = self.running.lock().evicted.remove(&unit.key());
+        Ok((self.keep(unit.key(), started), if was_evicted { Origin::Restarted } else { Origin::Started }))
     }
 
     /// A sandbox that the pool does not hold. Retire it, or [`keep`](Self::keep) it.
@@ -87,21 +102,19 @@ impl Pool {
         if running.is_stopped {
             return Err(StartError::ShutDown);
         }
-        let is_unusable =
-            |spare: &mut Process| spare.options.memory_mb != memory_mb || !matches!(spare.child.try_wait(), Ok(None));
-        running.spare.take_if(is_unusable);
+        running.spare.take_if(|spare| spare.options.memory_mb != memory_mb || spare.has_ended());
         // V8 takes its locale when it starts, so a spare has the host's.
         let locale = performer.locale();
         let spare = running.spare.take_if(|spare| spare.options.flavor >= flavor && locale.is_none());
+        let process = spare.map_or_else(|| running.launcher.start(&self.services, flavor, memory_mb, locale), Ok)?;
         drop(running);
         self.needs_spare.notify_one();
-        let process = spare.map_or_else(|| Process::start(&self.services.project, flavor, memory_mb, locale), Ok)?;
         Ok(Sandbox::adopt(self, process, unit, performer))
     }
 
     /// Gives the sandbox that now serves `key`, which is an earlier one if two were started at once.
     pub fn keep(&self, key: u128, sandbox: Arc<Sandbox>) -> Arc<Sandbox> {
-        let Running { by_key, draining, uses, .. } = &mut *self.running.lock();
+        let Running { by_key, draining, evicted, uses, .. } = &mut *self.running.lock();
         draining.retain(|sandbox| sandbox.strong_count() > 0);
         let retired = by_key.extract_if(|_, entry| !entry.sandbox.is_usable());
         draining.extend(retired.map(|(_, entry)| Arc::downgrade(&entry.sandbox)));
@@ -111,7 +124,9 @@ impl Pool {
         }
         while by_key.len() >= MAX_LIVE {
             let idle = by_key.iter().filter(|(_, entry)| entry.sandbox.is_idle());
-            let Some(oldest) = idle.min_by_key(|(_, entry)| entry.last_use).map(|(key, _)| *key) else { break };
+            let ranked = idle.map(|(key, entry)| (entry.sandbox.unit().keeps_state(), entry.last_use, *key));
+            let Some((keeps_state, _, oldest)) = ranked.min() else { break };
+            evicted.extend(keeps_state.then_some(oldest));
             by_key.remove(&oldest).inspect(|entry| entry.sandbox.retire());
         }
         by_key.insert(key, Entry { sandbox: sandbox.clone(), last_use: *uses });
@@ -122,7 +137,15 @@ impl Pool {
     pub fn warm(&self, flavor: Flavor, memory_mb: u64) {
         let mut running = self.running.lock();
         if !running.is_stopped && running.spare.as_ref().is_none_or(|spare| spare.options.flavor < flavor) {
-            running.spare = Process::start(&self.services.project, flavor, memory_mb, None).ok();
+            running.spare = running.launcher.start(&self.services, flavor, memory_mb, None).ok();
+        }
+    }
+
+    /// Stops the spare and the templates, unless some sandbox is running. The next call then has to boot V8.
+    pub fn rest(&self) {
+        let running = &mut *self.running.lock();
+        if !running.by_key.values().any(|entry| entry.sandbox.is_usable()) {
+            (running.spare, running.launcher) = Default::default();
         }
     }
 
@@ -150,7 +173,7 @@ impl Pool {
     pub fn stop(&self) {
         let mut running = self.running.lock();
         running.is_stopped = true;
-        running.spare = None;
+        (running.spare, running.launcher) = Default::default();
         for (_, Entry { sandbox, .. }) in running.by_key.drain() {
             sandbox.kill(StartError::ShutDown.to_string());
         }

@@ -103,6 +103,11 @@ impl Unit {
         })
     }
 
+    /// Whether a new sandbox could behave differently from one that has served calls.
+    pub fn keeps_state(&self) -> bool {
+        self.files().any(|file| file.manifest.keeps_state)
+    }
+
     pub fn flavor(&self) -> Flavor {
         self.files().map(|file| file.manifest.flavor).max().unwrap_or_default()
     }

@@ -49,6 +49,7 @@ pub struct Compiled {
     pub is_commonjs: bool,
     pub is_inert: bool,
     pub heeds_tsconfig: bool,
+    pub is_stateless: bool,
     pub imported: ImportedNames,
     pub specifiers: Specifiers,
     pub hints: Vec<Hint>,
@@ -73,7 +74,8 @@ pub fn compile(path: &Path, media: MediaType, transforms: &Transforms, text: Str
     if is_commonjs && !media.is_emittable() {
         return Ok(Compiled { code: text, is_commonjs, specifiers, hints, flavor, ..Compiled::default() });
     }
-    let (imported, is_inert) = (imported_names(&parsed), super::inert::is_inert(&parsed));
+    let (imported, top_level) = (imported_names(&parsed), super::inert::top_level(&parsed));
+    let (is_inert, is_stateless) = (top_level.is_some(), !super::state::keeps_state(&parsed, top_level.as_ref()));
 
     let heeds_tsconfig = has_decorators || heeds_tsconfig(&parsed);
     let emitted = transpile(parsed, transforms, declares_react || text.contains("@jsx "))?;
@@ -84,7 +86,18 @@ pub fn compile(path: &Path, media: MediaType, transforms: &Transforms, text: Str
     let hide_shebang = if emitted.text.starts_with("#!") { "//" } else { "" };
     let code = format!("{prelude}\n{hide_shebang}{}", emitted.text);
     let source_map = emitted.source_map.map(|map| map.replacen(r#""mappings":""#, r#""mappings":";"#, 1));
-    Ok(Compiled { code, source_map, is_commonjs, is_inert, heeds_tsconfig, imported, specifiers, hints, flavor })
+    Ok(Compiled {
+        code,
+        source_map,
+        is_commonjs,
+        is_inert,
+        is_stateless,
+        heeds_tsconfig,
+        imported,
+        specifiers,
+        hints,
+        flavor,
+    })
 }
 
 /// Bun parses this into a value. Its text in that place would be a wrong result.

@@ -15,6 +15,7 @@ mod inert;
 mod manifests;
 mod resolve;
 mod scan;
+mod state;
 mod steering;
 mod transpile;
 mod tsconfig;
@@ -133,6 +134,7 @@ impl Loader {
         world::note(|manifest| {
             manifest.hints.extend(compiled.hints.iter().cloned());
             manifest.flavor = manifest.flavor.max(compiled.flavor);
+            manifest.keeps_state |= !compiled.is_stateless;
         });
         Ok(compiled)
     }
@@ -226,6 +228,7 @@ fn is_in_package(path: &Path) -> bool {
 /// The text of a resolved path and the hash of its bytes. Whatever was loaded depends on it from now on.
 fn read_source(path: &Path) -> Result<(String, u128), JsErrorBox> {
     checks::check_module_read(path).map_err(JsErrorBox::from_err)?;
+    world::note(|manifest| manifest.keeps_state |= is_in_package(path));
     let stamp = Observation::stamp(path);
     let mut bytes = Vec::new();
     let read =

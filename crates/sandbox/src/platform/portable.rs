@@ -12,3 +12,7 @@ pub unsafe fn close_inherited_descriptors() {
 }
 
 pub fn release_free_memory() {}
+
+pub fn share_memory_with_forks() -> std::io::Result<()> {
+    Err(std::io::ErrorKind::Unsupported.into())
+}

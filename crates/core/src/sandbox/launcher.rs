@@ -1,0 +1,124 @@
+//! Starts sandboxes: this executable again, or a fork of a template that has already booted V8.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::Stdio;
+use std::sync::{LazyLock, mpsc};
+
+use tokio::process::{Child, Command};
+use toolhost_protocol::{EXTRA_AUTHORITIES, Flavor, LaunchOptions, send_with_descriptors};
+
+use super::process::{Life, Process, socket_pair};
+use crate::platform;
+use crate::services::Services;
+
+/// Read by native code in the sandbox. Tools see only what `Start` gives them.
+const NATIVE_VARIABLES: [&str; 8] =
+    [EXTRA_AUTHORITIES, "HOME", "LANG", "LC_ALL", "SSL_CERT_DIR", "SSL_CERT_FILE", "TZ", "TZDIR"];
+
+#[derive(Default)]
+pub struct Launcher {
+    templates: Vec<Template>,
+    has_started_one: bool,
+}
+
+/// It exits once this is dropped and its forks have ended.
+struct Template {
+    options: LaunchOptions,
+    requests: UnixStream,
+    _child: Child,
+}
+
+impl Launcher {
+    /// The process may be of a fuller flavor than was asked for. `locale` replaces the host's.
+    pub fn start(
+        &mut self,
+        services: &Services,
+        flavor: Flavor,
+        memory_mb: u64,
+        locale: Option<&str>,
+    ) -> io::Result<Process> {
+        let dirs = &services.project.dirs;
+        let hidden = vec![dirs.data.clone(), dirs.state.clone()];
+        let options = LaunchOptions { flavor, memory_mb, hidden, is_template: false };
+        // A command that needs one sandbox gains nothing from a template, and V8 takes its locale when it boots.
+        let is_one_of_many = std::mem::replace(&mut self.has_started_one, true) || services.is_long_lived;
+        if !(platform::CAN_FORK_SANDBOXES && is_one_of_many && locale.is_none()) {
+            return Process::new(options.clone(), |[main, blocking, printed]| {
+                let mut command = command(&options);
+                command.envs(locale.map(|locale| ("LC_ALL", locale))).kill_on_drop(true);
+                command.stdin(main).stdout(blocking).stderr(printed);
+                spawn_from_a_lasting_thread(command).map(Life::Child)
+            });
+        }
+
+        self.templates.retain(|template| template.options.memory_mb == memory_mb);
+        let fitting = self.templates.iter().enumerate().filter(|(_, template)| template.options.flavor >= flavor);
+        if let Some((index, template)) = fitting.min_by_key(|(_, template)| template.options.flavor) {
+            match template.fork() {
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => drop(self.templates.remove(index)),
+                forked => return forked,
+            }
+        }
+        let template = Template::start(LaunchOptions { is_template: true, ..options })?;
+        let forked = template.fork();
+        self.templates.push(template);
+        forked
+    }
+}
+
+impl Template {
+    fn start(options: LaunchOptions) -> io::Result<Self> {
+        let (requests, theirs) = UnixStream::pair()?;
+        let mut command = command(&options);
+        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::piped());
+        let mut child = spawn_from_a_lasting_thread(command)?;
+        // It only ever prints why it could not boot.
+        if let Some(mut printed) = child.stderr.take() {
+            tokio::spawn(async move { tokio::io::copy(&mut printed, &mut tokio::io::stderr()).await });
+        }
+        Ok(Self { options, requests, _child: child })
+    }
+
+    /// Does not wait for the fork, whose sockets hold what is sent to it meanwhile.
+    fn fork(&self) -> io::Result<Process> {
+        Process::new(self.options.clone(), |[main, blocking, printed]| {
+            let (lifeline, theirs) = socket_pair()?;
+            send_with_descriptors(&self.requests, &[0], &[&main, &blocking, &printed, &theirs].map(AsFd::as_fd))?;
+            Ok(Life::Fork(lifeline))
+        })
+    }
+}
+
+fn command(options: &LaunchOptions) -> Command {
+    let mut command = Command::new(platform::own_executable());
+    command
+        .arg0("toolhost")
+        .args(options.to_arguments())
+        .env_clear()
+        .envs(NATIVE_VARIABLES.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
+        // Ctrl-C is the host's to handle.
+        .process_group(0);
+    command
+}
+
+/// The kernel kills a sandbox when the thread that started it ends, and an embedding program's threads come and go.
+fn spawn_from_a_lasting_thread(mut command: Command) -> io::Result<Child> {
+    type Job = Box<dyn FnOnce() + Send>;
+    static JOBS: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
+        let (jobs, inbox) = mpsc::channel::<Job>();
+        std::thread::spawn(move || inbox.into_iter().for_each(|job| job()));
+        jobs
+    });
+    if std::thread::current().name() == Some("main") {
+        return command.spawn();
+    }
+    let (runtime, (reply, started)) = (tokio::runtime::Handle::current(), mpsc::channel());
+    let job = move || {
+        let _context = runtime.enter();
+        reply.send(command.spawn()).ok();
+    };
+    JOBS.send(Box::new(job)).ok();
+    started.recv().map_err(io::Error::other)?
+}

@@ -1,0 +1,85 @@
+//! A process that boots V8 once, and forks a sandbox whenever its host asks. A fork is ready several times sooner than a
+//! new process, and shares most of its memory with the others.
+//!
+//! Invariant: no tool's code ever runs in the template, and it hears from nobody but its host.
+//!
+//! Each request is one byte with four descriptors: the sandbox's two sockets, the pipe for what it prints, and a
+//! lifeline. When the host closes the lifeline, the sandbox is killed and its exit status is written there.
+
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+use toolhost_protocol::{Inbox, receive_with_descriptors};
+
+use crate::{link, platform};
+
+/// How soon to look again for a killed sandbox to have ended.
+const REAP_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 500_000 };
+
+/// What a new sandbox talks through.
+pub struct Streams {
+    pub main: OwnedFd,
+    pub blocking: OwnedFd,
+    pub printed: OwnedFd,
+}
+
+struct Fork {
+    pid: Pid,
+    lifeline: OwnedFd,
+}
+
+/// Returns only in a fork. The template itself exits once its host has no more use for it. `after_fork` runs in the
+/// template, and is told how many forks there have been.
+pub fn serve(requests: BorrowedFd, mut after_fork: impl FnMut(u64)) -> io::Result<Streams> {
+    let mut forks = 0;
+    let (mut live, mut killed, mut requests) = (Vec::<Fork>::new(), Vec::<Fork>::new(), Some(requests));
+    while requests.is_some() || !live.is_empty() || !killed.is_empty() {
+        let lifelines = live.iter().map(|fork| PollFd::new(&fork.lifeline, PollFlags::IN));
+        let mut waits: Vec<_> =
+            lifelines.chain(requests.as_ref().map(|socket| PollFd::new(socket, PollFlags::IN))).collect();
+        rustix::io::retry_on_intr(|| poll(&mut waits, (!killed.is_empty()).then_some(&REAP_INTERVAL)))?;
+        let ready: Vec<bool> = waits.iter().map(|wait| !wait.revents().is_empty()).collect();
+
+        let mut ready = ready.into_iter();
+        for fork in live.extract_if(.., |_| ready.next() == Some(true)) {
+            // It has not been reaped, so its id is still its own.
+            kill_process(fork.pid, Signal::KILL).ok();
+            killed.push(fork);
+        }
+        killed.retain(|fork| !fork.reap());
+        let Some(socket) = requests.filter(|_| ready.next() == Some(true)) else { continue };
+
+        let mut descriptors = Vec::new();
+        if !receive_with_descriptors(socket, &mut Inbox::default(), &mut descriptors).is_ok_and(|count| count > 0) {
+            requests = None;
+        }
+        let Ok([main, blocking, printed, lifeline]) = <[OwnedFd; 4]>::try_from(descriptors) else { continue };
+        platform::share_memory_with_forks()?;
+        // SAFETY: the only other threads are V8's workers, which are never given work and so hold no lock.
+        match unsafe { libc::fork() } {
+            0 => return Ok(Streams { main, blocking, printed }),
+            pid @ 1.. => live.extend(Pid::from_raw(pid).map(|pid| Fork { pid, lifeline })),
+            _ => drop(rustix::io::write(
+                printed,
+                format!("the sandbox stopped: {}\n", io::Error::last_os_error()).as_bytes(),
+            )),
+        }
+        drop((main, blocking));
+        forks += 1;
+        after_fork(forks);
+    }
+    link::exit()
+}
+
+impl Fork {
+    /// Tells whether it has ended.
+    fn reap(&self) -> bool {
+        let ended = waitpid(Some(self.pid), WaitOptions::NOHANG);
+        if let Ok(Some((_, status))) = ended {
+            rustix::io::write(&self.lifeline, &status.as_raw().to_le_bytes()).ok();
+        }
+        !matches!(ended, Ok(None))
+    }
+}

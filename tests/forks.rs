@@ -1,0 +1,107 @@
+//! Sandboxes are forks of one template, and must still be strangers to each other.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use crate::support::{Client, Project, eventually, process_status};
+
+fn client_for(project: &Project) -> Client {
+    project.run(&["allow", "*"]).ok();
+    Client::start(project)
+}
+
+#[test]
+fn each_sandbox_draws_its_own_random_numbers() {
+    let project = Project::new();
+    let imports = "import node from 'node:crypto'; import vm from 'node:vm';";
+    let body = "const form = new Request('http://a.test', { method: 'POST', body: new FormData() });
+        return [Math.random(), Math.random(), vm.runInNewContext('Math.random()'), crypto.randomUUID(), node.randomUUID(),
+            crypto.getRandomValues(new Uint32Array(2)), node.randomBytes(8).toString('hex'), node.randomInt(2 ** 47),
+            node.createECDH('prime256v1').generateKeys('hex'), form.headers.get('content-type')].join('\\n');";
+    let names = ["a", "b", "c"];
+    for name in names {
+        project.tool(name, imports, body);
+    }
+    let mut client = client_for(&project);
+    let drawn = names.map(|name| client.text(name, json!({}))).join("\n");
+    assert_eq!(drawn.lines().collect::<BTreeSet<_>>().len(), 30, "{drawn}");
+}
+
+#[test]
+fn work_that_v8_would_give_to_other_threads_still_finishes() {
+    let project = Project::new();
+    let body = "const empty = new Uint8Array([0, 97, 115, 109, 1, 0, 0, 0]);
+        const { instance } = await WebAssembly.instantiate(empty);
+        const waited = Atomics.waitAsync(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5).value;
+        const awake = setInterval(() => {}, 1000);
+        let kept = [];
+        for (let n = 0; n < 1e6; n++) if (kept.push({ n }) > 1e5) kept = [];
+        const outcome = await waited;
+        clearInterval(awake);
+        return `${instance instanceof WebAssembly.Instance} ${outcome}`;";
+    assert_eq!(client_for(project.tool("t", "", body)).text("t", json!({})), "true timed-out");
+}
+
+#[test]
+fn a_fork_holds_no_descriptor_of_another_and_outlives_its_death() {
+    let project = Project::new();
+    let body = "if (input.exit) process.exit(1); return `${process.pid} ${++calls}`;";
+    let mut client = client_for(project.tool("a", "let calls = 0;", body).tool("b", "let calls = 0;", body));
+    let pids = ["a", "b"].map(|name| client.text(name, json!({})).split(' ').next().unwrap().parse::<u32>().unwrap());
+    let channels = pids.map(|pid| {
+        let targets =
+            std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten().flat_map(|fd| fd.path().read_link());
+        let names = targets.map(|target| target.to_string_lossy().into_owned());
+        names.filter(|name| name.starts_with("socket:") || name.starts_with("pipe:")).collect::<BTreeSet<_>>()
+    });
+    assert!(channels[0].len() >= 3 && channels[0].is_disjoint(&channels[1]), "{channels:?}");
+
+    assert!(client.error("a", json!({ "exit": true })).contains("process.exit(1)"));
+    eventually("it is reaped", || process_status(pids[0], "State").is_none().then_some(()));
+    assert_eq!(client.text("b", json!({})), format!("{} 2", pids[1]));
+}
+
+#[test]
+fn a_killed_template_is_replaced() {
+    let project = Project::new();
+    let mut client = client_for(project.tool("t", "", "return String(process.pid);"));
+    let pid: u32 = client.text("t", json!({})).parse().unwrap();
+    let parent = process_status(pid, "PPid").unwrap();
+    if parent != client.child.id().to_string() {
+        assert!(project.program("kill").args(["-9", &parent]).status().unwrap().success());
+        let is_served =
+            |result: serde_json::Value| result["isError"] != true && result["content"][0]["text"] != pid.to_string();
+        eventually("a new sandbox serves", || is_served(client.call("t", json!({}))).then_some(()));
+    }
+}
+
+#[test]
+fn many_tools_keep_their_state_and_one_that_had_to_make_way_says_so() {
+    let project = Project::new();
+    let names: Vec<_> = (0..130).map(|index| format!("t{index}")).collect();
+    for name in &names {
+        project.tool(name, "let calls = 0;", "return String(++calls);");
+    }
+    let mut client = client_for(&project);
+    for expected in ["1", "2"] {
+        names[..30].iter().for_each(|name| assert_eq!(client.text(name, json!({})), expected));
+    }
+    names[30..].iter().for_each(|name| assert_eq!(client.text(name, json!({})), "1"));
+    let again = client.text("t0", json!({}));
+    assert!(again.starts_with("1\n") && again.contains("forgot what it kept in memory"), "{again}");
+}
+
+#[test]
+#[ignore = "waits half a minute; `make soak` runs it"]
+fn soak_only_a_sandbox_with_nothing_to_lose_stops_when_idle() {
+    let project = Project::new();
+    project.tool("plain", "", "return String(process.pid);");
+    project.tool("counter", "let calls = 0;", "calls++; return String(process.pid);");
+    project.tool("timer", "", "setTimeout(() => {}, 600_000); return String(process.pid);");
+    let mut client = client_for(&project);
+    let pids = ["plain", "counter", "timer"].map(|name| client.text(name, json!({})).parse::<u32>().unwrap());
+    std::thread::sleep(std::time::Duration::from_secs(35));
+    assert_eq!(pids.map(|pid| process_status(pid, "State").is_some()), [false, true, true]);
+    assert_ne!(client.text("plain", json!({})), pids[0].to_string());
+}
