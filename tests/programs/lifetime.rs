@@ -113,6 +113,18 @@ fn a_program_is_killed_at_its_memory_limit() {
 }
 
 #[test]
+fn a_stopped_call_ends_the_program_that_its_tool_waits_for() {
+    let project = project(&["--run", "*", "--write", "."]);
+    project.write(".env", "private");
+    let body = "const waits = cp.spawn('sh', ['-c', 'echo half > made; echo up; exec sleep 1000']);
+        waits.stdout.once('data', () => cp.spawn('cat', ['.env']));
+        await new Promise((done) => waits.on('close', done));";
+    project.tool("waits", IMPORTS, body);
+    project.call("waits", json!({})).fails(3, "--read .env");
+    assert!(!project.root.join("made").exists());
+}
+
+#[test]
 fn a_program_that_outlives_its_call_is_refused_but_not_killed() {
     let project = project(&["--run", "*", "--write", "out"]);
     project.write(".env", "private").write("out/kept", "mine");

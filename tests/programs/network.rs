@@ -82,7 +82,7 @@ fn socks(mut client: std::net::TcpStream, behind: &str) -> std::io::Result<()> {
 #[test]
 fn a_host_is_asked_about_by_name_before_it_is_looked_up() {
     let project = project(&["--run", "*"]);
-    let servers = r#"import fcntl, http.server, os, socket, struct, subprocess, sys, threading
+    let servers = r#"import fcntl, http.server, socket, socketserver, struct, subprocess, sys, threading
 fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sH22x', b'lo', 1))
 subprocess.run(['mount', '--bind', 'resolv.conf', '/etc/resolv.conf'], check=True)
 dns = socket.socket(type=socket.SOCK_DGRAM); dns.bind(('127.0.0.5', 53))
@@ -92,7 +92,7 @@ def answer():
         with open('../asked', 'ab') as log: log.write(query[12:end])
         record = b'\xc0\x0c\0\1\0\1\0\0\0\1\0\4\x7f\0\0\x09' * (query[end - 3] == 1)
         dns.sendto(query[:2] + b'\x81\x80\0\1\0' + bytes([bool(record)]) + bytes(4) + query[12:end] + record, client)
-web = http.server.HTTPServer(('127.0.0.9', 80), http.server.SimpleHTTPRequestHandler)
+web = socketserver.TCPServer(('127.0.0.9', 80), http.server.SimpleHTTPRequestHandler)
 for work in answer, web.serve_forever: threading.Thread(target=work, daemon=True).start()
 sys.exit(subprocess.run(sys.argv[1:]).returncode)"#;
     project.write("resolv.conf", "nameserver 127.0.0.5\n").write("page", "served").write("../asked", "");

@@ -90,7 +90,8 @@ impl Call {
         checked(added).map(|number| number as i32)
     }
 
-    fn is_waiting(&self) -> bool {
+    /// False once the caller has been killed.
+    pub fn is_waiting(&self) -> bool {
         // SAFETY: the request reads one id.
         unsafe { libc::ioctl(self.listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &raw const self.id) == 0 }
     }

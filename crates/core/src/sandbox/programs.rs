@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 use toolhost_confine::{Child, Invocation, Signaller};
 use toolhost_policy::Need;
 use toolhost_protocol::{Answer, Command, Fault, Reply};
@@ -15,6 +17,8 @@ use super::launch::launch;
 use crate::permission::{Access, Ledger, Mode, Owner, Refusal};
 
 const MAX_RUNNING: usize = 256;
+/// A killed program's supervisor may still wait for a person. It changes nothing once it has the answer.
+const TIME_TO_END: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Programs(Arc<Mutex<HashMap<u32, Program>>>);
@@ -78,6 +82,7 @@ impl Programs {
             Err(refusal) => return Err(refusal.into()),
         };
         let (pid, signaller) = (child.pid(), child.signaller());
+        tokio::spawn(end_if_stopped(access.ledger.stopped.clone(), starter.clone(), signaller.clone()));
         programs.lock().insert(pid, Program { name, starter, signaller, child: Some(child) });
         Ok(Reply::Started(pid))
     }
@@ -106,7 +111,9 @@ impl Programs {
     /// Ends the programs of a call, and waits until they can change nothing more.
     pub async fn end_those_of(&self, access: &Arc<Access>) {
         let signallers = self.of_call(access, |program| program.signaller.clone());
-        futures::future::join_all(signallers.iter().map(Signaller::end_tree)).await;
+        tokio::time::timeout(TIME_TO_END, futures::future::join_all(signallers.iter().map(Signaller::end_tree)))
+            .await
+            .ok();
     }
 
     /// Lets the programs of a call that has ended live on without it.
@@ -131,6 +138,14 @@ impl Programs {
 
     pub fn kill_all(&self) {
         self.0.lock().values().for_each(|program| program.signaller.kill_tree());
+    }
+}
+
+/// The tool may be waiting for this program, whichever of its needs stopped the call.
+async fn end_if_stopped(stopped: CancellationToken, starter: Arc<Starter>, signaller: Signaller) {
+    let has_ended = stopped.run_until_cancelled(signaller.tree_ended()).await.is_some();
+    if !has_ended && starter.call.lock().strong_count() > 0 {
+        signaller.end_tree().await;
     }
 }
 

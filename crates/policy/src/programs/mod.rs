@@ -246,7 +246,7 @@ impl Capabilities {
         let search_path = std::env::var_os("PATH").unwrap_or_default();
         let search_path = std::env::split_paths(&search_path).filter(|folder| folder.is_absolute());
         let folders = search_path.map(|folder| resolve_path(&folder)).chain(above_stores);
-        opened.listed.extend(folders.filter(|folder| is_sound(folder)));
+        opened.listed.extend(folders.filter(|folder| is_sound(folder)).chain(["/".into()]));
         opened.settings.retain(|place| place.path().is_some_and(|path| path.ends_with(".npmrc") || is_sound(path)));
         opened
     }

@@ -4,6 +4,7 @@ mod configuration;
 mod files;
 mod fuzz;
 mod matching;
+mod programs;
 mod rules;
 mod stores;
 mod trust;

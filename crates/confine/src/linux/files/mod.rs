@@ -38,7 +38,11 @@ fn permit_change(call: &Call, change: Change) -> Result<(), Errno> {
     };
     let decided: Vec<_> = change.paths().map(|path| kernel::decide(call, path, how)).collect();
     match decided[..] {
-        [None] | [None, None] => call.ask(|gate| gate.change(change)),
+        [None] | [None, None] => {
+            call.ask(|gate| gate.change(change))?;
+            // The program may have been killed, and its call rolled back, while a person was asked.
+            if call.is_waiting() { Ok(()) } else { Err(Errno::SRCH) }
+        }
         [Some(one)] => one,
         [Some(from), Some(to)] => from.and(to),
         _ => Err(Errno::XDEV),
