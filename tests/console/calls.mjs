@@ -25,7 +25,7 @@ scenario("the timeline is in order, and follows a running call", { steps: tool(N
   assert.ok(unseen < 8, `${unseen} pixels lie below the view`);
 });
 
-const ORDER = tool("z.object({ text: z.string() })", "await ctx.ask('Sure?'); return input.text;");
+const ORDER = tool("z.object({ text: z.string() })", "await ctx.elicit('Sure?', z.object({})); return input.text;");
 const REWRITE = "export function beforeTool(_name, args) { args.text = 'rewritten'; }";
 
 scenario("an audit record shows a hook's change, and keeps a person's time apart", { order: ORDER }, async (it) => {
@@ -34,7 +34,7 @@ scenario("an audit record shows a hook's change, and keeps a person's time apart
   await it.start();
   await it.type("text", "typed");
   await it.press("Run");
-  await it.press("Allow once");
+  await it.press("Send");
   await it.see("rewritten", "Result");
   await it.open("Audit log");
   await it.region("Calls").locator("summary").click();

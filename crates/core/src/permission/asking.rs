@@ -5,6 +5,7 @@ use toolhost_protocol::Level;
 
 use super::access::Rules;
 use super::approvals::Released;
+use super::clock::Pause;
 use super::instance::Undecided;
 use super::question::Topic;
 use super::{Access, Approvals, Mode, PendingRequest, Refusal, desktop};
@@ -214,15 +215,19 @@ impl Access {
             return Released::Unanswered;
         }
         desktop::notify(title, format!("Answer in the console or `toolhost approve --watch` of {root}"));
-        let _pause = self.instance.clock.pause();
+        let _pause = self.pause();
         let is_settled = || request.is_settled(&self.services().policy.reload());
         let held = approvals.hold(request, is_settled);
         self.ledger.cancel.run_until_cancelled(held).await.unwrap_or(Released::Unanswered)
     }
 
+    /// While this is held the call waits for an answer, which counts neither towards its deadline nor as its own time.
+    pub(super) fn pause(&self) -> [Pause<'_>; 2] {
+        [self.instance.clock.pause(), self.ledger.waiting.pause()]
+    }
+
     async fn prompt(&self, request: &PendingRequest) -> Option<Choice> {
-        let (_pause, choices) = (self.instance.clock.pause(), request.choices());
-        let _waiting = self.ledger.waiting.pause();
+        let (_pause, choices) = (self.pause(), request.choices());
         let prompt =
             Prompt { tool: request.tool.clone(), text: request.text.clone(), needs: request.needs.clone(), choices };
         let asked = async {

@@ -187,7 +187,7 @@ impl Access {
                 return self.answer(question).await.map(|()| "null".into());
             }
         };
-        let _pause = self.instance.clock.pause();
+        let _pause = self.pause();
         let answer = self.ledger.cancel.run_until_cancelled(self.ledger.caller.request(method, params)).await;
         Ok(answer.unwrap_or_else(|| Err("the call was cancelled".into())).map_err(Fault::Failed)?.to_string())
     }
