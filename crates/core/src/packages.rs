@@ -64,13 +64,13 @@ pub fn observe(file: &Path) -> Vec<Observation> {
 }
 
 /// What to install for `file`. A broken `package.json` is an error only for a file that wants a package.
-pub fn wanted(file: &Path, manifest: &Manifest) -> Result<Option<Wanted>, String> {
+pub fn wanted(file: &Path, manifest: &Manifest) -> Result<Option<Wanted>, Error> {
     let stumbled_on_one =
         manifest.error.as_ref().is_some_and(|error| error.message.contains("ERR_INVALID_PACKAGE_CONFIG"));
     for folder in manifest_folders(file).filter(|folder| folder.join("package.json").exists()) {
         let mut names = match toolhost_npm::missing(folder) {
             Ok(names) if !names.is_empty() => names,
-            Err(error) if !manifest.missing_packages.is_empty() || stumbled_on_one => return Err(error.to_string()),
+            Err(error) if !manifest.missing_packages.is_empty() || stumbled_on_one => return Err(error),
             _ => continue,
         };
         // The text also shows a package that loaded in the wrong version, or that only a call would import.
@@ -102,11 +102,11 @@ impl Wanted {
     }
 
     /// Fails only for what this file uses, whatever became of the folder's other packages.
-    pub async fn install(&self, packages: &Arc<Packages>) -> Result<(), String> {
+    pub async fn install(&self, packages: &Arc<Packages>) -> Result<(), Arc<Error>> {
         let Err(error) = install_or_join(packages, &self.folder).await else { return Ok(()) };
-        let Error::Skipped(skipped) = &*error else { return Err(error.to_string()) };
+        let Error::Skipped(skipped) = &*error else { return Err(error) };
         let ours: Vec<_> = skipped.iter().filter(|(name, _)| self.names.contains(name)).cloned().collect();
-        if ours.is_empty() { Ok(()) } else { Err(Error::Skipped(ours).to_string()) }
+        if ours.is_empty() { Ok(()) } else { Err(Error::Skipped(ours).into()) }
     }
 }
 

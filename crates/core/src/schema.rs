@@ -12,10 +12,24 @@ use crate::numbers;
 const MAX_PROBLEMS: usize = 20;
 const MAX_PROBLEM_BYTES: usize = 300;
 
+/// Why a schema cannot check anything.
+#[derive(Debug, thiserror::Error)]
+pub enum SchemaError {
+    #[error("cannot be read: {0}")]
+    Syntax(#[from] serde_json::Error),
+    #[error("is not valid JSON Schema at `{place}`: {cause}")]
+    Invalid { place: String, cause: String },
+}
+
+pub fn compile(schema: &Value) -> Result<Validator, SchemaError> {
+    jsonschema::validator_for(schema)
+        .map_err(|error| SchemaError::Invalid { place: error.instance_path().to_string(), cause: error.to_string() })
+}
+
 /// Compiled on first use, since a listing needs none.
 pub struct SchemaCheck {
     text: Box<RawValue>,
-    compiled: OnceLock<Result<(Value, Validator), String>>,
+    compiled: OnceLock<Result<(Value, Validator), SchemaError>>,
 }
 
 impl SchemaCheck {
@@ -29,7 +43,7 @@ impl SchemaCheck {
         let invalid = |problems| CallError::Invalid(format!("invalid arguments for {tool}: {problems}"));
         let mut value = serde_json::from_str(input.get()).map_err(|error| invalid(error.to_string()))?;
         let has_defaults = fill_defaults(schema, &mut value);
-        check(validator, &value).map_err(invalid)?;
+        problems(validator, &value).map_or(Ok(()), |problems| Err(invalid(problems)))?;
         if !has_defaults {
             return Ok(input.to_owned());
         }
@@ -48,27 +62,26 @@ impl SchemaCheck {
 
     pub fn check_output(&self, output: &RawValue) -> Result<(), CallError> {
         let (_, validator) = self.compiled()?;
-        let checked = serde_json::from_str(output.get())
-            .map_err(|error| error.to_string())
-            .and_then(|value| check(validator, &value));
-        checked.map_err(|problems| {
-            CallError::Failed(format!("the tool ran, but the result does not match `output`: {problems}"))
-        })
+        let value = serde_json::from_str(output.get());
+        match value.map_or_else(|error| Some(error.to_string()), |value| problems(validator, &value)) {
+            Some(problems) => {
+                Err(CallError::Failed(format!("the tool ran, but the result does not match `output`: {problems}")))
+            }
+            None => Ok(()),
+        }
     }
 
     fn compiled(&self) -> Result<&(Value, Validator), CallError> {
         let compiled = self.compiled.get_or_init(|| {
-            let schema: Value = serde_json::from_str(self.text.get()).map_err(|error| error.to_string())?;
-            let validator = jsonschema::validator_for(&schema).map_err(|error| error.to_string())?;
-            Ok((schema, validator))
+            let schema = serde_json::from_str(self.text.get())?;
+            compile(&schema).map(|validator| (schema, validator))
         });
-        compiled
-            .as_ref()
-            .map_err(|cause| CallError::Failed(format!("the tool's schema is not valid JSON Schema: {cause}")))
+        compiled.as_ref().map_err(|cause| CallError::Failed(format!("the tool's schema {cause}")))
     }
 }
 
-fn check(validator: &Validator, value: &Value) -> Result<(), String> {
+/// What is wrong with `value`, if anything is.
+fn problems(validator: &Validator, value: &Value) -> Option<String> {
     let problems = validator.iter_errors(value).take(MAX_PROBLEMS).map(|error| {
         let field = error.instance_path().to_string().trim_start_matches('/').replace('/', ".");
         // The message quotes the value, which may be megabytes.
@@ -77,7 +90,7 @@ fn check(validator: &Validator, value: &Value) -> Result<(), String> {
         if field.is_empty() { message } else { format!("{field}: {message}") }
     });
     let problems: Vec<_> = problems.collect();
-    if problems.is_empty() { Ok(()) } else { Err(problems.join("; ")) }
+    (!problems.is_empty()).then(|| problems.join("; "))
 }
 
 /// Tells whether it added anything.

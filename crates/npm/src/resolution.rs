@@ -33,7 +33,7 @@ pub(crate) struct Resolution<'a> {
 impl Resolution<'_> {
     /// Chooses a version of everything that `requests` need. `is_stale` says that the lock file was made for others.
     pub async fn choose(&mut self, requests: &[PackageReq], is_stale: bool) -> Result<(), Error> {
-        check_names(&self.chosen).map_err(|why| self.lock.problem(why))?;
+        check_names(&self.chosen, |why| self.lock.problem(why))?;
         if !is_stale && requests.iter().all(|request| self.chosen.package_reqs().contains_key(request)) {
             return Ok(());
         }
@@ -47,7 +47,7 @@ impl Resolution<'_> {
                 }
             }
         }
-        check_names(&self.chosen).map_err(Error::Registry)
+        check_names(&self.chosen, Error::Registry)
     }
 
     async fn add(&mut self, package_reqs: &[PackageReq]) -> Result<(), NpmResolutionError> {
@@ -126,9 +126,9 @@ pub(crate) fn not_from_registry(dependent: &dyn std::fmt::Display, name: &str, s
     format!("{dependent} needs {name} from `{specifier}`, which is no version in the registry; run `npm install`")
 }
 
-fn check_names(chosen: &NpmResolutionSnapshot) -> Result<(), String> {
+fn check_names(chosen: &NpmResolutionSnapshot, blame: impl FnOnce(String) -> Error) -> Result<(), Error> {
     let mut names = (chosen.all_packages_for_every_system())
         .flat_map(|package| package.dependencies.keys().chain([&package.id.nv.name]))
         .chain(chosen.package_reqs().keys().map(|request| &request.name));
-    names.find(|name| !is_package_name(name)).map_or(Ok(()), |name| Err(format!("{:?} is not a package name", &**name)))
+    names.find(|name| !is_package_name(name)).map_or(Ok(()), |name| Err(blame(format!("{:?} is not a package name", &**name))))
 }

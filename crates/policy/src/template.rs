@@ -39,8 +39,8 @@ pub enum TemplateError {
     MissingSecret(String),
     #[error("cannot read {}: {cause}", path.display())]
     File { path: PathBuf, cause: String },
-    #[error("{0}")]
-    Lookup(String),
+    #[error("a secret can stand only in a header, or in a server's settings")]
+    MisplacedSecret,
 }
 
 impl Template {
@@ -94,19 +94,17 @@ impl Template {
     /// Fills the template in. `lookup` gives `None` for what is not set.
     pub fn render(
         &self,
-        lookup: &mut dyn FnMut(Variable<'_>) -> Result<Option<String>, String>,
+        lookup: &mut dyn FnMut(Variable<'_>) -> Result<Option<String>, TemplateError>,
     ) -> Result<String, TemplateError> {
         let mut rendered = String::new();
         for part in &self.parts {
             rendered += &match part {
                 Part::Text(text) => text.clone(),
-                Part::Env { name, fallback } => lookup(Variable::Env(name))
-                    .map_err(TemplateError::Lookup)?
+                Part::Env { name, fallback } => lookup(Variable::Env(name))?
                     .filter(|value| !value.is_empty() || fallback.is_none())
                     .or_else(|| fallback.clone())
                     .ok_or_else(|| TemplateError::MissingVariable(name.clone()))?,
-                Part::Secret(key) => lookup(Variable::Secret(key))
-                    .map_err(TemplateError::Lookup)?
+                Part::Secret(key) => lookup(Variable::Secret(key))?
                     .ok_or_else(|| TemplateError::MissingSecret(key.clone()))?,
                 Part::File(path) => std::fs::read_to_string(path)
                     .map_err(|cause| TemplateError::File { path: path.clone(), cause: cause.to_string() })?

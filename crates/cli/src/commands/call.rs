@@ -121,7 +121,7 @@ async fn arguments(host: &Host, args: &Args) -> anyhow::Result<Box<RawValue>> {
     if args.fields.is_empty() {
         return Ok(given);
     }
-    Ok(fields::merge(&given, &args.fields, &tool.input_schema).map_err(Usage::new)?)
+    Ok(fields::merge(&given, &args.fields, &tool.input_schema)?)
 }
 
 fn show(reply: Reply) -> anyhow::Result<()> {

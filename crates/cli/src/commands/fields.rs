@@ -4,6 +4,8 @@ use indexmap::IndexMap;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
+use crate::exit::Usage;
+
 /// A flag's value. JSON stays as it was typed, since parsing it would round large numbers.
 #[derive(serde::Serialize)]
 #[serde(untagged)]
@@ -14,12 +16,12 @@ enum Field {
 }
 
 /// `given` with the fields in `words` set on top.
-pub fn merge(given: &RawValue, words: &[String], schema: &RawValue) -> Result<Box<RawValue>, String> {
+pub fn merge(given: &RawValue, words: &[String], schema: &RawValue) -> Result<Box<RawValue>, Usage> {
     let schema: Value = serde_json::from_str(schema.get()).unwrap_or_default();
     let mut fields = IndexMap::new();
     let mut words = words.iter().map(String::as_str).peekable();
     while let Some(word) = words.next() {
-        let flag = word.strip_prefix("--").ok_or_else(|| not_a_flag(word))?;
+        let flag = word.strip_prefix("--").ok_or_else(|| Usage::new(not_a_flag(word)))?;
         let (flag, attached) = flag.split_once('=').map_or((flag, None), |(flag, value)| (flag, Some(value)));
         let (flag, attached) = match switched_off(&schema, flag).filter(|_| attached.is_none()) {
             Some(switch) => (switch, Some("false")),
@@ -31,18 +33,18 @@ pub fn merge(given: &RawValue, words: &[String], schema: &RawValue) -> Result<Bo
         // Another of the tool's flags is not a value, but a sign that the value was left out.
         let is_value = |next: &&str| next.strip_prefix("--").is_none_or(|flag| declared(&schema, flag).is_none());
         let text = attached.or_else(|| if is_switch { Some("true") } else { words.next_if(is_value) });
-        let value = typed(text.ok_or_else(|| format!("--{flag} needs a value"))?, property)
-            .map_err(|cause| format!("--{flag}: {cause}"))?;
+        let value = typed(text.ok_or_else(|| Usage::new(format!("--{flag} needs a value")))?, property)
+            .map_err(|cause| Usage::new(format!("--{flag}: {cause}")))?;
         match (fields.get_mut(name), value) {
             (None, value) => drop(fields.insert(name.to_owned(), value)),
             (Some(Field::List(earlier)), Field::List(more)) => earlier.extend(more),
-            _ => return Err(format!("--{flag} is given twice, but is not a list")),
+            _ => return Err(Usage::new(format!("--{flag} is given twice, but is not a list"))),
         }
     }
     let mut merged: IndexMap<String, Box<RawValue>> =
-        serde_json::from_str(given.get()).map_err(|_| "--json must be an object")?;
+        serde_json::from_str(given.get()).map_err(|_| Usage::new("--json must be an object"))?;
     merged.extend(fields.into_iter().filter_map(|(name, value)| Some((name, to_raw_value(&value).ok()?))));
-    to_raw_value(&merged).map_err(|error| error.to_string())
+    to_raw_value(&merged).map_err(Usage::new)
 }
 
 /// A line for each key of `given` that the schema has no place for. They are not refused, since a hook may use them.
@@ -118,7 +120,7 @@ fn switched_off<'a>(schema: &'a Value, flag: &str) -> Option<&'a str> {
     (declared(schema, flag).is_none() && kinds_of(property).contains(&"boolean")).then_some(name)
 }
 
-fn find_property<'a>(schema: &'a Value, flag: &'a str) -> Result<(&'a str, &'a Value), String> {
+fn find_property<'a>(schema: &'a Value, flag: &'a str) -> Result<(&'a str, &'a Value), Usage> {
     let properties = properties(schema);
     if properties.is_empty() && schema.get("properties").is_none() {
         return Ok((flag, &schema["additionalProperties"]));
@@ -126,14 +128,14 @@ fn find_property<'a>(schema: &'a Value, flag: &'a str) -> Result<(&'a str, &'a V
     match (declared(schema, flag), &schema["additionalProperties"]) {
         (Some(found), _) => Ok(found),
         (None, others @ (Value::Object(_) | Value::Bool(true))) => Ok((flag, others)),
-        (None, _) => Err(match toolhost::text::nearest(flag, properties.keys().copied()) {
+        (None, _) => Err(Usage::new(match toolhost::text::nearest(flag, properties.keys().copied()) {
             Some(near) => format!("this tool has no field `{flag}`. Did you mean --{near}?"),
             None if properties.is_empty() => format!("this tool has no field `{flag}`; it takes no arguments"),
             None => format!(
                 "this tool has no field `{flag}`; it takes --{}",
                 properties.keys().copied().collect::<Vec<_>>().join(", --")
             ),
-        }),
+        })),
     }
 }
 
@@ -174,7 +176,7 @@ fn takes_as_text(schema: &Value, text: &str) -> bool {
 }
 
 /// Text stays text wherever the schema takes a string, so `--zip 01234` keeps its zero.
-fn typed(text: &str, schema: &Value) -> Result<Field, String> {
+fn typed(text: &str, schema: &Value) -> Result<Field, Usage> {
     let kinds = kinds_of(schema);
     let takes = |kind| kinds.is_empty() || kinds.contains(&kind);
     let lowered = text.to_lowercase();
@@ -182,7 +184,7 @@ fn typed(text: &str, schema: &Value) -> Result<Field, String> {
     let parsed = serde_json::from_str::<Box<RawValue>>(written).ok();
     match parsed.map(|json| (json.get().as_bytes()[0], json)) {
         Some((b'[', list)) if takes("array") => {
-            let items: Vec<Box<RawValue>> = serde_json::from_str(list.get()).map_err(|error| error.to_string())?;
+            let items: Vec<Box<RawValue>> = serde_json::from_str(list.get()).map_err(Usage::new)?;
             Ok(Field::List(items.into_iter().map(Field::Json).collect()))
         }
         Some((b'{', object)) if takes("object") => Ok(Field::Json(object)),
@@ -197,6 +199,6 @@ fn typed(text: &str, schema: &Value) -> Result<Field, String> {
             Ok(Field::List(vec![typed(text, items.unwrap_or(&Value::Null))?]))
         }
         _ if kinds.is_empty() => Ok(Field::Text(text.into())),
-        _ => Err(format!("expected {}, but got `{text}`", kinds.join(" or "))),
+        _ => Err(Usage::new(format!("expected {}, but got `{text}`", kinds.join(" or ")))),
     }
 }

@@ -8,6 +8,7 @@ use toolhost_policy::Project;
 use toolhost_protocol::{LoadError, Manifest, Position, ToolDefinition};
 
 use crate::catalog::LoadProblem;
+use crate::schema::{self, SchemaError};
 use crate::unit::{Described, Unit, parse_permissions};
 
 const MAX_NAME_BYTES: usize = 128;
@@ -67,11 +68,10 @@ fn vet_tool(tool: &mut ToolDefinition, unit: &Unit) -> Result<(), (&'static str,
     declared.map(drop).map_err(|cause| ("permissions", format!("`permissions` is not valid: {cause}")))
 }
 
-fn vet_schema(json: &str, is_plain: bool) -> Result<Value, String> {
-    let mut schema: Value = serde_json::from_str(json).map_err(|error| format!("cannot be read: {error}"))?;
+fn vet_schema(json: &str, is_plain: bool) -> Result<Value, SchemaError> {
+    let mut schema: Value = serde_json::from_str(json)?;
     if is_plain {
-        jsonschema::validator_for(&schema)
-            .map_err(|error| format!("is not valid JSON Schema at `{}`: {error}", error.instance_path()))?;
+        schema::compile(&schema)?;
     } else if let Some(fields) = schema.as_object_mut() {
         fields.shift_remove("$schema");
     }

@@ -164,14 +164,14 @@ impl Job {
                 file.is_transient |= wanted.is_absent();
                 cause
             }
-            Err(cause) => cause,
+            Err(cause) => Arc::new(cause),
         };
         match &mut file.manifest.error {
             Some(error) => error.message = format!("its packages could not be installed: {cause}"),
             None => drop(self.registry.services.log(
                 Level::Warn,
                 &self.registry.services.project.display_path(&self.path),
-                &cause,
+                &cause.to_string(),
                 "",
             )),
         }

@@ -30,7 +30,7 @@ struct State {
     recent: Option<Arc<Client>>,
     log_threshold: Option<Threshold>,
     running: HashMap<Box<str>, CancellationToken>,
-    awaited: HashMap<String, oneshot::Sender<Result<Value, String>>>,
+    awaited: HashMap<String, oneshot::Sender<Result<Value, NoAnswer>>>,
     subscriptions: HashMap<String, ResourceSubscription>,
 }
 
@@ -124,14 +124,14 @@ impl Connection {
         } else if let Some(asker) = text(message.id).and_then(|id| state.awaited.remove(&*id)) {
             let refusal = || {
                 let error = decode::<Value>(message.error).unwrap_or_default();
-                format!("the MCP client refused: {}", error["message"].as_str().unwrap_or("no reason given"))
+                NoAnswer::Refused(error["message"].as_str().unwrap_or("no reason given").into())
             };
             asker.send(decode(message.result).ok_or_else(refusal)).ok();
         }
     }
 
     /// Sends the client a request. Dropping the future withdraws it.
-    pub async fn ask(&self, outlet: &Outlet, method: &str, params: Value) -> Result<Value, String> {
+    pub async fn ask(&self, outlet: &Outlet, method: &str, params: Value) -> Result<Value, NoAnswer> {
         // Unguessable, so that an answer cannot be sent ahead of its question.
         let question = Question { connection: self, outlet, id: super::unguessable() };
         let (asker, answer) = oneshot::channel();
@@ -140,7 +140,7 @@ impl Connection {
         outlet.send(Outgoing::new(&request, Role::Interim)).await;
         tokio::select! {
             Ok(answer) = answer => answer,
-            () = outlet.closed() => Err(GONE.into()),
+            () = outlet.closed() => Err(NoAnswer::Gone),
         }
     }
 
@@ -152,7 +152,18 @@ impl Connection {
     }
 }
 
-pub const GONE: &str = "the MCP client is no longer there to answer";
+/// Why a question to the client has no answer.
+#[derive(Debug, thiserror::Error)]
+pub enum NoAnswer {
+    #[error("{0}")]
+    Unable(&'static str),
+    #[error("this server is stateless, so it cannot wait for an answer from the MCP client")]
+    Stateless,
+    #[error("the MCP client is no longer there to answer")]
+    Gone,
+    #[error("the MCP client refused: {0}")]
+    Refused(String),
+}
 
 pub fn missing_meta(field: &str) -> ErrorData {
     ErrorData::invalid_params(format!("`_meta` lacks a valid `io.modelcontextprotocol/{field}`"), None)

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use toolhost_core::{Caller, Choice, ClientMethod, Level, LogLine, Progress, Prompt, Session};
 
 use super::client::{Ability, Client};
-use super::connection::GONE;
+use super::connection::NoAnswer;
 use super::progress::{HEARTBEAT, Meter, Update};
 use super::request::Request;
 use super::{Server, consent};
@@ -167,24 +167,24 @@ impl Relay {
         self.state.lock().request.clone()
     }
 
-    async fn put(&self, ability: Ability, key: Key<'_>, params: Value) -> Result<Value, String> {
+    async fn put(&self, ability: Ability, key: Key<'_>, params: Value) -> Result<Value, NoAnswer> {
         if !self.client.profile.abilities.contains(&ability) {
-            return Err(ability.lack().into());
+            return Err(NoAnswer::Unable(ability.lack()));
         }
         if self.server.options.is_stateless {
-            return Err("this server is stateless, so it cannot wait for an answer from the MCP client".into());
+            return Err(NoAnswer::Stateless);
         }
         let answer = async {
             if self.client.profile.is_modern() {
                 return self
                     .enqueue(key, json!({ "method": ability.method(), "params": params }))
                     .await
-                    .map_err(|_| GONE.into());
+                    .map_err(|_| NoAnswer::Gone);
             }
-            let request = self.current().ok_or(GONE)?;
+            let request = self.current().ok_or(NoAnswer::Gone)?;
             request.connection.ask(&request.outlet, ability.method(), params).await
         };
-        self.server.closing.run_until_cancelled(answer).await.unwrap_or_else(|| Err(GONE.into()))
+        self.server.closing.run_until_cancelled(answer).await.unwrap_or_else(|| Err(NoAnswer::Gone))
     }
 
     fn enqueue(&self, key: Key, request: Value) -> oneshot::Receiver<Value> {
@@ -234,7 +234,8 @@ impl Caller for Relay {
                 ClientMethod::Sample => Ability::Sampling,
                 ClientMethod::Roots => Ability::Roots,
             };
-            self.put(ability, key.map_or(Key::Default(method.name()), Key::Chosen), params.into()).await
+            let key = key.map_or(Key::Default(method.name()), Key::Chosen);
+            self.put(ability, key, params.into()).await.map_err(|error| error.to_string())
         })
     }
 

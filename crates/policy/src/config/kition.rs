@@ -131,7 +131,8 @@ pub(super) fn read_hooks(reader: &mut Reader<'_>) -> Result<()> {
     let (keys, events) = unwrap(reader, "hooks")?;
     for (name, value) in events.as_object().into_iter().flatten() {
         let keys = [&keys[..], &[name]].concat();
-        let Some(event) = event(name).map_err(|message| reader.error(&keys, message))? else { continue };
+        let misspelt = |meant| reader.error(&keys, format!("unknown event; did you mean `{meant}`?"));
+        let Some(event) = event(name).map_err(misspelt)? else { continue };
         let groups: Vec<HookGroup> = match value.is_object() {
             false => reader.read(&keys, value)?,
             true => (reader.read::<IndexMap<String, String>>(&keys, value)?.into_iter())
@@ -154,16 +155,14 @@ pub(super) fn read_hooks(reader: &mut Reader<'_>) -> Result<()> {
     Ok(())
 }
 
-/// `None` for events of Kition's own agent, such as `Stop`. A near miss is an error, since it would drop a guard.
-fn event(name: &str) -> Result<Option<HookEvent>, String> {
+/// `None` for events of Kition's own agent, such as `Stop`. A near miss is an error that gives the
+/// name that was meant, since it would drop a guard.
+fn event(name: &str) -> Result<Option<HookEvent>, &'static str> {
     match name.to_lowercase().replace(['_', '-'], "").as_str() {
         "pretooluse" => Ok(Some(HookEvent::Before)),
         "posttooluse" => Ok(Some(HookEvent::After)),
         "precompact" | "postcompact" | "posttoolusefailure" => Ok(None),
-        other => match nearest(other, ["PreToolUse", "PostToolUse"]) {
-            Some(meant) => Err(format!("unknown event; did you mean `{meant}`?")),
-            None => Ok(None),
-        },
+        other => nearest(other, ["PreToolUse", "PostToolUse"]).map_or(Ok(None), Err),
     }
 }
 

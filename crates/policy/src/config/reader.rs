@@ -102,7 +102,7 @@ impl Reader<'_> {
     pub fn expand(&self, keys: &[&str], text: &str) -> Result<String> {
         let mut lookup = |variable: Variable<'_>| match variable {
             Variable::Env(name) => Ok(env::var(name).ok()),
-            Variable::Secret(_) => Err("a secret can stand only in a header, or in a server's settings".into()),
+            Variable::Secret(_) => Err(crate::TemplateError::MisplacedSecret),
         };
         self.template(keys, text)?.render(&mut lookup).map_err(|cause| self.error(keys, cause))
     }
