@@ -7,7 +7,7 @@ UNOPTIMISED := --config profile.release.opt-level=0
 TOOLHOST := target/release/toolhost
 NPM_BIN := runtime-js/node_modules/.bin
 
-.PHONY: build demo test conformance clients replicas soak fuzz lint bench dist packages configure
+.PHONY: build demo test conformance clients replicas soak fuzz lint cross portable bench dist packages configure
 
 build: configure
 	$(CARGO) build $(EVERYTHING)
@@ -58,6 +58,10 @@ lint: configure runtime-js/node_modules crates/console/node_modules
 	$(NPM_BIN)/tsc --project tests/clients
 	$(NPM_BIN)/tsc --project crates/console/ui
 	$(CARGO) clippy $(EVERYTHING) --all-targets -- -D warnings
+
+# Type-checks the workspace for macOS, from Linux.
+cross: configure runtime-js/node_modules crates/console/node_modules
+	@scripts/cross
 
 # ARGS names rows, as in `make bench ARGS="--quick list pipelined"`. ARGS=--help lists them.
 bench: build tests/node_modules

@@ -70,8 +70,8 @@ fn a_killed_template_is_replaced() {
     let parent = process_status(pid, "PPid").unwrap();
     if parent != client.child.id().to_string() {
         assert!(project.program("kill").args(["-9", &parent]).status().unwrap().success());
-        let is_served =
-            |result: serde_json::Value| result["isError"] != true && result["content"][0]["text"] != pid.to_string();
+        let old = pid.to_string();
+        let is_served = |result: serde_json::Value| result["isError"] != true && result["content"][0]["text"] != old;
         eventually("a new sandbox serves", || is_served(client.call("t", json!({}))).then_some(()));
     }
 }

@@ -6,8 +6,8 @@ const FRAME = /^\s+at /;
 const PLACE = /(file:\/\/.*?):(\d+):(\d+)\)?$/;
 /** An import that cannot be linked has no stack. Its place ends the message. */
 const PLACE_IN_MESSAGE = /^(SyntaxError: .*) (at file:\/\/\S+:\d+:\d+)$/m;
-const MOST_CAUSES = 3;
-const MOST_OUTPUT = 4000;
+const MAX_CAUSES = 3;
+const MAX_OUTPUT = 4000;
 /** Our own refusal, and how the usual loaders of native add-ons say that they found none. */
 const ADD_ON = /is a native add-on|Could not locate the bindings file|No native build was found|Cannot find (native binding|module '[^']*\.node')/;
 const ADD_ON_ADVICE =
@@ -33,7 +33,7 @@ export class DefinitionError extends Error {
 /** Cut between words, since half a secret would get past the host's masking. */
 function endOf(output: unknown): string {
   const text = String(output ?? "").trim();
-  return text.length > MOST_OUTPUT ? text.slice(-MOST_OUTPUT).replace(/^\S*/, "…") : text;
+  return text.length > MAX_OUTPUT ? text.slice(-MAX_OUTPUT).replace(/^\S*/, "…") : text;
 }
 
 /** What a failed program said that its error's message leaves out. Test runners and linters say it on standard output. */
@@ -47,7 +47,7 @@ function withoutAdditions(message: unknown): string {
 }
 
 /** The message and the frames that lie in the user's own files, causes included. */
-export function describeError(thrown: unknown, causes = MOST_CAUSES): string {
+export function describeError(thrown: unknown, causes = MAX_CAUSES): string {
   try {
     if (!(thrown instanceof Error)) return typeof thrown === "string" ? thrown : inspect(thrown);
     const heading = `${thrown.name}: ${ADD_ON.test(thrown.message) ? ADD_ON_ADVICE : withoutAdditions(thrown.message)}`;

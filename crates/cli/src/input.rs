@@ -5,7 +5,7 @@ use std::io::Read;
 use crate::exit::Usage;
 
 /// What the pipeline accepts as a call's arguments.
-pub const MOST_BYTES: usize = 16 << 20;
+pub const MAX_BYTES: usize = 16 << 20;
 
 /// All of it, as UTF-8 or as its byte order mark says. `if_binary` is the remedy for anything else.
 ///

@@ -11,7 +11,7 @@ use toolhost::{Choice, Progress, Prompt};
 
 use crate::output;
 
-const MOST_HELD_LINES: usize = 1000;
+const MAX_HELD_LINES: usize = 1000;
 
 /// While a question is open, the lines that would have scrolled it away.
 static HELD: Mutex<Option<Vec<String>>> = Mutex::new(None);
@@ -51,7 +51,7 @@ impl Caller for Terminal {
 
 pub fn tell_unless_asking(text: String) {
     match HELD.lock().as_deref_mut() {
-        Ok(Some(held)) => held.extend((held.len() < MOST_HELD_LINES).then_some(text)),
+        Ok(Some(held)) => held.extend((held.len() < MAX_HELD_LINES).then_some(text)),
         _ => output::tell(&text),
     }
 }

@@ -10,11 +10,11 @@ mod child;
 mod command;
 mod find;
 mod gate;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(target_os = "linux", not(feature = "portable"), target_arch = "x86_64"))]
 mod linux;
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+#[cfg(not(all(target_os = "linux", not(feature = "portable"), target_arch = "x86_64")))]
 mod portable;
-#[cfg(all(test, target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(test, target_os = "linux", not(feature = "portable"), target_arch = "x86_64"))]
 mod tests;
 
 use std::io;
@@ -27,10 +27,10 @@ use command::Command;
 pub use command::Invocation;
 pub use find::{Finder, Program};
 pub use gate::{Closed, Exec, Gate, Notice, Refusal, Rights};
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(target_os = "linux", not(feature = "portable"), target_arch = "x86_64"))]
 use linux as platform;
 pub use platform::Family;
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+#[cfg(not(all(target_os = "linux", not(feature = "portable"), target_arch = "x86_64")))]
 use portable as platform;
 
 /// What holds a confined program, and all that it starts.

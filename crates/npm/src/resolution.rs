@@ -130,5 +130,7 @@ fn check_names(chosen: &NpmResolutionSnapshot, blame: impl FnOnce(String) -> Err
     let mut names = (chosen.all_packages_for_every_system())
         .flat_map(|package| package.dependencies.keys().chain([&package.id.nv.name]))
         .chain(chosen.package_reqs().keys().map(|request| &request.name));
-    names.find(|name| !is_package_name(name)).map_or(Ok(()), |name| Err(blame(format!("{:?} is not a package name", &**name))))
+    names
+        .find(|name| !is_package_name(name))
+        .map_or(Ok(()), |name| Err(blame(format!("{:?} is not a package name", &**name))))
 }

@@ -45,7 +45,7 @@ impl Draft {
     }
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
 mod platform {
     use std::fs::{self, File};
     use std::io;
@@ -100,7 +100,7 @@ mod platform {
     }
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(all(target_os = "linux", not(feature = "portable"))))]
 mod platform {
     use std::fs::File;
     use std::io;
@@ -115,7 +115,7 @@ mod platform {
     }
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(all(test, target_os = "linux", not(feature = "portable")))]
 mod tests {
     use std::fs;
     use std::io::Write;

@@ -104,8 +104,9 @@ impl Template {
                     .filter(|value| !value.is_empty() || fallback.is_none())
                     .or_else(|| fallback.clone())
                     .ok_or_else(|| TemplateError::MissingVariable(name.clone()))?,
-                Part::Secret(key) => lookup(Variable::Secret(key))?
-                    .ok_or_else(|| TemplateError::MissingSecret(key.clone()))?,
+                Part::Secret(key) => {
+                    lookup(Variable::Secret(key))?.ok_or_else(|| TemplateError::MissingSecret(key.clone()))?
+                }
                 Part::File(path) => std::fs::read_to_string(path)
                     .map_err(|cause| TemplateError::File { path: path.clone(), cause: cause.to_string() })?
                     .trim_start_matches('\u{feff}')

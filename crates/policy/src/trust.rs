@@ -145,14 +145,14 @@ impl Trust {
 /// Whether a file that is not running might have refused calls. Most plugins only listen to opencode's events, so
 /// one counts only if it, or a local file that it imports, names a tool hook.
 pub fn may_guard_calls(file: &Path, kind: FileKind) -> bool {
-    const MOST_FILES: usize = 50;
+    const MAX_FILES: usize = 50;
     if matches!(kind, FileKind::Tool | FileKind::Hook) {
         return kind == FileKind::Hook;
     }
     let (mut files, mut next) = (vec![resolve_path(file)], 0);
     while let Some(file) = files.get(next).cloned() {
         let Ok(Some(code)) = read_text(&file) else { return true };
-        if may_hold_a_hook(&code) || files.len() > MOST_FILES {
+        if may_hold_a_hook(&code) || files.len() > MAX_FILES {
             return true;
         }
         for quoted in code.split(['"', '\'']).filter(|text| text.starts_with("./") || text.starts_with("../")) {

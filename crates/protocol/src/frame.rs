@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::platform;
 
 /// No frame is larger, so a sandbox cannot make its host allocate without bound.
-pub const MOST_FRAME_BYTES: usize = 80 << 20;
+pub const MAX_FRAME_BYTES: usize = 80 << 20;
 
 const PREFIX_BYTES: usize = 4;
 const READ_BYTES: usize = 64 << 10;
@@ -22,7 +22,7 @@ const MAX_DESCRIPTORS: usize = 4;
 /// The peer sent something that is not a frame.
 #[derive(Debug, thiserror::Error)]
 pub enum FrameError {
-    #[error("a message of {0} bytes is over the limit of {MOST_FRAME_BYTES}")]
+    #[error("a message of {0} bytes is over the limit of {MAX_FRAME_BYTES}")]
     TooLarge(usize),
     #[error("a malformed message: {0}")]
     Malformed(#[from] postcard::Error),
@@ -35,7 +35,7 @@ pub fn encode(message: &impl Serialize, buffer: &mut Vec<u8>) -> Result<(), Fram
     let written = postcard::to_io(message, &mut *buffer).map(drop).map_err(FrameError::from);
     let length = buffer.len() - start - PREFIX_BYTES;
     buffer[start..start + PREFIX_BYTES].copy_from_slice(&(length as u32).to_le_bytes());
-    let outcome = if length > MOST_FRAME_BYTES { Err(FrameError::TooLarge(length)) } else { written };
+    let outcome = if length > MAX_FRAME_BYTES { Err(FrameError::TooLarge(length)) } else { written };
     outcome.inspect_err(|_| buffer.truncate(start))
 }
 
@@ -55,7 +55,7 @@ impl Inbox {
         }
         let missing = self
             .next_length()
-            .map_or(0, |length| (PREFIX_BYTES + length.min(MOST_FRAME_BYTES)).saturating_sub(self.bytes.len()));
+            .map_or(0, |length| (PREFIX_BYTES + length.min(MAX_FRAME_BYTES)).saturating_sub(self.bytes.len()));
         self.bytes.reserve(missing.max(READ_BYTES));
         &mut self.bytes
     }
@@ -63,7 +63,7 @@ impl Inbox {
     /// The next whole frame, if it has arrived.
     pub fn take<'a, T: Deserialize<'a>>(&'a mut self) -> Result<Option<T>, FrameError> {
         let Some(length) = self.next_length() else { return Ok(None) };
-        if length > MOST_FRAME_BYTES {
+        if length > MAX_FRAME_BYTES {
             return Err(FrameError::TooLarge(length));
         }
         let start = self.taken + PREFIX_BYTES;

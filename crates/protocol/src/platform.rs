@@ -1,11 +1,11 @@
 //! The socket flags that differ between systems.
 
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
 pub use linux::*;
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(all(target_os = "linux", not(feature = "portable"))))]
 pub use portable::*;
 
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
 mod linux {
     use rustix::net::{RecvFlags, SendFlags};
 
@@ -17,9 +17,7 @@ mod linux {
     }
 }
 
-// Compiled for tests too, so that it keeps compiling.
-#[cfg(any(test, not(target_os = "linux")))]
-#[cfg_attr(target_os = "linux", expect(dead_code))]
+#[cfg(not(all(target_os = "linux", not(feature = "portable"))))]
 mod portable {
     use rustix::net::{RecvFlags, SendFlags};
 

@@ -1,16 +1,16 @@
 //! The kernel wall around a sandbox process, and the seccomp rules that it shares with confined programs.
 
-#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
 pub mod filter;
-#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
 mod linux;
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(all(test, target_os = "linux", not(feature = "portable")))]
 mod tests;
 
 use std::io;
 use std::path::PathBuf;
 
-#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
 pub use linux::{drop_privileges, landlock_version};
 
 /// A part of the wall that the kernel offers could not be raised.
@@ -25,7 +25,7 @@ pub struct WallError {
 /// thread. Where there are no user namespaces, this does nothing.
 #[allow(unused_variables)]
 pub fn hide(folders: &[PathBuf]) -> Result<(), WallError> {
-    #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+    #[cfg(all(target_os = "linux", not(feature = "portable")))]
     linux::hide(folders)?;
     Ok(())
 }
@@ -35,7 +35,7 @@ pub fn hide(folders: &[PathBuf]) -> Result<(), WallError> {
 /// It keeps files, TCP, threads and JIT, but cannot start programs, reach other processes or mount. It is killed when
 /// the *thread* that started it ends.
 pub fn wall() -> Result<(), WallError> {
-    #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+    #[cfg(all(target_os = "linux", not(feature = "portable")))]
     linux::wall()?;
     Ok(())
 }

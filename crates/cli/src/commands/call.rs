@@ -99,7 +99,7 @@ async fn describe(host: &Host, name: &str) -> anyhow::Result<()> {
 
 async fn arguments(host: &Host, args: &Args) -> anyhow::Result<Box<RawValue>> {
     let text = match args.json.as_deref().unwrap_or("{}") {
-        "-" => input::text(input::MOST_BYTES, "give a JSON object")?,
+        "-" => input::text(input::MAX_BYTES, "give a JSON object")?,
         text => text.into(),
     };
     // Strict JSON passes through as written; comments and trailing commas take the slower way.

@@ -40,7 +40,7 @@ pub struct Args {
 
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let prompt =
-        if args.prompt == "-" { input::text(input::MOST_BYTES, "give the prompt as text")? } else { args.prompt };
+        if args.prompt == "-" { input::text(input::MAX_BYTES, "give the prompt as text")? } else { args.prompt };
     if prompt.trim().is_empty() {
         return Err(Usage::new("the prompt is empty").into());
     }

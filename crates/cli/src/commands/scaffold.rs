@@ -13,7 +13,7 @@ use crate::exit::Usage;
 use crate::output;
 
 /// Providers allow 64 characters, and clients spend some on a prefix.
-const MOST_NAME_BYTES: usize = 40;
+const MAX_NAME_BYTES: usize = 40;
 
 #[derive(clap::Args)]
 pub struct NewArgs {
@@ -83,8 +83,8 @@ pub fn init(global: &Global) -> anyhow::Result<()> {
 pub fn new(global: &Global, NewArgs { name, template }: NewArgs) -> anyhow::Result<()> {
     let name = name.strip_suffix(".ts").unwrap_or(&name);
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
-    if !is_plain || !(1..=MOST_NAME_BYTES).contains(&name.len()) || name.starts_with('-') {
-        let rule = format!("use up to {MOST_NAME_BYTES} letters, digits, `_` and `-`, as in `word_count`");
+    if !is_plain || !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.starts_with('-') {
+        let rule = format!("use up to {MAX_NAME_BYTES} letters, digits, `_` and `-`, as in `word_count`");
         return Err(Usage::new(format!("not every client accepts the name `{name}`; {rule}")).into());
     }
     let project = find_project(global.root.as_deref())?;

@@ -84,7 +84,7 @@ pub fn read_value(key: &str) -> anyhow::Result<String> {
         }
         return Ok(line);
     }
-    let text = input::text(Secrets::MOST_BYTES, "encode a binary secret, as with base64")?;
+    let text = input::text(Secrets::MAX_BYTES, "encode a binary secret, as with base64")?;
     // The line end that `echo` or an editor adds is not part of a token. A key file of several lines stays as it is.
     let line = text.trim_end_matches(['\r', '\n']);
     Ok(if line.contains('\n') { &*text } else { line }.to_owned())

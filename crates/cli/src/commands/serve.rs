@@ -60,8 +60,9 @@ fn address(text: &str) -> Result<SocketAddr, Usage> {
     if let Ok(port) = text.trim_start_matches(':').parse() {
         return Ok((Ipv4Addr::LOCALHOST, port).into());
     }
-    let found =
-        text.to_socket_addrs().map_err(|error| Usage::new(format!("{error}; give PORT or HOST:PORT, as in 127.0.0.1:7373")))?;
+    let found = text
+        .to_socket_addrs()
+        .map_err(|error| Usage::new(format!("{error}; give PORT or HOST:PORT, as in 127.0.0.1:7373")))?;
     found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| Usage::new("that name has no address"))
 }
 

@@ -204,7 +204,7 @@ impl Outgoing {
     }
 
     pub fn too_large(id: &RawValue) -> Self {
-        let message = format!("the message is over the limit of {} MB", super::MOST_MESSAGE_BYTES >> 20);
+        let message = format!("the message is over the limit of {} MB", super::MAX_MESSAGE_BYTES >> 20);
         Self::error(id, &ErrorData::invalid_request(message, None))
     }
 

@@ -42,7 +42,7 @@ pub use self::stdio::serve_stdio;
 use crate::Mounts;
 
 /// Twice the limit on arguments, so that a call past that limit still gets the pipeline's own answer and record.
-pub(crate) const MOST_MESSAGE_BYTES: usize = 32 << 20;
+pub(crate) const MAX_MESSAGE_BYTES: usize = 32 << 20;
 /// Under the 30 seconds that Kubernetes allows between SIGTERM and SIGKILL.
 const DRAIN_LIMIT: Duration = Duration::from_secs(25);
 /// For cancelled calls to be recorded and answered.

@@ -14,7 +14,7 @@ pub const VARIABLE: char = '\u{3}';
 /// Stands for the place of the module itself, which is unknown too, and which no grant on the root covers.
 pub const BESIDE: &str = "\u{1}\u{4}";
 /// Bounds the work on constants that are defined by one another.
-const MOST_STEPS: u32 = 200;
+const MAX_STEPS: u32 = 200;
 
 /// The first value of each variable, where that could be a string or a command.
 #[derive(Default)]
@@ -35,7 +35,7 @@ impl Constants {
     /// As much of a string as can be known, with the root as `.` and the home folder as `~`.
     pub fn text(&self, expression: &Expr, steps: &mut u32) -> String {
         *steps += 1;
-        if *steps > MOST_STEPS {
+        if *steps > MAX_STEPS {
             return UNKNOWN.into();
         }
         match (expression, dotted_name(expression).rsplit('.').next().unwrap_or_default()) {

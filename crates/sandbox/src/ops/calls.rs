@@ -8,7 +8,7 @@ use toolhost_protocol::{Ending, FromSandbox, Level, LoadError, Manifest, Misshap
 use crate::{activity, link, world};
 
 /// A longer log line is cut.
-const MOST_LOG_BYTES: usize = 16 << 10;
+const MAX_LOG_BYTES: usize = 16 << 10;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -84,13 +84,13 @@ fn log(id: u32, level: Level, message: &str, fields: &str) {
     // Packages print Deno's denial, whose advice names a flag that toolhost lacks.
     let message = &*message.replace(", run again with the --allow-net flag", "");
     // Cut by whole lines where there are any: half a secret would get past the host's masking.
-    let kept = &message[..message.floor_char_boundary(MOST_LOG_BYTES)];
+    let kept = &message[..message.floor_char_boundary(MAX_LOG_BYTES)];
     let message = if kept.len() < message.len() {
         kept.rsplit_once(char::is_whitespace).map_or("…", |cut| cut.0)
     } else {
         kept
     };
-    let fields = if fields.len() > MOST_LOG_BYTES { r#"{"fields":"too large to log"}"# } else { fields };
+    let fields = if fields.len() > MAX_LOG_BYTES { r#"{"fields":"too large to log"}"# } else { fields };
     link::send_now(&FromSandbox::Log { id, level, message, fields });
 }
 

@@ -1,13 +1,11 @@
 //! The calls that differ between systems. Any Unix but Linux takes `portable`.
 
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
 mod linux;
-// Compiled for tests too, so that it keeps compiling.
-#[cfg(any(test, not(target_os = "linux")))]
-#[cfg_attr(target_os = "linux", expect(dead_code))]
+#[cfg(not(all(target_os = "linux", not(feature = "portable"))))]
 mod portable;
 
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
 pub use linux::*;
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(all(target_os = "linux", not(feature = "portable"))))]
 pub use portable::*;

@@ -11,7 +11,7 @@ pub struct Secrets(engine::Secrets);
 
 impl Secrets {
     /// The longest value that can be stored.
-    pub const MOST_BYTES: usize = engine::MAX_SECRET_BYTES;
+    pub const MAX_BYTES: usize = engine::MAX_SECRET_BYTES;
     /// A shorter value is not masked in output.
     pub const LEAST_MASKED_BYTES: usize = toolhost_core::mask::MIN_SECRET_BYTES;
 

@@ -1,7 +1,7 @@
 import { $ } from "bun";
 import { defineTool, z } from "toolhost";
 
-const MOST_FILES = 10;
+const MAX_FILES = 10;
 
 export default defineTool({
   description: "Summarises the repository: its branch, uncommitted changes, recent commits and the files that they changed most",
@@ -27,7 +27,7 @@ export default defineTool({
       }
       return { id, date, subject };
     });
-    const mostChanged = [...linesChanged].sort(([, a], [, b]) => b - a).slice(0, MOST_FILES);
+    const mostChanged = [...linesChanged].sort(([, a], [, b]) => b - a).slice(0, MAX_FILES);
     return { branch: branch.slice(3), uncommitted, commits, mostChanged: mostChanged.map(([file, lines]) => ({ file, lines })) };
   },
 });

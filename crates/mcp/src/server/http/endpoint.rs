@@ -23,7 +23,7 @@ use crate::server::handler::{Handler, introduction};
 use crate::server::message::{Message, Outgoing, Route};
 use crate::server::outlet::Outlet;
 use crate::server::request::Request;
-use crate::server::{MOST_MESSAGE_BYTES, Server, tools};
+use crate::server::{MAX_MESSAGE_BYTES, Server, tools};
 
 pub struct Endpoint {
     pub server: Arc<Server>,
@@ -85,9 +85,8 @@ impl Endpoint {
         if !media_type.trim().eq_ignore_ascii_case("application/json") {
             return Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, "the Content-Type must be application/json"));
         }
-        let may_fit = body.size_hint().lower() <= MOST_MESSAGE_BYTES as u64;
-        let Some(body) = (if may_fit { axum::body::to_bytes(body, MOST_MESSAGE_BYTES).await.ok() } else { None })
-        else {
+        let may_fit = body.size_hint().lower() <= MAX_MESSAGE_BYTES as u64;
+        let Some(body) = (if may_fit { axum::body::to_bytes(body, MAX_MESSAGE_BYTES).await.ok() } else { None }) else {
             return Ok(respond::with_status(
                 StatusCode::PAYLOAD_TOO_LARGE,
                 respond::json(Outgoing::too_large(RawValue::NULL)),

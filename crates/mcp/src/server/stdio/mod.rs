@@ -25,7 +25,7 @@ use super::handler::{Handler, introduction};
 use super::message::{Message, Outgoing, Role, Route, id_in};
 use super::outlet::Outlet;
 use super::request::Request;
-use super::{MOST_MESSAGE_BYTES, ServeOptions, Server, WIND_UP_LIMIT, tools};
+use super::{MAX_MESSAGE_BYTES, ServeOptions, Server, WIND_UP_LIMIT, tools};
 
 /// Past this many requests, reading waits for one to end, so that a burst is queued instead of refused.
 const BUSY: usize = 512;
@@ -100,7 +100,7 @@ struct Reader {
 
 impl Reader {
     async fn read(mut self, input: Input) -> io::Result<()> {
-        let mut lines = Lines::new(input, MOST_MESSAGE_BYTES, || streams::widen(io::stdin()));
+        let mut lines = Lines::new(input, MAX_MESSAGE_BYTES, || streams::widen(io::stdin()));
         let mut count = 0usize;
         while let Some(line) = lines.next().await? {
             let response = match line {
