@@ -199,6 +199,16 @@ fn protected_paths_stay_as_they_are_in_a_writable_project() {
 }
 
 #[test]
+fn a_committed_key_is_open_to_git_alone_and_only_while_it_is_unchanged() {
+    let project = git_project(&["--run", "git", "--run", "cat"]);
+    outside(&project, "echo fixture > test.key; git add test.key; git commit -qm key; touch -d @1 test.key");
+    assert_eq!(run(&project, &["git", "status", "--short"]).ok(), "");
+    run(&project, &["cat", "test.key"]).fails(3, "--read test.key");
+    project.write("test.key", "private");
+    assert!(!run(&project, &["git", "diff"]).fails(3, "--read test.key").stderr.contains("private"));
+}
+
+#[test]
 fn a_waived_need_fails_and_the_result_says_so() {
     let project = project(&["--run", "cat"]);
     project.write(".env", "private").run(&["deny", "shell", "--read", ".env"]).ok();

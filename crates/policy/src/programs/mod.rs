@@ -158,9 +158,10 @@ impl Capabilities {
     fn opens_for_reading(&self, program: &RunningProgram, path: &Path) -> bool {
         let Opened { read, write, settings, listed, repository } = self.opened();
         let is_installed = program.installations.iter().any(|folder| is_within(path, folder));
-        let is_in_repository = |Repository { worktree, history }: &Repository| {
+        let is_in_repository = |repository @ Repository { worktree, history }: &Repository| {
             is_within(path, history) && (!self.is_sensitive(path) || path.ends_with("config"))
-                || is_within(path, worktree) && !self.is_sensitive(path)
+                || is_within(path, worktree)
+                    && (!self.is_sensitive(path) || program.is_git() && repository.stores(path) == Some(true))
         };
         is_installed && !self.is_sensitive(package_folder(path).unwrap_or(path))
             || read.iter().chain(write).any(|place| place.holds(path))

@@ -11,7 +11,7 @@ use crate::need::Need;
 use crate::verdict::Verdict;
 
 impl RunningProgram {
-    fn is_git(&self) -> bool {
+    pub(super) fn is_git(&self) -> bool {
         self.known.iter().any(|(profile, _)| profile.repository)
     }
 
