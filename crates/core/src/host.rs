@@ -222,17 +222,22 @@ impl Host {
 
     /// What `toolhost allow NAME` means: `*`, a tool, or all of a file or server, by the file's stem or the server's name.
     pub async fn target(&self, name: &str) -> Result<Target, TargetError> {
-        let mut found = targets::named(name, &*self.registry().find(targets::bare(name)).await)?;
-        Ok(found.swap_remove(0).target)
+        Ok(self.candidates(name).await?.swap_remove(0).target)
     }
 
     /// [`Host::target`], unless `name` could mean two things. A denial of the wrong one would leave the other running.
     pub async fn only_target(&self, name: &str) -> Result<Target, TargetError> {
-        let mut found = targets::named(name, &*self.registry().find(targets::bare(name)).await)?;
+        let mut found = self.candidates(name).await?;
         if found.len() > 1 {
             return Err(TargetError::ambiguous(name, &found));
         }
         Ok(found.swap_remove(0).target)
+    }
+
+    async fn candidates(&self, name: &str) -> Result<Vec<targets::Candidate>, TargetError> {
+        // Looking for a tool named `*` would wait for every file and package.
+        let state = if name == "*" { self.registry().state() } else { self.registry().find(targets::bare(name)).await };
+        targets::named(name, &state)
     }
 
     /// Lets `target` be called with `needs`. A mounted tool is allowed as it is defined now.

@@ -22,6 +22,8 @@ use crate::output;
 /// Added to a call's own time limit, which stands still while a person is asked.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(10 * 60);
 const REMEDY: &str = "Fix that, or add the entry that `--print` shows";
+/// For packages and mounted servers. One that hangs should not keep the entry from being written.
+const WAIT_FOR_TOOLS: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,7 +61,12 @@ pub async fn run(global: &Global, Args { client, print, allow }: Args) -> anyhow
     let words = command_line(&project, client, global.root.is_some())?;
     let host = global.host()?;
     let permissions = host.permissions();
-    let holders = permissions.of("*").await?;
+    if tokio::time::timeout(WAIT_FOR_TOOLS, host.list_complete()).await.is_err() {
+        output::tell(
+            "note: some tools are still loading, so their needs are unknown; run this again once they are listed",
+        );
+    }
+    let holders = permissions.list();
     let launch = Launch { words, variables: permissions.variables(), timeout: host.call_timeout() + TIME_TO_ANSWER };
     if print {
         return Ok(output::print(&with_entry(client, &launch, "")?.text)?);
