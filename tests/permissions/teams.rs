@@ -105,17 +105,17 @@ fn worktrees_share_trust_in_what_is_the_same() {
 #[test]
 fn saved_answers_work_for_a_teammate_who_trusts_them() {
     let mut project = Project::new();
-    project.tool("save", "", SAVE).tool("off", "", "return 1;").tool("wide", "", "return 1;");
+    project.tool("save", "", SAVE).tool("off", "", "return 1;").tool("wide", "", SAVE).tool("gone", "", "return 1;");
     project.write("../home/.config/toolhost/tools/mine.ts", crate::support::tool("", "return 1;"));
     project.write(CONFIG, "\u{feff}{\r\n  // ours\r\n  \"permissions\": { \"tools\": { \"wide\": \"ask\" } }\r\n}\r\n");
     let transcript = "\
 $ toolhost allow save --write notes --read ~/shared --read ../elsewhere --run ./build --net a.test:443 2> /dev/null
 $ (toolhost deny off; toolhost allow mine; toolhost allow wide --write . --env A; toolhost deny wide --write src) 2> /dev/null
+$ (toolhost allow gone --net b.test; rm .toolhost/tools/gone.ts) 2> /dev/null
 $ toolhost permissions --save
 Saved your answers to .toolhost/config.json. Teammates accept them with `toolhost trust`.
 note: not saved: save may read /elsewhere, which is a path of this machine
-note: not saved: wide may write /project, but you made an exception: write /project/src
-note: not saved: wide may not write /project/src, which each person decides for themselves
+note: not saved: the answers for .toolhost/tools/gone.ts, which is not loaded
 $ toolhost permissions --save 2>&1 | head -1
 There is no answer to add to .toolhost/config.json.
 $ toolhost trust > /dev/null
@@ -124,11 +124,12 @@ Nothing in /project waits for trust.";
     let text = project.read(CONFIG);
     assert!(text.starts_with("\u{feff}{\r\n  // ours\r\n") && !text.replace("\r\n", "").contains('\n'), "{text}");
     let expected = json!({
-        "wide": { "default": "ask", "env": ["A"] },
+        "wide": { "default": "ask", "write": ["."], "env": ["A"] },
         "off": { "default": "deny" },
         "save": { "default": "allow", "read": ["~/shared"], "write": ["notes"], "net": ["a.test:443"], "run": ["./build"] },
     });
-    assert_eq!(toolhost::text::parse_jsonc::<Value>(&text).unwrap()["permissions"]["tools"], expected);
+    let expected = json!({ "tools": expected, "without": { "wide": { "write": ["src"] } } });
+    assert_eq!(toolhost::text::parse_jsonc::<Value>(&text).unwrap()["permissions"], expected);
 
     shell(&project, "cp -R . ../clone");
     project.root = project.base.join("clone");
@@ -137,4 +138,23 @@ Nothing in /project waits for trust.";
     project.run(&["trust", "--yes"]).ok();
     Client::start(&project).text("save", json!({ "file": "notes/a" }));
     assert!(exists(&project, "notes/a") && !exists(&project, "../project/notes"));
+}
+
+#[test]
+fn a_saved_waiver_needs_trust_and_gives_way_to_the_persons_own_yes() {
+    let project = Project::new();
+    project.tool(
+        "t",
+        FS,
+        "try { return fs.readFileSync('.env', 'utf8') } catch { fs.writeFileSync('out', ''); return 'default' }",
+    );
+    project.write(".env", "A=1").write(CONFIG, r#"{"permissions": {"without": {"t": {"read": [".env"]}}}}"#);
+    project.run(&["allow", "t", "--write", "out"]).ok();
+    project.call("t", json!({})).fails(3, ".env");
+    assert!(!exists(&project, "out"));
+    project.run(&["trust", "--yes"]).ok();
+    assert_eq!(project.call("t", json!({})).ok(), "default");
+    assert!(project.run(&["permissions"]).ok().contains("config.json says that it goes on without"));
+    project.run(&["allow", "t", "--read", ".env"]).ok();
+    assert_eq!(project.call("t", json!({})).ok(), "A=1");
 }

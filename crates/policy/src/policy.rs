@@ -238,7 +238,27 @@ impl Policy {
 
     /// What `source` goes on without.
     pub fn waivers(&self, source: &Source) -> Grants {
-        self.withheld(source).filter(|(_, how, _)| *how == Withheld::Waived).map(|(need, ..)| need.clone()).collect()
+        let chosen = self.withheld(source).filter(|(_, how, _)| *how == Withheld::Waived).map(|(need, ..)| need);
+        chosen.chain(self.configured_waivers(source).map(|(need, _)| need)).cloned().collect()
+    }
+
+    /// What configuration says that `source` goes on without, and where. The person's own yes to the same need lifts it.
+    pub fn configured_waivers(&self, source: &Source) -> impl Iterator<Item = (&Need, &str)> {
+        let is_lifted = |need| self.answers.of(source).is_some_and(|own| own.grants.contains(need));
+        let waivers = self.settings.waivers.iter().filter(move |waiver| {
+            waiver.scope == self.callee(source, "").scope
+                && waiver.name == self.name_of(source)
+                && !is_lifted(&waiver.need)
+        });
+        waivers.map(|waiver| (&waiver.need, waiver.origin.as_str()))
+    }
+
+    /// What configuration calls `source` as a whole.
+    pub fn name_of<'a>(&self, source: &'a Source) -> &'a str {
+        match source {
+            Source::File { path, .. } => self.project.name_of(path),
+            Source::Native(name) | Source::Server(name) => name,
+        }
     }
 
     /// Whether the person said no for good to `need`, so that they are not asked again.

@@ -5,7 +5,7 @@ use std::path::Path;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstObjectProp};
 use serde_json::Value;
 use toolhost::Need;
-use toolhost::manage::{CallAction, Grant, Holder, Project};
+use toolhost::manage::{CallAction, Grant, Holder, HolderState, Project};
 
 use crate::cli::Global;
 use crate::commands::install::edit::json_object;
@@ -13,9 +13,11 @@ use crate::config_file::{ConfigFile, as_saved};
 use crate::exit::Usage;
 use crate::output;
 
-/// One value under `permissions.tools`.
+/// One value under `permissions`.
 struct Saved {
-    tool: String,
+    /// `tools`, or `without`.
+    section: &'static str,
+    name: String,
     key: &'static str,
     /// `None` for a key that is simply `true`.
     value: Option<String>,
@@ -53,32 +55,39 @@ pub async fn run(global: &Global, name: &str) -> anyhow::Result<()> {
 
 /// Each tool is named in full, since a pattern in the file would also cover hooks, servers and later tools.
 fn answers_of(holder: &Holder, project: &Project, left_out: &mut Vec<String>) -> Vec<Saved> {
-    let stem = holder.file.as_deref().and_then(Path::file_stem).map(|stem| stem.to_string_lossy().into_owned());
-    let mut names: Vec<_> = holder.rules.iter().map(|rule| rule.tool.clone()).collect();
-    names.extend(stem.filter(|_| names.is_empty()));
-    if names.is_empty() || names.iter().any(|name| name.contains(['*', '?'])) {
-        left_out.push(format!("{} has no tools that a rule can name exactly", holder.source));
+    if holder.state != HolderState::InUse {
+        left_out.push(format!("the answers for {}, which is not loaded", holder.source));
         return Vec::new();
     }
-    let answered = holder.rules.iter().filter(|rule| rule.answer.is_some());
-    let mut saved: Vec<_> = answered
-        .map(|rule| {
-            let action = if rule.action == CallAction::Deny { "deny" } else { "allow" };
-            Saved { tool: rule.tool.clone(), key: "default", value: Some(action.into()) }
-        })
-        .collect();
-    for Grant { need, .. } in holder.grants.iter().filter(|grant| grant.answer.is_some()) {
-        let exception = holder.withheld.iter().find(|no| need.covers(&no.need));
-        match (in_config(need, project), exception) {
-            (_, Some(no)) => left_out.push(format!("{} may {need}, but you made an exception: {}", names[0], no.need)),
-            (None, _) => left_out.push(format!("{} may {need}, which is a path of this machine", names[0])),
-            (Some((key, value)), None) => {
-                saved.extend(names.iter().map(|name| Saved { tool: name.clone(), key, value: value.clone() }));
-            }
+    // A server starts before its tools are known, and a hook has none.
+    let tools = holder.rules.iter().map(|rule| &rule.tool);
+    let names: Vec<_> =
+        if holder.file.is_some() && !holder.rules.is_empty() { tools.collect() } else { vec![&holder.name] };
+    if names.iter().copied().chain(holder.rules.iter().map(|rule| &rule.tool)).any(|name| name.contains(['*', '?'])) {
+        left_out.push(format!("the answers for {}, since a rule would read its name as a pattern", holder.source));
+        return Vec::new();
+    }
+    let mut saved = Vec::new();
+    let mut add = |section, name: &str, (key, value)| saved.push(Saved { section, name: name.into(), key, value });
+    for rule in holder.rules.iter().filter(|rule| rule.answer.is_some()) {
+        let action = if rule.action == CallAction::Deny { "deny" } else { "allow" };
+        add("tools", &rule.tool, ("default", Some(action.into())));
+    }
+    let (name, mut unshared) = (&holder.name, Vec::new());
+    for (need, answer) in holder.withheld.iter().filter_map(|no| Some((&no.need, no.answer.as_ref()?))) {
+        match in_config(need, project).filter(|(_, value)| answer.is_waiver() && value.is_some()) {
+            Some(entry) => add("without", name, entry),
+            None => unshared.push(need),
         }
     }
-    let only_yours = |no: &Grant| format!("{} may not {}, which each person decides for themselves", names[0], no.need);
-    left_out.extend(holder.withheld.iter().map(only_yours));
+    for Grant { need, .. } in holder.grants.iter().filter(|grant| grant.answer.is_some()) {
+        match (in_config(need, project), unshared.iter().find(|no| need.covers(no))) {
+            (_, Some(no)) => left_out.push(format!("{name} may {need}, but you made an exception: {no}")),
+            (None, _) => left_out.push(format!("{name} may {need}, which is a path of this machine")),
+            (Some(entry), None) => names.iter().for_each(|name| add("tools", name, entry.clone())),
+        }
+    }
+    left_out.extend(unshared.iter().map(|no| format!("{name} may not {no}; teammates will be asked")));
     saved
 }
 
@@ -108,13 +117,14 @@ fn in_config(need: &Need, project: &Project) -> Option<(&'static str, Option<Str
 
 /// Adds to `original`, and leaves all else as it was written.
 fn with_answers(original: &str, saved: &[Saved]) -> anyhow::Result<String> {
-    let (root, tools) = json_object(original, &["permissions", "tools"])?;
-    for Saved { tool, key, value } in saved {
-        let old = tools.get(tool).as_ref().and_then(CstObjectProp::to_serde_value);
+    let (root, permissions) = json_object(original, &["permissions"])?;
+    for Saved { section, name, key, value } in saved {
+        let section = permissions.object_value_or_set(section);
+        let old = section.get(name).as_ref().and_then(CstObjectProp::to_serde_value);
         if *key == "default" && old.as_ref().and_then(Value::as_str) == value.as_deref() {
             continue;
         }
-        let entry = tools.object_value_or_set(tool);
+        let entry = section.object_value_or_set(name);
         // The short form, `"tool": "ask"`, has no room for grants.
         if let Some(Value::String(action)) = &old {
             set(&entry, "default", action.as_str().into());

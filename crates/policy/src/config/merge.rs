@@ -5,7 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use super::reader::read_text;
-use super::settings::{ConfiguredGrant, Settings};
+use super::settings::{ConfiguredGrant, ConfiguredWaiver, Settings};
 use super::{CommandHook, Limit, Problem, Server, ServerKind, Setting, summary};
 use crate::capabilities::never_grantable;
 use crate::need::Need;
@@ -55,6 +55,7 @@ impl Merge<'_> {
                 }
             }
             Setting::Grant { tools, need, written } => self.grant(tools, need, &written),
+            Setting::Waiver { name, need, written } => self.waiver(name, need, &written),
             Setting::Vault { path, written } => self.vault(path, &written),
             Setting::ToolFolder { path, written } => self.tool_folder(path, &written),
             Setting::Limit(limit, value) => self.limit(limit, value),
@@ -100,13 +101,16 @@ impl Merge<'_> {
         self.into.problems.push(Problem { source: self.file.path.clone(), message: printable_line(&message).into() });
     }
 
+    /// It waits for trust, since a hook that goes on without its deny list would let everything through.
+    fn waiver(&mut self, name: String, need: Need, written: &str) {
+        if self.admit(&format!("have `{name}` go on without being able to {}", in_words(&need, written)), &[]) {
+            let origin = printable_line(&format!("{} says that it goes on without", self.shown)).into();
+            self.into.waivers.push(ConfiguredWaiver { name, need, scope: self.file.scope, origin });
+        }
+    }
+
     fn grant(&mut self, tools: Selector, need: Need, written: &str) {
-        // A variable's value could be anything, so it is never shown.
-        let what = if written.contains('$') {
-            format!("have the {} permission {written}", need.kind())
-        } else {
-            need.to_string()
-        };
+        let what = in_words(&need, written);
         if let Some(why) = never_grantable(&need, self.project) {
             return self.report(format!("`{}` cannot {what}: {why}", tools.written));
         }
@@ -199,6 +203,11 @@ impl Merge<'_> {
             self.into.waiting_hooks.push(hook);
         }
     }
+}
+
+/// A variable's value could be anything, so it is never shown.
+fn in_words(need: &Need, written: &str) -> String {
+    if written.contains('$') { format!("have the {} permission {written}", need.kind()) } else { need.to_string() }
 }
 
 /// The words of a command that name a script: the program itself, or a file with a script's extension.

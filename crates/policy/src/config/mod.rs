@@ -41,6 +41,12 @@ enum Setting {
         need: Need,
         written: String,
     },
+    /// What the file or server of this name goes on without.
+    Waiver {
+        name: String,
+        need: Need,
+        written: String,
+    },
     Vault {
         path: PathBuf,
         written: String,

@@ -63,6 +63,8 @@ struct Permissions {
     /// By tool name, where * spans anything. The most exact name decides calls; every match adds its grants.
     #[schemars(with = "IndexMap<String, ActionOrEntry>")]
     tools: IndexMap<String, Value>,
+    /// By a file's stem or a server's name, what it goes on without instead of asking. The lists are those of grants.
+    without: IndexMap<String, IndexMap<String, Vec<String>>>,
 }
 
 /// Describes the schema only: serde's errors for untagged enums name no cause.
@@ -178,6 +180,12 @@ fn read_permissions(reader: &mut Reader<'_>, permissions: &Permissions) -> Resul
             ("develop", &Vec::from_iter(entry.develop.then(|| "true".into()))),
         ] {
             reader.grants(&[&keys[..], &[key]].concat(), &tools, key, texts)?;
+        }
+    }
+    for (name, lists) in &permissions.without {
+        for (kind, written) in lists.iter().flat_map(|(kind, list)| list.iter().map(move |written| (kind, written))) {
+            let need = reader.need(&["permissions", "without", name, kind], kind, written)?;
+            reader.settings.push(Setting::Waiver { name: name.clone(), need, written: written.clone() });
         }
     }
     rules.sort_by_key(|rule| Reverse((rule.tools.exactness(), rule.action)));

@@ -127,19 +127,23 @@ impl Reader<'_> {
     /// Adds a grant for each of `texts`, which stand under `keys`.
     pub fn grants(&mut self, keys: &[&str], tools: &Selector, kind: &str, texts: &[String]) -> Result<()> {
         for written in texts {
-            let text = self.expand(keys, written)?;
-            let need = Need::parse(kind, &text, &self.project.root, &self.project.dirs.home).map_err(|cause| {
-                let cause = match cause {
-                    NeedError::Host(_) => NeedError::Host(written.clone()),
-                    NeedError::Pattern(_) => NeedError::Pattern(written.clone()),
-                    NeedError::Name(_) => NeedError::Name(written.clone()),
-                    other => other,
-                };
-                self.error(keys, cause)
-            })?;
+            let need = self.need(keys, kind, written)?;
             self.settings.push(Setting::Grant { tools: tools.clone(), need, written: written.clone() });
         }
         Ok(())
+    }
+
+    pub fn need(&self, keys: &[&str], kind: &str, written: &str) -> Result<Need> {
+        let text = self.expand(keys, written)?;
+        Need::parse(kind, &text, &self.project.root, &self.project.dirs.home).map_err(|cause| {
+            let cause = match cause {
+                NeedError::Host(_) => NeedError::Host(written.into()),
+                NeedError::Pattern(_) => NeedError::Pattern(written.into()),
+                NeedError::Name(_) => NeedError::Name(written.into()),
+                other => other,
+            };
+            self.error(keys, cause)
+        })
     }
 
     pub fn limit(&mut self, keys: &[&str], limit: Limit, value: Option<u64>) -> Result<()> {

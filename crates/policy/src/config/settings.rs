@@ -25,6 +25,16 @@ pub(crate) struct ConfiguredGrant {
     pub origin: String,
 }
 
+/// A need that a file says some code goes on without.
+#[derive(Debug)]
+pub(crate) struct ConfiguredWaiver {
+    /// A file's stem, or a server's name.
+    pub name: String,
+    pub need: Need,
+    pub scope: Scope,
+    pub origin: String,
+}
+
 /// All that the configuration files come to.
 #[derive(Debug, Default)]
 pub(crate) struct Settings {
@@ -32,6 +42,7 @@ pub(crate) struct Settings {
     pub tool_folders: Vec<Folder>,
     pub layers: Vec<Layer>,
     pub grants: Vec<ConfiguredGrant>,
+    pub waivers: Vec<ConfiguredWaiver>,
     pub server_scopes: HashMap<String, Scope>,
     pub waiting_allows: Vec<Selector>,
     pub waiting_hooks: Vec<CommandHook>,

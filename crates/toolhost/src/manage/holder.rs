@@ -12,6 +12,8 @@ use toolhost_policy::{About, CallAction, Need, Source, StoredAnswer, StoredFor, 
 pub struct Holder {
     /// A file as it is shown to people, `server:NAME`, `native:NAME`, or `*` for answers that concern no tool yet.
     pub source: String,
+    /// What configuration calls it: a file's stem, or a server's name.
+    pub name: String,
     /// Its path, if it is a file.
     pub file: Option<PathBuf>,
     /// Whether the project supplies it, and not the person or the embedding program.
@@ -103,6 +105,11 @@ impl Answer {
         self.0.source.is_none()
     }
 
+    /// Whether it is a choice to go on without a need.
+    pub fn is_waiver(&self) -> bool {
+        matches!(self.0.about, About::Withheld(_, Withheld::Waived))
+    }
+
     /// The same answer has the same id in every listing.
     pub fn id(&self) -> String {
         toolhost_policy::digest(&[format!("{:?}", self.0).as_bytes()])
@@ -150,8 +157,19 @@ impl Holder {
     }
 
     fn empty(source: String, identity: Option<Source>) -> Self {
-        let (file, is_the_projects, rules, grants, withheld, remembered) = Default::default();
-        Self { source, file, is_the_projects, state: HolderState::InUse, rules, grants, withheld, remembered, identity }
+        let (name, file, is_the_projects, rules, grants, withheld, remembered) = Default::default();
+        Self {
+            source,
+            name,
+            file,
+            is_the_projects,
+            state: HolderState::InUse,
+            rules,
+            grants,
+            withheld,
+            remembered,
+            identity,
+        }
     }
 
     pub(super) fn new(engine: &Host, source: &Source, tools: &[String]) -> Self {
@@ -170,12 +188,15 @@ impl Holder {
             let answer = Answer::new(source, stored, About::Withheld(need.clone(), how));
             grant(need.clone(), why_withheld(how).into(), Some(answer))
         });
+        let configured =
+            policy.configured_waivers(source).map(|(need, origin)| grant(need.clone(), origin.into(), None));
         Self {
+            name: policy.name_of(source).into(),
             file,
             is_the_projects: policy.is_the_projects(source),
             rules: tools.iter().map(|tool| Rule::new(engine, source, tool)).collect(),
             grants: grants.collect(),
-            withheld: withheld.collect(),
+            withheld: withheld.chain(configured).collect(),
             ..Self::empty(label, Some(source.clone()))
         }
     }
