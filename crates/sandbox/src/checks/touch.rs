@@ -44,8 +44,17 @@ fn if_free(path: &Path) -> Option<PathBuf> {
 }
 
 /// Loading a module is a read.
-pub fn check_module_read(path: &Path) -> io::Result<()> {
-    check(Touch::Read, path)
+pub fn check_module_read(path: &Path) -> io::Result<Readable<'_>> {
+    check(Touch::Read, path).map(|()| Readable(path))
+}
+
+/// A resolved path that may be read.
+pub struct Readable<'a>(&'a Path);
+
+impl Readable<'_> {
+    pub fn open(self) -> io::Result<File> {
+        open_resolved(self.0, OFlags::RDONLY, 0)
+    }
 }
 
 /// A `package.json` or a `tsconfig.json`. It needs no check, because it only steers the loader and no tool sees its text.

@@ -34,8 +34,7 @@ use deno_core::url::Url;
 use deno_core::{ModuleLoadOptions, ModuleLoadReferrer, ModuleLoadResponse, ModuleLoader, ModuleSource};
 use deno_core::{ModuleSourceCode, ModuleType, RequestedModuleType, ResolutionKind, SourceCodeCacheInfo};
 use deno_error::JsErrorBox;
-use rustix::fs::OFlags;
-use toolhost_files::{Fingerprint, Follow, Observation, content_hash, open_resolved};
+use toolhost_files::{Fingerprint, Follow, Observation, content_hash};
 use toolhost_policy::Transforms;
 use toolhost_protocol::{Flavor, FromSandbox, Load, Module};
 
@@ -227,12 +226,11 @@ fn is_in_package(path: &Path) -> bool {
 
 /// The text of a resolved path and the hash of its bytes. Whatever was loaded depends on it from now on.
 fn read_source(path: &Path) -> Result<(String, u128), JsErrorBox> {
-    checks::check_module_read(path).map_err(JsErrorBox::from_err)?;
+    let checked = checks::check_module_read(path).map_err(JsErrorBox::from_err)?;
     world::note(|manifest| manifest.keeps_state |= is_in_package(path));
     let stamp = Observation::stamp(path);
     let mut bytes = Vec::new();
-    let read =
-        open_resolved(path, OFlags::RDONLY, 0).and_then(|file| file.take(MAX_SOURCE_BYTES + 1).read_to_end(&mut bytes));
+    let read = checked.open().and_then(|file| file.take(MAX_SOURCE_BYTES + 1).read_to_end(&mut bytes));
     let hash = content_hash(&bytes);
     if is_in_package(path) || !read.as_ref().is_ok_and(|&size| size as u64 <= MAX_SOURCE_BYTES) {
         world::note(|manifest| manifest.observed.push(stamp));
