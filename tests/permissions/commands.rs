@@ -94,6 +94,7 @@ math_add[..]
 math_multiply[..]
 
 error: opencode.json: line 1, column [..]: Expected comma
+note: every call is refused ([..]opencode.json: line 1[..])
 $ toolhost trust --yes
 error: opencode.json: [..]
 ? 1"#,
