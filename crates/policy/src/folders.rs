@@ -55,7 +55,7 @@ impl Folder {
         matches!(self.kind, FileKind::Plugin | FileKind::Extension)
     }
 
-    fn packages(&self) -> Vec<PathBuf> {
+    pub(crate) fn packages(&self) -> Vec<PathBuf> {
         if self.has_packages() { subfolders(&self.path) } else { Vec::new() }
     }
 

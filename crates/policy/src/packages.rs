@@ -8,7 +8,7 @@ use url::Url;
 
 use crate::config::read_text;
 use crate::paths::resolve_path;
-use crate::{Policy, Project, TrustItem, parse_jsonc};
+use crate::{Folder, Policy, Project, Scope, TrustItem, parse_jsonc};
 
 /// The sections of a `package.json` that are installed. A later one wins.
 pub const DEPENDENCY_SECTIONS: [&str; 3] = ["devDependencies", "dependencies", "optionalDependencies"];
@@ -87,10 +87,11 @@ impl Policy {
     /// What may decide the packages of `folder/package.json`.
     pub fn package_trust(&self, folder: &Path) -> PackageTrust {
         let project = self.project();
-        let is_own = project.is_own_package_folder(folder);
+        let is_own =
+            self.folders().iter().any(|own| own.scope == Scope::User && package_folders(own).any(|its| its == folder));
         let root = Some(&*project.root).filter(|root| !is_own && *root != folder);
         let files = root.into_iter().chain([folder]).map(|folder| folder.join(".npmrc"));
-        let (npmrc_files, untrusted_npmrc_files) = files.partition(|file| self.is_trusted_file(file));
+        let (npmrc_files, untrusted_npmrc_files) = files.partition(|file| is_own || self.is_trusted_file(file));
         let sources = fetched_sources(project, folder).into_iter();
         let sources =
             sources.filter(|(_, item)| is_own || item.as_ref().is_none_or(|item| self.trusted().contains(item)));
@@ -98,27 +99,31 @@ impl Policy {
     }
 }
 
-impl Project {
-    fn is_own_package_folder(&self, folder: &Path) -> bool {
-        folder == self.dirs.home || folder.starts_with(&self.dirs.config) || folder.starts_with(self.dirs.opencode())
-    }
+/// Where a `package.json` speaks for the code of `folder`.
+fn package_folders(folder: &Folder) -> impl Iterator<Item = PathBuf> {
+    folder.path.ancestors().take(2).map(Path::to_owned).chain(folder.packages())
+}
 
-    /// Every file, existing or not, that [`trust_items`] reads.
-    pub(crate) fn package_settings(&self) -> Vec<PathBuf> {
-        let folders = self.package_folders().into_iter();
-        let files = folders.flat_map(|folder| [folder.join(".npmrc"), folder.join("package.json")]);
-        files.chain((self.root != self.dirs.home).then(|| self.root.join(".npmrc"))).collect()
-    }
+/// Those that the project supplies.
+fn project_package_folders(project: &Project, folders: &[Folder]) -> BTreeSet<PathBuf> {
+    let folders = folders.iter().filter(|folder| folder.scope == Scope::Project).flat_map(package_folders);
+    folders.filter(|folder| *folder != project.dirs.home).collect()
+}
+
+/// Every file, existing or not, that [`trust_items`] reads.
+pub(crate) fn settings_files(project: &Project, folders: &[Folder]) -> Vec<PathBuf> {
+    let folders = project_package_folders(project, folders).into_iter();
+    folders.flat_map(|folder| [folder.join(".npmrc"), folder.join("package.json")]).collect()
 }
 
 /// The project's `.npmrc` files, and its dependencies on repositories and tarballs.
-pub(crate) fn trust_items(project: &Project) -> Vec<TrustItem> {
-    let folders = project.package_folders();
-    let has_packages = folders.iter().any(|folder| folder.join("package.json").exists());
+pub(crate) fn trust_items(project: &Project, folders: &[Folder]) -> Vec<TrustItem> {
+    let folders = project_package_folders(project, folders);
+    let has_packages = || folders.iter().any(|folder| folder.join("package.json").exists());
     // Many projects have one in the root that says nothing to us, and nobody should be asked about that.
     let root = Some(&project.root)
-        .filter(|root| has_packages && **root != project.dirs.home && !folders.contains(root))
-        .filter(|root| names_a_registry(&root.join(".npmrc")));
+        .filter(|root| **root != project.dirs.home && !folders.contains(*root))
+        .filter(|root| names_a_registry(&root.join(".npmrc")) && has_packages());
     let npmrc_files = root.into_iter().chain(&folders).map(|folder| folder.join(".npmrc"));
     let sources = folders.iter().flat_map(|folder| fetched_sources(project, folder)).filter_map(|(_, item)| item);
     npmrc_files.filter_map(|file| TrustItem::for_npmrc(&file, project)).chain(sources).collect()

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::capabilities::{Capabilities, Surroundings};
 use crate::config::{Config, Problem, Settings};
 use crate::need::{Grants, Need};
+use crate::packages;
 use crate::project::{FileKind, Folder, Format, LOADED_EXTENSIONS, Project, Scope, Source};
 use crate::rules::{Action, CallAction, CallRule, Callee, Condition, Ruling, Subject, asked_matches, decide};
 use crate::store::{Answers, StoredFor, Target, Withheld, read_part};
@@ -43,13 +44,11 @@ impl Policy {
         let mut trust = Trust::new(trusted, worktrees);
         settings.load(project, &mut trust);
         trust.admit_files(project, &answers);
-        Policy {
-            project: project.clone(),
-            folders: project.folders_with(&settings.tool_folders),
-            settings,
-            answers,
-            trust,
+        let folders = project.folders_with(&settings.tool_folders);
+        for item in packages::trust_items(project, &folders) {
+            trust.admit(item);
         }
+        Policy { project: project.clone(), folders, settings, answers, trust }
     }
 
     /// The project that this is about.
@@ -65,7 +64,9 @@ impl Policy {
     /// `Project::policy_files`, the scripts that command hooks run, and hooks that wait for trust.
     pub fn files(&self) -> Vec<PathBuf> {
         let named: Vec<_> = self.settings.tool_folders.iter().map(|folder| folder.path.clone()).collect();
-        [&self.project.policy_files()[..], &named, &self.settings.scripts, &self.trust.waiting_code].concat()
+        let of_packages = packages::settings_files(&self.project, &self.folders);
+        [&self.project.policy_files()[..], &named, &of_packages, &self.settings.scripts, &self.trust.waiting_code]
+            .concat()
     }
 
     /// What is wrong with the files.

@@ -194,7 +194,7 @@ impl Project {
         let stores = [self.dirs.grants_file(), self.dirs.trust_file()];
         let folders = self.folders_needing_trust().map(|folder| folder.path);
         let in_packages: Vec<_> = self.folders().iter().flat_map(Folder::package_files).collect();
-        configuration.chain(in_packages).chain(self.package_settings()).chain(stores).chain(folders).collect()
+        configuration.chain(in_packages).chain(self.npmrc_files()).chain(stores).chain(folders).collect()
     }
 
     /// `command` with the flags that it needs to mean this project. Clients start servers anywhere, with `--root`.
@@ -256,12 +256,12 @@ impl Project {
         files
     }
 
-    /// Where a project's `package.json` can list the packages of its tools: in a tool folder, or beside one.
-    pub(crate) fn package_folders(&self) -> Vec<PathBuf> {
+    /// Where a project's `.npmrc` can steer the packages of its tools: in a tool folder, beside one, or in the root.
+    fn npmrc_files(&self) -> Vec<PathBuf> {
         let within = MARKERS.iter().chain(&TOOL_FOLDERS).map(|name| self.root.join(name));
         let extra = self.extra_tools.iter().flat_map(|folder| folder.ancestors().take(2)).map(Path::to_owned);
-        let folders = within.chain(extra);
-        folders.filter(|folder| *folder != self.dirs.home).collect()
+        let folders = within.chain(extra).chain([self.root.clone()]);
+        folders.filter(|folder| *folder != self.dirs.home).map(|folder| folder.join(".npmrc")).collect()
     }
 }
 

@@ -123,7 +123,7 @@ impl Trust {
         trusted
     }
 
-    /// Records the project's hooks, plugins and sources of packages.
+    /// Records the project's hooks and plugins.
     pub fn admit_files(&mut self, project: &Project, answers: &Answers) {
         for folder in project.folders_needing_trust() {
             // Whoever loads the folder reports that it cannot be listed.
@@ -135,9 +135,6 @@ impl Trust {
                     self.waiting_code.push(file);
                 }
             }
-        }
-        for item in crate::packages::trust_items(project) {
-            self.admit(item);
         }
     }
 }

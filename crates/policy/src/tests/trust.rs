@@ -119,3 +119,15 @@ fn repositories_and_tarballs_from_outside_wait_for_trust() {
     world.write(".toolhost/package.json", r#"{"dependencies": {"c": "file:/elsewhere/c.tgz", "d": "acme/d"}}"#);
     assert!(policy.package_trust(&folder).sources.is_empty());
 }
+
+#[test]
+fn every_folder_of_code_can_have_its_sources_trusted() {
+    for folder in [".pi", ".pi/extensions/mine", "agent"] {
+        let world = World::new();
+        world.write(".toolhost/config.json", r#"{"tools": ["agent/tools"]}"#);
+        world.write(&format!("{folder}/package.json"), r#"{"dependencies": {"a": "acme/a"}}"#);
+        assert!(world.policy().package_trust(&world.path(folder)).sources.is_empty(), "{folder}");
+        world.trusted();
+        assert_eq!(world.trusted().package_trust(&world.path(folder)).sources.len(), 1, "{folder}");
+    }
+}
