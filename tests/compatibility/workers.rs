@@ -75,6 +75,13 @@ fn an_error_that_nobody_listens_for_fails_the_call() {
 }
 
 #[test]
+fn a_pool_of_workers_fits_the_default_memory_limit() {
+    let body = "const code = `const { parentPort } = require('worker_threads'); parentPort.on('message', () => {}).postMessage(1)`;
+        return (await Promise.all(Array.from({ length: 16 }, () => once(new Worker(code, { eval: true }), 'message')))).length;";
+    assert_eq!(Project::new().tool("t", IMPORTS, body).run(&["call", "t"]).ok(), "16");
+}
+
+#[test]
 fn memory_is_limited_for_a_worker_or_for_the_whole_tool() {
     let project = project();
     project.write(".toolhost/config.json", r#"{"limits": {"memoryMb": 64}}"#);

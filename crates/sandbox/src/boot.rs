@@ -92,8 +92,10 @@ fn prepare(options: &LaunchOptions) -> io::Result<()> {
     rustix::stdio::dup2_stdout(rustix::stdio::stderr())?;
 
     // V8's own limit does not count ArrayBuffers.
+    let bytes = (options.memory_mb + OVERHEAD_MB) << 20;
+    let maximum = Some(bytes + crate::workers::MAX_RESERVED_BYTES);
+    setrlimit(Resource::Data, Rlimit { current: Some(bytes), maximum })?;
     let limit = |resource, value| setrlimit(resource, Rlimit { current: Some(value), maximum: Some(value) });
-    limit(Resource::Data, (options.memory_mb + OVERHEAD_MB) << 20)?;
     // A core file would put secrets on disk.
     limit(Resource::Core, 0)?;
     toolhost_wall::hide(&options.hidden).map_err(io::Error::other)

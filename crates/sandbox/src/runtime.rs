@@ -20,7 +20,7 @@ use crate::{Images, activity, checks, link, ops};
 pub const V8_FLAGS: &str = "--single-threaded";
 
 /// Reserved for compiled code. All of it counts against the process's data limit, used or not.
-const CODE_RANGE_BYTES: usize = 64 << 20;
+pub const CODE_RANGE_BYTES: usize = 64 << 20;
 
 static OUT_OF_MEMORY: OnceLock<String> = OnceLock::new();
 

@@ -18,14 +18,18 @@ use deno_runtime::web_worker::{
     SendableWebWorkerHandle, WebWorker, WebWorkerOptions, WebWorkerServiceOptions, WorkerId,
 };
 use parking_lot::Mutex;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use toolhost_protocol::ActivityId;
 
 use crate::modules::Loader;
 use crate::world::world;
 use crate::{Images, activity, checks, ops, runtime};
 
-/// Smaller than the main isolate's, since all of it counts against the memory limit.
-const CODE_RANGE_BYTES: usize = 16 << 20;
+/// What a worker reserves for compiled code and its stack. The kernel counts it as memory although little of it is
+/// ever used, so the sandbox's limit rises by as much.
+const RESERVED_BYTES: u64 = runtime::CODE_RANGE_BYTES as u64 + (4 << 20);
+/// How far the limit can rise.
+pub const MAX_RESERVED_BYTES: u64 = 64 * RESERVED_BYTES;
 /// Deno aborts if a worker is interrupted while it loads a built-in module, so it first gets time to end by itself.
 const TIME_TO_END: Duration = Duration::from_millis(500);
 
@@ -54,6 +58,30 @@ struct Current {
     id: u32,
     thread: Arc<Thread>,
     state: Weak<RefCell<OpState>>,
+    _reservation: Reservation,
+}
+
+/// By how much the sandbox's memory limit was raised for one worker.
+struct Reservation(u64);
+
+impl Reservation {
+    fn new() -> Self {
+        Self(Self::move_limit(RESERVED_BYTES.cast_signed()))
+    }
+
+    /// Returns how far it moved.
+    fn move_limit(bytes: i64) -> u64 {
+        let _one_at_a_time = THREADS.lock();
+        let limit = getrlimit(Resource::Data);
+        let current = limit.current.map(|current| current.saturating_add_signed(bytes));
+        setrlimit(Resource::Data, Rlimit { current, ..limit }).map_or(0, |()| bytes.unsigned_abs())
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        Self::move_limit(-self.0.cast_signed());
+    }
 }
 
 impl Drop for Current {
@@ -102,6 +130,7 @@ impl Shared {
     }
 
     fn start_worker(&self, args: CreateWebWorkerArgs) -> (WebWorker, SendableWebWorkerHandle) {
+        let _reservation = Reservation::new();
         let (loader, node_services) = Loader::new(self.images.build_id);
         let services = WebWorkerServiceOptions {
             blob_store: self.blobs.clone(),
@@ -133,7 +162,7 @@ impl Shared {
             residual_lazy_js_sources: self.images.lazy_scripts,
             residual_lazy_esm_sources: self.images.lazy_modules,
             unsafely_ignore_certificate_errors: None,
-            create_params: Some(heap.set_code_range_size_in_bytes(CODE_RANGE_BYTES)),
+            create_params: Some(heap.set_code_range_size_in_bytes(runtime::CODE_RANGE_BYTES)),
             seed: None,
             create_web_worker_cb: self.worker_factory(),
             format_js_error_fn: None,
@@ -167,7 +196,7 @@ impl Shared {
         let thread = Arc::new(Thread { isolate, owner: OnceLock::new(), is_terminated: AtomicBool::new(false) });
         let (id, state) = (args.worker_id.as_u32(), Rc::downgrade(&worker.js_runtime.op_state()));
         THREADS.lock().insert(id, thread.clone());
-        CURRENT.with(|current| drop(current.set(Current { id, thread, state })));
+        CURRENT.with(|current| drop(current.set(Current { id, thread, state, _reservation })));
         let held_since = world().hold.as_ref().map(|hold| hold.start_ms.to_string()).unwrap_or_default();
         let boot = format!(
             "toolhostBoot({{ isWorker: true }}).start('', '', {held_since:?}); delete globalThis.toolhostBoot;"
