@@ -1,5 +1,6 @@
 //! Tool files that were written for opencode, Bun or Node run unchanged.
 
+mod browsers;
 mod bun;
 mod loading;
 mod modules;

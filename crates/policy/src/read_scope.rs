@@ -13,6 +13,8 @@ use crate::verdict::Verdict;
 
 const FREE_DEVICES: [&str; 4] = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"];
 const MANIFESTS: [&str; 3] = ["package.json", "tsconfig.json", "jsconfig.json"];
+/// Packages read these to learn which system they are on, often while they load.
+const SYSTEM_NAMES: [&str; 3] = ["/etc/os-release", "/usr/lib/os-release", "/etc/lsb-release"];
 
 /// Decides reads. The default allows none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -153,6 +155,7 @@ impl ReadScope {
     fn is_free(&self, path: &Path) -> bool {
         let is_above_code = |folder: &Path| self.package_bases.iter().any(|base| base.starts_with(folder));
         self.free.iter().any(|free| path.starts_with(free))
+            || SYSTEM_NAMES.iter().any(|file| path == Path::new(file))
             || is_code(path) && self.code.iter().any(|folder| path.starts_with(folder))
             || is_manifest(path) && path.parent().is_some_and(is_above_code)
             || path.ancestors().any(|up| up.ends_with("node_modules") && up.parent().is_some_and(is_above_code))

@@ -17,7 +17,8 @@ const PREFIX_BYTES: usize = 4;
 const READ_BYTES: usize = 64 << 10;
 /// A buffer that grew past this for one large frame is given back afterwards.
 const KEPT_BYTES: usize = 4 << 20;
-const MAX_DESCRIPTORS: usize = 4;
+/// How many descriptors can go with one frame.
+pub const MAX_DESCRIPTORS: usize = 8;
 
 /// The peer sent something that is not a frame.
 #[derive(Debug, thiserror::Error)]
@@ -77,7 +78,7 @@ impl Inbox {
     }
 }
 
-/// Writes all of `bytes` to a blocking socket, the first of them together with up to four descriptors.
+/// Writes all of `bytes` to a blocking socket, the first of them together with up to [`MAX_DESCRIPTORS`] descriptors.
 pub fn send_with_descriptors(socket: impl AsFd, mut bytes: &[u8], descriptors: &[BorrowedFd]) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
     let mut control = SendAncillaryBuffer::new(&mut space);

@@ -15,7 +15,9 @@ mod platform;
 mod request;
 
 pub use files::{FileCall, FileOp, FileOutcome, MAX_RECORDED_BYTES};
-pub use frame::{FrameError, Inbox, MAX_FRAME_BYTES, encode, receive_with_descriptors, send_with_descriptors};
+pub use frame::{
+    FrameError, Inbox, MAX_DESCRIPTORS, MAX_FRAME_BYTES, encode, receive_with_descriptors, send_with_descriptors,
+};
 pub use launch::{Flavor, LaunchOptions, SANDBOX_ARGUMENT};
 pub use manifest::{Hint, LoadError, Manifest, Misshape, Module, Position, ToolDefinition};
 pub use message::{ActivityId, Ending, FromSandbox, Hold, Level, Load, Start, ToSandbox};

@@ -1,7 +1,8 @@
-//! A child program's standard descriptors, and moving bytes through them for a synchronous run.
+//! A child program's descriptors, and moving bytes through them for a synchronous run.
 
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::time::Instant;
 
 use deno_core::OpState;
@@ -9,6 +10,7 @@ use deno_runtime::deno_io::FdTable;
 use deno_runtime::deno_io::fs::FsError;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Deserialize;
+use toolhost_protocol::MAX_DESCRIPTORS;
 
 /// What Deno's Node layer asks for: `piped`, `null`, `inherit`, or one of the tool's descriptors.
 #[derive(Deserialize)]
@@ -21,11 +23,20 @@ pub enum Stdio {
 /// Asks, as stderr, for whatever stdout is: `2>&1` in `Bun.$`.
 const SAME_AS_STDOUT: i32 = i32::MAX;
 
-/// The three descriptors that the child gets, and our end of each one that is a pipe.
-pub fn connect(state: &OpState, wanted: [&Stdio; 3]) -> io::Result<(Vec<OwnedFd>, [Option<OwnedFd>; 3])> {
-    let (mut theirs, mut ours) = (Vec::new(), [None, None, None]);
-    for (index, stdio) in wanted.into_iter().enumerate() {
+/// The descriptors that the child gets, and our end of each one that is a pipe.
+pub fn connect(state: &OpState, wanted: &[&Stdio]) -> io::Result<(Vec<OwnedFd>, Vec<Option<OwnedFd>>)> {
+    if wanted.len() > MAX_DESCRIPTORS {
+        return Err(io::Error::other(format!("a program can be given at most {MAX_DESCRIPTORS} descriptors")));
+    }
+    let (mut theirs, mut ours) = (Vec::new(), Vec::from_iter(wanted.iter().map(|_| None)));
+    for (index, stdio) in wanted.iter().enumerate() {
         theirs.push(match stdio {
+            // Beyond the standard three, Node's pipes run both ways.
+            Stdio::Mode(mode) if mode == "piped" && index > 2 => {
+                let (their_end, our_end) = UnixStream::pair()?;
+                ours[index] = Some(our_end.into());
+                their_end.into()
+            }
             Stdio::Mode(mode) if mode == "piped" => {
                 let (reader, writer) = io::pipe()?;
                 let (their_end, our_end) =

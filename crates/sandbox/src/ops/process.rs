@@ -30,6 +30,8 @@ struct Spawn {
     stdin: Stdio,
     stdout: Stdio,
     stderr: Stdio,
+    #[serde(default)]
+    extra_stdio: Vec<Stdio>,
     input: Option<JsBuffer>,
     timeout: Option<u64>,
     max_buffer: Option<usize>,
@@ -61,7 +63,7 @@ struct Child {
     stdout_fd: Option<i32>,
     stderr_fd: Option<i32>,
     ipc_pipe_rid: Option<u32>,
-    extra_pipe_fds: Vec<i32>,
+    extra_pipe_fds: Vec<Option<i32>>,
 }
 
 #[derive(Serialize)]
@@ -82,7 +84,14 @@ struct Finished {
     killed_by_max_buffer: bool,
 }
 
-fn start(state: &OpState, spawn: &Spawn) -> io::Result<(u32, [Option<OwnedFd>; 3])> {
+/// A program that has started, and our end of each descriptor of its that is a pipe.
+struct Started {
+    pid: u32,
+    standard: [Option<OwnedFd>; 3],
+    extra: Vec<Option<OwnedFd>>,
+}
+
+fn start(state: &OpState, spawn: &Spawn) -> io::Result<Started> {
     // The child's temp folder is created by its first touch.
     checks::check_touch(Touch::Inspect, &world().temp)?;
     let mut env = if spawn.clear_env { Default::default() } else { world().variables.lock().clone() };
@@ -94,10 +103,14 @@ fn start(state: &OpState, spawn: &Spawn) -> io::Result<(u32, [Option<OwnedFd>; 3
         cwd: std::env::current_dir()?.join(spawn.cwd.as_deref().unwrap_or_default()),
         env: env.into_iter().collect(),
     };
-    let (theirs, ours) = pipes::connect(state, [&spawn.stdin, &spawn.stdout, &spawn.stderr])?;
+    let wanted: Vec<_> = [&spawn.stdin, &spawn.stdout, &spawn.stderr].into_iter().chain(&spawn.extra_stdio).collect();
+    let (theirs, ours) = pipes::connect(state, &wanted)?;
+    let mut ours = ours.into_iter();
     let descriptors: Vec<_> = theirs.iter().map(AsFd::as_fd).collect();
     match link::ask_blocking(Request::Spawn(Box::new(command)), &descriptors) {
-        Ok(Reply::Started(pid)) => Ok((pid, ours)),
+        Ok(Reply::Started(pid)) => {
+            Ok(Started { pid, standard: std::array::from_fn(|_| ours.next().flatten()), extra: ours.collect() })
+        }
         other => Err(link::io_error(other.err().unwrap_or_else(link::unexpected))),
     }
 }
@@ -120,9 +133,11 @@ fn signal(pid: i32, signal: i32) -> io::Result<()> {
 #[op2]
 #[serde]
 pub fn op_start_program(state: &mut OpState, #[serde] spawn: Spawn) -> Result<Child, io::Error> {
-    let (pid, pipes) = start(state, &spawn)?;
-    let [stdin_fd, stdout_fd, stderr_fd] = pipes.map(|pipe| pipe.map(IntoRawFd::into_raw_fd));
-    Ok(Child { rid: pid, pid, stdin_fd, stdout_fd, stderr_fd, ipc_pipe_rid: None, extra_pipe_fds: Vec::new() })
+    let Started { pid, standard, extra } = start(state, &spawn)?;
+    let release = |pipe: Option<OwnedFd>| pipe.map(IntoRawFd::into_raw_fd);
+    let [stdin_fd, stdout_fd, stderr_fd] = standard.map(release);
+    let extra_pipe_fds = extra.into_iter().map(release).collect();
+    Ok(Child { rid: pid, pid, stdin_fd, stdout_fd, stderr_fd, ipc_pipe_rid: None, extra_pipe_fds })
 }
 
 #[op2]
@@ -139,7 +154,7 @@ pub fn op_run_program(state: &mut OpState, #[serde] mut spawn: Spawn) -> Result<
         killed_by_timeout: stop == Stop::TimedOut,
         killed_by_max_buffer: stop == Stop::TooMuchOutput,
     };
-    let (pid, pipes) = match start(state, &spawn) {
+    let Started { pid, standard: pipes, extra: _kept_open } = match start(state, &spawn) {
         // Deno's `spawnSync` swallows every error but "not found", which would lose the reason.
         Err(error) if error.kind() != io::ErrorKind::NotFound => {
             let status = Status { success: false, code: REFUSED_EXIT_CODE, signal: None };
