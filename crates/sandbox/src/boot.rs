@@ -95,8 +95,7 @@ fn prepare(options: &LaunchOptions) -> io::Result<()> {
     let bytes = (options.memory_mb + OVERHEAD_MB) << 20;
     let maximum = Some(bytes + crate::workers::MAX_RESERVED_BYTES);
     setrlimit(Resource::Data, Rlimit { current: Some(bytes), maximum })?;
-    let limit = |resource, value| setrlimit(resource, Rlimit { current: Some(value), maximum: Some(value) });
     // A core file would put secrets on disk.
-    limit(Resource::Core, 0)?;
+    setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
     toolhost_wall::hide(&options.hidden).map_err(io::Error::other)
 }

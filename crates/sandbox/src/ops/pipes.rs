@@ -2,7 +2,6 @@
 
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::os::unix::net::UnixStream;
 use std::time::Instant;
 
 use deno_core::OpState;
@@ -33,7 +32,8 @@ pub fn connect(state: &OpState, wanted: &[&Stdio]) -> io::Result<(Vec<OwnedFd>, 
         theirs.push(match stdio {
             // Beyond the standard three, Node's pipes run both ways.
             Stdio::Mode(mode) if mode == "piped" && index > 2 => {
-                let (their_end, our_end) = UnixStream::pair()?;
+                #[expect(clippy::disallowed_types, reason = "a pair of sockets reaches nothing but itself")]
+                let (their_end, our_end) = std::os::unix::net::UnixStream::pair()?;
                 ours[index] = Some(our_end.into());
                 their_end.into()
             }
