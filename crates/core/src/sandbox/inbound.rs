@@ -1,6 +1,7 @@
 //! The task that owns a sandbox's process and sockets, from its start to its death.
 
 use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -26,13 +27,15 @@ const MAX_IMPORTS: usize = 10_000;
 const BACKGROUND_PERIOD: Duration = Duration::from_millis(250);
 
 pub async fn supervise(sandbox: Arc<Sandbox>, mut process: Process, temp: TempFolder) {
+    // SAFETY: `process.main` stays open until this function ends.
+    let main = unsafe { BorrowedFd::borrow_raw(process.main.as_raw_fd()) };
     let (reader, writer) = process.main.split();
     let printed = tokio::spawn(relay_printing(sandbox.clone(), process.printed));
     let ended = tokio::select! {
         biased;
         ended = write_main(&sandbox, writer) => ended,
         ended = read_main(&sandbox, reader) => ended,
-        ended = serve_blocking(&sandbox, &mut process.blocking) => ended,
+        ended = serve_blocking(&sandbox, &mut process.blocking, main) => ended,
         () = sandbox.stopped.cancelled() => Ok(()),
         () = kill_past_quota(&sandbox, &temp) => Ok(()),
     };
@@ -99,7 +102,7 @@ async fn read_main(sandbox: &Arc<Sandbox>, mut socket: ReadHalf<'_>) -> io::Resu
 }
 
 /// Like [`write_main`], leaves noticing the sandbox's end to the reader.
-async fn serve_blocking(sandbox: &Arc<Sandbox>, socket: &mut UnixStream) -> io::Result<()> {
+async fn serve_blocking(sandbox: &Arc<Sandbox>, socket: &mut UnixStream, main: BorrowedFd<'_>) -> io::Result<()> {
     let (mut inbox, mut descriptors) = (Inbox::default(), Vec::new());
     loop {
         let received =
@@ -108,6 +111,10 @@ async fn serve_blocking(sandbox: &Arc<Sandbox>, socket: &mut UnixStream) -> io::
             return std::future::pending().await;
         }
         while let Some(question) = inbox.take::<Question>().map_err(malformed)? {
+            // What the sandbox sent before it asked is read first, so that a log line stays ahead of the next effect.
+            while rustix::io::ioctl_fionread(main).is_ok_and(|unread| unread > 0) {
+                tokio::task::yield_now().await;
+            }
             let answer = requests::answer(sandbox, question, std::mem::take(&mut descriptors)).await;
             let mut frame = Vec::new();
             encode(&answer, &mut frame).map_err(malformed)?;
