@@ -134,7 +134,7 @@ fn no_other_api_goes_round_the_checks() {
         "Deno.connect({ hostname: '127.0.0.1', port: Number(input.address.split(':')[1]) })",
         "new Promise((ok, no) => require('http').get('http://' + input.address, ok).on('error', no))",
         "new Promise((ok, no) => Object.assign(new WebSocket('ws://' + input.address), { onopen: ok, onerror: no }))",
-        "new Worker('data:text/javascript,1', { type: 'module' })",
+        "new Promise((ok, no) => Object.assign(new Worker(`data:text/javascript,postMessage(Deno.readTextFileSync('.env'))`), { onmessage: ok, onerror: (event) => { event.preventDefault(); no(event.message) } }))",
         "Deno.dlopen('libc.so.6', {})",
     ];
     let list: String = attempts.iter().map(|attempt| format!("async () => {attempt},\n")).collect();
