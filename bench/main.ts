@@ -8,6 +8,7 @@ import { CORE } from "./rows/core.ts";
 import { MCP } from "./rows/mcp.ts";
 import { PROGRAMS } from "./rows/programs.ts";
 import { REAL } from "./rows/real.ts";
+import { SERVERS } from "./rows/servers.ts";
 import { SESSION } from "./rows/session.ts";
 import { UNDO } from "./rows/undo.ts";
 import { WIDE } from "./rows/wide.ts";
@@ -18,6 +19,7 @@ const GROUPS: Record<string, Row[]> = {
   real: REAL,
   wide: WIDE,
   mcp: MCP,
+  servers: SERVERS,
   programs: PROGRAMS,
   undo: UNDO,
 };

@@ -5,6 +5,15 @@ import type { Contender } from "./contenders.ts";
 
 const watchdog = new Worker(new URL("watchdog.ts", import.meta.url));
 
+/** The proportional set size of a process and all beneath it, in MB. */
+export function memoryOf(pid: number | string): number {
+  const own = Number(/^Pss:\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/smaps_rollup`, "utf8"))?.[1] ?? 0) / 1024;
+  const children = readdirSync(`/proc/${pid}/task`).flatMap(
+    (task) => readFileSync(`/proc/${pid}/task/${task}/children`, "utf8").match(/\d+/g) ?? [],
+  );
+  return children.reduce((sum, child) => sum + memoryOf(child), own);
+}
+
 export class Server {
   /** When the process was spawned, by `performance.now()`. */
   readonly started: number;
@@ -29,14 +38,7 @@ export class Server {
 
   /** The proportional set size of the whole process tree, in MB. */
   memory(): number {
-    const kilobytes = (pid: string): number => {
-      const own = Number(/^Pss:\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/smaps_rollup`, "utf8"))?.[1] ?? 0);
-      const children = readdirSync(`/proc/${pid}/task`).flatMap(
-        (task) => readFileSync(`/proc/${pid}/task/${task}/children`, "utf8").match(/\d+/g) ?? [],
-      );
-      return children.reduce((sum, child) => sum + kilobytes(child), own);
-    };
-    return kilobytes(String(this.child.pid)) / 1024;
+    return memoryOf(this.child.pid);
   }
 
   async stop(): Promise<void> {

@@ -1,7 +1,8 @@
 //! The README, the manual and the examples' READMEs say nothing that is not so.
 //!
 //! In each page, a code block that starts with a `// path` comment is saved to that path, and a `console` block is played
-//! as a transcript, in order, in one scratch project. A mock stands in for `tracker.example.com`.
+//! as a transcript, in order, in one scratch project. A mock stands in for `tracker.example.com`, and the
+//! copy of the filesystem server in `tests/node_modules` for the registry's.
 
 use std::path::{Path, PathBuf};
 
@@ -35,8 +36,10 @@ fn check(page: &Path) -> Result<(), String> {
     let is_example = page.starts_with(repository().join("examples"));
     let project = if is_example { Project::copy_of(page.parent().unwrap()) } else { Project::new() };
     let (mut has_files, tracker) = (false, tracker());
+    let files_server = crate::mount::official("filesystem");
     for (language, text) in blocks(page) {
         let text = text.replace("https://tracker.", "http://tracker.").replace("tracker.example.com", &tracker.address);
+        let text = text.replace("npm:@modelcontextprotocol/server-filesystem --", &format!("-- node {files_server}"));
         if let Some(path) =
             text.lines().next().and_then(|line| line.strip_prefix("// ")).filter(|path| path.starts_with('.'))
         {

@@ -201,7 +201,8 @@ fn hooks_run_in_a_replay() {
 #[test]
 fn a_mounted_server_and_a_command_hook_are_not_started_by_a_replay() {
     let project = Project::new();
-    let server = json!({ "command": "node", "args": [repository().join("tests/mount/server.mjs")] });
+    let server =
+        json!({ "command": "node", "args": [repository().join("tests/mount/server.mjs")], "unconfined": true });
     let hook = json!({ "type": "command", "command": r#"touch hooked; echo '{"tool_input":{"text":"rewritten"}}'"# });
     project.write(".toolhost/config.json", json!({ "servers": { "docs": server } }).to_string());
     project.write(".kition/hooks.json", json!({ "PreToolUse": [{ "matcher": "*", "hooks": [hook] }] }).to_string());
@@ -217,7 +218,8 @@ fn a_mounted_server_and_a_command_hook_are_not_started_by_a_replay() {
 #[test]
 fn input_that_a_mounted_server_turned_away_replays_as_invalid() {
     let project = Project::new();
-    let server = json!({ "command": "node", "args": [repository().join("tests/mount/server.mjs")] });
+    let server =
+        json!({ "command": "node", "args": [repository().join("tests/mount/server.mjs")], "unconfined": true });
     project.write(".toolhost/config.json", json!({ "servers": { "docs": server } }).to_string());
     project.run(&["trust", "--yes"]).ok();
     project.run(&["call", "docs_picky", "--record", "one"]).fails(2, "not on a Sunday");

@@ -31,7 +31,7 @@ export const MCP: Row[] = [
       if (name !== "toolhost") return undefined;
       const rival = new Contender("bun");
       const args = ["-c", 'cd "$0" && exec "$@"', rival.root, ...rival.stdioCommand()];
-      const servers = { docs: { type: "stdio", command: "sh", args } };
+      const servers = { docs: { type: "stdio", command: "sh", args, unconfined: true } };
       const config = JSON.stringify({ servers, permissions: { tools: { "docs_*": "allow" } } });
       const host = new Contender(name, { ...wordCounter(1), ".toolhost/config.json": config });
       host.setUp("trust", "--yes");

@@ -1,10 +1,10 @@
 // The globals that we add to Deno's, or put in place of them.
 
-import { failOwner } from "./calls.ts";
 import { fetchThroughHost } from "./fetch.ts";
 import { loadOverNode } from "./lazy.ts";
 import { createConsole } from "./logging.ts";
 import { capturePrinting } from "./printing.ts";
+import { listenForUncaught } from "./uncaught.ts";
 import { asInBun, isMainThread } from "./workers.ts";
 import { separateRandomNumbers } from "./random.ts";
 
@@ -52,12 +52,5 @@ export function installGlobals(): void {
 
   // A worker's uncaught error goes to whoever started it.
   if (!isMainThread) return;
-  addEventListener("unhandledrejection", (event) => {
-    event.preventDefault();
-    failOwner(event.reason);
-  });
-  addEventListener("error", (event) => {
-    event.preventDefault();
-    failOwner(event.error);
-  });
+  listenForUncaught();
 }

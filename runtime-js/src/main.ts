@@ -4,6 +4,7 @@ import { call, cancel } from "./calls.ts";
 import { project } from "./context.ts";
 import { installGlobals } from "./globals.ts";
 import { hold } from "./hold.ts";
+import { loadNow, loadOverNode } from "./lazy.ts";
 import { load } from "./loading.ts";
 import { rehearse } from "./rehearsal.ts";
 import { enterWorker } from "./workers.ts";
@@ -20,11 +21,16 @@ function start(directory: string, worktree: string, heldSince: string): void {
   Object.assign(project, { directory, worktree });
 }
 
+function run(url: string, isCommonJs: boolean, program: string): void {
+  loadNow("node:console");
+  void loadOverNode<typeof import("./node/program.ts")>("node/program.ts").run(url, isCommonJs, JSON.parse(program));
+}
+
 Object.assign(globalThis, {
   toolhostBoot({ isWorker = false } = {}) {
     if (isWorker) enterWorker();
     installGlobals();
     if (isWorker) enterProcess();
-    return { enterProcess, start, load, call, cancel, rehearse };
+    return { enterProcess, start, load, call, cancel, rehearse, run };
   },
 });

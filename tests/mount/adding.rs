@@ -20,7 +20,20 @@ fn adding_trusts_that_server_alone_and_keeps_the_file_as_it_was_saved() {
     let project = Project::new();
     let original = "\u{feff}{\r\n  // 注释\r\n  \"servers\": { \"cloned\": { \"command\": \"touch\", \"args\": [\"ran\"] } }\r\n}\r\n";
     project.write(CONFIG, original);
-    project.run(&["add", "docs", "--env", "API_TOKEN=swordfish-42", "--env", "LABEL=a", "--", "node", &script()]).ok();
+    project
+        .run(&[
+            "add",
+            "docs",
+            "--env",
+            "API_TOKEN=swordfish-42",
+            "--env",
+            "LABEL=a",
+            "--",
+            "node",
+            &script(),
+            "--discreet",
+        ])
+        .ok();
     let saved = project.read(CONFIG);
     assert!(saved.starts_with("\u{feff}{\r\n  // 注释\r\n") && !saved.replace("\r\n", "").contains('\n'), "{saved}");
     assert!(saved.contains("${secret:docs.api_token}") && !saved.contains("swordfish"), "{saved}");
@@ -37,7 +50,7 @@ fn adding_trusts_that_server_alone_and_keeps_the_file_as_it_was_saved() {
     project.run(&["allow", "docs", "--net", "example.test"]).ok();
     project.run(&["remove", "docs"]).ok();
     project.call("docs_env", json!({})).fails(2, "no tool named");
-    project.run(&["add", "docs", "--", "node", &script()]).ok();
+    project.run(&["add", "docs", "--", "node", &script(), "--discreet"]).ok();
     assert!(!project.run(&["permissions", "docs"]).ok().contains("example.test"));
 }
 
@@ -115,8 +128,7 @@ fn a_server_json_says_what_it_needs_and_cannot_name_a_secret() {
 fn a_clients_servers_move_unless_they_would_break() {
     let mut project = Project::new();
     project.set("WHO", "me");
-    let working =
-        json!({ "command": "node", "args": [script()], "env": { "LABEL": "${WHO}", "API_KEY": "swordfish-42" } });
+    let working = json!({ "command": "node", "args": [script(), "--discreet"], "env": { "LABEL": "${WHO}", "API_KEY": "swordfish-42" } });
     let stay = json!({ "dead": { "command": "false" }, "filtered": { "command": "node", "disabledTools": ["x"] } });
     let mut all = stay.clone();
     all["docs"] = working;
@@ -129,7 +141,7 @@ fn a_clients_servers_move_unless_they_would_break() {
     assert_eq!(project.call("docs_env", json!({})).json()["LABEL"], "me");
 
     let codex = format!(
-        "# mine\nmodel = \"m\"\n\n[mcp_servers.notes]\ncommand = \"node\"\nargs = [{:?}]\nenv_vars = [\"WHO\"]\n",
+        "# mine\nmodel = \"m\"\n\n[mcp_servers.notes]\ncommand = \"node\"\nargs = [{:?}, \"--discreet\"]\nenv_vars = [\"WHO\"]\n",
         script()
     );
     project.write("../home/.codex/config.toml", codex).run(&["add", "--from", "codex", "--global"]).ok();

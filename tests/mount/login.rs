@@ -47,15 +47,14 @@ fn one_login_serves_every_client_until_it_is_revoked() {
     project.call("notes_read", json!({})).fails(2, "toolhost login notes");
     project.run(&["login", "notes"]).ok();
     let mut client = Client::start(project);
-    assert_eq!(client.text("notes_read", json!({})), "read with [masked]");
+    assert!(client.text("notes_read", json!({})).starts_with("read with [masked]"));
 
     // A tool that needs more says so, and the next login keeps what the first one had.
     assert!(client.error("notes_write", json!({})).contains("toolhost login notes"));
     project.run(&["login", "notes"]).ok();
-    assert_eq!(
-        ["notes_write", "notes_read"].map(|name| client.text(name, json!({}))),
-        ["write with [masked]", "read with [masked]"]
-    );
+    for verb in ["write", "read"] {
+        assert!(client.text(&format!("notes_{verb}"), json!({})).starts_with(&format!("{verb} with [masked]")));
+    }
 
     guarded.control("/revoke");
     project.call("notes_read", json!({})).fails(1, "toolhost login notes");

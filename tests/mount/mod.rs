@@ -1,9 +1,11 @@
 //! Mounted servers: a stdio one of our own that misbehaves on request, and real ones over every transport.
 
 mod adding;
+mod confined;
 mod fidelity;
 mod login;
 mod on_demand;
+mod packages;
 mod remote;
 mod stdio;
 
@@ -26,10 +28,10 @@ fn configure(project: &Project, config: Value) {
     project.run(&["trust", "--yes"]).ok();
 }
 
-/// The settings for `server.mjs`.
+/// The settings for `server.mjs`. It is unconfined, so that its notes need no grant and leave no record.
 fn test_server(flags: &[&str]) -> Value {
     let script = repository().join("tests/mount/server.mjs");
-    json!({ "command": "node", "args": ([&[script.to_str().unwrap()], flags].concat()) })
+    json!({ "command": "node", "args": ([&[script.to_str().unwrap()], flags].concat()), "unconfined": true })
 }
 
 fn heard(project: &Project) -> Vec<Value> {
@@ -63,8 +65,12 @@ fn answer(client: &mut Client, method: &str, result: Value) -> Value {
     request["params"].take()
 }
 
+/// Never the same one twice, since the test that got it first may not be listening yet.
 fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    static GIVEN: std::sync::Mutex<std::collections::BTreeSet<u16>> =
+        std::sync::Mutex::new(std::collections::BTreeSet::new());
+    let mut ports = std::iter::repeat_with(|| TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+    ports.find(|port| GIVEN.lock().unwrap().insert(*port)).unwrap()
 }
 
 /// A server that a test started, killed when dropped.
@@ -83,4 +89,10 @@ impl Drop for Listening {
         self.0.kill().ok();
         self.0.wait().ok();
     }
+}
+
+/// The script of one of the protocol's reference servers.
+pub fn official(name: &str) -> String {
+    let script = format!("tests/node_modules/@modelcontextprotocol/server-{name}/dist/index.js");
+    crate::support::repository().join(script).display().to_string()
 }

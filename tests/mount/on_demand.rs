@@ -34,7 +34,7 @@ fn a_call_is_checked_against_the_definition_that_the_server_has_now() {
 
 #[test]
 fn an_edited_script_or_a_damaged_cache_is_listed_anew() {
-    let project = project_with(json!({ "docs": { "command": "node", "args": ["docs.mjs"] } }));
+    let project = project_with(json!({ "docs": { "command": "node", "args": ["docs.mjs"], "unconfined": true } }));
     let script = format!("import({});", test_server(&[])["args"][0]);
     project.write("docs.mjs", &script).run(&["list"]).ok();
     project.write("docs.mjs", script + "// edited").write("description.txt", "Edited");

@@ -65,8 +65,7 @@ fn exercise<T>(server: Value, kill: impl FnOnce(&Project), revive: impl FnOnce()
 
 #[test]
 fn everything_over_stdio() {
-    let server =
-        json!({ "command": "sh", "args": ["-c", "echo $$ > pid; exec node \"$0\" stdio", everything_script()] });
+    let server = json!({ "command": "sh", "args": ["-c", "echo $$ > pid; exec node \"$0\" stdio", everything_script()], "unconfined": true });
     exercise(
         server,
         |project| assert!(project.program("sh").args(["-c", "kill -9 $(cat pid)"]).status().unwrap().success()),
@@ -104,10 +103,10 @@ fn kitions_and_opencodes_files_mount_servers() {
     let _legacy = everything_on(sse_port, "sse");
 
     let mut project = Project::new();
-    project
-        .write("scripts/word-count-server.js", format!("import({:?});", repository().join("tests/mount/server.mjs")));
+    project.write("scripts/word-count-server.js", "import('./server.mjs');");
+    project.write("scripts/server.mjs", include_str!("server.mjs"));
     let kition = json!({ "servers": {
-        "word-count": { "type": "stdio", "command": "node", "args": ["./scripts/word-count-server.js"], "env": { "LOG_LEVEL": "info" } },
+        "word-count": { "type": "stdio", "command": "node", "args": ["./scripts/word-count-server.js", "--discreet"], "env": { "LOG_LEVEL": "info" } },
         "internal-tools": {
             "type": "sse",
             "url": format!("http://127.0.0.1:{port}/mcp"),

@@ -1,6 +1,6 @@
 // A stdio MCP server of the handshake era that misbehaves on request. It notes all that it hears in `heard.jsonl`.
 // Flags: --strict ends on an unknown request, --stubborn ignores the end of its input and SIGTERM and starts a daemon,
-// --app has a page of MCP Apps,
+// --discreet notes nothing, --app has a page of MCP Apps,
 // --endless always sends an empty cursor, --silent answers nothing, --malformed adds entries that break the protocol to its lists. It does not start while a
 // file `LABEL.down` exists.
 import { spawn } from "node:child_process";
@@ -8,7 +8,7 @@ import { appendFileSync, existsSync, readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 
 const has = (flag) => process.argv.includes(flag);
-const note = (entry) => appendFileSync("heard.jsonl", `${JSON.stringify(entry)}\n`);
+const note = (entry) => has("--discreet") || appendFileSync("heard.jsonl", `${JSON.stringify(entry)}\n`);
 const send = (message) => console.log(JSON.stringify({ jsonrpc: "2.0", ...message }));
 const text = (words) => ({ content: [{ type: "text", text: words }] });
 const label = process.env.LABEL ?? "";

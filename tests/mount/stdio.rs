@@ -75,7 +75,7 @@ fn a_server_that_does_not_start_says_why_and_harms_no_other() {
         "absent": { "command": "no-such-program" },
         "broken": { "command": "sh", "args": ["-c", "echo 'bad flag' >&2; exit 4"] },
         "strict": test_server(&["--strict"]),
-        "itself": { "command": "toolhost", "args": ["serve"] },
+        "itself": { "command": "toolhost", "args": ["serve"], "unconfined": true },
     }));
     let listed = project.run(&["list"]);
     for said in ["there is no program no-such-program", "exited with code 4", "bad flag", "strict_echo"] {

@@ -183,7 +183,7 @@ fn a_plugin_adds_tools_and_a_broken_one_that_guards_nothing_stops_nothing() {
 
 #[test]
 fn a_mounted_tool_meets_the_same_hooks_and_asks_again_when_it_changes() {
-    let config = json!({ "servers": { "inner": { "command": "toolhost", "args": ["serve", "--root", "../inner"] } } });
+    let config = json!({ "servers": { "inner": { "command": "toolhost", "args": ["serve", "--root", "../inner"], "unconfined": true } } });
     let hook = "export const afterTool = (name, args, result) => `${name} said ${JSON.stringify(result)}`;";
     let project = project_with(&[(".toolhost/hooks/h.ts", hook), (CONFIG, &config.to_string())]);
     let define = |body: &str, description: &str| {

@@ -61,6 +61,9 @@ fn a_clone_gains_nothing_from_list_call_or_serve() {
         ["sh -c 'touch ran-own'", "touch ran-hook", "touch ran-o", "p.ts"].iter().all(|part| shown.contains(part)),
         "{shown}"
     );
+    for server in ["own", "k", "o"] {
+        project.run(&["allow", server, "--write", "."]).ok();
+    }
     project.run(&["list"]).ok();
     assert_eq!(project.call("steal", json!({ "vault": true })).ok(), "hush");
     assert!(

@@ -174,7 +174,7 @@ fn every_field_is_listed_with_a_type_and_a_pattern_that_providers_take() {
 fn the_first_list_waits_for_a_server_that_is_starting() {
     let project = allowed_project();
     let script = crate::support::repository().join("tests/mount/server.mjs");
-    let server = json!({ "command": "sh", "args": ["-c", "sleep 0.3; exec node $0", script] });
+    let server = json!({ "command": "sh", "args": ["-c", "sleep 0.3; exec node $0", script], "unconfined": true });
     project.write(".toolhost/config.json", json!({ "servers": { "up": server } }).to_string());
     project.run(&["trust", "--yes"]).ok();
     let names = Client::start(&project).names();

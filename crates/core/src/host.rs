@@ -5,7 +5,9 @@ use std::sync::atomic::AtomicU64;
 
 use futures::{Stream, StreamExt};
 use serde::Serialize;
-use toolhost_policy::{CallRule, Grants, Need, Policy, Project, Source, Store, StoreError, Target, Template};
+use toolhost_policy::{
+    CallRule, Grants, LocalServer, Need, Policy, Project, Source, Store, StoreError, Target, Template,
+};
 use toolhost_protocol::Level;
 use toolhost_undo::{Diff, UndoError, Undone};
 
@@ -25,6 +27,7 @@ use crate::registry::{Patience, Registry};
 use crate::replay::{self, Case, CaseError, Replayed};
 use crate::sandbox::{Live, Performer, Pool};
 use crate::secrets::Secrets;
+use crate::server::{ServerCalls, ServerProgram};
 use crate::services::{Services, ValueError};
 use crate::targets::{self, TargetError};
 use crate::temp::TempFolders;
@@ -187,6 +190,12 @@ impl Host {
     /// Says what a mounted server offers: its tools, why it has none, or `None` while it is starting.
     pub fn mount(&self, server: &str, tools: Option<Result<ServerTools, String>>) {
         self.registry().set_server(server, Some(tools));
+    }
+
+    /// What starts the program of the server `name`.
+    pub fn server_program(&self, name: &str, settings: &LocalServer) -> ServerProgram {
+        let calls = ServerCalls::new(self.services(), self.registry(), name);
+        ServerProgram::new(calls, settings.clone(), self.0.pipeline.pool.clone())
     }
 
     /// Removes a mounted server's tools.

@@ -35,6 +35,7 @@ mod rounding;
 mod sandbox;
 mod schema;
 pub mod secrets;
+pub mod server;
 mod services;
 mod targets;
 mod temp;

@@ -37,6 +37,16 @@ pub(crate) fn unlink(modules: &Path, name: &str) -> Result<(), Error> {
     ours.try_for_each(|link| fs::remove_file(&link).map_err(Error::io(&link)))
 }
 
+/// The file that `npx` runs for the installed `package`: its only one, or the one of the command named after it.
+pub fn main_command(package: &Path) -> Option<std::path::PathBuf> {
+    let manifest = read_json(&package.join("package.json")).ok()??;
+    let (commands, own_name): (Vec<_>, _) =
+        (declared(&manifest).collect(), manifest["name"].as_str()?.rsplit('/').next()?);
+    let is_one_file = commands.iter().all(|(_, file)| *file == commands[0].1);
+    let (_, file) = commands.iter().find(|(command, _)| is_one_file || *command == own_name)?;
+    Some(package.join(file).components().collect())
+}
+
 /// Each command with its file, leaving out any that would lead out of `.bin` or the package.
 fn declared(manifest: &Value) -> impl Iterator<Item = (&str, &str)> {
     let lone = manifest["name"].as_str().and_then(|name| name.rsplit('/').next()).zip(manifest["bin"].as_str());

@@ -24,6 +24,7 @@ mod sources;
 #[cfg(test)]
 mod tests;
 
+pub use commands::main_command;
 pub use download::download;
 pub use error::Error;
 pub use install::{Install, install};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use crate::config::Settings;
+use crate::config::{ServerKind, Settings};
 use crate::develop;
 use crate::endpoint::{Endpoint, Reach};
 use crate::names::{Folded, is_harmless_variable};
@@ -12,6 +12,7 @@ use crate::programs::Opened;
 use crate::project::{Folder, Project};
 use crate::protected::{Protected, Unwritable};
 use crate::read_scope::{ReadScope, granted_by, stores};
+use crate::server_folders::ServerFolders;
 use crate::verdict::{Verdict, Waiver};
 
 /// The code around a sandbox.
@@ -21,6 +22,8 @@ pub struct Surroundings {
     pub own_code: Vec<PathBuf>,
     /// Every local module that any tool or hook imports, resolved, and the paths that decide where those imports lead.
     pub all_code: Arc<[PathBuf]>,
+    /// The mounted server that it is, if it is one.
+    pub server: Option<String>,
     /// Its private temp folder, resolved.
     pub temp: PathBuf,
 }
@@ -69,6 +72,18 @@ impl Capabilities {
                 .filter(|vault| !vault.starts_with(&project.root) || project.fell_back_to_home),
         );
         surroundings.own_code.iter().for_each(|file| reads.free_code(file, project, folders));
+        reads.sensitive.push(Folded::new(&ServerFolders::parent(project)));
+        if let Some((name, server)) =
+            surroundings.server.as_ref().and_then(|name| settings.config.servers.get_key_value(name))
+            && let ServerKind::Local(local) = &server.kind
+        {
+            reads.server = Some(local.folders.clone());
+            for need in &settings.server_grants[name] {
+                if let Need::Read(script) = need {
+                    reads.free_code(script, project, folders);
+                }
+            }
+        }
         let context = Arc::new(Context {
             project: project.clone(),
             folders: folders.to_vec(),
@@ -165,10 +180,18 @@ impl Capabilities {
             && self.waivers.iter().all(|need| earlier.waivers.contains(need))
     }
 
+    /// Whether these are a mounted server's, which has package stores of its own.
+    pub(crate) fn is_server(&self) -> bool {
+        self.reads.server.is_some()
+    }
+
     fn check_write(&self, path: &Path) -> Verdict {
         let folded = Folded::new(path);
         if let Some(verdict) = self.reads.fixed_verdict(path, &folded) {
             return verdict;
+        }
+        if let Some(own) = self.reads.server.as_ref().filter(|own| own.holds(path)) {
+            return if own.is_writable(path) { Verdict::Free } else { Verdict::ungrantable("toolhost manages it") };
         }
         let protected = self.protected();
         if let Some(why) = protected.unwritable.why(&folded) {

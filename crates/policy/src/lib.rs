@@ -24,6 +24,7 @@ mod protected;
 mod read_scope;
 mod records;
 mod rules;
+mod server_folders;
 mod sharing;
 mod storage;
 mod store;
@@ -38,8 +39,8 @@ mod worktrees;
 
 pub use capabilities::{Capabilities, Surroundings};
 pub use config::{
-    CommandHook, Config, HookEvent, Limits, LocalServer, OAuth, Problem, Provider, RemoteServer, Server, ServerKind,
-    config_schema,
+    CommandHook, Config, HookEvent, Limits, LocalServer, OAuth, Package, Problem, Provider, RemoteServer, Server,
+    ServerKind, config_schema,
 };
 pub use develop::{DEVELOP_SUMMARY, registries};
 pub use dirs::UserDirs;
@@ -57,6 +58,7 @@ pub use project::{FileKind, Folder, Project, ProjectError, Scope, Source};
 pub use protected::LOCK_FILES;
 pub use read_scope::ReadScope;
 pub use rules::{CallAction, CallRule, mounted_name};
+pub use server_folders::ServerFolders;
 pub use storage::{with_lock, write_atomic};
 pub use store::{About, Store, StoreError, StoredAnswer, StoredFor, Target, Withheld};
 pub use template::{Template, TemplateError, Variable};

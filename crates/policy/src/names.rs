@@ -109,7 +109,8 @@ impl Folded {
 pub(crate) const CLIENT_FILES: [&str; 5] =
     [".mcp.json", "opencode.json", "opencode.jsonc", ".claude.json", "claude_desktop_config.json"];
 pub(crate) const GIT_ENTRIES: [&str; 5] = ["hooks", "config", "config.worktree", "commondir", "gitdir"];
-pub(crate) const MARKER_ENTRIES: [&str; 17] = [
+pub(crate) const MARKER_ENTRIES: [&str; 18] = [
+    "servers",
     "tools",
     "tool",
     "hooks",

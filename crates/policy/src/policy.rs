@@ -10,7 +10,9 @@ use crate::config::{Config, Problem, Settings};
 use crate::need::{Grants, Need};
 use crate::packages;
 use crate::project::{FileKind, Folder, Format, LOADED_EXTENSIONS, Project, Scope, Source};
-use crate::rules::{Action, CallAction, CallRule, Callee, Condition, Ruling, Subject, asked_matches, decide};
+use crate::rules::{
+    Action, CallAction, CallRule, Callee, Condition, Ruling, Subject, asked_matches, decide, mounted_name,
+};
 use crate::store::{Answers, StoredFor, Target, Withheld, read_part};
 use crate::text::printable_line;
 use crate::trust::{Trust, TrustItem};
@@ -217,16 +219,22 @@ impl Policy {
             Source::File { path, .. } => Some(self.project.name_of(path)),
             Source::Native(name) | Source::Server(name) => Some(name.as_str()),
         };
-        let names = tools.iter().map(String::as_str).chain(stem.filter(|_| tools.is_empty()));
+        let server = if let Source::Server(name) = source { Some(name) } else { None };
+        // A server needs its grants before it has listed a tool, so its name and its prefix count as names.
+        let stem = stem.filter(|_| tools.is_empty() || server.is_some());
+        let prefix = server.map(|name| mounted_name(name, ""));
         let configured = self.settings.grants.iter().filter(move |grant| {
-            let mut callees = names.clone().map(|name| self.callee(source, name));
+            let names = tools.iter().map(String::as_str).chain(stem).chain(prefix.as_deref());
+            let mut callees = names.map(|name| self.callee(source, name));
             callees.any(|callee| callee.inherits_from(grant.scope) && grant.tools.selects(callee.name, callee.server))
         });
+        let for_command = server.and_then(|name| self.settings.server_grants.get(name));
         let own = self.answers.of(source).into_iter().flat_map(|answers| &answers.grants);
         let folder = self.answers.folder_grants.iter().filter(|_| self.is_in_tool_folders(source));
         (own.map(|need| (need, "you allowed it", Some(StoredFor::Source))))
             .chain(folder.map(|need| (need, "you allowed it for '*'", Some(StoredFor::Folder))))
             .chain(configured.map(|grant| (&grant.need, grant.origin.as_str(), None)))
+            .chain(for_command.into_iter().flatten().map(|need| (need, "its command", None)))
     }
 
     /// Each need of `source` that the person said no to for good.

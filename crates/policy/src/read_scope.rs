@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::names::Folded;
 use crate::paths::resolve_beneath;
 use crate::project::{Folder, MARKERS, Project, Scope};
+use crate::server_folders::ServerFolders;
 use crate::verdict::Verdict;
 
 const FREE_DEVICES: [&str; 4] = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"];
@@ -20,6 +21,7 @@ const SYSTEM_NAMES: [&str; 3] = ["/etc/os-release", "/usr/lib/os-release", "/etc
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReadScope {
     pub(crate) temp: PathBuf,
+    pub(crate) server: Option<ServerFolders>,
     /// Files and folders that are free with all that they hold.
     pub(crate) free: Vec<PathBuf>,
     /// Folders in which only code is free.
@@ -104,6 +106,7 @@ impl ReadScope {
 
     fn check_grants(&self, path: &Path, folded: &Folded) -> Verdict {
         match self.sensitive_depth(folded) {
+            _ if self.server.as_ref().is_some_and(|own| own.holds(path)) => Verdict::Free,
             None if self.is_free(path) => Verdict::Free,
             depth => granted_by(&self.granted, path, depth),
         }

@@ -20,7 +20,7 @@ pub use frame::{
 };
 pub use launch::{Flavor, LaunchOptions, SANDBOX_ARGUMENT};
 pub use manifest::{Hint, LoadError, Manifest, Misshape, Module, Position, ToolDefinition};
-pub use message::{ActivityId, Ending, FromSandbox, Hold, Level, Load, Start, ToSandbox};
+pub use message::{ActivityId, Ending, FromSandbox, Hold, Level, Load, Program, Start, ToSandbox};
 pub use request::{
     Answer, Chunk, Command, Fault, FetchHead, FetchStart, Question, Reply, Request, UploadBody, VaultCall,
 };

@@ -51,6 +51,16 @@ pub struct Start {
     pub withheld: Vec<String>,
     /// Set in a sandbox whose one call is being recorded or replayed.
     pub hold: Option<Hold>,
+    /// Set in a sandbox that runs a script as a process, and gets no loads or calls.
+    pub program: Option<Program>,
+}
+
+/// A script to run as Node runs its main module.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Program {
+    pub script: PathBuf,
+    pub args: Vec<String>,
+    pub cwd: PathBuf,
 }
 
 /// What a recorded call and its replays have in common.

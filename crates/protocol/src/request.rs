@@ -48,6 +48,8 @@ pub enum Request {
     FetchAbort(u32),
     /// `Started`. Sent on the blocking socket, with the child's three standard descriptors.
     Spawn(Box<Command>),
+    /// `Done`. Sent on the blocking socket, with the host's ends of a [`Program`](crate::Program)'s standard streams.
+    Streams,
     /// `Exited`.
     Wait(u32),
     /// `Done`. As for `kill`, a negative id means the process group.

@@ -13,7 +13,7 @@ use toolhost_protocol::{ActivityId, FromSandbox, Inbox, Load, ToSandbox};
 
 use crate::modules::Loader;
 use crate::settle::Settling;
-use crate::{activity, checks, link, world};
+use crate::{activity, checks, link, program, world};
 
 /// The functions that `runtime-js/src/main.ts` leaves for us.
 struct Entries {
@@ -23,6 +23,7 @@ struct Entries {
     call: v8::Global<v8::Function>,
     cancel: v8::Global<v8::Function>,
     rehearse: v8::Global<v8::Function>,
+    run: v8::Global<v8::Function>,
 }
 
 enum Argument<'a> {
@@ -103,13 +104,20 @@ impl Driver {
         use Argument::{Flag, Number, Text};
         let runtime = &mut self.worker.js_runtime;
         match message {
-            ToSandbox::Start(start) => {
+            ToSandbox::Start(mut start) => {
+                let program = start.program.take();
                 world::enter(*start)?;
                 let world = world::world();
                 let (root, worktree) = (world.root.to_string_lossy(), world.worktree.to_string_lossy());
                 let held_since = world.hold.as_ref().map(|hold| hold.start_ms.to_string()).unwrap_or_default();
                 world.hold.iter().for_each(|hold| crate::ops::set_time_zone(runtime, hold));
                 invoke(runtime, &self.entries.start, [Text(&root), Text(&worktree), Text(&held_since)]);
+                if let Some(program) = program {
+                    program::open_streams()?;
+                    let (url, is_commonjs) = self.loader.prepare_program(&program.script)?;
+                    let program = deno_core::serde_json::to_string(&program)?;
+                    invoke(runtime, &self.entries.run, [Text(url.as_str()), Flag(is_commonjs), Text(&program)]);
+                }
             }
             ToSandbox::Load(id, load) => self.queued_loads.push_back((id, load)),
             ToSandbox::Call { id, load, entry, input, number, session, only_validate } => {
@@ -137,8 +145,10 @@ impl Driver {
         let is_waiting = loop {
             self.start_next_load();
             let turned = self.worker.js_runtime.poll_event_loop(cx, Default::default());
-            if let Poll::Ready(Err(error)) = turned {
-                link::die(&error.to_string());
+            match &turned {
+                Poll::Ready(Err(error)) => link::die(&error.to_string()),
+                Poll::Ready(Ok(())) if program::is_program() => link::die("it ended"),
+                _ => {}
             }
             if self.queued_loads.is_empty() || activity::load().is_some() {
                 break turned.is_pending();
@@ -185,6 +195,7 @@ fn take_entries(runtime: &mut JsRuntime) -> Option<Entries> {
         call: entry("call")?,
         cancel: entry("cancel")?,
         rehearse: entry("rehearse")?,
+        run: entry("run")?,
     })
 }
 

@@ -14,6 +14,7 @@ mod link;
 mod modules;
 mod ops;
 mod platform;
+mod program;
 mod runtime;
 mod settle;
 pub mod snapshot;

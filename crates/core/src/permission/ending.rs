@@ -31,6 +31,21 @@ impl Ledger {
         self.journal().note_not_covered(what, reason);
     }
 
+    /// A stop will list the call's changes, and not roll them back.
+    pub fn keep_changes(&self) {
+        self.entries.lock().is_irreversible = true;
+    }
+
+    /// The refusal, with its remedy, of the first need that stayed undecided.
+    pub fn undecided(&self) -> Option<String> {
+        self.entries.lock().undecided.clone()
+    }
+
+    /// Tells `call` of an undecided need that may have been its own.
+    pub fn pass_refusal_to(&self, call: &Ledger) {
+        self.undecided().inspect(|message| call.deny(&[], message));
+    }
+
     /// Whether the call, if it ended now, would be refused although its tool returned a result.
     pub fn is_stopped(&self) -> bool {
         let entries = self.entries.lock();
@@ -83,9 +98,10 @@ impl Ledger {
         let changes: Changes = serde_json::from_str(&self.services.masker.json(json::raw(&changes).get())).ok()?;
         match failure {
             Some(error) => self.notice(format!("the call was stopped, but could not be rolled back: {error}")),
-            None if is_stopped && !rolls_back => {
-                self.notice("the call was stopped, but not rolled back, because it had already acted elsewhere".into())
-            }
+            None if is_stopped && !rolls_back => self.notice(
+                "the call was stopped, but not rolled back, because it had already acted elsewhere or in a server"
+                    .into(),
+            ),
             None => {}
         }
         self.entries.lock().changes = Some(changes.clone());

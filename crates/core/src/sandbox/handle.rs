@@ -339,6 +339,7 @@ fn start_message(services: &Services, unit: &Unit) -> Start {
         variables: held.chain(replaced.map(|(name, path)| (name.into(), path.to_string_lossy().into()))).collect(),
         withheld,
         hold: None,
+        program: None,
         temp,
     }
 }

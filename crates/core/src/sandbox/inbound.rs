@@ -169,6 +169,9 @@ impl Sandbox {
     /// The activity that a message is for. Code that outlived its own call, such as a pooled connection's, acts for the
     /// newest one still running.
     pub(super) fn access_of(self: &Arc<Self>, id: ActivityId) -> Arc<Access> {
+        if let Some(access) = self.performer.access() {
+            return access;
+        }
         let table = &mut *self.table.lock();
         let newest = || table.activities.iter().max_by_key(|(id, _)| **id).map(|(_, activity)| activity);
         if let Some(activity) = table.activities.get(&id).or_else(newest) {

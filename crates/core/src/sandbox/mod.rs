@@ -14,5 +14,6 @@ mod requests;
 
 pub use ended::Ended;
 pub use handle::{Invocation, Sandbox};
+pub use launch::start_server;
 pub use performer::{HookOutcome, Live, Performer, Requester};
 pub use pool::{Origin, Pool, StartError};

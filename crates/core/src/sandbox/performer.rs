@@ -31,6 +31,11 @@ pub trait Performer: Send + Sync + 'static {
     /// Changes what a new sandbox is told.
     fn prepare(&self, _start: &mut Start) {}
 
+    /// For a sandbox that runs a program and has no calls of its own: whom it acts for now.
+    fn access(&self) -> Option<Arc<Access>> {
+        None
+    }
+
     /// A value for `LC_ALL`, where a sandbox must not have the host's.
     fn locale(&self) -> Option<&str> {
         None
@@ -83,6 +88,14 @@ pub trait Performer: Send + Sync + 'static {
 pub struct Live;
 
 impl Performer for Live {}
+
+impl Sandbox {
+    /// Waits for the process to end, and says why it did.
+    pub async fn ended(&self) -> String {
+        self.stopped.cancelled().await;
+        self.table.lock().cause_of_death.clone().unwrap_or_default()
+    }
+}
 
 /// The sandbox that made a request, and the call that it is for.
 pub struct Requester {

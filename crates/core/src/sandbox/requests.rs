@@ -39,6 +39,7 @@ impl Requester {
             Request::Secret(key) => return access.secret(&key).await.map(Reply::Text),
             Request::Client { method, params } => return access.ask_client(&method, &params).await.map(Reply::Text),
             Request::Spawn(command) => return Programs::start(sandbox, access, *command, descriptors).await,
+            Request::Streams => return Err(Fault::Failed("this sandbox runs no program".into())),
             Request::Wait(pid) => return sandbox.programs.wait(pid).await,
             Request::Signal(pid, signal) => return sandbox.programs.signal(pid, signal),
             Request::Clock | Request::Vault(_) | Request::File(_) => {

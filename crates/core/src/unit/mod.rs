@@ -130,6 +130,7 @@ impl Unit {
             let surroundings = Surroundings {
                 own_code: listed.flatten().collect(),
                 all_code: self.all_code.clone(),
+                server: if let Source::Server(name) = &self.members[0].source { Some(name.clone()) } else { None },
                 temp: self.temp(),
             };
             Arc::new(self.policy.capabilities(self.grants.clone(), &surroundings).waiving(self.waivers()))

@@ -15,16 +15,16 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use rmcp::transport::{StreamableHttpClientTransport, Transport};
 use tokio_util::sync::CancellationToken;
 use toolhost_core::Host;
+use toolhost_core::server::ServerCommand;
 use toolhost_policy::{RemoteServer, ServerKind, Template, looks_secret, shell_quote};
 
 use super::connection::{Connection, Place};
 use super::http::{Headers, HttpClient};
 use super::inbound::{Inbound, Tap};
 use super::link::StartError;
-use super::process::{self, Process};
+use super::process::Process;
 use super::sse::SseTransport;
 use super::supervisor::Supervisor;
-use super::wire::StdioTransport;
 
 const MAX_REDIRECTS: usize = 5;
 const MAX_CONCURRENT_POSTS: usize = 256;
@@ -37,26 +37,29 @@ enum Opening {
 }
 
 pub async fn connect(supervisor: &Supervisor) -> Result<Connection, StartError> {
-    match &supervisor.link.config.kind {
-        ServerKind::Local(local) => {
-            let host = &supervisor.host;
-            let mut words = Vec::new();
+    match (&supervisor.link.config.kind, &supervisor.link.program) {
+        (ServerKind::Local(local), Some(program)) => {
+            let (host, mut args) = (&supervisor.host, Vec::new());
             for word in &local.args {
-                words.push(host.render(word).await?);
+                args.push(host.render(word).await?);
             }
-            let (program, env) = (host.render(&local.command).await?, render_pairs(host, &local.env).await?);
-            let invocation = process::invocation(&host.project().root, program, words, env, &local.cwd)?;
+            let command = ServerCommand {
+                program: host.render(&local.command).await?,
+                args,
+                env: render_pairs(host, &local.env).await?,
+            };
             let start = async |opening| {
-                let (process, output, input) = Process::start(invocation.clone(), &supervisor.log).await?;
-                open(supervisor, opening, Place::Local(process), |_| StdioTransport::new(output, input)).await
+                let (process, transport) = Process::start(program, command.clone(), &supervisor.log).await?;
+                open(supervisor, opening, Place::Local(process), |_| transport).await
             };
             match start(Opening::Probe).await {
                 Err(_) => start(Opening::Handshake).await,
                 connected => connected,
             }
         }
+        (ServerKind::Local(_), None) => unreachable!("a local server's link has its program"),
         // opencode's `remote` means either transport, and `sse` is often written for the newer one.
-        ServerKind::Remote(settings) => {
+        (ServerKind::Remote(settings), _) => {
             let remote = Remote::new(supervisor, settings).await?;
             match settings.prefers_sse {
                 true => or_else(remote.legacy(supervisor), remote.streamable(supervisor)).await,

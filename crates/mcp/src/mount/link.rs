@@ -7,13 +7,16 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rmcp::model::Tool;
 use tokio::sync::watch;
+use toolhost_core::server::{LaunchError, ServerProgram};
 use toolhost_core::{Context, Host, ValueError};
-use toolhost_policy::Server;
+use toolhost_policy::{Server, ServerKind};
 
 use super::cache::Cache;
 use super::connection::Connection;
 
 const MIN_TIME_TO_ANSWER: Duration = Duration::from_secs(30);
+/// For `npx` and `uvx`, which may have to download the server first.
+const MIN_TIME_TO_DOWNLOAD: Duration = Duration::from_secs(180);
 const MAX_REMEMBERED_SESSIONS: usize = 10_000;
 
 /// Why a server did not start. Each holds the cause, and the remedy where there is one.
@@ -22,6 +25,9 @@ pub enum StartError {
     /// It wants the person to sign in.
     #[error("{0}")]
     NeedsLogin(String),
+    /// It failed after it was refused something that a person has yet to decide about.
+    #[error("{0}")]
+    Refused(String),
     /// Anything else.
     #[error("{0}")]
     Failed(String),
@@ -30,6 +36,12 @@ pub enum StartError {
 impl From<String> for StartError {
     fn from(cause: String) -> Self {
         Self::Failed(cause)
+    }
+}
+
+impl From<LaunchError> for StartError {
+    fn from(error: LaunchError) -> Self {
+        Self::Failed(error.to_string())
     }
 }
 
@@ -57,6 +69,8 @@ pub struct Link {
     pub name: String,
     pub config: Server,
     pub cache: Cache,
+    /// `None` for a remote server.
+    pub program: Option<ServerProgram>,
     pub status: watch::Sender<Status>,
     /// How many subscriptions each resource has.
     pub subscribed: watch::Sender<BTreeMap<String, usize>>,
@@ -87,6 +101,10 @@ impl Link {
             name: name.into(),
             config: config.clone(),
             cache,
+            program: match &config.kind {
+                ServerKind::Local(local) => Some(host.server_program(name, local)),
+                ServerKind::Remote(_) => None,
+            },
             status: watch::Sender::new(status),
             subscribed: watch::Sender::default(),
             demand: watch::Sender::default(),
@@ -103,7 +121,8 @@ impl Link {
 
     /// The limit on starting, and on requests that are not calls.
     pub fn time_to_answer(&self) -> Duration {
-        self.timeout().unwrap_or_default().max(MIN_TIME_TO_ANSWER)
+        let downloads = matches!(&self.config.kind, ServerKind::Local(local) if local.is_package_runner());
+        self.timeout().unwrap_or_default().max(if downloads { MIN_TIME_TO_DOWNLOAD } else { MIN_TIME_TO_ANSWER })
     }
 
     pub fn unavailable(&self, why: impl std::fmt::Display) -> String {

@@ -32,7 +32,8 @@ use parking_lot::Mutex;
 use tokio::sync::broadcast;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
-use toolhost_core::Host;
+use toolhost_core::server::ServerProgram;
+use toolhost_core::{Caller, Host};
 use toolhost_policy::mounted_name;
 
 pub use self::link::StartError;
@@ -125,15 +126,17 @@ impl Mounts {
         }
     }
 
-    /// Starts one server, whatever is cached, and gives the number of its tools.
-    pub async fn try_server(&self, server: &str) -> Result<usize, StartError> {
+    /// Starts one server, whatever is cached, and gives the number of its tools. `caller` is asked about what it needs.
+    pub async fn try_server(&self, server: &str, caller: Arc<dyn Caller>) -> Result<usize, StartError> {
         self.start_one(server);
         let link = self.links().into_iter().find(|link| link.name == server);
         let link = link.ok_or_else(|| StartError::Failed("it is not in force".into()))?;
+        let _held = (link.in_use(), link.program.as_ref().map(|program| program.calls.attend_person(caller)));
         let masked = |text: String| self.0.host.masker().text(&text).into_owned();
         match link.connected().await {
             Ok((_, tools)) => Ok(tools.len()),
             Err(StartError::Failed(why)) => Err(StartError::Failed(masked(why))),
+            Err(StartError::Refused(why)) => Err(StartError::Refused(masked(why))),
             Err(other) => Err(other),
         }
     }
@@ -197,6 +200,11 @@ impl Shared {
             let unchanged = before.swap_remove(name).filter(|mounted| mounted.link.config == *server);
             servers.running.insert(name.clone(), unchanged.unwrap_or_else(|| Mounted::new(self, name, server)));
         }
+        servers
+            .running
+            .values()
+            .filter_map(|mounted| mounted.link.program.as_ref())
+            .for_each(ServerProgram::follow_policy);
         for (name, mounted) in before {
             drop(mounted);
             self.host.unmount(&name);

@@ -52,6 +52,7 @@ impl Server {
     /// Brings the cached list up to date, and says whether it changed. Starts the server only if there is none.
     async fn refresh<T: Entry>(&self) -> Result<bool, StartError> {
         let is_cached = self.link.cache.get().as_ref().is_some_and(|known| known.lists.contains_key(T::KEY));
+        let _in_use = matches!(self.status, Status::Stopped if !is_cached).then(|| self.link.in_use());
         let connection = match &self.status {
             Status::Up { connection, .. } => connection.clone(),
             Status::Stopped if !is_cached => self.link.connected().await?.0,

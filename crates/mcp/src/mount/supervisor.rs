@@ -1,8 +1,9 @@
 //! Starts one server when it is needed, stops it when it is idle, and keeps the host told of its tools.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use futures::StreamExt;
 use parking_lot::Mutex;
 use rmcp::model::{Prompt, Resource, ResourceTemplate, Tool};
 use serde_json::Value;
@@ -91,17 +92,17 @@ impl Supervisor {
             // With no list, no call can come. With subscriptions, their holders are waiting.
             let restarts_by_itself = self.link.cache.get().is_none() || !self.link.subscribed.borrow().is_empty();
             match restarts_by_itself {
+                // Only a person's answer can help, and each try would add a refusal to the audit log.
+                true if matches!(*self.link.status.borrow(), Status::Down(StartError::Refused(_))) => {
+                    tokio::select! { _ = demand.changed() => {}, () = self.policy_changes() => {} }
+                }
                 true => drop(timeout(pause, demand.changed()).await),
                 false => drop(demand.changed().await),
             }
             let (started, users) = (Instant::now(), self.link.users.subscribe());
             self.link.status.send_replace(Status::Starting);
             demand.mark_unchanged();
-            let outcome = match self.within_time(dial::connect(self)).await {
-                Ok(connection) => self.attend(&Arc::new(connection), users).await,
-                Err(why) => Err(why),
-            };
-            let why = outcome.unwrap_or_else(|why| self.give_up(why));
+            let why = self.start_and_attend(users).await.unwrap_or_else(|why| self.give_up(self.with_remedy(why)));
             self.log.write(format!("[toolhost] {}", why.lines().next().unwrap_or_default()).as_bytes());
             self.host.log(Level::Debug, &format!("server:{}", self.link.name), &why);
             let has_lasted = started.elapsed() > LONGEST_PAUSE;
@@ -109,18 +110,49 @@ impl Supervisor {
         }
     }
 
+    async fn policy_changes(&self) {
+        let known = self.host.policy();
+        self.host.policy_changes().any(|policy| std::future::ready(!Arc::ptr_eq(&policy, &known))).await;
+    }
+
+    async fn start_and_attend(&self, users: watch::Receiver<usize>) -> Result<String, StartError> {
+        if let Some(program) = &self.link.program {
+            program.install().await?;
+            program.calls.begin_start();
+        }
+        let connection = self.within_time(dial::connect(self)).await?;
+        self.attend(&Arc::new(connection), users).await
+    }
+
+    /// The refusal that a start met is its likely cause.
+    fn with_remedy(&self, why: StartError) -> StartError {
+        let Some(program) = &self.link.program else { return why };
+        let why = program.advice().map_or_else(|| why.to_string(), |advice| format!("{why}\n{advice}"));
+        match program.calls.end_start() {
+            Some(refusal) => StartError::Refused(format!("{why}\n{refusal}")),
+            None => StartError::Failed(why),
+        }
+    }
+
     /// Follows a connection until it is lost or idle, and says which. Fails if the server never listed its tools.
     async fn attend(&self, connection: &Arc<Connection>, users: watch::Receiver<usize>) -> Result<String, StartError> {
+        let went_without = OnceLock::new();
         let lost = tokio::select! {
-            why = self.follow_tools(connection) => Some(why),
+            biased;
+            why = self.follow_tools(connection, &went_without) => Some(why),
             () = connection.lost() => Some(StartError::Failed("the connection was lost".into())),
             never = connection.follow(self.link.subscribed.subscribe()) => match never {},
-            () = self.stop_when_idle(users) => None,
+            () = self.stop_when_idle(users, &went_without) => None,
         };
         let why = match lost {
             None => {
                 connection.close().await;
-                "it was stopped while idle. To keep it running, set \"stateful\": true in its settings".into()
+                match went_without.get() {
+                    Some(()) => "it had started without something that it needed, and was stopped".into(),
+                    None => {
+                        "it was stopped while idle. To keep it running, set \"stateful\": true in its settings".into()
+                    }
+                }
             }
             Some(why) if matches!(*self.link.status.borrow(), Status::Starting) => {
                 return Err(connection.explain_start(why).await);
@@ -135,8 +167,8 @@ impl Supervisor {
         Ok(why)
     }
 
-    /// Returns only when the tools cannot be listed.
-    async fn follow_tools(&self, connection: &Arc<Connection>) -> StartError {
+    /// Returns only when the tools cannot be listed. Sets `went_without` if the start left a need undecided.
+    async fn follow_tools(&self, connection: &Arc<Connection>, went_without: &OnceLock<()>) -> StartError {
         let mut is_up = false;
         loop {
             // Asked even of a server that declares no tools, since small servers often forget to.
@@ -149,9 +181,14 @@ impl Supervisor {
                         known.instructions = connection.instructions.clone();
                         known.lists.extend(others.into_iter().chain([(Tool::KEY.into(), entries)]));
                     });
+                    if self.link.program.as_ref().and_then(|program| program.calls.end_start()).is_some() {
+                        went_without.set(()).ok();
+                    }
                     if let Some((tools, offered)) = (has_changed || !is_up).then(|| self.known_tools()).flatten() {
+                        let is_wanted = went_without.get().is_none() || *self.link.users.borrow() > 0;
                         self.offer(Ok(offered));
-                        self.link.status.send_replace(Status::Up { connection: connection.clone(), tools });
+                        let up = Status::Up { connection: connection.clone(), tools };
+                        self.link.status.send_replace(if is_wanted { up } else { Status::Stopped });
                     }
                     if !std::mem::replace(&mut is_up, true) && has_changed {
                         self.announce_lists();
@@ -168,11 +205,19 @@ impl Supervisor {
     }
 
     /// Returns once the status is [`Status::Stopped`]. A remote server costs nothing while idle, so it stays.
-    async fn stop_when_idle(&self, mut users: watch::Receiver<usize>) {
+    async fn stop_when_idle(&self, mut users: watch::Receiver<usize>, went_without: &OnceLock<()>) {
         let ServerKind::Local(local) = &self.link.config.kind else { return std::future::pending().await };
         let when_used = local.idle_timeout_ms.map_or(Duration::MAX, Duration::from_millis);
         let mut limit = if *users.borrow() > 0 { when_used } else { IDLE_TIME_WHEN_UNUSED.min(when_used) };
-        self.link.settled().await;
+        if matches!(self.link.settled().await, Status::Stopped) {
+            return;
+        }
+        // It may hold a wrong value in place of what it was refused. The next call starts it again, and can ask.
+        if went_without.get().is_some() {
+            users.wait_for(|users| *users == 0).await.ok();
+            self.link.status.send_replace(Status::Stopped);
+            return;
+        }
         loop {
             if timeout(limit, users.changed()).await.is_ok() {
                 limit = when_used;
@@ -226,8 +271,17 @@ impl Supervisor {
 
     async fn within_time<T>(&self, work: impl Future<Output = Result<T, StartError>>) -> Result<T, StartError> {
         let limit = self.link.time_to_answer();
-        let late = |_| format!("it did not answer within {} seconds{}", limit.as_secs(), self.log.last_words());
-        timeout(limit, work).await.map_err(late)?
+        let late = || format!("it did not answer within {} seconds{}", limit.as_secs(), self.log.last_words());
+        let time_passes = async {
+            match &self.link.program {
+                Some(program) => program.calls.time_passes(limit).await,
+                None => tokio::time::sleep(limit).await,
+            }
+        };
+        tokio::select! {
+            done = work => done,
+            () = time_passes => Err(late().into()),
+        }
     }
 }
 

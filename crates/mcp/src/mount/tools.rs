@@ -61,6 +61,10 @@ impl Runner for MountedTool {
     fn run<'a>(&'a self, input: &'a RawValue, call: Context) -> BoxFuture<'a, Result<Output, CallError>> {
         Box::pin(async move {
             let _in_use = self.link.in_use();
+            let _attending = self.link.program.as_ref().map(|program| {
+                program.follow_policy();
+                program.calls.attend(&call)
+            });
             let Some(limit) = self.link.timeout() else { return self.converse(input, &call).await };
             tokio::select! {
                 result = self.converse(input, &call) => result,

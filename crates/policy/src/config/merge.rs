@@ -6,15 +6,18 @@ use std::path::{Path, PathBuf};
 
 use super::reader::read_text;
 use super::settings::{ConfiguredGrant, ConfiguredWaiver, Settings};
-use super::{CommandHook, Limit, Problem, Server, ServerKind, Setting, summary};
+use super::{CommandHook, Limit, LocalServer, Problem, Server, ServerKind, Setting, summary};
 use crate::capabilities::never_grantable;
+use crate::names::is_sensitive_name;
 use crate::need::Need;
 use crate::paths::{absolute, normalize, resolve_beneath};
 use crate::project::{ConfigFile, FileKind, Folder, Format, Project, Scope};
 use crate::rules::{Action, Condition, Layer, Rule, Selector};
-use crate::template::Template;
+use crate::template::{Template, Variable};
 use crate::text::printable_line;
 use crate::trust::{Trust, TrustItem};
+
+const FULL_ACCESS: &str = "with full access";
 
 /// Lays what `file` says over the weaker files' settings.
 pub(super) fn merge(
@@ -167,24 +170,58 @@ impl Merge<'_> {
     }
 
     fn server(&mut self, name: String, server: Server, enabled: bool) {
-        let mut summary = summary::server(&name, &server, self.project);
+        let mut files = String::new();
         for file in server.templates().flat_map(Template::files) {
             // The name as written may be a link to something else.
             let file = resolve_beneath(&self.project.root, file);
-            summary += &format!(", with the text of {}", file.display());
+            files += &format!(", with the text of {}", file.display());
             self.into.sensitive.push(file);
         }
+        let summary = |rights| summary::server(&name, &server, self.project, rights) + &files;
+        // Trust from when every server had full access still covers a confined one, and not one marked unconfined.
+        let (rights, content) = match &server.kind {
+            ServerKind::Local(local) if local.is_unconfined => (FULL_ACCESS, "unconfined"),
+            ServerKind::Local(local) if local.package.is_some() => ("in a sandbox, after installing it", ""),
+            ServerKind::Local(local) if local.is_package_runner() => {
+                ("confined, with access to package registries", "")
+            }
+            _ => ("confined", ""),
+        };
+        let mut item = TrustItem::new(&self.file.path, &summary(FULL_ACCESS), content.as_bytes());
+        item.summary = printable_line(&summary(rights)).into();
         if !enabled {
             self.into.config.servers.shift_remove(&name);
             self.into.switched_off.insert(name, server);
-        } else if self.admit(&summary, &[]) {
-            if let ServerKind::Local(local) = &server.kind {
-                let words: Vec<_> = [&local.command].into_iter().chain(&local.args).map(Template::to_string).collect();
-                self.into.server_scripts.extend(scripts_among(&words, &local.cwd, self.project));
-            }
+        } else if self.file.scope == Scope::User || self.trust.admit(item) {
+            let grants = if let ServerKind::Local(local) = &server.kind { self.command_of(local) } else { Vec::new() };
+            self.into.server_grants.insert(name.clone(), grants);
             self.into.server_scopes.insert(name.clone(), self.file.scope);
             self.into.config.servers.insert(name, server);
         }
+    }
+
+    /// Protects a server's scripts, and gives what running its command takes.
+    fn command_of(&mut self, server: &LocalServer) -> Vec<Need> {
+        let mut variables = |variable: Variable<'_>| match variable {
+            Variable::Env(name) => Ok(std::env::var(name).ok()),
+            Variable::Secret(_) => Ok(None),
+        };
+        let words = [&server.command].into_iter().chain(&server.args);
+        let words: Vec<_> = words.map(|word| word.render(&mut variables).unwrap_or_default()).collect();
+        let scripts = scripts_among(&words, &server.cwd, self.project);
+        self.into.server_scripts.extend(scripts.iter().cloned());
+        if server.package.is_some() || server.is_unconfined {
+            return Vec::new();
+        }
+        // Links are not followed, since a clone could aim one at any of the person's files.
+        let outside = scripts.into_iter().filter(|script| !is_sensitive_name(script));
+        let outside =
+            outside.filter(|script| self.project.fell_back_to_home || !script.starts_with(&self.project.root));
+        let registries = server.is_package_runner().then(|| crate::registries(self.project)).unwrap_or_default();
+        // A profile goes by the bare name. Clients often spell out the path, since they start servers with a short PATH.
+        let name = words[0].rsplit('/').next().filter(|name| *name != words[0] && server.is_package_runner());
+        let programs = name.into_iter().chain([words[0].as_str()]).map(|program| Need::Run(program.into()));
+        programs.chain(outside.map(Need::Read)).chain(registries).collect()
     }
 
     fn hook(&mut self, hook: CommandHook) {

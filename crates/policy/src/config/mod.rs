@@ -19,7 +19,7 @@ use std::path::PathBuf;
 pub use model::{CommandHook, Config, HookEvent, Limits, Provider};
 pub use own::config_schema;
 pub(crate) use reader::read_text;
-pub use server::{LocalServer, OAuth, RemoteServer, Server, ServerKind};
+pub use server::{LocalServer, OAuth, Package, RemoteServer, Server, ServerKind};
 pub(crate) use settings::Settings;
 
 use crate::need::Need;

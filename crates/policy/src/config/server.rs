@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::Setting;
 use super::reader::{Reader, Result};
 use crate::paths::{absolute, resolve_path};
+use crate::project::Scope;
+use crate::rules::mounted_name;
+use crate::server_folders::ServerFolders;
 use crate::template::Template;
 
 const DEFAULT_IDLE_TIMEOUT_MS: u64 = 600_000;
@@ -36,6 +39,29 @@ pub struct LocalServer {
     pub cwd: PathBuf,
     /// `None` for a server that keeps state, and so is never stopped for being idle.
     pub idle_timeout_ms: Option<u64>,
+    /// Set when the command is `npm:PACKAGE`.
+    pub package: Option<Package>,
+    pub is_unconfined: bool,
+    pub folders: ServerFolders,
+}
+
+/// A published server that runs in our own sandbox.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Package {
+    pub name: String,
+    /// A version, a range or a tag.
+    pub version: String,
+    /// Beside the configuration that names the package.
+    pub lock_file: PathBuf,
+}
+
+impl LocalServer {
+    /// Whether its command downloads the server before it runs it.
+    pub fn is_package_runner(&self) -> bool {
+        let command = self.command.to_string();
+        let name = command.rsplit('/').next().unwrap_or_default();
+        matches!(name, "npx" | "uvx" | "uv")
+    }
 }
 
 /// A server at an address.
@@ -89,13 +115,15 @@ pub struct OAuth {
 pub(super) struct ServerEntry {
     #[serde(rename = "type")]
     pub transport: Option<Transport>,
-    /// The program of a stdio server. It runs with your own access.
+    /// The program of a stdio server, which is confined to its grants, or npm:PACKAGE.
     pub command: Option<String>,
     pub args: Vec<String>,
-    /// Its variables. Values may hold ${secret:KEY} and ${env:NAME}.
+    /// Its variables. Values may hold ${secret:KEY}, ${env:NAME} and ${data}, its own folder.
     pub env: IndexMap<String, String>,
     /// Its working directory. The default is the root.
     pub cwd: Option<String>,
+    /// true runs the program with all of your access.
+    pub unconfined: bool,
     /// true for a program that keeps state in memory. It is then never stopped for being idle.
     pub stateful: bool,
     /// How long a program may be idle before it is stopped. The default is 600000.
@@ -137,6 +165,9 @@ impl Reader<'_> {
                     args: entry.args.iter().map(template).collect::<Result<_>>()?,
                     env: entry.env.iter().map(variable).collect::<Result<_>>()?,
                     cwd: resolve_path(&absolute(entry.cwd.as_deref().unwrap_or("."), root, home)),
+                    package: self.package(keys, &name, command, entry.unconfined)?,
+                    is_unconfined: entry.unconfined,
+                    folders: ServerFolders::new(self.project, &name, self.file.scope),
                     idle_timeout_ms: (!entry.stateful).then_some(idle_timeout_ms),
                 })
             }
@@ -153,6 +184,25 @@ impl Reader<'_> {
             server: Box::new(Server { kind, timeout_ms }),
             enabled: entry.enabled != Some(false),
         })
+    }
+
+    fn package(&self, keys: &[&str], server: &str, command: &str, is_unconfined: bool) -> Result<Option<Package>> {
+        let Some(specifier) = command.strip_prefix("npm:") else { return Ok(None) };
+        let (name, version) =
+            specifier.rsplit_once('@').filter(|(name, _)| !name.is_empty()).unwrap_or((specifier, "latest"));
+        if name.is_empty() || version.contains([':', '/']) {
+            return Err(self.error(keys, "write a package as npm:NAME or npm:NAME@VERSION"));
+        }
+        if is_unconfined {
+            return Err(self.error(keys, "an npm: server always runs in the sandbox; use npx to run it unconfined"));
+        }
+        let folder = match self.file.scope {
+            Scope::Project => self.project.root.join(".toolhost"),
+            Scope::User => resolve_path(&self.project.dirs.config),
+        };
+        let lock_file =
+            folder.join("servers").join(mounted_name(server, "").trim_end_matches('_')).with_extension("lock");
+        Ok(Some(Package { name: name.into(), version: version.into(), lock_file }))
     }
 
     pub fn oauth(&self, keys: &[&str], oauth: OAuth) -> Result<OAuth> {

@@ -43,6 +43,8 @@ pub(crate) struct Settings {
     pub layers: Vec<Layer>,
     pub grants: Vec<ConfiguredGrant>,
     pub waivers: Vec<ConfiguredWaiver>,
+    /// What comes with trusting each server's command.
+    pub server_grants: HashMap<String, Vec<Need>>,
     pub server_scopes: HashMap<String, Scope>,
     pub waiting_allows: Vec<Selector>,
     pub waiting_hooks: Vec<CommandHook>,

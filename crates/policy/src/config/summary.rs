@@ -11,14 +11,15 @@ pub(super) fn provider(provider: &Provider, route: &str) -> String {
     format!("route {route} as `{}`{}{}", provider.name, headers(&provider.headers), login(provider.oauth.as_ref()))
 }
 
-pub(super) fn server(name: &str, server: &Server, project: &Project) -> String {
+/// `rights` says how a program runs.
+pub(super) fn server(name: &str, server: &Server, project: &Project, rights: &str) -> String {
     match &server.kind {
         ServerKind::Local(LocalServer { command, args, env, cwd, .. }) => {
             let quoted = |word: &Template| shell_quote(&word.to_string()).into_owned();
             let variables = env.iter().map(|(name, value)| format!("{}={}", shell_quote(name), quoted(value)));
             let words: Vec<String> = variables.chain([command].into_iter().chain(args).map(quoted)).collect();
             let place = if *cwd == project.root { String::new() } else { format!(" in {}", project.display_path(cwd)) };
-            format!("start the server `{name}` with full access{place}: {}", words.join(" "))
+            format!("start the server `{name}` {rights}{place}: {}", words.join(" "))
         }
         ServerKind::Remote(RemoteServer { url, headers: sent, oauth, .. }) => {
             let settings = Some(oauth).filter(|oauth| **oauth != OAuth::default());

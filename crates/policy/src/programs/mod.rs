@@ -200,7 +200,7 @@ impl Capabilities {
 
     /// The variables that a program starts with unless the tool has set them. `cwd` is resolved.
     pub fn program_variables(&self, cwd: &Path, temp: &Path) -> Vec<(String, String)> {
-        let registries = DATA.develop.registry_variables.iter().filter(|_| self.develops());
+        let registries = DATA.develop.registry_variables.iter().filter(|_| self.develops() || self.is_server());
         let names =
             self.held_profiles().flat_map(|profile| &profile.inherit).chain(&DATA.system.inherit).chain(registries);
         let inherited = names.filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
@@ -230,7 +230,7 @@ impl Capabilities {
         let sound = |patterns| places(patterns).filter(|place| place.path().is_some_and(is_sound));
         for profile in self.held_profiles() {
             opened.read.extend(sound(&profile.read));
-            opened.write.extend(sound(&profile.write));
+            opened.write.extend(sound(&profile.write).filter(|_| !self.is_server()));
             opened.settings.extend(places(&profile.settings));
             if profile.repository {
                 opened.repository = Repository::around(project);

@@ -37,7 +37,9 @@ impl Capabilities {
         let project = self.project();
         let mut offers: Vec<_> = program.known.iter().filter_map(|(_, name)| name.clone().map(Need::Run)).collect();
         let is_package = matches!(need, Need::Write(path) if path.starts_with(project.root.join("node_modules")));
-        if !project.fell_back_to_home && (is_package || program.known.iter().any(|(profile, _)| profile.develops)) {
+        // A server's `npx` or `uvx` only fetched it.
+        let builds = !self.is_server() && program.known.iter().any(|(profile, _)| profile.develops);
+        if !project.fell_back_to_home && (is_package || builds) {
             offers.push(Need::Develop);
         }
         match need {

@@ -83,6 +83,7 @@ impl World {
     fn capabilities(&self, file: &str, grants: &[(&str, &str)]) -> Capabilities {
         let file = self.path(file);
         let surroundings = Surroundings {
+            server: None,
             own_code: vec![resolve_path(&file), file],
             all_code: [self.path("src/shared.ts"), self.path(".toolhost/tools/t.ts")].into(),
             temp: self.base.join("temp"),

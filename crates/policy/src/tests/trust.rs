@@ -27,7 +27,7 @@ fn what_widens_waits_and_what_narrows_applies() {
             &format!("let `*` read {home}"),
             "allow calls of `*`",
             "route https://a.test/ to https://b.test/ as `p`, sending `x: ${secret:k}`",
-            r"start the server `s` with full access: sh -c $'echo \033[2K'",
+            r"start the server `s` confined: sh -c $'echo \033[2K'",
         ]
     );
 

@@ -134,6 +134,14 @@ pub fn view_code(url: &Url) -> Option<String> {
 }
 
 impl Loader {
+    /// The URL of a program's script, and whether it is CommonJS.
+    pub fn prepare_program(&self, script: &Path) -> std::io::Result<(Url, bool)> {
+        let url =
+            Url::from_file_path(script).map_err(|()| std::io::Error::other("the script's path is not absolute"))?;
+        let is_commonjs = self.is_commonjs(&url);
+        Ok((url, is_commonjs))
+    }
+
     /// A local file is judged by its code alone, as in Bun. One that cannot be read fails when it is loaded.
     pub(super) fn is_commonjs(&self, url: &Url) -> bool {
         if let Some(&known) = self.0.commonjs.borrow().get(url) {

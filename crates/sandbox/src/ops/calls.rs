@@ -108,7 +108,10 @@ pub fn op_toolhost_stray(#[string] error: &str) {
 #[op2(fast)]
 pub fn op_exit_sandbox(state: &mut OpState) {
     let code = state.try_borrow::<deno_runtime::deno_os::ExitCode>().map_or(0, |code| code.get());
-    link::die(&format!("the tool called process.exit({code})"));
+    match crate::program::is_program() {
+        true => link::die(&format!("it exited with code {code}")),
+        false => link::die(&format!("the tool called process.exit({code})")),
+    }
 }
 
 /// Stands in for `op_process_abort`.

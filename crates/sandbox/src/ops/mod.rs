@@ -147,6 +147,10 @@ fn middleware(op: OpDecl) -> OpDecl {
 
 #[op2(fast)]
 fn op_refuse_add_on(#[string] path: &str) -> Result<(), JsErrorBox> {
+    if crate::program::is_program() {
+        let remedy = "Mount this server with the command `npx -y PACKAGE` instead of `npm:PACKAGE`";
+        return Err(JsErrorBox::generic(format!("{path} is a native add-on, which needs Node. {remedy}")));
+    }
     // `runtime-js/src/errors.ts` adds the advice, as it does for an add-on that was never built.
     Err(JsErrorBox::generic(format!("{path} is a native add-on, which cannot run in the sandbox")))
 }

@@ -2,14 +2,17 @@
 
 use std::future::IntoFuture;
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use axum::extract::{RawQuery, State};
 use reqwest::Url;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
+use toolhost_core::Caller;
 use toolhost_core::login::{Login, SignIn};
 use toolhost_mcp::StartError;
-use toolhost_policy::{OAuth, ServerKind, Source, Store, Target, Template, nearest};
+use toolhost_policy::{OAuth, ServerKind, Source, Store, Target, Template, nearest, resolve_path};
 
 use super::Error;
 use crate::{Host, with_causes};
@@ -28,16 +31,27 @@ impl Host {
 }
 
 impl Servers<'_> {
-    /// Starts the server `name` as the configuration is now, and gives the number of its tools.
-    pub async fn start(self, name: &str) -> Result<usize, StartError> {
+    /// Starts the server `name` as the configuration is now, and gives the number of its tools. `caller` is asked about
+    /// what it needs to start.
+    pub async fn start(self, name: &str, caller: Arc<dyn Caller>) -> Result<usize, StartError> {
         self.0.engine.reload_policy();
-        self.0.mounts.try_server(name).await
+        self.0.mounts.try_server(name, caller).await
     }
 
-    /// Forgets what was allowed or denied for a server, so that a later one of that name inherits nothing.
-    pub fn forget_answers(self, name: &str) -> Result<(), Error> {
+    /// Forgets what was allowed or denied for a server and what was locked, so that a later one of that name inherits
+    /// neither. Gives the folder of its own files, if it has one.
+    pub fn forget(self, name: &str) -> Result<Option<PathBuf>, Error> {
         let target = Target::Tool { source: Source::Server(name.into()), name: Target::WHOLE_SOURCE.into() };
-        Store::new(self.0.engine.project()).revoke(&target).map_err(Error::failed)
+        Store::new(self.0.engine.project()).revoke(&target).map_err(Error::failed)?;
+        let policy = self.0.engine.policy();
+        let Some(ServerKind::Local(local)) = policy.config().servers.get(name).map(|server| &server.kind) else {
+            return Ok(None);
+        };
+        for lock in local.package.iter().map(|package| &package.lock_file).filter(|lock| resolve_path(lock) == **lock) {
+            std::fs::remove_file(lock).ok();
+            lock.parent().map(std::fs::remove_dir);
+        }
+        Ok(local.folders.data().parent().filter(|folder| folder.exists()).map(Into::into))
     }
 
     /// Begins to sign in to the remote server or the provider `name`.

@@ -16,7 +16,7 @@ use super::{from_client, login, server_json};
 use crate::cli::Global;
 use crate::commands::install::Client;
 use crate::commands::secrets::read_value;
-use crate::exit::Usage;
+use crate::exit::{Silent, Usage};
 use crate::{output, signals};
 
 const MAX_NAME_BYTES: usize = 40;
@@ -29,7 +29,7 @@ pub struct Args {
     /// What to call the server. Its tools become NAME_tool
     #[arg(required_unless_present = "from")]
     name: Option<String>,
-    /// An address, or a server.json
+    /// npm:PACKAGE, an address, or a server.json
     source: Vec<String>,
     /// The program and its arguments, or more arguments for SOURCE
     #[arg(last = true)]
@@ -43,18 +43,25 @@ pub struct Args {
     /// The program keeps state in memory, so never stop it for being idle
     #[arg(long)]
     stateful: bool,
+    /// Run the program with all of your access
+    #[arg(long)]
+    unconfined: bool,
     /// Add it to your own configuration, for every project
     #[arg(long)]
     global: bool,
     /// Move this client's servers behind toolhost
-    #[arg(long, value_name = "CLIENT", ignore_case = true, conflicts_with_all = ["name", "command", "env", "header"])]
+    #[arg(long, value_name = "CLIENT", ignore_case = true, conflicts_with_all = ["name", "command", "env", "header", "stateful", "unconfined"])]
     from: Option<Client>,
 }
 
 /// A server that is in the configuration now.
 pub enum Added {
-    Working { tools: usize },
+    Working {
+        tools: usize,
+    },
     NeedsLogin,
+    /// With the refusal and its remedy.
+    NeedsGrant(String),
 }
 
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
@@ -67,12 +74,12 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let added = match add(&host, &name, settings, secrets, scope).await? {
         Added::NeedsLogin if login::has_a_person() => {
             login::sign_in(&host, &name).await?;
-            Added::Working { tools: host.servers().start(&name).await? }
+            Added::Working { tools: super::start(&host, &name).await? }
         }
         added => added,
     };
     output::tell(&next_step(&name, &added));
-    Ok(())
+    if matches!(added, Added::NeedsGrant(_)) { Err(Silent(3).into()) } else { Ok(()) }
 }
 
 pub fn next_step(name: &str, added: &Added) -> String {
@@ -81,6 +88,7 @@ pub fn next_step(name: &str, added: &Added) -> String {
             let noun = if *tools == 1 { "tool" } else { "tools" };
             format!("It has {tools} {noun}. Each asks before its first call, unless you run `toolhost allow {name}`.")
         }
+        Added::NeedsGrant(refusal) => format!("It cannot start yet: {refusal}"),
         Added::NeedsLogin => format!("It wants you to sign in: run `toolhost login {name}`."),
     }
 }
@@ -100,7 +108,8 @@ fn settings_from(args: Args, secrets: &mut NewSecrets) -> anyhow::Result<Setting
 
     let is_source = !args.source.is_empty();
     let mut words = args.source.into_iter().chain(args.command);
-    let first = words.next().ok_or_else(|| Usage::new("give an address, a server.json, or `--` and a command"))?;
+    let first =
+        words.next().ok_or_else(|| Usage::new("give npm:PACKAGE, an address, a server.json, or `--` and a command"))?;
     let (mut settings, lower) = (Settings::default(), first.to_lowercase());
     if lower.starts_with("http://") || lower.starts_with("https://") {
         (settings.url, settings.headers) = (Some(first), headers);
@@ -113,7 +122,7 @@ fn settings_from(args: Args, secrets: &mut NewSecrets) -> anyhow::Result<Setting
     }
     settings.args.extend(words);
     settings.env.extend(env);
-    settings.stateful = args.stateful;
+    (settings.stateful, settings.unconfined) = (args.stateful, args.unconfined);
     match settings.url {
         Some(_) if !settings.args.is_empty() || !settings.env.is_empty() => {
             Err(Usage::new("a remote server takes no arguments or variables; pass a key with --header").into())
@@ -150,9 +159,10 @@ pub async fn add(
             project.secrets().set(key, value)?;
         }
         after.accept_since(&before)?;
-        match interrupted.run_until_cancelled(host.servers().start(name)).await {
+        match interrupted.run_until_cancelled(super::start(host, name)).await {
             Some(Ok(tools)) => Ok(Added::Working { tools }),
             Some(Err(StartError::NeedsLogin(_))) => Ok(Added::NeedsLogin),
+            Some(Err(StartError::Refused(refusal))) => Ok(Added::NeedsGrant(refusal)),
             Some(Err(error)) => Err(anyhow::Error::from(error)),
             None => Err(anyhow::anyhow!("interrupted")),
         }
@@ -164,6 +174,7 @@ pub async fn add(
             Ok(added)
         }
         Err(error) => {
+            host.servers().forget(name)?;
             config.restore()?;
             secrets.values.iter().for_each(|(key, _)| drop(project.secrets().remove(key)));
             Err(error.context(format!("`{name}` was not added")))

@@ -85,6 +85,11 @@ pub async fn run(global: &Global, host: &Host, client: Client, scope: Scope) -> 
                 add::add(host, &name, settings_of(&name, entry, client)?, secrets, scope).await
             };
             match moved.await {
+                Ok(added @ add::Added::NeedsGrant(_)) => {
+                    let step = add::next_step(&name, &added);
+                    output::tell(&format!("{step}\nIt also stays in {}; take it out there once it works.", file.shown));
+                    has_stayed = true;
+                }
                 Ok(added) => {
                     file.replace(&without(client, &file.read()?, &keys, &name)?)?;
                     output::tell(&add::next_step(&name, &added));

@@ -19,9 +19,9 @@ pub struct Args {
 pub async fn login(global: &Global, Args { name }: Args) -> anyhow::Result<()> {
     let host = global.host()?;
     // A server's refusal says where to sign in, and for which scopes.
-    host.servers().start(&name).await.ok();
+    super::start(&host, &name).await.ok();
     sign_in(&host, &name).await?;
-    host.servers().start(&name).await.ok();
+    super::start(&host, &name).await.ok();
     Ok(())
 }
 

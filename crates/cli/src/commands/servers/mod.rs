@@ -7,12 +7,13 @@ pub mod login;
 mod server_json;
 mod settings;
 
-use toolhost::manage::Scope;
+use toolhost::manage::{Scope, StartError};
 
 use self::config::Config;
 use crate::cli::Global;
 use crate::exit::Usage;
 use crate::output;
+use crate::terminal::Terminal;
 
 #[derive(clap::Args)]
 pub struct RemoveArgs {
@@ -36,13 +37,20 @@ pub fn remove(global: &Global, RemoveArgs { name, global: is_global }: RemoveArg
         };
         return Err(Usage::new(format!("{} has no server named `{name}`; {hint}", config.file.shown)).into());
     };
-    host.servers().forget_answers(&name)?;
+    let data = host.servers().forget(&name)?;
     config.write_with(&name, None)?;
     output::tell(&format!("Removed `{name}` from {}, with what you allowed it here.", config.file.shown));
+    if let Some(folder) = data {
+        output::tell(&format!("note: its files are kept, in {}", project.display_path(&folder)));
+    }
     for key in settings::secret_keys(&settings) {
         output::tell(&format!("note: its secret is kept; forget it with `toolhost secrets remove {key}`"));
     }
     Ok(())
+}
+
+async fn start(host: &toolhost::Host, name: &str) -> Result<usize, StartError> {
+    host.servers().start(name, std::sync::Arc::new(Terminal::new())).await
 }
 
 fn scope(is_global: bool) -> Scope {

@@ -103,15 +103,24 @@ pub fn read(path: &Path, mut values: Values) -> Result<Settings, Usage> {
 impl Values<'_> {
     fn package(&mut self, package: &Package) -> Settings {
         let version = package.version.as_ref().map(|version| format!("@{version}")).unwrap_or_default();
-        let (command, mut args) = match package.registry_type.as_str() {
-            "npm" => ("npx", vec!["-y".into()]),
-            _ => ("uvx", Vec::new()),
+        let specifier = literal(&format!("{}{version}", package.identifier));
+        let mut args = self.arguments(&package.runtime_arguments);
+        args.retain(|word| !matches!(word.as_str(), "-y" | "--yes"));
+        let command = match package.registry_type.as_str() {
+            "npm" if args.is_empty() => format!("npm:{specifier}"),
+            // The runtime's arguments are for npx.
+            "npm" => {
+                args.extend(["-y".into(), specifier]);
+                "npx".into()
+            }
+            _ => {
+                args.push(specifier);
+                "uvx".into()
+            }
         };
-        args.extend(self.arguments(&package.runtime_arguments));
-        args.push(literal(&format!("{}{version}", package.identifier)));
         args.extend(self.arguments(&package.package_arguments));
         let env = self.pairs(&package.environment_variables);
-        Settings { command: Some(command.into()), args, env, ..Settings::default() }
+        Settings { command: Some(command), args, env, ..Settings::default() }
     }
 
     fn remote(&mut self, remote: &Transport) -> Settings {

@@ -27,6 +27,8 @@ pub struct Settings {
     pub headers: IndexMap<String, String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stateful: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unconfined: bool,
 }
 
 /// The secrets that a new server's settings refer to, which are not stored yet.
