@@ -217,7 +217,7 @@ impl Merge<'_> {
         let outside = scripts.into_iter().filter(|script| !is_sensitive_name(script));
         let outside =
             outside.filter(|script| self.project.fell_back_to_home || !script.starts_with(&self.project.root));
-        let registries = server.is_package_runner().then(|| crate::registries(self.project)).unwrap_or_default();
+        let registries = if server.is_package_runner() { crate::registries(self.project) } else { Vec::new() };
         // A profile goes by the bare name. Clients often spell out the path, since they start servers with a short PATH.
         let name = words[0].rsplit('/').next().filter(|name| *name != words[0] && server.is_package_runner());
         let programs = name.into_iter().chain([words[0].as_str()]).map(|program| Need::Run(program.into()));
