@@ -55,6 +55,8 @@ impl Driver {
         invoke(&mut self.worker.js_runtime, &self.entries.rehearse, []);
         self.worker.js_runtime.v8_isolate().perform_microtask_checkpoint();
         link::discard_unsent();
+        // Otherwise each fork would soon collect this garbage itself, and so copy the pages that it shares.
+        self.worker.js_runtime.v8_isolate().low_memory_notification();
     }
 
     /// Moves V8's own generator on, so that the next fork's `node:vm` contexts do not repeat the last one's numbers.

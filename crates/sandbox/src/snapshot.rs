@@ -160,28 +160,29 @@ fn transpile_cached(out: &Path, specifier: &str, code: String) -> io::Result<Str
     })
 }
 
-/// `entry` and the files of ours that it imports, directly or not.
-fn reachable<'a>(ours: &'a Sources, entry: &'a str) -> BTreeMap<&'a str, &'a str> {
-    let (mut found, mut queue) = (BTreeMap::new(), vec![entry.to_owned()]);
+/// `entry` and the files of ours that it imports, directly or not, as JavaScript.
+fn reachable(ours: &Sources, entry: &str) -> Sources {
+    let (mut found, mut queue) = (Sources::new(), vec![entry.to_owned()]);
     while let Some(specifier) = queue.pop() {
-        let Some((specifier, code)) = ours.get_key_value(&specifier) else { continue };
-        if found.insert(specifier.as_str(), code.as_str()).is_none() {
-            let base = deno_core::url::Url::parse(specifier).expect("made by `collect`");
-            let imports = ["from \"", "import \""].into_iter().flat_map(|start| code.split(start).skip(1));
-            queue.extend(imports.filter_map(|rest| Some(base.join(rest.split_once('"')?.0).ok()?.into())));
-        }
+        let Some(code) = ours.get(&specifier).filter(|_| !found.contains_key(&specifier)) else { continue };
+        // Transpiling drops the imports of types. A debug build of Deno refuses a module that is never evaluated.
+        let code = deno_runtime::transpile::maybe_transpile_source(specifier.clone().into(), code.clone().into());
+        let code = to_ascii(&code.unwrap_or_else(|error| panic!("{specifier}: {error}")).0);
+        let base = deno_core::url::Url::parse(&specifier).expect("made by `collect`");
+        let imports = ["from \"", "import \""].into_iter().flat_map(|start| code.split(start).skip(1));
+        queue.extend(imports.filter_map(|rest| Some(base.join(rest.split_once('"')?.0).ok()?.into())));
+        found.insert(specifier, code);
     }
     found
 }
 
 fn snapshot(file: &Path, ours: &Sources, entry: &'static str, also_import: &[String]) -> CreateRuntimeSnapshotOutput {
     let mut extension = crate::ops::extension();
-    let extra: String = also_import.iter().map(|specifier| format!("import {specifier:?};\n")).collect();
-    for (specifier, code) in reachable(ours, entry) {
-        let code = if specifier == entry { format!("{code}{extra}") } else { code.into() };
-        let code = deno_runtime::transpile::maybe_transpile_source(specifier.to_owned().into(), code.into());
-        let code = to_ascii(&code.unwrap_or_else(|error| panic!("{specifier}: {error}")).0);
-        extension.esm_files.to_mut().push(ExtensionFileSource::new_computed(specifier.to_owned().leak(), code.into()));
+    for (specifier, mut code) in reachable(ours, entry) {
+        if specifier == entry {
+            code.extend(also_import.iter().map(|specifier| format!("\nimport {specifier:?};")));
+        }
+        extension.esm_files.to_mut().push(ExtensionFileSource::new_computed(specifier.leak(), code.into()));
     }
     extension.esm_entry_point = Some(entry);
     create_runtime_snapshot(file.into(), Default::default(), vec![extension])

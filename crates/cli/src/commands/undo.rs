@@ -32,7 +32,7 @@ pub async fn undo(global: &Global, args: Args) -> anyhow::Result<()> {
     if args.json {
         return output::print_json(&undone);
     }
-    let mut lines = vec![format!("Undid call {} of {}:", undone.call, undone.tool)];
+    let mut lines = vec![format!("Undid call {} of {}. The undo:", undone.call, undone.tool)];
     lines.extend(undone.changes.files.iter().map(|file| format!("  {file}")));
     lines.extend((undone.changes.more > 0).then(|| format!("  and {} more", undone.changes.more)));
     lines.extend(not_covered(&undone.changes.not_covered));
