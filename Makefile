@@ -59,6 +59,10 @@ lint: configure runtime-js/node_modules crates/console/node_modules
 	$(NPM_BIN)/tsc --project crates/console/ui
 	$(CARGO) clippy $(EVERYTHING) --all-targets -- -D warnings
 
+# The black-box tests against the code that systems other than Linux use.
+portable: configure tests/.venv tests/node_modules runtime-js/node_modules
+	$(CARGO) test $(EVERYTHING) $(UNOPTIMISED) --features portable --test blackbox
+
 # Type-checks the workspace for macOS, from Linux.
 cross: configure runtime-js/node_modules crates/console/node_modules
 	@scripts/cross

@@ -19,6 +19,7 @@ mod mistakes;
 mod mount;
 mod packages;
 mod permissions;
+#[cfg(not(feature = "portable"))]
 mod programs;
 mod released;
 mod reload;

@@ -1,6 +1,7 @@
 //! Mounted servers: a stdio one of our own that misbehaves on request, and real ones over every transport.
 
 mod adding;
+#[cfg(not(feature = "portable"))]
 mod confined;
 mod fidelity;
 mod login;

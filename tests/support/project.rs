@@ -81,7 +81,9 @@ impl Project {
 
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = self.program(BINARY);
-        command.args(args);
+        // Where nothing can be confined, a program needs the grant of full access.
+        let is_unconfined = |arg: &str| cfg!(feature = "portable") && arg == "--run";
+        command.args(args.iter().map(|arg| if is_unconfined(arg) { "--run-unconfined" } else { arg }));
         command
     }
 

@@ -59,12 +59,9 @@ impl Ledger {
 
     /// What a tool's result counts as, given what the tool was denied on the way.
     pub fn judge(&self, result: Result<Output, CallError>) -> Result<Output, CallError> {
-        let stopped = || Err(CallError::Refused(format!("{} was stopped", self.name)));
         match result {
-            // The tool's own error is then only an effect of the stop, such as a killed program's exit code.
-            Err(CallError::Failed(_)) if self.stopped.is_cancelled() => stopped(),
             Err(CallError::Failed(message)) if self.has_denial() => Err(CallError::Refused(message)),
-            Ok(_) if self.is_stopped() => stopped(),
+            Ok(_) if self.is_stopped() => Err(CallError::Refused(format!("{} was stopped", self.name))),
             result => result,
         }
     }
