@@ -59,9 +59,9 @@ lint: configure runtime-js/node_modules crates/console/node_modules
 	$(NPM_BIN)/tsc --project crates/console/ui
 	$(CARGO) clippy $(EVERYTHING) --all-targets -- -D warnings
 
-# The black-box tests against the code that systems other than Linux use.
+# The black-box tests against the code that systems other than Linux use. The usual binary is put back afterwards.
 portable: configure tests/.venv tests/node_modules runtime-js/node_modules
-	$(CARGO) test $(EVERYTHING) $(UNOPTIMISED) --features portable --test blackbox
+	$(CARGO) test $(EVERYTHING) $(UNOPTIMISED) --features portable --test blackbox; status=$$?; $(MAKE) build; exit $$status
 
 # Type-checks the workspace for macOS, from Linux.
 cross: configure runtime-js/node_modules crates/console/node_modules

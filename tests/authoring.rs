@@ -63,6 +63,7 @@ fn a_new_user_scaffolds_makes_a_type_error_and_mends_it() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn every_template_has_sound_types_and_works() {
     let project = with_compiler(Project::new());
     for template in ["plain", "http", "shell", "hook"] {

@@ -4,6 +4,7 @@ use crate::authoring::with_compiler;
 use crate::support::{Project, repository};
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn every_example_checks_and_replays_its_cases() {
     let folders = repository().join("examples").read_dir().unwrap().map(|entry| entry.unwrap().path());
     let examples: Vec<_> =

@@ -128,6 +128,7 @@ fn gemini_forwards_variables_by_name_and_an_unset_one_stays_unset() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn opencode_is_not_served_its_own_servers() {
     let project = Project::new();
     let server =

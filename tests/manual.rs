@@ -58,6 +58,7 @@ fn check(page: &Path) -> Result<(), String> {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn samples_load_and_commands_print_what_is_shown() {
     let failures: Vec<_> =
         pages().iter().filter_map(|page| Some(format!("{}\n{}", page.display(), check(page).err()?))).collect();

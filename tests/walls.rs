@@ -155,6 +155,7 @@ fn a_buffer_that_shrinks_during_a_write_does_no_harm() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs the wall")]
 fn a_sandbox_is_a_walled_process_without_its_hosts_descriptors() {
     let project = Project::new();
     project.tool("pid", "", "return String(process.pid);");

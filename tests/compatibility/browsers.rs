@@ -6,6 +6,7 @@ use super::copy_package;
 use crate::support::{Mock, Project};
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs more than three descriptors")]
 fn a_program_is_given_pipes_beyond_the_standard_three() {
     let project = Project::new();
     let body = "const child = spawn('sh', ['-c', 'tr a-z A-Z <&3 >&5'], { stdio: ['ignore', 'ignore', 'inherit', 'pipe', 'ignore', 'pipe'] });
@@ -17,6 +18,7 @@ fn a_program_is_given_pipes_beyond_the_standard_three() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs more than three descriptors")]
 fn playwright_reads_a_granted_page_and_no_other() {
     let (project, granted, other) = (Project::new(), Mock::saying("hello"), Mock::saying("hello"));
     copy_package(&project, "playwright-core", "node_modules/playwright-core");

@@ -80,6 +80,7 @@ fn serve_listens_only_where_it_is_granted() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn a_tool_runs_a_python_script_beside_it() {
     let body = "const script = path.join(context.worktree, '.opencode/tools/add.py')
         const result = await Bun.$`python3 ${script} ${args.a} ${args.b}`.text()
@@ -96,6 +97,7 @@ fn a_tool_runs_a_python_script_beside_it() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn each_program_and_redirect_is_checked_by_itself() {
     let project = project_with("", "await Bun.$`echo b | tr b c | cat > out.txt`.nothrow(); return 'done'");
     project.run(&["allow", "t", "--run", "tr"]).ok();

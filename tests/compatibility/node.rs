@@ -175,6 +175,7 @@ fn a_descriptor_changes_its_file_only_if_it_is_open_for_writing() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn programs_run_only_once_granted() {
     let project = project_with("import cp from 'child_process'", "cp.execFileSync('touch', ['out/made'])");
     project.write("out/.keep", "").run(&["allow", "t", "--write", "out"]).ok();

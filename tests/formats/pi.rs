@@ -140,6 +140,7 @@ fn pis_helpers_give_pis_results() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn programs_run_under_the_tools_grants() {
     let imports = "import { createBashTool } from '@earendil-works/pi-coding-agent';";
     let body = "pi.registerTool(createBashTool(process.cwd(), { commandPrefix: 'echo first' }));

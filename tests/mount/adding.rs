@@ -16,6 +16,7 @@ fn servers(project: &Project) -> Value {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn adding_trusts_that_server_alone_and_keeps_the_file_as_it_was_saved() {
     let project = Project::new();
     let original = "\u{feff}{\r\n  // 注释\r\n  \"servers\": { \"cloned\": { \"command\": \"touch\", \"args\": [\"ran\"] } }\r\n}\r\n";
@@ -55,6 +56,7 @@ fn adding_trusts_that_server_alone_and_keeps_the_file_as_it_was_saved() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn a_server_that_dies_while_starting_changes_nothing() {
     let project = Project::new();
     let add =
@@ -125,6 +127,7 @@ fn a_server_json_says_what_it_needs_and_cannot_name_a_secret() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn a_clients_servers_move_unless_they_would_break() {
     let mut project = Project::new();
     project.set("WHO", "me");

@@ -30,11 +30,13 @@ for line in sys.stdin:
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn long_numbers_survive_both_ways_over_stdio() {
     assert_eq!(mirror(json!({})).run(&["call", "up_mirror", "--json", NUMBERS]).ok().replace([' ', '\n'], ""), NUMBERS);
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn a_default_that_is_filled_in_rounds_no_number() {
     let project = mirror(json!({ "inputSchema": { "type": "object", "properties": { "limit": { "default": 3 } } } }));
     let echoed = project.run(&["call", "up_mirror", "--json", NUMBERS]).ok().replace([' ', '\n'], "");
@@ -42,6 +44,7 @@ fn a_default_that_is_filled_in_rounds_no_number() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn a_call_that_ran_is_reported_whatever_its_schemas_say() {
     let dangling = json!({ "type": "object", "properties": { "page": { "$ref": "#/$defs/Page" } } });
     let broken = mirror(json!({ "inputSchema": dangling, "outputSchema": dangling }));

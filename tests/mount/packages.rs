@@ -131,6 +131,7 @@ fn a_package_that_cannot_run_says_what_to_do_and_is_not_added() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn npx_needs_no_grant_and_keeps_to_a_store_of_its_own() {
     let registry = Registry::start();
     publish(&registry, "1.0.0", "main.mjs", AS_MODULE);

@@ -93,6 +93,7 @@ fn everything_over_sse() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn kitions_and_opencodes_files_mount_servers() {
     let (port, inner) = (free_port(), project_with(json!({})));
     inner.tool("hello", "", "return 'from inside';");
@@ -127,6 +128,7 @@ fn kitions_and_opencodes_files_mount_servers() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn a_server_of_2026_asks_by_retry_and_announces_new_tools() {
     let script = repository().join("tests/mount/modern.mjs");
     let port = free_port();

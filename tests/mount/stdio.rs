@@ -70,6 +70,7 @@ fn a_server_gets_only_its_own_variables_and_its_secrets_are_masked() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn a_server_that_does_not_start_says_why_and_harms_no_other() {
     let project = project_with(json!({
         "absent": { "command": "no-such-program" },
@@ -170,6 +171,7 @@ fn a_changed_definition_asks_again_however_it_was_allowed() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs the kernel to end it")]
 fn no_server_outlives_its_host() {
     let project = project_with(json!({ "docs": test_server(&["--stubborn"]) }));
     project.call("docs_odd_name", json!({})).ok();

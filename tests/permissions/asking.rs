@@ -13,6 +13,7 @@ fn waiting(project: &Project) -> String {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn everyday_tools_cost_one_answer_once() {
     let (mut project, jira) = (Project::new(), Mock::saying("PROJ-1"));
     project.set("JIRA_URL", &jira.url("/"));

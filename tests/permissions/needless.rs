@@ -63,6 +63,7 @@ fn a_declared_host_is_proposed_once() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn committing_in_a_linked_worktree_is_told_the_grant_that_works() {
     let project = Project::new();
     let git = "git -c user.name=A -c user.email=a@example.com";
@@ -111,6 +112,7 @@ fn looking_a_program_up_asks_nothing_and_opens_nothing() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn the_scan_proposes_no_built_in_and_no_root_for_a_file_beside_the_tool() {
     let project = Project::new();
     let body = "await Bun.$`mkdir -p out && ls | sort`; fs.writeFileSync(import.meta.dir + '/state.json', '');";

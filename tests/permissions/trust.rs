@@ -39,6 +39,7 @@ fn traces(project: &Project) -> Vec<String> {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn a_clone_gains_nothing_from_list_call_or_serve() {
     let mock = Mock::saying("");
     let project = greedy_clone(&mock);

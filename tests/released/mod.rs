@@ -37,6 +37,7 @@ impl Drop for Restored {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn everything_that_the_release_stored_opens_whole() {
     let restored = &mut Restored::new();
     the_audit_logs_are_read_as_one(&restored.project);

@@ -6,6 +6,7 @@ use super::last_id;
 use crate::support::{Project, Run};
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn a_commit_and_a_checkout_are_undone_and_the_repository_stays_sound() {
     let project = Project::new();
     project.tool("sh", "", "return await Bun.$`sh -c ${input.line}`.text();").write("src/a", "one\n");

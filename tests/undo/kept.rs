@@ -4,6 +4,7 @@ use super::{code, last_id, project, reported};
 use crate::support::{Client, eventually};
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs an open file's path")]
 fn a_kept_descriptor_is_covered_in_each_call_even_after_a_move() {
     let project = project();
     let mut client = Client::start(&project);
@@ -20,6 +21,7 @@ fn a_kept_descriptor_is_covered_in_each_call_even_after_a_move() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn a_kept_descriptor_is_covered_when_a_program_writes_to_it() {
     let project = project();
     project.run(&["allow", "js", "--run", "echo"]).ok();
