@@ -1,0 +1,3 @@
+//! Gives Deno's crates the version of AWS-LC that `aws-lc-rs` already links.
+
+pub use newer::*;
