@@ -1,4 +1,4 @@
-//! What a server last said of itself, kept on disk so that listing it need not start it.
+//! Caches a server's capabilities, instructions and lists on disk, so that it can be listed without being started.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -13,17 +13,20 @@ use toolhost_core::mask::Masker;
 use toolhost_files::{Observation, content_hash, read_cached, sweep_cache, write_cached};
 use toolhost_policy::{Server, ServerKind, Variable};
 
+/// What a server last reported about itself.
 #[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
 pub struct Description {
     pub capabilities: ServerCapabilities,
     pub instructions: Option<String>,
-    /// By [`Entry::KEY`](super::lists::Entry::KEY). A list that it has never given is absent.
+    /// Keyed by [`Entry::KEY`](super::lists::Entry::KEY). A list that the server has never given is absent.
     pub lists: BTreeMap<String, Vec<Value>>,
 }
 
+/// One server's [`Description`], in memory and on disk.
 pub struct Cache {
     file: PathBuf,
-    /// A hash of all that the description is likely to depend on.
+    /// A hash of everything that the description is likely to depend on. A saved description with another key is
+    /// ignored.
     key: u128,
     masker: Arc<Masker>,
     description: Mutex<Option<Description>>,
@@ -44,7 +47,7 @@ impl Cache {
         self.description.lock()
     }
 
-    /// Says whether that changed anything.
+    /// Applies `change`. If the description changed, saves it and returns true.
     pub fn update(&self, change: impl FnOnce(&mut Description)) -> bool {
         let mut known = self.get();
         let before = known.clone();
@@ -58,7 +61,8 @@ impl Cache {
     }
 }
 
-/// Covers the settings, the variables in them, and the files that the command names, such as a script that was edited.
+/// Hashes the settings, the variables in them, and the files that the command names, so that editing a script
+/// invalidates the cache.
 fn key_of(server: &Server) -> u128 {
     // Reading a secret could ask the person to unlock the keychain.
     let mut without_secrets = |variable: Variable<'_>| match variable {

@@ -1,4 +1,4 @@
-//! One live connection to a server, in either protocol era.
+//! One live connection to a mounted server, in a protocol revision with or without the `initialize` handshake.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
@@ -18,26 +18,26 @@ use tokio::sync::watch;
 use toolhost_core::Context;
 
 use super::dial::root_cause;
-use super::flights::{Flight, Flights};
+use super::handle::StartError;
+use super::in_flight::{InFlightRequest, InFlightRequests};
 use super::inbound::Inbound;
-use super::link::StartError;
 use super::process::Process;
 
-const TIME_TO_CLOSE: Duration = Duration::from_millis(500);
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
 const PAUSE_BEFORE_LISTENING_AGAIN: Duration = Duration::from_secs(1);
 
 /// Where a server runs.
-pub enum Place {
+pub enum Location {
     Local(Process),
-    /// `if_unauthorized` says what the person can do when it refuses them.
+    /// `if_unauthorized` tells the user what to do when the server rejects their credentials.
     Remote {
         url: Url,
         if_unauthorized: StartError,
     },
 }
 
-impl Place {
-    /// Adds what is known of a failure's cause. An address is cut to its origin, since the rest may hold a key.
+impl Location {
+    /// Adds what is known of a failure's cause to `symptom`. A URL is cut to its origin, since the rest may hold a key.
     pub async fn explain(&self, symptom: String) -> String {
         match self {
             Self::Local(process) => process.explain(symptom).await,
@@ -58,16 +58,17 @@ impl Place {
 
 /// Why a request has no result.
 pub enum Failure {
-    /// The server said no.
+    /// The server answered with an error.
     Answered(ErrorData),
     /// The server has forgotten our session, and so did not look at the request.
     SessionExpired,
     /// The server wants other credentials, and so did not look at the request.
     Unauthorized(StartError),
-    /// It may or may not have been acted on.
+    /// The transport failed, so the server may or may not have acted on the request.
     Broken(String),
 }
 
+/// An rmcp client session with one server, and the server's process if it is local.
 pub struct Connection {
     pub peer: Peer<RoleClient>,
     pub capabilities: ServerCapabilities,
@@ -77,11 +78,11 @@ pub struct Connection {
     has_handshake: bool,
     inbound: Inbound,
     service: Mutex<Option<RunningService<RoleClient, Inbound>>>,
-    place: Place,
+    location: Location,
 }
 
 impl Connection {
-    pub async fn new(service: RunningService<RoleClient, Inbound>, inbound: Inbound, place: Place) -> Self {
+    pub async fn new(service: RunningService<RoleClient, Inbound>, inbound: Inbound, location: Location) -> Self {
         let peer = service.peer().clone();
         peer.set_response_cache_config(ClientCacheConfig::disabled()).await;
         let info = peer.peer_info();
@@ -93,21 +94,22 @@ impl Connection {
             service: Mutex::new(Some(service)),
             peer,
             inbound,
-            place,
+            location,
         }
     }
 
     pub fn is_remote(&self) -> bool {
-        matches!(self.place, Place::Remote { .. })
+        matches!(self.location, Location::Remote { .. })
     }
 
-    /// A remote server with no handshake has no session, so it loses nothing with the connection.
+    /// Whether the server can lose state when this connection ends. A remote server with no handshake has no session,
+    /// so it cannot.
     pub fn can_keep_state(&self) -> bool {
         self.has_handshake || !self.is_remote()
     }
 
     pub fn needs_login(&self) -> StartError {
-        self.place.needs_login()
+        self.location.needs_login()
     }
 
     pub async fn explain_start(&self, why: StartError) -> StartError {
@@ -125,8 +127,9 @@ impl Connection {
         self.inbound.lost.cancelled().await;
     }
 
+    /// Completes when no request is in flight.
     pub async fn idle(&self) {
-        self.inbound.flights.idle().await;
+        self.inbound.in_flight.idle().await;
     }
 
     pub async fn list_may_have_changed(&self) {
@@ -134,14 +137,14 @@ impl Connection {
     }
 
     pub async fn explain(&self, symptom: String) -> String {
-        self.place.explain(symptom).await
+        self.location.explain(symptom).await
     }
 
     /// Sends one request, on behalf of `call`. Dropping the future cancels it at the server.
     pub async fn request(&self, mut request: ClientRequest, call: Option<&Context>) -> Result<ServerResult, Failure> {
-        let flights = &self.inbound.flights;
-        let mut pending = Pending { flight: flights.begin(call), flights, peer: &self.peer, unanswered: None };
-        request.extensions_mut().insert(pending.flight.clone());
+        let in_flight = &self.inbound.in_flight;
+        let mut pending = Pending { tracked: in_flight.begin(call), in_flight, peer: &self.peer, unanswered: None };
+        request.extensions_mut().insert(pending.tracked.clone());
         let answer = match self.peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await {
             Ok(sent) => {
                 pending.unanswered = Some(sent.id.clone());
@@ -161,7 +164,7 @@ impl Connection {
         if is_unauthorized(&error) {
             return Failure::Unauthorized(self.needs_login());
         }
-        // Over HTTP nothing else shows that the server is gone or is a new one. Listing its tools will.
+        // Over HTTP nothing else shows that the server has gone or restarted, so list its tools again to find out.
         if self.is_remote() {
             self.inbound.list_changed.notify_one();
         }
@@ -224,7 +227,7 @@ impl Connection {
             return None;
         }
         let listening = self.peer.listen(filter).await;
-        // Nobody was listening until now.
+        // A list may have changed before this subscription began.
         self.inbound.list_changed.notify_one();
         if self.is_remote() && matches!(listening, Err(ServiceError::TransportSend(_) | ServiceError::TransportClosed))
         {
@@ -237,9 +240,9 @@ impl Connection {
     pub async fn close(&self) {
         let service = self.service.lock().take();
         if let Some(mut service) = service {
-            service.close_with_timeout(TIME_TO_CLOSE).await.ok();
+            service.close_with_timeout(CLOSE_TIMEOUT).await.ok();
         }
-        if let Place::Local(process) = &self.place {
+        if let Location::Local(process) = &self.location {
             process.end().await;
         }
     }
@@ -263,16 +266,17 @@ pub fn describe(error: &ServiceError) -> String {
     }
 }
 
+/// Guards a request in flight. If it is dropped before the answer comes, it cancels the request at the server.
 struct Pending<'a> {
-    flight: Arc<Flight>,
-    flights: &'a Flights,
+    tracked: Arc<InFlightRequest>,
+    in_flight: &'a InFlightRequests,
     peer: &'a Peer<RoleClient>,
     unanswered: Option<rmcp::model::RequestId>,
 }
 
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
-        self.flights.end(&self.flight, self.unanswered.is_none());
+        self.in_flight.end(&self.tracked, self.unanswered.is_none());
         if let (Some(id), Ok(runtime)) = (self.unanswered.take(), tokio::runtime::Handle::try_current()) {
             let peer = self.peer.clone();
             runtime.spawn(

@@ -1,4 +1,4 @@
-//! From a server's settings to a connection, by whichever transport and protocol era it turns out to speak.
+//! Connects to a configured server, trying each transport and protocol revision that it may speak.
 
 use std::error::Error;
 use std::sync::Arc;
@@ -18,10 +18,10 @@ use toolhost_core::Host;
 use toolhost_core::server::ServerCommand;
 use toolhost_policy::{RemoteServer, ServerKind, Template, looks_secret, shell_quote};
 
-use super::connection::{Connection, Place};
+use super::connection::{Connection, Location};
+use super::handle::StartError;
 use super::http::{Headers, HttpClient};
-use super::inbound::{Inbound, Tap};
-use super::link::StartError;
+use super::inbound::{Inbound, InterceptingTransport};
 use super::process::Process;
 use super::sse::SseTransport;
 use super::supervisor::Supervisor;
@@ -29,15 +29,16 @@ use super::supervisor::Supervisor;
 const MAX_REDIRECTS: usize = 5;
 const MAX_CONCURRENT_POSTS: usize = 256;
 
-/// Some servers end or hang up on the first request that they do not know, so the old handshake gets a try of its own.
+/// How to open a session: by probing for the newest revision, or with the older `initialize` handshake. The handshake
+/// gets an attempt of its own, because some servers exit or hang up on a request that they do not know.
 #[derive(Clone, Copy)]
-enum Opening {
+enum OpenMode {
     Probe,
     Handshake,
 }
 
 pub async fn connect(supervisor: &Supervisor) -> Result<Connection, StartError> {
-    match (&supervisor.link.config.kind, &supervisor.link.program) {
+    match (&supervisor.handle.config.kind, &supervisor.handle.program) {
         (ServerKind::Local(local), Some(program)) => {
             let (host, mut args) = (&supervisor.host, Vec::new());
             for word in &local.args {
@@ -48,17 +49,17 @@ pub async fn connect(supervisor: &Supervisor) -> Result<Connection, StartError> 
                 args,
                 env: render_pairs(host, &local.env).await?,
             };
-            let start = async |opening| {
+            let start = async |mode| {
                 let (process, transport) = Process::start(program, command.clone(), &supervisor.log).await?;
-                open(supervisor, opening, Place::Local(process), |_| transport).await
+                open(supervisor, mode, Location::Local(process), |_| transport).await
             };
-            match start(Opening::Probe).await {
-                Err(_) => start(Opening::Handshake).await,
+            match start(OpenMode::Probe).await {
+                Err(_) => start(OpenMode::Handshake).await,
                 connected => connected,
             }
         }
-        (ServerKind::Local(_), None) => unreachable!("a local server's link has its program"),
-        // opencode's `remote` means either transport, and `sse` is often written for the newer one.
+        (ServerKind::Local(_), None) => unreachable!("a local server's handle has its program"),
+        // Try both transports: opencode's `remote` means either, and people often write `sse` for Streamable HTTP.
         (ServerKind::Remote(settings), _) => {
             let remote = Remote::new(supervisor, settings).await?;
             match settings.prefers_sse {
@@ -69,7 +70,8 @@ pub async fn connect(supervisor: &Supervisor) -> Result<Connection, StartError> 
     }
 }
 
-/// When both fail, the first one's failure is the one that matters, unless the second got as far as needing a login.
+/// Tries `first`, then `second`. If both fail, returns the first error, unless the second got as far as needing a
+/// login.
 async fn or_else<T>(
     first: impl Future<Output = Result<T, StartError>>,
     second: impl Future<Output = Result<T, StartError>>,
@@ -97,34 +99,34 @@ async fn render_pairs(host: &Host, pairs: &[(String, Template)]) -> Result<Vec<(
 
 async fn open<T: Transport<RoleClient> + 'static>(
     supervisor: &Supervisor,
-    opening: Opening,
-    place: Place,
+    mode: OpenMode,
+    location: Location,
     transport: impl FnOnce(&CancellationToken) -> T,
 ) -> Result<Connection, StartError> {
-    let lifecycle = match opening {
-        Opening::Probe => {
+    let lifecycle = match mode {
+        OpenMode::Probe => {
             ClientLifecycleMode::Auto { preferred_versions: vec![ProtocolVersion::LATEST], legacy_version: None }
         }
-        Opening::Handshake => ClientLifecycleMode::Initialize,
+        OpenMode::Handshake => ClientLifecycleMode::Initialize,
     };
     let inbound = Inbound::new(supervisor);
-    let tap = Tap::new(transport(&inbound.lost), inbound.clone());
-    match Box::pin(inbound.clone().serve_with_lifecycle(tap, lifecycle)).await {
-        Ok(service) => Ok(Connection::new(service, inbound, place).await),
-        Err(error) if error.auth_challenge().is_some() => Err(place.needs_login()),
-        Err(error) => Err(place.explain(opening_failure(&error)).await.into()),
+    let intercepted = InterceptingTransport::new(transport(&inbound.lost), inbound.clone());
+    match Box::pin(inbound.clone().serve_with_lifecycle(intercepted, lifecycle)).await {
+        Ok(service) => Ok(Connection::new(service, inbound, location).await),
+        Err(error) if error.auth_challenge().is_some() => Err(location.needs_login()),
+        Err(error) => Err(location.explain(describe_open_error(&error)).await.into()),
     }
 }
 
-fn opening_failure(error: &ClientInitializeError) -> String {
+fn describe_open_error(error: &ClientInitializeError) -> String {
     match error {
-        ClientInitializeError::LegacyFallbackFailed { fallback, .. } => opening_failure(fallback),
+        ClientInitializeError::LegacyFallbackFailed { fallback, .. } => describe_open_error(fallback),
         ClientInitializeError::TransportError { error, .. } => root_cause(&*error.error),
         other => other.to_string(),
     }
 }
 
-/// The layers above it only say that sending failed.
+/// The innermost error's message. The outer errors only say that sending failed.
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     use rmcp::transport::streamable_http_client::StreamableHttpError::{self, Client};
     match (error.downcast_ref::<StreamableHttpError<reqwest::Error>>(), error.source()) {
@@ -167,7 +169,7 @@ impl Remote {
         let builder = toolhost_core::fetch::client_for(&url).redirect(redirects);
         let built = tokio::task::spawn_blocking(|| builder.build()).await.map_err(|error| error.to_string())?;
         let login = (!headers.contains_key(&AUTHORIZATION)).then(|| host.login(&url));
-        let command = host.project().command(&format!("toolhost login {}", shell_quote(&supervisor.link.name)));
+        let command = host.project().command(&format!("toolhost login {}", shell_quote(&supervisor.handle.name)));
         let if_unauthorized = match login {
             Some(_) => StartError::NeedsLogin(format!(
                 "it wants credentials. A person can sign in with `{command}`, or put a valid key in the server's `headers`"
@@ -180,8 +182,8 @@ impl Remote {
         Ok(Self { client, url, headers, if_unauthorized })
     }
 
-    fn place(&self) -> Place {
-        Place::Remote { url: self.url.clone(), if_unauthorized: self.if_unauthorized.clone() }
+    fn location(&self) -> Location {
+        Location::Remote { url: self.url.clone(), if_unauthorized: self.if_unauthorized.clone() }
     }
 
     async fn streamable(&self, supervisor: &Supervisor) -> Result<Connection, StartError> {
@@ -189,26 +191,27 @@ impl Remote {
             let mut config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str())
                 .custom_headers(self.headers.clone())
                 .max_concurrent_requests(MAX_CONCURRENT_POSTS)
-                // A new session may have other tools, which must be looked at before any is called.
+                // A new session may have other tools, which must be listed before any is called.
                 .reinit_on_expired_session(false);
             config.retry_config = Arc::new(ResumeBriefly(lost.clone()));
             StreamableHttpClientTransport::with_client(self.client.clone(), config)
         };
-        let attempt = |opening| open(supervisor, opening, self.place(), transport);
-        or_else(attempt(Opening::Probe), attempt(Opening::Handshake)).await
+        let attempt = |mode| open(supervisor, mode, self.location(), transport);
+        or_else(attempt(OpenMode::Probe), attempt(OpenMode::Handshake)).await
     }
 
     async fn legacy(&self, supervisor: &Supervisor) -> Result<Connection, StartError> {
-        let place = self.place();
+        let location = self.location();
         match SseTransport::connect(&self.client, &self.url, &self.headers).await {
-            Ok(transport) => open(supervisor, Opening::Handshake, place, |_| transport).await,
-            Err(super::http::Error::AuthRequired(_)) => Err(place.needs_login()),
-            Err(error) => Err(place.explain(root_cause(&error)).await.into()),
+            Ok(transport) => open(supervisor, OpenMode::Handshake, location, |_| transport).await,
+            Err(super::http::Error::AuthRequired(_)) => Err(location.needs_login()),
+            Err(error) => Err(location.explain(root_cause(&error)).await.into()),
         }
     }
 }
 
-/// Resumes a broken event stream, which runs nothing again. Where that fails, the connection counts as lost.
+/// Briefly tries to resume a broken event stream, which repeats no request. If that fails, marks the connection as
+/// lost.
 #[derive(Debug)]
 struct ResumeBriefly(CancellationToken);
 

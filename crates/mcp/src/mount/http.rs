@@ -1,4 +1,4 @@
-//! Requests to a remote server: with the person's login, and with messages read and written by [`wire`].
+//! The HTTP client for remote servers. It adds the user's login token, and encodes and decodes messages with [`wire`].
 
 use std::collections::HashMap;
 use std::io;
@@ -34,7 +34,8 @@ pub struct HttpClient {
 }
 
 impl HttpClient {
-    /// Runs `send` with the login's token. A server that refuses a token has not acted, so a new one gets a try.
+    /// Runs `send` with the login's token. If the server rejects the token it has not acted, so this renews the token
+    /// and retries once.
     async fn authorized<T, F>(&self, send: impl Fn(Option<String>) -> F) -> Result<T, Error>
     where
         F: Future<Output = Result<T, Error>>,
@@ -167,7 +168,8 @@ impl StreamableHttpClient for HttpClient {
     }
 }
 
-/// The protocol says 404, and many servers say 400. A 400 that faults the request itself is an answer.
+/// Whether the server has forgotten the session. The protocol says 404, but many servers send 400. A 400 whose error is
+/// about the request itself is an ordinary answer.
 fn has_lost_session(status: StatusCode, answer: Option<&ServerJsonRpcMessage>) -> bool {
     let about_the_request = [ErrorCode::INVALID_PARAMS, ErrorCode::METHOD_NOT_FOUND, ErrorCode::INTERNAL_ERROR];
     let is_answer = matches!(answer, Some(JsonRpcMessage::Error(said)) if about_the_request.contains(&said.error.code));

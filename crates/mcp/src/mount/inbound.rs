@@ -1,4 +1,4 @@
-//! What a server sends of its own accord: notifications, and requests for a person or a model.
+//! Handles the messages that a server initiates: notifications, and elicitation and sampling requests.
 #![expect(deprecated, reason = "servers still log and sample")]
 
 use std::sync::Arc;
@@ -16,15 +16,15 @@ use tokio_util::sync::CancellationToken;
 use toolhost_core::{ClientMethod, Context, Level, Progress};
 
 use super::MountChange;
-use super::flights::{Flight, Flights};
+use super::in_flight::{InFlightRequest, InFlightRequests};
 use super::log::ServerLog;
 use super::supervisor::Supervisor;
 use super::wire;
 
-/// Our side of one connection.
+/// The client-side handler of one connection.
 #[derive(Clone)]
 pub struct Inbound {
-    pub flights: Arc<Flights>,
+    pub in_flight: Arc<InFlightRequests>,
     pub list_changed: Arc<Notify>,
     pub lost: CancellationToken,
     log: Arc<ServerLog>,
@@ -33,12 +33,12 @@ pub struct Inbound {
 
 impl Inbound {
     pub fn new(supervisor: &Supervisor) -> Self {
-        let (flights, list_changed, lost) = Default::default();
-        Self { flights, list_changed, lost, log: supervisor.log.clone(), changes: supervisor.changes.clone() }
+        let (in_flight, list_changed, lost) = Default::default();
+        Self { in_flight, list_changed, lost, log: supervisor.log.clone(), changes: supervisor.changes.clone() }
     }
 
-    /// Tells whether it was one of ours. rmcp needs the rest.
-    fn notice(&self, notification: &ServerNotification) -> bool {
+    /// Handles `notification` and returns true, or returns false if it should be left to rmcp.
+    fn intercept(&self, notification: &ServerNotification) -> bool {
         let announce = |change| drop(self.changes.send(change));
         match notification {
             ServerNotification::ToolListChangedNotification(_) => self.list_changed.notify_one(),
@@ -49,7 +49,7 @@ impl Inbound {
             }
             ServerNotification::ProgressNotification(reported) => {
                 let reported = &reported.params;
-                if let Some(call) = self.flights.with_token(&reported.progress_token) {
+                if let Some(call) = self.in_flight.with_token(&reported.progress_token) {
                     call.progress(Progress {
                         progress: Some(reported.progress),
                         total: reported.total,
@@ -61,7 +61,7 @@ impl Inbound {
                 let data = &logged.params.data;
                 let text = data.as_str().map_or_else(|| wire::encode(data).unwrap_or_default(), str::to_owned);
                 self.log.write(text.as_bytes());
-                if let Some(call) = self.flights.only_session() {
+                if let Some(call) = self.in_flight.unambiguous_call() {
                     call.log(level(logged.params.level), &text);
                 }
             }
@@ -107,8 +107,8 @@ impl Service<RoleClient> for Inbound {
             _ => return Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, request.method().to_owned(), None)),
         }
         let call = match context.extensions.get() {
-            Some(InboundStreamOrigin::OutboundRequest(id)) => self.flights.with_id(id),
-            _ => self.flights.only_session(),
+            Some(InboundStreamOrigin::OutboundRequest(id)) => self.in_flight.with_id(id),
+            _ => self.in_flight.unambiguous_call(),
         };
         let failed = |why: String| ErrorData::internal_error(why, None);
         let call = call.ok_or_else(|| failed("toolhost cannot tell whose call this request belongs to".into()))?;
@@ -139,19 +139,20 @@ impl Service<RoleClient> for Inbound {
     }
 }
 
-/// Sees messages in the order of the wire. rmcp gives each notification a task, so progress could overtake a result.
-pub struct Tap<T> {
+/// Wraps a transport to handle notifications in the order that they arrive, and to record the id of each request sent.
+/// rmcp would spawn a task for each notification, so progress could be reordered with a result.
+pub struct InterceptingTransport<T> {
     transport: T,
     inbound: Inbound,
 }
 
-impl<T> Tap<T> {
+impl<T> InterceptingTransport<T> {
     pub fn new(transport: T, inbound: Inbound) -> Self {
         Self { transport, inbound }
     }
 }
 
-impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
+impl<T: Transport<RoleClient>> Transport<RoleClient> for InterceptingTransport<T> {
     type Error = T::Error;
 
     fn send(
@@ -159,9 +160,9 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
         mut message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
         if let JsonRpcMessage::Request(sent) = &mut message
-            && let Some(flight) = sent.request.extensions_mut().remove::<Arc<Flight>>()
+            && let Some(tracked) = sent.request.extensions_mut().remove::<Arc<InFlightRequest>>()
         {
-            flight.sent_as.set((sent.id.clone(), sent.request.get_meta().get_progress_token())).ok();
+            tracked.sent_as.set((sent.id.clone(), sent.request.get_meta().get_progress_token())).ok();
         }
         self.transport.send(message)
     }
@@ -169,7 +170,7 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         loop {
             match self.transport.receive().await {
-                Some(JsonRpcMessage::Notification(sent)) if self.inbound.notice(&sent.notification) => {}
+                Some(JsonRpcMessage::Notification(sent)) if self.inbound.intercept(&sent.notification) => {}
                 Some(message) => return Some(message),
                 None => {
                     self.inbound.lost.cancel();

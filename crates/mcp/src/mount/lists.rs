@@ -1,4 +1,4 @@
-//! A server's lists, read one entry at a time, so that a malformed entry costs only itself.
+//! Fetches a server's lists. Entries are parsed one at a time, so that a malformed entry does not spoil the rest.
 
 use rmcp::ServiceError;
 use rmcp::model::{
@@ -11,7 +11,7 @@ use serde_json::Value;
 use toolhost_policy::printable_line;
 
 use super::connection::{Connection, describe, is_unauthorized};
-use super::link::StartError;
+use super::handle::StartError;
 use super::wire;
 
 /// Something that servers list.
@@ -61,7 +61,7 @@ pub async fn fetch<T: Entry>(connection: &Connection) -> Result<Vec<Value>, Star
             {
                 return Ok(entries);
             }
-            // An empty cursor is a real one by the protocol, and some servers mean the end by it.
+            // The protocol treats an empty cursor as a real one, but some servers use it to mean the end of the list.
             Err(ServiceError::McpError(_)) if cursors.last().is_some_and(String::is_empty) => return Ok(entries),
             Err(error) if is_unauthorized(&error) => return Err(connection.needs_login()),
             Err(error) => return Err(failed(&describe(&error))),

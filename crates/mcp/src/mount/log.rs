@@ -17,11 +17,12 @@ use toolhost_policy::{mounted_name, printable_line};
 
 /// A longer line is left out whole, since a cut could halve a secret.
 const MAX_LINE_BYTES: usize = 64 << 10;
-/// One older file of this size is kept.
+/// Past this size the file is rotated. One older file is kept.
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const LAST_LINES: usize = 8;
 const MAX_SHOWN_BYTES: usize = 300;
 
+/// A server's log file, and its last lines of output for use in error messages.
 pub struct ServerLog {
     path: PathBuf,
     masker: std::sync::Arc<Masker>,
@@ -52,6 +53,7 @@ impl ServerLog {
         lines.decode_eof(&mut unread).into_iter().flatten().for_each(|line| self.printed(&line));
     }
 
+    /// Logs a line of the program's output, and keeps it for [`ServerLog::tail`].
     fn printed(&self, line: &[u8]) {
         self.write(line);
         let line = self.masker.bytes(line);
@@ -85,12 +87,12 @@ impl ServerLog {
         OpenOptions::new().create(true).append(true).mode(0o600).open(&self.path)
     }
 
-    pub fn forget_last_words(&self) {
+    pub fn clear_tail(&self) {
         self.last_lines.lock().clear();
     }
 
-    /// To put after a failure's message. Empty if the program printed nothing.
-    pub fn last_words(&self) -> String {
+    /// The program's last lines of output, to append to an error message. Empty if it printed nothing.
+    pub fn tail(&self) -> String {
         let lines: String = self.last_lines.lock().iter().map(|line| format!("\n  {line}")).collect();
         if lines.is_empty() { lines } else { format!("\nThe end of its log, {}:{lines}", self.path.display()) }
     }

@@ -1,4 +1,4 @@
-//! Other MCP servers, mounted: their tools join the host's pipeline, and their resources and prompts pass through.
+//! Mounts other MCP servers: their tools join the host's pipeline, and their resources and prompts pass through.
 //!
 //! Invariant: a call that a server may have received is never sent again.
 //!
@@ -7,14 +7,14 @@
 mod cache;
 mod connection;
 mod dial;
-mod flights;
+mod handle;
 mod http;
+mod in_flight;
 mod inbound;
-mod link;
 mod lists;
 mod log;
-mod offers;
 mod owners;
+mod passthrough;
 mod process;
 mod sse;
 mod supervisor;
@@ -36,20 +36,20 @@ use toolhost_core::server::ServerProgram;
 use toolhost_core::{Caller, Host};
 use toolhost_policy::mounted_name;
 
-pub use self::link::StartError;
-use self::link::{Link, Status};
-pub use self::offers::ResourceSubscription;
+pub use self::handle::StartError;
+use self::handle::{ServerHandle, Status};
+pub use self::passthrough::ResourceSubscription;
 use self::supervisor::Mounted;
 
 const MAX_UNREAD_CHANGES: usize = 256;
 /// How long a client's handshake waits for a server that has never run.
-const TIME_TO_GIVE_INSTRUCTIONS: Duration = Duration::from_secs(2);
+const INSTRUCTIONS_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The servers that a host's configuration names. Clones share them, and dropping the last one ends them.
 #[derive(Clone)]
 pub struct Mounts(Arc<Shared>);
 
-/// News from a mounted server that is not about tools, which come through [`Host::changes`].
+/// A change that a mounted server announced. Changes to tools come through [`Host::changes`] instead.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub enum MountChange {
     ResourceList,
@@ -119,21 +119,23 @@ impl Mounts {
             self.0.want(|servers| servers.wanted.extend(candidates.clone()));
             if self.0.host.tool(tool).await.is_none() {
                 // A cached list may be older than the tool.
-                let is_stopped = |link: &Arc<Link>| matches!(*link.status.borrow(), Status::Stopped);
-                let links = self.links().into_iter().filter(|link| candidates.contains(&link.name) && is_stopped(link));
-                join_all(links.map(async |link| link.connected().await.is_ok())).await;
+                let is_stopped = |handle: &Arc<ServerHandle>| matches!(*handle.status.borrow(), Status::Stopped);
+                let handles =
+                    self.handles().into_iter().filter(|handle| candidates.contains(&handle.name) && is_stopped(handle));
+                join_all(handles.map(async |handle| handle.connected().await.is_ok())).await;
             }
         }
     }
 
-    /// Starts one server, whatever is cached, and gives the number of its tools. `caller` is asked about what it needs.
+    /// Starts one server, even if its list is cached, and returns the number of its tools. `caller` is asked for the
+    /// permissions that it needs.
     pub async fn try_server(&self, server: &str, caller: Arc<dyn Caller>) -> Result<usize, StartError> {
         self.start_one(server);
-        let link = self.links().into_iter().find(|link| link.name == server);
-        let link = link.ok_or_else(|| StartError::Failed("it is not in force".into()))?;
-        let _held = (link.in_use(), link.program.as_ref().map(|program| program.calls.attend_person(caller)));
+        let handle = self.handles().into_iter().find(|handle| handle.name == server);
+        let handle = handle.ok_or_else(|| StartError::Failed("it is not in force".into()))?;
+        let _held = (handle.in_use(), handle.program.as_ref().map(|program| program.calls.attend_person(caller)));
         let masked = |text: String| self.0.host.masker().text(&text).into_owned();
-        match link.connected().await {
+        match handle.connected().await {
             Ok((_, tools)) => Ok(tools.len()),
             Err(StartError::Failed(why)) => Err(StartError::Failed(masked(why))),
             Err(StartError::Refused(why)) => Err(StartError::Refused(masked(why))),
@@ -143,28 +145,28 @@ impl Mounts {
 
     /// Waits briefly for servers that have never run, whose instructions are not known yet.
     pub async fn wait_for_instructions(&self) {
-        let links = self.links();
-        let new = links.iter().filter(|link| link.cache.get().is_none());
-        tokio::time::timeout(TIME_TO_GIVE_INSTRUCTIONS, join_all(new.map(|link| link.settled()))).await.ok();
+        let handles = self.handles();
+        let new = handles.iter().filter(|handle| handle.cache.get().is_none());
+        tokio::time::timeout(INSTRUCTIONS_TIMEOUT, join_all(new.map(|handle| handle.settled()))).await.ok();
     }
 
     /// What the servers say about using their tools, for a client's model.
     pub fn instructions(&self) -> Option<String> {
-        let section = |link: &Arc<Link>| {
-            let text = link.cache.get().as_ref()?.instructions.clone().filter(|text| !text.trim().is_empty())?;
-            let (text, prefix) = (self.0.host.masker().text(text.trim()), mounted_name(&link.name, ""));
-            Some(format!("From the server `{}`, whose tools have the prefix `{prefix}` here:\n{text}", link.name))
+        let section = |handle: &Arc<ServerHandle>| {
+            let text = handle.cache.get().as_ref()?.instructions.clone().filter(|text| !text.trim().is_empty())?;
+            let (text, prefix) = (self.0.host.masker().text(text.trim()), mounted_name(&handle.name, ""));
+            Some(format!("From the server `{}`, whose tools have the prefix `{prefix}` here:\n{text}", handle.name))
         };
-        let sections: Vec<_> = self.links().iter().filter_map(section).collect();
+        let sections: Vec<_> = self.handles().iter().filter_map(section).collect();
         (!sections.is_empty()).then(|| sections.join("\n\n"))
     }
 
     /// In the configuration's order.
-    fn links(&self) -> Vec<Arc<Link>> {
-        self.0.servers.lock().running.values().map(|mounted| mounted.link.clone()).collect()
+    fn handles(&self) -> Vec<Arc<ServerHandle>> {
+        self.0.servers.lock().running.values().map(|mounted| mounted.handle.clone()).collect()
     }
 
-    /// What changes from now on.
+    /// Subscribes to the changes that servers announce.
     pub fn changes(&self) -> broadcast::Receiver<MountChange> {
         self.0.changes.subscribe()
     }
@@ -180,6 +182,7 @@ impl Mounts {
 }
 
 impl Shared {
+    /// Lets `more` add to the set of wanted servers, mounts them, and starts following the configuration.
     fn want(self: &Arc<Self>, more: impl FnOnce(&mut Servers)) {
         let servers = &mut *self.servers.lock();
         more(servers);
@@ -191,19 +194,20 @@ impl Shared {
         self.reconcile(servers);
     }
 
+    /// Mounts the wanted servers, remounts those whose settings changed, and unmounts the rest.
     fn reconcile(&self, servers: &mut Servers) {
         let policy = self.host.policy();
         let configured = &policy.config().servers;
         let mut before = std::mem::take(&mut servers.running);
         for (name, server) in configured.iter().filter(|(name, _)| servers.wants_all || servers.wanted.contains(*name))
         {
-            let unchanged = before.swap_remove(name).filter(|mounted| mounted.link.config == *server);
+            let unchanged = before.swap_remove(name).filter(|mounted| mounted.handle.config == *server);
             servers.running.insert(name.clone(), unchanged.unwrap_or_else(|| Mounted::new(self, name, server)));
         }
         servers
             .running
             .values()
-            .filter_map(|mounted| mounted.link.program.as_ref())
+            .filter_map(|mounted| mounted.handle.program.as_ref())
             .for_each(ServerProgram::follow_policy);
         for (name, mounted) in before {
             drop(mounted);

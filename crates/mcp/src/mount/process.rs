@@ -1,4 +1,4 @@
-//! A stdio server's program, with what it prints going to its log.
+//! Runs a stdio server's process, and copies its standard error to its log.
 
 use std::io;
 use std::sync::Arc;
@@ -13,13 +13,13 @@ use toolhost_core::server::{LaunchError, ServerCommand, ServerProcess, ServerPro
 use super::log::ServerLog;
 use super::wire::StdioTransport;
 
-/// For each step of ending: after its input is closed, and after SIGTERM.
-const TIME_TO_END: Duration = Duration::from_millis(500);
+/// How long to wait for the process to exit after its input is closed, and again after SIGTERM.
+const EXIT_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// Dropping it kills the program and all that it started.
+/// A running server process. Dropping this kills the process and all that it started.
 pub struct Process {
     running: Arc<ServerProcess>,
-    /// How it ended, set once all that it printed is in the log.
+    /// How the process ended. Set once all of its output is in the log.
     ending: watch::Receiver<Option<String>>,
     log: Arc<ServerLog>,
     _waiting: AbortOnDropHandle<()>,
@@ -38,7 +38,7 @@ impl Process {
             Ok((transport, pipe::Receiver::from_owned_fd(errors)?))
         };
         let ((transport, errors), running, (report, ending)) = (connect()?, Arc::new(running), watch::channel(None));
-        log.forget_last_words();
+        log.clear_tail();
         let (awaited, copied) = (running.clone(), log.clone());
         let waiting = AbortOnDropHandle::new(tokio::spawn(async move {
             report.send_replace(Some(tokio::join!(awaited.wait(), copied.copy(errors)).0));
@@ -46,12 +46,13 @@ impl Process {
         Ok((Self { running, ending, log: log.clone(), _waiting: waiting }, transport))
     }
 
-    /// Says how it ended if it has, since that is the cause of `symptom`, and what it last printed.
+    /// Describes a failure: how the process ended, or `symptom` if it is still running, followed by its last output.
     pub async fn explain(&self, symptom: String) -> String {
-        self.ending().await.unwrap_or(symptom) + &self.log.last_words()
+        self.ending().await.unwrap_or(symptom) + &self.log.tail()
     }
 
-    /// Its input must have been closed, which is how MCP asks a server to end.
+    /// Waits for the process to exit, and terminates it if it does not. Close its input first, which is how MCP asks a
+    /// server to exit.
     pub async fn end(&self) {
         if self.ending().await.is_none() {
             self.running.terminate();
@@ -61,6 +62,6 @@ impl Process {
     }
 
     async fn ending(&self) -> Option<String> {
-        timeout(TIME_TO_END, self.ending.clone().wait_for(Option::is_some)).await.ok()?.ok()?.clone()
+        timeout(EXIT_TIMEOUT, self.ending.clone().wait_for(Option::is_some)).await.ok()?.ok()?.clone()
     }
 }

@@ -9,8 +9,9 @@ use rmcp::transport::streamable_http_client::StreamableHttpClient;
 
 use super::http::{Error, Events, Headers, HttpClient};
 
-/// A server of this kind names its endpoint at once. One of the newer kind may hold the stream open in silence.
-const TIME_TO_NAME_ENDPOINT: std::time::Duration = std::time::Duration::from_secs(10);
+/// An HTTP+SSE server names its endpoint at once, but a Streamable HTTP server may keep the stream open and send
+/// nothing.
+const ENDPOINT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
 
 pub struct SseTransport {
     client: HttpClient,
@@ -30,14 +31,14 @@ impl SseTransport {
                 }
             }
         };
-        let named: Option<String> = tokio::time::timeout(TIME_TO_NAME_ENDPOINT, named).await.ok().flatten();
+        let named: Option<String> = tokio::time::timeout(ENDPOINT_TIMEOUT, named).await.ok().flatten();
         let endpoint = named.as_deref().map_or(Err("its event stream named no endpoint"), |named| endpoint(url, named));
         let endpoint = endpoint.map_err(|why| Error::UnexpectedServerResponse(why.into()))?;
         Ok(Self { client: client.clone(), endpoint, headers: headers.clone(), events })
     }
 }
 
-/// Our headers and calls go there, so it must be on the origin that was configured.
+/// Resolves the endpoint that the server named. It gets our headers and calls, so it must be on the configured origin.
 fn endpoint(stream: &Url, named: &str) -> Result<Url, &'static str> {
     let endpoint = stream.join(named.trim()).ok().filter(|endpoint| endpoint.origin() == stream.origin());
     endpoint.ok_or("its event stream named an endpoint on another origin")

@@ -1,4 +1,4 @@
-//! A server's tools as the pipeline's own.
+//! Adapts a mounted server's tools to the pipeline, and forwards their calls to the server.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,32 +13,33 @@ use toolhost_core::{CallError, Context, ExternalTool, Output, Runner, numbers};
 use toolhost_policy::mounted_name;
 
 use super::connection::Failure;
+use super::handle::ServerHandle;
 use super::inbound::relay;
-use super::link::Link;
 use super::wire;
 
-/// How many times one call may come back for input.
+/// How many times a server may answer one call with `input_required`.
 const MAX_ROUNDS: usize = 32;
-/// Before going on with a call that came back with state and no question.
+/// The delay before repeating a call whose `input_required` answer had state but no question.
 const PAUSE_BETWEEN_ROUNDS: Duration = Duration::from_millis(250);
 
-pub fn adapt(link: &Arc<Link>, listed: &Arc<[Tool]>) -> Vec<ExternalTool> {
+pub fn adapt(handle: &Arc<ServerHandle>, listed: &Arc<[Tool]>) -> Vec<ExternalTool> {
     let adapt_one = |(index, tool): (usize, &Tool)| ExternalTool {
-        name: mounted_name(&link.name, &tool.name),
+        name: mounted_name(&handle.name, &tool.name),
         title: tool.title.clone(),
         description: tool.description.as_deref().unwrap_or_default().into(),
         input_schema: json!(tool.input_schema),
         output_schema: tool.output_schema.as_ref().map(|schema| json!(schema)),
         annotations: tool.annotations.as_ref().map(|annotations| json!(annotations)),
         meta: tool.meta.as_ref().map(|meta| json!(meta)),
-        runner: Arc::new(MountedTool { link: link.clone(), listed: listed.clone(), index }),
+        runner: Arc::new(MountedTool { handle: handle.clone(), listed: listed.clone(), index }),
     };
     listed.iter().enumerate().map(adapt_one).collect()
 }
 
 struct MountedTool {
-    link: Arc<Link>,
-    /// The list that it was in when it was validated against and allowed.
+    handle: Arc<ServerHandle>,
+    /// The server's list at the time that the call was validated and allowed. A call is not sent if the tool has since
+    /// changed.
     listed: Arc<[Tool]>,
     index: usize,
 }
@@ -60,16 +61,16 @@ struct Answer {
 impl Runner for MountedTool {
     fn run<'a>(&'a self, input: &'a RawValue, call: Context) -> BoxFuture<'a, Result<Output, CallError>> {
         Box::pin(async move {
-            let _in_use = self.link.in_use();
-            let _attending = self.link.program.as_ref().map(|program| {
+            let _in_use = self.handle.in_use();
+            let _attending = self.handle.program.as_ref().map(|program| {
                 program.follow_policy();
                 program.calls.attend(&call)
             });
-            let Some(limit) = self.link.timeout() else { return self.converse(input, &call).await };
+            let Some(limit) = self.handle.timeout() else { return self.run_rounds(input, &call).await };
             tokio::select! {
-                result = self.converse(input, &call) => result,
+                result = self.run_rounds(input, &call) => result,
                 () = call.time_passes(limit) => Err(CallError::TimedOut(format!(
-                    "the server `{}` did not answer within its time limit of {} ms", self.link.name, limit.as_millis()
+                    "the server `{}` did not answer within its time limit of {} ms", self.handle.name, limit.as_millis()
                 ))),
             }
         })
@@ -77,8 +78,9 @@ impl Runner for MountedTool {
 }
 
 impl MountedTool {
-    /// Since 2026-07-28 a server asks its questions by ending the request, and expects it again with the answers.
-    async fn converse(&self, input: &RawValue, call: &Context) -> Result<Output, CallError> {
+    /// Sends the call until it has a result. Since revision 2026-07-28, a server asks questions by ending the request,
+    /// and expects it to be repeated with the answers.
+    async fn run_rounds(&self, input: &RawValue, call: &Context) -> Result<Output, CallError> {
         let (mut responses, mut state) = (None, None);
         for round in 0..MAX_ROUNDS {
             let params = || {
@@ -115,8 +117,8 @@ impl MountedTool {
         is_first_round: bool,
     ) -> Result<Answer, CallError> {
         for _ in 0..2 {
-            let connected = self.link.connected().await;
-            let (connection, listed) = connected.map_err(|why| CallError::Failed(self.link.unavailable(why)))?;
+            let connected = self.handle.connected().await;
+            let (connection, listed) = connected.map_err(|why| CallError::Failed(self.handle.unavailable(why)))?;
             if !Arc::ptr_eq(&listed, &self.listed) && !listed.contains(&self.listed[self.index]) {
                 if is_first_round {
                     call.report_outdated_definition();
@@ -125,7 +127,7 @@ impl MountedTool {
                     self.failed("has changed or removed this tool, so the call was not run; list its tools again")
                 );
             }
-            self.link.report_restart(&connection, call);
+            self.handle.report_restart(&connection, call);
             return match connection.request(CallToolRequest::new(params()?).into(), Some(call)).await {
                 Ok(result) => serde_json::from_value(json!(result))
                     .map_err(|error| self.failed(&format!("ran the tool, but its result is malformed: {error}"))),
@@ -144,10 +146,11 @@ impl MountedTool {
     }
 
     fn failed(&self, what: &str) -> CallError {
-        CallError::Failed(format!("the server `{}` {what}", self.link.name))
+        CallError::Failed(format!("the server `{}` {what}", self.handle.name))
     }
 }
 
+/// `value` as an output, with its numbers exactly as the server wrote them.
 fn exact(value: &impl Serialize) -> serde_json::Result<Output> {
     RawValue::from_string(wire::encode(value)?).map(Output::from)
 }

@@ -1,7 +1,8 @@
-//! Between a message's text and what rmcp can hold.
+//! Converts between the text of a server's messages and JSON that rmcp can parse without loss.
 //!
-//! Servers really send text that a strict parser refuses, and dropping it would leave a call waiting. Numbers that
-//! parsing would round are carried as [`numbers`] has it, so whatever takes JSON out of rmcp's types must restore them.
+//! Real servers send text that a strict parser refuses, and dropping such a message would leave a call waiting. Numbers
+//! that parsing would round are escaped by [`numbers`], so code that takes JSON out of rmcp's types must restore them
+//! with [`encode`] or [`to_value`].
 
 use std::borrow::Cow;
 use std::io;
@@ -34,17 +35,18 @@ pub fn decode(message: &str) -> Cow<'_, str> {
     }
 }
 
-/// The text of anything that [`decode`] led to, with its numbers as they were written.
+/// Serialises a value that was parsed from [`decode`]'s output, with its numbers as the server wrote them.
 pub fn encode(value: &impl Serialize) -> serde_json::Result<String> {
     Ok(numbers::restore(&serde_json::to_string(value)?).into_owned())
 }
 
-/// For where a [`Value`] is needed, and a very long number has to become a float.
+/// Like [`encode`], for code that needs a [`Value`]. A very long number becomes a float.
 pub fn to_value(value: &impl Serialize) -> Value {
     encode(value).and_then(|json| serde_json::from_str(&json)).unwrap_or_default()
 }
 
-/// Node writes half of a surrogate pair when a text was cut there, and Python writes `NaN` and `Infinity`.
+/// Fixes invalid JSON: the half of a surrogate pair that Node writes when a string was cut there, and Python's `NaN`
+/// and `Infinity`.
 fn repair(message: &str) -> Cow<'_, str> {
     static TOKENS: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"(?s)"(?:[^"\\]|\\.)*"|NaN|-?Infinity"#).expect("a literal pattern"));

@@ -16,7 +16,8 @@ pub fn is_for_models(tool: &ToolInfo) -> bool {
     ui(tool).and_then(|ui| ui["visibility"].as_array()).is_none_or(|shown_to| shown_to.iter().any(|who| who == "model"))
 }
 
-/// The tools that a page can call, each with the name that it knows. A page knows nothing of our prefix.
+/// The tools that an app's page can call, each with its name on the mounted server, since the page does not know our
+/// prefix.
 pub fn unprefixed(catalog: &Catalog) -> impl Iterator<Item = (&str, &std::sync::Arc<ToolInfo>)> {
     let with_pages: HashSet<_> = catalog.visible().filter(|tool| ui(tool).is_some()).map(|tool| &tool.source).collect();
     let tools = catalog.visible().filter(move |tool| with_pages.contains(&tool.source));

@@ -40,7 +40,8 @@ impl Server {
         futures::stream::select(tools, mounted).take_until(self.closing.clone().cancelled_owned())
     }
 
-    /// The same as notifications, for a client with a handshake. Modern ones ask for theirs with `subscriptions/listen`.
+    /// [`Server::changes`] as notifications, for a client with a handshake. Modern clients use `subscriptions/listen`
+    /// instead.
     pub fn notifications(&self, connection: Arc<Connection>) -> impl Stream<Item = Outgoing> + Send + use<> {
         self.changes().filter_map(move |change| {
             let list_changed =
@@ -57,7 +58,7 @@ impl Server {
     }
 }
 
-/// A reader that falls behind gets `instead` for what it missed.
+/// A broadcast channel as a stream. A reader that lags gets `instead` in place of the items that it missed.
 fn received<T: Clone + Send + Sync>(receiver: Receiver<T>, instead: &'static [T]) -> impl Stream<Item = T> + Send {
     let batches = futures::stream::unfold(receiver, move |mut receiver| async move {
         match receiver.recv().await {

@@ -13,11 +13,13 @@ use super::message::{Params, decode, text};
 
 const MAX_NAME_BYTES: usize = 100;
 
+/// A client's profile, and the session that its calls belong to.
 pub struct Client {
     pub profile: Profile,
     pub session: Session,
 }
 
+/// A client's protocol revision, name and capabilities.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
     pub version: ProtocolVersion,
@@ -43,7 +45,7 @@ impl Client {
 }
 
 impl Profile {
-    /// With neither `capabilities` nor `info`, a client that has not introduced itself.
+    /// Without `capabilities` and `info`, gives the default profile of a client that has not described itself.
     pub fn new(version: ProtocolVersion, capabilities: Option<&RawValue>, info: Option<&RawValue>) -> Self {
         #[derive(Deserialize)]
         struct Info<'a> {
@@ -60,13 +62,14 @@ impl Profile {
     }
 
     /// From `initialize`, with the revision that both sides will use.
-    pub fn greeting(params: &Params) -> Self {
+    pub fn from_initialize(params: &Params) -> Self {
         let wanted = text(params.protocol_version).and_then(|name| known_version(&name));
         let version = wanted.filter(ProtocolVersion::has_initialize).unwrap_or(ProtocolVersion::LATEST_WITH_INITIALIZE);
         Self::new(version, params.capabilities, params.client_info)
     }
 
-    /// Whether it speaks a revision with no handshake, in which a server asks by having the request repeated.
+    /// Whether the client speaks a revision with no handshake, in which a server asks questions by having the request
+    /// repeated.
     pub fn is_modern(&self) -> bool {
         !self.version.has_initialize()
     }
@@ -116,7 +119,7 @@ impl Capabilities {
 }
 
 impl Ability {
-    /// The request that needs it.
+    /// The method that needs this ability.
     pub fn method(self) -> &'static str {
         match self {
             Self::Form | Self::Url => "elicitation/create",
@@ -127,7 +130,7 @@ impl Ability {
         }
     }
 
-    /// How a client declares it.
+    /// The capability with which a client declares this ability.
     fn capability(self) -> serde_json::Value {
         match self {
             Self::Form => serde_json::json!({ "elicitation": { "form": {} } }),
@@ -139,8 +142,8 @@ impl Ability {
         }
     }
 
-    /// What a tool is told when the client lacks it.
-    pub fn lack(self) -> &'static str {
+    /// The error message that a tool gets when the client lacks this ability.
+    pub fn unsupported_message(self) -> &'static str {
         match self {
             Self::Form => "this MCP client does not support elicitation",
             Self::Url => "this MCP client does not support URL elicitation",
@@ -151,9 +154,9 @@ impl Ability {
         }
     }
 
-    /// The protocol's own error for a call that cannot do without it.
+    /// The protocol's error for a call that requires this ability.
     pub fn missing(self) -> ErrorData {
         let data = serde_json::json!({ "requiredCapabilities": self.capability() });
-        ErrorData::new(ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY, self.lack(), Some(data))
+        ErrorData::new(ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY, self.unsupported_message(), Some(data))
     }
 }

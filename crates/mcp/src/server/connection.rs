@@ -16,17 +16,18 @@ use toolhost_core::Level;
 
 use super::client::{Client, Profile, known_version};
 use super::message::{Message, Meta, Outgoing, Role, decode, text};
-use super::outlet::Outlet;
+use super::outbox::Outbox;
 use crate::ResourceSubscription;
 
+/// One client's state: its profile, running requests, open questions and subscriptions.
 #[derive(Default)]
 pub struct Connection(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// From the handshake.
-    greeted: Option<Arc<Client>>,
-    /// From the last request that described its own client. Kept so that its session lasts.
+    /// The client as its handshake described it.
+    handshake_client: Option<Arc<Client>>,
+    /// The client from the last request that described one in `_meta`. Kept so that later requests share its session.
     recent: Option<Arc<Client>>,
     log_threshold: Option<Threshold>,
     running: HashMap<Box<str>, CancellationToken>,
@@ -34,7 +35,7 @@ struct State {
     subscriptions: HashMap<String, ResourceSubscription>,
 }
 
-/// The least level that a client wants logged, or `None` for one above all of ours.
+/// The lowest level that a client wants logged, or `None` if that is above all of our levels.
 pub type Threshold = Option<Level>;
 
 /// Reads one of MCP's eight level names.
@@ -49,31 +50,35 @@ pub fn threshold(name: &str) -> Threshold {
 }
 
 impl Connection {
-    /// One whose handshake happened elsewhere, or never.
+    /// A connection whose handshake happened in another request, or not at all.
     pub fn of(profile: Profile) -> Self {
-        Self(Mutex::new(State { greeted: Some(Arc::new(Client::new(profile))), ..State::default() }))
+        Self(Mutex::new(State { handshake_client: Some(Arc::new(Client::new(profile))), ..State::default() }))
     }
 
-    pub fn greet(&self, profile: Profile) {
-        self.0.lock().greeted = Some(Arc::new(Client::new(profile)));
+    pub fn record_handshake(&self, profile: Profile) {
+        self.0.lock().handshake_client = Some(Arc::new(Client::new(profile)));
     }
 
     /// The client as its handshake described it. A script that skips the handshake is served too.
-    pub fn greeted(&self) -> Arc<Client> {
-        let stranger = || Arc::new(Client::new(Profile::new(ProtocolVersion::LATEST_WITH_INITIALIZE, None, None)));
-        self.0.lock().greeted.get_or_insert_with(stranger).clone()
+    pub fn handshake_client(&self) -> Arc<Client> {
+        let anonymous = || Arc::new(Client::new(Profile::new(ProtocolVersion::LATEST_WITH_INITIALIZE, None, None)));
+        self.0.lock().handshake_client.get_or_insert_with(anonymous).clone()
     }
 
     /// Who sent a request with this `_meta`.
     pub fn sender(&self, meta: &Meta) -> Result<Arc<Client>, ErrorData> {
-        let Some(named) = meta.protocol_version else { return Ok(self.greeted()) };
+        let Some(named) = meta.protocol_version else { return Ok(self.handshake_client()) };
         let Some(version) = text(Some(named)).and_then(|name| known_version(&name)) else {
             let unsupported =
                 |version| ErrorData::unsupported_protocol_version(version, ProtocolVersion::KNOWN_VERSIONS);
             return Err(decode(Some(named)).map_or_else(|| missing_meta("protocolVersion"), unsupported));
         };
         if !meta.capabilities.is_some_and(|capabilities| capabilities.get().starts_with('{')) {
-            return if version.has_initialize() { Ok(self.greeted()) } else { Err(missing_meta("clientCapabilities")) };
+            return if version.has_initialize() {
+                Ok(self.handshake_client())
+            } else {
+                Err(missing_meta("clientCapabilities"))
+            };
         }
         let profile = Profile::new(version, meta.capabilities, meta.client_info);
         let recent = &mut self.0.lock().recent;
@@ -115,8 +120,8 @@ impl Connection {
         self.0.lock().running.remove(id.get());
     }
 
-    /// Takes in a notification or an answer.
-    pub fn absorb(&self, message: &Message) {
+    /// Handles a cancellation, or the answer to a request of ours. Other notifications are ignored.
+    pub fn handle_incoming(&self, message: &Message) {
         let mut state = self.0.lock();
         if message.method == "notifications/cancelled" {
             let request = message.params().request_id.and_then(|id| state.running.get(id.get()));
@@ -131,16 +136,16 @@ impl Connection {
     }
 
     /// Sends the client a request. Dropping the future withdraws it.
-    pub async fn ask(&self, outlet: &Outlet, method: &str, params: Value) -> Result<Value, NoAnswer> {
+    pub async fn ask(&self, outbox: &Outbox, method: &str, params: Value) -> Result<Value, NoAnswer> {
         // Unguessable, so that an answer cannot be sent ahead of its question.
-        let question = Question { connection: self, outlet, id: super::unguessable() };
+        let question = Question { connection: self, outbox, id: super::random_id() };
         let (asker, answer) = oneshot::channel();
         self.0.lock().awaited.insert(question.id.clone(), asker);
         let request = json!({ "jsonrpc": "2.0", "id": question.id, "method": method, "params": params });
-        outlet.send(Outgoing::new(&request, Role::Interim)).await;
+        outbox.send(Outgoing::new(&request, Role::Interim)).await;
         tokio::select! {
             Ok(answer) = answer => answer,
-            () = outlet.closed() => Err(NoAnswer::Gone),
+            () = outbox.closed() => Err(NoAnswer::Gone),
         }
     }
 
@@ -169,16 +174,18 @@ pub fn missing_meta(field: &str) -> ErrorData {
     ErrorData::invalid_params(format!("`_meta` lacks a valid `io.modelcontextprotocol/{field}`"), None)
 }
 
+/// Guards a request to the client. If it is dropped before the answer comes, it cancels the request.
 struct Question<'a> {
     connection: &'a Connection,
-    outlet: &'a Outlet,
+    outbox: &'a Outbox,
     id: String,
 }
 
 impl Drop for Question<'_> {
     fn drop(&mut self) {
         if self.connection.0.lock().awaited.remove(&self.id).is_some() {
-            self.outlet.offer(Outgoing::notification("notifications/cancelled", &json!({ "requestId": self.id })));
+            self.outbox
+                .send_or_drop(Outgoing::notification("notifications/cancelled", &json!({ "requestId": self.id })));
         }
     }
 }

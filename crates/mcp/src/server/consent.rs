@@ -1,7 +1,8 @@
 //! A permission prompt as an elicitation form.
 //!
-//! Invariant: only a filled-in choice is a yes, or is stored. Some clients accept every empty form and others decline
-//! every form, without showing either to a person, so the field has no default and a decline is a no for this once.
+//! Invariant: only an explicit choice allows anything or is stored. Some clients accept every empty form and others
+//! decline every form, without showing either to a person. So the field has no default, and a decline denies only this
+//! once.
 
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -21,7 +21,7 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 type Context = RequestContext<RoleServer>;
 type Page = Option<PaginatedRequestParams>;
 
-/// Made for one request.
+/// rmcp's handler for one request.
 #[derive(Clone)]
 pub struct Handler {
     pub server: Arc<Server>,
@@ -29,7 +29,7 @@ pub struct Handler {
 }
 
 /// The answer to `initialize`. Resources and prompts are always declared, since a server can be mounted at any time.
-pub fn introduction(server: &Server, version: ProtocolVersion) -> InitializeResult {
+pub fn initialize_result(server: &Server, version: ProtocolVersion) -> InitializeResult {
     let capabilities = ServerCapabilities::builder()
         .enable_logging()
         .enable_completions()
@@ -41,9 +41,10 @@ pub fn introduction(server: &Server, version: ProtocolVersion) -> InitializeResu
         .enable_tools()
         .enable_tool_list_changed()
         .build();
-    let mut introduction = InitializeResult::new(capabilities).with_server_info(Implementation::new(NAME, VERSION));
-    introduction.instructions = server.mounts.instructions();
-    introduction.with_protocol_version(version)
+    let mut initialize_result =
+        InitializeResult::new(capabilities).with_server_info(Implementation::new(NAME, VERSION));
+    initialize_result.instructions = server.mounts.instructions();
+    initialize_result.with_protocol_version(version)
 }
 
 /// rmcp signals a cancellation but does not drop the work, and dropping it is what tells the mounted server.
@@ -60,8 +61,8 @@ async fn unless_cancelled<T>(
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        let mut info = introduction(&self.server, ProtocolVersion::LATEST);
-        // A poll might reach another replica.
+        let mut info = initialize_result(&self.server, ProtocolVersion::LATEST);
+        // A stateless server offers no tasks, since a poll might reach another replica.
         if !self.server.options.is_stateless {
             info.capabilities.extensions = ServerCapabilities::builder().enable_tasks().build().extensions;
         }
@@ -138,7 +139,7 @@ impl ServerHandler for Handler {
         let _subscriptions = futures::future::join_all(uris.map(|uri| self.server.mounts.subscribe(uri))).await;
         let sink = context.sink();
         while let Some(change) = changes.next().await {
-            // The sink turns away what this client did not ask for.
+            // The sink rejects the notifications that this client did not ask for.
             let sent = match change {
                 Change::Tools => sink.notify_tool_list_changed().await,
                 Change::Mounted(MountChange::ResourceList) => sink.notify_resource_list_changed().await,

@@ -15,26 +15,29 @@ use super::message::decode;
 use super::output::OutputSchema;
 use super::{Search, Server, apps, schema, search};
 
-/// The least that model providers allow.
+/// The shortest limit on a tool's name among model providers.
 const MAX_NAME_BYTES: usize = 64;
 /// Leaves room for the prefix that clients add, such as `mcp__toolhost__`.
-const COMFORTABLE_NAME_BYTES: usize = 48;
+const RECOMMENDED_MAX_NAME_BYTES: usize = 48;
 /// Where Claude Code cuts a description.
-const COMFORTABLE_DESCRIPTION_BYTES: usize = 2048;
+const RECOMMENDED_MAX_DESCRIPTION_BYTES: usize = 2048;
 /// How long the first list waits for servers and packages. Clients wait 10 seconds or more for it.
 const FIRST_LIST_WAIT: Duration = Duration::from_secs(5);
 
+/// Caches the [`Listing`] of the newest catalog.
 #[derive(Default)]
 pub struct Listings {
     newest: Mutex<Option<Arc<Listing>>>,
-    /// Until then, a list waits for all that is still loading.
+    /// Until this deadline, a list waits for everything that is still loading.
     waits_until: OnceLock<Instant>,
 }
 
+/// One catalog's tools as clients see them.
 pub struct Listing {
     revision: u64,
     search: Search,
-    pair: Vec<Box<RawValue>>,
+    /// The definitions of `toolhost_search` and `toolhost_call`, if they are on.
+    search_tools: Vec<Box<RawValue>>,
     /// Sorted by real name. Denied tools are left out.
     pub tools: Vec<Listed>,
     /// The tools that only a page of MCP Apps calls. A client without that extension would show them to its model.
@@ -46,6 +49,7 @@ pub struct Listing {
     has_after_hooks: bool,
 }
 
+/// A tool and its entry in `tools/list`.
 pub struct Listed {
     pub info: Arc<ToolInfo>,
     pub json: Box<RawValue>,
@@ -57,7 +61,8 @@ impl Server {
         self.listing_of(&*self.host.list().await)
     }
 
-    /// For a client's request. Some clients list only once, so the first list waits briefly for what is still loading.
+    /// The listing for a client's request. Some clients list only once, so the first list waits briefly for what is
+    /// still loading.
     pub async fn complete_listing(&self) -> Arc<Listing> {
         let deadline = *self.listings.waits_until.get_or_init(|| Instant::now() + FIRST_LIST_WAIT);
         if Instant::now() < deadline
@@ -68,14 +73,14 @@ impl Server {
         self.listing().await
     }
 
-    /// That catalog's, or a newer one's.
+    /// The listing of `catalog`, or of a newer catalog if that is already cached.
     pub fn listing_of(&self, catalog: &Catalog) -> Arc<Listing> {
         let mut newest = self.listings.newest.lock();
         newest.take_if(|listing| listing.revision < catalog.revision);
         newest.get_or_insert_with(|| Arc::new(Listing::new(catalog, self.options.search))).clone()
     }
 
-    /// Any name but an alias is left as it is, for the pipeline to judge.
+    /// Resolves an alias to the tool's real name. Any other name is returned as it is, for the pipeline to check.
     pub async fn real_name(&self, name: String) -> String {
         let newest = self.listings.newest.lock().clone();
         let listing = match newest {
@@ -98,9 +103,9 @@ impl Listings {
         self.newest.lock().as_ref().is_some_and(|listing| listing.task_only.iter().any(|own| own == name))
     }
 
-    /// Clients throw away a result that does not fit the schema that they were shown, and an after hook, a mask
-    /// or a mounted server may put anything in it. Such a result becomes an error that explains it.
-    pub fn hold_to_output_schema(&self, reply: &mut Reply) {
+    /// Turns a result that does not fit the listed output schema into an error that explains it. Clients discard such a
+    /// result, and an after hook, masking or a mounted server can produce one.
+    pub fn enforce_output_schema(&self, reply: &mut Reply) {
         let is_mounted = reply.tool.as_deref().and_then(apps::server_of).is_some();
         // A mask always comes with a notice.
         let may_differ = is_mounted || !reply.notices.is_empty();
@@ -111,7 +116,7 @@ impl Listings {
         };
         let promised = reply.tool.as_ref().and_then(|tool| listing.tool(&tool.name)?.output.as_ref());
         if let (Some(promised), Ok(output)) = (promised, &mut reply.result)
-            && let Err(error) = promised.hold(output)
+            && let Err(error) = promised.enforce(output)
         {
             reply.result = Err(error);
         }
@@ -135,10 +140,10 @@ impl Listing {
                 for_apps.push(Listed::new(info, if is_free { name } else { &info.name }).json);
             }
         }
-        let pair = if search == Search::Off { Vec::new() } else { search::definitions() };
+        let search_tools = if search == Search::Off { Vec::new() } else { search::definitions() };
         let task_only = catalog.visible().filter(|info| needs_task(info)).map(|info| info.name.clone()).collect();
         let Catalog { revision, has_after_hooks, .. } = *catalog;
-        Self { revision, search, pair, tools, for_apps, aliases, task_only, has_after_hooks }
+        Self { revision, search, search_tools, tools, for_apps, aliases, task_only, has_after_hooks }
     }
 
     fn tool(&self, name: &str) -> Option<&Listed> {
@@ -152,7 +157,7 @@ impl Listing {
             Search::Added => ![search::SEARCH, search::CALL].contains(&tool.info.name.as_str()),
             Search::Only => false,
         };
-        self.tools.iter().filter(is_shown).map(|tool| &*tool.json).chain(self.pair.iter().map(|tool| &**tool))
+        self.tools.iter().filter(is_shown).map(|tool| &*tool.json).chain(self.search_tools.iter().map(|tool| &**tool))
     }
 }
 
@@ -199,7 +204,8 @@ pub fn as_listed(catalog: &Catalog) -> impl Iterator<Item = (Arc<ToolInfo>, Valu
     Listing::new(catalog, Search::Off).tools.into_iter().map(|tool| (tool.info, serde_json::json!(tool.json)))
 }
 
-/// A name that providers accept, for one that they would not. One bad name makes some of them refuse every tool.
+/// An alias for a name that providers would reject, or `None` if it needs none. One bad name makes some providers
+/// refuse every tool.
 fn alias(name: &str, is_taken: impl Fn(&str) -> bool) -> Option<String> {
     let is_safe = |letter: char| letter.is_ascii_alphanumeric() || letter == '_' || letter == '-';
     if name.len() <= MAX_NAME_BYTES && name.chars().all(is_safe) {
@@ -209,7 +215,7 @@ fn alias(name: &str, is_taken: impl Fn(&str) -> bool) -> Option<String> {
     if name.is_ascii() && plain.len() <= MAX_NAME_BYTES && !is_taken(&plain) {
         return Some(plain);
     }
-    plain.truncate(COMFORTABLE_NAME_BYTES - 9);
+    plain.truncate(RECOMMENDED_MAX_NAME_BYTES - 9);
     let stem = Some(plain.trim_matches('_')).filter(|stem| !stem.is_empty()).unwrap_or("tool");
     Some(format!("{stem}_{:08x}", twox_hash::XxHash3_128::oneshot(name.as_bytes()) as u32))
 }
@@ -221,14 +227,14 @@ pub fn client_warnings(tool: &ToolInfo) -> Vec<String> {
         Some(alias) => warnings.push(format!(
             "clients accept names of up to {MAX_NAME_BYTES} ASCII letters, digits, `_` and `-`, so they see this one as `{alias}`"
         )),
-        None if tool.name.len() > COMFORTABLE_NAME_BYTES => warnings.push(format!(
-            "the name is over {COMFORTABLE_NAME_BYTES} characters, so with a client's prefix it may pass a provider's limit; shorten it"
+        None if tool.name.len() > RECOMMENDED_MAX_NAME_BYTES => warnings.push(format!(
+            "the name is over {RECOMMENDED_MAX_NAME_BYTES} characters, so with a client's prefix it may pass a provider's limit; shorten it"
         )),
         None => {}
     }
-    if tool.description.len() > COMFORTABLE_DESCRIPTION_BYTES {
+    if tool.description.len() > RECOMMENDED_MAX_DESCRIPTION_BYTES {
         warnings.push(format!(
-            "the description is over {COMFORTABLE_DESCRIPTION_BYTES} bytes, where Claude Code cuts it; shorten it"
+            "the description is over {RECOMMENDED_MAX_DESCRIPTION_BYTES} bytes, where Claude Code cuts it; shorten it"
         ));
     }
     warnings.extend(schema::input(&tool.input_schema).losses.iter().map(|loss| format!("the input schema {loss}")));

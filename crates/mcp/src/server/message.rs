@@ -7,7 +7,7 @@ use rmcp::model::ErrorCode;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::outlet::Charge;
+use super::outbox::Reservation;
 
 /// Any message from a client. Fields are raw, so that a wrong type fails only where the field is used.
 #[derive(Deserialize)]
@@ -58,7 +58,7 @@ pub struct Meta<'a> {
     pub log_level: Option<&'a RawValue>,
 }
 
-/// Who deals with a message.
+/// Which code handles a message. A request's variant holds its id.
 pub enum Route<'a> {
     Initialize(&'a RawValue),
     Tools(&'a RawValue),
@@ -140,8 +140,8 @@ pub fn decode<'a, T: Deserialize<'a>>(field: Option<&'a RawValue>) -> Option<T> 
 pub struct Outgoing {
     pub json: Vec<u8>,
     pub role: Role,
-    /// Set once it is queued.
-    pub charge: Option<Charge>,
+    /// Counts the message in a backlog. Set when the message is queued.
+    pub reservation: Option<Reservation>,
 }
 
 impl AsRef<[u8]> for Outgoing {
@@ -170,7 +170,7 @@ impl Outgoing {
             from += found;
             json[from] = b' ';
         }
-        Self { json, role, charge: None }
+        Self { json, role, reservation: None }
     }
 
     pub fn result(id: &RawValue, result: &impl Serialize) -> Self {

@@ -3,8 +3,9 @@
 //! Both transports read a message once, with its arguments left as text. The handshake, `tools/list` and `tools/call`
 //! are answered here, because rmcp's decoding alone costs more than a whole call may. rmcp answers all other requests.
 //!
-//! Invariant: every `tools/call` that names no parked call reaches [`Host::submit`] exactly once and is awaited to its
-//! end, so it is audited however the client behaves. Only the fixed search tool, which merely lists, does not.
+//! Invariant: every `tools/call`, other than a retry with `requestState`, reaches [`Host::submit`] exactly once and is
+//! awaited to its end, so it is audited however the client behaves. The exception is `toolhost_search`, which only
+//! lists.
 
 mod apps;
 mod changes;
@@ -15,9 +16,8 @@ mod handler;
 mod http;
 mod listing;
 mod message;
-mod outlet;
+mod outbox;
 mod output;
-mod parking;
 mod progress;
 mod relay;
 mod request;
@@ -25,6 +25,7 @@ mod result;
 mod schema;
 mod search;
 mod stdio;
+mod suspended;
 mod tasks;
 mod tools;
 
@@ -45,10 +46,10 @@ use crate::Mounts;
 pub(crate) const MAX_MESSAGE_BYTES: usize = 32 << 20;
 /// Under the 30 seconds that Kubernetes allows between SIGTERM and SIGKILL.
 const DRAIN_LIMIT: Duration = Duration::from_secs(25);
-/// For cancelled calls to be recorded and answered.
-const WIND_UP_LIMIT: Duration = Duration::from_secs(3);
+/// How long shutdown waits for cancelled calls to be audited and answered.
+const CANCEL_GRACE_PERIOD: Duration = Duration::from_secs(3);
 
-/// What both transports can be told.
+/// Options for both stdio and HTTP.
 #[derive(Clone, Default)]
 pub struct ServeOptions {
     pub search: Search,
@@ -75,14 +76,14 @@ struct Server {
     mounts: Mounts,
     options: ServeOptions,
     listings: listing::Listings,
-    parking: parking::Parking,
+    suspended: suspended::SuspendedCalls,
     tools_changed: broadcast::Sender<()>,
     tasks: tasks::Tasks,
-    unread_replies: Arc<outlet::Backlog>,
-    /// One for each unanswered request and each call that has outlived its request.
+    unread_replies: Arc<outbox::Backlog>,
+    /// Tracks a task for each unanswered request, and for each call that has outlived its request.
     running: TaskTracker,
     call_ended: Notify,
-    /// No more messages will arrive, so nothing may wait for one.
+    /// Cancelled once no more messages will arrive, so that nothing waits for one.
     closing: CancellationToken,
     /// The parent of `closing` and of every request's token.
     abort: CancellationToken,
@@ -97,7 +98,7 @@ impl Server {
             host,
             options,
             listings: Default::default(),
-            parking: Default::default(),
+            suspended: Default::default(),
             tools_changed: broadcast::Sender::new(1),
             tasks: Default::default(),
             unread_replies: Arc::default(),
@@ -110,7 +111,8 @@ impl Server {
         server
     }
 
-    /// Waits for the last `arrivals` and for running calls, until the limit or `hurry`. Then cancels those that are left.
+    /// Waits for `arrivals` and then for running calls, until [`DRAIN_LIMIT`] or until `hurry` completes. Then cancels
+    /// the calls that are left.
     async fn drain(&self, arrivals: impl Future<Output = ()>, hurry: impl Future<Output = ()>) {
         self.closing.cancel();
         self.running.close();
@@ -120,11 +122,11 @@ impl Server {
             () = hurry => {}
         }
         self.abort.cancel();
-        tokio::time::timeout(WIND_UP_LIMIT, self.running.wait()).await.ok();
+        tokio::time::timeout(CANCEL_GRACE_PERIOD, self.running.wait()).await.ok();
     }
 }
 
-/// For the ids that let their holder answer a question or use a session.
-fn unguessable() -> String {
+/// An unguessable id, for ids that let their holder answer a question or use a session.
+fn random_id() -> String {
     format!("{:032x}", rand::random::<u128>())
 }

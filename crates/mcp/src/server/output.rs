@@ -1,4 +1,4 @@
-//! Holds what an after hook or a mounted server returned to the output schema that clients were shown.
+//! Validates the result of an after hook or a mounted server against the output schema that clients were shown.
 
 use std::sync::OnceLock;
 
@@ -9,7 +9,7 @@ use toolhost_core::{CallError, Output};
 
 pub struct OutputSchema {
     shown: Value,
-    /// Compiled on first use. `None` for a schema that is not valid, which no client can hold a result to either.
+    /// Compiled on first use. `None` for an invalid schema, which no client can validate against either.
     validator: OnceLock<Option<Validator>>,
 }
 
@@ -18,8 +18,9 @@ impl OutputSchema {
         Self { shown, validator: OnceLock::new() }
     }
 
-    /// The error carries the result's text, so that the model loses nothing.
-    pub fn hold(&self, output: &mut Output) -> Result<(), CallError> {
+    /// Fails if `output` does not fit the schema. The error includes the result's text, so that the model still sees
+    /// it.
+    pub fn enforce(&self, output: &mut Output) -> Result<(), CallError> {
         // Some hooks can return only text, which may be the JSON of an object that fits.
         let in_text = output.parse::<String>().ok().and_then(|text| serde_json::from_str::<Box<RawValue>>(&text).ok());
         let value = in_text.as_deref().filter(|json| json.get().starts_with('{')).unwrap_or(&output.value);

@@ -1,4 +1,4 @@
-//! Progress notifications: those that a tool sends, and those that keep a client waiting for a silent one.
+//! Progress notifications: a tool's own, and the heartbeats that keep a client from timing out on a silent tool.
 
 use std::time::{Duration, Instant};
 
@@ -11,9 +11,9 @@ pub const HEARTBEAT: Duration = Duration::from_secs(5);
 /// Too little to move a bar, or to overtake the tool's next figure.
 const HEARTBEAT_STEP: f64 = 1e-6;
 
-/// What a client was last told of one call.
+/// The progress that was last sent for one call.
 #[derive(Default)]
-pub struct Meter {
+pub struct ProgressTracker {
     progress: Option<f64>,
     total: Option<f64>,
     message: Option<String>,
@@ -29,13 +29,13 @@ pub struct Update {
     message: Option<String>,
 }
 
-impl Meter {
+impl ProgressTracker {
     /// What to send for a tool's report.
     pub fn advance(&mut self, Progress { progress, total, message }: Progress) -> Option<Update> {
-        // The protocol wants each figure above the one before, and a bare message has none.
+        // The protocol requires each figure to exceed the last, even for a report that has only a message.
         let wanted = progress.unwrap_or(self.progress.unwrap_or(0.0).floor() + 1.0);
         let sent = self.progress.map_or(wanted, |last| wanted.max(last.next_up()));
-        // What is left to do stays as the tool said, so a raised figure does not fill the bar.
+        // Raise the total along with the figure, so that a raised figure does not fill the bar.
         let total = total.map(|total| total + (sent - wanted).floor());
         *self = Self { progress: Some(sent), total, message: message.clone(), told_at: Some(Instant::now()) };
         Some(Update { progress: number(sent)?, total: total.and_then(number), message })
@@ -65,16 +65,16 @@ mod tests {
 
     #[test]
     fn heartbeats_rise_and_leave_the_tools_own_figures_alone() {
-        let mut meter = Meter::default();
-        let beat = |meter: &mut Meter| {
-            meter.told_at = None;
-            let heartbeat = meter.heartbeat().unwrap();
-            json!(meter.advance(heartbeat))
+        let mut tracker = ProgressTracker::default();
+        let beat = |tracker: &mut ProgressTracker| {
+            tracker.told_at = None;
+            let heartbeat = tracker.heartbeat().unwrap();
+            json!(tracker.advance(heartbeat))
         };
         let report = |done| Progress { progress: Some(done), total: Some(3.0), message: Some("Copying".into()) };
-        assert_eq!([beat(&mut meter), beat(&mut meter)], [json!({ "progress": 0 }), json!({ "progress": 1e-6 })]);
-        assert_eq!(json!(meter.advance(report(1.0)))["progress"], 1);
-        assert_eq!(beat(&mut meter), json!({ "progress": 1.000001, "total": 3, "message": "Copying" }));
-        assert_eq!(json!(meter.advance(report(2.0))), json!({ "progress": 2, "total": 3, "message": "Copying" }));
+        assert_eq!([beat(&mut tracker), beat(&mut tracker)], [json!({ "progress": 0 }), json!({ "progress": 1e-6 })]);
+        assert_eq!(json!(tracker.advance(report(1.0)))["progress"], 1);
+        assert_eq!(beat(&mut tracker), json!({ "progress": 1.000001, "total": 3, "message": "Copying" }));
+        assert_eq!(json!(tracker.advance(report(2.0))), json!({ "progress": 2, "total": 3, "message": "Copying" }));
     }
 }

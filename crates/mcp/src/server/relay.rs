@@ -17,16 +17,17 @@ use toolhost_core::{Caller, Choice, ClientMethod, Level, LogLine, Progress, Prom
 
 use super::client::{Ability, Client};
 use super::connection::NoAnswer;
-use super::progress::{HEARTBEAT, Meter, Update};
+use super::progress::{HEARTBEAT, ProgressTracker, Update};
 use super::request::Request;
 use super::{Server, consent};
 
 /// A retry's `inputResponses`, by key.
 pub type Answers = Map<String, Value>;
 
+/// The [`Caller`] of one MCP call. It outlives a request when the client retries or the call becomes a task.
 pub struct Relay {
     pub server: Arc<Server>,
-    /// The call's own, which outlasts each request that carries it.
+    /// Cancels the call itself, which may span several requests.
     pub cancel: CancellationToken,
     client: Arc<Client>,
     trace_parent: Option<String>,
@@ -35,17 +36,19 @@ pub struct Relay {
 }
 
 struct State {
-    /// `None` while the call is parked, and after its end.
+    /// `None` while the call is suspended, and after it ends.
     request: Option<Arc<Request>>,
-    /// Set once the call has become one.
+    /// Set once the call has become a task.
     task: Option<TaskContext>,
-    meter: Meter,
-    /// Only modern clients have these; older ones are asked directly.
+    tracker: ProgressTracker,
+    /// The questions that wait for a retry or a task. Only modern clients have these; older ones are asked directly.
     questions: Vec<Question>,
-    /// Sent with the first request, before anything was asked. They can answer a tool, but never a permission prompt.
-    unasked: Answers,
+    /// Answers that came with the first request, before anything was asked. They can answer a tool, but never a
+    /// permission prompt.
+    early_answers: Answers,
 }
 
+/// A request for the client, and the channel for its answer.
 pub struct Question {
     pub key: String,
     pub request: Value,
@@ -63,7 +66,7 @@ enum Key<'a> {
 }
 
 impl Relay {
-    pub fn new(request: Request, unasked: Answers) -> Arc<Self> {
+    pub fn new(request: Request, early_answers: Answers) -> Arc<Self> {
         Arc::new(Self {
             server: request.server.clone(),
             cancel: request.cancel.clone(),
@@ -72,20 +75,20 @@ impl Relay {
             state: Mutex::new(State {
                 request: Some(Arc::new(request)),
                 task: None,
-                meter: Meter::default(),
+                tracker: ProgressTracker::default(),
                 questions: Vec::new(),
-                unasked,
+                early_answers,
             }),
             question_added: Notify::new(),
         })
     }
 
-    /// Takes the request that is owed the next response.
+    /// Takes the request that should get the next response.
     pub fn detach(&self) -> Option<Arc<Request>> {
         self.state.lock().request.take()
     }
 
-    /// Goes on with a retry. A question that it does not answer stays open, and is put again.
+    /// Continues the call under a retry. A question that the retry does not answer stays open, and is asked again.
     pub fn attach(&self, request: Arc<Request>, mut answers: Answers) {
         let mut state = self.state.lock();
         state.request = Some(request);
@@ -112,12 +115,12 @@ impl Relay {
         questions.iter().map(|question| (question.key.clone(), question.request.clone())).collect()
     }
 
-    /// Whether a tool chose the key of some open question, which only a retry can keep.
+    /// Whether a tool chose the key of some open question. A retry keeps that key, but a task would change it.
     pub fn has_named_question(&self) -> bool {
         self.state.lock().questions.iter().any(|question| question.is_named && !question.asker.is_closed())
     }
 
-    /// The open questions, for a task to put.
+    /// Takes the open questions, for a task to ask.
     pub fn take_questions(&self) -> Vec<Question> {
         std::mem::take(&mut self.state.lock().questions)
     }
@@ -126,7 +129,9 @@ impl Relay {
     pub fn missing_capability(&self, message: &str) -> Option<ErrorData> {
         let profile = &self.client.profile;
         let is_the_cause = |ability: &Ability| {
-            profile.is_modern() && !profile.abilities.contains(ability) && message.contains(ability.lack())
+            profile.is_modern()
+                && !profile.abilities.contains(ability)
+                && message.contains(ability.unsupported_message())
         };
         [Ability::Form, Ability::Url, Ability::Sampling, Ability::Roots]
             .into_iter()
@@ -158,7 +163,7 @@ impl Relay {
     pub async fn send_heartbeats(&self) -> Infallible {
         loop {
             tokio::time::sleep(HEARTBEAT).await;
-            let heartbeat = self.state.lock().meter.heartbeat();
+            let heartbeat = self.state.lock().tracker.heartbeat();
             heartbeat.into_iter().for_each(|heartbeat| self.progress(heartbeat));
         }
     }
@@ -167,9 +172,10 @@ impl Relay {
         self.state.lock().request.clone()
     }
 
-    async fn put(&self, ability: Ability, key: Key<'_>, params: Value) -> Result<Value, NoAnswer> {
+    /// Asks the client: directly if it has a handshake, else by queueing the question for a retry or a task.
+    async fn ask_client(&self, ability: Ability, key: Key<'_>, params: Value) -> Result<Value, NoAnswer> {
         if !self.client.profile.abilities.contains(&ability) {
-            return Err(NoAnswer::Unable(ability.lack()));
+            return Err(NoAnswer::Unable(ability.unsupported_message()));
         }
         if self.server.options.is_stateless {
             return Err(NoAnswer::Stateless);
@@ -182,7 +188,7 @@ impl Relay {
                     .map_err(|_| NoAnswer::Gone);
             }
             let request = self.current().ok_or(NoAnswer::Gone)?;
-            request.connection.ask(&request.outlet, ability.method(), params).await
+            request.connection.ask(&request.outbox, ability.method(), params).await
         };
         self.server.closing.run_until_cancelled(answer).await.unwrap_or_else(|| Err(NoAnswer::Gone))
     }
@@ -212,7 +218,9 @@ impl Caller for Relay {
 
     fn ask<'a>(&'a self, prompt: &'a Prompt) -> BoxFuture<'a, Option<Choice>> {
         Box::pin(async move {
-            consent::choice(&self.put(Ability::Form, Key::Default("permission"), consent::form(prompt)).await.ok()?)
+            consent::choice(
+                &self.ask_client(Ability::Form, Key::Default("permission"), consent::form(prompt)).await.ok()?,
+            )
         })
     }
 
@@ -221,10 +229,12 @@ impl Caller for Relay {
             let mut params = if let Value::Object(params) = params { params } else { Map::new() };
             let key = params.shift_remove("key");
             let key = key.as_ref().and_then(Value::as_str);
-            if let Some(answer) = key.and_then(|key| self.state.lock().unasked.remove(key)).filter(Value::is_object) {
+            if let Some(answer) =
+                key.and_then(|key| self.state.lock().early_answers.remove(key)).filter(Value::is_object)
+            {
                 return Ok(answer);
             }
-            // A form's schema has a fixed set of keywords, and validators add others.
+            // MCP allows only these keywords in a form's schema, but validation libraries add others.
             if let Some(Value::Object(form)) = params.get_mut("requestedSchema") {
                 form.retain(|keyword, _| ["type", "properties", "required"].contains(&keyword.as_str()));
             }
@@ -235,7 +245,7 @@ impl Caller for Relay {
                 ClientMethod::Roots => Ability::Roots,
             };
             let key = key.map_or(Key::Default(method.name()), Key::Chosen);
-            self.put(ability, key, params.into()).await.map_err(|error| error.to_string())
+            self.ask_client(ability, key, params.into()).await.map_err(|error| error.to_string())
         })
     }
 
@@ -253,7 +263,7 @@ impl Caller for Relay {
         }
         if let Some(request) = &state.request
             && let Some(progress_token) = &request.progress_token
-            && let Some(update) = state.meter.advance(progress)
+            && let Some(update) = state.tracker.advance(progress)
         {
             request.notify("notifications/progress", &Notification { progress_token, update });
         }

@@ -13,13 +13,14 @@ use super::client::Client;
 use super::connection::{Connection, Threshold, threshold};
 use super::handler::{NAME, VERSION};
 use super::message::{Message, Outgoing, is_identifier, text};
-use super::outlet::Outlet;
+use super::outbox::Outbox;
 
+/// A client's request, with what is needed to respond to it and to cancel it.
 pub struct Request {
     pub server: Arc<Server>,
     pub connection: Arc<Connection>,
     pub client: Arc<Client>,
-    pub outlet: Outlet,
+    pub outbox: Outbox,
     pub cancel: CancellationToken,
     pub id: Box<RawValue>,
     pub progress_token: Option<Box<RawValue>>,
@@ -28,11 +29,11 @@ pub struct Request {
 }
 
 impl Request {
-    /// The error is the response to send instead.
+    /// Registers the request so that it can be cancelled. The error is the response to send instead.
     pub fn open(
         server: &Arc<Server>,
         connection: &Arc<Connection>,
-        outlet: Outlet,
+        outbox: Outbox,
         id: &RawValue,
         message: &Message,
     ) -> Result<Self, Outgoing> {
@@ -44,7 +45,7 @@ impl Request {
             server: server.clone(),
             connection: connection.clone(),
             client,
-            outlet,
+            outbox,
             cancel,
             id: id.to_owned(),
             progress_token: meta.progress_token.filter(|token| is_identifier(token)).map(ToOwned::to_owned),
@@ -82,18 +83,19 @@ impl Request {
 
     pub fn notify(&self, method: &str, params: &impl Serialize) {
         if !self.is_withdrawn() {
-            self.outlet.offer(Outgoing::notification(method, params));
+            self.outbox.send_or_drop(Outgoing::notification(method, params));
         }
     }
 
     pub async fn respond(&self, response: Outgoing) {
         self.connection.forget(&self.id);
         if !self.is_withdrawn() {
-            self.outlet.send(response).await;
+            self.outbox.send(response).await;
         }
     }
 
-    /// A client hears no more of a request that it cancelled, but does hear when the server cut one short.
+    /// Whether the client cancelled the request, and so must get no more messages about it. A request that the server
+    /// aborts is still answered.
     fn is_withdrawn(&self) -> bool {
         self.cancel.is_cancelled() && !self.server.abort.is_cancelled()
     }

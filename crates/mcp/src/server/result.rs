@@ -1,4 +1,4 @@
-//! From the pipeline's reply to MCP's result.
+//! Converts the pipeline's reply to an MCP result.
 //!
 //! Invariant: the text and `structuredContent` are each complete, notices included, because clients show a model only
 //! one of them.
@@ -41,7 +41,7 @@ enum Block<'a> {
     Attachment(&'a Value),
 }
 
-/// `has_schema` says whether the client was promised structured content.
+/// Builds the result of `tools/call`. `has_schema` says whether the client was promised structured content.
 pub fn shape<'a>(reply: &'a Reply, version: &ProtocolVersion, has_schema: impl FnOnce() -> bool) -> CallResult<'a> {
     let (mut content, structured_content) = match &reply.result {
         Ok(output) => {
@@ -50,13 +50,14 @@ pub fn shape<'a>(reply: &'a Reply, version: &ProtocolVersion, has_schema: impl F
         }
         Err(error) => (vec![Block::Text { text: error.to_string().into() }], None),
     };
-    // An ordinary write is no reason to add a member to the tool's own data.
-    let remarks = reply.notices.iter().cloned().chain(reply.changes.as_ref().map(ToString::to_string));
-    content.extend(remarks.map(|remark| Block::Text { text: format!("[toolhost] {remark}").into() }));
+    // File changes are reported only in the text, so that an ordinary write adds no member to the tool's structured
+    // data.
+    let notes = reply.notices.iter().cloned().chain(reply.changes.as_ref().map(ToString::to_string));
+    content.extend(notes.map(|note| Block::Text { text: format!("[toolhost] {note}").into() }));
     CallResult { content, structured_content, is_error: reply.result.is_err() }
 }
 
-/// What is meant for the client's display and not for its model.
+/// The result's `_meta`, which is for the client's display and not for its model.
 pub fn meta(reply: &Reply) -> Map<String, Value> {
     let mut meta = Map::new();
     if let Ok(output) = &reply.result {
@@ -96,7 +97,7 @@ fn attachment<'a>(block: &'a Value, version: &ProtocolVersion) -> Block<'a> {
     Block::Text { text }
 }
 
-/// They go last, so that they win over a member of the same name from the tool.
+/// Adds `notices` to `object` as its last member, so that it overrides a member of the same name from the tool.
 fn with_notices<'a>(object: &'a RawValue, notices: &[String]) -> Cow<'a, RawValue> {
     if notices.is_empty() {
         return Cow::Borrowed(object);

@@ -17,10 +17,10 @@ use super::message::Outgoing;
 use super::relay::{Question, Relay};
 
 /// A call that runs for this long becomes a task. A quicker one is not worth a client's polling.
-pub const LONG_CALL: Duration = Duration::from_millis(750);
+pub const TASK_THRESHOLD: Duration = Duration::from_millis(750);
 const POLL_INTERVAL_MS: u64 = 500;
-/// Added to a call's own time limit, which stands still while a person is asked.
-const TIME_TO_ANSWER: Duration = Duration::from_secs(10 * 60);
+/// Time for a person to answer prompts. It is added to a call's time limit, which is paused during a prompt.
+const PROMPT_ALLOWANCE: Duration = Duration::from_secs(10 * 60);
 /// Each task keeps its result until it expires. Past this many, calls are answered directly.
 const MAX_KEPT_TASKS: usize = 2048;
 
@@ -35,6 +35,7 @@ pub struct Tasks {
 }
 
 impl Tasks {
+    /// Reserves a slot for a new task, or returns false if all are taken.
     fn make_room(&self, lifetime: Duration) -> bool {
         let (mut expiries, now) = (self.expiries.lock(), Instant::now());
         while expiries.pop_front_if(|expiry| *expiry <= now).is_some() {}
@@ -45,10 +46,11 @@ impl Tasks {
     }
 }
 
-/// Answers the relay's request with a task, and gives the way to end it. `None` if there is no room for one.
+/// Answers the relay's request with a new task, and returns the sender for its outcome. `None` if there are too many
+/// tasks.
 pub async fn start(relay: &Arc<Relay>) -> Option<oneshot::Sender<Outcome>> {
     let server = &relay.server;
-    let lifetime = Duration::from_millis(server.host.policy().config().limits.timeout_ms) + TIME_TO_ANSWER;
+    let lifetime = Duration::from_millis(server.host.policy().config().limits.timeout_ms) + PROMPT_ALLOWANCE;
     let request = server.tasks.make_room(lifetime).then(|| relay.detach())??;
     let options = TaskOptions::new().with_ttl_ms(lifetime.as_millis() as u64).with_poll_interval_ms(POLL_INTERVAL_MS);
     let (end, ended) = oneshot::channel();

@@ -12,10 +12,10 @@ use toolhost_core::{Call, CallError, Reply};
 
 use super::client::Ability;
 use super::message::{Message, text};
-use super::parking::{self, Binding};
 use super::relay::Relay;
 use super::request::Request;
 use super::result::CallResult;
+use super::suspended::{self, CallIdentity};
 use super::tasks::Outcome;
 use super::{Search, result, search};
 
@@ -29,10 +29,10 @@ pub fn serve(request: Request, message: &Message) {
     let params = message.params();
     let name = text(params.name).unwrap_or_default().into_owned();
     let arguments = params.arguments.map_or_else(no_arguments, ToOwned::to_owned);
-    let binding = Binding::of(&request, &message.method, &name, &arguments);
-    if let Some((request, answers)) = parking::unless_retry(request, &params, binding.as_ref()) {
+    let identity = CallIdentity::of(&request, &message.method, &name, &arguments);
+    if let Some((request, answers)) = suspended::resume_if_retry(request, &params, identity.as_ref()) {
         // Boxed, or spawning would copy the call's whole state several times.
-        running.spawn(Box::pin(call(Relay::new(request, answers), name, arguments, binding)));
+        running.spawn(Box::pin(call(Relay::new(request, answers), name, arguments, identity)));
     }
 }
 
@@ -61,13 +61,13 @@ async fn list(request: Request) {
     request.respond(request.complete(&listed, Map::new())).await;
 }
 
-async fn call(relay: Arc<Relay>, name: String, arguments: Box<RawValue>, binding: Option<Binding>) {
+async fn call(relay: Arc<Relay>, name: String, arguments: Box<RawValue>, identity: Option<CallIdentity>) {
     let (server, cancel) = (&relay.server, &relay.cancel);
-    let has_pair = server.options.search != Search::Off;
-    let is_indirect = has_pair && name == search::CALL;
+    let has_search_tools = server.options.search != Search::Off;
+    let is_indirect = has_search_tools && name == search::CALL;
     // Pinned here, or each function that it passes through would keep a copy of the whole pipeline's state.
     let work = std::pin::pin!(async {
-        if has_pair && name == search::SEARCH {
+        if has_search_tools && name == search::SEARCH {
             return search::search(&*server.complete_listing().await, &arguments);
         }
         let (name, arguments) = if is_indirect { search::unwrap_call(&arguments) } else { (name, arguments) };
@@ -84,9 +84,9 @@ async fn call(relay: Arc<Relay>, name: String, arguments: Box<RawValue>, binding
             never = relay.send_heartbeats(), if relay.wants_progress() => match never {},
         }
     });
-    let (mut reply, task) = parking::converse(&relay, binding, work).await;
+    let (mut reply, task) = suspended::run_to_end(&relay, identity, work).await;
     if !is_indirect {
-        server.listings.hold_to_output_schema(&mut reply);
+        server.listings.enforce_output_schema(&mut reply);
     }
     if let Some(task) = task {
         task.send(task_outcome(&relay, &reply, is_indirect)).ok();
@@ -104,7 +104,8 @@ fn result<'a>(relay: &Relay, reply: &'a Reply, is_indirect: bool) -> Result<Call
     let listings = &relay.server.listings;
     let name = reply.tool.as_ref().map(|tool| tool.name.as_str());
     match &reply.result {
-        // Through the fixed pair the name is an argument, and the model should read the suggestion.
+        // With `toolhost_call` the name is an argument, so the error goes in the result, where the model can read its
+        // suggestion.
         Err(CallError::UnknownTool(message)) if !is_indirect => Err(ErrorData::invalid_params(message.clone(), None)),
         Err(CallError::Failed(message)) if let Some(error) = relay.missing_capability(message) => Err(error),
         Err(CallError::Cancelled(_)) if !relay.allows_tasks() && name.is_some_and(|name| listings.needs_task(name)) => {

@@ -14,14 +14,14 @@ use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, Stream
 use serde_json::value::RawValue;
 
 use super::guard::Guard;
-use super::headers::{self, SESSION, only};
+use super::headers::{self, SESSION, single_header};
 use super::respond::{self, Response, refusal};
 use super::sessions::{self, Sessions};
 use crate::server::client::Profile;
 use crate::server::connection::Connection;
-use crate::server::handler::{Handler, introduction};
+use crate::server::handler::{Handler, initialize_result};
 use crate::server::message::{Message, Outgoing, Route};
-use crate::server::outlet::Outlet;
+use crate::server::outbox::Outbox;
 use crate::server::request::Request;
 use crate::server::{MAX_MESSAGE_BYTES, Server, tools};
 
@@ -48,7 +48,7 @@ impl Endpoint {
         response
     }
 
-    /// Open to all, since probes have no token. So it says nothing about the project.
+    /// Needs no token, since health probes have none, and therefore reveals nothing about the project.
     async fn health(&self) -> Response {
         if self.server.options.shutdown.is_cancelled() {
             return respond::with_status(
@@ -63,7 +63,7 @@ impl Endpoint {
     async fn mcp(&self, request: http::Request<Incoming>) -> Result<Response, (StatusCode, &'static str)> {
         let (parts, body) = request.into_parts();
         self.guard.admit(&parts.headers)?;
-        match (&parts.method, only(&parts.headers, SESSION)) {
+        match (&parts.method, single_header(&parts.headers, SESSION)) {
             (&Method::POST, _) => self.post(parts, Body::new(body)).await,
             (&Method::GET, Some(id)) => {
                 let connection = self.connection(&parts.headers)?;
@@ -81,7 +81,7 @@ impl Endpoint {
 
     async fn post(&self, parts: Parts, body: Body) -> Result<Response, (StatusCode, &'static str)> {
         let media_type =
-            only(&parts.headers, CONTENT_TYPE).and_then(|value| value.split(';').next()).unwrap_or_default();
+            single_header(&parts.headers, CONTENT_TYPE).and_then(|value| value.split(';').next()).unwrap_or_default();
         if !media_type.trim().eq_ignore_ascii_case("application/json") {
             return Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, "the Content-Type must be application/json"));
         }
@@ -103,7 +103,7 @@ impl Endpoint {
                 Box::pin(self.through_rmcp(self.connection_for(&parts.headers, &message)?, parts, body.clone())).await
             }
             Route::Connection => {
-                self.connection(&parts.headers)?.absorb(&message);
+                self.connection(&parts.headers)?.handle_incoming(&message);
                 respond::empty(StatusCode::ACCEPTED)
             }
         })
@@ -115,16 +115,17 @@ impl Endpoint {
         id: &RawValue,
         message: &Message<'_>,
     ) -> Result<Response, (StatusCode, &'static str)> {
-        self.server.unread_replies.has_room().await;
+        self.server.unread_replies.wait_for_room().await;
         let connection = self.connection_for(headers, message)?;
-        let (outlet, messages) = Outlet::new(&self.server.unread_replies);
+        let (outbox, messages) = Outbox::new(&self.server.unread_replies);
         let checked = headers::check(headers, message).map_err(|error| Outgoing::rejection(id, &error));
-        let mut request = match checked.and_then(|()| Request::open(&self.server, &connection, outlet, id, message)) {
+        let mut request = match checked.and_then(|()| Request::open(&self.server, &connection, outbox, id, message)) {
             Ok(request) => request,
             Err(response) => return Ok(respond::json(response)),
         };
-        request.trace_parent = request.trace_parent.take().or_else(|| only(headers, "traceparent").map(Into::into));
-        // With a session a client cancels by saying so, and a dropped connection must not stop the call.
+        request.trace_parent =
+            request.trace_parent.take().or_else(|| single_header(headers, "traceparent").map(Into::into));
+        // In a session a client cancels with a notification, so a dropped connection must not stop the call.
         let is_in_session = headers.contains_key(SESSION) && !request.client.profile.is_modern();
         let if_abandoned = (!is_in_session).then(|| request.cancel.clone().drop_guard());
         tools::serve(request, message);
@@ -141,7 +142,7 @@ impl Endpoint {
     }
 
     fn connection(&self, headers: &HeaderMap) -> Result<Arc<Connection>, (StatusCode, &'static str)> {
-        match only(headers, SESSION) {
+        match single_header(headers, SESSION) {
             Some(id) => {
                 self.sessions.find(id).ok_or((StatusCode::NOT_FOUND, "there is no such session; initialize again"))
             }
@@ -165,9 +166,9 @@ impl Endpoint {
 }
 
 fn initialize(server: &Server, id: &RawValue, message: &Message) -> Response {
-    let profile = Profile::greeting(&message.params());
+    let profile = Profile::from_initialize(&message.params());
     let session = HeaderValue::try_from(sessions::new_id(&profile)).expect("ids are ASCII");
-    let mut response = respond::json(Outgoing::result(id, &introduction(server, profile.version)));
+    let mut response = respond::json(Outgoing::result(id, &initialize_result(server, profile.version)));
     response.headers_mut().insert(SESSION, session);
     response
 }

@@ -1,4 +1,4 @@
-//! Who gets in: the bearer token, and the checks that keep web pages out.
+//! Access control for HTTP: the bearer token, and the `Host` and `Origin` checks that keep web pages out.
 
 use std::net::IpAddr;
 
@@ -7,7 +7,7 @@ use http::uri::Authority;
 use http::{HeaderMap, StatusCode};
 use subtle::ConstantTimeEq;
 
-use super::headers::only;
+use super::headers::single_header;
 use super::{HttpError, HttpOptions};
 
 /// Decides which HTTP requests a listener answers.
@@ -38,16 +38,16 @@ impl Guard {
 
     /// Checks a request's `Host`, `Origin` and token, and gives the status and the reason of a refusal.
     pub fn admit(&self, headers: &HeaderMap) -> Result<(), (StatusCode, &'static str)> {
-        let Some(host) = only(headers, HOST).filter(|host| self.is_ours(host)) else {
+        let Some(host) = single_header(headers, HOST).filter(|host| self.is_ours(host)) else {
             return Err((StatusCode::FORBIDDEN, "this Host is not allowed; start the server with --allow-host NAME"));
         };
-        let origin =
-            only(headers, ORIGIN).and_then(|origin| origin.strip_prefix("http://").or(origin.strip_prefix("https://")));
+        let origin = single_header(headers, ORIGIN)
+            .and_then(|origin| origin.strip_prefix("http://").or(origin.strip_prefix("https://")));
         if headers.contains_key(ORIGIN) && !origin.is_some_and(|origin| origin.eq_ignore_ascii_case(host)) {
             return Err((StatusCode::FORBIDDEN, "requests from other web origins are not allowed"));
         }
         let Some(token) = &self.options.token else { return Ok(()) };
-        match only(headers, AUTHORIZATION).and_then(|value| value.split_once(' ')) {
+        match single_header(headers, AUTHORIZATION).and_then(|value| value.split_once(' ')) {
             Some((scheme, sent))
                 if scheme.eq_ignore_ascii_case("bearer") && sent.trim().as_bytes().ct_eq(token.as_bytes()).into() =>
             {
@@ -57,7 +57,8 @@ impl Guard {
         }
     }
 
-    /// Anyone can point a name at this machine, so names must be listed. An address cannot be rebound.
+    /// Whether a `Host` header names this server. Names must be listed, to prevent DNS rebinding. An IP address cannot
+    /// be rebound.
     fn is_ours(&self, host: &str) -> bool {
         let Some(authority) = host.parse::<Authority>().ok().filter(|_| !host.contains('@')) else { return false };
         let name = authority.host();

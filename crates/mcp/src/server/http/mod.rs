@@ -20,13 +20,13 @@ use toolhost_core::{Host, Level};
 
 use self::endpoint::Endpoint;
 pub use self::guard::Guard;
-use super::{ServeOptions, Server, WIND_UP_LIMIT};
+use super::{CANCEL_GRACE_PERIOD, ServeOptions, Server};
 
 /// Longer than load balancers keep an idle connection, so that they are the ones to close it.
 const IDLE_LIMIT: Duration = Duration::from_secs(10 * 60);
 /// After the listener closes, how long open connections may still start a request. A proxy cannot safely repeat one
 /// that it has already sent.
-const LAST_CALL: Duration = Duration::from_millis(500);
+const NEW_REQUEST_GRACE_PERIOD: Duration = Duration::from_millis(500);
 
 /// Who may use an HTTP server.
 #[derive(Clone, Default)]
@@ -84,11 +84,11 @@ pub async fn serve_http(
         .for_each(adopt);
 
     connections.close();
-    tokio::time::timeout(LAST_CALL, connections.wait()).await.ok();
+    tokio::time::timeout(NEW_REQUEST_GRACE_PERIOD, connections.wait()).await.ok();
     hang_up.cancel();
     // A connection may still be uploading a request, and a call may have outlived its connection.
     server.drain(connections.wait(), std::future::pending()).await;
-    tokio::time::timeout(WIND_UP_LIMIT, connections.wait()).await.ok();
+    tokio::time::timeout(CANCEL_GRACE_PERIOD, connections.wait()).await.ok();
     Ok(())
 }
 

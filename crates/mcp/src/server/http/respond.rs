@@ -47,7 +47,8 @@ pub fn refusal(status: StatusCode, reason: &'static str) -> Response {
     with_status(status, json(Outgoing::error(RawValue::NULL, &ErrorData::invalid_request(reason, None))))
 }
 
-/// Carries one request's messages. `if_abandoned` is dropped armed only if the client leaves before the response.
+/// Responds with one request's messages. `if_abandoned` cancels its token only if the client leaves before the final
+/// response.
 pub async fn exchange(mut messages: Receiver<Outgoing>, if_abandoned: Option<DropGuard>) -> Response {
     let first = match tokio::time::timeout(KEEP_ALIVE, messages.recv()).await {
         Ok(Some(response)) if response.role != Role::Interim => {

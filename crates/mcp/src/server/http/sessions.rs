@@ -1,7 +1,7 @@
 //! Sessions, for the revisions that have a handshake.
 //!
-//! A session's id holds all that its handshake said, so another replica, or this one after a restart, can take it up.
-//! It needs no signature: a client could claim the same things in a handshake of its own.
+//! A session's id encodes the client's profile, so another replica, or this one after a restart, can resume the
+//! session. The id needs no signature: a client could claim the same things in a handshake of its own.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use crate::server::client::{Profile, known_version};
 use crate::server::connection::Connection;
 
 const FORMAT: &str = "v1.";
-/// Past this, idle sessions are forgotten, oldest first. One that returns is taken up like any other replica's.
+/// Past this, idle sessions are evicted, oldest first. An evicted session is rebuilt from its id if its client returns.
 const MAX_SESSIONS: usize = 4096;
 const MAX_ID_BYTES: usize = 1024;
 
@@ -32,7 +32,7 @@ struct Session {
 }
 
 pub fn new_id(profile: &Profile) -> String {
-    format!("{FORMAT}{}.{}", crate::server::unguessable(), BASE64.encode(serde_json::json!(profile).to_string()))
+    format!("{FORMAT}{}.{}", crate::server::random_id(), BASE64.encode(serde_json::json!(profile).to_string()))
 }
 
 fn profile_in(id: &str) -> Option<Profile> {
@@ -68,7 +68,8 @@ impl Sessions {
         Some(connection)
     }
 
-    /// Ends the session's stream, since a notification may go on only one. Gives the token that ends the next.
+    /// Ends the session's current stream, since a notification may be sent on only one. Returns the token that ends the
+    /// new stream.
     pub fn replace_stream(&self, id: &str) -> CancellationToken {
         let next = CancellationToken::new();
         if let Some(session) = self.0.lock().get_mut(id) {

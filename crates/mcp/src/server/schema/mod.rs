@@ -1,7 +1,7 @@
 //! Rewrites schemas into the subset that strict clients and model providers accept.
 //!
-//! Rules are only ever loosened, since clients hold results to what they were shown. The pipeline validates against the
-//! full schema.
+//! Rules are only ever loosened, since clients validate results against the schema that they were shown. The pipeline
+//! validates against the full schema.
 
 mod fields;
 
@@ -43,7 +43,7 @@ enum Side {
 
 pub struct Simplified {
     pub schema: Value,
-    /// What a model can no longer tell, each as the end of a sentence about the schema.
+    /// What the simplification lost, each worded to follow "the input schema" or "the output schema".
     pub losses: BTreeSet<&'static str>,
 }
 
@@ -83,6 +83,7 @@ fn simplify_root(full: &RawValue, side: Side) -> (Object, BTreeSet<&'static str>
     (flatten(root, side), walk.losses)
 }
 
+/// The state of one schema's simplification.
 struct Walk<'a> {
     side: Side,
     full: &'a Value,
@@ -109,11 +110,11 @@ impl<'a> Walk<'a> {
                             .collect(),
                     )
                 }
-                // Without the patterns, it would turn away the members that they allow.
+                // `patternProperties` is dropped, so keeping this would reject the members that the patterns allow.
                 ("additionalProperties", _) if schema.contains_key("patternProperties") => continue,
                 ("additionalProperties", Value::Bool(_)) => ("additionalProperties", value.clone()),
                 ("additionalProperties", _) => ("additionalProperties", self.simplify(value, depth + 1).into()),
-                // Loosened branches may overlap, so exactly one becomes at least one.
+                // Loosened branches may overlap, so `oneOf` becomes `anyOf`.
                 ("anyOf" | "oneOf", Value::Array(branches)) => ("anyOf", self.each(branches, depth).into()),
                 ("allOf", Value::Array(branches)) => ("allOf", self.each(branches, depth).into()),
                 // Clients check results with their own regular expressions, and one that does not compile fails the list.

@@ -20,7 +20,7 @@ pub struct Lines<R> {
     /// Called when the first line proves larger than one read.
     on_large: Option<fn()>,
     buffer: Vec<u8>,
-    /// Where the next line starts, and how far it is known not to end.
+    /// Where the next line starts in `buffer`. No line break lies between here and `scanned`.
     start: usize,
     scanned: usize,
 }

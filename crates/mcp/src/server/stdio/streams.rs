@@ -1,4 +1,4 @@
-//! Standard input and output without tokio's blocking threads, wherever the kernel can say that they are ready.
+//! Non-blocking standard input and output. Only a stream that is not a pipe or a socket uses tokio's blocking threads.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -11,7 +11,7 @@ use tokio::net::unix::pipe;
 pub type Input = Box<dyn AsyncRead + Send + Unpin>;
 pub type Output = Box<dyn AsyncWrite + Send + Unpin>;
 
-/// Makes the streams blocking again, for whichever program shares or inherits them.
+/// Restores the streams' flags when dropped, for whichever program shares or inherits them.
 pub struct Restore([OFlags; 2]);
 
 pub fn open() -> io::Result<(Input, Output, Restore)> {
@@ -41,7 +41,7 @@ fn socket(descriptor: OwnedFd) -> io::Result<UnixStream> {
     UnixStream::from_std(socket)
 }
 
-/// Lets a large message cross a pipe in one go instead of 64 KB at a time. Nothing is lost where it cannot.
+/// Enlarges a pipe, so that a large message crosses it at once instead of 64 KB at a time. Failure is harmless.
 pub fn widen(stream: impl AsFd) {
     #[cfg(target_os = "linux")]
     rustix::pipe::fcntl_setpipe_size(stream, 1 << 20).ok();

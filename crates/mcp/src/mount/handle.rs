@@ -1,4 +1,4 @@
-//! What calls and subscriptions know of a server across its restarts, and how they wake it.
+//! The handle through which calls and subscriptions reach a server and start it on demand. It outlives restarts.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
@@ -14,18 +14,18 @@ use toolhost_policy::{Server, ServerKind};
 use super::cache::Cache;
 use super::connection::Connection;
 
-const MIN_TIME_TO_ANSWER: Duration = Duration::from_secs(30);
+const MIN_RESPONSE_TIMEOUT: Duration = Duration::from_secs(30);
 /// For `npx` and `uvx`, which may have to download the server first.
-const MIN_TIME_TO_DOWNLOAD: Duration = Duration::from_secs(180);
+const MIN_DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(180);
 const MAX_REMEMBERED_SESSIONS: usize = 10_000;
 
 /// Why a server did not start. Each holds the cause, and the remedy where there is one.
 #[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
 pub enum StartError {
-    /// It wants the person to sign in.
+    /// The server wants the user to sign in.
     #[error("{0}")]
     NeedsLogin(String),
-    /// It failed after it was refused something that a person has yet to decide about.
+    /// The server failed after it was refused a permission that the user has yet to decide on.
     #[error("{0}")]
     Refused(String),
     /// Anything else.
@@ -51,6 +51,7 @@ impl From<ValueError> for StartError {
     }
 }
 
+/// Where a server is in its life cycle.
 #[derive(Clone)]
 pub enum Status {
     /// Not running, until something needs it.
@@ -65,7 +66,8 @@ pub enum Status {
     Unmounted,
 }
 
-pub struct Link {
+/// One mounted server's state, shared between its supervisor and its users.
+pub struct ServerHandle {
     pub name: String,
     pub config: Server,
     pub cache: Cache,
@@ -74,11 +76,11 @@ pub struct Link {
     pub status: watch::Sender<Status>,
     /// How many subscriptions each resource has.
     pub subscribed: watch::Sender<BTreeMap<String, usize>>,
-    /// Changes whenever something finds the server not running and waits for it.
+    /// Signalled to ask the supervisor to start the server.
     pub demand: watch::Sender<()>,
     /// How many [`InUse`] there are.
     pub users: watch::Sender<usize>,
-    /// Why it last stopped, as the end of a sentence about it.
+    /// Why the server last stopped, worded to follow "because".
     pub last_stop: Mutex<String>,
     /// The connection on which each client session last made a call.
     last_used: Mutex<HashMap<String, Weak<Connection>>>,
@@ -93,7 +95,7 @@ impl Drop for InUse {
     }
 }
 
-impl Link {
+impl ServerHandle {
     pub fn new(host: &Host, name: &str, config: &Server) -> Self {
         let cache = Cache::open(host, name, config);
         let status = if cache.get().is_some() { Status::Stopped } else { Status::Starting };
@@ -120,16 +122,16 @@ impl Link {
     }
 
     /// The limit on starting, and on requests that are not calls.
-    pub fn time_to_answer(&self) -> Duration {
+    pub fn response_timeout(&self) -> Duration {
         let downloads = matches!(&self.config.kind, ServerKind::Local(local) if local.is_package_runner());
-        self.timeout().unwrap_or_default().max(if downloads { MIN_TIME_TO_DOWNLOAD } else { MIN_TIME_TO_ANSWER })
+        self.timeout().unwrap_or_default().max(if downloads { MIN_DOWNLOAD_TIMEOUT } else { MIN_RESPONSE_TIMEOUT })
     }
 
     pub fn unavailable(&self, why: impl std::fmt::Display) -> String {
         format!("the server `{}` is not available: {why}", self.name)
     }
 
-    /// Take this before [`Link::connected`], so that the server is not stopped in between.
+    /// Take this before [`ServerHandle::connected`], so that the server is not stopped in between.
     pub fn in_use(&self) -> InUse {
         self.users.send_modify(|users| *users += 1);
         InUse(self.users.clone())
@@ -160,7 +162,7 @@ impl Link {
         settled.map_or(Status::Stopped, |status| status.clone())
     }
 
-    /// Tells a caller if the server has started anew since its session's last call, and so has forgotten that call.
+    /// Adds a notice to `call` if the server has restarted since the session's last call, and so has lost its state.
     pub fn report_restart(&self, connection: &Arc<Connection>, call: &Context) {
         let mut last_used = self.last_used.lock();
         if last_used.len() >= MAX_REMEMBERED_SESSIONS {

@@ -9,7 +9,7 @@ use super::message::Outgoing;
 
 /// Past this, the server takes no more calls until some replies have been read.
 const MAX_UNREAD_REPLY_BYTES: usize = 32 << 20;
-/// Past this, one outlet drops progress and log lines.
+/// Past this, an outbox drops progress and log lines.
 const MAX_UNREAD_NOTIFICATION_BYTES: usize = 4 << 20;
 /// Counted for each reply besides its text, since a full queue also keeps the reply's task alive.
 const REPLY_OVERHEAD_BYTES: usize = 4 << 10;
@@ -22,15 +22,15 @@ pub struct Backlog {
     has_shrunk: Notify,
 }
 
-/// One message's part of a [`Backlog`], given back when it is dropped.
-pub struct Charge {
+/// One message's bytes in a [`Backlog`], released when this is dropped.
+pub struct Reservation {
     backlog: Arc<Backlog>,
     bytes: usize,
 }
 
 impl Backlog {
     /// Completes once there is room for more replies.
-    pub async fn has_room(&self) {
+    pub async fn wait_for_room(&self) {
         let is_full = || self.bytes.load(Ordering::SeqCst) >= MAX_UNREAD_REPLY_BYTES;
         while is_full() {
             let has_shrunk = self.has_shrunk.notified();
@@ -40,13 +40,13 @@ impl Backlog {
         }
     }
 
-    fn charge(self: &Arc<Self>, bytes: usize) -> Charge {
+    fn reserve(self: &Arc<Self>, bytes: usize) -> Reservation {
         self.bytes.fetch_add(bytes, Ordering::SeqCst);
-        Charge { backlog: self.clone(), bytes }
+        Reservation { backlog: self.clone(), bytes }
     }
 }
 
-impl Drop for Charge {
+impl Drop for Reservation {
     fn drop(&mut self) {
         if self.backlog.bytes.fetch_sub(self.bytes, Ordering::SeqCst) >= MAX_UNREAD_REPLY_BYTES {
             self.backlog.has_shrunk.notify_waiters();
@@ -54,16 +54,16 @@ impl Drop for Charge {
     }
 }
 
-/// Where messages for a client go.
+/// The sending end of a client's message queue.
 #[derive(Clone)]
-pub struct Outlet {
+pub struct Outbox {
     queue: mpsc::Sender<Outgoing>,
     replies: Arc<Backlog>,
     notifications: Arc<Backlog>,
 }
 
-impl Outlet {
-    /// `replies` is shared by all of a server's outlets.
+impl Outbox {
+    /// `replies` is shared by all of a server's outboxes.
     pub fn new(replies: &Arc<Backlog>) -> (Self, mpsc::Receiver<Outgoing>) {
         let (queue, messages) = mpsc::channel(MAX_QUEUED_MESSAGES);
         (Self { queue, replies: replies.clone(), notifications: Arc::default() }, messages)
@@ -71,14 +71,14 @@ impl Outlet {
 
     /// Queues a message that must arrive, unless the client has gone.
     pub async fn send(&self, mut message: Outgoing) {
-        message.charge = Some(self.replies.charge(message.json.len() + REPLY_OVERHEAD_BYTES));
+        message.reservation = Some(self.replies.reserve(message.json.len() + REPLY_OVERHEAD_BYTES));
         self.queue.send(message).await.ok();
     }
 
     /// Queues a notification, or drops it if the client is far behind.
-    pub fn offer(&self, mut message: Outgoing) {
+    pub fn send_or_drop(&self, mut message: Outgoing) {
         if self.notifications.bytes.load(Ordering::SeqCst) < MAX_UNREAD_NOTIFICATION_BYTES {
-            message.charge = Some(self.notifications.charge(message.json.len()));
+            message.reservation = Some(self.notifications.reserve(message.json.len()));
             self.queue.try_send(message).ok();
         }
     }
@@ -102,9 +102,9 @@ mod tests {
     #[tokio::test]
     async fn unread_replies_take_room_until_they_are_dropped() {
         let backlog = Arc::default();
-        let (outlet, mut messages) = Outlet::new(&backlog);
-        outlet.send(of_size(MAX_UNREAD_REPLY_BYTES)).await;
-        let (mut room, being_written) = (Box::pin(backlog.has_room()), messages.recv().await);
+        let (outbox, mut messages) = Outbox::new(&backlog);
+        outbox.send(of_size(MAX_UNREAD_REPLY_BYTES)).await;
+        let (mut room, being_written) = (Box::pin(backlog.wait_for_room()), messages.recv().await);
         assert!((&mut room).now_or_never().is_none());
         drop(being_written);
         assert!(room.now_or_never().is_some());
@@ -113,9 +113,9 @@ mod tests {
     #[test]
     fn unread_notifications_are_dropped_and_hold_up_no_call() {
         let backlog = Arc::default();
-        let (outlet, messages) = Outlet::new(&backlog);
-        (0..10).for_each(|_| outlet.offer(of_size(MAX_UNREAD_NOTIFICATION_BYTES / 2)));
+        let (outbox, messages) = Outbox::new(&backlog);
+        (0..10).for_each(|_| outbox.send_or_drop(of_size(MAX_UNREAD_NOTIFICATION_BYTES / 2)));
         assert_eq!(messages.len(), 2);
-        assert!(backlog.has_room().now_or_never().is_some());
+        assert!(backlog.wait_for_room().now_or_never().is_some());
     }
 }

@@ -16,21 +16,21 @@ use toolhost_core::Host;
 
 use super::Mounts;
 use super::connection::Failure;
-use super::link::{InUse, Link};
+use super::handle::{InUse, ServerHandle};
 use super::lists::Entry;
-use super::owners::{Live, TIME_TO_JOIN_A_LIST, prompt_names};
+use super::owners::{LIST_TIMEOUT, RunningServer, prompt_names};
 use super::wire;
 
 /// While this is held, changes to one resource come as [`MountChange::Resource`](super::MountChange::Resource).
 pub struct ResourceSubscription {
-    link: Arc<Link>,
+    handle: Arc<ServerHandle>,
     uri: String,
     _in_use: InUse,
 }
 
 impl Drop for ResourceSubscription {
     fn drop(&mut self) {
-        self.link.subscribed.send_modify(|counts| {
+        self.handle.subscribed.send_modify(|counts| {
             counts.entry(self.uri.clone()).and_modify(|count| *count -= 1);
             counts.retain(|_, count| *count > 0);
         });
@@ -49,9 +49,11 @@ impl Mounts {
     }
 
     async fn list_by_uri<T: Entry + Serialize>(&self, uri_of: fn(&T) -> &String) -> Vec<T> {
-        let (offers, mut seen) = (self.gather::<T>(&self.servers().await).await, HashSet::new());
-        let entries = offers.iter().flat_map(|offer| offer.entries().map(move |entry| (offer, entry)));
-        let shown = entries.filter(|(offer, entry)| seen.insert(uri_of(entry)) && offer.server.is_available());
+        let (server_lists, mut seen) = (self.gather::<T>(&self.servers().await).await, HashSet::new());
+        let entries =
+            server_lists.iter().flat_map(|server_list| server_list.entries().map(move |entry| (server_list, entry)));
+        let shown =
+            entries.filter(|(server_list, entry)| seen.insert(uri_of(entry)) && server_list.server.is_available());
         shown.filter_map(|(_, entry)| masked(&self.0.host, entry).ok()).collect()
     }
 
@@ -70,27 +72,26 @@ impl Mounts {
         }
     }
 
-    /// Has the resource's server report its changes, across restarts.
+    /// Asks the resource's server to report its changes. The subscription survives the server's restarts.
     pub async fn subscribe(&self, uri: &str) -> Result<ResourceSubscription, ErrorData> {
-        let Live { link, connection, in_use } = self.owner_of(uri).await?;
+        let RunningServer { handle, connection, in_use } = self.owner_of(uri).await?;
         if connection.capabilities.resources.as_ref().is_none_or(|resources| resources.subscribe != Some(true)) {
             return Err(ErrorData::invalid_params(
-                format!("the server `{}` does not report changes to resources", link.name),
+                format!("the server `{}` does not report changes to resources", handle.name),
                 None,
             ));
         }
-        link.subscribed.send_modify(|counts| *counts.entry(uri.into()).or_default() += 1);
-        let subscription = ResourceSubscription { link, uri: uri.into(), _in_use: in_use };
-        timeout(TIME_TO_JOIN_A_LIST, connection.followed.subscribe().wait_for(|followed| followed.contains(uri)))
-            .await
-            .ok();
+        handle.subscribed.send_modify(|counts| *counts.entry(uri.into()).or_default() += 1);
+        let subscription = ResourceSubscription { handle, uri: uri.into(), _in_use: in_use };
+        timeout(LIST_TIMEOUT, connection.followed.subscribe().wait_for(|followed| followed.contains(uri))).await.ok();
         Ok(subscription)
     }
 
-    /// Every server's prompts. One whose name an earlier server has, or may have, is `server_name`.
+    /// Every server's prompts. A prompt gets its server's name as a prefix if an earlier server has, or may have, one
+    /// of the same name.
     pub async fn list_prompts(&self) -> Vec<Prompt> {
-        let offers = self.gather(&self.servers().await).await;
-        let shown = prompt_names(&offers).into_iter().filter(|(_, server, _)| server.is_available());
+        let server_lists = self.gather(&self.servers().await).await;
+        let shown = prompt_names(&server_lists).into_iter().filter(|(_, server, _)| server.is_available());
         let renamed = shown.map(|(name, _, prompt)| {
             let mut prompt = prompt.clone();
             prompt.name = name;
@@ -127,11 +128,11 @@ impl Mounts {
 
     async fn forward(
         &self,
-        Live { link, connection, .. }: &Live,
+        RunningServer { handle, connection, .. }: &RunningServer,
         request: ClientRequest,
     ) -> Result<ServerResult, ErrorData> {
         self.0.host.mask_granted().await;
-        let why = match timeout(link.time_to_answer(), connection.request(request, None)).await {
+        let why = match timeout(handle.response_timeout(), connection.request(request, None)).await {
             Ok(Ok(result)) => return Ok(result),
             Ok(Err(Failure::Answered(said))) => return Err(masked(&self.0.host, &said)?),
             Ok(Err(Failure::Broken(why))) => why,
@@ -139,12 +140,12 @@ impl Mounts {
             Ok(Err(Failure::SessionExpired)) => "its session expired; try again".into(),
             Err(_) => "it took too long".into(),
         };
-        let message = format!("the server `{}` did not answer: {why}", link.name);
+        let message = format!("the server `{}` did not answer: {why}", handle.name);
         Err(ErrorData::internal_error(self.0.host.masker().text(&message).into_owned(), None))
     }
 }
 
-/// `value` with its secrets masked, as whichever type has that JSON.
+/// Masks the secrets in `value`'s JSON, and parses the result as a `T`.
 pub fn masked<T: DeserializeOwned>(host: &Host, value: &impl Serialize) -> Result<T, ErrorData> {
     let read = wire::encode(value).and_then(|json| serde_json::from_str(&host.masker().json(&json)));
     read.map_err(|error| ErrorData::internal_error(format!("a mounted server's answer is malformed: {error}"), None))

@@ -1,7 +1,8 @@
-//! Asking in 2026-07-28, where a server answers `input_required` and the client repeats its request.
+//! Questions to the client in revision 2026-07-28, where a server answers `input_required` and the client retries.
 //!
-//! The call keeps running and is joined by the retry, so nothing that it did is done twice. `requestState` is a random
-//! handle with no content: it works once, for the same client, method, name and arguments, and only until it expires.
+//! The call is not restarted: it waits in memory and the retry resumes it, so no effect happens twice. `requestState`
+//! is an opaque random handle. It works once, for the same client, method, name and arguments, and only until it
+//! expires.
 
 use std::collections::HashMap;
 use std::pin::{Pin, pin};
@@ -18,56 +19,59 @@ use tokio::sync::oneshot;
 use super::message::{Outgoing, Params, decode, text};
 use super::relay::{Answers, Relay};
 use super::request::Request;
-use super::tasks::{self, LONG_CALL, Outcome};
+use super::tasks::{self, Outcome, TASK_THRESHOLD};
 
 const EXPIRY: Duration = Duration::from_secs(10 * 60);
-/// Questions that a tool asks together arrive one by one, and should leave in one round.
-const GATHERING: Duration = Duration::from_millis(20);
+/// Questions that a tool asks together arrive one by one. Waiting this long lets them be sent in one round.
+const QUESTION_BATCH_DELAY: Duration = Duration::from_millis(20);
 
 type Retry = (Request, Answers);
 
+/// The calls that are waiting for a retry, by `requestState`.
 #[derive(Default)]
-pub struct Parking(Mutex<HashMap<String, Parked>>);
+pub struct SuspendedCalls(Mutex<HashMap<String, SuspendedCall>>);
 
-struct Parked {
-    binding: Arc<Binding>,
+struct SuspendedCall {
+    identity: Arc<CallIdentity>,
     resume: oneshot::Sender<Retry>,
 }
 
-/// What a retry must repeat.
-pub struct Binding {
+/// What a retry must repeat to resume a call: the client's name, the method, the tool's name and the arguments.
+pub struct CallIdentity {
     names: [String; 3],
     arguments: Box<RawValue>,
 }
 
-impl Binding {
-    /// `None` for a request that can never be parked.
+impl CallIdentity {
+    /// `None` for a request that can never be suspended.
     pub fn of(request: &Request, method: &str, name: &str, arguments: &RawValue) -> Option<Self> {
         let profile = &request.client.profile;
-        let may_park = profile.is_modern() && !profile.abilities.is_empty();
-        may_park.then(|| Self { names: [&profile.name, method, name].map(Into::into), arguments: arguments.to_owned() })
+        let may_suspend = profile.is_modern() && !profile.abilities.is_empty();
+        may_suspend
+            .then(|| Self { names: [&profile.name, method, name].map(Into::into), arguments: arguments.to_owned() })
     }
 
     fn matches(&self, other: &Self) -> bool {
         // A client may write the same arguments another way the second time.
-        let parsed = |binding: &Self| decode::<Value>(Some(&binding.arguments));
+        let parsed = |identity: &Self| decode::<Value>(Some(&identity.arguments));
         let is_same_text = self.arguments.get() == other.arguments.get();
         self.names == other.names && (is_same_text || parsed(self).is_some_and(|ours| Some(ours) == parsed(other)))
     }
 }
 
-/// Hands a retry to its parked call, or refuses it. Any other request comes back, with the answers that it brought.
-pub fn unless_retry(request: Request, params: &Params, binding: Option<&Binding>) -> Option<Retry> {
+/// If `request` is a retry, resumes its call or refuses it, and returns `None`. Otherwise returns the request, with any
+/// answers that it carries.
+pub fn resume_if_retry(request: Request, params: &Params, identity: Option<&CallIdentity>) -> Option<Retry> {
     let answers = decode(params.input_responses).unwrap_or_default();
     if params.request_state.is_none() {
         return Some((request, answers));
     }
     let server = request.server.clone();
     let handle = text(params.request_state).unwrap_or_default();
-    let mut parked = server.parking.0.lock();
-    let is_its_own = parked.get(&*handle).zip(binding).is_some_and(|(parked, binding)| parked.binding.matches(binding));
-    let (request, _) = match is_its_own.then(|| parked.remove(&*handle)).flatten() {
-        Some(parked) => parked.resume.send((request, answers)).err()?,
+    let mut calls = server.suspended.0.lock();
+    let is_its_own = calls.get(&*handle).zip(identity).is_some_and(|(call, identity)| call.identity.matches(identity));
+    let (request, _) = match is_its_own.then(|| calls.remove(&*handle)).flatten() {
+        Some(call) => call.resume.send((request, answers)).err()?,
         None => (request, answers),
     };
     let message = "`requestState` is unknown, expired, already used or for another request; start again without it";
@@ -77,16 +81,16 @@ pub fn unless_retry(request: Request, params: &Params, binding: Option<&Binding>
     None
 }
 
-/// Runs `work` to its end, through as many rounds as its questions take. Its result is owed to the task that the call
-/// became, if one is given, or else to the relay's request, unless the client never came back.
-pub async fn converse<T>(
+/// Runs `work` to its end, through as many rounds as its questions take. If the call became a task, also returns the
+/// sender for the task's outcome. Otherwise the result belongs to the relay's current request, if the client came back.
+pub async fn run_to_end<T>(
     relay: &Arc<Relay>,
-    binding: Option<Binding>,
+    identity: Option<CallIdentity>,
     work: impl Future<Output = T>,
 ) -> (T, Option<oneshot::Sender<Outcome>>) {
     let mut work = pin!(maybe_done(work));
-    let task = match binding {
-        Some(binding) => Box::pin(rounds(relay, Arc::new(binding), work.as_mut())).await,
+    let task = match identity {
+        Some(identity) => Box::pin(rounds(relay, Arc::new(identity), work.as_mut())).await,
         None => None,
     };
     work.as_mut().await;
@@ -96,7 +100,7 @@ pub async fn converse<T>(
 /// Returns when the work is done or cancelled, or has become a task.
 async fn rounds(
     relay: &Arc<Relay>,
-    binding: Arc<Binding>,
+    identity: Arc<CallIdentity>,
     mut work: Pin<&mut MaybeDone<impl Future>>,
 ) -> Option<oneshot::Sender<Outcome>> {
     let (mut cancel, mut allows_tasks) = (relay.cancel.clone(), relay.allows_tasks());
@@ -105,8 +109,8 @@ async fn rounds(
             biased;
             () = work.as_mut() => return None,
             () = cancel.cancelled() => break,
-            () = async { relay.has_questions().await; tokio::time::sleep(GATHERING).await } => true,
-            () = async { tokio::time::sleep(LONG_CALL).await }, if allows_tasks => false,
+            () = async { relay.has_questions().await; tokio::time::sleep(QUESTION_BATCH_DELAY).await } => true,
+            () = async { tokio::time::sleep(TASK_THRESHOLD).await }, if allows_tasks => false,
         };
         if allows_tasks && !relay.has_named_question() {
             match tasks::start(relay).await {
@@ -118,7 +122,7 @@ async fn rounds(
             continue;
         }
         // The call goes on meanwhile. If it ends, its result waits for the retry.
-        let mut waiting = pin!(park(relay, &binding));
+        let mut waiting = pin!(suspend(relay, &identity));
         let retry = tokio::select! {
             retry = &mut waiting => retry,
             () = work.as_mut() => waiting.await,
@@ -131,10 +135,11 @@ async fn rounds(
     None
 }
 
-async fn park(relay: &Relay, binding: &Arc<Binding>) -> Option<Retry> {
+/// Answers the current request with `input_required`, and waits for the retry. `None` if none comes.
+async fn suspend(relay: &Relay, identity: &Arc<CallIdentity>) -> Option<Retry> {
     let (server, request) = (&relay.server, relay.detach()?);
-    let (handle, (resume, retry)) = (super::unguessable(), oneshot::channel());
-    server.parking.0.lock().insert(handle.clone(), Parked { binding: binding.clone(), resume });
+    let (handle, (resume, retry)) = (super::random_id(), oneshot::channel());
+    server.suspended.0.lock().insert(handle.clone(), SuspendedCall { identity: identity.clone(), resume });
     let result =
         json!({ "resultType": "input_required", "inputRequests": relay.send_questions(), "requestState": handle });
     request.respond(Outgoing::result(&request.id, &result)).await;
@@ -145,6 +150,6 @@ async fn park(relay: &Relay, binding: &Arc<Binding>) -> Option<Retry> {
         () = server.closing.cancelled() => None,
         () = tokio::time::sleep(EXPIRY) => None,
     };
-    server.parking.0.lock().remove(&handle);
+    server.suspended.0.lock().remove(&handle);
     retry
 }
