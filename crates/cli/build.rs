@@ -3,7 +3,7 @@
 use std::env;
 use std::process::Command;
 
-/// The first glibc that loads such an executable.
+/// The first glibc that can load packed relocations.
 const MIN_GLIBC: (u32, u32) = (2, 36);
 
 fn main() {

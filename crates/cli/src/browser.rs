@@ -1,10 +1,11 @@
-//! Opening a page for the person.
+//! Opens a URL in the user's browser.
 
 use std::process::Stdio;
 
 const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
 
-/// In a process group of its own, so that Ctrl-C leaves the browser open. Without an opener, the printed address serves.
+/// Starts the browser in its own process group, so that Ctrl-C leaves it open. Failure is ignored, since callers also
+/// print an address.
 pub fn open(url: &str) {
     let program = std::env::var_os("BROWSER").filter(|program| !program.is_empty()).unwrap_or(OPENER.into());
     let mut opener = tokio::process::Command::new(program);

@@ -1,4 +1,4 @@
-//! The command line's shape. Each command's own arguments are beside its code.
+//! Defines the subcommands and global options. Each command's own arguments are beside its code.
 
 use std::path::PathBuf;
 use std::sync::OnceLock;

@@ -14,7 +14,7 @@ use crate::exit::Usage;
 pub struct ConfigFile {
     /// Its path as people are shown it.
     pub shown: String,
-    /// With links resolved, so that a link stays one.
+    /// The path with symlinks resolved, so that a write replaces a link's target and not the link.
     target: PathBuf,
     /// What to do when it cannot be changed.
     remedy: &'static str,
@@ -29,7 +29,8 @@ impl ConfigFile {
         Usage::new(format!("{} was not changed: {why}. {}", self.shown, self.remedy))
     }
 
-    /// A clone's link could otherwise lead a write to any of the person's files.
+    /// Fails if the file resolves outside `worktree`. A symlink in a cloned repository could otherwise redirect a write
+    /// to any of the user's files.
     pub fn check_is_within(&self, worktree: &Path) -> Result<(), Usage> {
         match self.target.starts_with(worktree) {
             true => Ok(()),
@@ -48,7 +49,7 @@ impl ConfigFile {
         }
     }
 
-    /// In one step, so that a crash or a full disk leaves the old file, and with the old file's permissions.
+    /// Replaces the file atomically, so that a crash or a full disk leaves the old one. Keeps the file's permissions.
     pub fn replace(&self, text: &str) -> anyhow::Result<()> {
         let write = || -> io::Result<()> {
             let folder = self.target.parent().unwrap_or(&self.target);
@@ -68,7 +69,7 @@ impl ConfigFile {
 }
 
 /// `edited` with the byte order mark and line endings of `original`.
-pub fn as_saved(original: &str, edited: &str) -> String {
+pub fn with_original_encoding(original: &str, edited: &str) -> String {
     let mark = if original.starts_with('\u{feff}') { "\u{feff}" } else { "" };
     let edited = edited.trim_start_matches('\u{feff}');
     match original.contains("\r\n") {

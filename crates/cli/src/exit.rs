@@ -15,10 +15,10 @@ impl Usage {
     }
 }
 
-/// Ends with this code, when all has been said already.
+/// Exits with this code and prints nothing, because the error has been reported already.
 #[derive(Debug, thiserror::Error)]
 #[error("exit code {0}")]
-pub struct Silent(pub i32);
+pub struct SilentExit(pub i32);
 
 pub fn code_of(error: &CallError) -> i32 {
     match error {
@@ -31,10 +31,10 @@ pub fn code_of(error: &CallError) -> i32 {
 /// Prints the error, if any, and gives the code to exit with.
 pub fn report(outcome: anyhow::Result<()>) -> i32 {
     let Err(error) = outcome else { return 0 };
-    if let Some(Silent(code)) = error.downcast_ref() {
+    if let Some(SilentExit(code)) = error.downcast_ref() {
         return *code;
     }
-    // A reader such as `head` has had enough.
+    // The reader, such as `head`, closed the pipe on purpose.
     if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
         return 0;
     }

@@ -28,6 +28,6 @@ fn main() {
         runtime.spawn(memory::return_freed_regularly());
         runtime.block_on(commands::run(cli))
     });
-    // Without dropping the runtime, which would wait for a prompt or an install that nobody needs any more.
+    // Exit without dropping the runtime, which would wait for a prompt or an install that is no longer needed.
     std::process::exit(exit::report(outcome));
 }

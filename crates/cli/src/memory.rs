@@ -4,9 +4,10 @@
 
 use std::time::Duration;
 
-const KEPT_FOR: Duration = Duration::from_secs(10);
+const TRIM_INTERVAL: Duration = Duration::from_secs(10);
 
-/// Call before any thread starts. It holds for sandboxes too, which give their own memory back.
+/// Makes glibc keep freed memory. Call it before any thread starts. It also applies to sandboxes, which release their
+/// memory themselves.
 pub fn keep_freed() {
     #[cfg(target_env = "gnu")]
     // SAFETY: no other thread has started.
@@ -18,7 +19,7 @@ pub fn keep_freed() {
 
 pub async fn return_freed_regularly() {
     loop {
-        tokio::time::sleep(KEPT_FOR).await;
+        tokio::time::sleep(TRIM_INTERVAL).await;
         #[cfg(target_env = "gnu")]
         // SAFETY: no preconditions.
         unsafe {

@@ -8,7 +8,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use toolhost::text::{printable, printable_line};
 use toolhost::{Level, LogLine};
 
-/// A result, on standard output. A pipe gets it exactly.
+/// Prints a result on standard output. Control codes are escaped only for a terminal.
 pub fn print(text: &str) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
     let text = if stdout.is_terminal() { printable(text) } else { text.into() };
@@ -39,8 +39,8 @@ pub fn tell(text: &str) {
     let mut stderr = io::stderr().lock();
     // A pipe that is ready takes this much without blocking.
     for piece in line.as_bytes().chunks(rustix::pipe::PIPE_BUF) {
-        let patience = Timespec { tv_sec: 0, tv_nsec: if IS_STALLED.load(Relaxed) { 0 } else { 200_000_000 } };
-        let is_ready = poll(&mut [PollFd::new(&stderr, PollFlags::OUT)], Some(&patience)) != Ok(0);
+        let timeout = Timespec { tv_sec: 0, tv_nsec: if IS_STALLED.load(Relaxed) { 0 } else { 200_000_000 } };
+        let is_ready = poll(&mut [PollFd::new(&stderr, PollFlags::OUT)], Some(&timeout)) != Ok(0);
         IS_STALLED.store(!is_ready, Relaxed);
         if !is_ready || stderr.write_all(piece).is_err() {
             return;
@@ -50,12 +50,14 @@ pub fn tell(text: &str) {
 
 static MAY_DROP_MESSAGES: AtomicBool = AtomicBool::new(false);
 
-/// Some clients never read a server's standard error. A tool that fills it must not stall every other.
-pub fn drop_messages_that_nobody_reads() {
+/// Makes [`tell`] drop messages instead of blocking. Some clients never read a server's standard error, and a tool that
+/// fills it must not stall the others.
+pub fn drop_messages_when_stderr_is_full() {
     MAY_DROP_MESSAGES.store(true, Relaxed);
 }
 
-/// Later lines are indented, so that a tool cannot pass its text off as a prompt or as the host's.
+/// Prints a log line. Continuation lines are indented, so that a tool cannot pass its text off as a prompt or as the
+/// host's.
 pub fn log(line: &LogLine) {
     let level = match line.level {
         Level::Debug => "debug",
@@ -68,9 +70,9 @@ pub fn log(line: &LogLine) {
     crate::terminal::tell_unless_asking(text);
 }
 
-/// The first `most` characters, and an ellipsis if there were more.
-pub fn shortened(text: &str, most: usize) -> String {
-    text.char_indices().nth(most).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
+/// The first `max_chars` characters, and an ellipsis if there were more.
+pub fn shortened(text: &str, max_chars: usize) -> String {
+    text.char_indices().nth(max_chars).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
 
 /// Rows with every column but the last padded to one width.

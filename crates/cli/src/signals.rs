@@ -1,4 +1,4 @@
-//! SIGINT and SIGTERM, as a token.
+//! Turns SIGINT and SIGTERM into a cancellation token.
 
 use tokio::signal::unix::{SignalKind, signal};
 use toolhost::CancellationToken;

@@ -34,7 +34,7 @@ const BUCKETS: [f64; 14] = [0.0001, 0.001, 0.005, 0.01, 0.05, 0.1, 0.25, 0.5, 1.
 pub struct Telemetry {
     traces: Option<SdkTracerProvider>,
     metrics: Option<SdkMeterProvider>,
-    /// Set if either is.
+    /// Set if either exporter is.
     transport: Option<Transport>,
 }
 
@@ -49,7 +49,7 @@ enum TelemetryError {
 
 impl Telemetry {
     /// Starts an exporter for each signal that has an endpoint set. The variables are often meant for another program,
-    /// so `warn` hears of those that cannot be followed, as it does when sending starts to fail.
+    /// so unusable ones are only reported to `warn`, which is also called when sending starts to fail.
     pub fn from_env(warn: impl Fn(&str) + Send + Sync + 'static) -> Self {
         let transport =
             Transport(Arc::new(Shared { client: OnceLock::new(), is_failing: false.into(), warn: Box::new(warn) }));
@@ -98,7 +98,8 @@ impl Drop for Telemetry {
 fn start_traces(transport: &Transport) -> Result<Option<SdkTracerProvider>, TelemetryError> {
     let Some(protocol) = protocol_for("TRACES")? else { return Ok(None) };
     let exporter = SpanExporter::builder().with_http().with_protocol(protocol).with_http_client(transport.clone());
-    // The queue is allocated at once, so a size meant for another program could end this one.
+    // Ignore the queue size in the environment: the queue is allocated up front, so a size meant for another program
+    // could exhaust memory.
     let batches = BatchConfigBuilder::default().with_max_queue_size(MAX_QUEUED_SPANS).build();
     let processor = BatchSpanProcessor::builder(exporter.build()?).with_batch_config(batches).build();
     Ok(Some(SdkTracerProvider::builder().with_resource(resource()).with_span_processor(processor).build()))
@@ -141,7 +142,7 @@ fn resource() -> Resource {
     if is_named { builder } else { builder.with_service_name(NAME) }.build()
 }
 
-/// A name that is no tool is the caller's text, and would make a series of its own.
+/// The tool's name, or `unknown` if there is no such tool. Otherwise callers could create any number of metric series.
 fn tool_name<'a>(record: &Record<'a>) -> &'a str {
     if record.source.is_empty() { "unknown" } else { record.tool }
 }

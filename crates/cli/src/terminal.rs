@@ -1,4 +1,4 @@
-//! The person at the terminal, as a caller.
+//! Shows prompts and progress at the terminal, and reads the user's answers.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal};
@@ -11,12 +11,13 @@ use toolhost::{Choice, Progress, Prompt};
 
 use crate::output;
 
-const MAX_HELD_LINES: usize = 1000;
+const MAX_DEFERRED_LINES: usize = 1000;
 
-/// While a question is open, the lines that would have scrolled it away.
-static HELD: Mutex<Option<Vec<String>>> = Mutex::new(None);
-static ONE_QUESTION: Mutex<()> = Mutex::new(());
+/// While a prompt is open, the output that is deferred so that it does not scroll the prompt away.
+static DEFERRED_LINES: Mutex<Option<Vec<String>>> = Mutex::new(None);
+static PROMPT_LOCK: Mutex<()> = Mutex::new(());
 
+/// The [`Caller`] for calls from the command line.
 pub struct Terminal(Session);
 
 impl Terminal {
@@ -49,9 +50,10 @@ impl Caller for Terminal {
     }
 }
 
+/// Prints a message, or defers it until the open prompt is answered.
 pub fn tell_unless_asking(text: String) {
-    match HELD.lock().as_deref_mut() {
-        Ok(Some(held)) => held.extend((held.len() < MAX_HELD_LINES).then_some(text)),
+    match DEFERRED_LINES.lock().as_deref_mut() {
+        Ok(Some(deferred)) => deferred.extend((deferred.len() < MAX_DEFERRED_LINES).then_some(text)),
         _ => output::tell(&text),
     }
 }
@@ -67,22 +69,22 @@ pub fn choose_while(question: &str, choices: &[Choice], is_open: impl Fn() -> bo
     pick_while(question, &menu, is_open).map(|index| choices[index])
 }
 
-/// Asks until what is typed starts one of the words in `menu`, and gives that word's place.
+/// Asks until the input is a prefix of one of the words in `menu`, and returns that word's index.
 pub fn pick(question: &str, menu: &[(&str, &str)]) -> Option<usize> {
     pick_while(question, menu, || true)
 }
 
-/// `None` where there is no person to type.
+/// The controlling terminal, or `None` if the command is not interactive.
 pub fn keyboard() -> Option<File> {
     // Standard input may be carrying the arguments, and a pipe is not a person.
     File::open("/dev/tty").ok().filter(|_| io::stderr().is_terminal())
 }
 
-/// Waits until a line can be read, or `is_open` fails. Tells which.
+/// Waits until a line can be read, and returns true. Returns false as soon as `is_open` does.
 fn wait_for_line(keyboard: &File, is_open: impl Fn() -> bool) -> bool {
-    const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
+    const POLL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
     while is_open() {
-        if poll(&mut [PollFd::new(keyboard, PollFlags::IN)], Some(&PATIENCE)) != Ok(0) {
+        if poll(&mut [PollFd::new(keyboard, PollFlags::IN)], Some(&POLL_INTERVAL)) != Ok(0) {
             return true;
         }
     }
@@ -91,8 +93,8 @@ fn wait_for_line(keyboard: &File, is_open: impl Fn() -> bool) -> bool {
 
 fn pick_while(question: &str, menu: &[(&str, &str)], is_open: impl Fn() -> bool) -> Option<usize> {
     let keyboard = keyboard()?;
-    let _turn = ONE_QUESTION.lock();
-    *HELD.lock().ok()? = Some(Vec::new());
+    let _turn = PROMPT_LOCK.lock();
+    *DEFERRED_LINES.lock().ok()? = Some(Vec::new());
     // Keys pressed before the question appeared are no answer to it.
     rustix::termios::tcflush(&keyboard, rustix::termios::QueueSelector::IFlush).ok();
     let entries: Vec<_> = menu.iter().map(|(word, label)| format!("  [{}] {label}", &word[..1])).collect();
@@ -109,6 +111,6 @@ fn pick_while(question: &str, menu: &[(&str, &str)], is_open: impl Fn() -> bool)
         }
         output::tell(&format!("Answer with one of the letters {}.", keys.join(", ")));
     };
-    HELD.lock().ok()?.take().iter().flatten().for_each(|line| output::tell(line));
+    DEFERRED_LINES.lock().ok()?.take().iter().flatten().for_each(|line| output::tell(line));
     picked
 }

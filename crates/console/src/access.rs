@@ -1,4 +1,4 @@
-//! Who may use the console, and what a browser may do with its answers.
+//! Access control for the console, and the security headers on its responses.
 //!
 //! The token is the first part of every path. A cookie would also be sent to every other port of this machine.
 
@@ -31,9 +31,10 @@ const HEADERS: [(&str, &str); 6] = [
 
 pub struct Access {
     address: SocketAddr,
-    /// For `Host` and `Origin`. A browser cannot send a bearer token with a page or its scripts.
+    /// Checks only `Host` and `Origin`, since a browser cannot send a bearer token when it loads a page or its scripts.
     guard: Guard,
     token: String,
+    /// The secret in the one-time address, which redirects to the real one.
     ticket: String,
     is_ticket_used: AtomicBool,
 }
@@ -57,7 +58,7 @@ impl Access {
         format!("http://{}/{}", self.address, self.ticket)
     }
 
-    /// What to say instead of serving the request, if anything.
+    /// The refusal or redirect to send instead of serving the request, if any.
     fn intercept(&self, request: &Request) -> Option<Response> {
         if self.guard.admit(request.headers()).is_err() {
             return Some((StatusCode::FORBIDDEN, "The console answers only its own page.\n").into_response());

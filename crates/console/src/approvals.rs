@@ -1,4 +1,4 @@
-//! The requests that other hosts of this project left for a person.
+//! Lists and answers the permission requests that this project's other hosts are waiting on.
 
 use std::sync::Arc;
 

@@ -52,7 +52,8 @@ fn report(reader: &AuditReader, filter: Filter) -> Result<Value, AuditError> {
     }))
 }
 
-/// How long a call took by itself. A `started` record has only the time up to its first effect.
+/// A call's duration without the time that it waited for a person. `None` for a `started` record, which has only the
+/// time up to its first effect.
 fn own_time_ms(entry: &Entry) -> Option<f64> {
     (entry.status != Status::Started).then(|| entry.duration_ms - entry.waited_ms.unwrap_or_default())
 }

@@ -1,4 +1,4 @@
-//! A call from the page. Each thing that happens in it is sent as it happens, timed by one clock.
+//! Runs a call for the page, and streams its events, each with the time since the call began.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -14,14 +14,15 @@ use toolhost::{CallError, CancellationToken, Choice, LogLine, Progress, Prompt, 
 use crate::approvals;
 use crate::tab::Tab;
 
-/// The terminal still gets every line.
+/// The limit on a call's log lines sent to the page. The terminal still gets every line.
 const MAX_LOG_LINES: usize = 1000;
 /// Progress that comes faster than this is replaced by the next report.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
 
+/// The [`Caller`] for one call from the page.
 pub struct PageCall {
     tab: Arc<Tab>,
-    /// The page's number for it.
+    /// The id that the page gave the call.
     number: u64,
     started: Instant,
     lines_logged: AtomicUsize,

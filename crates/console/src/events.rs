@@ -70,7 +70,7 @@ async fn project(host: Host) -> String {
     })
 }
 
-/// It works from any folder, since the page cannot know where it will be pasted.
+/// The `toolhost` command with absolute paths to this project, since the page cannot know where it will be pasted.
 fn command(project: &manage::Project) -> String {
     let folders = [("--root", Some(project.root())), ("--tools", project.tool_folder())];
     let options = folders.into_iter().filter_map(|(option, folder)| {

@@ -1,4 +1,4 @@
-//! The library's grants as rows for the page, and taking one back.
+//! Lists grants as rows for the page, and revokes them.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ struct Row {
     kind: &'static str,
     text: String,
     origin: String,
-    /// The id of the answer behind it. `None` for what a configuration file says.
+    /// The id of the stored answer that the row comes from. `None` if it comes from a configuration file.
     answer: Option<String>,
     is_for_all_tools: bool,
 }
@@ -78,7 +78,7 @@ pub struct Chosen {
     answer: String,
 }
 
-/// Gives what still has the same effect, in words.
+/// Forgets the chosen answer, and describes any other rules or grants that still have the same effect.
 pub async fn revoke(State(app): State<Arc<App>>, Json(chosen): Json<Chosen>) -> Result<Json<Vec<String>>, Failure> {
     let permissions = app.host.permissions();
     let holder = permissions.list().into_iter().find(|holder| holder.source == chosen.source);

@@ -29,12 +29,13 @@ use toolhost::{CancellationToken, Host, manage};
 use crate::access::Access;
 use crate::stored::Stored;
 
-/// A console that has its port.
+/// A console that is bound to its port, and ready to serve.
 pub struct Console {
     listener: TcpListener,
     app: Arc<App>,
 }
 
+/// The state that all request handlers share.
 struct App {
     host: Host,
     access: Access,

@@ -18,6 +18,7 @@ struct File {
     values: Map<String, Value>,
 }
 
+/// The page's key-value store, which is written to a file in the background.
 pub struct Stored {
     host: Host,
     values: Mutex<Map<String, Value>>,
@@ -25,7 +26,7 @@ pub struct Stored {
 }
 
 impl Stored {
-    /// A file that cannot be read means an empty page, which is no reason not to start.
+    /// Reads the stored values. An unreadable file counts as empty, so that the console still starts.
     pub fn read(host: &Host) -> Self {
         let file = host.page_store().read().and_then(|text| serde_json::from_str::<File>(&text).ok());
         let values = file.filter(|file| file.version == FORMAT_VERSION).map(|file| file.values).unwrap_or_default();
@@ -41,7 +42,7 @@ impl Stored {
         self.changed.notify_one();
     }
 
-    /// A call may have shown that some input is a secret, which the next write masks.
+    /// Schedules another write, since a call may have revealed that some stored input is a secret and must be masked.
     pub fn mask_again(&self) {
         self.changed.notify_one();
     }

@@ -1,5 +1,5 @@
-//! One open page, and its WebSocket: changes to the project and the events of its calls go out, and its calls, answers
-//! and stored input come in. Closing it cancels its calls.
+//! The WebSocket of one browser tab. It sends project changes and call events, and receives calls, answers and input to
+//! store. Closing the tab cancels its calls.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -67,7 +67,8 @@ impl Tab {
         let (calls, questions_asked, questions) = Default::default();
         let tab = Arc::new(Self { closed: app.stopping.child_token(), app, outbox, calls, questions_asked, questions });
         let _cancel_calls = tab.closed.clone().drop_guard();
-        // Clients' calls wait for an answer while a page is open. Without this they are only listed.
+        // While this is held, MCP clients' calls wait for an answer from the page. Otherwise they are refused, and
+        // their requests are only listed.
         let _watching = tab.app.host.project().approvals().watch();
 
         tab.send(json!({ "type": "stored", "value": tab.app.stored.all() }));

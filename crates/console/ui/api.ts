@@ -1,4 +1,4 @@
-// What the console's server sends and takes. Its half is in ../src.
+// The types and HTTP requests of the console's API. The server side is in ../src.
 
 import type { Schema } from "./form/form.tsx";
 
@@ -33,7 +33,7 @@ export interface Grant {
   kind: string;
   text: string;
   origin: string;
-  /** The id of the answer behind it. `null` for what a configuration file says. */
+  /** The id of the stored answer that the grant comes from. `null` if it comes from a configuration file. */
   answer: string | null;
   isForAllTools: boolean;
 }
@@ -95,10 +95,10 @@ export interface Attachment {
 }
 
 export interface Outcome {
-  /** Of its audit record. */
+  /** The id of the call's audit record. */
   id?: string;
   status: Status;
-  /** Without the time that it waited for an answer. `null` for a call that has not ended. */
+  /** Excludes the time that the call waited for an answer. `null` for a call that has not ended. */
   durationMs: number | null;
   /** JSON. */
   output?: string | null;
@@ -143,7 +143,7 @@ export interface FileDiff {
 
 export interface Diff {
   call: string;
-  /** The id of the undo that has put it back. */
+  /** The id of the undo that reverted the call. */
   undoneBy: string | null;
   files: FileDiff[];
   notCovered: string[];
@@ -176,7 +176,7 @@ async function request(path: string, body?: string): Promise<Response> {
 
 export const approve = (id: string, choice: Choice["name"]) => request("approve", JSON.stringify({ id, choice }));
 
-/** Gives what still has the same effect. */
+/** Revokes a grant, and describes any others that still have the same effect. */
 export async function revoke(source: string, { answer }: Grant): Promise<string[]> {
   return (await request("revoke", JSON.stringify({ source, answer }))).json();
 }

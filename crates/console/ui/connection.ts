@@ -1,4 +1,4 @@
-// The tab's one connection to `toolhost dev`. Its half is ../src/tab.rs.
+// The tab's one connection to `toolhost dev`. The server side is ../src/tab.rs.
 //
 // It is a WebSocket, because a browser allows only six open HTTP requests to one address, across all of its tabs.
 
@@ -16,7 +16,7 @@ function send(message: object): void {
   socket.send(JSON.stringify(message));
 }
 
-/** Resolves once the project is known, or cannot be. */
+/** Resolves when the project has arrived, or the connection has closed. */
 export function connect(): Promise<void> {
   socket.onmessage = ({ data }) => {
     const message = JSON.parse(data);
@@ -48,7 +48,7 @@ export function answer(question: number, value: unknown): void {
   send({ type: "answer", question, value });
 }
 
-/** The host keeps this rather than the browser, whose storage is tied to a port that changes with each run. */
+/** Saves a value on the host. The browser's storage is tied to the port, which changes with each run. */
 export function store(key: string, value: unknown): void {
   stored.set(key, value);
   if (socket.readyState === WebSocket.OPEN) send({ type: "store", key, value });

@@ -1,4 +1,4 @@
-// How everything but the form gets onto the page. Strings become text nodes, never markup.
+// DOM helpers for everything but the form, which uses React. Strings become text nodes, never markup.
 
 export type Child = Node | string | false | null | undefined | Child[];
 
@@ -53,7 +53,7 @@ export function keyedList<T>(parent: Element, render: (item: T) => Element, key:
   };
 }
 
-/** A text box if there is one, since that is where the next keys are meant to go. */
+/** Focuses the first visible text box, where typing is most likely meant to go, or else the first other control. */
 export function focusFirst(within: Element | null): void {
   const controls = ["textarea", "select, input, button"].flatMap((kinds) => [...(within?.querySelectorAll<HTMLElement>(kinds) ?? [])]);
   controls.find((control) => control.checkVisibility())?.focus();

@@ -1,3 +1,5 @@
+// Formats durations, times, counts and paths for display.
+
 export function duration(ms: number): string {
   if (ms < 1000) return `${ms.toFixed(ms < 1 ? 2 : ms < 10 ? 1 : 0)} ms`;
   return ms < 60_000 ? `${(ms / 1000).toFixed(1)} s` : `${(ms / 60_000).toFixed(1)} min`;

@@ -1,3 +1,5 @@
+// The console's icons, as SVG paths.
+
 export const PATHS = {
   approvals: "M8 1.8 2.8 3.7v4c0 3.2 2.2 5.4 5.2 6.5 3-1.1 5.2-3.3 5.2-6.5v-4zM5.8 8l1.6 1.6 2.9-3.1",
   grants: "M7.6 8.4a3 3 0 1 1-4.2 4.2 3 3 0 0 1 4.2-4.2L13.2 2.8M11.2 4.8l2 2",

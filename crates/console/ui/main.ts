@@ -1,3 +1,5 @@
+// The page's entry point: connects to the host, and shows the view that the address names.
+
 import { connect, restore, store } from "./connection.ts";
 import { fill, h } from "./dom.ts";
 import { lastPart } from "./format.ts";

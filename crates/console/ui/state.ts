@@ -1,4 +1,4 @@
-// What the page knows. Views watch it, for as long as their signal lasts.
+// The page's observable state. A view watches it until the view's abort signal fires.
 
 import type { Approval, Project, Question } from "./api.ts";
 
@@ -31,15 +31,15 @@ export function watch(sources: Pick<Watched<unknown>, "onChange">[], show: () =>
 }
 
 export const project = new Watched<Project>({ root: "", command: "", tools: [], problems: [], refusals: [], savedAt: {}, holders: [] });
-/** From other hosts of this project. */
+/** Permission requests from this project's other hosts. */
 export const approvals = new Watched<Approval[]>([]);
-/** From this page's own calls. */
+/** Questions from this page's own calls. */
 export const questions = new Watched<Question[]>([]);
 /** The tools that this page is calling. */
 export const running = new Watched<string[]>([]);
 export const auditWrittenAt = new Watched<number | null>(null);
 export const isConnected = new Watched(true);
-/** A view's name, then what it is about. */
+/** The current view's name, and its subject, such as a tool's name. */
 export const route = new Watched(readRoute());
 
 function readRoute(): [view: string, subject: string] {

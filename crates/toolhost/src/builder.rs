@@ -1,4 +1,4 @@
-//! Setting a host up.
+//! [`HostBuilder`], which configures and starts a host.
 
 use std::error::Error;
 use std::path::PathBuf;
@@ -27,7 +27,7 @@ impl HostBuilder {
         self
     }
 
-    /// One more tool folder, stronger than all others.
+    /// Adds a tool folder, whose tools override those of all other folders.
     pub fn tool_folder(mut self, folder: impl Into<PathBuf>) -> Self {
         self.0.tool_folder = Some(folder.into());
         self
@@ -118,9 +118,9 @@ impl HostBuilder {
         self
     }
 
-    /// Runs after every call that ran, with the tool's name, its arguments, and its result or error message. `Some`
-    /// replaces what is said, never whether the call worked. The order is as for [`HostBuilder::before_tool`]. One that
-    /// panics withholds the result.
+    /// Runs after every call that ran, with the tool's name, its arguments, and its result or error message. Returning
+    /// `Some` replaces the result or the message, but never changes whether the call succeeded. The order is as for
+    /// [`HostBuilder::before_tool`]. A hook that panics withholds the result.
     ///
     /// ```
     /// let builder = toolhost::Host::builder().after_tool(|_name, _args, result| async move {

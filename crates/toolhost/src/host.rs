@@ -21,7 +21,7 @@ pub struct Host {
 }
 
 impl Host {
-    /// Starts setting one up.
+    /// A builder with the default settings.
     pub fn builder() -> HostBuilder {
         HostBuilder::default()
     }
@@ -38,13 +38,13 @@ impl Host {
         self.engine.list_complete().await
     }
 
-    /// Files and rules that look meant to do something and do nothing, such as a tool that is not exported.
+    /// Warnings about files and rules that have no effect, probably by mistake, such as a tool that is not exported.
     pub async fn oversights(&self) -> Vec<crate::LoadProblem> {
         self.list_complete().await;
         self.engine.oversights()
     }
 
-    /// One tool. A server is started only if the tool could be its own.
+    /// Finds one tool. A mounted server is started only if the tool could belong to it.
     pub async fn tool(&self, name: &str) -> Option<Arc<ToolInfo>> {
         self.mounts.start_for(name).await;
         self.engine.tool(name).await
@@ -66,8 +66,8 @@ impl Host {
         self.engine.changes()
     }
 
-    /// Calls a tool as the program's own choice, so one with no rule needs no first prompt. Dropping the future
-    /// cancels the call.
+    /// Calls a tool on the program's own behalf, so a tool with no rule runs without the first-call prompt. Dropping
+    /// the future cancels the call.
     ///
     /// ```no_run
     /// use toolhost::CallError;

@@ -1,4 +1,4 @@
-//! From an async function over a typed struct to a tool in the pipeline.
+//! Adapts an async Rust function with typed arguments to a tool in the pipeline.
 
 use std::error::Error;
 use std::sync::Arc;
@@ -60,7 +60,8 @@ where
     }
 }
 
-/// Inlined, since several model providers do not follow `$ref`, and without the Rust type's name.
+/// The JSON Schema of `T`, without the Rust type's name. Subschemas are inlined, since several model providers do not
+/// follow `$ref`.
 fn schema_of<T: JsonSchema>(mut settings: SchemaSettings) -> serde_json::Map<String, Value> {
     (settings.inline_subschemas, settings.meta_schema) = (true, None);
     let mut schema = std::mem::take(settings.into_generator().into_root_schema_for::<T>().ensure_object());

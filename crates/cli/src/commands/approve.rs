@@ -1,4 +1,4 @@
-//! `toolhost approve`: answers for clients that cannot ask.
+//! `toolhost approve`: answers permission requests from clients that cannot show a prompt.
 
 use std::cell::Cell;
 use std::io::IsTerminal;
@@ -11,7 +11,7 @@ use crate::cli::Global;
 use crate::exit::Usage;
 use crate::{output, terminal};
 
-const LOOK_EVERY: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,7 +54,7 @@ pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let choice = match args.answer {
         Some(answer) => Choice::ALL.iter().copied().find(|choice| choice.name() == answer),
         None if std::io::stderr().is_terminal() => terminal::choose(&request.text, choices),
-        // Typing the command is the yes.
+        // With no terminal to ask at, running the command counts as approval.
         None => Some(if choices.contains(&Choice::Always) { Choice::Always } else { Choice::Once }),
     };
     let choice = choice.ok_or_else(|| Usage::new("the request was not answered"))?;
@@ -75,7 +75,7 @@ fn watch(approvals: &Approvals) -> anyhow::Result<()> {
     }
     loop {
         let Some(request) = approvals.held().into_iter().next() else {
-            std::thread::sleep(LOOK_EVERY);
+            std::thread::sleep(POLL_INTERVAL);
             continue;
         };
         let was_withdrawn = Cell::new(false);

@@ -1,4 +1,4 @@
-//! `toolhost audit`.
+//! `toolhost audit`: prints or follows the audit log.
 
 use std::io;
 use std::time::Duration;
@@ -14,7 +14,7 @@ const DEFAULT_LIMIT: usize = 50;
 /// How many rows are aligned together, and so held in memory.
 const PAGE_ROWS: usize = 1000;
 const DETAIL_CHARACTERS: usize = 100;
-const FOLLOW_EVERY: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -71,7 +71,7 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
         if !args.json {
             table.flush()?;
         }
-        tokio::time::sleep(FOLLOW_EVERY).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
         follower.stream(|line, entry| show(&mut table, line, entry))?;
     }
 }
@@ -80,7 +80,7 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
 struct Table {
     zone: TimeZone,
     rows: Vec<[String; 5]>,
-    /// Set once it is printed. It gives later pages the least width of each column.
+    /// Set once the header is printed. It gives later pages the minimum width of each column.
     header: Option<[String; 5]>,
     total: usize,
 }

@@ -1,4 +1,4 @@
-//! `toolhost call`.
+//! `toolhost call`: calls one tool and prints its result.
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
@@ -10,7 +10,7 @@ use toolhost::{CallError, Host, Output};
 
 use super::fields;
 use crate::cli::Global;
-use crate::exit::{self, Silent, Usage};
+use crate::exit::{self, SilentExit, Usage};
 use crate::terminal::Terminal;
 use crate::{input, output, signals};
 
@@ -73,7 +73,7 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let call = Call { is_direct: true, cancel: signals::cancellation()?, ..call };
     let Some(case) = args.record else {
         let reply = host.submit(call).await;
-        // The cause may be a provider or a vault that is not in force.
+        // The call may have failed because a provider or a vault is not trusted yet.
         let has_failed = matches!(reply.result, Err(CallError::Failed(_)));
         let shown = show(reply);
         if has_failed {
@@ -83,12 +83,12 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     };
     let (reply, saved) = super::test::record(&host, call, &case).await?;
     let shown = show(reply);
-    shown.and(saved.map_err(|error| Silent(exit::report(Err(error))).into()))
+    shown.and(saved.map_err(|error| SilentExit(exit::report(Err(error))).into()))
 }
 
 async fn describe(host: &Host, name: &str) -> anyhow::Result<()> {
     let Some(tool) = host.tool(name).await else {
-        // That error knows about near names, and files that did not load.
+        // Called for its error, which suggests similar names and mentions files that did not load.
         host.permissions().of(name).await?;
         return Err(Usage::new(format!("`{name}` is not one tool; `toolhost list` shows their names")).into());
     };
@@ -115,7 +115,7 @@ async fn arguments(host: &Host, args: &Args) -> anyhow::Result<Box<RawValue>> {
     if args.fields.is_empty() && args.json.is_none() {
         return Ok(given);
     }
-    // An unknown tool is the pipeline's to report.
+    // The pipeline reports an unknown tool.
     let Some(tool) = host.tool(&args.name).await else { return Ok(given) };
     fields::unknown_keys(&given, &tool.input_schema).iter().for_each(|note| output::tell(&format!("note: {note}")));
     if args.fields.is_empty() {
@@ -129,7 +129,7 @@ fn show(reply: Reply) -> anyhow::Result<()> {
         Ok(output) => (String::new(), print(output)),
         Err(error) => {
             output::tell(&format!("error: {error}"));
-            (error.to_string(), Err(Silent(exit::code_of(error)).into()))
+            (error.to_string(), Err(SilentExit(exit::code_of(error)).into()))
         }
     };
     reply
@@ -137,7 +137,7 @@ fn show(reply: Reply) -> anyhow::Result<()> {
         .iter()
         .filter(|notice| !said.contains(*notice))
         .for_each(|notice| output::tell(&format!("note: {notice}")));
-    // Whoever ran a call that worked knows what it does, and `toolhost diff` shows the rest.
+    // After a success, mention changes only if undo cannot cover them. `toolhost diff` shows the rest.
     if let Some(changes) =
         reply.changes.as_ref().filter(|changes| reply.result.is_err() || changes.leaves_files_uncovered())
     {

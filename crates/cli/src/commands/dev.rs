@@ -1,4 +1,4 @@
-//! `toolhost dev`.
+//! `toolhost dev`: serves the browser console.
 
 use std::io::IsTerminal;
 

@@ -98,7 +98,7 @@ fn not_a_flag(word: &str) -> String {
     }
 }
 
-/// A union at the top takes the fields of each of its branches.
+/// The schema's fields by name, including those of each branch of a top-level union.
 fn properties(schema: &Value) -> IndexMap<&str, &Value> {
     let branches =
         std::iter::once(schema).chain(alternatives(schema)).filter_map(|branch| branch["properties"].as_object());
@@ -106,7 +106,8 @@ fn properties(schema: &Value) -> IndexMap<&str, &Value> {
     branches.flatten().map(|(name, property)| (name.as_str(), followed(property).unwrap_or(property))).collect()
 }
 
-/// `--split-on-punctuation` also names `splitOnPunctuation` and `split_on_punctuation`.
+/// Finds the field that `flag` names. `--split-on-punctuation` also names `splitOnPunctuation` and
+/// `split_on_punctuation`.
 fn declared<'a>(schema: &'a Value, flag: &str) -> Option<(&'a str, &'a Value)> {
     let (properties, plain) = (properties(schema), |name: &str| name.replace(['-', '_'], "").to_lowercase());
     let found =
@@ -175,7 +176,8 @@ fn takes_as_text(schema: &Value, text: &str) -> bool {
         || alternatives(schema).any(|branch| takes_as_text(branch, text))
 }
 
-/// Text stays text wherever the schema takes a string, so `--zip 01234` keeps its zero.
+/// Converts a flag's text to the schema's type. Text stays text wherever the schema takes a string, so `--zip 01234`
+/// keeps its zero.
 fn typed(text: &str, schema: &Value) -> Result<Field, Usage> {
     let kinds = kinds_of(schema);
     let takes = |kind| kinds.is_empty() || kinds.contains(&kind);
@@ -192,7 +194,7 @@ fn typed(text: &str, schema: &Value) -> Result<Field, Usage> {
         Some((b'-' | b'0'..=b'9', number)) if takes("number") || takes("integer") => Ok(Field::Json(number)),
         Some((b't' | b'f', flag)) if takes("boolean") => Ok(Field::Json(flag)),
         Some((b'n', null)) if takes("null") => Ok(Field::Json(null)),
-        // The tool's own schema will list the choices.
+        // The text is not one of the choices. Pass it on, since the tool's validation error will list them.
         _ if kinds.contains(&"string") => Ok(Field::Text(text.into())),
         _ if kinds.contains(&"array") => {
             let items = std::iter::once(schema).chain(alternatives(schema)).find_map(|list| list.get("items"));

@@ -1,4 +1,4 @@
-//! `toolhost list`.
+//! `toolhost list`: prints the tools, and the files that did not load.
 
 use std::sync::Arc;
 

@@ -76,7 +76,7 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
 
 fn holder(permissions: Permissions, holder: manage::Holder) -> Holder {
     let manage::Holder { source, state, rules, grants, withheld, remembered, .. } = holder;
-    // A file's tools all need the same.
+    // All of a file's tools have the same needs, so the first stands for the rest.
     let will_ask = rules.first().map(|rule| permissions.will_ask(&rule.tool)).unwrap_or_default();
     Holder {
         source,

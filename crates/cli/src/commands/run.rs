@@ -1,4 +1,4 @@
-//! `toolhost run`.
+//! `toolhost run`: gives a prompt to a model that can call the tools.
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
@@ -49,7 +49,8 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let model = args.api_key.into_iter().fold(model, Model::api_key);
 
     let cancel = signals::cancellation()?;
-    let answer = Arc::new(Answer { is_mid_line: false.into(), is_unread: false.into(), cancel: cancel.clone() });
+    let answer =
+        Arc::new(AnswerWriter { is_mid_line: false.into(), is_pipe_closed: false.into(), cancel: cancel.clone() });
     let shown = answer.clone();
     let run = global.host()?.run(&model, prompt).caller(Arc::new(Terminal::new())).cancel_on(&cancel);
     let run = args.system.into_iter().fold(run, toolhost::Run::system);
@@ -59,7 +60,7 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     answer.end_line();
     match outcome {
         Ok(_) => Ok(()),
-        Err(RunError::Cancelled) if answer.is_unread.load(Ordering::Relaxed) => {
+        Err(RunError::Cancelled) if answer.is_pipe_closed.load(Ordering::Relaxed) => {
             Err(io::Error::from(io::ErrorKind::BrokenPipe).into())
         }
         Err(error @ RunError::Settings(_)) => Err(Usage::new(format!("{error}. See `toolhost run --help`")).into()),
@@ -67,20 +68,20 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     }
 }
 
-/// What the model says, on standard output.
-struct Answer {
+/// Streams the model's answer to standard output, and cancels the run if a write fails.
+struct AnswerWriter {
     is_mid_line: AtomicBool,
-    is_unread: AtomicBool,
+    is_pipe_closed: AtomicBool,
     cancel: CancellationToken,
 }
 
-impl Answer {
+impl AnswerWriter {
     fn write(&self, text: &str) {
         let mut stdout = io::stdout().lock();
         let text = if stdout.is_terminal() { printable(text) } else { text.into() };
         self.is_mid_line.store(!text.ends_with('\n'), Ordering::Relaxed);
         if let Err(error) = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-            self.is_unread.store(error.kind() == io::ErrorKind::BrokenPipe, Ordering::Relaxed);
+            self.is_pipe_closed.store(error.kind() == io::ErrorKind::BrokenPipe, Ordering::Relaxed);
             self.cancel.cancel();
         }
     }
@@ -92,7 +93,7 @@ impl Answer {
     }
 }
 
-fn show(answer: &Answer, event: &RunEvent) {
+fn show(answer: &AnswerWriter, event: &RunEvent) {
     // Later lines are indented, so that neither a model nor a tool can pass its text off as a prompt.
     let tell = |label: &str, name: &str, text: &str| {
         tell_unless_asking(format!("[{label}] {}: {}", printable_line(name), text.replace('\n', "\n    ")));

@@ -9,7 +9,7 @@ use toolhost::manage::{CallAction, Grant, Holder, HolderState, Project};
 
 use crate::cli::Global;
 use crate::commands::install::edit::json_object;
-use crate::config_file::{ConfigFile, as_saved};
+use crate::config_file::{ConfigFile, with_original_encoding};
 use crate::exit::Usage;
 use crate::output;
 
@@ -23,7 +23,7 @@ struct Saved {
     value: Option<String>,
 }
 
-/// `name` limits it to one tool, file or server.
+/// Saves the answers for `name`, which is a tool, a file, a server or `*`.
 pub async fn run(global: &Global, name: &str) -> anyhow::Result<()> {
     let host = global.host()?;
     let project = host.project();
@@ -53,13 +53,15 @@ pub async fn run(global: &Global, name: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Each tool is named in full, since a pattern in the file would also cover hooks, servers and later tools.
+/// The configuration entries for one holder's answers. Each tool is named in full, since a pattern would also cover
+/// hooks, servers and later tools.
 fn answers_of(holder: &Holder, project: &Project, left_out: &mut Vec<String>) -> Vec<Saved> {
     if holder.state != HolderState::InUse {
         left_out.push(format!("the answers for {}, which is not loaded", holder.source));
         return Vec::new();
     }
-    // A server starts before its tools are known, and a hook has none.
+    // Grants go under the holder's name for a server, which starts before its tools are known, and for a hook, which
+    // has no tools.
     let tools = holder.rules.iter().map(|rule| &rule.tool);
     let names: Vec<_> =
         if holder.file.is_some() && !holder.rules.is_empty() { tools.collect() } else { vec![&holder.name] };
@@ -140,7 +142,7 @@ fn with_answers(original: &str, saved: &[Saved]) -> anyhow::Result<String> {
             }
         }
     }
-    Ok(as_saved(original, &root.to_string()))
+    Ok(with_original_encoding(original, &root.to_string()))
 }
 
 fn set(object: &CstObject, key: &str, value: CstInputValue) {

@@ -93,7 +93,7 @@ pub fn new(global: &Global, NewArgs { name, template }: NewArgs) -> anyhow::Resu
     report(&project, &created, &template.next_step(name))
 }
 
-/// Without `--tools`, since new files go in the project's own folders.
+/// Finds the project. Ignores `--tools`, since new files go in the project's own folders.
 fn find_project(root: Option<&Path>) -> anyhow::Result<Project> {
     let project = root.into_iter().fold(Host::builder(), HostBuilder::root).project().map_err(Usage::new)?;
     if project.home().starts_with(project.root()) {

@@ -90,13 +90,14 @@ pub fn read_value(key: &str) -> anyhow::Result<String> {
     Ok(if line.contains('\n') { &*text } else { line }.to_owned())
 }
 
-/// Tells whether more than the first line was pasted. The shell would run the rest, and keep it in its history.
+/// Discards pasted input after the first line, and returns whether there was any. The shell would otherwise run it and
+/// keep it in its history.
 fn discard_rest_of_paste() -> std::io::Result<bool> {
     let mut keyboard = std::io::stdin();
     let usual = tcgetattr(&keyboard)?;
     let mut brief = usual.clone();
     brief.local_modes -= LocalModes::ICANON | LocalModes::ECHO;
-    // A read now ends after a tenth of a second of silence.
+    // Make a read end after a tenth of a second without input.
     (brief.special_codes[SpecialCodeIndex::VMIN], brief.special_codes[SpecialCodeIndex::VTIME]) = (0, 1);
     tcsetattr(&keyboard, OptionalActions::Now, &brief)?;
     let mut rest = Vec::new();

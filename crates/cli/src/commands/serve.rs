@@ -1,4 +1,4 @@
-//! `toolhost serve`.
+//! `toolhost serve`: serves the tools to MCP clients over stdio or HTTP.
 
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
@@ -67,7 +67,7 @@ fn address(text: &str) -> Result<SocketAddr, Usage> {
 }
 
 pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
-    output::drop_messages_that_nobody_reads();
+    output::drop_messages_when_stderr_is_full();
     let search = match (args.search, args.search_only) {
         (_, true) => Search::Only,
         (true, _) => Search::Added,
@@ -96,7 +96,8 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     Ok(host.serve_http(listener, options, http).await?)
 }
 
-/// One is made up only on loopback. Elsewhere standard error tends to be a log that others read.
+/// The bearer token. One is generated and printed only on loopback, since elsewhere standard error tends to be a log
+/// that others read.
 fn token(address: SocketAddr) -> Result<String, Usage> {
     match std::env::var_os(TOKEN_VARIABLE) {
         Some(token) => Ok(token.to_string_lossy().trim().into()),

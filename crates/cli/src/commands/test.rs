@@ -7,7 +7,7 @@ use toolhost::frontend::{Call, Reply};
 use toolhost::manage::Verdict;
 
 use crate::cli::Global;
-use crate::exit::{Silent, Usage};
+use crate::exit::{SilentExit, Usage};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -56,7 +56,7 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let count = |wanted| marks.iter().filter(|mark| **mark == wanted).count();
     let updated = if args.update { format!(", {} updated", count(Mark::Updated)) } else { String::new() };
     output::print(&format!("\n{} passed{updated}, {} failed", count(Mark::Passed), count(Mark::Failed)))?;
-    if count(Mark::Failed) > 0 { Err(Silent(1).into()) } else { Ok(()) }
+    if count(Mark::Failed) > 0 { Err(SilentExit(1).into()) } else { Ok(()) }
 }
 
 async fn check(host: &Host, file: &Path, update: bool) -> (Mark, String) {
@@ -69,12 +69,12 @@ async fn check(host: &Host, file: &Path, update: bool) -> (Mark, String) {
     }
 }
 
-/// Makes the call and saves it as the case `name`. Whatever becomes of the case, the call's reply is to be shown.
+/// Makes the call and saves it as the case `name`. Returns the reply even if the case could not be saved.
 pub async fn record(host: &Host, call: Call, name: &str) -> anyhow::Result<(Reply, anyhow::Result<()>)> {
     let (reply, saved) = host.cases().record(call, name).await?;
     if let Ok(file) = &saved {
         output::tell(&format!("Recorded {}. Read it before you commit it.", host.project().display_path(file)));
-        // Better to hear now than from CI that the tool depends on something which a case cannot hold.
+        // Replay at once, to warn before CI does that the tool depends on something that a case cannot record.
         if let (Mark::Failed, why) = check(host, file, false).await {
             output::tell(&format!("warning: `toolhost test` will fail on this case:\n{why}"));
         }

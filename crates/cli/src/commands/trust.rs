@@ -1,11 +1,11 @@
-//! `toolhost trust`.
+//! `toolhost trust`: shows what the project's configuration would grant and run, and accepts it.
 
 use toolhost::Host;
 use toolhost::manage::{Project, TrustItem};
 use toolhost::text::printable_line;
 
 use crate::cli::Global;
-use crate::exit::Silent;
+use crate::exit::SilentExit;
 use crate::{output, terminal};
 
 #[derive(clap::Args)]
@@ -19,7 +19,7 @@ pub struct Args {
 }
 
 pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
-    // No host, so nothing of the project runs while it is being judged.
+    // Build no host, so that none of the project's code runs before it is trusted.
     let project = global.project()?;
     let root = project.root().display();
     if args.revoke {
@@ -33,7 +33,7 @@ pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
         output::tell(&format!("error: {}: {}", problem.source, problem.message));
     }
     if trust.is_broken() {
-        return Err(Silent(1).into());
+        return Err(SilentExit(1).into());
     }
     for (heading, items) in [("Already trusted", trust.accepted()), ("Waiting for trust", trust.waiting())] {
         if !items.is_empty() {
@@ -47,14 +47,14 @@ pub fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let question = format!("Trust these in {root}?");
     if !args.yes && terminal::pick(&question, &[("yes", "Yes"), ("no", "No")]) != Some(0) {
         output::tell("Not trusted. `toolhost trust --yes` accepts without asking.");
-        return Err(Silent(3).into());
+        return Err(SilentExit(3).into());
     }
     trust.accept()?;
     output::tell("Trusted. A change to any of it will need trust again.");
     Ok(())
 }
 
-/// For commands whose output would otherwise seem to ignore the configuration.
+/// Prints a note if part of the configuration is not trusted yet, since a command would otherwise seem to ignore it.
 pub fn note_if_waiting(host: &Host) {
     if !host.permissions().untrusted().is_empty() {
         output::tell("note: part of this project's configuration is not in force; review it with `toolhost trust`");

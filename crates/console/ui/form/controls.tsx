@@ -1,4 +1,4 @@
-// The console's look for the form's boxes, choices and buttons.
+// The form's text boxes, choosers and buttons, in the console's style.
 
 import { type KeyboardEvent, type MouseEvent, useId } from "react";
 import { printable } from "../dom.ts";

@@ -1,4 +1,4 @@
-// One field of a form: its name, its control, and its complaint. Objects and lists go on to the library's own fields.
+// One field of a form: its name, its control and its error message. Objects and lists use the library's own fields.
 //
 // This replaces the library's field, which would put a zero, a null or a default where the person entered nothing.
 
@@ -47,8 +47,8 @@ export function Field(props: FieldProps) {
   };
   const [id, helpId] = [useId(), useId()];
   const help = declared.schema.description ?? own.schema.description ?? declared.schema.title;
-  const complaint = complaintAbout(shape, props, isItem);
-  const aria = { id, "aria-label": name, "aria-describedby": helpId, "aria-required": isNeeded, "aria-invalid": complaint !== undefined };
+  const errorMessage = errorMessageFor(shape, props, isItem);
+  const aria = { id, "aria-label": name, "aria-describedby": helpId, "aria-required": isNeeded, "aria-invalid": errorMessage !== undefined };
   const fallback = "default" in declared.schema ? declared.schema.default : own.schema.default;
 
   let control: ReactNode;
@@ -70,7 +70,7 @@ export function Field(props: FieldProps) {
       </p>
       {declared.kind === "union" && <Chooser aria-label={`Type of ${name || "the input"}`} names={optionNames(declared.options)} chosen={option} onChoose={pick} />}
       {control}
-      {complaint && <p className={`field-error ${asTyped(draft)?.kind === "secret" ? "urgent" : ""}`}>{printable(complaint)}</p>}
+      {errorMessage && <p className={`field-error ${asTyped(draft)?.kind === "secret" ? "urgent" : ""}`}>{printable(errorMessage)}</p>}
     </div>
   );
 }
@@ -97,7 +97,7 @@ function switched(draft: unknown, from: Shape, to: Shape): unknown {
   return Object.fromEntries(Object.entries(draft).filter(([name]) => !fixed.has(name) && Object.hasOwn(to.schema.properties ?? {}, name)));
 }
 
-function complaintAbout(shape: Shape, { formData: draft, required, registry }: FieldProps, isItem: boolean): string | undefined {
+function errorMessageFor(shape: Shape, { formData: draft, required, registry }: FieldProps, isItem: boolean): string | undefined {
   const box = asTyped(draft);
   if (box?.kind === "secret") return "This held a secret, which is not stored. Enter it again.";
   if (isBlank(draft) && isItem) return "Enter a value, or remove this item";
@@ -130,7 +130,7 @@ interface ChoiceProps extends ValueProps {
 }
 
 function Choice({ values, titles, draft, fallback, isNeeded, isOption, set, ...aria }: ChoiceProps) {
-  // Picking the option has said it all.
+  // The option has only one value, so there is nothing left to choose.
   if (isOption && values.length === 1) return null;
   const indexOf = (list: unknown[], wanted: unknown) => list.findIndex((value) => print(value) === print(wanted));
   const hasDefault = !isNeeded && indexOf(values, fallback) >= 0;

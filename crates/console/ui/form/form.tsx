@@ -27,7 +27,10 @@ const ROOT = { $id: "root", path: [] };
 const ignore = () => {};
 
 interface Options {
-  /** Also complain about what the schema rejects. Otherwise that is left to the host, and only unreadable text is refused. */
+  /**
+   * Also show schema validation errors. Otherwise the host validates, and the form refuses only text that it cannot
+   * parse.
+   */
   checksSchema?: boolean;
   onChange?(): void;
 }
@@ -57,7 +60,7 @@ export class SchemaForm {
     return fromDraft(this.#draft);
   }
 
-  /** Without a `draft`, what was typed and the focus stay where they are. */
+  /** Renders `schema`. Without a `draft`, the typed values and the focus are kept. */
   show(schema: Schema, draft?: unknown): void {
     const schemaUtils = createSchemaUtils(validator, schema);
     this.#registry = { ...THEME, rootSchema: schema, schemaUtils, formContext: { checksSchema: this.#options.checksSchema } };
@@ -70,12 +73,12 @@ export class SchemaForm {
     flushSync(() => this.#render());
   }
 
-  /** Whether the value may be used. If not, it shows every complaint and goes to the first. */
+  /** Whether the form is valid. If not, shows every error and focuses the first. */
   check(): boolean {
-    const complaint = this.element.querySelector(".field-error");
-    this.element.classList.toggle("checked", complaint !== null);
-    focusFirst(complaint?.parentElement ?? null);
-    return complaint === null;
+    const firstError = this.element.querySelector(".field-error");
+    this.element.classList.toggle("checked", firstError !== null);
+    focusFirst(firstError?.parentElement ?? null);
+    return firstError === null;
   }
 
   #change = (value: unknown, path: FieldPathList): void => {

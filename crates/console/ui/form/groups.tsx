@@ -60,7 +60,10 @@ export function Group({ field, shape, name, isNeeded, set }: GroupProps) {
   );
 }
 
-/** A list's schema in the older draft that the library reads. `itemSchema` hides what would make it pick another widget. */
+/**
+ * Converts a list's schema to the older JSON Schema draft that the library reads. `itemSchema` hides keywords that
+ * would make it pick another widget.
+ */
 function forLibrary(schema: Schema, items: unknown[]): Schema {
   const tuple = tupleOf(schema);
   if (!tuple) return { type: "array", items: { itemSchema: schema.items ?? {} } as Schema, maxItems: schema.maxItems };
@@ -68,7 +71,10 @@ function forLibrary(schema: Schema, items: unknown[]): Schema {
   return { type: "array", items: tuple, additionalItems: isObject(rest) ? rest : items.length > tuple.length ? {} : undefined };
 }
 
-/** Without the fields that the library adds for the entries of a record, or a nameless one, which it takes for the object. */
+/**
+ * The schema's own fields. Leaves out those that the library adds for a record's entries, and one with an empty name,
+ * which the library mistakes for the object.
+ */
 function namedFields(schema: Schema): Record<string, Schema> {
   const fields = Object.entries(schema.properties ?? {}).map(([name, field]) => [name, isObject(field) ? field : {}] as const);
   return Object.fromEntries(fields.filter(([name, field]) => name && !Object.hasOwn(field, ADDITIONAL_PROPERTY_FLAG)));
@@ -99,7 +105,9 @@ export function ArrayFieldItemTemplate({ children, index, buttonsProps: { hasRem
   );
 }
 
-/** Until it has a name of its own, an entry is kept under typed text: a unique id, a space, and what was typed so far. */
+/**
+ * A temporary key for an entry with no valid name yet: typed text that holds a unique id, a space, and the name so far.
+ */
 function pendingKey(text: string): string {
   return typed("string", `${uniqueId()}.${Date.now()} ${text}`);
 }

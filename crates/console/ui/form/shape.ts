@@ -60,7 +60,7 @@ export function fits(shape: Shape, draft: unknown): boolean {
   }
 }
 
-/** What a control holds once it has to hold something: nothing that the person did not see or choose. */
+/** A control's initial draft when it cannot be left out. It holds no value that the user did not see or choose. */
 export function start(shape: Shape): unknown {
   if (isBox(shape) || shape.kind === "union") return typed("string", "");
   if (shape.kind === "choice") return shape.values.length === 1 ? toDraft(shape.values[0]) : typed("string", "");

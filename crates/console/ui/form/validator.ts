@@ -16,7 +16,7 @@ export function findings(schema: Schema, draft: unknown, { $defs, definitions }:
   }
 }
 
-/** The library asks only which branch of a schema applies. Each field shows its own complaint. */
+/** The library uses this only to pick a schema's branch. Each field shows its own error. */
 export const validator: ValidatorType = {
   isValid: (schema, draft, root) => findings(schema, draft, root).length === 0,
   validateFormData: () => ({ errors: [], errorSchema: {} }),

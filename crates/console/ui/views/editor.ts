@@ -1,4 +1,4 @@
-// A tool's arguments, as a form or as JSON. The one that was shown last holds what gets sent.
+// Edits a tool's arguments, as a form or as JSON. A call uses whichever of the two was shown last.
 
 import type { Tool } from "../api.ts";
 import { restore, store } from "../connection.ts";
@@ -32,7 +32,7 @@ export class Editor {
   #views = { form: this.#form.element, json: h("div", "field", this.#source, this.#sourceError), schema: h("div") };
   #modes = segments("Input view", MODES, "form", (mode) => this.#switchTo(mode));
   #mode: Mode = "form";
-  #holder: "form" | "json" = "form";
+  #inputMode: "form" | "json" = "form";
   #tool: Tool;
 
   constructor(tool: Tool, run: (json: string) => void) {
@@ -58,7 +58,7 @@ export class Editor {
     if (text !== undefined && hasMask(text) && isObject(this.#parsed())) this.load(text);
   }
 
-  /** After a save. What was typed stays, and so does the focus. */
+  /** Shows the tool's new schemas after its file is saved. The typed values and the focus are kept. */
   update(tool: Tool): void {
     const schemas = ({ inputSchema, outputSchema }: Tool) => JSON.stringify([inputSchema, outputSchema]);
     const hasChanged = schemas(tool) !== schemas(this.#tool);
@@ -72,17 +72,17 @@ export class Editor {
   load(json: string): void {
     this.#source.value = print(parse(json));
     this.#form.show(this.#tool.inputSchema, withoutMasks(toDraft(parse(json))));
-    this.#show(hasMask(json) ? "form" : this.#holder);
+    this.#show(hasMask(json) ? "form" : this.#inputMode);
     this.#store();
   }
 
   #store(): void {
-    const stored: Stored = this.#holder === "form" ? { draft: this.#form.draft } : { text: this.#source.value };
+    const stored: Stored = this.#inputMode === "form" ? { draft: this.#form.draft } : { text: this.#source.value };
     store(`input:${this.#tool.name}`, stored);
   }
 
   #switchTo(mode: Mode): void {
-    if (mode === "schema" || mode === this.#holder) return this.#show(mode);
+    if (mode === "schema" || mode === this.#inputMode) return this.#show(mode);
     const json = this.#checked();
     if (json === undefined) return;
     if (mode === "json") this.#source.value = print(parse(json));
@@ -93,15 +93,15 @@ export class Editor {
 
   #show(mode: Mode): void {
     this.#mode = mode;
-    if (mode !== "schema") this.#holder = mode;
+    if (mode !== "schema") this.#inputMode = mode;
     for (const [name, view] of Object.entries(this.#views)) view.hidden = name !== this.#mode;
     this.#modes.querySelectorAll("input")[MODES.findIndex(([, known]) => known === mode)].checked = true;
   }
 
   /** The arguments as JSON. If they cannot be read, it shows where and gives nothing. */
   #checked(): string | undefined {
-    this.#show(this.#holder);
-    if (this.#holder === "form") return this.#form.check() ? JSON.stringify(this.#form.value) : undefined;
+    this.#show(this.#inputMode);
+    if (this.#inputMode === "form") return this.#form.check() ? JSON.stringify(this.#form.value) : undefined;
     const parsed = this.#parsed();
     if (isObject(parsed)) return this.#source.value.trim();
     fill(this.#sourceError, parsed instanceof Error ? messageOf(parsed) : "The arguments must be a JSON object");

@@ -11,11 +11,11 @@ import { button } from "../parts.ts";
 import { questions } from "../state.ts";
 
 const LOOKS: Record<string, string> = { once: "primary", deny: "danger", never: "danger" };
-/** By how a line of a prompt starts: a need, or more of the tool's own words. */
+/** CSS classes by the prefix of a prompt's line: a needed permission, or text quoted from the tool. */
 const LINE_LOOKS: Record<string, string> = { "  - ": "question-need", "  > ": "question-quote" };
 const drafts = new WeakMap<api.Question, unknown>();
 
-/** The card takes the focus, not one of its buttons, so that a key already on its way answers nothing. */
+/** The card takes the focus, not one of its buttons, so that a keystroke meant for something else cannot answer it. */
 function card(label: string, ...content: Child[]): HTMLElement {
   return h("section", { class: "question", tabIndex: -1, role: "group", ariaLabel: label }, content);
 }
@@ -56,7 +56,10 @@ export function questionCard(question: api.Question): HTMLElement {
   return card("Question from the tool", h("p", "question-status", icon("tool"), "The tool asks"), h("p", "question-title", question.text), form);
 }
 
-/** MCP has the client fill these in, so here they are entered and not only shown. */
+/**
+ * The schema's defaults as a draft. MCP expects the client to send them, so they are entered and not only shown as
+ * hints.
+ */
 function defaultsOf({ properties = {} }: Schema): unknown {
   return toDraft(Object.fromEntries(Object.entries(properties).map(([name, field]) => [name, isObject(field) ? field.default : undefined])));
 }

@@ -96,7 +96,7 @@ export class Runner {
     fill(this.#action, copyButton("Copy", () => resultText(outcome)));
     fill(this.#body, result(outcome));
     fill(this.#changes, outcome.id && outcome.hasChanges && changesCard(outcome.id, this.#changesShown.signal));
-    // It has grown. Someone who has scrolled away from it meanwhile is left where they are.
+    // The result card has grown, so bring it into view, unless the user has scrolled away from it.
     if (top < innerHeight && bottom > 0) this.#result.scrollIntoView({ block: "nearest" });
   }
 }

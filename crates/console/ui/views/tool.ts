@@ -15,24 +15,24 @@ const PERMISSIONS: Record<Tool["permission"], [string, Tone]> = {
   deny: ["Denied", "bad"],
 };
 
-/** Kept while the person looks at something else, with what was typed and any call that is running. */
-const benches = new Map<string, { editor: Editor; element: HTMLElement }>();
+/** Each tool's editor and runner. They outlive the view, so that typed input and running calls survive navigation. */
+const panels = new Map<string, { editor: Editor; element: HTMLElement }>();
 
-function benchOf(tool: Tool) {
-  let bench = benches.get(tool.name);
-  if (!bench) {
+function panelOf(tool: Tool) {
+  let panel = panels.get(tool.name);
+  if (!panel) {
     const runner = new Runner(tool.name);
     const editor = new Editor(tool, (json) => runner.run(json));
     running.onChange(() => (editor.runButton.ariaDisabled = String(running.value.includes(tool.name))));
-    bench = { editor, element: h("div", "bench", editor.element, runner.element) };
-    benches.set(tool.name, bench);
+    panel = { editor, element: h("div", "bench", editor.element, runner.element) };
+    panels.set(tool.name, panel);
   }
-  bench.editor.update(tool);
-  return bench;
+  panel.editor.update(tool);
+  return panel;
 }
 
 export function openWithInput(tool: Tool, json: string): void {
-  benchOf(tool).editor.load(json);
+  panelOf(tool).editor.load(json);
   location.hash = href("tool", tool.name);
 }
 
@@ -49,7 +49,7 @@ export function toolView(name: string, signal: AbortSignal): HTMLElement {
     const saved = savedAt[tool.source];
     fill(head, heading(tool, saved, shownSave !== undefined && saved !== shownSave));
     shownSave = saved;
-    const { element } = benchOf(tool);
+    const { element } = panelOf(tool);
     if (element.parentNode !== body) fill(body, element);
   };
   watch([project], show, signal);

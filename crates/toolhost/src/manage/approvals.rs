@@ -1,4 +1,4 @@
-//! Answering for clients that cannot ask.
+//! Answering permission requests from clients that cannot show a prompt.
 
 use toolhost_core::{ApprovalError, Choice, PendingRequest, Watching};
 
@@ -8,7 +8,7 @@ use super::Error;
 pub struct Approvals(pub(super) toolhost_core::Approvals);
 
 impl Approvals {
-    /// Oldest first.
+    /// All waiting requests, oldest first.
     pub fn list(&self) -> Vec<PendingRequest> {
         self.0.list()
     }
@@ -18,7 +18,8 @@ impl Approvals {
         self.0.held()
     }
 
-    /// Makes this program someone to ask. Until the guard is dropped, clients' calls wait for [`Approvals::answer`].
+    /// Announces that this program will answer requests. Until the guard is dropped, clients' calls wait for
+    /// [`Approvals::answer`].
     pub fn watch(&self) -> Result<Watching, Error> {
         self.0.watch().map_err(Error::failed)
     }
@@ -29,8 +30,8 @@ impl Approvals {
         found.ok_or_else(|| Error::invalid(ApprovalError::Unknown(id.into())))
     }
 
-    /// Gives one of the request's choices. A held call goes on with it, and after a yes a refused call works when it
-    /// is tried again.
+    /// Answers a request with one of its choices. A call that is waiting continues. If the call was already refused, a
+    /// yes lets it work when it is retried.
     pub fn answer(&self, id: &str, choice: Choice) -> Result<(), Error> {
         self.0.answer(id, choice).map(drop).map_err(|error| match error {
             ApprovalError::Unknown(_) | ApprovalError::NotOffered(_) => Error::invalid(error),

@@ -19,7 +19,7 @@ pub enum Verdict {
     Same,
     /// The recording answered everything, but the tool does something else now. Holds a unified diff.
     Changed(String),
-    /// Why the recording says nothing about the tool as it is now.
+    /// The case cannot be replayed against the current tool. Holds the reasons.
     Unplayable(String),
 }
 

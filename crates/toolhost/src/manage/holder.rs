@@ -26,7 +26,7 @@ pub struct Holder {
     pub grants: Vec<Grant>,
     /// What its code may not do, and is not asked about.
     pub withheld: Vec<Grant>,
-    /// The stored answers about it that none of the above shows.
+    /// Its stored answers that are not in `rules`, `grants` or `withheld`.
     pub remembered: Vec<Remembered>,
     /// `None` for `*`.
     pub(super) identity: Option<Source>,
@@ -45,7 +45,8 @@ pub enum HolderState {
     Deleted,
 }
 
-/// An answer to `context.ask`, a hook that was switched off, or an answer about calls that decides none at present.
+/// A stored answer that is not a rule or a grant: an answer to `context.ask`, a hook that was switched off, or an
+/// answer about calls that has no effect at present.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Remembered {
@@ -55,7 +56,7 @@ pub struct Remembered {
     pub origin: String,
     /// Whether it allows something.
     pub is_yes: bool,
-    /// For taking it back.
+    /// The stored answer, for [`Permissions::forget`](super::Permissions::forget).
     pub answer: Answer,
 }
 
@@ -65,7 +66,7 @@ pub struct Remembered {
 pub struct Rule {
     /// The tool's name.
     pub tool: String,
-    /// Before the arguments are known.
+    /// The decision before the call's arguments are known.
     pub action: CallAction,
     /// The rule or answer that decided, in words.
     pub reason: String,
@@ -130,7 +131,8 @@ impl Holder {
             let mut holder = Self::new(engine, source, &[]);
             let is_deleted = holder.file.as_ref().is_some_and(|file| !file.exists());
             holder.state = if is_deleted { HolderState::Deleted } else { HolderState::NotLoaded };
-            // What it would get from `*` or from configuration says nothing about something that is not in use.
+            // For a holder that is not in use, show only its own answers, and not what `*` or configuration would give
+            // it.
             for list in [&mut holder.grants, &mut holder.withheld] {
                 list.retain(|grant| grant.answer.as_ref().is_some_and(|answer| !answer.is_for_all_tools()));
             }

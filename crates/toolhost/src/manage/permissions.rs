@@ -106,7 +106,8 @@ impl Permissions<'_> {
         self.put_in_force(self.store().forget(&answer.0)).map(drop)
     }
 
-    /// What does for `holder` now what a forgotten `answer` did. `holder` is as it was listed before.
+    /// The rules and grants that still have the effect of a forgotten `answer`. `holder` must have been listed before
+    /// it was forgotten.
     pub fn remaining(self, holder: &Holder, answer: &Answer) -> Remaining {
         let Some(source) = &holder.identity else { return Remaining::default() };
         let tools: Vec<_> = holder.rules.iter().map(|rule| rule.tool.clone()).collect();
@@ -139,7 +140,8 @@ impl Permissions<'_> {
         self.0.engine.target(name).await.map_err(Error::invalid)
     }
 
-    /// Also a file that was deleted, since a later one of its name would inherit its answers.
+    /// Like `target`, but also finds a deleted file with stored answers, since a new file of that name would inherit
+    /// them.
     async fn answered_target(self, name: &str) -> Result<Target, Error> {
         self.target(name).await.or_else(|unknown| {
             let source = self.0.engine.policy().answered_file(name).ok_or(unknown)?;
@@ -153,7 +155,7 @@ impl Permissions<'_> {
     }
 
     fn holders(self, target: &Target) -> Vec<Holder> {
-        // A store that cannot be read is one of the host's problems, and gives no answers.
+        // An unreadable store counts as empty here. `Host::problems` reports it.
         let mut holders = Holder::all(&self.0.engine, &self.store().answers().unwrap_or_default());
         if let Target::Tool { source, .. } = target {
             holders.retain(|holder| holder.identity.as_ref() == Some(source));
@@ -171,6 +173,7 @@ impl Permissions<'_> {
         Store::new(self.0.engine.project())
     }
 
+    /// Reloads the policy after a change to the store, or converts the store's error.
     fn put_in_force(self, stored: Result<(), StoreError>) -> Result<Arc<Policy>, Error> {
         match stored {
             Ok(()) => Ok(self.0.engine.reload_policy()),
@@ -180,7 +183,7 @@ impl Permissions<'_> {
     }
 }
 
-/// What came of [`Permissions::allow`].
+/// The outcome of [`Permissions::allow`].
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Allowed {

@@ -46,14 +46,14 @@ pub enum ProblemKind {
     Store,
     /// The audit log cannot be written.
     Audit,
-    /// It is not in force until `toolhost trust`.
+    /// Configuration or code is not in force until `toolhost trust`.
     Trust,
-    /// It looks meant to do something, and does nothing.
+    /// A file or rule has no effect, probably by mistake.
     Unused,
 }
 
 impl ProblemKind {
-    /// The others could be meant, so they are warnings.
+    /// Whether this kind is an error. The other kinds may be intentional, so they are warnings.
     pub fn is_error(self) -> bool {
         matches!(self, Self::Load | Self::Store | Self::Audit)
     }

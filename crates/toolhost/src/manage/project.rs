@@ -37,7 +37,8 @@ impl Project {
         &self.0.worktree
     }
 
-    /// Whether nobody chose the root, and it is the home folder or above it. Tools then read nothing without a grant.
+    /// Whether the root was not given explicitly, and is the home folder or above it. Tools then read nothing without a
+    /// grant.
     pub fn fell_back_to_home(&self) -> bool {
         self.0.fell_back_to_home
     }

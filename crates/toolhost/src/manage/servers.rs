@@ -38,8 +38,8 @@ impl Servers<'_> {
         self.0.mounts.try_server(name, caller).await
     }
 
-    /// Forgets what was allowed or denied for a server and what was locked, so that a later one of that name inherits
-    /// neither. Gives the folder of its own files, if it has one.
+    /// Forgets a server's stored answers and its package lock file, so that a later server of that name inherits
+    /// neither. Returns its data folder, if it has one.
     pub fn forget(self, name: &str) -> Result<Option<PathBuf>, Error> {
         let target = Target::Tool { source: Source::Server(name.into()), name: Target::WHOLE_SOURCE.into() };
         Store::new(self.0.engine.project()).revoke(&target).map_err(Error::failed)?;
@@ -133,7 +133,7 @@ impl PendingLogin {
             "toolhost has the answer. You can close this page and go back to the terminal."
         };
         let routes = axum::Router::new().route(CALLBACK_PATH, axum::routing::get(receive)).with_state(sender);
-        // It answers the browser while the code is exchanged.
+        // The server runs in a task, so that it can answer the browser while the code is exchanged for tokens.
         let _serving =
             tokio_util::task::AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future()));
         let from_browser = async {

@@ -34,7 +34,7 @@ impl Trust {
         self.0.waiting_for_trust()
     }
 
-    /// Trusts only what did not wait yet when `before` was read, such as a server that the person has just added.
+    /// Trusts only the items that were not yet waiting in `before`, such as a server that the user has just added.
     pub fn accept_since(&self, before: &Trust) -> Result<(), Error> {
         let new = self.waiting().iter().filter(|item| !before.waiting().contains(item));
         Store::new(self.0.project()).trust_also(new).map_err(Error::failed)

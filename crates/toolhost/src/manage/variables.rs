@@ -29,7 +29,8 @@ impl Permissions<'_> {
                 false => names.extend([name]),
             }
         }
-        // A tool's code may name anything, and clients expand what their files hold.
+        // Keep only plain names: a tool's code can supply any text, and clients expand what their configuration files
+        // hold.
         names.retain(|name| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'));
         names
     }

@@ -43,7 +43,8 @@ struct Failure {
 }
 
 impl Endpoint {
-    /// Starts an answer. `on_retry` hears the cause and the length of each pause.
+    /// Sends the request, with retries, and returns the answer's stream. `on_retry` gets the cause and the length of
+    /// each pause.
     pub async fn open(
         &self,
         request: &Value,
@@ -116,10 +117,10 @@ impl Failure {
         let error = parsed.as_ref().map_or(&Value::Null, error_in);
         let status = status_in(error).filter(|_| status.is_success()).unwrap_or(status);
         // OpenAI also answers 429 for an account with no credit.
-        let may_pass =
+        let is_transient =
             (matches!(status.as_u16(), 408 | 429) || status.is_server_error()) && error["code"] != "insufficient_quota";
         let said = match parsed {
-            None if !may_pass => {
+            None if !is_transient => {
                 format!("its answer is not JSON; check the base URL, which usually ends in /v1: {}", quoted(body))
             }
             _ if error.is_null() && status.is_success() => format!("its answer is not a stream: {}", quoted(body)),
@@ -131,7 +132,7 @@ impl Failure {
             error["details"].as_array().into_iter().flatten().filter_map(|detail| detail["retryDelay"].as_str());
         let asked_pause =
             delays.filter_map(|delay| Duration::try_from_secs_f64(delay.strip_suffix('s')?.parse().ok()?).ok()).max();
-        Self { message: format!("{status}: {said}"), first_pause: may_pass.then_some(FIRST_PAUSE), asked_pause }
+        Self { message: format!("{status}: {said}"), first_pause: is_transient.then_some(FIRST_PAUSE), asked_pause }
     }
 }
 

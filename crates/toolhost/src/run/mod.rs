@@ -1,6 +1,7 @@
 //! A tool-calling loop against an OpenAI-compatible endpoint.
 //!
-//! Invariant: a model's call needs permission as an MCP client's does, and the model is never the one who is asked.
+//! Invariant: a model's call needs the same permissions as an MCP client's, and the model never answers a permission
+//! prompt.
 
 mod endpoint;
 mod model;
@@ -20,7 +21,7 @@ pub use self::model::Model;
 use self::turn::{ToolCall, Turn};
 use crate::Host;
 
-/// For mounted servers and package installs. Tools that take longer join at a later step.
+/// How long the first step waits for mounted servers and package installs. Tools that take longer join at a later step.
 const WAIT_FOR_TOOLS: Duration = Duration::from_secs(10);
 const DEFAULT_MAX_STEPS: usize = 20;
 
@@ -134,9 +135,9 @@ impl Run {
         Self { reasoning_effort: Some(effort.into()), ..self }
     }
 
-    /// Hears the answer as it streams, and each call.
-    pub fn on_event(self, hear: impl FnMut(RunEvent<'_>) + Send + 'static) -> Self {
-        Self { on_event: Box::new(hear), ..self }
+    /// Receives the answer as it streams, and each call.
+    pub fn on_event(self, listener: impl FnMut(RunEvent<'_>) + Send + 'static) -> Self {
+        Self { on_event: Box::new(listener), ..self }
     }
 
     /// The front end that gets the calls' prompts and progress, ahead of [`on_ask`](crate::HostBuilder::on_ask).
@@ -149,7 +150,7 @@ impl Run {
         Self { cancel: token.child_token(), ..self }
     }
 
-    async fn converse(&mut self) -> Result<String, RunError> {
+    async fn run_steps(&mut self) -> Result<String, RunError> {
         let cancel = self.cancel.clone();
         let _cancel_if_dropped = cancel.clone().drop_guard();
         let endpoint = self.model.connect(&self.host.engine).await?;
@@ -204,28 +205,28 @@ impl Run {
                 name: &chosen.name,
                 arguments: &self.host.engine.masker().text(&chosen.arguments),
             });
-            // As a string they are refused and audited like any other arguments that are no object.
-            let (arguments, flaw) = match chosen.parsed_arguments() {
+            // Pass invalid JSON on as a string, so that the pipeline refuses and audits it like any other non-object.
+            let (arguments, json_error) = match chosen.parsed_arguments() {
                 Ok(arguments) => (arguments, None),
-                Err(flaw) => (to_raw_value(&chosen.arguments).unwrap_or_default(), Some(flaw)),
+                Err(json_error) => (to_raw_value(&chosen.arguments).unwrap_or_default(), Some(json_error)),
             };
             let call =
                 Call { cancel: self.cancel.child_token(), ..Call::new(&chosen.name, arguments, self.caller.clone()) };
             let host = self.host.clone();
             // In a task of its own, so that it is audited even if the run is dropped.
             let submitted = tokio::spawn(async move { host.submit(call).await });
-            running.push(async move { (position, flaw, submitted.await) });
+            running.push(async move { (position, json_error, submitted.await) });
         }
         let mut messages = vec![Value::Null; calls.len()];
-        while let Some((position, flaw, ended)) = running.next().await {
+        while let Some((position, json_error, ended)) = running.next().await {
             let content = ended.map_or_else(
                 |error| format!("Error: {error}"),
                 |mut reply| {
-                    if let (Err(CallError::Invalid(message)), Some(flaw)) = (&mut reply.result, flaw) {
-                        *message += &format!(", and these are not valid JSON: {flaw}");
+                    if let (Err(CallError::Invalid(message)), Some(json_error)) = (&mut reply.result, json_error) {
+                        *message += &format!(", and these are not valid JSON: {json_error}");
                     }
                     (self.on_event)(RunEvent::Reply { name: &calls[position].name, reply: &reply });
-                    wording(&reply)
+                    tool_message(&reply)
                 },
             );
             messages[position] = json!({ "role": "tool", "tool_call_id": calls[position].id, "content": content });
@@ -240,7 +241,7 @@ impl IntoFuture for Run {
 
     fn into_future(mut self) -> Self::IntoFuture {
         Box::pin(async move {
-            let mut outcome = self.converse().await;
+            let mut outcome = self.run_steps().await;
             // An endpoint may quote the key that it refuses.
             if let Err(RunError::Endpoint(message) | RunError::Incomplete(message)) = &mut outcome {
                 *message = self.host.engine.masker().text(message).into_owned();
@@ -255,7 +256,7 @@ fn function(listed: &Value) -> Value {
 }
 
 /// What the model is told of a call.
-fn wording(reply: &Reply) -> String {
+fn tool_message(reply: &Reply) -> String {
     let mut text = match &reply.result {
         Ok(output) if output.attachments.is_empty() => output.to_text().into_owned(),
         Ok(output) => {

@@ -20,7 +20,7 @@ pub struct Model {
     name: Option<String>,
     base_url: Option<String>,
     api_key: Option<String>,
-    /// Cody's key, and the endpoint that it was set for. It goes to no other.
+    /// `CODY_MODEL_API_KEY`, and `CODY_MODEL_BASE_URL` if that is set. The key is then sent to no other origin.
     cody_key: Option<(String, Option<String>)>,
 }
 

@@ -10,11 +10,12 @@ use tokio::time::timeout;
 use super::endpoint::{Endpoint, describe, error_in};
 use super::{RunError, RunEvent};
 
-/// Before the answer starts, retries included, and between two chunks. A local model can take minutes over a prompt.
+/// The timeout for the answer to start, retries included, and between two chunks. A local model can take minutes over a
+/// prompt.
 const MAX_SILENCE: Duration = Duration::from_secs(600);
 const MAX_ANSWER_BYTES: usize = 32 << 20;
 const MAX_CALLS: usize = 128;
-/// What services call an answer that the model itself ended.
+/// The `finish_reason`s that mean that the model itself ended its answer.
 const FINISHED: [&str; 8] =
     ["stop", "tool_calls", "function_call", "stop_sequence", "end_turn", "eos", "eos_token", "completed"];
 
@@ -23,9 +24,9 @@ pub struct Turn {
     pub text: String,
     pub calls: Vec<ToolCall>,
     finish_reason: String,
-    /// Thinking models want this back with their calls.
+    /// The model's reasoning, which reasoning models need sent back with their calls.
     reasoning: String,
-    /// The same as OpenRouter gives it, with signatures.
+    /// The reasoning in OpenRouter's format, with signatures.
     reasoning_details: Vec<Value>,
     reasoning_details_bytes: usize,
 }

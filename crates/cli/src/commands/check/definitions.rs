@@ -1,4 +1,4 @@
-//! What loads, but would serve a model badly: descriptions, names, schemas and grants.
+//! Warns about tools that load but would be hard for a model to use: descriptions, names, schemas and grants.
 
 use serde_json::Value;
 use toolhost::mcp::client_warnings;
@@ -8,7 +8,7 @@ use super::{Diagnostic, Severity};
 
 pub(super) fn review(host: &Host, catalog: &Catalog) -> Vec<Diagnostic> {
     let (permissions, mut found) = (host.permissions(), Vec::new());
-    // A mounted server's definitions are not this project's to mend.
+    // Skip mounted servers, whose definitions this project cannot fix.
     for tool in catalog.visible().filter(|tool| !tool.source.starts_with("server:")) {
         let mut faults = faults_of(tool);
         let needs = permissions.will_ask(&tool.name);

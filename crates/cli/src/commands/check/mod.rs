@@ -10,7 +10,7 @@ use toolhost::text::printable;
 
 pub use self::types::check_in_background;
 use crate::cli::Global;
-use crate::exit::Silent;
+use crate::exit::SilentExit;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -39,11 +39,11 @@ struct Diagnostic {
     source: String,
     message: String,
     #[serde(flatten)]
-    place: Option<Place>,
+    location: Option<Location>,
 }
 
 #[derive(Serialize)]
-struct Place {
+struct Location {
     line: usize,
     column: usize,
     frame: String,
@@ -59,14 +59,14 @@ struct Report {
 
 impl Diagnostic {
     fn new(severity: Severity, code: &str, source: &str, message: String) -> Self {
-        Self { severity, code: code.into(), source: source.into(), message, place: None }
+        Self { severity, code: code.into(), source: source.into(), message, location: None }
     }
 
     /// The message, then the place and a code frame where they are known.
     fn details(&self) -> String {
         let Self { message, source, .. } = self;
-        match &self.place {
-            Some(Place { line, column, frame }) => {
+        match &self.location {
+            Some(Location { line, column, frame }) => {
                 format!("{message}\n  at {source}:{line}:{column}\n{}", frame.trim_end())
             }
             None => message.clone(),
@@ -97,7 +97,7 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     } else {
         output::print(&printable(&describe(&report)))?;
     }
-    if report.count(Severity::Error) > 0 { Err(Silent(1).into()) } else { Ok(()) }
+    if report.count(Severity::Error) > 0 { Err(SilentExit(1).into()) } else { Ok(()) }
 }
 
 async fn examine(host: &Host, checks_types: bool) -> Report {

@@ -29,7 +29,7 @@ pub enum Client {
     Opencode,
 }
 
-/// What an entry has to say, in any client's terms.
+/// How to launch the server, independent of any client's format.
 pub struct Launch {
     /// The program and its arguments.
     pub words: Vec<String>,
@@ -88,27 +88,28 @@ impl Client {
         }
     }
 
-    /// Whether its one file serves all projects. Any other client's file may be committed.
+    /// Whether the client has one file for all projects. Any other client's file may be committed.
     pub fn is_global(self) -> bool {
         self == Self::ClaudeDesktop
     }
 
-    /// Whether it lists a server's tools only when it starts.
+    /// Whether the client lists a server's tools only when it starts.
     pub fn ignores_list_changes(self) -> bool {
         matches!(self, Self::ClaudeDesktop | Self::Codex)
     }
 
-    /// Whether it has elicitation, and so can show a permission question.
+    /// Whether the client supports elicitation, and so can show a permission prompt.
     pub fn can_prompt(self) -> bool {
         !matches!(self, Self::ClaudeDesktop | Self::Gemini | Self::Opencode)
     }
 
-    /// What it replaces with the project's folder. Other clients start their servers inside the project.
+    /// The placeholder that the client expands to the project's folder. Other clients start their servers inside the
+    /// project.
     pub fn root_placeholder(self) -> Option<&'static str> {
         matches!(self, Self::Cursor | Self::Vscode).then_some("${workspaceFolder}")
     }
 
-    /// Whether a variable that its entry forwards arrives empty when it is not set.
+    /// Whether the client forwards an unset variable as an empty one.
     pub fn sends_unset_as_empty(self) -> bool {
         matches!(self, Self::Cursor | Self::Vscode | Self::Gemini)
     }
@@ -123,13 +124,14 @@ impl Client {
                 .chain(also.concat().into_iter().filter(|name| !variables.contains(*name)))
                 .collect()
         };
-        // Null removes the values of one machine, which the first release wrote.
+        // Null removes any machine-specific folder variables that an existing entry holds.
         let env = |names: Vec<&str>, prefix: &str| -> Map<_, _> {
             let forwarded = names.into_iter().map(|name| (name.into(), format!("${{{prefix}{name}}}").into()));
             FOLDER_VARIABLES.map(|name| (name.into(), Value::Null)).into_iter().chain(forwarded).collect()
         };
         let entry = match self {
-            // These two pass on their whole environment, and Claude Code waits for hours.
+            // Claude Code and opencode pass on their whole environment. Claude Code needs no timeout, as it waits for
+            // hours.
             Self::ClaudeCode => json!({ "type": "stdio", "command": command, "args": args, "env": env(vec![], "") }),
             Self::Opencode => {
                 let timeout = match uses_opencode_2_layout(text) {
@@ -161,7 +163,8 @@ impl Client {
     }
 }
 
-/// opencode 2 reads either layout, and early versions of opencode 1 only their own.
+/// Whether the file already uses opencode 2's layout. opencode 2 reads either, but early versions of opencode 1 read
+/// only their own.
 fn uses_opencode_2_layout(text: &str) -> bool {
     let config: Value = parse_jsonc(text).unwrap_or_default();
     config["mcp"]["servers"].as_object().is_some_and(|servers| servers.values().all(Value::is_object))

@@ -1,6 +1,6 @@
 //! Sets the entry named `toolhost` in a JSON or TOML document. All else stays as written, the entry's other keys too.
 //!
-//! A number is a time-out, and is only ever raised. Null removes a key.
+//! In the new entry, a number is a timeout and only ever raises the existing one, and null removes a key.
 
 use anyhow::{anyhow, bail};
 use jsonc_parser::cst::{CstInputValue, CstObject, CstObjectProp, CstRootNode};
@@ -8,19 +8,20 @@ use serde_json::{Map, Value};
 use toml_edit::{DocumentMut, Item, Table, TableLike};
 use toolhost::text::parse_jsonc;
 
-use crate::config_file::as_saved;
+use crate::config_file::with_original_encoding;
 
 const NAME: &str = "toolhost";
-/// These say how to start a server, and whether to, so those of an older entry would contradict ours.
-const WAYS_TO_CONNECT: [&str; 5] = ["type", "command", "args", "enabled", "disabled"];
-/// An entry with one of these is for another server, and may hold its credentials.
-const REMOTE: [&str; 2] = ["url", "httpUrl"];
+/// The keys that say how and whether to start a server. They are removed from an older entry, where they would
+/// contradict ours.
+const LAUNCH_KEYS: [&str; 5] = ["type", "command", "args", "enabled", "disabled"];
+/// An entry with one of these keys is for a remote server, and may hold its credentials.
+const REMOTE_KEYS: [&str; 2] = ["url", "httpUrl"];
 const IS_REMOTE: &str = "its `toolhost` entry is for a remote server; rename or remove that entry first";
 /// An unrelated gateway is also named `toolhost`, and starts with this option, which we have never had.
 const GATEWAY_OPTION: &str = "--stdio";
 const IS_GATEWAY: &str = "its `toolhost` entry is for the gateway of the same name; rename or remove that entry first";
-/// What is said of an entry that was replaced.
-const SHOWN: [&str; 2] = ["command", "args"];
+/// The keys that are shown to the user when an entry is replaced.
+const SHOWN_KEYS: [&str; 2] = ["command", "args"];
 /// By default Codex starts its first turn without the tools of a server whose first list is slow, and ours may take 5 s.
 const CODEX_STARTUP_WAIT: (&str, i64) = ("mcp_optional_startup_grace_ms", 10_000);
 
@@ -36,28 +37,28 @@ pub fn json(original: &str, keys: &[&str], entry: &Map<String, Value>) -> anyhow
         Ok(keys.iter().fold(&document, |inside, key| &inside[key])[NAME].clone())
     };
     let before = entry_in(original)?;
-    if REMOTE.iter().any(|key| before.get(key).is_some()) {
+    if REMOTE_KEYS.iter().any(|key| before.get(key).is_some()) {
         bail!(IS_REMOTE);
     }
-    let mut words = SHOWN.iter().filter_map(|key| before[key].as_array()).flatten();
+    let mut words = SHOWN_KEYS.iter().filter_map(|key| before[key].as_array()).flatten();
     if words.any(|word| word == GATEWAY_OPTION) {
         bail!(IS_GATEWAY);
     }
     let (root, object) = json_object(original, &[keys, &[NAME]].concat())?;
-    WAYS_TO_CONNECT
+    LAUNCH_KEYS
         .iter()
         .filter(|key| !entry.contains_key(**key))
         .filter_map(|key| object.get(key))
         .for_each(|old| old.remove());
     set_json(&object, entry);
 
-    let text = as_saved(original, &root.to_string());
+    let text = with_original_encoding(original, &root.to_string());
     let after = entry_in(&text)?;
-    if SHOWN.iter().any(|key| entry.get(*key) != after.get(key)) {
+    if SHOWN_KEYS.iter().any(|key| entry.get(*key) != after.get(key)) {
         bail!("a key is written twice in it");
     }
-    let is_other = before.get("command").is_some() && SHOWN.iter().any(|key| before[key] != after[key]);
-    let words = SHOWN.iter().filter_map(|key| before.get(key)).map(Value::to_string);
+    let is_other = before.get("command").is_some() && SHOWN_KEYS.iter().any(|key| before[key] != after[key]);
+    let words = SHOWN_KEYS.iter().filter_map(|key| before.get(key)).map(Value::to_string);
     Ok(Edited { text, replaced: is_other.then(|| words.collect::<Vec<_>>().join(" ")) })
 }
 
@@ -97,7 +98,7 @@ pub fn json_member(original: &str, keys: &[&str], name: &str, value: Option<&Val
     let (root, object) = json_object(original, keys)?;
     object.get(name).into_iter().for_each(CstObjectProp::remove);
     value.map(|value| object.append(name, json_input(value)));
-    Ok(as_saved(original, &root.to_string()))
+    Ok(with_original_encoding(original, &root.to_string()))
 }
 
 /// The document, and its object at `keys`, which is made if need be.
@@ -110,7 +111,8 @@ pub fn json_object(text: &str, keys: &[&str]) -> anyhow::Result<(CstRootNode, Cs
     Ok((root, object))
 }
 
-/// The parser's own message quotes the line, which may hold a token.
+/// Parses TOML. The error gives only the line's number, since the parser's own message quotes the line, which may hold
+/// a token.
 pub fn parse_toml(text: &str) -> anyhow::Result<DocumentMut> {
     text.parse().map_err(|error: toml_edit::TomlError| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
@@ -126,13 +128,13 @@ pub fn toml(original: &str, key: &str, entry: &Map<String, Value>) -> anyhow::Re
     let mut document = parse_toml(original)?;
     let table = table_in(table_in(document.as_table_mut(), key)?, NAME)?;
     let words = |table: &dyn TableLike| -> Vec<String> {
-        SHOWN
+        SHOWN_KEYS
             .iter()
             .filter_map(|key| table.get(key)?.as_value())
             .map(|value| value.clone().decorated("", "").to_string())
             .collect()
     };
-    if REMOTE.iter().any(|key| table.contains_key(key)) {
+    if REMOTE_KEYS.iter().any(|key| table.contains_key(key)) {
         bail!(IS_REMOTE);
     }
     let arguments = table.get("args").and_then(Item::as_array);
@@ -140,11 +142,11 @@ pub fn toml(original: &str, key: &str, entry: &Map<String, Value>) -> anyhow::Re
         bail!(IS_GATEWAY);
     }
     let before = words(table);
-    WAYS_TO_CONNECT.iter().filter(|key| !entry.contains_key(**key)).for_each(|key| drop(table.remove(key)));
+    LAUNCH_KEYS.iter().filter(|key| !entry.contains_key(**key)).for_each(|key| drop(table.remove(key)));
     set_toml(table, entry);
     let replaced = (!before.is_empty() && before != words(table)).then(|| before.join(" "));
     document.entry(CODEX_STARTUP_WAIT.0).or_insert(toml_edit::value(CODEX_STARTUP_WAIT.1));
-    Ok(Edited { text: as_saved(original, &document.to_string()), replaced })
+    Ok(Edited { text: with_original_encoding(original, &document.to_string()), replaced })
 }
 
 fn table_in<'a>(parent: &'a mut dyn TableLike, key: &str) -> anyhow::Result<&'a mut dyn TableLike> {

@@ -11,7 +11,8 @@ struct Wanted<'a> {
     needs: Vec<Need>,
 }
 
-/// Offers to allow each such tool with what it seems to need. `is_agreed` says yes to all of them.
+/// Offers to allow each tool that would have to ask, with what it seems to need. `is_agreed` accepts all of them
+/// without asking.
 pub async fn offer(permissions: Permissions<'_>, holders: &[Holder], is_agreed: bool) -> anyhow::Result<()> {
     let rules = holders.iter().flat_map(|holder| &holder.rules).filter(|rule| rule.action != CallAction::Deny);
     let wanted = rules.filter_map(|rule| {

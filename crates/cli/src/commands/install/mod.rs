@@ -19,10 +19,11 @@ use crate::config_file::ConfigFile;
 use crate::exit::Usage;
 use crate::output;
 
-/// Added to a call's own time limit, which stands still while a person is asked.
-const TIME_TO_ANSWER: Duration = Duration::from_secs(10 * 60);
+/// Time for a person to answer prompts. It is added to a call's time limit, which is paused during a prompt.
+const PROMPT_ALLOWANCE: Duration = Duration::from_secs(10 * 60);
 const REMEDY: &str = "Fix that, or add the entry that `--print` shows";
-/// For packages and mounted servers. One that hangs should not keep the entry from being written.
+/// How long to wait for package installs and mounted servers. One that hangs should not keep the entry from being
+/// written.
 const WAIT_FOR_TOOLS: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
@@ -48,13 +49,13 @@ pub fn into_user_file(host: &Host, client: Client) -> anyhow::Result<()> {
     let project = host.project();
     let words = [own_path(&project)?, "serve".into()].into_iter().chain(client_flags(client)).collect();
     let launch =
-        Launch { words, variables: host.permissions().variables(), timeout: host.call_timeout() + TIME_TO_ANSWER };
+        Launch { words, variables: host.permissions().variables(), timeout: host.call_timeout() + PROMPT_ALLOWANCE };
     write_entry(&ConfigFile::new(&project, &client.user_file(&project), REMEDY), client, &launch)
 }
 
 pub async fn run(global: &Global, Args { client, print, allow }: Args) -> anyhow::Result<()> {
     let project = global.project()?;
-    // Spelling this root out would let every tool read the whole home folder.
+    // Passing the home folder as `--root` would let every tool read all of it.
     if project.fell_back_to_home() {
         return Err(Usage::new("this is not a project's folder; run this inside one, or give --root").into());
     }
@@ -67,7 +68,7 @@ pub async fn run(global: &Global, Args { client, print, allow }: Args) -> anyhow
         );
     }
     let holders = permissions.list();
-    let launch = Launch { words, variables: permissions.variables(), timeout: host.call_timeout() + TIME_TO_ANSWER };
+    let launch = Launch { words, variables: permissions.variables(), timeout: host.call_timeout() + PROMPT_ALLOWANCE };
     if print {
         return Ok(output::print(&with_entry(client, &launch, "")?.text)?);
     }
@@ -110,7 +111,7 @@ fn write_entry(file: &ConfigFile, client: Client, launch: &Launch) -> anyhow::Re
     Ok(())
 }
 
-/// What the entry cannot arrange by itself.
+/// Notes on what the user must still do, because the entry cannot arrange it.
 fn notes(project: &Project, client: Client, launch: &Launch) -> Vec<String> {
     let mut notes = Vec::new();
     if !client.is_global() && on_path().next().is_none() {
@@ -155,13 +156,13 @@ fn on_path() -> impl Iterator<Item = PathBuf> {
     folders.into_iter().map(|folder| folder.join("toolhost")).filter(|file| file.is_absolute() && file.is_file())
 }
 
-/// A project's file may be committed, so its command names nothing of this machine. The user's own file spells every
-/// path out, since that client starts servers in any folder and with a bare `PATH`.
+/// The command that starts the server. A project's file may be committed, so it gets no machine-specific path. A global
+/// file gets absolute paths, since that client starts servers in any folder and with a minimal `PATH`.
 fn command_line(project: &Project, client: Client, is_root_given: bool) -> anyhow::Result<Vec<String>> {
     let (program, root) = match client.root_placeholder() {
         _ if client.is_global() => (own_path(project)?, Some(path_text(project.root())?)),
         Some(placeholder) => ("toolhost".into(), Some(placeholder.into())),
-        // The search upward from the client's folder would not stop here.
+        // Without `.toolhost`, the search for the project's root would pass this folder by.
         None if is_root_given && !project.root().join(".toolhost").is_dir() => ("toolhost".into(), Some(".".into())),
         None => ("toolhost".into(), None),
     };

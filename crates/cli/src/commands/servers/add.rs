@@ -1,4 +1,4 @@
-//! `toolhost add`.
+//! `toolhost add`: adds an MCP server to the configuration, and checks that it starts.
 //!
 //! Invariant: a server that fails to start leaves the configuration and the secrets as they were.
 
@@ -16,7 +16,7 @@ use super::{from_client, login, server_json};
 use crate::cli::Global;
 use crate::commands::install::Client;
 use crate::commands::secrets::read_value;
-use crate::exit::{Silent, Usage};
+use crate::exit::{SilentExit, Usage};
 use crate::{output, signals};
 
 const MAX_NAME_BYTES: usize = 40;
@@ -54,13 +54,13 @@ pub struct Args {
     from: Option<Client>,
 }
 
-/// A server that is in the configuration now.
+/// The state of a server that was added to the configuration.
 pub enum Added {
     Working {
         tools: usize,
     },
     NeedsLogin,
-    /// With the refusal and its remedy.
+    /// Holds the refusal's message and its remedy.
     NeedsGrant(String),
 }
 
@@ -72,14 +72,14 @@ pub async fn run(global: &Global, args: Args) -> anyhow::Result<()> {
     let mut secrets = NewSecrets::new(&name, &host.project().secrets())?;
     let settings = settings_from(args, &mut secrets)?;
     let added = match add(&host, &name, settings, secrets, scope).await? {
-        Added::NeedsLogin if login::has_a_person() => {
+        Added::NeedsLogin if login::is_interactive() => {
             login::sign_in(&host, &name).await?;
             Added::Working { tools: super::start(&host, &name).await? }
         }
         added => added,
     };
     output::tell(&next_step(&name, &added));
-    if matches!(added, Added::NeedsGrant(_)) { Err(Silent(3).into()) } else { Ok(()) }
+    if matches!(added, Added::NeedsGrant(_)) { Err(SilentExit(3).into()) } else { Ok(()) }
 }
 
 pub fn next_step(name: &str, added: &Added) -> String {
@@ -190,7 +190,7 @@ fn check_name(project: &Project, name: &str, config: &Config) -> anyhow::Result<
         let rule = format!("up to {MAX_NAME_BYTES} ASCII letters, digits, `_`, `-` and `.`");
         return Err(Usage::new(format!("{} cannot name a server; use {rule}", shell_quote(name))).into());
     }
-    // The project's server of that name would be the one that starts.
+    // Check the project too, since its server of that name would override the user's.
     let stronger = Config::read(project, Scope::Project).ok();
     for config in [config].into_iter().chain(&stronger) {
         if config.server(name)?.is_some() {

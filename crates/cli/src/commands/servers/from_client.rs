@@ -1,4 +1,4 @@
-//! `toolhost add --from CLIENT`.
+//! `toolhost add --from CLIENT`: moves a client's MCP servers into toolhost's configuration.
 //!
 //! Invariant: a server leaves the client's file only once it works behind toolhost, and with all of its settings.
 
@@ -14,12 +14,13 @@ use super::add;
 use super::settings::{NewSecrets, Settings};
 use crate::cli::Global;
 use crate::commands::install::{self, Client, edit};
-use crate::config_file::{ConfigFile, as_saved};
-use crate::exit::Silent;
+use crate::config_file::{ConfigFile, with_original_encoding};
+use crate::exit::SilentExit;
 use crate::output;
 
-/// Settings that only say when the client asks, or how long it waits. toolhost has its own.
-const CLIENTS_OWN: [&str; 9] = [
+/// Client settings that are dropped in the move: metadata, and the client's approvals and timeouts, which toolhost
+/// replaces.
+const IGNORED_KEYS: [&str; 9] = [
     "alwaysAllow",
     "autoApprove",
     "description",
@@ -37,7 +38,7 @@ const CLIENTS_OWN: [&str; 9] = [
 struct Entry {
     #[serde(rename = "type")]
     transport: String,
-    /// One word, or in opencode all of them.
+    /// The program, or in opencode a list of the program and its arguments.
     command: Value,
     args: Vec<String>,
     #[serde(alias = "environment")]
@@ -55,7 +56,7 @@ struct Entry {
     others: IndexMap<String, Value>,
 }
 
-/// Moves the servers of the project's file into the project's configuration, or those of the person's into theirs.
+/// Moves the client's servers for this project into the project's configuration, or its global servers into the user's.
 pub async fn run(global: &Global, host: &Host, client: Client, scope: Scope) -> anyhow::Result<()> {
     let project = host.project();
     let scope = if client.is_global() { Scope::User } else { scope };
@@ -67,7 +68,7 @@ pub async fn run(global: &Global, host: &Host, client: Client, scope: Scope) -> 
             let file = open(client.file(&project));
             file.check_is_within(project.worktree())?;
             places.push((file, None));
-            // `claude mcp add` keeps a project's servers there by default.
+            // By default `claude mcp add` keeps a project's servers in the user's file.
             let in_user_file = project.root().to_str().filter(|_| client == Client::ClaudeCode);
             places.extend(in_user_file.map(|root| (open(client.user_file(&project)), Some(root))));
         }
@@ -112,7 +113,7 @@ pub async fn run(global: &Global, host: &Host, client: Client, scope: Scope) -> 
         }
         (false, Scope::User) => output::tell(&format!("{} has no server to move.", places[0].0.shown)),
     }
-    if has_stayed { Err(Silent(1).into()) } else { Ok(()) }
+    if has_stayed { Err(SilentExit(1).into()) } else { Ok(()) }
 }
 
 fn servers_in(client: Client, text: &str, keys: &[&str]) -> anyhow::Result<serde_json::Map<String, Value>> {
@@ -137,7 +138,7 @@ fn without(client: Client, text: &str, keys: &[&str], name: &str) -> anyhow::Res
     if client == Client::Codex {
         let mut document = edit::parse_toml(text)?;
         document.get_mut(keys[0]).and_then(toml_edit::Item::as_table_like_mut).map(|servers| servers.remove(name));
-        return Ok(as_saved(text, &document.to_string()));
+        return Ok(with_original_encoding(text, &document.to_string()));
     }
     edit::json_member(text, keys, name, None)
 }
@@ -148,7 +149,7 @@ fn settings_of(name: &str, entry: Value, client: Client) -> anyhow::Result<Setti
     if entry.disabled || entry.enabled == Some(false) {
         bail!("it is switched off");
     }
-    if let Some(key) = entry.others.keys().find(|key| !CLIENTS_OWN.contains(&key.as_str())) {
+    if let Some(key) = entry.others.keys().find(|key| !IGNORED_KEYS.contains(&key.as_str())) {
         bail!("toolhost has no setting like `{}`; add this server by hand", printable_line(key));
     }
     let convert = |text: String| in_our_syntax(name, &text, client);

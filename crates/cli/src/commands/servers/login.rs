@@ -8,7 +8,7 @@ use toolhost::Host;
 use crate::cli::Global;
 use crate::{browser, output, signals};
 
-const TIME_TO_CONSENT: Duration = Duration::from_secs(600);
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,7 +18,7 @@ pub struct Args {
 
 pub async fn login(global: &Global, Args { name }: Args) -> anyhow::Result<()> {
     let host = global.host()?;
-    // A server's refusal says where to sign in, and for which scopes.
+    // Connect first, because the server's refusal says where to sign in, and for which scopes.
     super::start(&host, &name).await.ok();
     sign_in(&host, &name).await?;
     super::start(&host, &name).await.ok();
@@ -35,7 +35,7 @@ pub async fn logout(global: &Global, Args { name }: Args) -> anyhow::Result<()> 
     Ok(())
 }
 
-pub fn has_a_person() -> bool {
+pub fn is_interactive() -> bool {
     std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
 }
 
@@ -44,7 +44,7 @@ pub async fn sign_in(host: &Host, name: &str) -> anyhow::Result<()> {
     output::tell(&format!("Sign in to `{name}` at this address:"));
     output::print(pending.url())?;
     output::tell("If your browser is on another machine, paste here the address at which it ends.");
-    if has_a_person() || std::env::var_os("BROWSER").is_some() {
+    if is_interactive() || std::env::var_os("BROWSER").is_some() {
         browser::open(pending.url());
     }
     let pasted = async {
@@ -54,7 +54,7 @@ pub async fn sign_in(host: &Host, name: &str) -> anyhow::Result<()> {
             _ => std::future::pending().await,
         }
     };
-    let finished = tokio::time::timeout(TIME_TO_CONSENT, pending.finish(pasted));
+    let finished = tokio::time::timeout(LOGIN_TIMEOUT, pending.finish(pasted));
     let Some(Ok(outcome)) = signals::cancellation()?.run_until_cancelled(finished).await else {
         anyhow::bail!("the sign-in was not finished; run `toolhost login {name}` to try again");
     };

@@ -69,7 +69,7 @@ pub struct Values<'a> {
     /// From the command line, by name. Those that are used are taken out.
     pub given: &'a mut IndexMap<String, String>,
     pub secrets: &'a mut NewSecrets,
-    /// The required inputs that have no value, in words.
+    /// The flag to suggest for each required input that has no value.
     pub missing: Vec<String>,
 }
 
@@ -148,6 +148,7 @@ impl Values<'_> {
         words
     }
 
+    /// The value of one input: from the command line, else the file's value, else its default.
     fn of(&mut self, name: &str, input: &Input, is_needed: bool) -> Option<String> {
         let is_required = is_needed || input.is_required;
         let given = self.given.keys().position(|given| given.eq_ignore_ascii_case(name));
@@ -164,7 +165,7 @@ impl Values<'_> {
         }
     }
 
-    /// `None` if a `{name}` in `text` has no value.
+    /// Substitutes each `{name}` in `text`. `None` if one has no value.
     fn fill(&mut self, text: &str, variables: &IndexMap<String, Input>, is_required: bool) -> Option<String> {
         let used = variables.iter().filter(|(name, _)| text.contains(&format!("{{{name}}}")));
         let values: Vec<_> = used.map(|(name, input)| (name, self.of(name, input, is_required))).collect();
@@ -174,7 +175,7 @@ impl Values<'_> {
     }
 }
 
-/// The file is someone else's, and must not be able to name the person's secrets and variables.
+/// Escapes `${`, so that a third party's file cannot refer to the user's secrets and variables.
 fn literal(text: &str) -> String {
     text.replace("${", "$${")
 }

@@ -1,4 +1,4 @@
-//! A new server's settings, and taking the credentials out of them. `config.json` is a file that people commit.
+//! A new server's settings. Credentials in them are moved to secrets, because people commit `config.json`.
 
 use indexmap::IndexMap;
 use reqwest::Url;
@@ -44,7 +44,8 @@ impl NewSecrets {
         Ok(Self { server: server.into(), taken, values: Vec::new() })
     }
 
-    /// Gives what to write in place of `value`. Another project's server of this name may have a secret already.
+    /// Adds `value` as a new secret, and returns the `${secret:KEY}` to write in its place. The key is numbered if it
+    /// is taken, as by another project's server of the same name.
     pub fn keep(&mut self, setting: &str, value: &str) -> String {
         let setting = setting.trim_start_matches('-').replace(|c: char| !c.is_alphanumeric(), "_").to_lowercase();
         let numbered = (2..).map(|number| format!("{}.{setting}.{number}", self.server));
@@ -55,7 +56,7 @@ impl NewSecrets {
         format!("${{secret:{key}}}")
     }
 
-    /// `value` with whatever looks like a credential kept as a secret: all of it, or parts of an address.
+    /// Replaces whatever looks like a credential in `value` with a secret: the whole value, or parts of a URL.
     fn hide(&mut self, setting: &str, value: &str) -> String {
         let is_plain = |text: &str| !text.is_empty() && !text.contains("${") && text.parse::<bool>().is_err();
         if looks_secret(setting) && is_plain(value) {
@@ -81,7 +82,7 @@ impl NewSecrets {
         hidden
     }
 
-    /// For `NAME=VALUE` and `--flag=VALUE`.
+    /// Like [`NewSecrets::hide`], for `NAME=VALUE` and `--flag=VALUE`.
     fn hide_assignment(&mut self, word: &str) -> Option<String> {
         let (name, value) = word.split_once('=').filter(|(name, _)| !name.contains('/'))?;
         Some(format!("{name}={}", self.hide(name, value)))
@@ -107,7 +108,7 @@ impl Settings {
         }
     }
 
-    /// What it runs or connects to.
+    /// The server's command line or URL.
     pub fn summary(&self) -> String {
         let words = self.command.iter().chain(&self.args).chain(&self.url);
         words.map(|word| shell_quote(word)).collect::<Vec<_>>().join(" ")
