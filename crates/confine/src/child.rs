@@ -1,4 +1,4 @@
-//! A running program, whatever the platform.
+//! The handle to a running program: waiting for it and signalling it, on every platform.
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-/// Between SIGTERM and SIGKILL.
-const TIME_TO_END: Duration = Duration::from_millis(500);
+/// How long a program has to exit after SIGTERM, before it gets SIGKILL.
+const GRACE_PERIOD: Duration = Duration::from_millis(500);
 
 /// How a program ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +25,7 @@ pub struct Child {
 }
 
 impl Child {
-    /// `status` gets the program's own, and closes when the last process of the tree has gone.
+    /// `status` receives the program's own exit status, and closes when the last process of the tree has ended.
     pub(crate) fn new(pid: i32, signals: Arc<dyn Signals>, status: watch::Receiver<Option<ExitStatus>>) -> Self {
         Self { pid: pid as u32, signaller: Signaller::new(signals, status) }
     }
@@ -53,7 +53,7 @@ impl Drop for Child {
     }
 }
 
-/// Whom a signal is for.
+/// Which processes a signal goes to.
 #[derive(Clone, Copy)]
 pub(crate) enum Target {
     Program,
@@ -61,6 +61,7 @@ pub(crate) enum Target {
     Tree,
 }
 
+/// A platform's way of delivering signals.
 pub(crate) trait Signals: Send + Sync {
     fn send(&self, target: Target, signal: i32);
 }
@@ -95,7 +96,7 @@ impl Signaller {
     /// Sends the program and all that it started SIGTERM, then SIGKILL, and waits until they have gone.
     pub async fn end_tree(&self) {
         self.signals.send(Target::Tree, libc::SIGTERM);
-        if tokio::time::timeout(TIME_TO_END, self.tree_ended()).await.is_err() {
+        if tokio::time::timeout(GRACE_PERIOD, self.tree_ended()).await.is_err() {
             self.kill_tree();
             self.tree_ended().await;
         }

@@ -1,4 +1,4 @@
-//! From what a tool asked to run, to the exact command that is executed.
+//! Turns the invocation that a tool asked for into the command that is executed, with a cleaned environment.
 
 use std::path::PathBuf;
 
@@ -55,22 +55,26 @@ impl Invocation {
     }
 }
 
+/// An invocation with its executable found and its environment final.
 pub(crate) struct Command {
     pub file: PathBuf,
     pub invocation: Invocation,
 }
 
 impl Command {
+    /// Leaves the environment as it is.
     pub fn exact(file: PathBuf, invocation: Invocation) -> Self {
         Self { file, invocation }
     }
 
+    /// Drops the variables that inject code. `PATH` defaults to the host's.
     pub fn confined(file: PathBuf, mut invocation: Invocation) -> Self {
         invocation.env.retain(|(name, _)| !INJECTING_VARIABLES.iter().any(|prefix| name.starts_with(prefix)));
         invocation.inherit("PATH");
         Self { file, invocation }
     }
 
+    /// Like `confined`, but also takes the loader variables from the host, and passes on the user's session.
     pub fn unconfined(file: PathBuf, mut invocation: Invocation) -> Self {
         invocation.env.retain(|(name, _)| !LOADER_VARIABLES.contains(&name.as_str()));
         LOADER_VARIABLES.iter().chain(&SESSION_VARIABLES).for_each(|name| invocation.inherit(name));

@@ -1,4 +1,4 @@
-//! Which file a command runs, and what a grant calls that file.
+//! Finds the file that a command runs, and the names by which a grant can refer to that file.
 
 use std::io;
 use std::path::{Component, Path, PathBuf};
@@ -10,14 +10,15 @@ use crate::Invocation;
 /// A program's file.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Program {
-    /// Absolute. The last link stays, since `.venv/bin/python` is not the interpreter that it points to.
+    /// Absolute. A link in the last component is not resolved, since `.venv/bin/python` behaves differently from the
+    /// interpreter that it points to.
     pub file: PathBuf,
     /// Its bare name, if that is how the host's own `PATH` finds this file.
     pub name: Option<String>,
 }
 
 impl Program {
-    /// What a grant may call it, the usual form first.
+    /// The names by which a grant may refer to this program: the bare name if it has one, then the path.
     pub fn names(&self) -> impl Iterator<Item = String> {
         self.name.clone().into_iter().chain([self.file.to_string_lossy().into_owned()])
     }
@@ -66,6 +67,7 @@ impl Finder {
         search(name, &self.host_path).find(|file| !is_suspect(in_real_folder(file)) && !is_suspect(resolve_path(file)))
     }
 
+    /// Whether the bare `name` means `file` on the host's `PATH`.
     fn is_named(&self, name: &str, file: &Path) -> bool {
         for found in search(name, &self.host_path) {
             let (place, target) = (in_real_folder(&found), resolve_path(&found));
@@ -89,7 +91,7 @@ impl Finder {
     }
 }
 
-/// `file` with the links above it resolved.
+/// `file` with the links in its parent folders resolved.
 fn in_real_folder(file: &Path) -> PathBuf {
     resolve_path(file.parent().unwrap_or(file)).join(file.file_name().unwrap_or_default())
 }

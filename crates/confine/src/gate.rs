@@ -1,4 +1,4 @@
-//! What the supervisor asks of whoever decides.
+//! The interface through which the supervisor asks the host for permission.
 
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use toolhost_files::Change;
 use toolhost_policy::Endpoint;
 
-/// Decides for one process. Its children share it until they execute another program.
+/// Makes the permission decisions for one process. Its children share the gate until they execute another program.
 ///
 /// Methods are called on the supervisor's own threads, and may block while a person is asked. Paths are absolute, with
 /// links resolved.
@@ -18,14 +18,14 @@ pub trait Gate: Send + Sync {
     /// A file that exists is about to be read, or a folder listed.
     fn read(&self, path: &std::path::Path) -> Result<(), Refusal>;
 
-    /// The change is made once this returns.
+    /// A file is about to change. The supervisor makes the change as soon as this returns `Ok`.
     fn change(&self, change: Change) -> Result<(), Refusal>;
 
     /// A host name is about to be sent to the machine's name server.
     fn look_up(&self, host: &str) -> Result<(), Refusal>;
 
-    /// A connection or datagram is about to go to a server that is not the tool's own. `names` is never empty, and has
-    /// what the destination is known as, the best first. `address` is missing when a proxy will look the name up.
+    /// A connection or datagram is about to go to a server that is not the tool's own. `names` lists the destination's
+    /// known names, the best first, and is never empty. `address` is `None` when a proxy will resolve the name.
     fn connect(&self, names: &[Endpoint], address: Option<IpAddr>) -> Result<(), Refusal>;
 
     /// A server is about to be opened to other machines.
@@ -35,7 +35,7 @@ pub trait Gate: Send + Sync {
     /// asked about, when it first accepts a connection.
     fn probes_ports(&self) -> bool;
 
-    /// Something happened that no grant would change, and that the person should hear of.
+    /// Reports a refusal or a kill that no grant would prevent, so that the user can be told.
     fn notice(&self, notice: Notice);
 }
 
@@ -55,14 +55,14 @@ pub struct Exec {
     pub file: PathBuf,
     /// What the kernel loaded: the same file, or a script's interpreter.
     pub image: PathBuf,
-    /// Starting with its own name.
+    /// The arguments, including `argv[0]`.
     pub args: Vec<String>,
 }
 
 /// How a program runs.
 pub enum Rights {
     Confined(Arc<dyn Gate>),
-    /// The host runs this file in its place, with the same arguments and streams and all of the user's access.
+    /// The host runs this file instead, with the same arguments and streams and all of the user's access.
     Unconfined(PathBuf),
 }
 
@@ -70,13 +70,13 @@ pub enum Rights {
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub enum Notice {
     Refused(Closed),
-    /// The program was killed for using more than so many megabytes.
+    /// The program was killed for using more than this many megabytes.
     MemoryLimit(u64),
-    /// The program was killed for having more than so many processes and threads.
+    /// The program was killed for having more than this many processes and threads.
     ProcessLimit(usize),
 }
 
-/// What is closed to every confined program.
+/// Something that no confined program may use, whatever its grants.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub enum Closed {
     OtherProcess,

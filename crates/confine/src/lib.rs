@@ -1,7 +1,7 @@
 //! Starts the programs that tools run, and supervises them.
 //!
-//! A confined program sees the real machine. Each system call of its that opens or changes a file, or reaches an
-//! address or another process, waits while the host puts it to a [`Gate`] and performs it.
+//! A confined program sees the real machine. When it makes a system call that opens or changes a file, or reaches an
+//! address or another process, the call blocks while the host asks a [`Gate`] and then performs the call for it.
 //!
 //! Invariant: a program never runs with less confinement than was asked for. Where the kernel cannot confine,
 //! [`spawn_confined`] fails.
@@ -33,14 +33,14 @@ pub use platform::Family;
 #[cfg(not(all(target_os = "linux", not(feature = "portable"), target_arch = "x86_64")))]
 use portable as platform;
 
-/// What holds a confined program, and all that it starts.
+/// The restrictions on a confined program and on all that it starts.
 pub struct Confinement {
     pub gate: Arc<dyn Gate>,
     pub family: Arc<Family>,
     pub limits: Limits,
 }
 
-/// A program and all that it started are killed once they pass one of these together.
+/// Limits on a program and its descendants together. Exceeding one kills them all.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub memory_mb: u64,
@@ -63,7 +63,8 @@ pub async fn spawn_unconfined(file: PathBuf, invocation: Invocation, stdio: Vec<
     platform::spawn_unconfined(Command::unconfined(file, invocation), stdio).await
 }
 
-/// Starts a program that the user configured, exactly as given and with their own rights. It ends with the host too.
+/// Starts a program that the user configured, exactly as given and with the user's own rights. Like any other program,
+/// it ends with the host.
 pub async fn spawn_trusted(invocation: Invocation, stdio: [OwnedFd; 3]) -> io::Result<Child> {
     let file = Finder::from_env(Vec::new()).find(&invocation)?.file;
     platform::spawn_unconfined(Command::exact(file, invocation), stdio.into()).await
@@ -84,8 +85,8 @@ pub enum Obstacle {
     Ptrace,
 }
 
-/// What stops programs from being confined here. The first call finds out by trying. A passing failure, such as a lack
-/// of memory, is no obstacle and is not remembered.
+/// Why programs cannot be confined here, if they cannot. The first call finds out by trying. A transient failure, such
+/// as a lack of memory, gives `None` and is not cached.
 pub fn obstacle() -> Option<Obstacle> {
     static FOUND: OnceLock<Option<Obstacle>> = OnceLock::new();
     if let Some(found) = FOUND.get() {

@@ -1,4 +1,5 @@
-//! Systems that cannot confine: a program with full access runs in a process group, and no other runs at all.
+//! The fallback for systems that cannot confine. An unconfined program runs in its own process group, and starting a
+//! confined one fails.
 //!
 //! The group is killed with its [`Child`], but a daemon can leave it, and it outlives a host that is killed outright.
 
@@ -50,7 +51,7 @@ pub async fn spawn_unconfined(command: Command, stdio: Vec<OwnedFd>) -> io::Resu
                 }),
             }
         };
-        // Now, because later the group's id could be someone else's.
+        // Kill the group at once, because its id could later be reused.
         let _ = kill_process_group(pid, Signal::KILL);
         report.send_replace(ended);
     });

@@ -13,21 +13,24 @@ use crate::{Closed, Gate, Notice, Refusal};
 
 /// The kernel's own code for a call that a signal interrupted.
 pub const ERESTARTSYS: i64 = 512;
-/// How long a signal can go unnoticed by a call that really waits.
+/// How long a signal can go unnoticed while a call blocks in [`Call::retry_in_background`].
 const MAX_PAUSE: Duration = Duration::from_millis(20);
 
 pub type Outcome = Result<Reply, Errno>;
 
+/// How a system call that did not fail is answered.
 pub enum Reply {
     Value(i64),
-    /// The kernel performs the call. Only where nothing that was checked is in memory, or needs to hold.
+    /// The kernel performs the call itself. The program could change its memory after a check, so this is safe only
+    /// where no check relies on that memory.
     Continue,
-    /// It has been answered, or will be.
-    Taken,
+    /// The call has been answered already, or another thread will answer it.
+    Handled,
 }
 
 pub const DONE: Reply = Reply::Value(0);
 
+/// A system call that the seccomp filter has suspended until the supervisor answers it.
 #[derive(Clone)]
 pub struct Call {
     pub tree: Arc<Tree>,
@@ -55,7 +58,7 @@ impl Call {
 
     pub fn answer(&self, outcome: Outcome) {
         let (val, error, flags) = match outcome {
-            Ok(Reply::Taken) => return,
+            Ok(Reply::Handled) => return,
             Ok(Reply::Value(value)) => (value, 0, 0),
             Ok(Reply::Continue) => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
             Err(errno) => (0, -errno.raw_os_error(), 0),
@@ -72,8 +75,8 @@ impl Call {
     }
 
     /// Installs a descriptor and answers with its number, in one step.
-    pub fn hand_over(&self, descriptor: &OwnedFd, close_on_exec: bool) -> Outcome {
-        self.add_descriptor(descriptor, close_on_exec, libc::SECCOMP_ADDFD_FLAG_SEND, 0).map(|_| Reply::Taken)
+    pub fn install_and_answer(&self, descriptor: &OwnedFd, close_on_exec: bool) -> Outcome {
+        self.add_descriptor(descriptor, close_on_exec, libc::SECCOMP_ADDFD_FLAG_SEND, 0).map(|_| Reply::Handled)
     }
 
     fn add_descriptor(&self, source: &OwnedFd, close_on_exec: bool, flags: u64, number: i32) -> Result<i32, Errno> {
@@ -96,9 +99,13 @@ impl Call {
         unsafe { libc::ioctl(self.listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &raw const self.id) == 0 }
     }
 
-    /// For a call that waits on something other than the gate, such as the other end of a FIFO. A thread of its own
-    /// repeats `attempt`, which may take as long as the pause that it is given, until there is an outcome or a signal.
-    pub fn keep_trying(&self, mut attempt: impl FnMut(&Call, Duration) -> Option<Outcome> + Send + 'static) -> Outcome {
+    /// For a call that blocks on something other than the gate, such as the other end of a FIFO. Tries `attempt` once,
+    /// then repeats it on a new thread until it gives an outcome or the caller gets a signal. Each attempt may block
+    /// for the duration that it is passed.
+    pub fn retry_in_background(
+        &self,
+        mut attempt: impl FnMut(&Call, Duration) -> Option<Outcome> + Send + 'static,
+    ) -> Outcome {
         if let Some(outcome) = attempt(self, Duration::ZERO) {
             return outcome;
         }
@@ -111,10 +118,11 @@ impl Call {
                 pause = MAX_PAUSE.min(pause * 2);
             }
         });
-        waiting.map(|_| Reply::Taken).map_err(errno_of)
+        waiting.map(|_| Reply::Handled).map_err(errno_of)
     }
 
-    /// Once we have received a call, the kernel holds back the caller's signals until we answer.
+    /// The outcome that interrupts this call, if the caller has a signal pending. We must check, because the kernel
+    /// holds back the caller's signals from when we receive a call until we answer it.
     fn interruption(&self) -> Option<Outcome> {
         let status = Status::of(self.thread)?;
         let mask = |name| status.number(name, 16).unwrap_or(0);
@@ -140,7 +148,7 @@ impl Call {
         procfs::read_memory(self.thread, address, &mut bytes).map(|()| bytes)
     }
 
-    /// A structure made of 64-bit fields.
+    /// Reads a structure of `N` 64-bit fields from the caller's memory.
     pub fn words<const N: usize>(&self, address: u64) -> Result<[u64; N], Errno> {
         let bytes = self.bytes(address, N * 8)?;
         Ok(std::array::from_fn(|index| u64::from_ne_bytes(bytes.as_chunks().0[index])))
@@ -156,7 +164,7 @@ impl Call {
         question(&*self.task.gate).map_err(|refusal| self.tree.refuse(refusal))
     }
 
-    /// Refuses what is closed to every program.
+    /// Tells the gate that the caller tried something that no program may do, and returns `EACCES`.
     pub fn refuse(&self, closed: Closed) -> Errno {
         self.task.gate.notice(Notice::Refused(closed));
         Errno::ACCESS

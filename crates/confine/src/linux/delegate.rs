@@ -1,7 +1,7 @@
 //! Runs a program with full access for a confined shell, as `ssh` in `ssh host ls | head`.
 //!
 //! A process cannot leave its confinement, so the host starts the real program on the same streams. The confined
-//! process does nothing but sleep until that one ends, and then ends in the same way.
+//! process becomes a placeholder: it sleeps until the real program ends, and then ends in the same way.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -18,10 +18,10 @@ use super::tracer::{ptrace, registers};
 use super::tree::Tree;
 use crate::{Exec, Exit, Invocation};
 
-/// Only stops the sleeper for the tracer, which never delivers it.
+/// Makes the placeholder stop for the tracer, which never delivers this signal.
 const WAKE_UP: i32 = libc::SIGSTOP;
 
-/// Dropping it ends the real program.
+/// The unconfined program that runs on behalf of a placeholder process. Dropping it ends that program.
 pub struct Delegate {
     exit: Arc<OnceLock<Exit>>,
     signal: oneshot::Sender<i32>,
@@ -65,7 +65,7 @@ impl Delegate {
             if tree.has(pid) {
                 procfs::kill(pid, WAKE_UP);
             }
-            // What it left in the background lasts as long as the shell's tree is remembered.
+            // The real program's background processes may run until the shell's tree is killed or dropped.
             let (tree, signaller) = (Arc::downgrade(&{ tree }), child.as_ref().map(crate::Child::signaller));
             while tree.upgrade().is_some_and(|tree| !tree.is_killed())
                 && signaller.as_ref().is_some_and(crate::Signaller::is_tree_alive)
@@ -81,13 +81,13 @@ impl Delegate {
         self.exit.get().copied()
     }
 
-    /// The sleeper has ended. If a signal did that, it was meant for the real program.
+    /// Called when the placeholder has ended. Forwards the signal that ended it, or else SIGKILL, to the real program.
     pub fn follow(self, status: ExitStatus) {
         self.signal.send(status.signal().unwrap_or(libc::SIGKILL)).ok();
     }
 }
 
-/// One of a process's streams, at the same position.
+/// Opens the file behind a process's descriptor again, at the same offset.
 fn reopen(pid: i32, number: i32) -> io::Result<OwnedFd> {
     let Some(info) = Status::read(format!("/proc/{pid}/fdinfo/{number}")) else {
         return Ok(std::fs::File::options().read(true).write(true).open("/dev/null")?.into());
@@ -109,12 +109,12 @@ fn reopen(pid: i32, number: i32) -> io::Result<OwnedFd> {
     Ok(stream)
 }
 
-/// Has a stopped process end as another did.
+/// Makes a stopped process exit with the code that a shell would report for `exit`.
 pub fn end_like(pid: i32, exit: Exit) {
     exit_with(pid, exit.code.unwrap_or(128 + exit.signal.unwrap_or(0)));
 }
 
-/// Has a stopped process exit once it is resumed.
+/// Makes a stopped process exit with `code` once it is resumed.
 pub fn exit_with(pid: i32, code: i32) {
     // `mov edi, code; mov eax, SYS_exit_group; syscall`.
     replace_code(pid, &[0xbf, code as u8, 0, 0, 0, 0xb8, libc::SYS_exit_group as u8, 0, 0, 0, 0x0f, 0x05]);

@@ -1,4 +1,4 @@
-//! Which system calls of a confined program wait for the supervisor.
+//! The seccomp filter of a confined program: which system calls go to the supervisor, and which are refused.
 
 use std::ffi::c_long;
 use std::sync::LazyLock;
@@ -12,7 +12,7 @@ const NOTIFY: u32 = SECCOMP_RET_USER_NOTIF;
 const F_SETOWN_EX: i32 = 15;
 
 #[rustfmt::skip]
-const ALWAYS: &[c_long] = &[
+const ALWAYS_SUPERVISED: &[c_long] = &[
     SYS_creat, SYS_mkdir, SYS_mkdirat, SYS_mknod, SYS_mknodat, SYS_symlink, SYS_symlinkat, SYS_link, SYS_linkat,
     SYS_unlink, SYS_unlinkat, SYS_rmdir, SYS_rename, SYS_renameat, SYS_renameat2, SYS_truncate,
     SYS_chmod, SYS_fchmod, SYS_fchmodat, SYS_fchmodat2, SYS_chown, SYS_lchown, SYS_fchown, SYS_fchownat,
@@ -25,12 +25,12 @@ const ALWAYS: &[c_long] = &[
     SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl,
 ];
 
-/// Their first argument is a process, or zero for the caller.
+/// Calls whose first argument is a process id, or zero for the caller.
 const ON_A_PROCESS: &[c_long] =
     &[SYS_prlimit64, SYS_sched_setaffinity, SYS_sched_setparam, SYS_sched_setscheduler, SYS_sched_setattr];
 
 /// Supervised only for some arguments.
-const SOMETIMES: &[c_long] = &[SYS_open, SYS_openat, SYS_socketpair, SYS_unshare];
+const SOMETIMES_SUPERVISED: &[c_long] = &[SYS_open, SYS_openat, SYS_socketpair, SYS_unshare];
 
 #[rustfmt::skip]
 const REFUSED_IOCTLS: &[i32] = &[
@@ -56,15 +56,16 @@ pub static FILTER: LazyLock<Program> = LazyLock::new(|| {
     filter.by_argument(&[SYS_ioctl], &[(1, Test::OneOf(REFUSED_IOCTLS), REFUSE)], ALLOW);
     let owner = [(1, Test::OneOf(&[F_SETOWN]), NOTIFY), (1, Test::OneOf(&[F_SETOWN_EX]), REFUSE)];
     filter.by_argument(&[SYS_fcntl], &owner, ALLOW);
-    filter.always(ALWAYS, NOTIFY);
-    // Apart from the rest, because they really wait, so a signal is meant to interrupt them.
+    filter.always(ALWAYS_SUPERVISED, NOTIFY);
+    // Not in `ALWAYS_SUPERVISED`, because these calls block in the kernel too, so a signal should interrupt them.
     filter.always(&[SYS_accept, SYS_accept4], NOTIFY);
     filter.by_argument(ON_A_PROCESS, &[(0, Test::OneOf(&[0]), ALLOW)], NOTIFY);
     let is_stream = Test::Masked { mask: !(SOCK_NONBLOCK | SOCK_CLOEXEC), value: SOCK_STREAM };
     filter.by_argument(&[SYS_socketpair], &[(1, is_stream, ALLOW)], NOTIFY);
     let namespaces = (0, Test::AnyBit(NEW_NAMESPACE), NOTIFY);
     filter.by_argument(&[SYS_clone, SYS_unshare], &[namespaces, (0, Test::AnyBit(CLONE_UNTRACED), REFUSE)], ALLOW);
-    // The supervisor could not read an undumpable process. A traced one is closed to debuggers anyway.
+    // Reports success and does nothing, because the supervisor could not read an undumpable process's memory. Debuggers
+    // cannot attach to a traced process anyway.
     filter.by_argument(&[SYS_prctl], &[(0, Test::OneOf(&[PR_SET_DUMPABLE]), fail_with(0))], ALLOW);
     filter.always(&[SYS_ptrace, SYS_fanotify_init], REFUSE);
     // A program's own Landlock rules would not bind what the supervisor opens for it.
@@ -72,7 +73,7 @@ pub static FILTER: LazyLock<Program> = LazyLock::new(|| {
     filter.finish()
 });
 
-/// Whether a signal can interrupt this call only because it waits for the supervisor.
-pub fn only_waits_for_us(call: c_long) -> bool {
-    [ALWAYS, ON_A_PROCESS, SOMETIMES].iter().any(|calls| calls.contains(&call))
+/// Whether this call blocks only while it waits for the supervisor, so that a program does not expect `EINTR` from it.
+pub fn blocks_only_on_supervisor(call: c_long) -> bool {
+    [ALWAYS_SUPERVISED, ON_A_PROCESS, SOMETIMES_SUPERVISED].iter().any(|calls| calls.contains(&call))
 }

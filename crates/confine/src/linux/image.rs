@@ -12,6 +12,7 @@ use crate::command::Command;
 
 const STACK_BYTES: usize = 64 << 10;
 
+/// The arguments of `execve` as C strings, with the working directory and streams to set up first.
 pub struct Image {
     file: CString,
     cwd: CString,
@@ -39,7 +40,7 @@ impl Strings {
 
 impl Image {
     pub fn new(command: &Command, mut stdio: Vec<OwnedFd>) -> io::Result<Self> {
-        // Putting one stream in its place must not close another.
+        // Move the streams above the target numbers, so that the `dup2` of one cannot close another.
         let count = stdio.len() as i32;
         for stream in stdio.iter_mut().filter(|stream| stream.as_raw_fd() < count) {
             *stream = rustix::io::fcntl_dupfd_cloexec(&*stream, count)?;
@@ -59,7 +60,8 @@ impl Image {
         // SAFETY: these calls touch no memory but the path, and the table is unshared before it is changed.
         unsafe {
             let flags = libc::CLOSE_RANGE_UNSHARE | libc::CLOSE_RANGE_CLOEXEC;
-            // Before Linux 5.11 this fails. Only a keeper gets here then, whose table is a copy already.
+            // Before Linux 5.11 this fails. Such a kernel cannot confine, so the caller is a keeper's child, which
+            // already has its own copy of the table.
             match checked(libc::syscall(libc::SYS_close_range, 3, u32::MAX, flags)) {
                 Ok(_) | Err(Errno::NOSYS | Errno::INVAL) => {}
                 Err(errno) => return Err(errno),
@@ -69,7 +71,7 @@ impl Image {
             }
             checked(libc::setsid())?;
             checked(libc::chdir(self.cwd.as_ptr()))?;
-            // Rust ignores it, and `execve` would pass that on.
+            // Rust ignores SIGPIPE, and the program would inherit that through `execve`.
             libc::signal(libc::SIGPIPE, libc::SIG_DFL);
         }
         Ok(())

@@ -73,6 +73,7 @@ impl Signals for Control {
     }
 }
 
+/// The keeper's main function: starts the program, serves the host, then kills whatever is left.
 fn keep(image: &Image, mut stack: Stack, host: &OwnedFd) -> ! {
     let tell = |number: i32| _ = rustix::net::send(host, &number.to_ne_bytes(), SendFlags::NOSIGNAL);
     let failure = AtomicI32::new(0);
@@ -103,7 +104,7 @@ fn keep(image: &Image, mut stack: Stack, host: &OwnedFd) -> ! {
         if let Ok(deaths) = checked(libc::syscall(libc::SYS_signalfd4, -1, &raw const mask, 8, libc::SFD_NONBLOCK)) {
             serve(program, host, &OwnedFd::from_raw_fd(deaths as i32), tell);
         }
-        // Each death hands us its orphans, so go round until there is nobody that we may kill.
+        // The children of a killed process are reparented to us, so repeat until no child is left that we may kill.
         while kill_children() {
             libc::waitpid(-1, std::ptr::null_mut(), libc::__WALL);
         }
@@ -111,7 +112,8 @@ fn keep(image: &Image, mut stack: Stack, host: &OwnedFd) -> ! {
     }
 }
 
-/// Returns when no child is left, or the tree is to be killed.
+/// Reaps children, reports the program's exit status and forwards the host's signals. Returns when no child is left, or
+/// the tree is to be killed.
 fn serve(program: i32, host: &OwnedFd, deaths: &OwnedFd, tell: impl Fn(i32)) {
     let mut is_running = true;
     loop {
@@ -141,7 +143,7 @@ fn serve(program: i32, host: &OwnedFd, deaths: &OwnedFd, tell: impl Fn(i32)) {
     }
 }
 
-/// Whether any was killed.
+/// Sends SIGKILL to the keeper's direct children, and returns whether any was killed.
 fn kill_children() -> bool {
     let mut list = [0; 4096];
     let file = rustix::fs::open(c"/proc/thread-self/children", OFlags::RDONLY, Mode::empty());

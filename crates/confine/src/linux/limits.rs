@@ -1,4 +1,5 @@
-//! Keeps a tree within its memory. Ordinary users get no cgroup, and `RLIMIT_AS` breaks Node, so it is sampled.
+//! Enforces a process tree's memory limit by sampling, because ordinary users get no cgroup and `RLIMIT_AS` breaks
+//! Node.
 
 use std::sync::Weak;
 use std::time::Duration;
@@ -25,7 +26,7 @@ fn sample(tree: &Tree) {
         let kilobytes: u64 = files.flat_map(|file| fields.map(|field| file.number(field, 10).unwrap_or(0))).sum();
         kilobytes >> 10 > tree.limits.memory_mb
     };
-    // The first count is quick, and has a page once for each process that shares it. The second is exact.
+    // RSS is quick to read, but counts a shared page once for each process. PSS is exact, so it confirms the result.
     if is_over("status", ["RssAnon", "RssShmem", "VmSwap"])
         && is_over("smaps_rollup", ["Pss_Anon", "Pss_Shmem", "SwapPss"])
     {

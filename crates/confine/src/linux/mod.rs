@@ -2,7 +2,7 @@
 //!
 //! The *supervisor* receives the system calls that `filter` names, and performs those that the gate allows. It acts on
 //! its own copy of the arguments, so a second thread of the program cannot change them after the check. The *tracer*
-//! follows forks, execs and signals with ptrace, and takes the tree with it if the host dies.
+//! follows forks, execs and signals with ptrace, which also makes the kernel kill the tree if the host dies.
 
 mod call;
 mod delegate;
@@ -36,7 +36,7 @@ use crate::child::{Signals, Target};
 use crate::command::Command;
 use crate::{Child, Confinement, Obstacle};
 
-/// Goes through every step of confinement, short of running a program. An error is a passing one.
+/// Tries every step of confinement, short of running a program. An `Err` is a transient failure.
 pub fn probe() -> io::Result<Option<Obstacle>> {
     let probing = spawn_thread("probe", || match start::start(None) {
         Ok(_) => Ok(None),
@@ -61,7 +61,8 @@ pub async fn spawn_confined(mut command: Command, stdio: Vec<OwnedFd>, confineme
     started.await.map_err(io::Error::other)?
 }
 
-/// Runs on the tracer's thread, since ptrace answers only to the thread that attached.
+/// Starts the program and its supervisor. Runs on the tracer's thread, since only the thread that attached may use
+/// ptrace.
 fn begin(image: Image, confinement: Confinement, runtime: tokio::runtime::Handle) -> io::Result<(Child, Tracer)> {
     let (pid, listener) = start::start(Some(&image))?;
     let (report, status) = watch::channel(None);
@@ -94,7 +95,7 @@ fn spawn_thread<T: Send + 'static>(
     })
 }
 
-/// Gives the calling thread's mask before.
+/// Sets the calling thread's signal mask, and returns the previous one.
 fn set_signal_mask(mask: u64) -> u64 {
     let mut before = 0u64;
     // SAFETY: both pointers are to masks of the size given.
@@ -102,7 +103,7 @@ fn set_signal_mask(mask: u64) -> u64 {
     before
 }
 
-/// The result of a raw system call.
+/// Converts the return value of a raw system call, and `errno`, to a `Result`.
 fn checked(result: impl Into<i64>) -> rustix::io::Result<i64> {
     match result.into() {
         -1 => Err(errno_of(io::Error::last_os_error())),

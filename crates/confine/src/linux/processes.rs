@@ -1,6 +1,7 @@
-//! Signals, priorities and System V IPC, which stay among the tool's own programs.
+//! Limits signals, priority changes and System V IPC to the tool's own programs.
 //!
-//! What is checked here is passed in registers, which a second thread cannot change, so the kernel can go on.
+//! The arguments checked here are passed in registers, which a second thread cannot change, so the kernel can safely
+//! continue the call.
 
 use std::collections::HashSet;
 
@@ -13,23 +14,24 @@ use super::procfs::Status;
 use super::tree::Tree;
 use crate::Closed;
 
-/// The System V objects that a family has made, each as the call that makes its kind and its id.
+/// The System V objects that one tool's programs have created. Each is the number of the creating system call, and the
+/// object's id.
 #[derive(Default)]
 pub struct Ipc(Mutex<HashSet<(i64, i32)>>);
 
 /// Whether `target` is a process of the tree or, if negative, one of its process groups.
-fn holds(tree: &Tree, target: i32) -> bool {
+fn is_in_tree(tree: &Tree, target: i32) -> bool {
     if target < 0 { target != -1 && tree.has_group(target.saturating_neg()) } else { target == 0 || tree.has(target) }
 }
 
 pub fn kill(call: &Call) -> Outcome {
     let (target, signal) = (call.int(0), call.int(1));
-    if holds(&call.tree, target) {
+    if is_in_tree(&call.tree, target) {
         return Ok(Reply::Continue);
     }
     // Landlock keeps a program's signals within its own tree, so the host sends those for the tool's other trees.
     // Signal 0 only asks whether the process exists, which `stat` on `/proc` would tell too.
-    if signal == 0 || call.tree.family.any_tree(|tree| holds(tree, target)) {
+    if signal == 0 || call.tree.family.any_tree(|tree| is_in_tree(tree, target)) {
         // SAFETY: this touches no memory.
         return checked(unsafe { libc::kill(target, signal) }).map(Reply::Value);
     }
@@ -37,13 +39,14 @@ pub fn kill(call: &Call) -> Outcome {
 }
 
 /// Lets a call on another process, or on a process group, go on if that is one of the tool's.
-pub fn reach(call: &Call, target: i32) -> Outcome {
-    match holds(&call.tree, target) || call.tree.family.any_tree(|tree| holds(tree, target)) {
+pub fn continue_if_own(call: &Call, target: i32) -> Outcome {
+    match is_in_tree(&call.tree, target) || call.tree.family.any_tree(|tree| is_in_tree(tree, target)) {
         true => Ok(Reply::Continue),
         false => outside(call, target),
     }
 }
 
+/// Answers a call whose target is not one of the tool's live processes.
 fn outside(call: &Call, target: i32) -> Outcome {
     // SAFETY: signal 0 only asks.
     if checked(unsafe { libc::kill(target, 0) }) == Err(Errno::SRCH) {
@@ -61,13 +64,14 @@ fn outside(call: &Call, target: i32) -> Outcome {
 /// `kind` is as for `setpriority`.
 pub fn set_priority(call: &Call, kind: i32) -> Outcome {
     match (kind as u32, call.int(1)) {
-        (libc::PRIO_PROCESS, target @ 0..) => reach(call, target),
-        (libc::PRIO_PGRP, target @ 0..) => reach(call, -target),
+        (libc::PRIO_PROCESS, target @ 0..) => continue_if_own(call, target),
+        (libc::PRIO_PGRP, target @ 0..) => continue_if_own(call, -target),
         _ => Err(Errno::PERM),
     }
 }
 
-/// `shmget`, `semget` or `msgget`. The host makes the object, which is how it knows whose it is.
+/// Performs `shmget`, `semget` or `msgget`. The host creates the object itself, so that it can record which tool owns
+/// it.
 pub fn get_ipc(call: &Call) -> Outcome {
     let flags_at = if call.number == libc::SYS_msgget { 1 } else { 2 };
     let get = |more: i32| {
@@ -89,7 +93,8 @@ pub fn get_ipc(call: &Call) -> Outcome {
     }
 }
 
-/// `kind` is the call that makes this kind of object.
+/// Lets a call on a System V object continue if the tool owns the object. `kind` is the system call that creates such
+/// objects.
 pub fn use_ipc(call: &Call, kind: i64) -> Outcome {
     match call.tree.family.ipc.0.lock().contains(&(kind, call.int(0))) {
         true => Ok(Reply::Continue),

@@ -1,4 +1,4 @@
-//! Looking at another process.
+//! Reads another process's state from `/proc`, accesses its memory, and signals it.
 
 use std::ffi::OsString;
 use std::fmt::Display;

@@ -14,9 +14,9 @@ use super::image::{Image, Stack};
 use super::{checked, filter, procfs, tracer};
 use crate::Obstacle;
 
-/// The newest set of rights that we have tested.
-const NEWEST: ABI = ABI::V9;
-/// The new process exits with the step that failed.
+/// The newest Landlock ABI that we have tested.
+const NEWEST_ABI: ABI = ABI::V9;
+/// Exit codes with which the new process reports the step that failed.
 const LANDLOCK_FAILED: i32 = 1;
 const SECCOMP_FAILED: i32 = 2;
 const OTHER_FAILED: i32 = 3;
@@ -27,7 +27,8 @@ pub enum StartError {
 }
 
 impl StartError {
-    /// A shortage passes, and any other failure of the step is the machine's nature.
+    /// Classifies a failed step. A lack of resources is transient, and any other error means that this machine cannot
+    /// confine.
     fn of(errno: Errno, obstacle: Obstacle) -> Self {
         match errno {
             Errno::AGAIN | Errno::NOMEM | Errno::MFILE | Errno::NFILE | Errno::SRCH => Self::Other(errno.into()),
@@ -46,14 +47,16 @@ impl From<StartError> for io::Error {
     }
 }
 
-/// Gives the process, stopped just after its `execve`, and its filter's listener. Without an image it has exited.
+/// Returns the process, stopped just after its `execve`, and its filter's listener. With no image, which is how `probe`
+/// calls this, the process has exited.
 ///
 /// The calling thread must block all signals, and becomes the tracer.
 pub fn start(image: Option<&Image>) -> Result<(i32, OwnedFd), StartError> {
     if toolhost_wall::landlock_version() == 0 {
         return Err(StartError::Obstacle(Obstacle::Landlock));
     }
-    // The threads that act for the program descend from this one, so they can do no more than it could.
+    // The supervisor's threads descend from this one, so dropping privileges here leaves them no more than the program
+    // has.
     toolhost_wall::drop_privileges().map_err(StartError::Other)?;
     let (ruleset, filter) = (ruleset().map_err(StartError::Other)?, &*filter::FILTER);
     let (listener, errno, is_traced) = (AtomicI32::new(-1), AtomicI32::new(0), AtomicU32::new(0));
@@ -105,8 +108,8 @@ pub fn start(image: Option<&Image>) -> Result<(i32, OwnedFd), StartError> {
 fn ruleset() -> io::Result<OwnedFd> {
     let everywhere = PathFd::new("/").map_err(io::Error::other)?;
     let rules = landlock::Ruleset::default()
-        .handle_access(AccessFs::from_all(NEWEST))
-        .and_then(|rules| rules.handle_access(AccessNet::from_all(NEWEST)))
+        .handle_access(AccessFs::from_all(NEWEST_ABI))
+        .and_then(|rules| rules.handle_access(AccessNet::from_all(NEWEST_ABI)))
         .and_then(|rules| rules.scope(Scope::Signal | Scope::AbstractUnixSocket))
         .and_then(|rules| {
             rules.create()?.add_rule(PathBeneath::new(everywhere, AccessFs::Execute | AccessFs::ReadFile))

@@ -8,21 +8,22 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 
 use super::call::{Call, Outcome};
-use super::files::{self, Attribute, Name, NewEntry};
+use super::files::{self, Attribute, NewEntry, PathArg};
 use super::tree::Tree;
 use super::{net, processes};
 use crate::Closed;
 
 /// Asks the kernel to run the supervisor on the core that the caller has just left (Linux 6.6).
 const SYNC_WAKE_UP: u64 = 1;
-/// Kernels with this Landlock (6.12) end a wait for the next call when no process is left. Older ones need `poll`.
-const WAKES_AT_THE_END: i64 = 6;
+/// From this Landlock version (Linux 6.12) on, a wait for the next call returns when no process is left. Older kernels
+/// need `poll` to notice that.
+const FIRST_LANDLOCK_WITHOUT_POLL: i64 = 6;
 
 /// Returns when no process is left to make a call.
 pub fn run(tree: &Arc<Tree>, listener: &Arc<OwnedFd>) {
     // SAFETY: this request takes its argument by value.
     unsafe { ioctl(listener.as_raw_fd(), SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
-    let must_poll = toolhost_wall::landlock_version() < WAKES_AT_THE_END;
+    let must_poll = toolhost_wall::landlock_version() < FIRST_LANDLOCK_WITHOUT_POLL;
     let has_call = || {
         let mut state = [PollFd::new(listener, PollFlags::IN)];
         rustix::event::poll(&mut state, None).is_ok() && !state[0].revents().contains(PollFlags::HUP)
@@ -40,10 +41,10 @@ pub fn run(tree: &Arc<Tree>, listener: &Arc<OwnedFd>) {
 fn perform(call: &Call) -> Outcome {
     let (int, args) = (|index| call.int(index), &call.args);
     // A path in one argument, or a folder's descriptor with the path in the next.
-    let path = |index| Name::read(call, AT_FDCWD, index);
-    let at = |index| Name::read(call, int(index), index + 1);
-    let held = || Ok::<_, Errno>(Name::descriptor(int(0)));
-    let set = |name: Result<Name, Errno>, flags, attribute| files::set_attribute(call, &name?, flags, attribute);
+    let path = |index| PathArg::read(call, AT_FDCWD, index);
+    let at = |index| PathArg::read(call, int(index), index + 1);
+    let held = || Ok::<_, Errno>(PathArg::descriptor(int(0)));
+    let set = |name: Result<PathArg, Errno>, flags, attribute| files::set_attribute(call, &name?, flags, attribute);
     match call.number {
         SYS_openat => files::open(call, &at(0)?, int(2), int(3)),
         SYS_open => files::open(call, &path(0)?, int(1), int(2)),
@@ -95,9 +96,9 @@ fn perform(call: &Call) -> Outcome {
         SYS_recvfrom | SYS_recvmsg => net::receive(call),
 
         SYS_kill => processes::kill(call),
-        SYS_fcntl => processes::reach(call, int(2)),
+        SYS_fcntl => processes::continue_if_own(call, int(2)),
         SYS_setpriority => processes::set_priority(call, int(0)),
-        // Its kinds of target are numbered from one.
+        // `ioprio_set` numbers its kinds of target from one, and `setpriority` from zero.
         SYS_ioprio_set => processes::set_priority(call, int(0) - 1),
         SYS_tkill
         | SYS_tgkill
@@ -108,7 +109,7 @@ fn perform(call: &Call) -> Outcome {
         | SYS_sched_setaffinity
         | SYS_sched_setparam
         | SYS_sched_setscheduler
-        | SYS_sched_setattr => processes::reach(call, int(0)),
+        | SYS_sched_setattr => processes::continue_if_own(call, int(0)),
         SYS_shmget | SYS_semget | SYS_msgget => processes::get_ipc(call),
         SYS_shmat | SYS_shmctl => processes::use_ipc(call, SYS_shmget),
         SYS_semop | SYS_semtimedop | SYS_semctl => processes::use_ipc(call, SYS_semget),

@@ -25,6 +25,7 @@ const ERESTARTNOINTR: i64 = 513;
 /// What a shell reports for a program that it may not run.
 const REFUSED_EXIT_CODE: i32 = 126;
 
+/// The ptrace loop of one process tree.
 pub struct Tracer {
     tree: Arc<Tree>,
     report: watch::Sender<Option<ExitStatus>>,
@@ -55,7 +56,7 @@ impl Tracer {
         }
         self.tree.tasks.lock().clear();
         self.tree.sockets.close_all();
-        // It may be making a last change, which whoever rolls the call back must not overtake.
+        // The supervisor may be making a last change to a file, which must finish before the call is rolled back.
         self.supervisor.join().ok();
     }
 
@@ -70,7 +71,7 @@ impl Tracer {
             },
             PTRACE_EVENT_FORK | PTRACE_EVENT_VFORK | PTRACE_EVENT_CLONE => self.adopt(event_message(id), Some(id)),
             PTRACE_EVENT_EXEC => {
-                // A thread that executes takes its process's id.
+                // A thread that calls `execve` takes over its process's id.
                 let thread = event_message(id);
                 if thread != id {
                     self.tree.tasks.lock().remove(&thread);
@@ -90,7 +91,8 @@ impl Tracer {
         resume(id, 0);
     }
 
-    /// A new task and its creator each stop once, in either order. The first stop lists it.
+    /// Adds a new task to the tree. The task and its creator each stop once, in either order, and the first stop adds
+    /// it.
     fn adopt(&self, id: i32, creator: Option<i32>) {
         if self.tree.has(id) {
             return;
@@ -111,7 +113,8 @@ impl Tracer {
         }
     }
 
-    /// The program is loaded and has not run, so what we read of it cannot be raced.
+    /// Asks the gate about the program that `pid` has just loaded. The program has not run yet, so it cannot change
+    /// what we read about it.
     fn executed(&mut self, pid: i32) {
         let (Some(task), Some(exec)) = (self.tree.task(pid), describe(pid)) else {
             return procfs::kill(pid, libc::SIGKILL);
@@ -148,7 +151,7 @@ impl Tracer {
         };
         let is_meant =
             self.tree.tasks.lock().get_mut(&id).is_some_and(|task| std::mem::take(&mut task.was_interrupted));
-        if !is_meant && filter::only_waits_for_us(registers.orig_rax as i64) {
+        if !is_meant && filter::blocks_only_on_supervisor(registers.orig_rax as i64) {
             registers.rax = -ERESTARTNOINTR as u64;
             ptrace(libc::PTRACE_SETREGS, id, 0, &raw const registers as usize).ok();
         }
@@ -164,7 +167,7 @@ fn describe(pid: i32) -> Option<Exec> {
     if file.is_relative() {
         file = procfs::read_link(format!("/proc/{pid}/cwd")).ok()?.join(file);
     }
-    // Such a name would mean something else to the host.
+    // A path such as `/proc/self/exe` would name a different file in the host.
     if file.starts_with("/proc") || file.starts_with("/dev/fd") {
         file.clone_from(&image);
     }

@@ -1,4 +1,4 @@
-//! What is known of a running program and all that it started, and of the tool's other programs.
+//! The state of a process tree, which is a program and its descendants, and of all the trees of one tool.
 
 use std::collections::HashMap;
 use std::process::ExitStatus;
@@ -19,7 +19,7 @@ pub struct Family {
     trees: Mutex<Vec<Weak<Tree>>>,
     pub(super) devices: files::Devices,
     pub(super) ipc: processes::Ipc,
-    pub(super) names: net::Names,
+    pub(super) names: net::HostNames,
 }
 
 impl Family {
@@ -42,10 +42,12 @@ impl Family {
 pub struct Task {
     pub process: i32,
     pub gate: Arc<dyn Gate>,
-    /// Set when the supervisor has let a signal end a call that really waits.
+    /// Set when the supervisor has deliberately let a signal interrupt a blocking call, so that the tracer does not
+    /// restart it.
     pub was_interrupted: bool,
 }
 
+/// A confined program and all its descendants.
 pub struct Tree {
     /// The program that was started.
     pub pid: i32,
@@ -55,7 +57,7 @@ pub struct Tree {
     /// By thread id. An id is ours from before its first instruction until the tracer has reaped it.
     pub tasks: Mutex<HashMap<i32, Task>>,
     pub sockets: net::Sockets,
-    /// The first program's.
+    /// The gate of the program that was started.
     pub gate: Arc<dyn Gate>,
     status: watch::Receiver<Option<ExitStatus>>,
     is_stopped: AtomicBool,
@@ -91,13 +93,15 @@ impl Tree {
         self.tasks.lock().iter().filter(|(id, task)| **id == task.process).map(|(id, _)| *id).collect()
     }
 
-    /// Whether some process of the tree is in this process group. No other can be, as the tree has its own sessions.
+    /// Whether some process of the tree is in this process group. The group then has no outside process, since the tree
+    /// has its own sessions.
     pub fn has_group(&self, group: i32) -> bool {
         // SAFETY: this touches no memory.
         self.processes().into_iter().any(|pid| unsafe { libc::getpgid(pid) } == group)
     }
 
-    /// Acts on a gate's no. A stopped program has its SIGTERM before it sees the error, so it cannot act on that.
+    /// Turns a gate's refusal into an error. For `Stopped`, the program gets SIGTERM before it sees the error, so it
+    /// cannot act on the error.
     pub fn refuse(self: &Arc<Self>, refusal: Refusal) -> Errno {
         if refusal == Refusal::Stopped && !self.is_stopped.load(Ordering::SeqCst) {
             self.send(Target::Tree, libc::SIGTERM);
@@ -114,7 +118,8 @@ impl Tree {
         }
     }
 
-    /// Once set, the tracer kills each process that it meets, which catches those that were being forked.
+    /// Whether the tree has been sent SIGKILL. The tracer then kills each process that stops, which catches those that
+    /// were being forked.
     pub fn is_killed(&self) -> bool {
         self.is_killed.load(Ordering::SeqCst)
     }

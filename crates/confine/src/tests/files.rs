@@ -1,3 +1,5 @@
+//! Tests of a confined program's file access.
+
 use super::*;
 
 /// Each line prints the same, and leaves the same files, as without confinement.

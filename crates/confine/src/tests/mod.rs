@@ -1,4 +1,4 @@
-//! Real programs, confined for real, in a scratch folder and behind a gate that keeps notes.
+//! Tests that confine real programs in a scratch folder, behind a gate that records what it is asked.
 
 mod files;
 mod network;
@@ -18,7 +18,7 @@ use crate::*;
 
 /// Refuses whatever has `closed` in its path, stops at `fatal`, and gives `trusted` full access. It allows one port.
 #[derive(Default)]
-struct Fake {
+struct FakeGate {
     changes: Mutex<Vec<Change>>,
     asked: Mutex<Vec<String>>,
     notices: Mutex<Vec<Notice>>,
@@ -34,7 +34,7 @@ fn judge(path: &Path) -> Result<(), Refusal> {
     }
 }
 
-impl Gate for Fake {
+impl Gate for FakeGate {
     fn execute(self: Arc<Self>, exec: &Exec) -> Result<Rights, Refusal> {
         judge(&exec.file)?;
         Ok(if exec.file.ends_with("trusted") { Rights::Unconfined(exec.file.clone()) } else { Rights::Confined(self) })
@@ -79,7 +79,7 @@ impl Gate for Fake {
 
 struct Scratch {
     root: PathBuf,
-    gate: Arc<Fake>,
+    gate: Arc<FakeGate>,
     family: Arc<Family>,
     limits: Limits,
     _folder: tempfile::TempDir,

@@ -1,3 +1,5 @@
+//! Tests of a confined program's TCP, UDP and Unix sockets.
+
 use std::net::{TcpListener, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};

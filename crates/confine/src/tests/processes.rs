@@ -1,3 +1,5 @@
+//! Tests of exits, signals, limits and isolation from other processes.
+
 use std::os::unix::fs::PermissionsExt;
 
 use super::*;

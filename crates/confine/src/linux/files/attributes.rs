@@ -7,17 +7,18 @@ use rustix::io::Errno;
 use toolhost_files::Change;
 
 use super::permit_change;
-use super::place::Name;
+use super::resolve::PathArg;
 use crate::linux::call::{Call, DONE, Outcome, Reply};
 use crate::linux::{checked, procfs};
 
 const MAX_VALUE_BYTES: u64 = 64 << 10;
 
+/// An attribute of a file, with its new value.
 pub enum Attribute {
     Length(i64),
     Mode(i32),
     Owner(i32, i32),
-    /// Of the last access and the last change. `None` is now.
+    /// The access and modification times. `None` means the current time.
     Times(Option<[libc::timespec; 2]>),
     Extended {
         name: Vec<u8>,
@@ -28,13 +29,13 @@ pub enum Attribute {
 }
 
 impl Attribute {
-    /// From two pairs of seconds and a fraction, whose unit is `nanoseconds`.
+    /// Reads two pairs of seconds and a fraction from `address`. One unit of the fraction is `nanoseconds` long.
     pub fn times(call: &Call, address: u64, nanoseconds: i64) -> Result<Self, Errno> {
         let words = (address != 0).then(|| call.words(address)).transpose()?;
         Ok(Self::Times(words.map(|[a, b, c, d]| [time(a, b, nanoseconds), time(c, d, nanoseconds)])))
     }
 
-    /// From two whole seconds.
+    /// Reads two times in whole seconds from `address`, as `utime` passes them.
     pub fn seconds(call: &Call, address: u64) -> Result<Self, Errno> {
         let words = (address != 0).then(|| call.words(address)).transpose()?;
         Ok(Self::Times(words.map(|seconds: [u64; 2]| seconds.map(|seconds| time(seconds, 0, 0)))))
@@ -54,20 +55,20 @@ fn time(seconds: u64, fraction: u64, unit: i64) -> libc::timespec {
     libc::timespec { tv_sec: seconds as i64, tv_nsec: (fraction as i64).saturating_mul(unit) }
 }
 
-pub fn set_attribute(call: &Call, name: &Name, flags: i32, attribute: Attribute) -> Outcome {
-    let place = name.target(call, flags)?;
-    let change = match (&attribute, place.kind) {
+pub fn set_attribute(call: &Call, name: &PathArg, flags: i32, attribute: Attribute) -> Outcome {
+    let resolved = name.target(call, flags)?;
+    let change = match (&attribute, resolved.kind) {
         (Attribute::Mode(_), Some(FileType::Symlink)) => return Err(Errno::OPNOTSUPP),
         // `touch /dev/null` succeeds for anyone, and nothing depends on its times.
-        (Attribute::Times(None), _) if place.path.as_os_str() == "/dev/null" => return Ok(DONE),
+        (Attribute::Times(None), _) if resolved.path.as_os_str() == "/dev/null" => return Ok(DONE),
         (Attribute::Length(_), _) => Change::Write,
         _ => Change::Attributes,
     };
-    if !place.is_detached() {
-        permit_change(call, change(place.path.clone()))?;
+    if !resolved.is_detached() {
+        permit_change(call, change(resolved.path.clone()))?;
     }
-    // This path leads to the very file, even if that is a link.
-    let file = place.pin()?;
+    // The path through `/proc` names the pinned file itself, even if that is a link.
+    let file = resolved.pin()?;
     let path = CString::new(procfs::path_to(&file)).map_err(|_| Errno::INVAL)?;
     // SAFETY: the path is a C string, and the times are null or an array of two.
     let result = unsafe {

@@ -10,14 +10,14 @@ use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-use super::place::{kind_at, open_exact, reopen};
+use super::resolve::{kind_at, open_exact, reopen};
 use crate::Closed;
 use crate::linux::call::Call;
 use crate::linux::checked;
 use crate::linux::procfs::Status;
 
 const FREE_DEVICES: [&str; 7] = ["null", "zero", "full", "random", "urandom", "ptmx", "tty"];
-/// These show other processes or the kernel's insides to root.
+/// For root, these paths expose other processes or kernel internals.
 #[rustfmt::skip]
 const CLOSED: [&str; 12] = [
     "/proc/kcore", "/proc/kmsg", "/proc/keys", "/proc/kallsyms", "/proc/kpagecount", "/proc/kpageflags",
@@ -25,6 +25,7 @@ const CLOSED: [&str; 12] = [
     "/sys/kernel/security",
 ];
 
+/// What a program is about to do with a path.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Use {
     Read,
@@ -33,12 +34,13 @@ pub enum Use {
     Alter,
 }
 
-/// What a family has made under `/dev`.
+/// The files that one tool's programs have created under `/dev`.
 #[derive(Default)]
 pub struct Devices {
     /// The names in `/dev/shm`.
     shared_memory: Mutex<HashSet<OsString>>,
-    /// Each is held, since its number goes to the user's next terminal once it is closed.
+    /// Pseudo-terminals by path. We keep a descriptor of each, because once a terminal is closed its number goes to the
+    /// user's next one.
     terminals: Mutex<HashMap<PathBuf, OwnedFd>>,
 }
 
@@ -51,7 +53,7 @@ pub fn process_of(path: &Path) -> Option<i32> {
     path.strip_prefix("/proc").ok()?.iter().next()?.to_str()?.parse().ok()
 }
 
-/// `None` for an ordinary file, which is the gate's to decide.
+/// Allows or refuses the use of a kernel path. Returns `None` for an ordinary file, which the gate decides.
 pub fn decide(call: &Call, path: &Path, how: Use) -> Option<Result<(), Errno>> {
     is_kernel_path(path.as_os_str().as_bytes()).then_some(())?;
     let family = &call.tree.family;
@@ -89,7 +91,7 @@ pub fn open_device(call: &Call, path: &Path, flags: OFlags) -> Result<OwnedFd, E
     let terminals = &call.tree.family.devices.terminals;
     let terminal = |path: &Path| reopen(terminals.lock().get(path).ok_or(Errno::NXIO)?, flags);
     match path.to_str().unwrap_or_default() {
-        // Opened here, it would be the host's terminal.
+        // If the supervisor opened this path, it would get the host's terminal and not the program's.
         "/dev/tty" => terminal(&controlling_terminal(call).ok_or(Errno::NXIO)?),
         "/dev/ptmx" | "/dev/pts/ptmx" => {
             let (master, mut number) = (open_exact(path, flags, Mode::empty())?, 0u32);

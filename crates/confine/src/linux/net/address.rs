@@ -90,8 +90,9 @@ pub fn is_local(address: SocketAddr) -> bool {
     address.ip().to_canonical().is_loopback()
 }
 
-/// As a destination, "any address" means this machine. Spelled out, it is checked as what it is.
-pub fn explicit(mut address: SocketAddr) -> SocketAddr {
+/// Replaces the unspecified address with loopback, which is what it means as a destination, so that it is checked as
+/// loopback.
+pub fn unspecified_to_loopback(mut address: SocketAddr) -> SocketAddr {
     match (address.ip(), address.ip().to_canonical()) {
         (_, ip) if !ip.is_unspecified() => {}
         (IpAddr::V4(_), _) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
@@ -118,7 +119,7 @@ mod tests {
     #[test]
     fn any_address_is_loopback() {
         for text in ["0.0.0.0:1", "[::]:1", "[::ffff:0.0.0.0]:1"] {
-            assert!(is_local(explicit(text.parse().unwrap())), "{text}");
+            assert!(is_local(unspecified_to_loopback(text.parse().unwrap())), "{text}");
         }
     }
 }

@@ -16,23 +16,23 @@ use crate::linux::tree::Family;
 
 const PORT: u16 = 53;
 const HEADER_BYTES: usize = 12;
-const TIME_TO_ANSWER: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ADDRESSES: usize = 10_000;
 const TYPE_A: u16 = 1;
 const TYPE_AAAA: u16 = 28;
 const NO_SUCH_NAME: u8 = 3;
 
-/// The names that a family's lookups gave each address, the latest first.
+/// The host names that one tool's programs have resolved to each address, the latest first.
 #[derive(Default)]
-pub struct Names(Mutex<HashMap<IpAddr, Vec<String>>>);
+pub struct HostNames(Mutex<HashMap<IpAddr, Vec<String>>>);
 
-impl Names {
+impl HostNames {
     /// What a destination is known as, the best name first.
     pub(super) fn of(&self, to: SocketAddr) -> Vec<Endpoint> {
         let ip = to.ip().to_canonical();
         let mut names = self.0.lock().get(&ip).cloned().unwrap_or_default();
         let listed = names_in_hosts(&std::fs::read_to_string("/etc/hosts").unwrap_or_default(), ip);
-        // Loopback has many names, and none says more than its address.
+        // For loopback the address goes before the names in `/etc/hosts`, which are many and say no more than it does.
         let written = if ip.is_loopback() { names.len() } else { names.len() + listed.len() };
         names.extend(listed);
         names.insert(written, ip.to_string());
@@ -67,7 +67,7 @@ fn setting(keyword: &str) -> Vec<String> {
     lines.filter_map(|mut words| (words.next()? == keyword).then_some(words)).flatten().map(str::to_owned).collect()
 }
 
-/// Whether this is the machine's own name server. Any other is a host like the rest.
+/// Whether `to` is a name server in `resolv.conf`. Any other name server is treated as an ordinary host.
 pub fn is_name_server(to: SocketAddr) -> bool {
     let is_it = |server: &String| server.split('%').next().unwrap_or_default().parse() == Ok(to.ip().to_canonical());
     to.port() == PORT && setting("nameserver").iter().any(is_it)
@@ -107,7 +107,7 @@ async fn relay(
     let (socket, mut answer) = (UdpSocket::bind(any_address_like(server)).await.ok()?, Vec::with_capacity(8192));
     socket.connect(server).await.ok()?;
     socket.send(&query).await.ok()?;
-    tokio::time::timeout(TIME_TO_ANSWER, socket.recv_buf(&mut answer)).await.ok()?.ok()?;
+    tokio::time::timeout(ANSWER_TIMEOUT, socket.recv_buf(&mut answer)).await.ok()?.ok()?;
     family.names.learn(&host, addresses(&answer).unwrap_or_default());
     deliver(answer, client).await
 }
@@ -116,7 +116,7 @@ async fn deliver(answer: Vec<u8>, client: SocketAddr) -> Option<()> {
     UdpSocket::bind(any_address_like(client)).await.ok()?.send_to(&answer, client).await.ok().map(drop)
 }
 
-/// The host that a person knows: without the search domain that a resolver added, or a service's `_labels`.
+/// The host name to show in a prompt: `name` without a search domain that the resolver added, or a service's `_labels`.
 fn host_in(name: &str, search_domains: &[String]) -> String {
     let without = |domain: &String| name.strip_suffix(domain.trim_end_matches('.'))?.strip_suffix('.');
     // `db.corp.example` stays whole, since the program may have written it so.

@@ -1,8 +1,8 @@
 //! A program's sockets, on the machine's real network.
 //!
 //! The host makes each socket and keeps a copy, through which it binds and connects to the address that it checked.
-//! (Taking a copy later needs `pidfd_getfd`, which Docker forbids.) A stream is let go once it is connected or listens,
-//! since nothing can then aim it elsewhere.
+//! (Taking a copy later needs `pidfd_getfd`, which Docker forbids.) The host drops its copy of a stream socket once
+//! that is connected or listening, since its address cannot change after that.
 
 mod address;
 mod dns;
@@ -17,7 +17,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::sync::atomic::Ordering;
 
-pub use dns::Names;
+pub use dns::HostNames;
 pub use proxy::{restore_proxy_variables, set_proxy_variables};
 use rustix::io::Errno;
 pub use sockets::Sockets;
@@ -38,7 +38,7 @@ pub fn socket(call: &Call) -> Outcome {
     let (kind, style) = match (family, call.int(1) & !TYPE_FLAGS, protocol) {
         (libc::AF_INET | libc::AF_INET6, style @ libc::SOCK_STREAM, 0 | libc::IPPROTO_TCP) => (Kind::Tcp, style),
         (libc::AF_INET | libc::AF_INET6, style @ libc::SOCK_DGRAM, 0 | libc::IPPROTO_UDP) => (Kind::Udp, style),
-        (libc::AF_UNIX, style, _) => (Kind::Unix, unix::addressless(style)),
+        (libc::AF_UNIX, style, _) => (Kind::Unix, unix::connection_oriented(style)),
         // How a program lists the machine's own addresses.
         (libc::AF_NETLINK, style, libc::NETLINK_ROUTE) => (Kind::Netlink, style),
         (libc::AF_INET | libc::AF_INET6 | libc::AF_NETLINK, ..) => return Err(Errno::PROTONOSUPPORT),
@@ -56,7 +56,7 @@ pub fn socket(call: &Call) -> Outcome {
 
 pub fn socket_pair(call: &Call) -> Outcome {
     let (flags, mut pair) = (call.int(1) & TYPE_FLAGS, [0; 2]);
-    let style = unix::addressless(call.int(1) & !TYPE_FLAGS) | flags | libc::SOCK_CLOEXEC;
+    let style = unix::connection_oriented(call.int(1) & !TYPE_FLAGS) | flags | libc::SOCK_CLOEXEC;
     // SAFETY: this writes two descriptors, which are new.
     let pair = unsafe {
         checked(libc::socketpair(call.int(0), style, call.int(2), pair.as_mut_ptr()))?;
@@ -84,7 +84,8 @@ pub fn listen(call: &Call) -> Outcome {
         // Listening again only changes the length of the queue.
         return if call.tree.sockets.is_own_server(sockets::inode(call)?) { Ok(DONE) } else { Err(Errno::INVAL) };
     };
-    // Binding has shown that the port is free. Until the socket really listens, an event loop finds it ready and accepts.
+    // For a program that only probes ports, `bind` has already shown that the port is free, so `listen` is postponed
+    // until the first `accept`. An event loop does call that, because a socket that is not listening polls as ready.
     if socket.kind == Kind::Tcp
         && call.task.gate.probes_ports()
         && !address::is_local(address::local(&socket.descriptor)?)
@@ -129,6 +130,7 @@ pub fn connect(call: &Call) -> Outcome {
     }
 }
 
+/// Whether `endpoint` is a loopback port at which the tool's programs listen, and nobody else.
 pub fn is_own_server(family: &Family, endpoint: &Endpoint) -> bool {
     let addresses: Vec<IpAddr> = match endpoint.address() {
         Some(address) if address.to_canonical().is_loopback() => vec![address],
@@ -147,7 +149,8 @@ fn permit_server(call: &Call, at: SocketAddr) -> Result<(), Errno> {
     call.ask(|gate| gate.listen(Endpoint::new(at.ip().to_canonical().to_string(), at.port())))
 }
 
-/// Fails with `ECONNREFUSED`, and asks nobody, when nothing listens at a loopback port.
+/// Asks the gate about `to`, unless it is one of the tool's own servers. Fails with `ECONNREFUSED`, without asking,
+/// when nothing listens at a loopback port.
 fn permit_destination(call: &Call, protocol: Protocol, to: SocketAddr) -> Result<(), Errno> {
     let family = &call.tree.family;
     match address::is_local(to).then(|| ports::owner(family, protocol, to)) {

@@ -1,4 +1,5 @@
-//! Who listens at a loopback port now. A port that was the tool's a moment ago may be another server's.
+//! Finds who is listening at a loopback port. Nothing is cached, since a port that was the tool's a moment ago may be
+//! another server's.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -7,7 +8,8 @@ use std::net::{IpAddr, SocketAddr};
 use crate::linux::tree::Family;
 
 const LISTENING: &str = "0A";
-/// The kernel makes only as many lines as are asked for, and those after the listeners take a millisecond to find.
+/// The read buffer is kept this small because the kernel generates only the lines that are read. Listeners come first,
+/// and the lines after them take a millisecond to generate.
 const LINE_BYTES: usize = 128;
 
 #[derive(Clone, Copy, PartialEq)]

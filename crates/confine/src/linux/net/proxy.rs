@@ -1,6 +1,8 @@
-//! Where the user has a proxy, programs are pointed at this one, which asks about each host and then uses the user's.
+//! An HTTP proxy inside the host. If the user has configured a proxy, programs are pointed at this one, which asks the
+//! gate about each destination and then forwards through the user's.
 //!
-//! Connecting to the user's proxy directly would reach every host behind it. Its password also stays in the host.
+//! A program that could connect to the user's proxy directly would reach every host behind it. This also keeps that
+//! proxy's password in the host.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
@@ -22,12 +24,13 @@ use crate::Invocation;
 use crate::linux::call::Call;
 use crate::linux::errno_of;
 
-/// Nothing listens here. The supervisor connects whoever asks for it to a [`Door`].
+/// The proxy address that programs are given. Nothing listens here: the supervisor redirects each connection to a
+/// [`OneShotListener`].
 const ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(127, 77, 0, 1), 3128);
 const VARIABLES: [&str; 6] = ["http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"];
-const EXCEPTIONS: [&str; 2] = ["no_proxy", "NO_PROXY"];
+const NO_PROXY_VARIABLES: [&str; 2] = ["no_proxy", "NO_PROXY"];
 const MAX_HEAD_BYTES: usize = 64 * 1024;
-const TIME_TO_CONNECT: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 static USERS_PROXIES: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
 
@@ -35,34 +38,36 @@ fn users_variables() -> impl Iterator<Item = &'static str> {
     VARIABLES.into_iter().filter(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()))
 }
 
-/// A program gets the same variables as in the user's shell, so it uses a proxy exactly when it would there.
+/// Points the proxy variables at our proxy. It sets only those that the user's shell has, so the program uses a proxy
+/// exactly when it would there.
 pub fn set_proxy_variables(invocation: &mut Invocation) {
     for name in users_variables() {
         if invocation.variable(name).is_none_or(|set| std::env::var(name).is_ok_and(|users| users == set)) {
             invocation.set(name, format!("http://{ADDRESS}"));
         }
-        EXCEPTIONS.iter().for_each(|name| invocation.inherit(name));
+        NO_PROXY_VARIABLES.iter().for_each(|name| invocation.inherit(name));
     }
 }
 
-/// For a program that leaves confinement.
+/// Puts the user's own proxy variables back, for a program that is to run unconfined.
 pub fn restore_proxy_variables(invocation: &mut Invocation) {
     invocation.env.retain(|(_, value)| *value != format!("http://{ADDRESS}"));
     users_variables().for_each(|name| invocation.inherit(name));
 }
 
+/// Whether `to` is the address of our proxy, and that proxy is in use.
 pub fn is_at(to: SocketAddr) -> bool {
     (to.ip().to_canonical(), to.port()) == ((*ADDRESS.ip()).into(), ADDRESS.port())
         && users_variables().next().is_some()
 }
 
 /// Listens for one connection, so that no other process on the machine can use the proxy.
-pub struct Door {
+pub struct OneShotListener {
     listener: std::net::TcpListener,
     pub address: SocketAddr,
 }
 
-impl Door {
+impl OneShotListener {
     pub fn open(mut address: SocketAddr) -> Result<Self, Errno> {
         let listener = std::net::TcpListener::bind((*ADDRESS.ip(), 0)).map_err(errno_of)?;
         listener.set_nonblocking(true).map_err(errno_of)?;
@@ -74,7 +79,7 @@ impl Door {
     pub fn serve(self, call: &Call, client: SocketAddr) {
         let (runtime, call) = (&call.tree.runtime, call.clone());
         runtime.spawn(async move {
-            let mut client = tokio::time::timeout(TIME_TO_CONNECT, self.accept(client)).await??;
+            let mut client = tokio::time::timeout(CONNECT_TIMEOUT, self.accept(client)).await??;
             let mut server = open(&mut client, call).await?;
             client.set_nodelay(true).and(server.set_nodelay(true))?;
             tokio::io::copy_bidirectional(&mut client, &mut server).await
@@ -158,7 +163,7 @@ async fn dial(request: &Request, call: Call) -> io::Result<TcpStream> {
 async fn through(proxy: &Intercept, target: Uri, is_plain: bool) -> io::Result<TcpStream> {
     let (mut connector, at) = (HttpConnector::new(), proxy.uri().clone());
     connector.enforce_http(false);
-    connector.set_connect_timeout(Some(TIME_TO_CONNECT));
+    connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
     let connected = match proxy.uri().scheme_str().unwrap_or_default() {
         "http" if is_plain => connector.call(at).await.map_err(io::Error::other),
         "http" => {
@@ -184,19 +189,19 @@ async fn through(proxy: &Intercept, target: Uri, is_plain: bool) -> io::Result<T
 struct Request {
     endpoint: Endpoint,
     /// `None` for a tunnel.
-    plain: Option<Plain>,
+    plain: Option<PlainRequest>,
 }
 
 /// The head of a request without TLS.
 #[derive(Debug, PartialEq)]
-struct Plain {
+struct PlainRequest {
     method: String,
     url: Url,
     /// From the version on, without the empty line at the end.
     rest: Vec<u8>,
 }
 
-impl Plain {
+impl PlainRequest {
     fn head(&self, proxy: Option<&Intercept>) -> Vec<u8> {
         let origin = if proxy.is_some() { self.url.origin().ascii_serialization() } else { String::new() };
         let line = format!("{} {origin}{} ", self.method, &self.url[Position::BeforePath..Position::AfterQuery]);
@@ -218,7 +223,7 @@ fn parse(bytes: &[u8]) -> io::Result<Option<(Request, usize)>> {
     }
     let url = Url::parse(target).ok().filter(|url| url.scheme() == "http").ok_or(io::ErrorKind::InvalidData)?;
     let host = &url[Position::BeforeHost..Position::AfterPort];
-    // One request a connection, since the client's next may be meant for another host.
+    // Allow one request per connection, since the client's next may be meant for another host.
     let is_upgrade = request.headers.iter().any(|header| header.name.eq_ignore_ascii_case("upgrade"));
     let connection = if is_upgrade { "upgrade" } else { "close" };
     let version = request.version.unwrap_or(1);
@@ -230,7 +235,7 @@ fn parse(bytes: &[u8]) -> io::Result<Option<(Request, usize)>> {
         }
     }
     let endpoint = Endpoint::from_url(&url);
-    Ok(Some((Request { endpoint, plain: Some(Plain { method: method.into(), url, rest }) }, length)))
+    Ok(Some((Request { endpoint, plain: Some(PlainRequest { method: method.into(), url, rest }) }, length)))
 }
 
 #[cfg(test)]

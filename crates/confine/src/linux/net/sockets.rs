@@ -10,12 +10,12 @@ use parking_lot::Mutex;
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
-use super::unix::OwnName;
+use super::unix::BoundName;
 use crate::linux::call::Call;
 use crate::linux::tree::Tree;
 
-/// Each takes one of the host's descriptors.
-const MAX_HELD: usize = 4096;
+/// The most sockets that we keep copies of for one tree. Each takes one of the host's descriptors.
+const MAX_SOCKETS: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -25,16 +25,18 @@ pub enum Kind {
     Netlink,
 }
 
+/// The host's copy of one of a program's sockets.
 pub struct Socket {
     pub descriptor: OwnedFd,
     pub kind: Kind,
     /// The name server that a UDP socket is connected to, or last wrote to.
     pub name_server: Mutex<Option<SocketAddr>>,
+    /// Whether the program bound it to a specific port, and not to port 0.
     pub chose_port: AtomicBool,
-    /// Set once it has been told to listen, and does not yet.
+    /// The backlog of a `listen` that is postponed until the first `accept`.
     pub postponed_backlog: Mutex<Option<i32>>,
     pub inode: u64,
-    /// Where in `/proc` the program was last seen to have it.
+    /// The link in `/proc/PID/fd` at which the program was last seen to have this socket.
     link: Mutex<String>,
 }
 
@@ -42,18 +44,18 @@ pub struct Socket {
 pub struct Sockets {
     /// By inode.
     held: Mutex<HashMap<u64, Arc<Socket>>>,
-    /// The inodes of those that listen.
+    /// The inodes of the listening sockets.
     servers: Mutex<HashSet<u64>>,
-    pub(super) unix_names: Mutex<Vec<OwnName>>,
+    pub(super) unix_names: Mutex<Vec<BoundName>>,
 }
 
 impl Sockets {
     pub(super) fn hold(&self, call: &Call, descriptor: OwnedFd, kind: Kind, number: i32) -> Result<(), Errno> {
-        if self.held.lock().len() >= MAX_HELD {
+        if self.held.lock().len() >= MAX_SOCKETS {
             self.release_closed(&call.tree);
         }
         let (inode, mut held) = (rustix::fs::fstat(&descriptor)?.st_ino, self.held.lock());
-        if held.len() >= MAX_HELD {
+        if held.len() >= MAX_SOCKETS {
             return Err(Errno::NFILE);
         }
         let link = Mutex::new(format!("/proc/{}/fd/{number}", call.task.process));
@@ -85,14 +87,15 @@ impl Sockets {
         self.servers.lock().contains(&inode) || self.held.lock().contains_key(&inode)
     }
 
-    /// Lets go of those that no process of the tree has any more. The supervisor does not see `close`.
+    /// Drops our copies of the sockets that no process of the tree has open any more. The supervisor does not see
+    /// `close`.
     pub fn release_closed(&self, tree: &Tree) {
         let mut missing: Vec<_> = self.held.lock().values().cloned().collect();
         missing.retain(|socket| inode_at(&socket.link.lock()) != Ok(socket.inode));
         if missing.is_empty() {
             return;
         }
-        // It may have been duplicated, or be left only in a child.
+        // A missing socket may have been duplicated, or be open only in a child.
         let elsewhere = locate_all(tree);
         for socket in missing {
             match elsewhere.get(&socket.inode) {
@@ -115,7 +118,7 @@ pub fn locate_all(tree: &Tree) -> HashMap<u64, String> {
     links.filter_map(|link| Some((inode_at(&link).ok()?, link))).collect()
 }
 
-/// Of the socket in a call's first argument.
+/// The inode of the socket in a call's first argument.
 pub fn inode(call: &Call) -> Result<u64, Errno> {
     inode_at(&format!("/proc/{}/fd/{}", call.thread, call.int(0)))
 }

@@ -1,8 +1,8 @@
-//! UDP, where each datagram can name its own destination.
+//! Supervises UDP sockets, on which each datagram can name its own destination.
 //!
-//! Supervising every `sendmsg` would be slow, and letting one go on after a check could be raced. So a program's UDP
-//! socket is shut for sending, which the kernel never undoes, and the host sends for it. The socket gets a number in a
-//! range that the filter knows, so only those calls come to us.
+//! Supervising every `sendmsg` would be slow, and letting one continue after a check could be raced. So a program's UDP
+//! socket is shut down for sending, which the kernel never undoes, and the host sends for it. The socket gets a
+//! descriptor number in a reserved range, and the filter passes us only the calls on that range.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::Range;
@@ -19,19 +19,20 @@ use super::sockets::{Kind, Socket};
 use super::{dns, permit_destination, permit_server};
 use crate::linux::call::{Call, DONE, Outcome, Reply};
 
-/// As high as `select` allows. The filter needs its length to be a power of two that divides its start.
+/// The descriptor numbers reserved for UDP sockets, as high as `select` allows. The filter needs the range's length to
+/// be a power of two that divides its start.
 pub const UDP_DESCRIPTORS: Range<i32> = 960..1024;
 const MAX_DATAGRAM_BYTES: u64 = 65_535;
 const MAX_PIECES: u64 = 1024;
-/// Sizes and places in `struct msghdr` and `struct mmsghdr`.
+/// Sizes and offsets in `struct msghdr` and `struct mmsghdr`.
 const HEADER_BYTES: u64 = 56;
 const MULTI_HEADER_BYTES: u64 = 64;
 const CONTROL_LENGTH_AT: u64 = 40;
 
-/// Shuts a new socket for sending, and gives the number that it is to have.
+/// Shuts a new socket down for sending, and returns the descriptor number that the program is to get.
 pub fn prepare(call: &Call, socket: &OwnedFd) -> Result<i32, Errno> {
     match rustix::net::shutdown(socket, Shutdown::Write) {
-        // It takes effect all the same.
+        // The shutdown takes effect even when it reports `ENOTCONN`.
         Ok(()) | Err(Errno::NOTCONN) => {}
         Err(errno) => return Err(errno),
     }
@@ -39,7 +40,7 @@ pub fn prepare(call: &Call, socket: &OwnedFd) -> Result<i32, Errno> {
     UDP_DESCRIPTORS.rev().find(is_free).ok_or(Errno::MFILE)
 }
 
-/// Sends nothing, so it needs no grant.
+/// Connects a UDP socket. That sends nothing, so it needs no grant.
 pub fn connect(socket: &Socket, address: &Address) -> Outcome {
     let name_server = address.internet().filter(|to| dns::is_name_server(*to));
     *socket.name_server.lock() = name_server;
@@ -118,10 +119,10 @@ fn send_one(call: &Call, socket: &Arc<Socket>, message: &Message) -> Result<u32,
     let from = bound_address(&socket.descriptor)?;
     let name_server = dns::is_name_server(to).then_some(to);
     *socket.name_server.lock() = name_server;
-    match (name_server, address::explicit(to)) {
-        (Some(server), _) => dns::query(call, server, &datagram, address::explicit(from))?,
+    match (name_server, address::unspecified_to_loopback(to)) {
+        (Some(server), _) => dns::query(call, server, &datagram, address::unspecified_to_loopback(from))?,
         (None, to) => match permit_destination(call, Protocol::Udp, to) {
-            // Nobody would have received it.
+            // Nothing listens at that port, so the datagram is dropped without an error.
             Err(Errno::CONNREFUSED) => {}
             permitted => permitted.and_then(|()| send_as(&socket.descriptor, from, to, &datagram))?,
         },
@@ -148,16 +149,17 @@ fn send_as(socket: &OwnedFd, from: SocketAddr, to: SocketAddr, datagram: &[u8]) 
     sockopt::set_socket_reuseaddr(socket, true)?;
     let bound = rustix::net::bind(&twin, &from);
     sockopt::set_socket_reuseaddr(socket, was_reusable).and(bound)?;
-    // Connected to another port, the twin takes none of the answers.
+    // Connecting the second socket to a different port keeps it from receiving the answers.
     rustix::net::connect(&twin, &SocketAddr::new(to.ip(), if to.port() == 1 { 2 } else { 1 }))?;
     rustix::net::sendto(&twin, datagram, SendFlags::DONTWAIT, &to).map(drop)
 }
 
-/// `recvfrom` or `recvmsg`. Resolvers check that an answer comes from the name server, as the one that we relay did.
+/// Performs `recvfrom` or `recvmsg`. A relayed DNS answer is given the name server's address as its source, because
+/// resolvers check that.
 pub fn receive(call: &Call) -> Outcome {
     let Some(socket) = own_socket(call) else { return Ok(Reply::Continue) };
     let Some(server) = *socket.name_server.lock() else {
-        // Clients pick their own ports too, so only now is it clear that this is a server.
+        // Clients may bind a specific port too, so only receiving on an unconnected socket shows that this is a server.
         if socket.chose_port.load(Ordering::Relaxed) && rustix::net::getpeername(&socket.descriptor).is_err() {
             permit_server(call, address::local(&socket.descriptor)?)?;
         }
@@ -195,7 +197,7 @@ pub fn receive(call: &Call) -> Outcome {
     Ok(Reply::Value(reported as i64))
 }
 
-/// An address from which to reach `to`.
+/// The unspecified address of the same family as `to`, with port 0.
 pub fn any_address_like(to: SocketAddr) -> SocketAddr {
     if to.is_ipv4() { (Ipv4Addr::UNSPECIFIED, 0).into() } else { (Ipv6Addr::UNSPECIFIED, 0).into() }
 }

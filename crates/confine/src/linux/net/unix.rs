@@ -13,22 +13,23 @@ use super::address::{self, Address};
 use super::sockets::{self, Socket};
 use crate::Closed;
 use crate::linux::call::{Call, DONE, Outcome};
-use crate::linux::files::{self, Name};
+use crate::linux::files::{self, PathArg};
 use crate::linux::procfs;
 use crate::linux::tree::Tree;
 
 const MAX_PATH_BYTES: usize = 107;
 
-pub enum OwnName {
+/// A Unix socket address that one of the tool's programs has bound.
+pub enum BoundName {
     /// The socket's file. While we hold it, no other file can get its inode.
     File(OwnedFd),
-    /// With the socket's inode, since the name is anyone's again once that is closed.
+    /// An abstract name, with its socket's inode. Anyone can bind the name again once that socket is closed.
     Abstract(Vec<u8>, u64),
 }
 
-/// A datagram socket could write to any address, with a `sendmsg` that the supervisor never sees. A sequenced one also
-/// keeps messages apart, and writes only to its peer.
-pub fn addressless(style: i32) -> i32 {
+/// The socket type to use in place of `style`. A datagram socket could write to any address, with a `sendmsg` that the
+/// supervisor never sees. `SOCK_SEQPACKET` also keeps message boundaries, but writes only to its peer.
+pub fn connection_oriented(style: i32) -> i32 {
     if style == libc::SOCK_STREAM { style } else { libc::SOCK_SEQPACKET }
 }
 
@@ -36,21 +37,21 @@ pub fn bind(call: &Call, socket: &Socket, address: &Address) -> Outcome {
     let own = match address.unix_name()? {
         name @ ([] | [0, ..]) => {
             address.bind(&socket.descriptor)?;
-            OwnName::Abstract(name.to_vec(), socket.inode)
+            BoundName::Abstract(name.to_vec(), socket.inode)
         }
         path => {
-            let place = Name::new(libc::AT_FDCWD, path.to_vec()).entry(call)?;
-            let announced = files::announce_new(call, &place, toolhost_files::Change::Create);
+            let resolved = PathArg::new(libc::AT_FDCWD, path.to_vec()).entry(call)?;
+            let announced = files::permit_new_entry(call, &resolved, toolhost_files::Change::Create);
             announced.map_err(|errno| if errno == Errno::EXIST { Errno::ADDRINUSE } else { errno })?;
-            let ((folder, name), whole) = (place.pin_folder()?, place.path.as_os_str().as_bytes());
+            let ((folder, name), whole) = (resolved.pin_folder()?, resolved.path.as_os_str().as_bytes());
             let short = [procfs::path_to(&folder).as_bytes(), b"/", name.as_bytes()].concat();
-            // Programs read this name back, and pass it to their clients.
+            // Bind to the full path if it fits, because programs read this name back and pass it to their clients.
             Address::unix(if whole.len() <= MAX_PATH_BYTES { whole } else { &short }).bind(&socket.descriptor)?;
-            OwnName::File(place.pin()?)
+            BoundName::File(resolved.pin()?)
         }
     };
     let mut names = call.tree.sockets.unix_names.lock();
-    names.retain(|name| !matches!(name, OwnName::File(file) if fstat(file).is_ok_and(|status| status.st_nlink == 0)));
+    names.retain(|name| !matches!(name, BoundName::File(file) if fstat(file).is_ok_and(|status| status.st_nlink == 0)));
     names.push(own);
     Ok(DONE)
 }
@@ -64,17 +65,17 @@ pub fn connect(call: &Call, socket: Arc<Socket>, address: &Address) -> Outcome {
             (address.clone(), None)
         }
         path => {
-            let place = Name::new(libc::AT_FDCWD, path.to_vec()).target(call, 0)?;
-            let file = place.pin()?;
+            let resolved = PathArg::new(libc::AT_FDCWD, path.to_vec()).target(call, 0)?;
+            let file = resolved.pin()?;
             let to = Address::unix(procfs::path_to(&file).as_bytes());
             if !call.tree.family.any_tree(|tree| has_file(tree, &file)) {
-                return Err(refuse(call, &to, place.path.as_os_str().as_bytes()));
+                return Err(refuse(call, &to, resolved.path.as_os_str().as_bytes()));
             }
             (to, Some(file))
         }
     };
-    call.keep_trying(move |call, pause| {
-        // The address leads through this descriptor.
+    call.retry_in_background(move |call, pause| {
+        // Keeps the descriptor open, since `to` is its path in `/proc`.
         let _file = &file;
         std::thread::sleep(pause);
         match to.connect(&socket.descriptor) {
@@ -85,7 +86,8 @@ pub fn connect(call: &Call, socket: Arc<Socket>, address: &Address) -> Outcome {
     })
 }
 
-/// A name that no server holds gets the kernel's own answer, so that a program goes on to replace a stale socket.
+/// The error for connecting to a socket that is not the tool's. If no server is bound there, it is `ECONNREFUSED` as
+/// from the kernel, so that a program goes on to replace a stale socket.
 fn refuse(call: &Call, to: &Address, shown: &[u8]) -> Errno {
     // Connecting a datagram socket sends nothing, and a stream server never hears of it.
     let probe = rustix::net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, SocketFlags::CLOEXEC, None);
@@ -103,11 +105,11 @@ fn has_file(tree: &Tree, file: &OwnedFd) -> bool {
     let identity = |file| fstat(file).map(|status| (status.st_dev, status.st_ino)).ok();
     let wanted = identity(file);
     let names = tree.sockets.unix_names.lock();
-    wanted.is_some() && names.iter().any(|name| matches!(name, OwnName::File(own) if identity(own) == wanted))
+    wanted.is_some() && names.iter().any(|name| matches!(name, BoundName::File(own) if identity(own) == wanted))
 }
 
 fn has_abstract(tree: &Tree, wanted: &[u8]) -> bool {
     let is_open = |inode| sockets::locate_all(tree).contains_key(inode);
     let names = tree.sockets.unix_names.lock();
-    names.iter().any(|name| matches!(name, OwnName::Abstract(own, inode) if own == wanted && is_open(inode)))
+    names.iter().any(|name| matches!(name, BoundName::Abstract(own, inode) if own == wanted && is_open(inode)))
 }

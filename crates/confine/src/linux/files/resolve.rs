@@ -1,4 +1,4 @@
-//! From a name as a program wrote it to the file that it means to that program.
+//! Resolves a system call's path argument as the calling program would see it.
 
 use std::ffi::{OsStr, OsString};
 use std::os::fd::OwnedFd;
@@ -12,26 +12,26 @@ use super::kernel;
 use crate::linux::call::Call;
 use crate::linux::procfs;
 
-/// Linux gives up after as many.
+/// The most links that Linux follows in one path.
 const MAX_LINKS: u32 = 40;
 
 /// Our copy of a path argument, and the descriptor that it is relative to.
-pub struct Name {
+pub struct PathArg {
     base: i32,
     text: Vec<u8>,
 }
 
-/// Where a name leads.
-pub struct Place {
+/// The result of resolving a [`PathArg`].
+pub struct ResolvedPath {
     /// Absolute and without links, unless `unnamed` holds a pipe or the like.
     pub path: PathBuf,
     /// `None` if nothing is there. The folder above exists.
     pub kind: Option<FileType>,
-    /// What a descriptor holds, when no path leads there: a pipe, or a deleted file.
+    /// A descriptor of the file, if no path leads to it: a pipe, or a deleted file.
     pub unnamed: Option<OwnedFd>,
 }
 
-impl Name {
+impl PathArg {
     pub fn new(base: i32, text: Vec<u8>) -> Self {
         Self { base, text }
     }
@@ -65,7 +65,7 @@ impl Name {
         }
     }
 
-    /// The name from the root on, with its links and dots still in it.
+    /// The argument as an absolute path, with its links and dots unresolved.
     pub fn absolute(&self, call: &Call) -> Result<Vec<u8>, Errno> {
         if self.text.is_empty() {
             return Err(Errno::NOENT);
@@ -84,30 +84,35 @@ impl Name {
     }
 
     /// The entry itself, as for `unlink`: a link at the end is never followed.
-    pub fn entry(&self, call: &Call) -> Result<Place, Errno> {
-        Place::find(call, &self.absolute(call)?, false)
+    pub fn entry(&self, call: &Call) -> Result<ResolvedPath, Errno> {
+        ResolvedPath::find(call, &self.absolute(call)?, false)
     }
 
     /// What the name leads to, under `AT_SYMLINK_NOFOLLOW` and `AT_EMPTY_PATH` if `flags` has them. It must exist.
-    pub fn target(&self, call: &Call, flags: i32) -> Result<Place, Errno> {
-        let place = if self.text.is_empty() && flags & libc::AT_EMPTY_PATH != 0 {
-            match held_at(Path::new(&self.base_link(call))).map_err(|_| Errno::BADF)? {
-                Held::Named(path) => Place::find(call, path.as_os_str().as_bytes(), false)?,
-                Held::Unnamed(place) => place,
+    pub fn target(&self, call: &Call, flags: i32) -> Result<ResolvedPath, Errno> {
+        let resolved = if self.text.is_empty() && flags & libc::AT_EMPTY_PATH != 0 {
+            match fd_target(Path::new(&self.base_link(call))).map_err(|_| Errno::BADF)? {
+                FdTarget::Named(path) => ResolvedPath::find(call, path.as_os_str().as_bytes(), false)?,
+                FdTarget::Unnamed(resolved) => resolved,
             }
         } else {
-            Place::find(call, &self.absolute(call)?, flags & libc::AT_SYMLINK_NOFOLLOW == 0 || self.ends_in_slash())?
+            ResolvedPath::find(
+                call,
+                &self.absolute(call)?,
+                flags & libc::AT_SYMLINK_NOFOLLOW == 0 || self.ends_in_slash(),
+            )?
         };
-        match place.kind {
+        match resolved.kind {
             None => Err(Errno::NOENT),
             Some(kind) if self.ends_in_slash() && !kind.is_dir() => Err(Errno::NOTDIR),
-            Some(_) => Ok(place),
+            Some(_) => Ok(resolved),
         }
     }
 }
 
-impl Place {
-    /// Resolves an absolute name as the kernel would for the caller, to whom `/proc/self` is not the host.
+impl ResolvedPath {
+    /// Resolves an absolute path as the kernel would for the caller. In particular, `/proc/self` means the caller and
+    /// not the host.
     pub fn find(call: &Call, text: &[u8], follow: bool) -> Result<Self, Errno> {
         let mut parts = split(text);
         let (mut path, mut kind, mut links_left) = (PathBuf::from("/"), Some(FileType::Directory), MAX_LINKS);
@@ -145,11 +150,11 @@ impl Place {
                 _ if kernel::process_of(&path).is_none() => procfs::read_link(&path)?,
                 _ => match kernel::decide(call, &path, kernel::Use::Read)
                     .unwrap_or(Ok(()))
-                    .and_then(|()| held_at(&path))?
+                    .and_then(|()| fd_target(&path))?
                 {
-                    Held::Named(target) => target,
-                    Held::Unnamed(place) if parts.is_empty() => return Ok(place),
-                    Held::Unnamed(_) => return Err(Errno::NOTDIR),
+                    FdTarget::Named(target) => target,
+                    FdTarget::Unnamed(resolved) if parts.is_empty() => return Ok(resolved),
+                    FdTarget::Unnamed(_) => return Err(Errno::NOTDIR),
                 },
             };
             path.pop();
@@ -180,35 +185,35 @@ impl Place {
         }
     }
 
-    /// Holds the file itself, even if it is a link.
+    /// Opens the file itself with `O_PATH`, even if it is a link.
     pub fn pin(&self) -> Result<OwnedFd, Errno> {
         self.open(OFlags::PATH | OFlags::NOFOLLOW, Mode::empty())
     }
 
-    /// Holds the folder above, and gives the name in it.
+    /// Opens the parent folder with `O_PATH`, and returns it with the entry's name.
     pub fn pin_folder(&self) -> Result<(OwnedFd, &OsStr), Errno> {
         let (folder, name) = self.path.parent().zip(self.path.file_name()).ok_or(Errno::BUSY)?;
         Ok((open_exact(folder, OFlags::PATH | OFlags::DIRECTORY, Mode::empty())?, name))
     }
 }
 
-enum Held {
+enum FdTarget {
     Named(PathBuf),
-    Unnamed(Place),
+    Unnamed(ResolvedPath),
 }
 
 /// What one of a process's links in `/proc` leads to.
-fn held_at(link: &Path) -> Result<Held, Errno> {
-    // Held first and then named, since the process can put another file at the same number.
+fn fd_target(link: &Path) -> Result<FdTarget, Errno> {
+    // Open the file before reading its path, since the process can put another file at the same descriptor number.
     let held = rustix::fs::open(link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
     let path = procfs::read_link(procfs::path_to(&held))?;
     let path = match path.as_os_str().as_bytes().strip_suffix(b" (deleted)") {
         Some(former) if !is_at(&held, &path) => OsStr::from_bytes(former).into(),
-        _ if path.is_absolute() => return Ok(Held::Named(path)),
+        _ if path.is_absolute() => return Ok(FdTarget::Named(path)),
         _ => path,
     };
     let kind = Some(FileType::from_raw_mode(rustix::fs::fstat(&held)?.st_mode));
-    Ok(Held::Unnamed(Place { path, kind, unnamed: Some(held) }))
+    Ok(FdTarget::Unnamed(ResolvedPath { path, kind, unnamed: Some(held) }))
 }
 
 fn is_at(held: &OwnedFd, path: &Path) -> bool {
