@@ -13,13 +13,13 @@ const FIRST_UNKNOWN_CALL: u32 = 463;
 
 pub const ALLOW: u32 = SECCOMP_RET_ALLOW;
 pub const REFUSE: u32 = fail_with(EPERM);
-/// Callers fall back to an older call.
+/// Reports a call as not implemented, so that programs fall back to an older one.
 pub const ABSENT: u32 = fail_with(ENOSYS);
 pub const NEW_NAMESPACE: i32 =
     CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
 
-/// Calls that leave the namespaces, or reach the user's keys or the kernel's insides. Those that need a capability,
-/// such as `mount`, fail without our help, and each rule adds microseconds to every start.
+/// Calls that leave the namespaces, or reach the user's keyring or kernel internals. Calls that need a capability, such
+/// as `mount`, are not listed: they fail anyway, and each rule adds microseconds to every start.
 #[rustfmt::skip]
 const NEVER: &[c_long] = &[
     SYS_setns, SYS_keyctl, SYS_add_key, SYS_request_key, SYS_bpf, SYS_perf_event_open, SYS_userfaultfd, SYS_syslog,
@@ -29,7 +29,7 @@ pub const fn fail_with(errno: i32) -> u32 {
     SECCOMP_RET_ERRNO | errno as u32
 }
 
-/// A test of an argument's low half, which is all that the kernel reads of those that we test.
+/// A test of an argument's low 32 bits. The kernel ignores the high bits of every argument that we test.
 #[derive(Clone, Copy)]
 pub enum Test<'a> {
     OneOf(&'a [i32]),
@@ -41,7 +41,8 @@ pub enum Test<'a> {
     },
 }
 
-/// A classic BPF program, one instruction a word. The first rule that names a call decides it, and the rest are allowed.
+/// A classic BPF program, one instruction per word. The first rule that names a call decides it, and other calls are
+/// allowed.
 pub struct Filter(Vec<u64>);
 
 impl Filter {

@@ -1,4 +1,5 @@
-//! The kernel wall around a sandbox process, and the seccomp rules that it shares with confined programs.
+//! The kernel-level restrictions on a sandbox process (the "wall"), and the seccomp rules that it shares with confined
+//! programs.
 
 #[cfg(all(target_os = "linux", not(feature = "portable")))]
 pub mod filter;
@@ -13,7 +14,7 @@ use std::path::PathBuf;
 #[cfg(all(target_os = "linux", not(feature = "portable")))]
 pub use linux::{drop_privileges, landlock_version};
 
-/// A part of the wall that the kernel offers could not be raised.
+/// A restriction that the kernel supports could not be applied.
 #[derive(Debug, thiserror::Error)]
 #[error("the sandbox cannot {step}: {cause}")]
 pub struct WallError {
@@ -30,7 +31,7 @@ pub fn hide(folders: &[PathBuf]) -> Result<(), WallError> {
     Ok(())
 }
 
-/// Walls in the calling process, which must have one thread. Outside Linux there is no wall.
+/// Applies the restrictions to the calling process, which must have one thread. Outside Linux this does nothing.
 ///
 /// It keeps files, TCP, threads and JIT, but cannot start programs, reach other processes or mount. It is killed when
 /// the *thread* that started it ends.

@@ -15,7 +15,7 @@ use rustix::thread::{CapabilitySet, UnshareFlags, capabilities, set_capabilities
 use crate::WallError;
 use crate::filter::{ALLOW, Filter, NEW_NAMESPACE, REFUSE, Test, fail_with};
 
-/// What root needs to work on other users' files, and all that it keeps.
+/// The capabilities that root needs to work on other users' files. It keeps no others.
 const FILE_CAPABILITIES: CapabilitySet =
     CapabilitySet::DAC_OVERRIDE.union(CapabilitySet::FOWNER).union(CapabilitySet::CHOWN);
 
@@ -41,7 +41,7 @@ pub fn hide(folders: &[PathBuf]) -> Result<(), WallError> {
 pub fn wall() -> Result<(), WallError> {
     let (failed, parent) = (|step| move |cause| WallError { step, cause }, getppid());
     drop_privileges().map_err(failed("drop privileges"))?;
-    // After the change of credentials, which can clear it.
+    // This comes after dropping privileges, because a change of credentials can clear the parent-death signal.
     set_parent_process_death_signal(Some(Signal::KILL)).map_err(|errno| failed("follow the host")(errno.into()))?;
     if getppid() != parent {
         return Err(failed("follow the host")(io::Error::other("it has ended")));
@@ -50,14 +50,15 @@ pub fn wall() -> Result<(), WallError> {
     apply_filter().map_err(failed("apply seccomp"))
 }
 
-/// Landlock could only hide a folder by also forbidding new files beside it and beside each of its parents.
+/// Enters a mount namespace, in which folders can be hidden. Landlock could only hide a folder by also forbidding new
+/// files beside it and beside each of its parents.
 fn enter_mount_namespace(is_root: bool) -> io::Result<()> {
     if is_root {
         // SAFETY: the descriptor table is not among what is unshared.
         unsafe { unshare_unsafe(UnshareFlags::NEWNS) }?;
     } else {
         let maps = [geteuid().as_raw(), getegid().as_raw()].map(|id| format!("{id} {id} 1"));
-        rehearse_user_namespace(&maps)?;
+        probe_user_namespace(&maps)?;
         enter_user_namespace(&maps)?;
     }
     Ok(mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?)
@@ -73,10 +74,10 @@ fn enter_user_namespace([users, groups]: &[String; 2]) -> rustix::io::Result<()>
     Ok(())
 }
 
-/// Ubuntu lets a process into a user namespace, and then refuses the id map. There is no way back, and the user would
-/// be `nobody`, so a short-lived child goes first.
-fn rehearse_user_namespace(maps: &[String; 2]) -> io::Result<()> {
-    extern "C" fn rehearse(maps: *mut c_void) -> c_int {
+/// Tries entering a user namespace in a short-lived child. Ubuntu lets a process enter one, and then refuses the id
+/// map. The process could not leave again, and its user would be `nobody`.
+fn probe_user_namespace(maps: &[String; 2]) -> io::Result<()> {
+    extern "C" fn probe(maps: *mut c_void) -> c_int {
         // SAFETY: the parent passed this, and is suspended until we exit.
         enter_user_namespace(unsafe { &*maps.cast() }).map_or_else(|errno| errno.raw_os_error(), |()| 0)
     }
@@ -85,12 +86,13 @@ fn rehearse_user_namespace(maps: &[String; 2]) -> io::Result<()> {
     let has_run = unsafe {
         let top = stack.as_mut_ptr().add(stack.capacity()).cast();
         let maps = std::ptr::from_ref(maps).cast_mut().cast();
-        let child = libc::clone(rehearse, top, libc::CLONE_VM | libc::CLONE_VFORK, maps);
+        let child = libc::clone(probe, top, libc::CLONE_VM | libc::CLONE_VFORK, maps);
         child > 0 && libc::waitpid(child, &raw mut status, libc::__WALL) == child
     };
     if has_run && status == 0 { Ok(()) } else { Err(io::ErrorKind::Unsupported.into()) }
 }
 
+/// Mounts an empty, read-only file system over each folder, and `/dev/null` over each file.
 fn cover(hidden: &[PathBuf]) -> io::Result<()> {
     let mut cover: Option<&PathBuf> = None;
     for path in hidden {
@@ -110,7 +112,8 @@ fn cover(hidden: &[PathBuf]) -> io::Result<()> {
     Ok(())
 }
 
-/// Takes from the calling thread all that a user other than root lacks, except root's hold on other users' files.
+/// Drops all of the calling thread's capabilities, except that root keeps [`FILE_CAPABILITIES`], and sets
+/// `no_new_privs`.
 pub fn drop_privileges() -> io::Result<()> {
     let mut sets = capabilities(None)?;
     sets.permitted &= if geteuid().is_root() { FILE_CAPABILITIES } else { CapabilitySet::empty() };
@@ -125,7 +128,8 @@ pub fn landlock_version() -> i64 {
     unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, LANDLOCK_CREATE_RULESET_VERSION) }.max(0)
 }
 
-/// Being in a domain at all closes other processes' memory, variables and files under `/proc`.
+/// Applies Landlock. Any Landlock domain, whatever its rules, blocks access to other processes' memory, variables and
+/// files under `/proc`.
 fn enter_landlock_domain() -> io::Result<()> {
     // Under the first version no domain may move a file to another folder.
     if landlock_version() < 2 {
@@ -140,7 +144,7 @@ fn enter_landlock_domain() -> io::Result<()> {
         .map_err(io::Error::other)
 }
 
-/// Threads, but no other process and no Unix socket.
+/// Applies the seccomp filter, which allows threads, but no new process and no Unix socket.
 fn apply_filter() -> io::Result<()> {
     use libc::*;
     let (mut filter, pid) = (Filter::base(), rustix::process::getpid().as_raw_pid());

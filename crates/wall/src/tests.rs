@@ -1,3 +1,5 @@
+//! Tests that apply the wall to a forked process.
+
 use std::fs;
 use std::io::ErrorKind;
 use std::path::PathBuf;
