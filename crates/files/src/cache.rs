@@ -1,4 +1,5 @@
-//! Cache files that check themselves: a missing, torn or damaged one reads as absent and is simply made again.
+//! Cache files with a checksum. A missing, partly written or damaged file reads as absent, so the caller makes it
+//! again.
 
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;

@@ -22,7 +22,7 @@ pub enum Change {
     Rename { from: PathBuf, to: PathBuf },
     /// The mode, owner or times change.
     Attributes(PathBuf),
-    /// A new symbolic link. It can stand for a whole folder.
+    /// A new symbolic link. It can point to a folder, so it affects the paths beneath it too.
     Symlink(PathBuf),
     /// SQLite writes or removes `file`, which is `database` or one of the files that it keeps beside it.
     Database { database: PathBuf, file: PathBuf },
@@ -44,7 +44,8 @@ impl Change {
         std::iter::once(first.as_path()).chain(second)
     }
 
-    /// The error that the change would meet whatever is granted, and the path that it reveals. Nobody need be asked then.
+    /// The error that the change would fail with whatever is granted, and the path whose existence that error reveals.
+    /// Such a change needs no prompt.
     pub fn certain_failure(&self) -> Option<(&Path, io::Error)> {
         match self {
             Self::Remove(path) | Self::Attributes(path) | Self::Rename { from: path, .. } => {

@@ -1,4 +1,4 @@
-//! What a file looked like when a tool loaded, so that a cached result is known to be stale.
+//! Fingerprints of the files that a tool's load depended on, for detecting that a cached result is stale.
 
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -66,7 +66,8 @@ impl Observation {
         Self { path: path.into(), seen: Fingerprint::Target(path.canonicalize().ok()) }
     }
 
-    /// Stands for this in a set. Each of a thousand files repeats the same probes, and a `Path` is slow to hash.
+    /// A cheap key for removing duplicates. Each of a thousand files repeats the same observations, and a `Path` is
+    /// slow to hash.
     pub fn key(&self) -> (u128, Fingerprint) {
         (content_hash(self.path.as_os_str().as_bytes()), self.seen.clone())
     }

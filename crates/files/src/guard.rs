@@ -10,7 +10,7 @@ use crate::Change;
 /// A use of a path that changes nothing.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize, Deserialize)]
 pub enum Touch {
-    /// Learns what a listing of the parent folder would tell.
+    /// Reads metadata: what a listing of the parent folder would tell.
     Inspect,
     Read,
     /// Needs the right to write. Any write that follows is a [`Change`].
@@ -23,7 +23,8 @@ pub trait Guard {
 
     fn change(&self, change: Change) -> io::Result<()>;
 
-    /// A removal that is bound to fail is not announced, or the whole folder would be saved for nothing.
+    /// Checks a removal. A non-recursive removal of a folder with entries fails here without being announced, or undo
+    /// would save the whole folder for nothing.
     fn removal(&self, path: &Path, recursive: bool) -> io::Result<()> {
         let is_folder = || path.symlink_metadata().is_ok_and(|found| found.is_dir());
         if !recursive && is_folder() && path.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {

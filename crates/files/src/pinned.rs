@@ -1,4 +1,4 @@
-//! Resolving a path once, and holding on to what it named.
+//! Resolves a path once, then opens or pins the result without following links again.
 
 use std::fs::File;
 use std::io::{self, Read};

@@ -11,7 +11,7 @@ pub fn sqlite_companions(database: &Path) -> [PathBuf; 3] {
     SUFFIXES.map(|suffix| [database.as_os_str(), suffix.as_ref()].join(OsStr::new("")).into())
 }
 
-/// The database that `path` would belong to, if it is named like one of those.
+/// The database that `path` would belong to, if it is named like one of the [`sqlite_companions`].
 pub fn sqlite_database_of(path: &Path) -> Option<&Path> {
     let name = SUFFIXES.iter().find_map(|suffix| path.as_os_str().as_bytes().strip_suffix(suffix.as_bytes()))?;
     Some(Path::new(OsStr::from_bytes(name)))

@@ -1,4 +1,4 @@
-//! Operations on a whole folder touch everything in it.
+//! Finds the sensitive and protected paths that removing or moving a whole folder would affect.
 
 use std::path::PathBuf;
 
@@ -6,8 +6,8 @@ use toolhost_policy::{is_protected_name, is_sensitive_name};
 
 use crate::Change;
 
-/// The paths beneath a removed or moved folder that need a grant of their own. Otherwise keys could be deleted or leave
-/// for the temp folder, and hooks arrive from there.
+/// The paths beneath a removed or moved folder that need a grant of their own. Without this check, a tool could delete
+/// keys, move them to its temp folder, or move hooks in from there.
 pub fn guarded_paths_beneath(change: &Change) -> Vec<PathBuf> {
     let (folder, to) = match change {
         Change::Remove(folder) => (folder, None),

@@ -128,7 +128,8 @@ impl Vault {
         Ok(resolved)
     }
 
-    /// A link in the last place is not followed for a move or a removal, which the vault itself is never subject to.
+    /// Resolves `path`, and checks that it stays inside the vault. Moves and removals pass `Follow::No`, and may not
+    /// apply to the vault's own folder.
     fn locate(&self, path: &str, follow: Follow) -> Result<PathBuf, VaultError> {
         let resolved =
             resolve(&self.folder.join(path), follow).map_err(|cause| VaultError::Io { path: path.into(), cause })?;
@@ -204,14 +205,15 @@ fn make_parent(file: &Path) -> io::Result<&Path> {
     Ok(parent)
 }
 
-/// Readers see the old text or the new, and a full disk leaves the old.
+/// Replaces a file atomically: readers see the old content or the new, and a full disk leaves the old.
 fn replace(file: &Path, data: &[u8]) -> io::Result<()> {
     let folder = Pinned::file(make_parent(file)?)?;
     let draft = crate::Draft::new(folder.path(), 0o666)?;
     if let Ok(old) = file.symlink_metadata() {
-        // Renaming over it would get round its mode.
+        // A rename ignores the old file's mode, so check that the file is writable.
         rustix::fs::access(Pinned::file(file)?.path(), rustix::fs::Access::WRITE_OK)?;
-        // Only root can give a file away, and only root would otherwise take it from its owner.
+        // Keep the old owner. This can fail for users other than root, but it matters when root replaces another user's
+        // file.
         fchown(draft.file(), Some(old.uid()), Some(old.gid())).ok();
         draft.file().set_permissions(old.permissions())?;
     }

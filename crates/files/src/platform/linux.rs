@@ -1,4 +1,4 @@
-//! `openat2` refuses links in one step, and `/proc/self/fd` names an open file.
+//! Link-safe file access on Linux: `openat2` refuses links in one step, and `/proc/self/fd` names an open file.
 
 use std::fs::{File, Metadata};
 use std::io;

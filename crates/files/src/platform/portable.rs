@@ -1,4 +1,4 @@
-//! POSIX alone: a path is opened one folder at a time.
+//! Link-safe file access with POSIX calls only: a path is opened one folder at a time.
 //!
 //! An open file has no name here, so [`pin`] only checks a path. A link swapped in after that is followed.
 
