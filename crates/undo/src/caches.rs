@@ -9,7 +9,7 @@ use toolhost_files::open_resolved;
 pub const TAG_NAME: &str = "CACHEDIR.TAG";
 const TAG_SIGNATURE: &[u8; 43] = b"Signature: 8a477f597d28d172789f06886806bc55";
 
-/// How the paths of package stores end.
+/// The path suffixes of package managers' stores.
 const PACKAGE_STORES: &[&str] = &[
     "node_modules",
     ".npm",

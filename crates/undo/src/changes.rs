@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{MAX_CALL_BYTES, MAX_FILE_BYTES};
 
-/// Keeps an audit record small. The rest is counted, and a diff shows all.
+/// The most paths listed, which keeps an audit record small. The rest are counted, and a diff shows all.
 const MAX_LISTED: usize = 1000;
 const MAX_NAMED_IN_A_LINE: usize = 3;
 
@@ -159,7 +159,7 @@ pub fn brief_list<'a>(names: impl ExactSizeIterator<Item = &'a str>, limit: usiz
     if rest == 0 { named } else { format!("{named} and {rest} more") }
 }
 
-/// A file's name may hold line breaks and terminal escapes.
+/// Escapes control characters, since a file's name may hold line breaks and terminal escapes.
 pub fn escape_controls(name: &str) -> String {
     name.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
 }

@@ -6,10 +6,10 @@ use std::path::Path;
 use crate::node::{Node, Time, are_same};
 use crate::record::{Entry, Plan, Record};
 use crate::sqlite;
-use crate::store::Loaded;
+use crate::store::LoadedRecord;
 
 /// The finished undo of `record` that is still in force.
-pub fn undo_of<'a>(record: &Record, others: &'a [Loaded]) -> Option<&'a Record> {
+pub fn undo_of<'a>(record: &Record, others: &'a [LoadedRecord]) -> Option<&'a Record> {
     let mut undos = others.iter().map(|other| &other.record);
     undos.find(|undo| {
         undo.header.undoes.as_ref() == Some(&record.name) && undo.footer.is_some() && undo_of(undo, others).is_none()
@@ -19,22 +19,25 @@ pub fn undo_of<'a>(record: &Record, others: &'a [Loaded]) -> Option<&'a Record> 
 /// An undo of the same record that was killed halfway.
 pub struct Interrupted<'a> {
     pub record: &'a Record,
+    /// The latest time at which that undo can have changed anything.
     pub killed_by: Time,
 }
 
-pub struct Check<'a> {
+/// Compares a record with the files as they are and with other records.
+pub struct ConflictCheck<'a> {
     pub record: &'a Record,
-    /// The records written since it began.
-    pub others: &'a [Loaded],
+    /// The other records that were written to since `record` began.
+    pub others: &'a [LoadedRecord],
     pub interrupted: Option<Interrupted<'a>>,
 }
 
-impl<'a> Check<'a> {
+impl<'a> ConflictCheck<'a> {
     /// The paths that keep `plan` from going ahead.
     pub fn conflicts(&self, plan: &Plan<'a>) -> BTreeSet<&'a Path> {
         let moved = plan.moves.iter().flat_map(|(now, was)| [*now, *was]);
         let paths: BTreeSet<&Path> = plan.restores.iter().map(|(path, _)| *path).chain(moved).collect();
-        // A log that is put back must meet its database as the call left it, and the other way round.
+        // A SQLite write-ahead log may be restored only if its database is still as the call left it, and the other way
+        // round.
         let partners =
             paths.iter().filter_map(|path| self.record.entries.get_key_value(&sqlite::partner_of(path.as_os_str())));
         let moved_on = partners.map(|(path, entry)| (Path::new(path), entry)).filter(|(path, entry)| {
@@ -58,24 +61,26 @@ impl<'a> Check<'a> {
 
     /// The calls still in force that changed any of `paths` later, newest first.
     pub fn later_calls(&self, paths: &BTreeSet<&Path>) -> Vec<String> {
-        let is_later = |other: &&Loaded| {
+        let is_later = |other: &&LoadedRecord| {
             paths.iter().any(|path| {
                 let ours = &self.record.entries[path.as_os_str()];
                 entry_changed_by(other, path).is_some_and(|theirs| theirs.last_announced > ours.first_announced)
             })
         };
-        let in_force =
-            |other: &&Loaded| other.record.header.undoes.is_none() && undo_of(&other.record, self.others).is_none();
+        let in_force = |other: &&LoadedRecord| {
+            other.record.header.undoes.is_none() && undo_of(&other.record, self.others).is_none()
+        };
         self.others.iter().filter(is_later).filter(in_force).map(|other| other.record.header.call.clone()).collect()
     }
 
+    /// Whether `path` is still in the state that the call, or an interrupted undo of it, left.
     fn is_as_left(&self, path: &Path, entry: &Entry) -> bool {
         if sqlite::is_shared_memory(path.as_os_str()) && self.record.is_sqlite_scratch(path.as_os_str(), entry) {
             return true;
         }
         let Some(expected) = self.state_left(path, entry) else { return false };
         let Ok(current) = Node::inspect_like(path, expected) else { return false };
-        // Without a copy of a file's start, the file that has it must still be there.
+        // If only the end of a file was saved, restoring needs the earlier bytes to be still on disk.
         let start = entry.before.as_ref().and_then(Node::content).map_or(0, |content| content.start);
         let has_start =
             start == 0 || current.as_ref().is_some_and(|node| node.content().is_some() && node.stat.len >= start);
@@ -114,7 +119,7 @@ impl<'a> Check<'a> {
     }
 }
 
-fn entry_changed_by<'a>(other: &'a Loaded, path: &Path) -> Option<&'a Entry> {
+fn entry_changed_by<'a>(other: &'a LoadedRecord, path: &Path) -> Option<&'a Entry> {
     let entry = other.record.entries.get(path.as_os_str())?;
     (other.is_running || other.record.footer.is_some() && entry.differs()).then_some(entry)
 }

@@ -1,4 +1,4 @@
-//! A record as a unified diff.
+//! Shows a record's changes as a unified diff.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -20,7 +20,7 @@ pub const MAX_SHOWN_BYTES: u64 = 4 << 20;
 /// After this long on one file, the diff is still right but no longer the shortest.
 const MAX_DIFF_TIME: Duration = Duration::from_secs(1);
 
-/// Keeps from a diff what its reader must not see.
+/// Hides the content that a diff's reader must not see.
 pub trait Redactor {
     /// Whether the content of the file at this absolute path may be shown.
     fn may_show(&self, path: &Path) -> bool;
@@ -145,7 +145,7 @@ fn body(
     if is_withheld {
         return Ok(DiffBody::Withheld);
     }
-    // Masked first, because a secret may span lines that a diff would part.
+    // Mask before diffing, because a diff could split a secret that spans lines.
     let text = |bytes| str::from_utf8(bytes).ok().filter(|text| !text.contains('\0')).map(|text| redactor.mask(text));
     let (Some(old), Some(new)) = (text(&old), text(&new)) else { return Ok(DiffBody::Binary) };
     // Only `\n` ends a line for `patch`.

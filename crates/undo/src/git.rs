@@ -1,4 +1,4 @@
-//! The two parts of a git repository that are not plain files to undo: objects and the index.
+//! Recognizes the two parts of a git repository that undo treats specially: objects and the index.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -29,7 +29,8 @@ pub fn hash_index_entries(index: &[u8]) -> Option<u128> {
     [20, 32].into_iter().find_map(|id_bytes| staged(index, id_bytes)).map(|staged| content_hash(&staged))
 }
 
-/// The layout is in `gitformat-index(5)`.
+/// The bytes of an index that describe what is staged, or `None` if it does not parse. The layout is in
+/// `gitformat-index(5)`.
 fn staged(mut rest: &[u8], id_bytes: usize) -> Option<Vec<u8>> {
     const HAS_MORE_FLAGS: u8 = 0x40;
     let number = |bytes: &[u8]| Some(u32::from_be_bytes(*bytes.first_chunk()?) as usize);

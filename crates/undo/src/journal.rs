@@ -1,4 +1,4 @@
-//! One call's side of the store.
+//! The journal through which one call saves files to the undo store.
 
 use std::path::Path;
 
@@ -114,13 +114,13 @@ impl Journal {
     }
 }
 
-/// Writing to one of these talks to the kernel, and changes no file.
+/// Whether `path` is a kernel interface, where a write changes no stored file.
 fn is_kernel_path(path: &Path) -> bool {
     ["/dev", "/proc", "/sys"].iter().any(|folder| path.starts_with(folder)) && !path.starts_with("/dev/shm")
 }
 
 impl Drop for Journal {
-    /// A call that was cancelled can be undone like any other.
+    /// Finishes the record, so that a cancelled call can be undone like any other.
     fn drop(&mut self) {
         let state = self.state.get_mut();
         if let Some(recorder) = state.recorder.take() {

@@ -58,7 +58,7 @@ pub enum Kind {
     File(Content),
     Folder,
     Link(OsString),
-    /// Something whose content is not saved. It can be moved back, but not made again.
+    /// A file or folder whose content is not saved. An undo can move it back, but not recreate it.
     Unsaved {
         is_folder: bool,
         reason: Reason,
@@ -87,7 +87,7 @@ impl Digest {
         Self { bytes: content_hash(bytes), index_entries }
     }
 
-    /// Reads `len` bytes of `file` at `offset`. They are, or were, the content of `path`.
+    /// Hashes `len` bytes of `file` at `offset`. They are, or were, the content of `path`.
     pub fn of_range(path: &Path, file: &File, offset: u64, len: u64) -> io::Result<Self> {
         const CHUNK_BYTES: u64 = 256 << 10;
         if len <= CHUNK_BYTES || git::is_index(path) {
@@ -127,7 +127,7 @@ impl Stat {
 }
 
 impl Node {
-    /// What is at `path`, with none of a file's bytes. A path that leads through a link has nothing.
+    /// The state of `path`, without reading a file's content. A path that leads through a link counts as missing.
     pub fn inspect(path: &Path) -> io::Result<Option<Self>> {
         let found = match metadata_resolved(path) {
             Ok(found) => found,
@@ -175,6 +175,7 @@ impl Node {
         matches!(self.kind, Kind::Folder | Kind::Unsaved { is_folder: true, .. })
     }
 
+    /// Whether this is a file with more than one hard link.
     pub fn has_other_names(&self) -> bool {
         self.content().is_some() && self.stat.links > 1
     }

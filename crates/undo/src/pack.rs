@@ -18,9 +18,10 @@ const FRAME: u8 = 2;
 const HEAD_BYTES: u64 = 9;
 const MAX_FRAME_BYTES: u64 = 1 << 20;
 const MAX_PENDING_BYTES: usize = 256 << 10;
-/// A file system shares blocks between files only at such offsets.
+/// A file system can clone blocks between files only at multiples of this offset.
 const CLONE_ALIGNMENT: u64 = 4096;
 
+/// Appends blocks to a record's file, through a buffer.
 pub struct Writer {
     file: File,
     written: u64,
@@ -52,7 +53,7 @@ impl Writer {
         self.pending.extend_from_slice(&checksum);
     }
 
-    /// Returns where the bytes are. Equal ones are stored once.
+    /// Appends `bytes`, and returns their offset. Equal content is stored once.
     pub fn push_bytes(&mut self, bytes: &[u8], hash: u128) -> io::Result<u64> {
         if let Some(offset) = self.offsets_by_hash.get(&hash) {
             return Ok(*offset);
@@ -96,7 +97,8 @@ impl Writer {
     }
 }
 
-/// `io::copy` leaves the work to the kernel, which clones the blocks on Btrfs, XFS and ZFS.
+/// Copies `len` bytes between files. `io::copy` leaves the work to the kernel, which clones the blocks on Btrfs, XFS
+/// and ZFS.
 pub fn copy_range(mut source: &File, from: u64, mut target: &File, to: u64, len: u64) -> io::Result<()> {
     source.seek(SeekFrom::Start(from))?;
     target.seek(SeekFrom::Start(to))?;

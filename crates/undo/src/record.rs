@@ -1,4 +1,4 @@
-//! What the store knows of one call, and what follows from it.
+//! The record of one call, and the list of changes and the undo plan that are derived from it.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
@@ -13,14 +13,14 @@ use toolhost_files::sqlite_database_of;
 use crate::node::{Identity, Node, Time, are_same};
 use crate::{ChangeKind, Changes, FileChange, NotCovered, Reason, git, pack, sqlite};
 
-/// A change to any type in a frame needs a new version mark in `pack`.
+/// One unit of metadata in a record's file. A change to any type in a frame needs a new version mark in `pack`.
 #[derive(Serialize, Deserialize)]
 pub enum Frame {
     Start(Header),
     /// Replaces any earlier entry for the path.
     Entry(OsString, Box<Entry>),
     End(Footer),
-    /// The hash of some content, and the place of its masked copy.
+    /// The hash of some content, and the byte range of its masked copy.
     Masked(u128, Range<u64>),
 }
 
@@ -45,6 +45,7 @@ pub struct Footer {
     pub not_covered: Vec<NotCovered>,
 }
 
+/// The states of one path before and after the call.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Entry {
     pub before: Option<Node>,
@@ -58,6 +59,7 @@ pub struct Entry {
     pub has_unsaved_changes: bool,
 }
 
+/// All that is saved about one call or undo.
 pub struct Record {
     /// The file's name in the store.
     pub name: String,
@@ -75,7 +77,7 @@ pub struct Record {
 pub struct Plan<'a> {
     /// Paths that get their earlier state back.
     pub restores: Vec<(&'a Path, &'a Entry)>,
-    /// Things that were not saved but only moved: where each is now, and where it was.
+    /// Files and folders that were moved without being saved: the current path of each, then its original path.
     pub moves: Vec<(&'a Path, &'a Path)>,
     pub not_covered: Vec<(&'a Path, &'a Entry, Reason)>,
 }
@@ -154,13 +156,14 @@ impl Record {
         self.differing().filter(|(path, entry)| !self.is_sqlite_scratch(path.as_os_str(), entry))
     }
 
-    /// Later commits may share an object, so it stays, unless its whole repository came with the call.
+    /// Whether `path` is a git object that an undo must keep. Later commits may share an object, so it stays unless the
+    /// call created its whole repository.
     fn is_shared_git_object(&self, path: &Path, entry: &Entry) -> bool {
         let is_new = |store: &Path| self.entries.get(store.as_os_str()).is_some_and(|store| store.before.is_none());
         entry.after.is_some() && git::object_store_of(path).is_some_and(|store| !is_new(store))
     }
 
-    /// Files that come and go beside a database when it is only read.
+    /// Whether `path` is one of the files that SQLite creates and removes beside a database even when only reading it.
     pub fn is_sqlite_scratch(&self, path: &OsStr, entry: &Entry) -> bool {
         let is_empty = |node: &Option<Node>| node.as_ref().is_none_or(|node| node.stat.len == 0);
         let is_database = |path: &Path| self.entries.contains_key(path.as_os_str()) || path.is_file();
@@ -168,7 +171,7 @@ impl Record {
             && (sqlite::is_shared_memory(path) || is_empty(&entry.before) && is_empty(&entry.after))
     }
 
-    /// The names that each file with several had before the call, as far as the call touched them.
+    /// The paths of each hard-linked file before the call. Only paths that the call touched are known.
     pub fn hard_links(&self) -> HashMap<Identity, Vec<&Path>> {
         let mut names: HashMap<_, Vec<_>> = HashMap::new();
         for (path, entry) in &self.entries {
@@ -213,7 +216,7 @@ impl Record {
                 None => plan.restores.push((path, entry)),
             }
         }
-        // Nothing moves onto a thing that has to stay.
+        // Drop the moves whose destination holds an unsaved folder that has to stay.
         let is_vacated = |path: &Path| {
             let after = self.entries[path.as_os_str()].after.as_ref();
             moved_to.contains(path) || after.is_none_or(|node| !node.is_folder() || node.unsaved_reason().is_none())

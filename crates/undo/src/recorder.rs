@@ -1,4 +1,4 @@
-//! Writes one record: states before they change, and all of them again at the end.
+//! Writes one record: the state of each path before it changes, and again at the end of the call.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
@@ -20,7 +20,8 @@ use crate::{MAX_CALL_BYTES, MAX_FILE_BYTES, NotCovered, Reason, Store, caches};
 
 /// Files up to this size are always saved whole, and pass through memory.
 pub const SMALL_FILE_BYTES: u64 = 64 << 10;
-/// A running call renews its file's time this often. After a kill, that tells its changes from later ones.
+/// How often a running call updates the modification time of its record's file. If the host is killed, that time
+/// separates the call's changes from later ones.
 const HEARTBEAT: Duration = Duration::from_millis(200);
 /// Allows for a heartbeat that a busy machine delayed.
 const HEARTBEAT_SLACK: Duration = Duration::from_millis(1500);
@@ -32,12 +33,13 @@ pub enum Extent {
     From(u64),
     /// Only its length, since its bytes stay.
     Length,
-    /// It is only moved, and too large to save.
+    /// None of its content, for this reason. An undo can only move it back.
     Nothing(Reason),
 }
 
 const WHOLE: Extent = Extent::From(0);
 
+/// A record that is being written.
 pub struct Recorder {
     store: Store,
     pub record: Record,
@@ -47,7 +49,7 @@ pub struct Recorder {
     /// Changes beneath these are neither saved nor reported.
     ignored: Vec<PathBuf>,
     is_cache: HashMap<OsString, bool>,
-    /// Files with several names, as they were before a change through any of them.
+    /// The state of each hard-linked file before the first change through any of its paths.
     hard_links: HashMap<Identity, Node>,
     /// Dropping it ends the heartbeat.
     _heartbeat: mpsc::Sender<()>,
@@ -130,7 +132,8 @@ impl Recorder {
             return Ok(());
         }
         self.save_node(path, extent, sets_attributes)?;
-        // A tag counts at once only in a new folder. Otherwise writing one would switch undo off.
+        // A new `CACHEDIR.TAG` takes effect at once only in a folder that this call created. Otherwise a tool could
+        // switch undo off by writing one.
         if let Some(folder) = path.parent().filter(|_| path.ends_with(caches::TAG_NAME))
             && self.record.entries.get(folder.as_os_str()).is_some_and(|entry| entry.before.is_none())
         {
@@ -196,13 +199,13 @@ impl Recorder {
             return Ok(());
         }
         let mut before = match Node::inspect(path) {
-            // The change cannot reach the path either.
+            // The change itself will fail on this path too, so there is nothing to save.
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Ok(()),
             found => found?,
         };
         match &mut before {
             Some(node) => self.save_first_content(path, node, extent)?,
-            // The folders on the way may be made too.
+            // The change may create missing parent folders too.
             None => {
                 let is_known = |parent: &&Path| self.record.entries.contains_key(parent.as_os_str());
                 if let Some(parent) = path.parent().filter(|parent| !is_known(parent))
@@ -354,7 +357,8 @@ impl Recorder {
     fn take_after(&mut self, path: &Path, entry: &Entry, unsaved: &HashMap<Identity, Reason>) -> Option<Node> {
         let mut after = Node::inspect(path).unwrap_or_else(|_| Some(Node::unreadable()))?;
         let before = entry.before.as_ref();
-        // The kernel's clock is coarse, so only a file that was at rest before the call can be known by its time.
+        // File times are coarse, so an equal change time proves the file unchanged only if it is well before the call's
+        // start.
         let is_untouched = |before: &&Node| {
             let Stat { identity, changed, .. } = before.stat;
             (identity, changed) == (after.stat.identity, after.stat.changed)

@@ -16,12 +16,14 @@ use crate::pack::copy_range;
 pub struct Target<'a> {
     pub path: &'a Path,
     pub state: Option<&'a Node>,
-    /// A file whose content is put back otherwise gets the present time, so that builds notice it.
+    /// Whether to restore the modification time. Otherwise a restored file gets the current time, so that builds notice
+    /// it.
     pub restores_time: bool,
-    /// Whether the file there now is the one to change, even if undoing a later call has made it anew.
+    /// Whether to rewrite the file that is at the path in place, even if undoing a later call has given it a new inode.
     pub is_in_place: bool,
 }
 
+/// An unsaved file or folder to move back.
 pub struct Move<'a> {
     pub from: &'a Path,
     pub to: &'a Path,
@@ -33,13 +35,14 @@ pub struct Failure {
     pub cause: io::Error,
 }
 
+/// The work of one undo: the states to restore and the moves to make.
 pub struct Restore<'a> {
     /// Holds the targets' content.
     pub pack: &'a File,
     /// Each folder comes before what is in it.
     pub targets: Vec<Target<'a>>,
     pub moves: Vec<Move<'a>>,
-    /// The known names of each file that had several.
+    /// The known paths of each hard-linked file.
     pub hard_links: HashMap<Identity, Vec<&'a Path>>,
 }
 
@@ -67,7 +70,7 @@ impl<'a> Restore<'a> {
         Ok(())
     }
 
-    /// Returns the folders that should be gone, but hold other files.
+    /// Restores every target. Returns the folders that should be gone, but hold other files.
     pub fn run(&self) -> Result<Vec<PathBuf>, Failure> {
         let mut locked_folders = HashMap::new();
         for Target { path, .. } in &self.targets {
@@ -89,8 +92,8 @@ impl<'a> Restore<'a> {
         Ok(kept)
     }
 
-    /// A move can both need a folder and keep another from being removed, so steps that fail are tried again for as
-    /// long as others succeed.
+    /// Runs the steps, retrying those that fail for as long as others succeed. No fixed order works, since a move can
+    /// both need one folder and keep another from being removed.
     fn run_steps(&self) -> Result<Vec<PathBuf>, Failure> {
         let vacated = self.moves.iter().map(|step| Step::Clear(step.to, None));
         let cleared = self.targets.iter().rev().map(|target| Step::Clear(target.path, target.state.and(Some(target))));
@@ -174,7 +177,8 @@ impl<'a> Restore<'a> {
     }
 }
 
-/// A file is rewritten in place where it can be, so that its other names and open descriptors see the undo too.
+/// Whether `current` can be changed into the target without removing it. A file is rewritten in place where possible,
+/// so that its hard links and open descriptors see the undo too.
 fn can_become(current: &Node, target: &Target) -> bool {
     let Some(wanted) = target.state else { return false };
     match (&current.kind, &wanted.kind) {

@@ -1,4 +1,4 @@
-//! A SQLite database is several files, which only make sense together.
+//! Relates the files of a SQLite database, which must be restored together.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;

@@ -1,6 +1,7 @@
 //! The folder of records: naming, finding, locking and dropping them.
 //!
-//! A record's file is locked while it is written. One that is unfinished and not locked has lost its host.
+//! A record's file is locked while it is written. If it is unfinished and not locked, the host that was writing it has
+//! died.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -27,12 +28,12 @@ const MIN_RECORD_BYTES: u64 = 128 << 10;
 
 /// One project's view of the saved changes. Projects may share a folder, and then share its bounds.
 #[derive(Clone)]
-pub struct Store(Arc<Shared>);
+pub struct Store(Arc<Inner>);
 
 /// Gives the bytes with their secrets masked, if they have any.
 type Mask = Box<dyn Fn(&[u8]) -> Option<Vec<u8>> + Send + Sync>;
 
-struct Shared {
+struct Inner {
     folder: PathBuf,
     root: PathBuf,
     mask: Option<Mask>,
@@ -49,7 +50,7 @@ impl Drop for StoreLock {
 }
 
 /// A record, and whether a live host is still writing it.
-pub(crate) struct Loaded {
+pub(crate) struct LoadedRecord {
     pub record: Record,
     pub is_running: bool,
 }
@@ -57,16 +58,17 @@ pub(crate) struct Loaded {
 impl Store {
     /// `root` is the project's folder, with links resolved.
     pub fn new(folder: PathBuf, root: PathBuf) -> Self {
-        Self(Arc::new(Shared { folder, root, mask: None, grown_bytes: AtomicU64::new(0) }))
+        Self(Arc::new(Inner { folder, root, mask: None, grown_bytes: AtomicU64::new(0) }))
     }
 
-    /// Keeps a masked copy of each saved file that holds a secret, for a diff by a process that never knew the secret.
+    /// Like [`new`](Self::new), but also keeps a masked copy of each saved file that holds a secret, for a diff by a
+    /// process that never knew the secret.
     pub fn masking(
         folder: PathBuf,
         root: PathBuf,
         mask: impl Fn(&[u8]) -> Option<Vec<u8>> + Send + Sync + 'static,
     ) -> Self {
-        Self(Arc::new(Shared { folder, root, mask: Some(Box::new(mask)), grown_bytes: AtomicU64::new(0) }))
+        Self(Arc::new(Inner { folder, root, mask: Some(Box::new(mask)), grown_bytes: AtomicU64::new(0) }))
     }
 
     pub(crate) fn mask(&self, bytes: &[u8]) -> Option<Vec<u8>> {
@@ -120,7 +122,7 @@ impl Store {
             .or_else(|_| fs::DirBuilder::new().recursive(true).mode(0o700).create(self.folder()).and_then(|()| open()))
     }
 
-    /// Makes a locked file. Names sort by age.
+    /// Creates and locks a new record's file. Names sort by age.
     pub(crate) fn create_record(&self, started: Time) -> io::Result<(String, File)> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let (process, count) = (std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
@@ -149,7 +151,7 @@ impl Store {
     }
 
     /// Reads a record, and finishes it if it is a call whose host was killed. An interrupted undo stays unfinished.
-    pub(crate) fn load(&self, name: &str, _: &StoreLock) -> io::Result<Option<Loaded>> {
+    pub(crate) fn load(&self, name: &str, _: &StoreLock) -> io::Result<Option<LoadedRecord>> {
         let file = match self.open_record(name) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             opened => opened?,
@@ -166,11 +168,11 @@ impl Store {
         } else if !is_locked {
             file.unlock()?;
         }
-        Ok(Some(Loaded { is_running: is_locked && record.footer.is_none(), record }))
+        Ok(Some(LoadedRecord { is_running: is_locked && record.footer.is_none(), record }))
     }
 
     /// The other records that were written to since `record` began, newest first.
-    pub(crate) fn load_since(&self, record: &Record, lock: &StoreLock) -> io::Result<Vec<Loaded>> {
+    pub(crate) fn load_since(&self, record: &Record, lock: &StoreLock) -> io::Result<Vec<LoadedRecord>> {
         let since = record.header.started - CLOCK_SLACK;
         let is_recent = |name: &String| {
             self.folder()
@@ -189,7 +191,8 @@ impl Store {
         let suffix = self.project_tag() + EXTENSION;
         let mut rolled_back = Vec::new();
         for name in self.names().map_err(|cause| self.error(cause))?.iter().filter(|name| name.ends_with(&suffix)) {
-            let Some(Loaded { record, is_running }) = self.load(name, lock).map_err(|cause| self.error(cause))? else {
+            let Some(LoadedRecord { record, is_running }) = self.load(name, lock).map_err(|cause| self.error(cause))?
+            else {
                 continue;
             };
             let has_changes = record.footer.is_some() && record.changed().next().is_some();

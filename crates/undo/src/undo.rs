@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::Serialize;
 use toolhost_files::content_hash;
 
-use crate::conflicts::{Check, Interrupted, undo_of};
+use crate::conflicts::{ConflictCheck, Interrupted, undo_of};
 use crate::node::{Node, now, read_range};
 use crate::record::{Entry, Header, Plan, Record, label};
 use crate::recorder::{Extent, Recorder};
@@ -59,7 +59,7 @@ impl Store {
         let killed_by = |undo: &Record| Recorder::killed_by(&self.open_record(&undo.name)?);
         let with_time =
             interrupted.map(|undo| killed_by(undo).map(|killed_by| Interrupted { record: undo, killed_by }));
-        let check = Check { record, others: &others, interrupted: with_time.transpose().map_err(in_store)? };
+        let check = ConflictCheck { record, others: &others, interrupted: with_time.transpose().map_err(in_store)? };
         let conflicts = check.conflicts(&plan);
         if !conflicts.is_empty() {
             let paths = conflicts.iter().map(|path| label(path, self.root())).collect();
@@ -128,7 +128,7 @@ impl Store {
             let start = entry.before.as_ref().and_then(Node::content).map_or(0, |content| content.start);
             (*path, Extent::From(start), entry.sets_attributes)
         });
-        // So that undoing the undo can link to them again.
+        // Record the hard-linked paths too, so that undoing the undo can link to them again.
         let other_names =
             record.entries.iter().filter(|(_, entry)| entry.after.as_ref().is_some_and(Node::has_other_names));
         let other_names = other_names.map(|(path, _)| (Path::new(path), Extent::Length, false));
@@ -154,7 +154,8 @@ fn target<'a>(path: &'a Path, entry: &'a Entry) -> Target<'a> {
     Target { path, state: before, restores_time, is_in_place }
 }
 
-/// Goes by what is there now: undoing a later call may have made the file anew, and an interrupted undo moved it.
+/// The plan's moves, each with the identity of the file as it is on disk. Undoing a later call may have recreated the
+/// file, and an interrupted undo may have moved it already.
 fn moves<'a>(plan: &Plan<'a>) -> Vec<Move<'a>> {
     let found = |path| Node::inspect(path).ok().flatten();
     let moves = plan

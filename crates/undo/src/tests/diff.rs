@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use super::{World, git};
+use super::{Fixture, git};
 use crate::Redactor;
 
-struct Careful;
+struct TestRedactor;
 
-impl Redactor for Careful {
+impl Redactor for TestRedactor {
     fn may_show(&self, path: &Path) -> bool {
         !path.ends_with(".env")
     }
@@ -19,37 +19,38 @@ impl Redactor for Careful {
 
 #[test]
 fn git_can_apply_a_diff_in_reverse() {
-    let world = World::with(&[("a b.txt", "one\r\ntwo\rthree"), ("gone", "x\n"), ("script", "")]);
-    let (before, call) = (world.tree(), world.call("first"));
+    let fixture = Fixture::with(&[("a b.txt", "one\r\ntwo\rthree"), ("gone", "x\n"), ("script", "")]);
+    let (before, call) = (fixture.tree(), fixture.call("first"));
     call.write("a b.txt", "one\r\n2\rthree\n").remove("gone").write("new/文件", "y\n").chmod("script", 0o755).finish();
-    let diff = world.store.diff(None, &Careful).unwrap().to_string();
-    std::fs::write(world.root.with_file_name("patch"), &diff).unwrap();
-    git(&world.root, "apply --reverse ../patch");
+    let diff = fixture.store.diff(None, &TestRedactor).unwrap().to_string();
+    std::fs::write(fixture.root.with_file_name("patch"), &diff).unwrap();
+    git(&fixture.root, "apply --reverse ../patch");
     let contents = |tree: std::collections::BTreeMap<_, (u32, String)>| {
         tree.into_iter().map(|(path, (_, text))| (path, text)).collect::<Vec<_>>()
     };
-    assert_eq!(contents(world.tree()), contents(before), "{diff}");
+    assert_eq!(contents(fixture.tree()), contents(before), "{diff}");
 }
 
 #[test]
 fn secrets_and_guarded_files_are_not_shown_even_after_a_move() {
-    let world = World::with(&[(".env", "KEY=hidden\n")]);
-    world.call("first").rename(".env", "plain").write("note", "has two\nlines\n").write("blob", "\0").finish();
-    world.put("note", "edited since");
-    let diff = world.store.diff(Some("first"), &Careful).unwrap().to_string();
+    let fixture = Fixture::with(&[(".env", "KEY=hidden\n")]);
+    fixture.call("first").rename(".env", "plain").write("note", "has two\nlines\n").write("blob", "\0").finish();
+    fixture.put("note", "edited since");
+    let diff = fixture.store.diff(Some("first"), &TestRedactor).unwrap().to_string();
     assert!(diff.contains("+has [masked]\n") && diff.contains("Binary files /dev/null and b/blob differ"), "{diff}");
     assert!(!diff.contains("hidden"), "{diff}");
 }
 
 #[test]
 fn a_secret_that_only_the_call_knew_stays_masked_through_an_undo() {
-    let world = World::with(&[]);
+    let fixture = Fixture::with(&[]);
     let mask = |bytes: &[u8]| (bytes == b"token").then(|| b"[masked]".to_vec());
-    let journal = crate::Store::masking(world.store.folder().into(), world.root.clone(), mask).journal("first", "tool");
-    super::Call { world: &world, journal }.write("note", "token").finish();
-    assert!(world.store.diff(None, &Careful).unwrap().to_string().contains("+[masked]"));
-    world.store.undo(None).unwrap();
-    assert!(world.store.diff(None, &Careful).unwrap().to_string().contains("-[masked]"));
-    world.store.undo(None).unwrap();
-    assert_eq!(world.read("note"), "token");
+    let journal =
+        crate::Store::masking(fixture.store.folder().into(), fixture.root.clone(), mask).journal("first", "tool");
+    super::Call { fixture: &fixture, journal }.write("note", "token").finish();
+    assert!(fixture.store.diff(None, &TestRedactor).unwrap().to_string().contains("+[masked]"));
+    fixture.store.undo(None).unwrap();
+    assert!(fixture.store.diff(None, &TestRedactor).unwrap().to_string().contains("-[masked]"));
+    fixture.store.undo(None).unwrap();
+    assert_eq!(fixture.read("note"), "token");
 }

@@ -16,7 +16,7 @@ use toolhost_files::Change;
 
 use crate::{Changes, Journal, Store};
 
-struct World {
+struct Fixture {
     _scratch: tempfile::TempDir,
     root: PathBuf,
     store: Store,
@@ -24,19 +24,19 @@ struct World {
 
 /// A call in progress. A change that the system refuses is simply not made.
 struct Call<'a> {
-    world: &'a World,
+    fixture: &'a Fixture,
     journal: Journal,
 }
 
-impl World {
+impl Fixture {
     fn with(files: &[(&str, &str)]) -> Self {
         let scratch = tempfile::tempdir().unwrap();
         let base = scratch.path().canonicalize().unwrap();
         let root = base.join("project");
         fs::create_dir(&root).unwrap();
-        let world = Self { store: Store::new(base.join("state/undo"), root.clone()), root, _scratch: scratch };
-        files.iter().for_each(|(path, text)| world.put(path, text));
-        world
+        let fixture = Self { store: Store::new(base.join("state/undo"), root.clone()), root, _scratch: scratch };
+        files.iter().for_each(|(path, text)| fixture.put(path, text));
+        fixture
     }
 
     fn path(&self, path: &str) -> PathBuf {
@@ -60,7 +60,7 @@ impl World {
     }
 
     fn call(&self, id: &str) -> Call<'_> {
-        Call { world: self, journal: self.store.journal(id, "tool") }
+        Call { fixture: self, journal: self.store.journal(id, "tool") }
     }
 
     fn records(&self) -> Vec<PathBuf> {
@@ -98,8 +98,8 @@ impl World {
 
 impl Call<'_> {
     fn announce(&self, change: fn(PathBuf) -> Change, path: &str) -> PathBuf {
-        self.journal.save(&change(self.world.path(path))).unwrap();
-        self.world.path(path)
+        self.journal.save(&change(self.fixture.path(path))).unwrap();
+        self.fixture.path(path)
     }
 
     fn write(&self, path: &str, text: &str) -> &Self {
@@ -121,7 +121,7 @@ impl Call<'_> {
     }
 
     fn rename(&self, from: &str, to: &str) -> &Self {
-        let (from, to) = (self.world.path(from), self.world.path(to));
+        let (from, to) = (self.fixture.path(from), self.fixture.path(to));
         self.journal.save(&Change::Rename { from: from.clone(), to: to.clone() }).unwrap();
         fs::rename(from, to).ok();
         self

@@ -7,10 +7,10 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use toolhost_files::{Change, Follow, resolve};
 
-use super::{Call, World};
+use super::{Call, Fixture};
 
 fn change_at_random(call: &Call, random: &mut StdRng, makes_hard_links: bool) {
-    let root = &call.world.root;
+    let root = &call.fixture.root;
     let mut pick = |follow| {
         let parts: Vec<&str> =
             (0..random.random_range(1..=3)).map(|_| *["a", "b", "c d"].choose(random).unwrap()).collect();
@@ -38,27 +38,27 @@ fn change_at_random(call: &Call, random: &mut StdRng, makes_hard_links: bool) {
 fn undoing_calls_in_reverse_passes_through_every_earlier_tree_and_so_does_redoing() {
     for seed in 0..80 {
         let mut random = StdRng::seed_from_u64(seed);
-        let world = World::with(&[("a/a", "one"), ("a/b/a", "two"), ("b", &"three".repeat(20_000))]);
+        let fixture = Fixture::with(&[("a/a", "one"), ("a/b/a", "two"), ("b", &"three".repeat(20_000))]);
         let mut history = Vec::new();
         for index in 0..3 {
-            let (call, before) = (world.call(&format!("call {index}")), world.tree());
+            let (call, before) = (fixture.call(&format!("call {index}")), fixture.tree());
             // A record knows only the names that its own call touched.
             (0..random.random_range(1..12)).for_each(|_| change_at_random(&call, &mut random, index == 2));
             if call.finish().is_empty() {
-                assert_eq!(world.tree(), before, "seed {seed}");
+                assert_eq!(fixture.tree(), before, "seed {seed}");
             } else {
-                history.push((format!("call {index}"), before, world.tree()));
+                history.push((format!("call {index}"), before, fixture.tree()));
             }
         }
-        let undo = |id: &str| world.store.undo(Some(id)).unwrap_or_else(|error| panic!("seed {seed}: {error}")).id;
+        let undo = |id: &str| fixture.store.undo(Some(id)).unwrap_or_else(|error| panic!("seed {seed}: {error}")).id;
         let mut undos = Vec::new();
         for (id, before, after) in history.iter().rev() {
             undos.push((undo(id), after));
-            assert_eq!(&world.tree(), before, "seed {seed}, undoing {id}");
+            assert_eq!(&fixture.tree(), before, "seed {seed}, undoing {id}");
         }
         for (id, after) in undos.into_iter().rev() {
             undo(&id);
-            assert_eq!(&world.tree(), after, "seed {seed}, redoing");
+            assert_eq!(&fixture.tree(), after, "seed {seed}, redoing");
         }
     }
 }
