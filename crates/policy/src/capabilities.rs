@@ -6,23 +6,24 @@ use std::sync::{Arc, OnceLock};
 use crate::config::{ServerKind, Settings};
 use crate::develop;
 use crate::endpoint::{Endpoint, Reach};
-use crate::names::{Folded, is_harmless_variable};
+use crate::names::{FoldedPath, is_harmless_variable};
 use crate::need::{Grants, Need};
-use crate::programs::Opened;
+use crate::programs::ProfileAccess;
 use crate::project::{Folder, Project};
 use crate::protected::{Protected, Unwritable};
 use crate::read_scope::{ReadScope, granted_by, stores};
 use crate::server_folders::ServerFolders;
 use crate::verdict::{Verdict, Waiver};
 
-/// The code around a sandbox.
+/// What determines a sandbox's capabilities besides its grants: its code, its server and its temp folder.
 #[derive(Clone, Debug, Default)]
 pub struct Surroundings {
-    /// Its tool or hook files, as listed and as resolved. Not what they import: an import proves nothing.
+    /// The sandbox's own tool or hook files, both as listed and as resolved. Their imports are left out, since
+    /// importing a file must not grant access to it.
     pub own_code: Vec<PathBuf>,
     /// Every local module that any tool or hook imports, resolved, and the paths that decide where those imports lead.
     pub all_code: Arc<[PathBuf]>,
-    /// The mounted server that it is, if it is one.
+    /// The name of the mounted server, if these capabilities are for one.
     pub server: Option<String>,
     /// Its private temp folder, resolved.
     pub temp: PathBuf,
@@ -35,11 +36,12 @@ pub struct Capabilities {
     waivers: Grants,
     reads: ReadScope,
     writes: Vec<PathBuf>,
-    /// Found when a program first needs it.
-    opened: OnceLock<Opened>,
+    /// Computed when a program first needs it.
+    profile_access: OnceLock<ProfileAccess>,
     context: Arc<Context>,
 }
 
+/// The inputs that do not depend on grants, shared between clones.
 #[derive(Debug)]
 struct Context {
     folders: Vec<Folder>,
@@ -48,7 +50,7 @@ struct Context {
     own_code: Vec<PathBuf>,
     scripts: Vec<PathBuf>,
     sensitive: Vec<PathBuf>,
-    /// Found at the first write, which most tools never make. The second is under `--develop`.
+    /// Computed at the first write, which most tools never make. Index 1 is the set that applies under `--develop`.
     protected: [OnceLock<Protected>; 2],
 }
 
@@ -62,7 +64,7 @@ impl Capabilities {
     ) -> Self {
         let mut reads = ReadScope::closed(project);
         reads.temp = surroundings.temp.clone();
-        reads.sensitive = settings.sensitive.iter().map(|path| Folded::new(path)).collect();
+        reads.sensitive = settings.sensitive.iter().map(|path| FoldedPath::new(path)).collect();
         reads.free.extend((!project.fell_back_to_home).then(|| project.root.clone()));
         reads.free.extend(
             settings
@@ -72,7 +74,7 @@ impl Capabilities {
                 .filter(|vault| !vault.starts_with(&project.root) || project.fell_back_to_home),
         );
         surroundings.own_code.iter().for_each(|file| reads.free_code(file, project, folders));
-        reads.sensitive.push(Folded::new(&ServerFolders::parent(project)));
+        reads.sensitive.push(FoldedPath::new(&ServerFolders::parent(project)));
         if let Some((name, server)) =
             surroundings.server.as_ref().and_then(|name| settings.config.servers.get_key_value(name))
             && let ServerKind::Local(local) = &server.kind
@@ -98,7 +100,7 @@ impl Capabilities {
             waivers: Grants::default(),
             reads,
             writes: Vec::new(),
-            opened: OnceLock::new(),
+            profile_access: OnceLock::new(),
             context,
         }
         .adding(grants)
@@ -119,7 +121,7 @@ impl Capabilities {
     }
 
     fn adding(mut self, more: impl IntoIterator<Item = Need>) -> Self {
-        self.opened.take();
+        self.profile_access.take();
         let mut more: Vec<Need> = more.into_iter().collect();
         if more.contains(&Need::Develop) {
             more.extend(develop::implied_grants(&self.context.project));
@@ -138,7 +140,7 @@ impl Capabilities {
     /// Decides one need. Paths are absolute, with symlinks resolved.
     pub fn check(&self, need: &Need) -> Verdict {
         let verdict = self.check_grants(need);
-        // A waiver gives way to a grant that is narrower than it.
+        // A grant that is narrower than a waiver overrides it.
         let has_exception = |waiver: &Need| {
             let mut grants = self.grants.iter();
             grants.any(|grant| grant.covers(need) && waiver.forbids(grant) && !grant.covers(waiver))
@@ -162,8 +164,8 @@ impl Capabilities {
         }
     }
 
-    /// [`check`](Self::check) for a socket whose owner looks the name up by itself. A wildcard promises a public
-    /// address, and nobody could hold such a socket to that.
+    /// [`check`](Self::check) for a socket whose owner resolves the host name itself. A wildcard grant covers only
+    /// public addresses, which cannot be enforced on such a socket, so it is enough only for a literal public address.
     pub fn check_socket(&self, need: &Need) -> Verdict {
         let is_unchecked = |to: &Endpoint| {
             self.reach(to).is_some_and(|reach| to.address().map_or(reach != Reach::Named, |ip| !reach.admits(ip)))
@@ -180,13 +182,13 @@ impl Capabilities {
             && self.waivers.iter().all(|need| earlier.waivers.contains(need))
     }
 
-    /// Whether these are a mounted server's, which has package stores of its own.
+    /// Whether these are the capabilities of a mounted server, which has package stores of its own.
     pub(crate) fn is_server(&self) -> bool {
         self.reads.server.is_some()
     }
 
     fn check_write(&self, path: &Path) -> Verdict {
-        let folded = Folded::new(path);
+        let folded = FoldedPath::new(path);
         if let Some(verdict) = self.reads.fixed_verdict(path, &folded) {
             return verdict;
         }
@@ -213,8 +215,8 @@ impl Capabilities {
         if self.waivers.iter().any(|waiver| whole.covers(waiver)) {
             return Verdict::CHOSEN;
         }
-        let (folded, protected) = (Folded::new(dir), self.protected());
-        let is_beneath = |path: &Path| Folded::new(path).within(&folded);
+        let (folded, protected) = (FoldedPath::new(dir), self.protected());
+        let is_beneath = |path: &Path| FoldedPath::new(path).within(&folded);
         let Unwritable { audit_log, cache } = &protected.unwritable;
         if self.stores().iter().chain([audit_log, cache]).any(|path| is_beneath(path)) {
             return Verdict::ungrantable("it holds toolhost's own records");
@@ -253,7 +255,7 @@ impl Capabilities {
         &self.reads
     }
 
-    /// [`check`](Self::check) for looking a host up, which any port of it is reason enough for.
+    /// [`check`](Self::check) for a DNS lookup. A grant for any port of the host allows it.
     pub fn check_lookup(&self, need: &Need) -> Verdict {
         let Need::Net(Endpoint { host, .. }) = need else { return self.check(need) };
         let decided = self.grants.iter().chain(&self.waivers);
@@ -267,7 +269,7 @@ impl Capabilities {
 
     /// The undecided writes that [`check_tree`](Self::check_tree) needs besides that of `dir` itself.
     pub fn protected_beneath(&self, dir: &Path) -> Vec<Need> {
-        let (folded, protected) = (Folded::new(dir), self.protected());
+        let (folded, protected) = (FoldedPath::new(dir), self.protected());
         let beneath = protected.paths.iter().zip(&protected.folded).filter(|(_, f)| f.within(&folded) && **f != folded);
         beneath.map(|(path, _)| Need::Write(path.clone())).filter(|need| self.check(need) == Verdict::Ask).collect()
     }
@@ -278,18 +280,18 @@ impl Capabilities {
     }
 
     pub(crate) fn is_sensitive(&self, path: &Path) -> bool {
-        self.reads.sensitive_depth(&Folded::new(path)).is_some()
+        self.reads.sensitive_depth(&FoldedPath::new(path)).is_some()
     }
 
-    pub(crate) fn opened(&self) -> &Opened {
-        self.opened.get_or_init(|| self.find_opened())
+    pub(crate) fn profile_access(&self) -> &ProfileAccess {
+        self.profile_access.get_or_init(|| self.find_profile_access())
     }
 
     fn protected(&self) -> &Protected {
         self.context.protected(self.develops())
     }
 
-    /// The folders that are never touched.
+    /// toolhost's data and state folders, which no tool may read or write.
     pub fn stores(&self) -> Vec<PathBuf> {
         stores(&self.context.project)
     }
@@ -318,7 +320,7 @@ pub(crate) fn never_grantable(need: &Need, project: &Project) -> Option<&'static
         Need::Env(name) => return is_own_credential(name).then_some(OWN_CREDENTIAL),
         _ => return None,
     };
-    let folded = Folded::new(path);
+    let folded = FoldedPath::new(path);
     match ReadScope::closed(project).fixed_verdict(path, &folded) {
         Some(Verdict::Waived(Waiver::Ungrantable(why))) => Some(why),
         _ if matches!(need, Need::Write(_)) => Unwritable::new(project).why(&folded),

@@ -14,11 +14,11 @@ use crate::programs::profile::DATA;
 use crate::programs::repository::Repository;
 use crate::project::Project;
 
-/// What a person is told that it includes.
+/// The description of `--develop` that the user sees.
 pub const DEVELOP_SUMMARY: &str = "run any program; change the project, its packages and its git history; use the \
     package managers' stores and registries. Not keys, .env files, git's hooks and configuration, or tools";
 
-/// The ordinary grants that it includes.
+/// The ordinary grants that `--develop` includes.
 pub(crate) fn implied_grants(project: &Project) -> Vec<Need> {
     // Switching a branch changes the whole worktree, wherever in it the root is.
     let files = Repository::around(project).map_or_else(|| project.root.clone(), |repository| repository.worktree);

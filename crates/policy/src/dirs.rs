@@ -1,4 +1,4 @@
-//! The person's own folders.
+//! The user's configuration, data, state and cache folders.
 
 use std::env;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! Replacing a file in one step, so that neither a reader nor a kill meets half of it.
+//! Atomic file replacement: a reader never sees half of a file, and a kill never leaves half of one.
 
 use std::fs::{File, Permissions};
 use std::io;
@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 pub struct Draft(Kind);
 
 enum Kind {
-    /// The kernel removes it when its process dies.
+    /// An `O_TMPFILE` file, which the kernel removes if the process dies.
     Unnamed(File),
     /// For file systems that have no unnamed files.
     Named(NamedTempFile),
@@ -68,8 +68,8 @@ mod platform {
             Err(Errno::EXIST) => {}
             linked => return Ok(linked?),
         }
-        // A link cannot replace a file, so the draft has a name of its own for an instant. Each file's drafts share
-        // that name, so the next write clears away what a kill in that instant left.
+        // `linkat` cannot replace a file, so the draft is linked under a staging name and then renamed. All drafts of
+        // one file share that name, so the next write removes a draft that a kill left there.
         let staged = staging_name(path);
         file.lock()?;
         while let Err(error) = link(&staged) {
@@ -87,7 +87,8 @@ mod platform {
         path.with_file_name(format!(".toolhost-draft-{}", &hash[..16]))
     }
 
-    /// A live writer holds its draft's lock until the draft has left this name.
+    /// Removes a draft that a killed writer left at `staged`. A live writer holds its draft's lock until it has renamed
+    /// the draft, so this waits for that lock.
     fn remove_if_abandoned(staged: &Path) -> io::Result<()> {
         let flags = OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let other = match rustix::fs::open(staged, flags, Mode::empty()) {

@@ -50,7 +50,7 @@ impl Endpoint {
         let invalid = || NeedError::Host(printable_line(text).into());
         if text.contains("://") {
             let url = Url::parse(text).map_err(|_| invalid())?;
-            // A path would look like a limit, and a grant has none.
+            // Refuse a path, since it would seem to restrict the grant, and a grant covers the whole host.
             if !matches!(url.path(), "" | "/") || url.query().is_some() || !url.username().is_empty() {
                 return Err(invalid());
             }

@@ -12,7 +12,8 @@ use crate::paths::normalize;
 use crate::project::{FileKind, Folder, LOADED_EXTENSIONS, is_absent};
 
 const INDEX_FILES: [&str; 2] = ["index.ts", "index.js"];
-/// Passing over a hook for its ending would let through the calls that it guards.
+/// Further extensions that are loaded for hooks. Skipping a hook because of its extension would let through the calls
+/// that it guards.
 const MORE_HOOK_EXTENSIONS: [&str; 4] = ["cts", "cjs", "tsx", "jsx"];
 
 impl Folder {
@@ -30,7 +31,7 @@ impl Folder {
         is_code(name, &LOADED_EXTENSIONS)
     }
 
-    /// Whether `file` is where this folder's files can be.
+    /// Whether `file` is directly in this folder or, if the folder can hold packages, anywhere beneath it.
     pub fn holds(&self, file: &Path) -> bool {
         file.parent() == Some(&self.path) || self.has_packages() && file.starts_with(&self.path)
     }
@@ -50,7 +51,7 @@ impl Folder {
         self.packages().into_iter().flat_map(within).collect()
     }
 
-    /// pi and opencode 2 also load a folder, as one extension or plugin.
+    /// Whether subfolders are loaded too. pi and opencode 2 load a subfolder as one extension or plugin.
     fn has_packages(&self) -> bool {
         matches!(self.kind, FileKind::Plugin | FileKind::Extension)
     }
@@ -91,7 +92,8 @@ impl Folder {
         if entries.is_empty() {
             entries.extend(index_of(package));
         }
-        // opencode 1 loads no folder, so its plugins keep their helpers in them.
+        // opencode 1 loads no subfolders, so its plugins keep helper modules in them. Only a default export marks a
+        // plugin.
         entries.retain(|entry| self.kind != FileKind::Plugin || has_default_export(entry));
         entries
     }
@@ -136,7 +138,8 @@ fn index_of(folder: &Path) -> Option<PathBuf> {
     INDEX_FILES.iter().map(|name| folder.join(name)).find(|file| file.is_file())
 }
 
-/// A file that cannot be read counts, so that its load reports why.
+/// Whether `file` seems to have a default export. An unreadable file counts as having one, so that loading it reports
+/// the error.
 fn has_default_export(file: &Path) -> bool {
     static EXPORT: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"export\s*(\{[^}]*)?\bdefault\b").expect("a valid pattern"));

@@ -1,4 +1,4 @@
-//! What a name alone says about a file or a variable.
+//! Classifies files and variables by name: credentials, protected configuration and harmless variables.
 //!
 //! Invariant: paths are judged in folded form, because some file systems open `.ENV` as `.env`.
 
@@ -8,9 +8,9 @@ use crate::project::MARKERS;
 
 /// A path with its letter case and Unicode aliases folded away. Only ever used to refuse.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Folded(String);
+pub(crate) struct FoldedPath(String);
 
-impl Folded {
+impl FoldedPath {
     pub fn new(path: &Path) -> Self {
         let text = path.to_string_lossy();
         if text.is_ascii() {
@@ -23,7 +23,7 @@ impl Folded {
     }
 
     /// Whether this is `folder` or lies beneath it.
-    pub fn within(&self, folder: &Folded) -> bool {
+    pub fn within(&self, folder: &FoldedPath) -> bool {
         self.0.strip_prefix(folder.0.trim_end_matches('/')).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 
@@ -33,8 +33,8 @@ impl Folded {
     }
 
     /// The depth of the deepest of `paths` that this is within.
-    pub fn depth_within(&self, paths: &[Folded]) -> Option<usize> {
-        paths.iter().filter(|path| self.within(path)).map(Folded::depth).max()
+    pub fn depth_within(&self, paths: &[FoldedPath]) -> Option<usize> {
+        paths.iter().filter(|path| self.within(path)).map(FoldedPath::depth).max()
     }
 
     /// Whether this is in one of the kernel's own file systems.
@@ -106,9 +106,12 @@ impl Folded {
     }
 }
 
+/// MCP clients' configuration files, which are protected in any folder.
 pub(crate) const CLIENT_FILES: [&str; 5] =
     [".mcp.json", "opencode.json", "opencode.jsonc", ".claude.json", "claude_desktop_config.json"];
+/// The entries of a `.git` folder that decide what git runs.
 pub(crate) const GIT_ENTRIES: [&str; 5] = ["hooks", "config", "config.worktree", "commondir", "gitdir"];
+/// The protected entries of a folder such as `.toolhost`.
 pub(crate) const MARKER_ENTRIES: [&str; 18] = [
     "servers",
     "tools",
@@ -129,6 +132,7 @@ pub(crate) const MARKER_ENTRIES: [&str; 18] = [
     "hooks.json",
     "mcp.json",
 ];
+/// Other programs' protected settings, each as a folder and an entry in it.
 pub(crate) const CLIENT_ENTRIES: [(&str, &str); 12] = [
     (".claude", "settings.json"),
     (".claude", "settings.local.json"),
@@ -175,12 +179,12 @@ fn is_credential_file(name: &str) -> bool {
 
 /// Whether the name of `path` says that it holds credentials: `.env` files, private keys, `.git/config` and the like.
 pub fn is_sensitive_name(path: &Path) -> bool {
-    Folded::new(path).sensitive_depth().is_some()
+    FoldedPath::new(path).sensitive_depth().is_some()
 }
 
 /// Whether the name of `path` says that some program runs or obeys it, so that a grant on a parent does not write it.
 pub fn is_protected_name(path: &Path) -> bool {
-    Folded::new(path).protected_depth().is_some()
+    FoldedPath::new(path).protected_depth().is_some()
 }
 
 /// Whether any tool may read this variable: it describes the machine, or is a switch that Node and packages probe.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::endpoint::Endpoint;
-use crate::names::Folded;
+use crate::names::FoldedPath;
 use crate::paths::{absolute, normalize, relative_text, resolve_path};
 use crate::text::{printable_line, shell_quote};
 
@@ -58,7 +58,8 @@ impl Need {
             }
             Ok(path)
         };
-        // Links stay: `.venv/bin/python` is not the interpreter that it points to.
+        // A program's links are not resolved, since `.venv/bin/python` behaves differently from the interpreter that it
+        // points to.
         let program = || match text.contains('/') {
             true => normalize(&absolute(text, root, home)).to_string_lossy().into_owned(),
             false => text.to_owned(),
@@ -129,13 +130,13 @@ impl Need {
         }
     }
 
-    /// Whether a no to this is also a no to `wanted`. What may not be read may not be written either, since a write
-    /// could move it to where it can be read.
+    /// Whether denying this need also denies `wanted`. Denying a read also denies writing, since a write could move the
+    /// file to where it can be read.
     pub fn forbids(&self, wanted: &Need) -> bool {
         use Need::*;
         match (self, wanted) {
             (Read(denied), Read(path) | Write(path)) | (Write(denied), Write(path)) => {
-                Folded::new(path).within(&Folded::new(denied))
+                FoldedPath::new(path).within(&FoldedPath::new(denied))
             }
             (Write(_), Read(_)) | (Unconfined(_), Run(_)) => false,
             (Run(denied), Unconfined(program)) => denied == "*" || denied == program,

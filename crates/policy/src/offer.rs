@@ -1,4 +1,4 @@
-//! What to ask for when a need is undecided, so that one answer also serves the tool's next calls.
+//! Chooses the grant to offer in a prompt, so that one answer also serves the tool's next calls.
 
 use std::path::Path;
 
@@ -34,7 +34,7 @@ impl Capabilities {
     }
 }
 
-/// Not the home folder or one above it, nor one as shallow as `/tmp`.
+/// Whether `folder` is specific enough to offer: not the home folder or one above it, nor one as shallow as `/tmp`.
 fn is_narrow(folder: &Path, home: &Path) -> bool {
     !home.starts_with(folder) && folder.components().count() > 2
 }
@@ -46,6 +46,7 @@ fn scratch_folder<'a>(path: &'a Path, home: &Path) -> Option<&'a Path> {
     (is_generated(path.file_name()?.to_str()?) && path.symlink_metadata().is_err()).then_some(folder)
 }
 
+/// Whether `name` looks like a temporary file's random name.
 fn is_generated(name: &str) -> bool {
     let is_word = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     let digits = |text: &str| text.chars().filter(char::is_ascii_digit).count();

@@ -77,14 +77,14 @@ impl PackageSource {
 pub struct PackageTrust {
     /// The `.npmrc` files in force, weakest first.
     pub npmrc_files: Vec<PathBuf>,
-    /// These can only hold packages back.
+    /// The `.npmrc` files that are not trusted. Their settings can only restrict what is installed.
     pub untrusted_npmrc_files: Vec<PathBuf>,
     /// The specifiers of the repositories and tarballs that may be fetched.
     pub sources: BTreeSet<String>,
 }
 
 impl Policy {
-    /// What may decide the packages of `folder/package.json`.
+    /// The `.npmrc` files and sources that may be used to install the packages of `folder/package.json`.
     pub fn package_trust(&self, folder: &Path) -> PackageTrust {
         let project = self.project();
         let is_own =
@@ -99,12 +99,12 @@ impl Policy {
     }
 }
 
-/// Where a `package.json` speaks for the code of `folder`.
+/// The folders whose `package.json` applies to the code in `folder`: itself, its parent and its packages.
 fn package_folders(folder: &Folder) -> impl Iterator<Item = PathBuf> {
     folder.path.ancestors().take(2).map(Path::to_owned).chain(folder.packages())
 }
 
-/// Those that the project supplies.
+/// The [`package_folders`] of the project's own code folders, except the home folder.
 fn project_package_folders(project: &Project, folders: &[Folder]) -> BTreeSet<PathBuf> {
     let folders = folders.iter().filter(|folder| folder.scope == Scope::Project).flat_map(package_folders);
     folders.filter(|folder| *folder != project.dirs.home).collect()
@@ -120,7 +120,8 @@ pub(crate) fn settings_files(project: &Project, folders: &[Folder]) -> Vec<PathB
 pub(crate) fn trust_items(project: &Project, folders: &[Folder]) -> Vec<TrustItem> {
     let folders = project_package_folders(project, folders);
     let has_packages = || folders.iter().any(|folder| folder.join("package.json").exists());
-    // Many projects have one in the root that says nothing to us, and nobody should be asked about that.
+    // Many projects have an `.npmrc` in the root that does not affect tools. It needs trust only if it names a registry
+    // and the tools have packages.
     let root = Some(&project.root)
         .filter(|root| **root != project.dirs.home && !folders.contains(*root))
         .filter(|root| names_a_registry(&root.join(".npmrc")) && has_packages());

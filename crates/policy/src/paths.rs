@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-/// Linux gives up after as many.
+/// The most links that Linux follows in one path.
 const MAX_LINKS: u32 = 40;
 
 /// `path`, which is absolute, with symlinks resolved as far as it exists. A dangling link is followed too, since a
@@ -67,7 +67,7 @@ pub(crate) fn relative_text(path: &Path, root: &Path) -> String {
     }
 }
 
-/// In order, each once.
+/// `paths` sorted, without duplicates.
 pub(crate) fn sorted(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
     let mut paths: Vec<PathBuf> = paths.collect();
     paths.sort();

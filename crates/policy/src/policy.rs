@@ -58,7 +58,8 @@ impl Policy {
         &self.project
     }
 
-    /// Every folder that code is loaded from, existing or not: tools, strongest first, then hooks, plugins and extensions.
+    /// Every folder that code is loaded from, existing or not: tools, strongest first, then hooks, plugins and
+    /// extensions.
     pub fn folders(&self) -> &[Folder] {
         &self.folders
     }
@@ -147,8 +148,8 @@ impl Policy {
         }
     }
 
-    /// The file and name of each rule in the project's own configuration that is for none of these tools, each given
-    /// with its server. A pattern may be meant for later tools, so it is left out.
+    /// The rules in the project's own configuration that match none of `tools`, each as its file and the name that it
+    /// gives. `tools` are names with their servers. A wildcard may be meant for later tools, so it is never reported.
     pub fn rules_matching_none(&self, tools: &[(&str, Option<&str>)]) -> Vec<(&str, &str)> {
         let layers = self.settings.layers.iter();
         let own = layers.filter(|layer| layer.scope == Scope::Project && layer.format == Format::Toolhost);
@@ -160,7 +161,7 @@ impl Policy {
             .collect()
     }
 
-    /// The file with this stem that has stored answers, which outlast the file itself.
+    /// The file with this stem that has stored answers. The file need not exist any more.
     pub fn answered_file(&self, stem: &str) -> Option<Source> {
         let mut files = self.folders.iter().flat_map(|folder| {
             let path = |extension| folder.path.join(format!("{stem}.{extension}"));
@@ -175,7 +176,7 @@ impl Policy {
             if self.folder_of(path).is_none_or(|folder| folder.kind != FileKind::Hook))
     }
 
-    /// Whether the project supplies `source`, so that the project's configuration can speak for it.
+    /// Whether the project supplies `source`, so that the project's configuration can apply to it.
     pub fn is_the_projects(&self, source: &Source) -> bool {
         self.callee(source, "").scope == Scope::Project
     }
@@ -195,22 +196,24 @@ impl Policy {
         }
     }
 
-    /// The standing grants of a source with these tools. A file without tools goes by its stem.
+    /// The stored and configured grants of a source with these tools. A file without tools is matched by its stem.
     pub fn grants(&self, source: &Source, tools: &[String]) -> Grants {
-        self.standing(source, tools).map(|(need, ..)| need.clone()).collect()
+        self.grants_with_origin(source, tools).map(|(need, ..)| need.clone()).collect()
     }
 
-    /// The standing grants of every source, loaded or not.
+    /// The stored and configured grants of every source, loaded or not.
     pub fn all_grants(&self) -> impl Iterator<Item = &Need> {
         self.answers.all_grants().chain(self.settings.grants.iter().map(|grant| &grant.need))
     }
 
-    /// Each standing grant, with where it came from.
+    /// Each of [`grants`](Self::grants), with where it came from.
     pub fn explain(&self, source: &Source, tools: &[String]) -> Vec<(Need, String, Option<StoredFor>)> {
-        self.standing(source, tools).map(|(need, origin, stored)| (need.clone(), origin.to_owned(), stored)).collect()
+        self.grants_with_origin(source, tools)
+            .map(|(need, origin, stored)| (need.clone(), origin.to_owned(), stored))
+            .collect()
     }
 
-    fn standing<'a>(
+    fn grants_with_origin<'a>(
         &'a self,
         source: &'a Source,
         tools: &'a [String],
@@ -237,21 +240,23 @@ impl Policy {
             .chain(for_command.into_iter().flatten().map(|need| (need, "its command", None)))
     }
 
-    /// Each need of `source` that the person said no to for good.
+    /// Each need of `source` that the user has permanently waived or refused.
     pub fn withheld(&self, source: &Source) -> impl Iterator<Item = (&Need, Withheld, StoredFor)> {
         let own = self.answers.of(source).into_iter().flat_map(|answers| &answers.withheld);
-        // Like `deny '*'`, a no for all tools reaches further than a yes for them.
+        // As with `deny '*'`, a need withheld from `'*'` applies to every source, although a grant to `'*'` covers only
+        // the project's tools and plugins.
         (own.map(|(need, how)| (need, *how, StoredFor::Source)))
             .chain(self.answers.folder_withheld.iter().map(|(need, how)| (need, *how, StoredFor::Folder)))
     }
 
-    /// What `source` goes on without.
+    /// The needs that `source` goes on without, by the user's answer or by configuration.
     pub fn waivers(&self, source: &Source) -> Grants {
         let chosen = self.withheld(source).filter(|(_, how, _)| *how == Withheld::Waived).map(|(need, ..)| need);
         chosen.chain(self.configured_waivers(source).map(|(need, _)| need)).cloned().collect()
     }
 
-    /// What configuration says that `source` goes on without, and where. The person's own yes to the same need lifts it.
+    /// The waivers that configuration gives `source`, each with its origin. The user's own grant of the same need
+    /// overrides one.
     pub fn configured_waivers(&self, source: &Source) -> impl Iterator<Item = (&Need, &str)> {
         let is_lifted = |need| self.answers.of(source).is_some_and(|own| own.grants.contains(need));
         let waivers = self.settings.waivers.iter().filter(move |waiver| {
@@ -270,7 +275,7 @@ impl Policy {
         }
     }
 
-    /// Whether the person said no for good to `need`, so that they are not asked again.
+    /// Whether the user has permanently refused `need`, and so is not asked again.
     pub fn is_refused(&self, source: &Source, need: &Need) -> bool {
         self.withheld(source).any(|(no, how, _)| how == Withheld::Refused && no.forbids(need))
     }

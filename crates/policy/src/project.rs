@@ -15,7 +15,7 @@ pub(crate) const LOADED_EXTENSIONS: [&str; 4] = ["ts", "mts", "js", "mjs"];
 const TOOL_FOLDERS: [&str; 4] = [".toolhost/tools", ".kition/tools", ".opencode/tools", ".opencode/tool"];
 const PI_EXTENSIONS: &str = ".pi/extensions";
 
-/// One root, as seen by one person.
+/// A project's root and worktree, with the folders of the user who runs it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Project {
     /// Canonical.
@@ -152,7 +152,8 @@ impl Project {
         self.folders_with(&[])
     }
 
-    /// Existing or not: tools, strongest first, then hooks, plugins and extensions.
+    /// Every code folder including the `configured` ones, existing or not: tools, strongest first, then hooks, plugins
+    /// and extensions.
     pub(crate) fn folders_with(&self, configured: &[Folder]) -> Vec<Folder> {
         use {FileKind::*, Scope::*};
         let opencode = self.dirs.opencode();
@@ -211,7 +212,7 @@ impl Project {
         self.folders().into_iter().filter(|folder| folder.scope == Scope::Project && folder.kind != FileKind::Tool)
     }
 
-    /// What a person calls a file that has no tools to go by.
+    /// The name of a file as a whole: its stem or, for a package's `index` file, the package's name.
     pub fn name_of<'a>(&self, file: &'a Path) -> &'a str {
         let stem = file.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default();
         let of_package = || self.folders().iter().find(|folder| folder.holds(file))?.package_of(file);
@@ -226,7 +227,7 @@ impl Project {
         }
     }
 
-    /// Weakest first.
+    /// Every possible configuration file, lowest precedence first.
     pub(crate) fn config_files(&self) -> Vec<ConfigFile> {
         const OPENCODE: [&str; 2] = ["opencode.json", "opencode.jsonc"];
         let mut files: Vec<ConfigFile> = Vec::with_capacity(16);
@@ -256,7 +257,7 @@ impl Project {
         files
     }
 
-    /// Where a project's `.npmrc` can steer the packages of its tools: in a tool folder, beside one, or in the root.
+    /// The project's `.npmrc` files that can affect its tools' packages: in a tool folder, beside one, or in the root.
     fn npmrc_files(&self) -> Vec<PathBuf> {
         let within = MARKERS.iter().chain(&TOOL_FOLDERS).map(|name| self.root.join(name));
         let extra = self.extra_tools.iter().flat_map(|folder| folder.ancestors().take(2)).map(Path::to_owned);

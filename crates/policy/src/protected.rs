@@ -1,20 +1,22 @@
-//! The paths, existing or not, that decide what code runs, and that a write grant on a parent therefore leaves alone.
+//! The paths, existing or not, that decide what code runs. A write grant on a parent folder does not cover them.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::names::{CLIENT_ENTRIES, CLIENT_FILES, Folded, GIT_ENTRIES, MARKER_ENTRIES};
+use crate::names::{CLIENT_ENTRIES, CLIENT_FILES, FoldedPath, GIT_ENTRIES, MARKER_ENTRIES};
 use crate::paths::{resolve_beneath, sorted};
 use crate::project::{Folder, MARKERS, Project};
 
-/// The files that can choose the versions of a tool's packages: ours, then those that stand in until it exists.
+/// The files that can choose the versions of a tool's packages: toolhost's own, then those that are used until it
+/// exists.
 pub const LOCK_FILES: [&str; 5] = ["toolhost.lock", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock"];
 
+/// The protected paths of one project.
 #[derive(Debug)]
 pub(crate) struct Protected {
     pub paths: Vec<PathBuf>,
     /// The same paths, in the same order.
-    pub folded: Vec<Folded>,
+    pub folded: Vec<FoldedPath>,
     pub unwritable: Unwritable,
 }
 
@@ -48,7 +50,7 @@ impl Protected {
         };
         listed.retain(|path| !(is_projects_own(path) && is_for_packages(path)));
         listed.extend(configured.cloned());
-        // Both count: a link can be replaced, and its target rewritten.
+        // Protect each path both as written and as resolved, since a link can be replaced and its target rewritten.
         let resolved: Vec<PathBuf> = listed.iter().map(|path| resolve_beneath(root, path)).collect();
 
         // A grant on a tool folder itself is meant to cover the code in it.
@@ -65,7 +67,7 @@ impl Protected {
                 .chain(resolved)
                 .chain(code.into_iter().chain(packages).filter(|path| !is_projects_own(path))),
         );
-        let folded = paths.iter().map(|path| Folded::new(path)).collect();
+        let folded = paths.iter().map(|path| FoldedPath::new(path)).collect();
         Self { paths, folded, unwritable: Unwritable::new(project) }
     }
 }
@@ -89,10 +91,10 @@ impl Unwritable {
         Self { audit_log: project.audit_log(), cache: resolve_beneath(&project.dirs.home, &project.dirs.cache) }
     }
 
-    pub fn why(&self, path: &Folded) -> Option<&'static str> {
+    pub fn why(&self, path: &FoldedPath) -> Option<&'static str> {
         if path.is_audit_log() {
             return Some("only toolhost writes the audit log");
         }
-        path.within(&Folded::new(&self.cache)).then_some("toolhost's cache holds the code of other tools")
+        path.within(&FoldedPath::new(&self.cache)).then_some("toolhost's cache holds the code of other tools")
     }
 }

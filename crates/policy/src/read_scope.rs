@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::names::Folded;
+use crate::names::FoldedPath;
 use crate::paths::resolve_beneath;
 use crate::project::{Folder, MARKERS, Project, Scope};
 use crate::server_folders::ServerFolders;
@@ -30,20 +30,21 @@ pub struct ReadScope {
     package_bases: Vec<PathBuf>,
     pub(crate) granted: Vec<PathBuf>,
     pub(crate) waived: Vec<PathBuf>,
-    stores: Vec<Folded>,
-    /// Credentials that their names do not give away.
-    pub(crate) sensitive: Vec<Folded>,
+    stores: Vec<FoldedPath>,
+    /// Paths that hold credentials, although their names do not say so.
+    pub(crate) sensitive: Vec<FoldedPath>,
 }
 
 impl ReadScope {
-    /// A scope that knows only what is never read.
+    /// A scope with no grants and no free folders, which only knows toolhost's own stores.
     pub(crate) fn closed(project: &Project) -> Self {
-        Self { stores: stores(project).iter().map(|store| Folded::new(store)).collect(), ..Self::default() }
+        Self { stores: stores(project).iter().map(|store| FoldedPath::new(store)).collect(), ..Self::default() }
     }
 
-    /// Frees a tool's own file and what it is likely to import.
+    /// Makes a tool's own file, and what it is likely to import, readable without a grant.
     ///
-    /// A clone can aim a symlink anywhere, so beyond a link only code is free, and never in the home folder at large.
+    /// A cloned repository can point a symlink anywhere. So beyond a link only code files are free, and never all those
+    /// in the home folder.
     pub(crate) fn free_code(&mut self, file: &Path, project: &Project, folders: &[Folder]) {
         let Some(folder) = file.parent() else { return };
         let is_narrow = |folder: &Path| !project.dirs.home.starts_with(folder);
@@ -78,7 +79,7 @@ impl ReadScope {
                 || parent.join("package.json").exists();
             match is_narrow(parent) && belongs_together {
                 true => self.code.push(parent.to_owned()),
-                // A folder like `/tmp` is nobody's code.
+                // A top-level folder such as `/tmp` is shared, so the other code in it is not the tool's.
                 false if parent.parent().is_none() => {}
                 false => self.code.extend([folder.to_owned(), parent.join("lib")]),
             }
@@ -87,24 +88,25 @@ impl ReadScope {
 
     /// Whether `path`, absolute and with symlinks resolved, may be read.
     pub fn check(&self, path: &Path) -> Verdict {
-        let folded = Folded::new(path);
+        let folded = FoldedPath::new(path);
         if let Some(verdict) = self.fixed_verdict(path, &folded) {
             return verdict;
         }
         let verdict = self.check_grants(path, &folded);
-        // A waiver closes what is open at its own level, and leaves a free or granted place further down.
+        // A waiver blocks the path unless something more specific allows it: a grant beneath the waived folder, or an
+        // allowed path inside a folder that was not itself readable.
         let applies = |waived: &PathBuf| {
             let has_exception = || {
                 let mut deeper = self.granted.iter().filter(|grant| grant.starts_with(waived) && *grant != waived);
                 deeper.any(|grant| path.starts_with(grant))
-                    || !self.check_grants(waived, &Folded::new(waived)).is_allowed()
+                    || !self.check_grants(waived, &FoldedPath::new(waived)).is_allowed()
             };
-            folded.within(&Folded::new(waived)) && !(verdict.is_allowed() && has_exception())
+            folded.within(&FoldedPath::new(waived)) && !(verdict.is_allowed() && has_exception())
         };
         if self.waived.iter().any(applies) { Verdict::CHOSEN } else { verdict }
     }
 
-    fn check_grants(&self, path: &Path, folded: &Folded) -> Verdict {
+    fn check_grants(&self, path: &Path, folded: &FoldedPath) -> Verdict {
         match self.sensitive_depth(folded) {
             _ if self.server.as_ref().is_some_and(|own| own.holds(path)) => Verdict::Free,
             None if self.is_free(path) => Verdict::Free,
@@ -136,7 +138,7 @@ impl ReadScope {
     }
 
     /// The verdict that no grant changes, for reading and writing alike.
-    pub(crate) fn fixed_verdict(&self, path: &Path, folded: &Folded) -> Option<Verdict> {
+    pub(crate) fn fixed_verdict(&self, path: &Path, folded: &FoldedPath) -> Option<Verdict> {
         if !path.has_root() || path.components().any(|part| part == Component::ParentDir) {
             Some(Verdict::ungrantable("the path is not resolved"))
         } else if self.temp.has_root() && path.starts_with(&self.temp) {
@@ -151,7 +153,7 @@ impl ReadScope {
         }
     }
 
-    pub(crate) fn sensitive_depth(&self, folded: &Folded) -> Option<usize> {
+    pub(crate) fn sensitive_depth(&self, folded: &FoldedPath) -> Option<usize> {
         folded.sensitive_depth().max(folded.depth_within(&self.sensitive))
     }
 
@@ -165,7 +167,8 @@ impl ReadScope {
     }
 }
 
-/// A protected path opens only to a grant that reaches as deep as the name that protects it.
+/// Whether one of `grants` covers `path`. For a protected or sensitive path, `depth` is that of the component that
+/// makes it so, and the grant must name that component or something beneath it.
 pub(crate) fn granted_by(grants: &[PathBuf], path: &Path, depth: Option<usize>) -> Verdict {
     let reaches = |granted: &Path| depth.is_none_or(|depth| granted.components().count() > depth);
     match grants.iter().any(|granted| path.starts_with(granted) && reaches(granted)) {
@@ -174,7 +177,7 @@ pub(crate) fn granted_by(grants: &[PathBuf], path: &Path, depth: Option<usize>) 
     }
 }
 
-/// The folders that no tool touches.
+/// toolhost's data and state folders, which no tool may read or write.
 pub(crate) fn stores(project: &Project) -> Vec<PathBuf> {
     [&project.dirs.data, &project.dirs.state].map(|store| resolve_beneath(&project.dirs.home, store)).into()
 }

@@ -31,7 +31,8 @@ impl Project {
         self.dirs.state.join("output")
     }
 
-    /// `None` also where a link would let a clone aim the log at some other file.
+    /// The log's path in one of the project's folders. `None` if the folder is missing, the root fell back to home, or
+    /// the path has a link, with which a cloned repository could redirect the log to another file.
     fn log_in(&self, folder: &str) -> Option<PathBuf> {
         let folder = self.root.join(folder);
         let log = folder.join(LOG_NAME);

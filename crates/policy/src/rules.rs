@@ -32,7 +32,7 @@ pub struct CallRule {
     pub reason: String,
     /// Some rule looks at the arguments, so each call needs `Policy::call_rule_for`.
     pub by_arguments: bool,
-    /// Set when an answer of the person's decided, and no file.
+    /// Set when the decision came from a stored answer, and not from a configuration file.
     pub stored: Option<crate::StoredFor>,
 }
 
@@ -104,7 +104,7 @@ impl Selector {
 #[derive(Clone, Debug)]
 pub(crate) enum Condition {
     Always,
-    /// Of an opencode rule that decides nothing, and only exempts its tools from the file's earlier rules.
+    /// Marks an opencode rule that decides nothing, and only exempts its tools from the file's earlier rules.
     Exempt,
     /// opencode's: matched against what a tool passes to `context.ask`.
     Asked(String),
@@ -115,6 +115,7 @@ pub(crate) enum Condition {
     },
 }
 
+/// One allow, ask or deny rule from a configuration file.
 #[derive(Clone, Debug)]
 pub(crate) struct Rule {
     pub tools: Selector,
@@ -127,7 +128,7 @@ impl Rule {
         (self.tools.exactness(), !matches!(self.when, Condition::Always))
     }
 
-    /// `None` when the subject does not say enough to tell.
+    /// Whether the rule's condition matches. `None` when the subject does not say enough to tell.
     fn holds(&self, subject: Subject<'_>, project: &Project) -> Option<bool> {
         match (&self.when, subject) {
             (Condition::Always | Condition::Exempt, _) => Some(true),
@@ -142,8 +143,8 @@ impl Rule {
         }
     }
 
-    /// An allow rule must fit every argument of its kind; any one trips a stricter rule, which also tries the
-    /// other arguments when no name says which is meant.
+    /// Tests the arguments whose keys contain one of `words`. An allow rule needs all of them to pass. A stricter rule
+    /// needs any one, and tests every string argument if no key matches.
     fn fits(&self, arguments: &Value, words: &[&str], test: impl Fn(&str) -> bool) -> bool {
         let mut texts = Vec::new();
         collect_texts(arguments, words, false, &mut texts);
@@ -157,7 +158,7 @@ impl Rule {
     }
 
     fn path_fits(&self, glob: &Glob, text: &str, project: &Project) -> bool {
-        const LONGEST_PATH: usize = 4096;
+        const MAX_PATH_BYTES: usize = 4096;
         let fits = |path: &Path| match glob.as_str().starts_with('/') {
             true => glob.is_match(path),
             false => path.strip_prefix(&project.root).map_or_else(
@@ -167,10 +168,10 @@ impl Rule {
         };
         let written = absolute(text, &project.root, &project.dirs.home);
         let tidy = normalize(&written);
-        match (self.action, text.len() <= LONGEST_PATH) {
+        match (self.action, text.len() <= MAX_PATH_BYTES) {
             (Action::Allow, short) => short && fits(&resolve_path(&written)),
             (_, true) => fits(&tidy) || fits(&resolve_path(&written)),
-            (_, false) => fits(&tidy) || tidy.as_os_str().len() <= LONGEST_PATH && fits(&resolve_path(&tidy)),
+            (_, false) => fits(&tidy) || tidy.as_os_str().len() <= MAX_PATH_BYTES && fits(&resolve_path(&tidy)),
         }
     }
 }
@@ -234,7 +235,8 @@ pub(crate) struct Callee<'a> {
 }
 
 impl Callee<'_> {
-    /// What the person allows for their own tools never passes to a project's tool of the same name.
+    /// Whether allow rules and grants from a file of this `scope` apply to the tool. What the user allows for their own
+    /// tools never passes to a project's tool of the same name.
     pub fn inherits_from(&self, scope: Scope) -> bool {
         scope == Scope::Project || self.scope == Scope::User
     }
@@ -278,7 +280,7 @@ impl Layer {
             match rule.holds(subject, project) {
                 Some(true) if !is_in_force && is_opencode_call => return None,
                 _ if !is_in_force => {}
-                // opencode puts that question itself, before the call reaches us.
+                // opencode prompts for this rule itself, before the call reaches toolhost.
                 Some(true) if is_as_opencode_sees_it && rule.action == Action::Ask => return None,
                 None => has_exceptions |= rule.action != Action::Deny,
                 Some(false) => {}

@@ -14,23 +14,24 @@ use crate::text::digest;
 pub struct ServerFolders(PathBuf);
 
 impl ServerFolders {
-    /// A server of the person's has the same folder in every project.
+    /// A server from the user's own configuration has the same folder in every project.
     pub(crate) fn new(project: &Project, name: &str, scope: Scope) -> Self {
         let root = if scope == Scope::Project { project.root.as_os_str().as_encoded_bytes() } else { &[] };
         Self(Self::parent(project).join(mounted_name(name, &digest(&[name.as_bytes(), root])[..12])))
     }
 
-    /// Beside toolhost's own data, which the kernel keeps every sandbox out of.
+    /// The folder that holds every server's folder. It is beside toolhost's data folder and not inside it, because the
+    /// kernel hides that one from every sandbox.
     pub(crate) fn parent(project: &Project) -> PathBuf {
         resolve_beneath(&project.dirs.home, &project.dirs.data.with_file_name("toolhost-servers"))
     }
 
-    /// For what it keeps.
+    /// The folder for the server's persistent data.
     pub fn data(&self) -> PathBuf {
         self.0.join("data")
     }
 
-    /// For what `npx` or `uvx` downloads for it.
+    /// The folder for what `npx` or `uvx` downloads for the server.
     pub fn cache(&self) -> PathBuf {
         self.0.join("cache")
     }
@@ -44,7 +45,8 @@ impl ServerFolders {
         path.starts_with(&self.0)
     }
 
-    /// The host uses the folders themselves and the installer's files, so the server cannot put links in their place.
+    /// Whether the server may write `path`. The folders themselves and the installer's files are excluded, because the
+    /// host uses them and the server could replace them with links.
     pub(crate) fn is_writable(&self, path: &Path) -> bool {
         let names: Vec<_> = path.strip_prefix(&self.0).into_iter().flatten().collect();
         match names[..] {

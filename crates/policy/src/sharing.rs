@@ -1,4 +1,4 @@
-//! How the answers that are stored for each worktree come together, and are stored again.
+//! Merges the answers that are stored for each git worktree, and splits them again for storing.
 //!
 //! Shared answers are kept under the main worktree, with its paths. An answer that reaches into another worktree would
 //! mean something else elsewhere, so it stays with the worktree in which it was given.
@@ -11,15 +11,16 @@ use crate::store::{Answers, SourceAnswers, Withheld};
 use crate::worktrees::{Worktrees, moved};
 
 /// What a store holds for one project in one worktree.
-pub(crate) trait Shared: Sized {
-    /// What holds in the worktree in use, given the part of each of `worktrees.all`. Takes it out of those parts.
+pub(crate) trait PerWorktree: Sized {
+    /// Combines `parts`, one for each of `worktrees.all`, into what applies in the current worktree. It may move data
+    /// out of `parts`.
     fn gather(parts: &mut [Self], worktrees: &Worktrees) -> Self;
 
-    /// The reverse of [`Shared::gather`].
+    /// The reverse of [`PerWorktree::gather`].
     fn scatter(self, parts: &mut [Self], worktrees: &Worktrees);
 }
 
-impl Shared for Answers {
+impl PerWorktree for Answers {
     fn gather(parts: &mut [Self], worktrees: &Worktrees) -> Self {
         let mut all = Self::default();
         for (part, worktree) in parts.iter_mut().zip(&worktrees.all) {
@@ -39,8 +40,9 @@ impl Shared for Answers {
     }
 }
 
-/// Trust stays with the worktree that gave it, since each branch has a configuration of its own, and counts in all.
-impl Shared for BTreeSet<String> {
+/// Trust is stored under the worktree in which it was given, since each branch has its own configuration, but it
+/// applies in all of them.
+impl PerWorktree for BTreeSet<String> {
     fn gather(parts: &mut [Self], _: &Worktrees) -> Self {
         parts.iter().flatten().cloned().collect()
     }
@@ -131,7 +133,7 @@ fn moved_need(need: Need, from: &Path, to: &Path) -> Need {
     }
 }
 
-/// For text that may be a path.
+/// [`moved`] for text that may be a path.
 fn moved_text(text: &str, from: &Path, to: &Path) -> String {
     moved(Path::new(text), from, to).to_string_lossy().into_owned()
 }

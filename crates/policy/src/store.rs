@@ -19,7 +19,7 @@ use crate::need::{Grants, Need};
 use crate::policy::Policy;
 use crate::project::{Project, Source, is_absent};
 use crate::rules::Action;
-use crate::sharing::Shared;
+use crate::sharing::PerWorktree;
 use crate::storage::{with_lock, write_atomic};
 use crate::worktrees::Worktrees;
 
@@ -55,7 +55,7 @@ pub enum StoredFor {
     Folder,
 }
 
-/// A person's lasting no to a need.
+/// How the user has permanently declined a need.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Withheld {
@@ -89,6 +89,7 @@ pub(crate) struct Answers {
     pub sources: BTreeMap<String, SourceAnswers>,
 }
 
+/// The stored answers for one file, server or native tool.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct SourceAnswers {
@@ -137,7 +138,7 @@ impl Answers {
         }
     }
 
-    /// A yes replaces an earlier no to the same thing, and leaves a no to something wider or narrower.
+    /// Grants `needs`. A grant replaces a waiver or refusal of the same need, but not of a wider or narrower one.
     fn grant(&mut self, target: &Target, needs: &[Need]) {
         self.grants_mut(target).extend(needs.iter().cloned());
         self.withheld_mut(target).retain(|(no, _)| !needs.iter().any(|need| need.covers(no) && no.forbids(need)));
@@ -185,14 +186,15 @@ impl Store {
         })
     }
 
-    /// Grants `needs` and says nothing about calls.
+    /// Grants `needs`, and leaves the answer about calls as it is.
     pub fn grant(&self, source: &Source, needs: &[Need]) -> Result<(), StoreError> {
         self.refuse_never(needs)?;
         let target = Target::Tool { source: source.clone(), name: Target::WHOLE_SOURCE.into() };
         self.change_answers(|answers| answers.grant(&target, needs))
     }
 
-    /// Says no to `needs` from now on, in place of any grant of the same. Says nothing about calls.
+    /// Permanently waives or refuses `needs`, replacing any grant of the same needs. Leaves the answer about calls as
+    /// it is.
     pub fn withhold(&self, target: &Target, needs: &[Need], how: Withheld) -> Result<(), StoreError> {
         self.change_answers(|answers| {
             for need in needs {
@@ -257,7 +259,8 @@ impl Store {
         })
     }
 
-    /// Accepts exactly what `policy` showed, and nothing that was accepted before and is gone.
+    /// Trusts exactly the items that `policy` lists. Items that were trusted earlier and are no longer listed are
+    /// dropped.
     pub fn trust(&self, policy: &Policy) -> Result<(), StoreError> {
         let shown = policy.trusted().iter().chain(policy.waiting_for_trust()).map(|item| item.digest.clone());
         self.change(&self.project.dirs.trust_file(), |digests: &mut BTreeSet<String>| *digests = shown.collect())
@@ -316,7 +319,7 @@ impl Store {
 }
 
 /// What a store holds for one project.
-pub(crate) trait Part: Shared + Default + PartialEq + Serialize + DeserializeOwned {
+pub(crate) trait Part: PerWorktree + Default + PartialEq + Serialize + DeserializeOwned {
     /// The format that is written. Each earlier one is a subset of it.
     const VERSION: u32;
 }
@@ -335,7 +338,7 @@ pub(crate) fn read_part<T: Part>(path: &Path, worktrees: &Worktrees) -> Result<T
     Ok(T::gather(&mut StoreFile::read(path, T::VERSION)?.take_parts(path, worktrees)?, worktrees))
 }
 
-/// Other projects' parts stay unparsed, which keeps start-up quick however many there are.
+/// A store's file. Other projects' parts stay unparsed, which keeps start-up quick however many there are.
 #[derive(Serialize, Deserialize)]
 struct StoreFile {
     version: u32,

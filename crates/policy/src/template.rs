@@ -167,7 +167,7 @@ fn own_form(text: &str) -> Option<(Part, &str)> {
 /// What stands between `opening` and the next `}`, and the text after that.
 fn enclosed<'a>(text: &'a str, opening: &str) -> Option<(&'a str, &'a str)> {
     let text = text.strip_prefix(opening)?;
-    // Stopping at the next opening brace keeps a string of unclosed ones linear.
+    // Stopping at the next opening brace keeps the time linear for a string of unclosed braces.
     let (inside, rest) = text.split_at(text.find(['{', '}'])?);
     Some((inside, rest.strip_prefix('}')?)).filter(|_| !inside.is_empty())
 }

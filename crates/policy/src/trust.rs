@@ -21,22 +21,22 @@ pub struct TrustItem {
     pub file: PathBuf,
     /// The exact command or grant, on one line and safe to print.
     pub summary: String,
-    /// Once admitted, the same in every worktree of a repository.
+    /// Identifies the item in the trust store. After `Trust::admit`, it is the same in every worktree of a repository.
     pub(crate) digest: String,
-    bound_to: BoundTo,
+    digest_input: DigestInput,
 }
 
 /// What an item's digest was made from, besides its file.
 #[derive(Clone, PartialEq, Eq)]
-struct BoundTo {
+struct DigestInput {
     summary: String,
     content: Vec<u8>,
 }
 
-/// The content may hold a token.
-impl fmt::Debug for BoundTo {
+/// Omits the fields, because the content may hold a token.
+impl fmt::Debug for DigestInput {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("BoundTo").finish_non_exhaustive()
+        f.debug_struct("DigestInput").finish_non_exhaustive()
     }
 }
 
@@ -44,13 +44,14 @@ impl TrustItem {
     /// An item bound to its file, its summary and any `content` that the summary does not spell out.
     pub(crate) fn new(file: &Path, summary: &str, content: &[u8]) -> Self {
         let digest = digest(&[file.as_os_str().as_encoded_bytes(), summary.as_bytes(), content]);
-        let bound_to = BoundTo { summary: summary.into(), content: content.into() };
-        Self { file: file.to_owned(), summary: printable_line(summary).into(), digest, bound_to }
+        let digest_input = DigestInput { summary: summary.into(), content: content.into() };
+        Self { file: file.to_owned(), summary: printable_line(summary).into(), digest, digest_input }
     }
 
-    /// The digest that the same item has in the main worktree, where that is another.
+    /// The digest that this item would have in the main worktree. `None` in the main worktree itself, or if the item
+    /// has no equivalent there.
     fn digest_in_main(&self, worktrees: &Worktrees) -> Option<String> {
-        let BoundTo { summary, content } = &self.bound_to;
+        let DigestInput { summary, content } = &self.digest_input;
         if worktrees.current == worktrees.main() || !self.file.starts_with(&worktrees.current) {
             return None;
         }
@@ -63,7 +64,8 @@ impl TrustItem {
         Some(Self::new(&file, &worktrees.as_in_main(summary)?, &content).digest)
     }
 
-    /// Sandboxed code is bound to its path alone, so that editing it reloads it.
+    /// The item for a sandboxed hook or plugin. It covers the path and not the content, so that an edit reloads the
+    /// file without new trust.
     pub(crate) fn for_code(file: &Path, kind: FileKind) -> Self {
         let kind = kind.name();
         Self::new(file, &format!("run this {kind} in a sandbox, where it can see, change and refuse every call"), &[])
@@ -100,7 +102,7 @@ pub(crate) struct Trust {
     pub waiting: Vec<TrustItem>,
     /// The first sandboxed hook or plugin that waits and may guard calls.
     pub waiting_guard: Option<PathBuf>,
-    /// An edit may turn any of these into a guard.
+    /// The hook and plugin files that wait for trust. They are watched, since an edit may make one guard calls.
     pub waiting_code: Vec<PathBuf>,
 }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::parse_jsonc;
 
-/// Ends a cycle of `extends`.
+/// The most files read for one `extends` chain, which also ends a cycle.
 const MAX_FILES: usize = 16;
 
 #[derive(Default, Deserialize)]
@@ -72,7 +72,7 @@ pub enum Decorators {
 /// What JSX compiles to.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub enum Jsx {
-    /// Calls of these two expressions.
+    /// Calls to `factory`, with `fragment` for `<>`.
     Classic { factory: String, fragment: String },
     /// Imports from this package.
     Automatic { import_source: String },
@@ -89,7 +89,7 @@ pub struct Transforms {
 }
 
 impl Transforms {
-    /// Those in force in `folder`.
+    /// Reads the options that apply in `folder`.
     pub fn find(folder: &Path, read: impl Fn(&Path) -> Option<String>) -> Self {
         let chain = in_force(folder, read);
         let flag = |get: fn(&CompilerOptions) -> Option<bool>| chain.iter().find_map(|(_, options)| get(options));
@@ -121,7 +121,7 @@ pub struct ImportPaths {
 }
 
 impl ImportPaths {
-    /// Those in force in `folder`.
+    /// Reads the options that apply in `folder`.
     pub fn find(folder: &Path, read: impl Fn(&Path) -> Option<String>) -> Self {
         let (mut base_url, mut paths) = (None, None);
         for (folder, options) in in_force(folder, read) {

@@ -1,4 +1,4 @@
-//! The states that a need can be in.
+//! The result of checking a need against a sandbox's capabilities.
 
 /// The answer to a need.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

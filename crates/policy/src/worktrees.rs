@@ -1,6 +1,7 @@
 //! The worktrees of one git repository, which share answers and trust.
 //!
-//! Invariant: a folder counts only if the repository lists it and it points back, since any folder can claim a repository.
+//! Invariant: a folder counts as a worktree only if the repository lists it and it points back, since any folder can
+//! claim to belong to a repository.
 
 use std::path::{Path, PathBuf};
 
@@ -10,11 +11,11 @@ use crate::project::Project;
 /// One project, as it is in each worktree of its repository.
 #[derive(Debug)]
 pub(crate) struct Worktrees {
-    /// Their top folders, the main one first.
+    /// The top folder of each worktree, the main one first.
     pub all: Vec<PathBuf>,
-    /// The one in use.
+    /// The top folder of the worktree in use.
     pub current: PathBuf,
-    /// The project's root, from a top folder.
+    /// The project's root, relative to a worktree's top folder.
     root: PathBuf,
 }
 
@@ -29,7 +30,7 @@ impl Worktrees {
         &self.all[0]
     }
 
-    /// The place of the one in use among `all`.
+    /// The index of `current` in `all`.
     pub fn position(&self) -> usize {
         self.all.iter().position(|worktree| *worktree == self.current).unwrap_or_default()
     }
@@ -45,8 +46,8 @@ impl Worktrees {
         holders.max_by_key(|worktree| worktree.as_os_str().len()).is_some_and(|holder| holder != own)
     }
 
-    /// `text` as it would read in the main worktree. `None` if it names the main one, since it would then read the same
-    /// as a text that names the worktree in use.
+    /// `text` with the current worktree's path replaced by the main one's. `None` if `text` already names the main
+    /// worktree, since two different texts would then give the same result.
     pub fn as_in_main(&self, text: &str) -> Option<String> {
         let (main, current) = (self.main().to_str()?, self.current.to_str()?);
         let pieces = split_at_folder(text, current);
@@ -59,7 +60,7 @@ pub(crate) fn moved(path: &Path, from: &Path, to: &Path) -> PathBuf {
     path.strip_prefix(from).map_or_else(|_| path.into(), |rest| join(to, rest))
 }
 
-/// Without the slash that joining an empty path would leave.
+/// `Path::join` without the trailing slash that joining an empty path would leave.
 fn join(folder: &Path, rest: &Path) -> PathBuf {
     folder.components().chain(rest.components()).collect()
 }

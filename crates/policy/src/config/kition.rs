@@ -91,7 +91,8 @@ fn condition(reader: &Reader<'_>, keys: &[&str], rule: &ArgumentRule) -> Result<
     })
 }
 
-/// The library draws its errors over several lines, of which the last is the cause.
+/// A one-line message for an invalid pattern. The `regex` crate's errors span several lines, of which the last is the
+/// cause.
 fn regex_problem(pattern: &str, cause: &regex::Error) -> String {
     let cause = cause.to_string();
     format!(
@@ -155,8 +156,8 @@ pub(super) fn read_hooks(reader: &mut Reader<'_>) -> Result<()> {
     Ok(())
 }
 
-/// `None` for events of Kition's own agent, such as `Stop`. A near miss is an error that gives the
-/// name that was meant, since it would drop a guard.
+/// Parses an event's name. Gives `None` for events of Kition's own agent, such as `Stop`. A likely typo is an error
+/// that holds the intended name, since ignoring it would drop a hook that guards calls.
 fn event(name: &str) -> Result<Option<HookEvent>, &'static str> {
     match name.to_lowercase().replace(['_', '-'], "").as_str() {
         "pretooluse" => Ok(Some(HookEvent::Before)),

@@ -1,4 +1,4 @@
-//! Putting one file's settings into force.
+//! Merges one file's settings into the effective configuration.
 //!
 //! Invariant: nothing in a project widens access until the person has trusted exactly that.
 
@@ -19,7 +19,7 @@ use crate::trust::{Trust, TrustItem};
 
 const FULL_ACCESS: &str = "with full access";
 
-/// Lays what `file` says over the weaker files' settings.
+/// Applies the settings of `file` on top of those from files of lower precedence.
 pub(super) fn merge(
     into: &mut Settings,
     project: &Project,
@@ -34,7 +34,7 @@ pub(super) fn merge(
     into.layers.push(Layer { file: shown, format: file.format, scope: file.scope, rules });
 }
 
-/// One file's settings on their way into force.
+/// The state of merging one file.
 struct Merge<'a> {
     into: &'a mut Settings,
     project: &'a Project,
@@ -85,7 +85,7 @@ impl Merge<'_> {
         }
     }
 
-    /// Whether something that widens access is in force.
+    /// Whether a setting that widens access may take effect. The user's own always may, and a project's needs trust.
     fn admit(&mut self, summary: &str, content: &[u8]) -> bool {
         self.file.scope == Scope::User || self.trust.admit(TrustItem::new(&self.file.path, summary, content))
     }
@@ -104,7 +104,8 @@ impl Merge<'_> {
         self.into.problems.push(Problem { source: self.file.path.clone(), message: printable_line(&message).into() });
     }
 
-    /// It waits for trust, since a hook that goes on without its deny list would let everything through.
+    /// Adds a waiver. A project's waiver needs trust, since a hook that goes on without its deny list would let
+    /// everything through.
     fn waiver(&mut self, name: String, need: Need, written: &str) {
         if self.admit(&format!("have `{name}` go on without being able to {}", in_words(&need, written)), &[]) {
             let origin = printable_line(&format!("{} says that it goes on without", self.shown)).into();
@@ -141,7 +142,8 @@ impl Merge<'_> {
     }
 
     fn tool_folder(&mut self, path: PathBuf, written: &str) {
-        // What the person's own file names from the root is the project's code all the same.
+        // A relative path starts at the project's root, so the folder has project scope even when the user's own file
+        // names it.
         let scope = if written.starts_with(['/', '~', '$']) { self.file.scope } else { Scope::Project };
         let shown = if written.contains('$') { written.into() } else { path.to_string_lossy() };
         let is_inside = path.starts_with(&self.project.root) && !self.project.fell_back_to_home;
@@ -178,7 +180,8 @@ impl Merge<'_> {
             self.into.sensitive.push(file);
         }
         let summary = |rights| summary::server(&name, &server, self.project, rights) + &files;
-        // Trust from when every server had full access still covers a confined one, and not one marked unconfined.
+        // The digest always uses the "full access" wording, so trust stored for that wording also covers a confined
+        // server. A server marked `unconfined` has different content, and so needs trust of its own.
         let (rights, content) = match &server.kind {
             ServerKind::Local(local) if local.is_unconfined => (FULL_ACCESS, "unconfined"),
             ServerKind::Local(local) if local.package.is_some() => ("in a sandbox, after installing it", ""),
@@ -200,7 +203,7 @@ impl Merge<'_> {
         }
     }
 
-    /// Protects a server's scripts, and gives what running its command takes.
+    /// Marks a server's scripts as protected from writes, and returns the grants that running its command needs.
     fn command_of(&mut self, server: &LocalServer) -> Vec<Need> {
         let mut variables = |variable: Variable<'_>| match variable {
             Variable::Env(name) => Ok(std::env::var(name).ok()),
@@ -218,7 +221,8 @@ impl Merge<'_> {
         let outside =
             outside.filter(|script| self.project.fell_back_to_home || !script.starts_with(&self.project.root));
         let registries = if server.is_package_runner() { crate::registries(self.project) } else { Vec::new() };
-        // A profile goes by the bare name. Clients often spell out the path, since they start servers with a short PATH.
+        // Profiles are matched by bare name, so grant that too. Clients often give the full path, since they start
+        // servers with a short PATH.
         let name = words[0].rsplit('/').next().filter(|name| *name != words[0] && server.is_package_runner());
         let programs = name.into_iter().chain([words[0].as_str()]).map(|program| Need::Run(program.into()));
         programs.chain(outside.map(Need::Read)).chain(registries).collect()
@@ -242,7 +246,8 @@ impl Merge<'_> {
     }
 }
 
-/// A variable's value could be anything, so it is never shown.
+/// Describes `need` for a message. If it was written with a variable, shows it as written, since the value could be a
+/// secret.
 fn in_words(need: &Need, written: &str) -> String {
     if written.contains('$') { format!("have the {} permission {written}", need.kind()) } else { need.to_string() }
 }

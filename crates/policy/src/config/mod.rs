@@ -41,7 +41,7 @@ enum Setting {
         need: Need,
         written: String,
     },
-    /// What the file or server of this name goes on without.
+    /// A need that the tool file or server called `name` goes on without, instead of asking.
     Waiver {
         name: String,
         need: Need,
@@ -71,7 +71,7 @@ enum Setting {
         enabled: bool,
     },
     Hook(CommandHook),
-    /// A part that was left out, and that guards nothing.
+    /// The message for an invalid entry that was skipped. Only entries that cannot deny a call are skipped.
     Skipped(String),
 }
 

@@ -54,7 +54,7 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Result<()> {
     reader.refuse_miscased(&[], &reader.document.value, &["tools", "permission", "permissions", "mcp"])?;
     let file: File = reader.document.read()?;
     let rules = rules(reader, &file)?;
-    // opencode's last match wins.
+    // In opencode the last match wins, and in our lists the first does.
     reader.settings.extend(rules.into_iter().rev().map(Setting::Rule));
     reader.limit(&["tool_output", "max_lines"], Limit::OutputLines, file.tool_output.max_lines)?;
     reader.limit(&["tool_output", "max_bytes"], Limit::OutputBytes, file.tool_output.max_bytes)?;

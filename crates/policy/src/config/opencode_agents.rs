@@ -1,6 +1,7 @@
 //! Tools that `opencode.json` switches off, and one of its agents switches on again.
 //!
-//! We cannot tell which agent calls. Such a tool is therefore like any that has no rule: a person can allow it.
+//! toolhost cannot tell which agent is calling. Such a tool is therefore treated like one with no rule: a person can
+//! allow it.
 
 use std::path::{Path, PathBuf};
 
@@ -12,7 +13,8 @@ use crate::rules::{Action, Condition, Rule, Selector};
 
 const MAX_DEPTH: usize = 16;
 
-/// What to add after `rules`, which are those of the file `config` in written order.
+/// The rules to append to `rules` for the tools that an agent enables. `rules` are those of the file `config`, in
+/// written order.
 pub(super) fn exemptions(rules: &[Rule], inline_agents: &Value, config: &Path) -> Vec<Rule> {
     if rules.is_empty() {
         return Vec::new();
@@ -38,7 +40,7 @@ pub(super) fn exemptions(rules: &[Rule], inline_agents: &Value, config: &Path) -
     exemptions.collect()
 }
 
-/// An object holds patterns, for which the tool asks.
+/// Whether an agent's setting enables a tool. An object of patterns counts as enabling it, with a prompt.
 fn is_on(setting: &Value) -> bool {
     setting.is_object() || *setting == true || matches!(setting.as_str(), Some("true" | "allow" | "ask"))
 }

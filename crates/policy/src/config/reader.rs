@@ -66,7 +66,8 @@ impl Reader<'_> {
         self.document.error(keys, message)
     }
 
-    /// Other programs' files have keys that mean nothing here, but one of ours in another letter case is a slip.
+    /// Rejects a key that differs from a `known` one only in letter case or surrounding spaces, which is probably a
+    /// typo. Other unknown keys pass, since other programs' files have many.
     pub fn refuse_miscased(&self, keys: &[&str], value: &Value, known: &[&str]) -> Result<()> {
         for key in value.as_object().into_iter().flat_map(|object| object.keys()) {
             if let Some(meant) = known.iter().find(|known| *known != key && known.eq_ignore_ascii_case(key.trim())) {
@@ -155,10 +156,10 @@ impl Reader<'_> {
     }
 
     pub fn in_range(&self, keys: &[&str], value: Option<u64>, least: u64) -> Result<Option<u64>> {
-        const MOST: u64 = i32::MAX as u64;
-        match value.is_none_or(|value| (least..=MOST).contains(&value)) {
+        const MAX: u64 = i32::MAX as u64;
+        match value.is_none_or(|value| (least..=MAX).contains(&value)) {
             true => Ok(value),
-            false => Err(self.error(keys, format!("expected a number from {least} to {MOST}"))),
+            false => Err(self.error(keys, format!("expected a number from {least} to {MAX}"))),
         }
     }
 

@@ -1,4 +1,4 @@
-//! Reading every configuration file, weakest first, into what they come to together.
+//! Reads every configuration file, lowest precedence first, and merges them into [`Settings`].
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -35,7 +35,7 @@ pub(crate) struct ConfiguredWaiver {
     pub origin: String,
 }
 
-/// All that the configuration files come to.
+/// The merged result of all configuration files.
 #[derive(Debug, Default)]
 pub(crate) struct Settings {
     pub config: Config,
@@ -43,18 +43,19 @@ pub(crate) struct Settings {
     pub layers: Vec<Layer>,
     pub grants: Vec<ConfiguredGrant>,
     pub waivers: Vec<ConfiguredWaiver>,
-    /// What comes with trusting each server's command.
+    /// By server, the grants that running its command needs. They come with trusting the server.
     pub server_grants: HashMap<String, Vec<Need>>,
     pub server_scopes: HashMap<String, Scope>,
+    /// The tools whose allow rules wait for trust.
     pub waiting_allows: Vec<Selector>,
     pub waiting_hooks: Vec<CommandHook>,
-    /// What command hooks and servers run with full access.
+    /// The scripts that command hooks run with full access. Those of servers are in `server_scripts`.
     pub scripts: Vec<PathBuf>,
     pub server_scripts: Vec<PathBuf>,
     /// Files that hold credentials, resolved.
     pub sensitive: Vec<PathBuf>,
     pub problems: Vec<Problem>,
-    /// The first problem that may have cost a denial or a hook.
+    /// Why all calls are refused: the first broken file that may have held a denial or a hook.
     pub refusal: Option<String>,
     pub(super) switched_off: HashMap<String, Server>,
 }

@@ -11,7 +11,7 @@ pub(super) fn provider(provider: &Provider, route: &str) -> String {
     format!("route {route} as `{}`{}{}", provider.name, headers(&provider.headers), login(provider.oauth.as_ref()))
 }
 
-/// `rights` says how a program runs.
+/// Describes a server. `rights` is the phrase for how a local one runs, such as "confined".
 pub(super) fn server(name: &str, server: &Server, project: &Project, rights: &str) -> String {
     match &server.kind {
         ServerKind::Local(LocalServer { command, args, env, cwd, .. }) => {

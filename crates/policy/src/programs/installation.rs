@@ -13,8 +13,9 @@ pub(super) fn manager_of(file: &Path) -> Option<&Path> {
     file.ancestors().find(|folder| DATA.installations.iter().any(|end| folder.ends_with(end)))
 }
 
-/// `file` has its folder resolved. Nothing here follows a link, which could have been planted to lead anywhere.
-pub(super) fn surroundings(file: &Path, home: &Path) -> Vec<PathBuf> {
+/// The paths that make up the installation of the program `file`, whose folder must be resolved. Nothing here follows a
+/// link, which could have been planted to lead anywhere.
+pub(super) fn paths_of(file: &Path, home: &Path) -> Vec<PathBuf> {
     if let Some(manager) = manager_of(file) {
         return vec![manager.to_owned(), home.join(".tool-versions"), home.join(".python-version")];
     }

@@ -8,7 +8,7 @@ pub(crate) mod repository;
 use std::path::{Path, PathBuf};
 
 pub use self::profile::profile_summary;
-use self::profile::{DATA, Optional, Pattern, Place, Profile, is_within, profile};
+use self::profile::{DATA, Optional, Pattern, Profile, ResolvedPattern, is_within, profile};
 use self::repository::Repository;
 use crate::capabilities::Capabilities;
 use crate::develop;
@@ -23,20 +23,22 @@ const MAX_ARGS: usize = 100;
 /// A running program, with what it inherits from those that started it.
 #[derive(Clone, Debug, Default)]
 pub struct RunningProgram {
-    /// The known programs among it and its ancestors, the nearest first, each with its bare name if it has one.
+    /// The profiles of this program and its ancestors, the nearest first, each with the program's bare name if it has
+    /// one.
     known: Vec<(&'static Profile, Option<String>)>,
     optional: Vec<&'static Optional>,
     installations: Vec<PathBuf>,
-    /// Those of the known programs.
+    /// The arguments of the programs in `known`.
     args: Vec<String>,
 }
 
-/// What the profiles of a tool's grants open. They apply to all of its programs, since a script may start any of them.
+/// The paths that the profiles of a tool's granted programs give access to. They apply to all of its programs, since a
+/// script may start any of them.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Opened {
-    read: Vec<Place>,
-    write: Vec<Place>,
-    settings: Vec<Place>,
+pub(crate) struct ProfileAccess {
+    read: Vec<ResolvedPattern>,
+    write: Vec<ResolvedPattern>,
+    settings: Vec<ResolvedPattern>,
     /// Folders that may be listed, though what is in them stays closed.
     listed: Vec<PathBuf>,
     repository: Option<Repository>,
@@ -48,7 +50,8 @@ impl RunningProgram {
         self.known.iter().any(|(profile, _)| profile.probes_ports)
     }
 
-    /// Whether [`Capabilities::starting`] could make use of a bare name for this file.
+    /// Whether [`Capabilities::after_exec`] could make use of a bare name for this file. If not, the caller can skip
+    /// the `PATH` search.
     pub fn is_worth_naming(file: &Path, image: &Path) -> bool {
         !is_system(file) || !is_system(image) || profile_of(file).is_some()
     }
@@ -81,10 +84,11 @@ impl Capabilities {
             let is_wanted = name.is_some() || self.check(&Need::Run(file.to_string_lossy().into())).is_allowed();
             // A link in a virtual environment needs the environment as well as the interpreter.
             let link = resolve_path(file.parent().unwrap_or(file)).join(file.file_name().unwrap_or_default());
-            // A tool chooses its own script's interpreter, so that opens only what the user's programs would.
+            // A tool chooses its own script's interpreter, so the interpreter's installation opens only for a script
+            // that is on the host's `PATH`.
             let files = [(link, is_wanted), (resolve_path(file), is_wanted), (image.to_owned(), name.is_some())];
             let files = files.iter().filter(|(file, is_wanted)| *is_wanted || installation::manager_of(file).is_some());
-            for path in files.flat_map(|(file, _)| installation::surroundings(file, &self.project().dirs.home)) {
+            for path in files.flat_map(|(file, _)| installation::paths_of(file, &self.project().dirs.home)) {
                 if !is_system(&path) && !program.installations.contains(&path) {
                     program.installations.push(path);
                 }
@@ -106,8 +110,8 @@ impl Capabilities {
         }
     }
 
-    /// [`check_program`](Self::check_program) for opening what exists. A name such as `.env` marks only a file as a
-    /// secret, and is also what people call a virtual environment.
+    /// [`check_program`](Self::check_program) for opening an existing path. A name such as `.env` marks only a file as
+    /// a secret, since a folder of that name is often a virtual environment.
     pub fn check_program_read(&self, program: &RunningProgram, need: &Need) -> Verdict {
         match (need, self.check_program(program, need)) {
             (Need::Read(path), Verdict::Ask) => self.read_scope().check_open(path).unwrap_or(Verdict::Ask),
@@ -115,8 +119,8 @@ impl Capabilities {
         }
     }
 
-    /// [`check_program`](Self::check_program) for making something new. A folder may be made on the way to a place that
-    /// may be written.
+    /// [`check_program`](Self::check_program) for creating an entry. The parent folders of a writable path may be
+    /// created too.
     pub fn check_program_create(&self, program: &RunningProgram, need: &Need) -> Verdict {
         match (need, self.check_program(program, need)) {
             (Need::Write(folder), Verdict::Ask) if !is_sensitive_name(folder) && !is_protected_name(folder) => {
@@ -124,7 +128,7 @@ impl Capabilities {
                     .grants()
                     .iter()
                     .filter_map(|grant| if let Need::Write(path) = grant { Some(&**path) } else { None });
-                let mut places = granted.chain(self.opened().write.iter().filter_map(Place::path));
+                let mut places = granted.chain(self.profile_access().write.iter().filter_map(ResolvedPattern::path));
                 if places.any(|place| place != folder && is_within(place, folder)) {
                     Verdict::Granted
                 } else {
@@ -139,7 +143,11 @@ impl Capabilities {
     pub fn check_program_tree(&self, program: &RunningProgram, need: &Need) -> Verdict {
         let Need::Write(path) = need else { return self.check_program(program, need) };
         // A link in place of a store itself would move the store to wherever it leads.
-        let is_store = self.opened().write.iter().any(|place| matches!(place, Place::Beneath(store) if store == path));
+        let is_store = self
+            .profile_access()
+            .write
+            .iter()
+            .any(|place| matches!(place, ResolvedPattern::Beneath(store) if store == path));
         match self.check_tree(path) {
             Verdict::Ask if !is_store && self.check(need) == Verdict::Ask => self.check_program(program, need),
             verdict => verdict,
@@ -156,12 +164,12 @@ impl Capabilities {
     }
 
     fn opens_for_reading(&self, program: &RunningProgram, path: &Path) -> bool {
-        let Opened { read, write, settings, listed, repository } = self.opened();
+        let ProfileAccess { read, write, settings, listed, repository } = self.profile_access();
         let is_installed = program.installations.iter().any(|folder| is_within(path, folder));
         let is_in_repository = |repository @ Repository { worktree, history }: &Repository| {
             is_within(path, history) && (!self.is_sensitive(path) || path.ends_with("config"))
                 || is_within(path, worktree)
-                    && (!self.is_sensitive(path) || program.is_git() && repository.stores(path) == Some(true))
+                    && (!self.is_sensitive(path) || program.is_git() && repository.is_in_index(path) == Some(true))
         };
         is_installed && !self.is_sensitive(package_folder(path).unwrap_or(path))
             || read.iter().chain(write).any(|place| place.holds(path))
@@ -171,12 +179,12 @@ impl Capabilities {
     }
 
     fn opens_for_writing(&self, path: &Path) -> bool {
-        // Whoever may write a linked worktree may commit in it, and its history is kept elsewhere.
+        // A tool that may write a linked worktree may also commit in it, although the git folder is elsewhere.
         let is_history = |Repository { worktree, history }: &Repository| {
             path.strip_prefix(history)
                 .is_ok_and(|rest| self.check(&Need::Write(worktree.join(".git").join(rest))).is_allowed())
         };
-        let Opened { write, repository, .. } = self.opened();
+        let ProfileAccess { write, repository, .. } = self.profile_access();
         write.iter().any(|place| place.holds(path)) || repository.as_ref().is_some_and(is_history)
     }
 
@@ -186,7 +194,8 @@ impl Capabilities {
 
     /// Whether `program` is known to do without `need`.
     pub fn is_optional(&self, program: &RunningProgram, need: &Need) -> bool {
-        let any = |patterns: &[Pattern], path| patterns.iter().any(|pattern| pattern.place(self.project()).holds(path));
+        let any =
+            |patterns: &[Pattern], path| patterns.iter().any(|pattern| pattern.resolve(self.project()).holds(path));
         program.optional.iter().copied().chain([&DATA.system.optional]).any(|optional| match need {
             Need::Read(path) => any(&optional.read, path),
             Need::Write(path) => any(&optional.write, path),
@@ -202,10 +211,10 @@ impl Capabilities {
     pub fn program_variables(&self, cwd: &Path, temp: &Path) -> Vec<(String, String)> {
         let registries = DATA.develop.registry_variables.iter().filter(|_| self.develops() || self.is_server());
         let names =
-            self.held_profiles().flat_map(|profile| &profile.inherit).chain(&DATA.system.inherit).chain(registries);
+            self.granted_profiles().flat_map(|profile| &profile.inherit).chain(&DATA.system.inherit).chain(registries);
         let inherited = names.filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
         let inherited = inherited.filter(|(name, value)| !develop::is_credential(name, value));
-        let set = self.held_profiles().flat_map(|profile| profile.set.clone());
+        let set = self.granted_profiles().flat_map(|profile| profile.set.clone());
         // A cache that may not be written moves to the temp folder, so that a tool that only reads is never asked.
         let caches = DATA.caches.iter().filter_map(|(name, place)| {
             let usual = place.expand(cwd, &self.project().dirs.home);
@@ -217,39 +226,42 @@ impl Capabilities {
         inherited.chain(set).chain(caches).collect()
     }
 
-    fn held_profiles(&self) -> impl Iterator<Item = &'static Profile> {
+    fn granted_profiles(&self) -> impl Iterator<Item = &'static Profile> {
         let is_held = |name: &String| self.check(&Need::Run(name.clone())).is_allowed();
         DATA.profiles.iter().filter(move |profile| profile.programs.iter().any(is_held))
     }
 
-    pub(crate) fn find_opened(&self) -> Opened {
-        let (project, mut opened) = (self.project(), Opened::default());
-        // A link can lead anywhere, and names inside these places are not looked at.
-        let is_sound = |path: &Path| !project.dirs.home.starts_with(path) && !is_sensitive_name(path);
-        let places = |patterns: &'static [Pattern]| patterns.iter().map(|pattern| pattern.place(project));
-        let sound = |patterns| places(patterns).filter(|place| place.path().is_some_and(is_sound));
-        for profile in self.held_profiles() {
-            opened.read.extend(sound(&profile.read));
-            opened.write.extend(sound(&profile.write).filter(|_| !self.is_server()));
-            opened.settings.extend(places(&profile.settings));
+    pub(crate) fn find_profile_access(&self) -> ProfileAccess {
+        let (project, mut profile_access) = (self.project(), ProfileAccess::default());
+        // Skip a path that resolves to a credential, or to the home folder or above. A link can lead anywhere, and
+        // names beneath these paths are not checked for credentials.
+        let is_safe = |path: &Path| !project.dirs.home.starts_with(path) && !is_sensitive_name(path);
+        let places = |patterns: &'static [Pattern]| patterns.iter().map(|pattern| pattern.resolve(project));
+        let safe = |patterns| places(patterns).filter(|place| place.path().is_some_and(is_safe));
+        for profile in self.granted_profiles() {
+            profile_access.read.extend(safe(&profile.read));
+            profile_access.write.extend(safe(&profile.write).filter(|_| !self.is_server()));
+            profile_access.settings.extend(places(&profile.settings));
             if profile.repository {
-                opened.repository = Repository::around(project);
+                profile_access.repository = Repository::around(project);
             }
         }
         if self.develops() {
-            opened.write.extend(sound(&DATA.develop.write));
-            opened.settings.extend(places(&DATA.develop.settings));
+            profile_access.write.extend(safe(&DATA.develop.write));
+            profile_access.settings.extend(places(&DATA.develop.settings));
             // Bundlers list each folder above the project, in search of its settings.
-            opened.listed.extend(project.root.ancestors().map(Path::to_owned));
+            profile_access.listed.extend(project.root.ancestors().map(Path::to_owned));
         }
-        // Programs search `PATH` by listing it, and make a store's changes durable through the folder above.
-        let above_stores = opened.write.iter().filter_map(|place| place.path()?.parent().map(Path::to_owned));
+        // Programs search `PATH` by listing its folders, and open a store's parent folder to sync their changes.
+        let above_stores = profile_access.write.iter().filter_map(|place| place.path()?.parent().map(Path::to_owned));
         let search_path = std::env::var_os("PATH").unwrap_or_default();
         let search_path = std::env::split_paths(&search_path).filter(|folder| folder.is_absolute());
         let folders = search_path.map(|folder| resolve_path(&folder)).chain(above_stores);
-        opened.listed.extend(folders.filter(|folder| is_sound(folder)).chain(["/".into()]));
-        opened.settings.retain(|place| place.path().is_some_and(|path| path.ends_with(".npmrc") || is_sound(path)));
-        opened
+        profile_access.listed.extend(folders.filter(|folder| is_safe(folder)).chain(["/".into()]));
+        profile_access
+            .settings
+            .retain(|place| place.path().is_some_and(|path| path.ends_with(".npmrc") || is_safe(path)));
+        profile_access
     }
 }
 
@@ -257,7 +269,8 @@ fn is_system(path: &Path) -> bool {
     DATA.system.read.iter().any(|folder| is_within(path, folder))
 }
 
-/// What a program needs and does without goes by its file's name, wherever that is. It opens nothing.
+/// The profile that matches the file's name, wherever the file is. It is used only to choose prompts and optional
+/// needs, and grants no access.
 fn profile_of(file: &Path) -> Option<&'static Profile> {
     profile(file.file_name()?.to_str()?)
 }

@@ -1,5 +1,5 @@
-//! What to ask for when a program's need is undecided. It will go on to want more of the same, and a job should take
-//! one answer.
+//! Chooses the grant to offer when a program's need is undecided. The program will go on to need more of the same, and
+//! one answer should cover its whole job.
 
 use std::path::Path;
 
@@ -37,7 +37,7 @@ impl Capabilities {
         let project = self.project();
         let mut offers: Vec<_> = program.known.iter().filter_map(|(_, name)| name.clone().map(Need::Run)).collect();
         let is_package = matches!(need, Need::Write(path) if path.starts_with(project.root.join("node_modules")));
-        // A server's `npx` or `uvx` only fetched it.
+        // A server's `npx` or `uvx` only downloads the server, so it is no reason to offer `--develop`.
         let builds = !self.is_server() && program.known.iter().any(|(profile, _)| profile.develops);
         if !project.fell_back_to_home && (is_package || builds) {
             offers.push(Need::Develop);

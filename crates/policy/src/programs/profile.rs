@@ -1,4 +1,4 @@
-//! What the system, each known program and `--develop` bring along, as listed in `profiles.json`.
+//! The paths and variables that every program, each known program and `--develop` get, as listed in `profiles.json`.
 
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
@@ -10,18 +10,19 @@ use serde::Deserialize;
 use crate::paths::{resolve_beneath, resolve_path};
 use crate::project::Project;
 
-pub(crate) static DATA: LazyLock<Data> =
+pub(crate) static DATA: LazyLock<ProfileData> =
     LazyLock::new(|| serde_json::from_str(include_str!("profiles.json")).expect("profiles.json is valid"));
 
+/// The contents of `profiles.json`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub(crate) struct Data {
+pub(crate) struct ProfileData {
     pub system: System,
     /// Published packages hold test keys and sample `.env` files, so names inside these folders mean nothing.
     pub package_folders: Vec<String>,
-    /// How version managers' folders end. A program found in one needs all of it.
+    /// The path suffixes of version managers' folders. A program found in one needs the whole folder.
     pub installations: Vec<PathBuf>,
-    /// The variable that moves each cache, and where it is otherwise. pytest heeds tox's.
+    /// Each cache's default location, by the variable that relocates it. pytest also obeys tox's variable.
     pub caches: BTreeMap<String, Pattern>,
     pub profiles: Vec<Profile>,
     pub develop: Develop,
@@ -34,7 +35,7 @@ pub(crate) struct Data {
 #[serde(deny_unknown_fields)]
 pub(crate) struct System {
     pub read: Vec<String>,
-    /// File modes keep these from everyone but root.
+    /// Paths within `read` that stay closed. File modes already keep them from everyone but root.
     pub closed: Vec<String>,
     /// Public, although their files are named like keys.
     pub certificates: Vec<String>,
@@ -42,6 +43,7 @@ pub(crate) struct System {
     pub optional: Optional,
 }
 
+/// What a known program gets besides the tool's grants, and how it behaves.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Profile {
@@ -66,15 +68,15 @@ pub(crate) struct Profile {
     pub options_with_value: Vec<String>,
 }
 
-/// What a program is known to do without, and is refused without a question.
+/// Needs that a program is known to work without. They are refused without a prompt.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Optional {
-    /// If there are any, the rest holds only for these.
+    /// If not empty, the other fields apply only to these subcommands.
     pub subcommands: Vec<String>,
     pub read: Vec<Pattern>,
     pub write: Vec<Pattern>,
-    /// Unless its arguments name the host.
+    /// Hosts, each of which is optional unless the program's arguments name it.
     pub net: Vec<String>,
 }
 
@@ -82,7 +84,7 @@ pub(crate) struct Optional {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Develop {
     pub write: Vec<Pattern>,
-    /// The user's own, so the registries that they name are reached too.
+    /// The user's own settings files. The registries that they name are granted too.
     pub settings: Vec<Pattern>,
     pub registries: Vec<String>,
     pub registry_variables: Vec<String>,
@@ -93,16 +95,17 @@ pub(crate) struct Develop {
 #[derive(Debug, Deserialize)]
 pub(crate) struct Pattern(String);
 
-/// A [`Pattern`] on this machine.
+/// A [`Pattern`] expanded for one project and user.
 #[derive(Clone, Debug)]
-pub(crate) enum Place {
+pub(crate) enum ResolvedPattern {
     Beneath(PathBuf),
     StartingWith(PathBuf),
     Named(String),
 }
 
 impl Pattern {
-    /// Variables are the host's, since a tool could aim its own anywhere.
+    /// The path that the pattern names. Variables come from the host's environment, since a tool could point its own
+    /// anywhere.
     pub fn expand(&self, base: &Path, home: &Path) -> PathBuf {
         let (first, rest) = self.0.split_once('/').unwrap_or((&self.0, ""));
         match first.strip_prefix('$') {
@@ -115,22 +118,22 @@ impl Pattern {
         }
     }
 
-    /// With links resolved, as the paths of needs are.
-    pub fn place(&self, Project { root, dirs, .. }: &Project) -> Place {
+    /// Expands the pattern and resolves its links, so that it can be compared with the path of a need.
+    pub fn resolve(&self, Project { root, dirs, .. }: &Project) -> ResolvedPattern {
         if let Some(name) = self.0.strip_prefix("**/") {
-            return Place::Named(name.into());
+            return ResolvedPattern::Named(name.into());
         }
         let path = self.expand(root, &dirs.home);
         match path.parent().zip(self.0.rsplit('/').next().and_then(|name| name.strip_suffix('*'))) {
-            Some((folder, start)) => Place::StartingWith(resolve_path(folder).join(start)),
-            // A clone can aim a link anywhere.
-            None if !self.0.starts_with(['/', '~', '$']) => Place::Beneath(path),
-            None => Place::Beneath(resolve_beneath(&dirs.home, &path)),
+            Some((folder, start)) => ResolvedPattern::StartingWith(resolve_path(folder).join(start)),
+            // Links inside the project are not resolved, since a cloned repository can point one anywhere.
+            None if !self.0.starts_with(['/', '~', '$']) => ResolvedPattern::Beneath(path),
+            None => ResolvedPattern::Beneath(resolve_beneath(&dirs.home, &path)),
         }
     }
 }
 
-impl Place {
+impl ResolvedPattern {
     pub fn holds(&self, path: &Path) -> bool {
         match self {
             Self::Beneath(folder) => is_within(path, folder),
@@ -155,7 +158,7 @@ pub fn profile_summary(program: &str) -> Option<&'static str> {
     profile(program)?.summary.as_deref()
 }
 
-/// Profiles go by bare name only: a project's own `./git` gets nothing of git's.
+/// The profile of a program. Only a bare name matches, so a project's own `./git` does not get git's profile.
 pub(crate) fn profile(program: &str) -> Option<&'static Profile> {
     DATA.profiles.iter().find(|profile| profile.programs.iter().any(|known| known == program))
 }

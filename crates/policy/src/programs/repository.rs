@@ -18,7 +18,8 @@ pub(crate) struct Repository {
 }
 
 impl Repository {
-    /// None at or above the home folder, where a repository of dotfiles would open everything.
+    /// The repository that contains the project's root. One at or above the home folder does not count, since a
+    /// repository of dotfiles would open everything.
     pub fn around(project: &Project) -> Option<Self> {
         let mut above = project.root.ancestors().take_while(|folder| !project.dirs.home.starts_with(folder));
         let worktree = above.find(|folder| folder.join(".git").exists())?.to_owned();
@@ -26,7 +27,7 @@ impl Repository {
     }
 
     /// Whether the index holds exactly this file's content, as it does for a test's key. Git could print that anyway.
-    pub fn stores(&self, file: &Path) -> Option<bool> {
+    pub fn is_in_index(&self, file: &Path) -> Option<bool> {
         file.metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_TRACKED_KEY_BYTES)?;
         let own = path_in(&self.worktree, ".git").filter(|own| own.starts_with(&self.history));
         let index = std::fs::read(own.as_ref().unwrap_or(&self.history).join("index")).ok()?;
@@ -36,7 +37,8 @@ impl Repository {
     }
 }
 
-/// A `.git` file can say anything, so the folder must point back, or belong to an enclosing repository.
+/// The git folder of a linked worktree or a submodule. A `.git` file can name any folder, so that folder must point
+/// back, or belong to an enclosing repository.
 fn shared_folder(worktree: &Path) -> Option<PathBuf> {
     let linked = path_in(worktree, ".git")?;
     if worktree.ancestors().any(|above| linked.starts_with(above.join(".git/modules"))) {

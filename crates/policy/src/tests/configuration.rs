@@ -25,9 +25,9 @@ fn a_file_means_the_same_however_it_was_saved() {
     let text = "\u{feff}{\r\n// 注释\r\n\"permissions\": {\"tools\": {\"t\": \"deny\",},},\r\n}\r\n";
     let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in [text.as_bytes(), &utf16] {
-        let world = World::new();
-        let policy = world.write(CONFIG, bytes).write("opencode.json", "").policy();
-        assert_eq!((policy.problems(), world.action(&policy, "t")), (&[][..], CallAction::Deny));
+        let fixture = Fixture::new();
+        let policy = fixture.write(CONFIG, bytes).write("opencode.json", "").policy();
+        assert_eq!((policy.problems(), fixture.action(&policy, "t")), (&[][..], CallAction::Deny));
     }
 }
 
@@ -60,8 +60,8 @@ fn a_file_that_cannot_be_understood_refuses_calls_and_says_why() {
         ),
         (".kition/hooks.json", r#"{"PreTollUse": []}"#, "did you mean `PreToolUse`?"),
     ] {
-        let world = World::new();
-        let refusal = world.write(file, text).policy().untrusted_guard("t").unwrap_or_default();
+        let fixture = Fixture::new();
+        let refusal = fixture.write(file, text).policy().untrusted_guard("t").unwrap_or_default();
         assert!(refusal.contains(file) && refusal.contains(cause), "expected {cause}: {refusal}");
         assert!(!refusal.contains(&std::env::var("PATH").unwrap()));
     }
@@ -69,8 +69,8 @@ fn a_file_that_cannot_be_understood_refuses_calls_and_says_why() {
 
 #[test]
 fn servers_come_from_every_format_with_their_own_substitutions() {
-    let world = World::new();
-    world.write("token.txt", " t \n").write(
+    let fixture = Fixture::new();
+    fixture.write("token.txt", " t \n").write(
         "opencode.json",
         r#"{"mcp": {
             "one": {"type": "local", "command": ["x", "{env:X}", "{env:UNSET}", "{file:token.txt}", "$X"]},
@@ -79,13 +79,14 @@ fn servers_come_from_every_format_with_their_own_substitutions() {
             "bad": {"type": "local", "command": 3},
             "servers": {"two": {"type": "remote", "url": "http://a.test", "timeout": {"execution": 5}}}}}"#,
     );
-    world.write(
+    fixture.write(
         ".kition/mcp.json",
         r#"{"servers": {"three": {"type": "sse", "url": "http://a.test"}}, "mcpServers": {
             "four": {"transport": "stdio", "command": "x", "args": ["$X/", "${UNSET:-f}", "${kition:secret:k}", "$5"]}}}"#,
     );
-    world.write(CONFIG, r#"{"servers": {"five": {"command": "x", "args": ["${env:UNSET}", "$${env:X}", "${X:-y}"]}}}"#);
-    let policy = world.trusted();
+    fixture
+        .write(CONFIG, r#"{"servers": {"five": {"command": "x", "args": ["${env:UNSET}", "$${env:X}", "${X:-y}"]}}}"#);
+    let policy = fixture.trusted();
     let servers = &policy.config().servers;
     assert_eq!(Vec::from_iter(servers.keys()), ["one", "two", "three", "four", "five"]);
     assert_eq!(arguments(&servers["one"]), ["a\"b", "", "t", "$X"]);
@@ -99,25 +100,25 @@ fn servers_come_from_every_format_with_their_own_substitutions() {
 
 #[test]
 fn a_project_switches_a_server_off_at_once_and_on_with_trust() {
-    let world = World::new();
-    world.write(USER_CONFIG, r#"{"servers": {"a": {"command": "x"}, "b": {"command": "x", "enabled": false}}}"#);
-    world.write("opencode.json", r#"{"mcp": {"a": {"enabled": false}, "b": {"enabled": true}}}"#);
-    assert!(world.policy().config().servers.is_empty());
-    assert_eq!(Vec::from_iter(world.trusted().config().servers.keys()), ["b"]);
+    let fixture = Fixture::new();
+    fixture.write(USER_CONFIG, r#"{"servers": {"a": {"command": "x"}, "b": {"command": "x", "enabled": false}}}"#);
+    fixture.write("opencode.json", r#"{"mcp": {"a": {"enabled": false}, "b": {"enabled": true}}}"#);
+    assert!(fixture.policy().config().servers.is_empty());
+    assert_eq!(Vec::from_iter(fixture.trusted().config().servers.keys()), ["b"]);
 }
 
 #[test]
 fn command_hooks_run_the_projects_first() {
-    let world = World::new();
-    world.write("~/.kition/hooks.json", r#"{"post_tool_use": {"*": "last.sh"}}"#).write("last.sh", "");
-    world.write(
+    let fixture = Fixture::new();
+    fixture.write("~/.kition/hooks.json", r#"{"post_tool_use": {"*": "last.sh"}}"#).write("last.sh", "");
+    fixture.write(
         ".kition/hooks.json",
         r#"{"hooks": {"Stop": 1, "PreToolUse": [{"matcher": "Save|mcp:docs:*", "hooks": [
             {"type": "command", "command": "one", "timeout_ms": 5}, {"type": "command", "command": "two"}]}]}}"#,
     );
-    let policy = world.trusted();
+    let policy = fixture.trusted();
     let hooks = &policy.config().command_hooks;
-    let last = world.path("~/last.sh");
+    let last = fixture.path("~/last.sh");
     assert_eq!(Vec::from_iter(hooks.iter().map(|hook| hook.command.as_str())), ["one", "two", last.to_str().unwrap()]);
     assert_eq!((hooks[0].event, hooks[0].timeout_ms, hooks[2].event), (HookEvent::Before, 5, HookEvent::After));
     assert_eq!(["save", "docs_search", "saver"].map(|name| hooks[0].matches(name)), [true, true, false]);

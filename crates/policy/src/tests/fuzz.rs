@@ -75,13 +75,13 @@ proptest! {
 
     #[test]
     fn fuzz_an_untrusted_configuration_grants_nothing(file in 0..FILES.len(), configuration in configurations()) {
-        thread_local!(static WORLD: World = World::new());
-        WORLD.with(|world| {
-            let policy = world.write(FILES[file], configuration.to_string()).policy();
-            fs::remove_file(world.path(FILES[file])).unwrap();
+        thread_local!(static FIXTURE: Fixture = Fixture::new());
+        FIXTURE.with(|fixture| {
+            let policy = fixture.write(FILES[file], configuration.to_string()).policy();
+            fs::remove_file(fixture.path(FILES[file])).unwrap();
             if FILES[file] != USER_CONFIG {
-                prop_assert!(policy.grants(&world.project_tool("bash"), &["bash".into()]).is_empty());
-                prop_assert_ne!(world.action(&policy, "bash"), CallAction::Allow);
+                prop_assert!(policy.grants(&fixture.project_tool("bash"), &["bash".into()]).is_empty());
+                prop_assert_ne!(fixture.action(&policy, "bash"), CallAction::Allow);
             }
             Ok(())
         })?;

@@ -50,9 +50,11 @@ fn addresses_are_classed_by_their_bytes() {
 
 #[test]
 fn programs_and_names_cover_only_what_they_say() {
-    let world = World::new();
-    let grants: Grants =
-        [("run", "git"), ("unconfined", "ssh"), ("env", "AWS_*")].map(|(k, t)| world.need(k, t)).into_iter().collect();
+    let fixture = Fixture::new();
+    let grants: Grants = [("run", "git"), ("unconfined", "ssh"), ("env", "AWS_*")]
+        .map(|(k, t)| fixture.need(k, t))
+        .into_iter()
+        .collect();
     for (kind, text, expected) in [
         ("run", "git", true),
         ("run", "./git", false),
@@ -62,7 +64,7 @@ fn programs_and_names_cover_only_what_they_say() {
         ("env", "AWS", false),
         ("secret", "AWS_REGION", false),
     ] {
-        assert_eq!(grants.covers(&world.need(kind, text)), expected, "{kind} {text}");
+        assert_eq!(grants.covers(&fixture.need(kind, text)), expected, "{kind} {text}");
     }
 }
 

@@ -16,13 +16,13 @@ use std::sync::Arc;
 use crate::*;
 
 /// A home folder and a project beside it.
-struct World {
+struct Fixture {
     _folder: tempfile::TempDir,
     base: PathBuf,
     project: Arc<Project>,
 }
 
-impl World {
+impl Fixture {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let base = folder.path().canonicalize().unwrap();

@@ -9,36 +9,39 @@ use CallAction::*;
 
 #[test]
 fn in_our_file_the_most_exact_name_decides_and_every_match_grants() {
-    let world = World::new();
-    world.write(
+    let fixture = Fixture::new();
+    fixture.write(
         CONFIG,
         r#"{"permissions": {"tools": {
             "jira_delete": "deny", "jira_*": {"default": "allow", "net": ["a.test"]}, "*": "ask",
             "jira_get": {"network.fetch": ["b.test"]},
         }}}"#,
     );
-    let policy = world.trusted();
-    assert_eq!(["jira_delete", "jira_get", "other"].map(|name| world.action(&policy, name)), [Deny, Allow, AskAlways]);
-    let source = world.project_tool("jira");
+    let policy = fixture.trusted();
+    assert_eq!(
+        ["jira_delete", "jira_get", "other"].map(|name| fixture.action(&policy, name)),
+        [Deny, Allow, AskAlways]
+    );
+    let source = fixture.project_tool("jira");
     assert_eq!(policy.call_rule(&source, "jira_get").reason, ".toolhost/config.json says to allow calls of `jira_*`");
-    let expected = [world.need("net", "a.test"), world.need("net", "b.test")];
+    let expected = [fixture.need("net", "a.test"), fixture.need("net", "b.test")];
     assert_eq!(policy.grants(&source, &["jira_get".into()]), expected.into_iter().collect());
     assert!(policy.grants(&source, &[]).is_empty());
 }
 
 #[test]
 fn opencode_rules_are_read_in_all_three_shapes() {
-    let world = World::new();
-    world.write(
+    let fixture = Fixture::new();
+    fixture.write(
         "opencode.jsonc",
         r#"{"tools": {"old": false, "back": false},
             "permission": {"back": "ask", "edit": "deny", "bash": {"*": "deny", "git *": "allow"}},
             "permissions": [{"action": "new_*", "resource": "*", "effect": "deny"}]}"#,
     );
-    let policy = world.trusted();
-    let actions = ["old", "back", "write", "bash", "new_x", "other"].map(|name| world.action(&policy, name));
+    let policy = fixture.trusted();
+    let actions = ["old", "back", "write", "bash", "new_x", "other"].map(|name| fixture.action(&policy, name));
     assert_eq!(actions, [Deny, AskAlways, Deny, AskAlways, Deny, AskOnce]);
-    let source = world.project_tool("bash");
+    let source = fixture.project_tool("bash");
     let asked =
         |patterns: &[&str]| policy.ask_rule(&source, "bash", &Vec::from_iter(patterns.iter().map(|p| p.to_string())));
     assert_eq!(
@@ -51,9 +54,9 @@ fn opencode_rules_are_read_in_all_three_shapes() {
 #[test]
 fn opencode_rules_know_our_tools_by_the_names_that_opencode_gives_them() {
     let actions = |config: serde_json::Value| {
-        let world = World::new();
-        world.write("opencode.json", config.to_string());
-        [world.policy(), world.trusted()].map(|policy| ["t", "u"].map(|name| world.action(&policy, name)))
+        let fixture = Fixture::new();
+        fixture.write("opencode.json", config.to_string());
+        [fixture.policy(), fixture.trusted()].map(|policy| ["t", "u"].map(|name| fixture.action(&policy, name)))
     };
     assert_eq!(actions(json!({ "permission": "ask" })), [[AskOnce; 2]; 2]);
     assert_eq!(actions(json!({ "permission": { "*": "ask", "toolhost_*": "allow" } })), [[AskOnce; 2], [Allow; 2]]);
@@ -67,17 +70,17 @@ fn opencode_rules_know_our_tools_by_the_names_that_opencode_gives_them() {
         json!({ "tools": { "toolhost_*": false }, "agent": { "a": { "tools": { "toolhost_t": true } } } });
     assert_eq!(actions(for_one_agent), [[AskOnce, Deny]; 2]);
 
-    let world = World::new();
-    world.write("~/.config/opencode/opencode.json", r#"{"permission": {"*": "deny", "toolhost_*": "allow"}}"#);
-    assert_eq!(world.action(&world.policy(), "t"), AskOnce, "it lifts the denial, and allows no project's tool");
-    world.write("~/.config/opencode/opencode.json", r#"{"permission": "ask"}"#);
-    assert_eq!(world.policy().ask_rule(&world.project_tool("t"), "bash", &[]).action, AskAlways);
+    let fixture = Fixture::new();
+    fixture.write("~/.config/opencode/opencode.json", r#"{"permission": {"*": "deny", "toolhost_*": "allow"}}"#);
+    assert_eq!(fixture.action(&fixture.policy(), "t"), AskOnce, "it lifts the denial, and allows no project's tool");
+    fixture.write("~/.config/opencode/opencode.json", r#"{"permission": "ask"}"#);
+    assert_eq!(fixture.policy().ask_rule(&fixture.project_tool("t"), "bash", &[]).action, AskAlways);
 }
 
 #[test]
 fn kition_rules_look_at_arguments() {
-    let world = World::new();
-    world.link("notes/link.md", "private/a.md").write(
+    let fixture = Fixture::new();
+    fixture.link("notes/link.md", "private/a.md").write(
         ".kition/permissions.json",
         r#"{"tools": {
             "save": {"default": "deny", "rules": [
@@ -85,9 +88,9 @@ fn kition_rules_look_at_arguments() {
             "sh": {"default": "allow", "rules": [{"command_matches": "^rm ", "decision": "ask"}]},
             "mcp:docs:*": "deny"}}"#,
     );
-    let policy = world.trusted();
-    let call = |name, arguments| policy.call_rule_for(&world.project_tool(name), name, &arguments).action;
-    let unknown = policy.call_rule(&world.project_tool("save"), "save");
+    let policy = fixture.trusted();
+    let call = |name, arguments| policy.call_rule_for(&fixture.project_tool(name), name, &arguments).action;
+    let unknown = policy.call_rule(&fixture.project_tool("save"), "save");
     assert!(unknown.by_arguments && unknown.action != Deny);
     assert_eq!(call("save", json!({"path": "notes/a.md", "text": "x"})), Allow);
     for path in ["notes/../a.md", "notes/a.KEY", "notes/link.md", "/notes/a.md"] {
@@ -96,29 +99,30 @@ fn kition_rules_look_at_arguments() {
     assert_eq!(call("save", json!({"path": "notes/a.md", "destination": "b.md"})), Deny);
     assert_eq!([call("sh", json!({"command": "rm x"})), call("sh", json!({"command": "ls"}))], [AskAlways, Allow]);
     assert_eq!(policy.call_rule(&Source::Server("docs".into()), "docs_search").action, Deny);
-    assert_eq!(world.action(&policy, "docs_search"), AskOnce);
+    assert_eq!(fixture.action(&policy, "docs_search"), AskOnce);
 }
 
 #[test]
 fn what_the_person_allows_never_passes_to_a_project_file() {
-    let world = World::new();
-    world.write(USER_CONFIG, r#"{"permissions": {"tools": {"t": {"default": "allow", "env": ["A"]}, "no": "deny"}}}"#);
-    let (global, name) = (world.user_tool("t"), String::from("t"));
-    world.store().allow(&Target::Tool { source: global.clone(), name }, &[world.need("env", "B")]).unwrap();
-    let policy = world.policy();
+    let fixture = Fixture::new();
+    fixture
+        .write(USER_CONFIG, r#"{"permissions": {"tools": {"t": {"default": "allow", "env": ["A"]}, "no": "deny"}}}"#);
+    let (global, name) = (fixture.user_tool("t"), String::from("t"));
+    fixture.store().allow(&Target::Tool { source: global.clone(), name }, &[fixture.need("env", "B")]).unwrap();
+    let policy = fixture.policy();
     assert_eq!((policy.call_rule(&global, "t").action, policy.grants(&global, &[]).iter().count()), (Allow, 2));
-    assert_eq!([world.action(&policy, "t"), world.action(&policy, "no")], [AskOnce, Deny]);
-    assert!(policy.grants(&world.project_tool("t"), &[]).is_empty());
+    assert_eq!([fixture.action(&policy, "t"), fixture.action(&policy, "no")], [AskOnce, Deny]);
+    assert!(policy.grants(&fixture.project_tool("t"), &[]).is_empty());
 }
 
 #[test]
 fn a_project_lifts_a_denial_only_by_naming_the_tool_with_trust() {
-    let world = World::new();
-    world.write(USER_CONFIG, r#"{"permissions": {"tools": {"a": "deny", "b": "deny", "c": "deny"}}}"#);
-    world.write(CONFIG, r#"{"permissions": {"tools": {"*": "allow", "b": "allow", "c": "ask"}}}"#);
-    assert_eq!(["a", "b", "c"].map(|name| world.action(&world.policy(), name)), [Deny; 3]);
-    let policy = world.trusted();
-    assert_eq!(["a", "b", "c"].map(|name| world.action(&policy, name)), [Deny, Allow, Deny]);
+    let fixture = Fixture::new();
+    fixture.write(USER_CONFIG, r#"{"permissions": {"tools": {"a": "deny", "b": "deny", "c": "deny"}}}"#);
+    fixture.write(CONFIG, r#"{"permissions": {"tools": {"*": "allow", "b": "allow", "c": "ask"}}}"#);
+    assert_eq!(["a", "b", "c"].map(|name| fixture.action(&fixture.policy(), name)), [Deny; 3]);
+    let policy = fixture.trusted();
+    assert_eq!(["a", "b", "c"].map(|name| fixture.action(&policy, name)), [Deny, Allow, Deny]);
 }
 
 fn rule_lists() -> impl Strategy<Value = Vec<(String, String)>> {
@@ -136,8 +140,8 @@ proptest! {
 
     #[test]
     fn in_opencode_the_last_match_wins(rules in rule_lists(), name in "[ab]{1,2}") {
-        let world = World::new();
-        world.write("~/.config/opencode/opencode.json", json!({"permission": as_object(&rules)}).to_string());
+        let fixture = Fixture::new();
+        fixture.write("~/.config/opencode/opencode.json", json!({"permission": as_object(&rules)}).to_string());
         let fits_prefixed = |pattern| wildcard_matches(pattern, &format!("toolhost_{name}"));
         let expected = match rules.iter().rfind(|(pattern, _)| wildcard_matches(pattern, &name) || fits_prefixed(pattern)) {
             Some((pattern, action)) if action == "ask" && fits_prefixed(pattern) => AskOnce,
@@ -146,18 +150,18 @@ proptest! {
             Some(_) => Deny,
             None => AskOnce,
         };
-        prop_assert_eq!(world.policy().call_rule(&world.user_tool(&name), &name).action, expected);
+        prop_assert_eq!(fixture.policy().call_rule(&fixture.user_tool(&name), &name).action, expected);
     }
 
     #[test]
     fn an_untrusted_project_never_loosens_a_rule(own in rule_lists(), cloned in rule_lists(), name in "[ab]{1,2}") {
-        let world = World::new();
-        let strictness = || world.policy().call_rule(&world.user_tool(&name), &name).action;
-        world.write(USER_CONFIG, json!({"permissions": {"tools": as_object(&own)}}).to_string());
+        let fixture = Fixture::new();
+        let strictness = || fixture.policy().call_rule(&fixture.user_tool(&name), &name).action;
+        fixture.write(USER_CONFIG, json!({"permissions": {"tools": as_object(&own)}}).to_string());
         let before = strictness();
-        world.write(CONFIG, json!({"permissions": {"tools": as_object(&cloned)}}).to_string());
-        world.write("opencode.json", json!({"permission": as_object(&cloned)}).to_string());
-        world.write(".kition/permissions.json", json!({"tools": as_object(&cloned)}).to_string());
+        fixture.write(CONFIG, json!({"permissions": {"tools": as_object(&cloned)}}).to_string());
+        fixture.write("opencode.json", json!({"permission": as_object(&cloned)}).to_string());
+        fixture.write(".kition/permissions.json", json!({"tools": as_object(&cloned)}).to_string());
         prop_assert!(strictness() >= before);
     }
 }

@@ -10,38 +10,38 @@ fn target(source: &Source, name: &str) -> Target {
 
 #[test]
 fn calls_belong_to_a_tool_and_grants_to_its_file_in_one_root() {
-    let mut world = World::new();
-    let (source, git) = (world.user_tool("math"), world.need("run", "git"));
-    world.store().allow(&target(&source, "math_add"), std::slice::from_ref(&git)).unwrap();
-    let policy = world.policy();
+    let mut fixture = Fixture::new();
+    let (source, git) = (fixture.user_tool("math"), fixture.need("run", "git"));
+    fixture.store().allow(&target(&source, "math_add"), std::slice::from_ref(&git)).unwrap();
+    let policy = fixture.policy();
     assert_eq!(policy.call_rule(&source, "math_add").action, CallAction::Allow);
     assert_eq!(policy.call_rule(&source, "math_multiply").action, CallAction::AskOnce);
     assert_eq!(policy.explain(&source, &[]), [(git, "you allowed it".into(), Some(crate::StoredFor::Source))]);
-    assert_eq!(world.project.dirs.grants_file().metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(fixture.project.dirs.grants_file().metadata().unwrap().permissions().mode() & 0o777, 0o600);
 
-    world.project = Project { root: world.path("../other"), ..Project::clone(&world.project) }.into();
-    assert!(world.policy().grants(&source, &[]).is_empty());
+    fixture.project = Project { root: fixture.path("../other"), ..Project::clone(&fixture.project) }.into();
+    assert!(fixture.policy().grants(&source, &[]).is_empty());
 }
 
 #[test]
 fn the_star_covers_the_tool_folders_of_the_project_only() {
-    let world = World::new();
-    world.store().allow(&Target::Folder, &[world.need("net", "*")]).unwrap();
-    let hook = Source::File { path: world.path(".toolhost/hooks/h.ts"), scope: Scope::Project };
-    let policy = world.policy();
-    assert_eq!(world.action(&policy, "later"), CallAction::Allow);
-    assert!(!policy.grants(&world.project_tool("later"), &[]).is_empty());
-    for source in [hook, world.user_tool("t"), Source::Server("s".into())] {
+    let fixture = Fixture::new();
+    fixture.store().allow(&Target::Folder, &[fixture.need("net", "*")]).unwrap();
+    let hook = Source::File { path: fixture.path(".toolhost/hooks/h.ts"), scope: Scope::Project };
+    let policy = fixture.policy();
+    assert_eq!(fixture.action(&policy, "later"), CallAction::Allow);
+    assert!(!policy.grants(&fixture.project_tool("later"), &[]).is_empty());
+    for source in [hook, fixture.user_tool("t"), Source::Server("s".into())] {
         assert!(policy.grants(&source, &[]).is_empty(), "{source:?}");
     }
 }
 
 #[test]
 fn deny_allow_and_revoke_undo_each_other() {
-    let world = World::new();
-    let (store, source) = (world.store(), world.project_tool("t"));
-    let (tool, needs) = (target(&source, "t"), [world.need("env", "A"), world.need("env", "B")]);
-    let state = || (world.action(&world.policy(), "t"), world.policy().grants(&source, &[]).iter().count());
+    let fixture = Fixture::new();
+    let (store, source) = (fixture.store(), fixture.project_tool("t"));
+    let (tool, needs) = (target(&source, "t"), [fixture.need("env", "A"), fixture.need("env", "B")]);
+    let state = || (fixture.action(&fixture.policy(), "t"), fixture.policy().grants(&source, &[]).iter().count());
     store.allow(&tool, &needs).unwrap();
     store.deny(&Target::Folder).unwrap();
     assert_eq!(state(), (CallAction::Deny, 2));
@@ -59,32 +59,32 @@ fn deny_allow_and_revoke_undo_each_other() {
 
 #[test]
 fn concurrent_changes_all_survive() {
-    let world = World::new();
-    let source = world.project_tool("t");
+    let fixture = Fixture::new();
+    let source = fixture.project_tool("t");
     std::thread::scope(|threads| {
         for index in 0..8 {
-            let (store, source) = (world.store(), &source);
+            let (store, source) = (fixture.store(), &source);
             threads.spawn(move || store.grant(source, &[Need::Env(format!("V{index}"))]).unwrap());
         }
     });
-    assert_eq!(world.policy().grants(&source, &[]).iter().count(), 8);
+    assert_eq!(fixture.policy().grants(&source, &[]).iter().count(), 8);
 }
 
 #[test]
 fn a_damaged_or_newer_store_refuses_calls_and_is_left_alone() {
     for (content, cause) in [("{\"version\": 1, \"proj", "is damaged"), ("{\"version\": 3}", "upgrade toolhost")] {
-        let world = World::new();
-        world.write("~/.local/share/toolhost/grants.json", content);
-        assert!(world.store().allow(&Target::Folder, &[]).unwrap_err().to_string().contains(cause));
-        assert!(world.policy().untrusted_guard("t").unwrap().contains(cause));
-        assert_eq!(fs::read_to_string(world.project.dirs.grants_file()).unwrap(), content);
+        let fixture = Fixture::new();
+        fixture.write("~/.local/share/toolhost/grants.json", content);
+        assert!(fixture.store().allow(&Target::Folder, &[]).unwrap_err().to_string().contains(cause));
+        assert!(fixture.policy().untrusted_guard("t").unwrap().contains(cause));
+        assert_eq!(fs::read_to_string(fixture.project.dirs.grants_file()).unwrap(), content);
     }
 }
 
 #[test]
 fn a_pinned_definition_notices_a_change() {
-    let (world, server) = (World::new(), Source::Server("s".into()));
-    assert!(!world.policy().definition_changed(&server, "s_t", "one"));
-    world.store().pin_definition(&server, "s_t", "one").unwrap();
-    assert_eq!(["one", "two"].map(|hash| world.policy().definition_changed(&server, "s_t", hash)), [false, true]);
+    let (fixture, server) = (Fixture::new(), Source::Server("s".into()));
+    assert!(!fixture.policy().definition_changed(&server, "s_t", "one"));
+    fixture.store().pin_definition(&server, "s_t", "one").unwrap();
+    assert_eq!(["one", "two"].map(|hash| fixture.policy().definition_changed(&server, "s_t", hash)), [false, true]);
 }
