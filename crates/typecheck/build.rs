@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use flate2::write::GzEncoder;
 
-/// Name, version, checksum, and the name that it gets in the archive. zod's is changed so that a project's own zod
-/// and the built-in one are never mistaken for each other.
+/// Each package's name, version, checksum and name in the archive. zod is renamed so that a project's own zod and the
+/// built-in one are never mistaken for each other.
 const PACKAGES: [[&str; 4]; 3] = [
     ["zod", toolhost_npm::ZOD_VERSION, toolhost_npm::ZOD_INTEGRITY, "built-in-zod"],
     [

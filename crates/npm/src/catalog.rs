@@ -1,4 +1,4 @@
-//! The registry's lists of versions, as the resolver is shown them.
+//! The registry's version lists, filtered for the resolver.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -16,9 +16,10 @@ use crate::settings::Settings;
 pub(crate) struct Catalog<'a> {
     registry: &'a Registry,
     settings: &'a Settings,
-    /// The packages that come from elsewhere. Whoever has one as a peer finds it at the top of `node_modules`.
+    /// Packages that do not come from the registry. They are removed from peer dependencies, and found at the top of
+    /// `node_modules`.
     provided: BTreeSet<&'a str>,
-    /// The packages that the registry lacks, in one range or at all. Whoever can do without one is shown without it.
+    /// Packages that the registry lacks, in one version range or entirely. They are removed from optional dependencies.
     absent: RefCell<Vec<(String, Option<VersionReq>)>>,
 }
 
@@ -27,18 +28,19 @@ impl<'a> Catalog<'a> {
         Self { registry, settings, provided, absent: RefCell::default() }
     }
 
-    /// Notes the package that `error` says is absent. Returns whether that is news, so that another try may succeed.
+    /// Records the package that `error` says is absent. Returns whether it was not yet known, in which case a retry may
+    /// succeed.
     pub fn learn_from(&self, error: &NpmResolutionError) -> bool {
-        let lack = match error {
+        let missing = match error {
             NpmResolutionError::Registry(LoadError::PackageNotExists { package_name }) => (package_name.clone(), None),
             NpmResolutionError::Resolution(VersionError::VersionReqNotMatched {
                 package_name, version_req, ..
             }) => (package_name.to_string(), Some(version_req.clone())),
             _ => return false,
         };
-        let is_news = !self.absent.borrow().contains(&lack);
-        self.absent.borrow_mut().extend(is_news.then_some(lack));
-        is_news
+        let is_new = !self.absent.borrow().contains(&missing);
+        self.absent.borrow_mut().extend(is_new.then_some(missing));
+        is_new
     }
 
     fn is_absent(&self, name: &str, specifier: &str) -> bool {
@@ -58,7 +60,7 @@ impl NpmRegistryApi for Catalog<'_> {
             return Err(LoadError::LoadError(Arc::new(JsErrorBox::generic(why))));
         }
         let mut info = match self.registry.services.registry_info_provider().package_info(name).await {
-            // Like npm, make do with an earlier answer while the registry cannot be reached.
+            // Like npm, fall back to the cached answer while the registry cannot be reached.
             Err(error @ LoadError::LoadError(_)) => self.registry.offline.package_info(name).await.or(Err(error))?,
             answer => answer?,
         };

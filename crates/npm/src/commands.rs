@@ -10,14 +10,14 @@ use crate::Error;
 use crate::layout::make_folder;
 use crate::manifest::read_json;
 
-/// Links the programs of the package `name` that we installed. A name that is taken stays as it is.
+/// Links the programs of the installed package `name` into `.bin`. An existing link of the same name is kept.
 pub(crate) fn link(modules: &Path, name: &str) -> Result<(), Error> {
     let (package, links) = (modules.join(name), modules.join(".bin"));
     let manifest = read_json(&package.join("package.json")).ok().flatten().unwrap_or_default();
     for (command, file) in declared(&manifest).filter(|(_, file)| package.join(file).is_file()) {
         let (program, link) = (package.join(file), links.join(command));
         make_folder(&links)?;
-        // A linked folder is not ours to change, and could lead anywhere.
+        // Do not change files in a linked folder, which belongs to the user and could be anywhere.
         if !package.is_symlink() {
             fs::set_permissions(&program, Permissions::from_mode(0o755)).map_err(Error::io(&program))?;
         }
@@ -37,7 +37,8 @@ pub(crate) fn unlink(modules: &Path, name: &str) -> Result<(), Error> {
     ours.try_for_each(|link| fs::remove_file(&link).map_err(Error::io(&link)))
 }
 
-/// The file that `npx` runs for the installed `package`: its only one, or the one of the command named after it.
+/// The file that `npx` would run for `package`: its only `bin` file, or the one for the command named after the
+/// package.
 pub fn main_command(package: &Path) -> Option<std::path::PathBuf> {
     let manifest = read_json(&package.join("package.json")).ok()??;
     let (commands, own_name): (Vec<_>, _) =

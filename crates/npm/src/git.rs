@@ -14,11 +14,11 @@ use crate::Error;
 const PROTOCOLS: &str = "file:git:http:https:ssh";
 
 /// A bare repository that exists for one download.
-struct Scratch<'a>(&'a Path);
+struct BareRepository<'a>(&'a Path);
 
 /// The commit that `reference` names at `url`, and its files as a tar archive. `scratch` is an empty folder.
 pub(crate) async fn archive(url: &str, reference: Option<&str>, scratch: &Path) -> Result<(String, Vec<u8>), Error> {
-    let git = Scratch(scratch);
+    let git = BareRepository(scratch);
     git.run(&["init", "--bare", "--template="]).await?;
     let reference = match reference.map(|reference| (reference, reference.strip_prefix("semver:"))) {
         Some((_, Some(range))) => git.newest_tag(url, range).await?,
@@ -27,7 +27,7 @@ pub(crate) async fn archive(url: &str, reference: Option<&str>, scratch: &Path) 
     };
     let revision = match git.run(&["fetch", "--depth=1", "--", url, &reference]).await {
         Ok(_) => "FETCH_HEAD",
-        // Servers know no short commit names, and some hand out no single commits.
+        // Servers cannot fetch by abbreviated commit id, and some refuse single commits, so fetch everything.
         Err(_) if reference.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
             git.run(&["fetch", "--tags", "--", url, "+refs/heads/*:refs/heads/*"]).await?;
             &reference
@@ -41,7 +41,7 @@ pub(crate) async fn archive(url: &str, reference: Option<&str>, scratch: &Path) 
     Ok((commit, files))
 }
 
-impl Scratch<'_> {
+impl BareRepository<'_> {
     async fn newest_tag(&self, url: &str, range: &str) -> Result<String, Error> {
         let no_match = || Error::Source(format!("no tag of the repository matches `{range}`"));
         let wanted =

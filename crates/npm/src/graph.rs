@@ -1,4 +1,4 @@
-//! The chosen packages that suit this machine, and what each one needs.
+//! The dependency graph of the resolved packages that suit this machine.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
@@ -11,12 +11,13 @@ pub(crate) struct Package {
     pub release: PackageNv,
     /// Where its files are once it is downloaded.
     pub folder: PathBuf,
-    /// `None` for a package from a repository or tarball, which is there already.
+    /// `None` for a package from a repository or tarball, which is already unpacked in `folder`.
     pub download: Option<NpmPackageVersionDistInfo>,
-    /// By the name that it imports.
+    /// The package's dependencies, by the name that it imports.
     pub needs: BTreeMap<String, Need>,
 }
 
+/// One package's dependency on another.
 pub(crate) struct Need {
     pub id: NpmPackageId,
     pub is_optional: bool,
@@ -31,13 +32,13 @@ pub(crate) struct Graph {
 }
 
 impl Graph {
-    /// What `package` needs and can have.
+    /// The dependencies of `package` that can be installed.
     pub fn needs_of<'a>(&'a self, package: &'a Package) -> impl Iterator<Item = (&'a str, &'a Package)> {
         let usable = package.needs.iter().filter(|(_, need)| !self.failed.contains_key(&need.id));
         usable.filter_map(|(name, need)| Some((name.as_str(), self.packages.get(&need.id)?)))
     }
 
-    /// `roots` and all that they need, nearest first.
+    /// `roots` and their transitive dependencies, breadth first.
     pub fn reachable<'a>(&'a self, roots: impl Iterator<Item = &'a NpmPackageId>) -> Vec<&'a NpmPackageId> {
         let mut seen = HashSet::new();
         let mut is_new =
@@ -51,7 +52,7 @@ impl Graph {
         found
     }
 
-    /// Gives up on a package, and on each one that cannot do without it.
+    /// Marks a package as failed, along with every package that depends on it non-optionally.
     pub fn fail(&mut self, id: NpmPackageId, why: &str) {
         let mut queue = vec![id];
         while let Some(failed) = queue.pop() {
@@ -63,7 +64,8 @@ impl Graph {
         }
     }
 
-    /// One version of each peer beneath `roots`, the nearest dependent's, to be shared from the top of `node_modules`.
+    /// The peer dependencies under `roots`, to be shared from the top of `node_modules`. For each name, the dependent
+    /// nearest to a root picks the version.
     pub fn peers<'a>(&'a self, roots: impl Iterator<Item = &'a NpmPackageId>) -> Vec<(&'a str, &'a Package)> {
         let mut seen = BTreeSet::new();
         let dependents = self.reachable(roots).into_iter().map(|id| &self.packages[id]);

@@ -27,7 +27,8 @@ pub struct Install {
     pub folder: PathBuf,
     /// Where downloads are kept, for all projects.
     pub cache: PathBuf,
-    /// Which of the project's settings and sources count. They can send tokens anywhere, and reach any host.
+    /// Which of the project's `.npmrc` files and non-registry sources may be used. They need trust because they can
+    /// send tokens anywhere and reach any host.
     pub trust: PackageTrust,
     /// How long everything may take, waiting for another install included.
     pub time_limit: Duration,
@@ -48,7 +49,7 @@ pub(crate) fn install_with(settings: &Settings, install: &Install) -> Result<(),
 
 async fn run(settings: &Settings, install: &Install) -> Result<(), Error> {
     let folder = install.folder.canonicalize().map_err(Error::io(&install.folder))?;
-    let _turn = Layout::take_turn(&folder).await?;
+    let _lock = Layout::lock_folder(&folder).await?;
     let (layout, manifest) = (Layout::new(&folder), Manifest::read(&folder)?);
 
     let (foreign, wanted): (Vec<_>, Vec<_>) = manifest.missing(&layout).partition(|name| layout.is_foreign(name));
@@ -64,8 +65,8 @@ async fn run(settings: &Settings, install: &Install) -> Result<(), Error> {
     if skipped.is_empty() { Ok(()) } else { Err(Error::Skipped(skipped.into_iter().collect())) }
 }
 
-/// Installs `wanted`, and with them all that we installed before, so that everything comes from one lock file.
-/// Returns the names that could not be installed, with the reasons.
+/// Installs `wanted`, and reinstalls every package that we installed before, so that all of them come from one lock
+/// file. Returns the names that could not be installed, with the reasons.
 async fn replace_ours(
     wanted: &[&str],
     manifest: &Manifest,
@@ -87,7 +88,7 @@ async fn replace_ours(
     }
     let installed: Vec<_> = wanted.iter().filter(|name| !plan.skipped.contains_key(**name)).collect();
     if !installed.is_empty() {
-        carry_out(&plan, manifest, layout, &scratch, &mut record)?;
+        apply_plan(&plan, manifest, layout, &scratch, &mut record)?;
         let releases = installed.into_iter().map(|name| match plan.roots.get(name) {
             Some(id) if manifest.dependencies[*name].request().is_some() => id.nv.to_string(),
             _ => (*name).to_owned(),
@@ -98,7 +99,7 @@ async fn replace_ours(
     Ok(skipped)
 }
 
-fn carry_out(
+fn apply_plan(
     plan: &Plan,
     manifest: &Manifest,
     layout: &Layout,
@@ -145,7 +146,7 @@ fn carry_out(
     Ok(())
 }
 
-/// Hard links would let an edit in one project reach all others.
+/// Copies rather than hard-links, so that an edit in one project cannot affect the others.
 fn copy(package: &Package, to: &Path) -> Result<(), Error> {
     copy_folder(&package.folder, to).map_err(Error::io(to))
 }

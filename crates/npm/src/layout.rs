@@ -1,4 +1,4 @@
-//! Switches packages into `node_modules`.
+//! Moves packages into and out of `node_modules`.
 //!
 //! Each dependency is one real folder with everything that it needs nested inside, as in npm's shallow layout, so
 //! npm and Bun can take over at any time. It is built aside and renamed into place: it is never seen half written,
@@ -20,6 +20,7 @@ pub const LOCK_FILE: &str = toolhost_policy::LOCK_FILES[0];
 const MARKER: &str = ".installed-by-toolhost";
 const RECORD: &str = ".toolhost.json";
 
+/// A project's `node_modules` folder and lock file.
 pub(crate) struct Layout {
     folder: PathBuf,
     modules: PathBuf,
@@ -32,28 +33,28 @@ pub(crate) struct Layout {
 pub(crate) struct Record {
     /// The specifier of each package that did not come from the registry.
     pub sources: BTreeMap<String, String>,
-    /// The specifier of each optional dependency that could not be had.
+    /// The specifier of each optional dependency that could not be installed.
     pub left_out: BTreeMap<String, String>,
     /// The peers that are at the top although `package.json` does not list them.
     pub peers: BTreeSet<String>,
 }
 
-/// The right to install in one folder.
-pub(crate) struct Turn(File);
+/// An exclusive lock on a project folder for one install. Dropping it releases the lock.
+pub(crate) struct InstallLock(File);
 
-impl Drop for Turn {
+impl Drop for InstallLock {
     fn drop(&mut self) {
         // Closing would not be enough, since a child forked meanwhile shares the lock.
         let _ = self.0.unlock();
     }
 }
 
-/// Where packages are built, and where those that they replace end up.
+/// A temporary folder, where new packages are built and replaced ones are moved to be deleted.
 pub(crate) struct Scratch(pub PathBuf);
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        // The next install tries again.
+        // If this fails, the next install removes the folder.
         let _ = fs::remove_dir_all(&self.0);
     }
 }
@@ -70,11 +71,11 @@ impl Layout {
     }
 
     /// Waits until no other install is at work in `path`. The kernel releases the lock, however its holder ends.
-    pub async fn take_turn(path: &Path) -> Result<Turn, Error> {
+    pub async fn lock_folder(path: &Path) -> Result<InstallLock, Error> {
         let folder = File::open(path).map_err(Error::io(path))?;
         loop {
             match folder.try_lock() {
-                Ok(()) => return Ok(Turn(folder)),
+                Ok(()) => return Ok(InstallLock(folder)),
                 Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(25)).await,
                 Err(TryLockError::Error(error)) => return Err(Error::io(path)(error)),
             }
@@ -90,7 +91,7 @@ impl Layout {
         if package.is_symlink() { self.record.sources.contains_key(name) } else { package.join(MARKER).is_file() }
     }
 
-    /// Whether something that we did not make stands where `name` goes.
+    /// Whether `node_modules` has an entry `name` that toolhost did not install.
     pub fn is_foreign(&self, name: &str) -> bool {
         self.package(name).symlink_metadata().is_ok() && !self.is_ours(name)
     }
@@ -109,7 +110,7 @@ impl Layout {
         names.collect()
     }
 
-    /// The marker that today's lock file gives, if there is one.
+    /// The marker for the current lock file, if there is one.
     pub fn current_marker(&self) -> Option<String> {
         read_text(&self.folder.join(LOCK_FILE)).ok().flatten().map(|lock| marker_for(&lock))
     }
@@ -132,7 +133,7 @@ impl Layout {
         Ok(Scratch(path))
     }
 
-    /// Makes the folder `built`, which came from the lock file `lock`, the package `name`.
+    /// Installs the folder `built` as the package `name`, marked as coming from the lock file text `lock`.
     pub fn put(&self, name: &str, built: &Path, lock: &str, scratch: &Scratch) -> Result<(), Error> {
         fs::write(built.join(MARKER), marker_for(lock)).map_err(Error::io(built))?;
         self.switch(name, built, scratch)
@@ -161,8 +162,8 @@ impl Layout {
 
     pub fn remove(&self, name: &str, scratch: &Scratch) -> Result<(), Error> {
         commands::unlink(&self.modules, name)?;
-        let grave = scratch.0.join(format!("old-{}", name.replace('/', "+")));
-        fs::rename(self.package(name), grave).map_err(Error::io(&self.package(name)))
+        let discarded = scratch.0.join(format!("old-{}", name.replace('/', "+")));
+        fs::rename(self.package(name), discarded).map_err(Error::io(&self.package(name)))
     }
 
     pub fn save_lock(&self, lock: &str, scratch: &Scratch) -> Result<(), Error> {
@@ -184,7 +185,7 @@ impl Scratch {
     }
 }
 
-/// Blind to line endings, which git may convert.
+/// A marker file's content: a hash of the lock file. It ignores line endings, which git may convert.
 fn marker_for(lock: &str) -> String {
     format!("1 {:032x}\n", twox_hash::XxHash3_128::oneshot(lock.replace('\r', "").as_bytes()))
 }
@@ -193,7 +194,8 @@ fn is_real_folder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|found| found.is_dir())
 }
 
-/// Returns whether the folder is new. A link is refused, since a clone could point it anywhere.
+/// Creates a folder, and returns whether it is new. A symlink is refused, since a cloned repository could point it
+/// anywhere.
 pub(crate) fn make_folder(path: &Path) -> Result<bool, Error> {
     match path.symlink_metadata() {
         Ok(found) if found.is_dir() => Ok(false),

@@ -27,7 +27,7 @@ pub(crate) struct Lock {
 }
 
 impl Lock {
-    /// Until `folder` has a lock file of our own, the versions that another package manager chose are kept.
+    /// Reads our lock file in `folder`. If there is none, imports another package manager's, to keep its versions.
     pub async fn read(folder: &Path, scratch: &Path) -> Result<Self, Error> {
         let mut source = folder.join(LOCK_FILE);
         for name in toolhost_policy::LOCK_FILES {
@@ -52,7 +52,7 @@ impl Lock {
         let file = LockfileLock::read_from_path(RealSys, options, &NoOlderFormats)
             .await
             .map_err(|error| bad_lock(&source, error.root_cause()))?;
-        // A lock file never sends us to a host.
+        // Drop tarball URLs, so that a lock file can never choose the host that we download from.
         file.lock().content.packages.npm.values_mut().for_each(|package| package.tarball = None);
         Ok(Self { file, path: source })
     }
@@ -61,12 +61,12 @@ impl Lock {
         bad_lock(&self.path, problem)
     }
 
-    /// The commit or checksum that `specifier` had.
+    /// The commit or checksum that `specifier` is pinned to.
     pub fn pin(&self, specifier: &str) -> Option<String> {
         self.file.lock().content.redirects.get(specifier).cloned()
     }
 
-    /// The versions that still hold for `requests`, and whether what is asked for has changed since they were chosen.
+    /// The locked versions that still satisfy `requests`, and whether the requests have changed since they were locked.
     pub fn versions(
         &self,
         requests: impl Iterator<Item = PackageReq>,
@@ -86,7 +86,7 @@ impl Lock {
         Ok((NpmResolutionSnapshot::new(snapshot), lockfile.has_content_changed))
     }
 
-    /// The file's new text. It gives away no address of a private mirror.
+    /// The file's new text. It has no tarball URLs, which could reveal a private mirror.
     pub fn text(&self, chosen: &NpmResolutionSnapshot, pins: BTreeMap<String, String>) -> String {
         let mut lockfile = self.file.lock();
         let content = &mut lockfile.content;

@@ -66,7 +66,7 @@ impl Dependency {
     }
 }
 
-/// By the name that code imports.
+/// Dependencies, by the name that code imports.
 pub(crate) type Dependencies = BTreeMap<String, Dependency>;
 
 /// The entries of `sections` in `json`, which is `folder/package.json`. A later section wins.
@@ -96,7 +96,7 @@ pub(crate) fn dependencies_in(json: &Value, sections: &[&str], folder: &Path) ->
 /// The parts of a `package.json` that decide what is installed.
 #[derive(Default)]
 pub(crate) struct Manifest {
-    /// Those of linked folders too, since nothing is written into such a folder.
+    /// Includes the dependencies of linked folders, because nothing is installed into those folders.
     pub dependencies: Dependencies,
     /// The linked folders that need another version of a package than the one in `dependencies`, with the reasons.
     pub conflicts: BTreeMap<String, String>,
@@ -118,7 +118,9 @@ impl Manifest {
                         manifest.conflicts.insert(dependent, why);
                     }
                 } else if !is_built_in(&name, dependency.request()) {
-                    queue.extend(dependency.linked_folder().map(|folder| (Some(name.clone()), lacking_in(folder))));
+                    queue.extend(
+                        dependency.linked_folder().map(|folder| (Some(name.clone()), unmet_dependencies(folder))),
+                    );
                     manifest.dependencies.insert(name, dependency);
                 }
             }
@@ -133,14 +135,15 @@ impl Manifest {
             move |name: &str| current.as_ref().zip(layout.marker(name)).is_some_and(|(current, its)| *current != its);
         self.dependencies
             .iter()
-            .filter(move |(name, dependency)| !is_settled(layout, name, dependency) || is_outdated(name))
+            .filter(move |(name, dependency)| !is_satisfied(layout, name, dependency) || is_outdated(name))
             .map(|(name, _)| name.as_str())
     }
 
-    /// Packages that we installed and that are no longer asked for. A leftover zod would hide the built-in one.
+    /// The packages that we installed and that are no longer needed. They are removed because, for example, a leftover
+    /// zod would hide the built-in one.
     pub fn dropped(&self, layout: &Layout) -> Vec<String> {
         let mut packages = layout.packages();
-        // Once another package manager has been here, its packages may rely on ours.
+        // Remove nothing if another package manager has installed packages, since those may rely on ours.
         let are_all_ours = packages.iter().all(|name| layout.is_ours(name));
         packages.retain(|name| {
             are_all_ours && !self.dependencies.contains_key(name) && !layout.record.peers.contains(name)
@@ -159,8 +162,9 @@ impl Manifest {
     }
 }
 
-/// What a linked folder needs and has no copy of in its own `node_modules`. Its faults show when it is imported.
-fn lacking_in(folder: &Path) -> Dependencies {
+/// The dependencies of a linked folder that its own `node_modules` lacks. Errors are ignored here, and show when it is
+/// imported.
+fn unmet_dependencies(folder: &Path) -> Dependencies {
     let json = read_json(&folder.join("package.json")).ok().flatten().unwrap_or_default();
     let mut needs = dependencies_in(&json, &DEPENDENCY_SECTIONS[1..], folder).unwrap_or_default();
     needs.retain(|name, need| {
@@ -169,7 +173,7 @@ fn lacking_in(folder: &Path) -> Dependencies {
     needs
 }
 
-/// Whether one version could serve both. Only the registry knows where a tag points.
+/// Whether one version could satisfy both requests. A tag is assumed to, since only the registry knows its version.
 fn overlap(one: &PackageReq, other: &PackageReq) -> bool {
     let is_tag = |request: &PackageReq| request.version_req.tag().is_some();
     one.name == other.name && (is_tag(one) || is_tag(other) || one.version_req.intersects(&other.version_req))
@@ -186,7 +190,7 @@ pub(crate) fn registry_request(name: &str, range: &str) -> Option<PackageReq> {
     }
 }
 
-/// Whether an installed `name` could stand in the way of a built-in package.
+/// Whether an installed `name` could shadow a built-in package.
 pub(crate) fn has_built_in(name: &str) -> bool {
     name == "zod" || is_built_in(name, None)
 }
@@ -201,17 +205,17 @@ fn is_built_in(name: &str, request: Option<&PackageReq>) -> bool {
         || name == "zod" && request.is_some_and(|request| request.name == "zod" && built_in_zod_will_do(request))
 }
 
-/// The releases that the built-in zod stands in for.
+/// The zod versions that the built-in zod can replace.
 fn covered_zods() -> VersionReq {
     VersionReq::parse_from_npm(&format!(">=4.0.0 <={ZOD_VERSION}")).expect("a valid range")
 }
 
-/// Whether code in `folder` finds an installed zod that the built-in one cannot stand in for.
+/// Whether code in `folder` resolves to an installed zod that the built-in one cannot replace.
 pub fn has_other_zod(folder: &Path) -> bool {
     nearest_version(folder, "zod").is_some_and(|version| !is_covered_zod(&version))
 }
 
-/// Whether the built-in zod stands in for the one installed as the folder `package`.
+/// Whether the built-in zod can replace the zod that is installed in the folder `package`.
 pub fn built_in_zod_covers(package: &Path) -> bool {
     installed_version(package).is_some_and(|version| is_covered_zod(&version))
 }
@@ -224,8 +228,9 @@ fn nearest_version(folder: &Path, name: &str) -> Option<String> {
     folder.ancestors().find_map(|above| installed_version(&above.join("node_modules").join(name)))
 }
 
-/// Whether the copy that Node's resolution finds will do, or there is known to be none.
-fn is_settled(layout: &Layout, name: &str, dependency: &Dependency) -> bool {
+/// Whether the copy that Node would resolve satisfies `dependency`, or the dependency is optional and was left out
+/// before.
+fn is_satisfied(layout: &Layout, name: &str, dependency: &Dependency) -> bool {
     let Record { sources, left_out, .. } = &layout.record;
     if dependency.is_optional && left_out.get(name) == Some(&dependency.specifier) {
         return true;
@@ -245,7 +250,7 @@ pub(crate) fn installed_version(package: &Path) -> Option<String> {
     Some(json["version"].as_str().unwrap_or_default().to_owned())
 }
 
-/// A tag accepts whatever is there: only the registry knows where it points.
+/// Whether `version` satisfies `request`. Any version satisfies a tag, since only the registry knows where it points.
 fn accepts(request: &PackageReq, version: &str) -> bool {
     request.version_req.tag().is_some()
         || Version::parse_from_npm(version).is_ok_and(|version| request.version_req.matches(&version))
@@ -274,7 +279,8 @@ pub(crate) fn read_json(path: &Path) -> Result<Option<Value>, Error> {
     read_text(path)?.map(parse).transpose()
 }
 
-/// A file's text without its byte order mark. Refuses devices and pipes, which a clone can link to and never end.
+/// A file's text without its byte order mark. Refuses devices and pipes: a cloned repository can link to one, and
+/// reading it may never end.
 pub(crate) fn read_text(path: &Path) -> Result<Option<String>, Error> {
     let metadata = match path.metadata() {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),

@@ -17,37 +17,39 @@ pub(crate) struct Placed<'a> {
     pub package: &'a Package,
     /// Relative to the dependency's own folder.
     pub path: PathBuf,
-    /// The copies whose `node_modules` it sees, by index, nearest first.
-    sees: Vec<usize>,
-    holds: HashMap<&'a str, &'a PackageNv>,
+    /// The indexes of this copy and its ancestors, nearest first. Node searches their `node_modules` in that order.
+    ancestors: Vec<usize>,
+    /// The packages in this copy's own `node_modules`.
+    children: HashMap<&'a str, &'a PackageNv>,
 }
 
-/// `root` and all that it needs, parents first. What `top` already has is shared, which peer dependencies rely on.
+/// Places `root` and its transitive dependencies, parents first. A matching package in `top`, the top level of
+/// `node_modules`, is shared, as peer dependencies require.
 pub(crate) fn nest<'a>(
     root: &'a Package,
     graph: &'a Graph,
     top: &HashMap<&str, PackageNv>,
 ) -> Result<Vec<Placed<'a>>, Error> {
-    let mut placed = vec![Placed { package: root, path: PathBuf::new(), sees: vec![0], holds: HashMap::new() }];
+    let mut placed = vec![Placed { package: root, path: PathBuf::new(), ancestors: vec![0], children: HashMap::new() }];
     let mut next = 0;
     while let Some(&Placed { package, .. }) = placed.get(next) {
-        if placed.len() > MAX_FOLDERS || placed[next].sees.len() > MAX_LEVELS {
+        if placed.len() > MAX_FOLDERS || placed[next].ancestors.len() > MAX_LEVELS {
             return Err(Error::Registry(format!(
                 "the dependencies of {} nest too deeply; run `npm install`",
                 root.release
             )));
         }
         for (name, needed) in graph.needs_of(package) {
-            let nested = placed[next].sees.iter().find_map(|&above| placed[above].holds.get(name).copied());
-            let holder = match nested.or(top.get(name)) {
+            let nested = placed[next].ancestors.iter().find_map(|&above| placed[above].children.get(name).copied());
+            let parent = match nested.or(top.get(name)) {
                 Some(found) if *found == needed.release => continue,
                 Some(_) => next,
                 None => 0,
             };
-            placed[holder].holds.insert(name, &needed.release);
-            let path = placed[holder].path.join("node_modules").join(name);
-            let sees = [&[placed.len()], &placed[holder].sees[..]].concat();
-            placed.push(Placed { package: needed, path, sees, holds: HashMap::new() });
+            placed[parent].children.insert(name, &needed.release);
+            let path = placed[parent].path.join("node_modules").join(name);
+            let ancestors = [&[placed.len()], &placed[parent].ancestors[..]].concat();
+            placed.push(Placed { package: needed, path, ancestors, children: HashMap::new() });
         }
         next += 1;
     }

@@ -23,21 +23,22 @@ use crate::{Error, Install};
 const UNKNOWN: &str = "only versions, repositories, tarballs and folders install by themselves; run `npm install`";
 const UNTRUSTED: &str = "it does not come from the registry, so it waits for `toolhost trust`";
 
+/// Everything that one install will put into the project.
 #[derive(Default)]
 pub(crate) struct Plan<'a> {
     pub graph: Graph,
     /// The dependencies that are copied into `node_modules`.
     pub roots: BTreeMap<&'a str, NpmPackageId>,
-    /// Those that are linked there, with their folders.
+    /// The dependencies that are linked into `node_modules`, with their folders.
     pub links: BTreeMap<&'a str, PathBuf>,
-    /// Those that cannot be installed, with the reasons.
+    /// The dependencies that cannot be installed, with the reasons.
     pub skipped: BTreeMap<String, String>,
     /// The lock file's new text.
     pub lock: String,
 }
 
 impl<'a> Plan<'a> {
-    /// For the dependencies of `manifest` that are called `names`.
+    /// Resolves and downloads the dependencies of `manifest` that are listed in `names`.
     pub async fn make(
         names: &[&'a str],
         manifest: &'a Manifest,

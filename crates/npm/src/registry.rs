@@ -78,7 +78,7 @@ impl Http {
         etag: Option<&str>,
     ) -> reqwest::Result<NpmCacheHttpClientResponse> {
         let mut request = self.client.get(url.clone());
-        // The cached list may be the short one, and some registries give both the same tag.
+        // The cached list may be the abbreviated one, and some registries give it the same ETag as the full one.
         let etag = etag.filter(|_| !self.needs_dates);
         if !self.needs_dates && !url.path().ends_with(".tgz") {
             request =

@@ -31,13 +31,14 @@ pub(crate) struct Resolution<'a> {
 }
 
 impl Resolution<'_> {
-    /// Chooses a version of everything that `requests` need. `is_stale` says that the lock file was made for others.
+    /// Chooses a version of everything that `requests` need. `is_stale` means that the lock file was made for different
+    /// requests.
     pub async fn choose(&mut self, requests: &[PackageReq], is_stale: bool) -> Result<(), Error> {
         check_names(&self.chosen, |why| self.lock.problem(why))?;
         if !is_stale && requests.iter().all(|request| self.chosen.package_reqs().contains_key(request)) {
             return Ok(());
         }
-        // What is chosen now should be the newest, not the newest that the cache has heard of.
+        // Reload the version lists, so that the newest version is chosen and not the newest cached one.
         self.catalog.mark_force_reload();
         if self.add(requests).await.is_err() {
             // One by one, so that a mistyped name does not keep the others from being installed.
@@ -121,7 +122,7 @@ fn explain(error: &NpmResolutionError) -> String {
     }
 }
 
-/// Trust covers the sources that the project names, and not those that its packages name in turn.
+/// The error for a package's own non-registry dependency. Trust covers only the sources that the project itself names.
 pub(crate) fn not_from_registry(dependent: &dyn std::fmt::Display, name: &str, specifier: &str) -> String {
     format!("{dependent} needs {name} from `{specifier}`, which is no version in the registry; run `npm install`")
 }

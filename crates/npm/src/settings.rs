@@ -1,4 +1,4 @@
-//! npm's settings: which registry to ask, with which credentials, and for how new a release.
+//! npm's settings: the registries, their credentials, and the minimum age of a release.
 
 use std::collections::{BTreeMap, HashMap};
 use std::env;
@@ -17,13 +17,13 @@ const SECONDS_PER_DAY: u64 = 24 * 60 * 60;
 
 pub(crate) struct Settings {
     pub npmrc: Arc<ResolvedNpmRc>,
-    /// The scopes whose registry is named only by a file that waits for trust. The default registry may hold a
-    /// stranger's packages under the same names.
+    /// The scopes whose registry is named only in an untrusted `.npmrc`, with that file. They are not looked up at all,
+    /// because the default registry may have a stranger's packages under the same names.
     withheld_scopes: BTreeMap<String, PathBuf>,
 }
 
 impl Settings {
-    /// As npm ranks them: the environment, then the project's files, then the user's.
+    /// Reads the settings with npm's precedence: the environment, then the project's files, then the user's.
     pub fn read(trust: &PackageTrust) -> Result<Self, Error> {
         let from_env = |name: &str| env::var(name).or_else(|_| env::var(name.to_uppercase())).ok();
         let user =
@@ -41,7 +41,8 @@ impl Settings {
         Self::new(&text, &NpmRegistryUrl::for_npm(&RealSys), &trust.untrusted_npmrc_files)
     }
 
-    /// `text` is in force. The `untrusted` files can only hold packages back.
+    /// `text` is the trusted settings. The `untrusted` files can only restrict: they can raise the minimum release age
+    /// or block a scope.
     pub fn new(text: &str, default_registry: &NpmRegistryUrl, untrusted: &[PathBuf]) -> Result<Self, Error> {
         let name = Path::new(".npmrc");
         let mut npmrc = parse(text, name)?;
@@ -60,7 +61,7 @@ impl Settings {
         Ok(Self { npmrc: Arc::new(npmrc), withheld_scopes })
     }
 
-    /// Nothing published later may be chosen.
+    /// The latest publication time that the minimum release age allows.
     pub fn newest_release(&self) -> Option<SystemTime> {
         let days = self.npmrc.min_release_age_days.filter(|days| *days > 0)?;
         let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
@@ -79,7 +80,7 @@ fn parse(text: &str, path: &Path) -> Result<NpmRc, Error> {
     NpmRc::parse(&RealSys, text).map_err(|_| Error::invalid(path, "expected `key=value` lines"))
 }
 
-/// npm takes `//host:_authToken` as well as `//host/:_authToken`, and prefers the second. Deno finds only that one.
+/// npm accepts both `//host:_authToken` and `//host/:_authToken`, and prefers the second. Deno finds only the second.
 fn end_addresses_in_a_slash(npmrc: &mut NpmRc) {
     let (with_slash, without): (HashMap<_, _>, HashMap<_, _>) =
         npmrc.registry_configs.drain().partition(|(address, _)| address.ends_with('/'));

@@ -1,4 +1,4 @@
-//! Packages from repositories and tarballs.
+//! Fetches and unpacks packages from git repositories and tarballs.
 
 use std::fs;
 use std::io::{self, Read};
@@ -26,13 +26,13 @@ const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// An unpacked package.
 pub(crate) struct Fetched {
-    /// Unlike that of any package in the registry.
+    /// Its version has a `source` pre-release tag, to keep it distinct from every registry package.
     pub id: NpmPackageId,
     pub folder: PathBuf,
     /// The commit or checksum for the lock file. A local tarball has none, so that it can be rebuilt.
     pub pin: Option<String>,
     pub dependencies: Dependencies,
-    /// Those that it cannot do without.
+    /// The peer dependencies that are not optional.
     pub peers: Dependencies,
 }
 
@@ -40,7 +40,7 @@ pub(crate) struct Sources<'a> {
     pub registry: &'a Registry,
     pub settings: &'a Settings,
     pub lock: &'a Lock,
-    /// Where they are kept, for all projects.
+    /// The folder of unpacked packages, shared by all projects.
     pub cache: PathBuf,
 }
 

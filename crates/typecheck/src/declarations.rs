@@ -11,7 +11,7 @@ use crate::Error;
 
 const ARCHIVE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/types.tar.gz"));
 const EDITOR_FOLDER: &str = "editor-types";
-const EDITION_FILE: &str = ".written-by-toolhost";
+const FINGERPRINT_FILE: &str = ".written-by-toolhost";
 
 /// How tool files are loaded, in the compiler's terms.
 pub(crate) fn compiler_options() -> Value {
@@ -49,7 +49,8 @@ pub fn set_up_editor(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     Declarations::for_code_in(folder).write(&types)?;
 
     let mut settings = json!({ "compilerOptions": compiler_options(), "include": ["**/*"] });
-    // The loader takes import paths from the nearest file, which this one is about to become.
+    // The loader takes import paths from the nearest `tsconfig.json`. The new file becomes the nearest, so it must
+    // extend the previous one.
     if import_paths(folder) != ImportPaths::default()
         && let Some(depth) = folder.ancestors().position(|above| above.join("tsconfig.json").is_file())
     {
@@ -61,7 +62,7 @@ pub fn set_up_editor(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     }
 }
 
-/// The declarations that suit some code: with the built-in zod, or without.
+/// The type declarations for a folder's code, with or without those of the built-in zod.
 pub(crate) struct Declarations {
     has_zod: bool,
 }
@@ -71,20 +72,20 @@ impl Declarations {
         Self { has_zod: !toolhost_npm::has_other_zod(folder) }
     }
 
-    /// Differs whenever the files do.
-    pub fn edition(&self) -> String {
+    /// A string that changes whenever the declaration files do.
+    pub fn fingerprint(&self) -> String {
         format!("{}{}", env!("TYPES_HASH"), if self.has_zod { "" } else { "-without-zod" })
     }
 
-    /// Makes `into` hold them, unless it does already.
+    /// Writes the declarations to the folder `into`, unless it is up to date.
     pub fn write(&self, into: &Path) -> Result<(), Error> {
-        let edition_there = || fs::read_to_string(into.join(EDITION_FILE)).ok();
-        match edition_there() {
-            Some(edition) if edition == self.edition() => Ok(()),
+        let existing_fingerprint = || fs::read_to_string(into.join(FINGERPRINT_FILE)).ok();
+        match existing_fingerprint() {
+            Some(fingerprint) if fingerprint == self.fingerprint() => Ok(()),
             None if into.symlink_metadata().is_ok() => Err(Error::InTheWay(into.into())),
             earlier => match self.replace(into, earlier.is_some()) {
-                // Another process was quicker.
-                Err(_) if edition_there() == Some(self.edition()) => Ok(()),
+                // Another process wrote the same declarations first.
+                Err(_) if existing_fingerprint() == Some(self.fingerprint()) => Ok(()),
                 outcome => outcome.map_err(Error::io(into)),
             },
         }
@@ -100,7 +101,7 @@ impl Declarations {
             fs::remove_file(new.join("zod.d.ts"))?;
         }
         fs::write(new.join(".gitignore"), "*\n")?;
-        fs::write(new.join(EDITION_FILE), self.edition())?;
+        fs::write(new.join(FINGERPRINT_FILE), self.fingerprint())?;
         if exists {
             fs::rename(into, scratch.path().join("old"))?;
         }

@@ -1,7 +1,7 @@
 //! Type declarations for editors, and the check of tool files by the native TypeScript compiler.
 //!
 //! Invariant: the compiler never reads a project's `tsconfig.json`, whose options can make it write files. Only the
-//! import paths are carried over.
+//! import paths and the settings for decorators and class fields are carried over.
 
 mod compiler;
 mod declarations;

@@ -1,3 +1,5 @@
+// Types for a tool's environment: Node, imports of text and data files, `import.meta` and Web names.
+
 /// <reference types="node" />
 
 declare module "*.txt" {

@@ -1,4 +1,4 @@
-// Left out where a project has a zod of its own.
+// Types for the built-in zod. This file is left out if a project has a zod that the built-in one cannot replace.
 
 declare module "zod" {
   export * from "built-in-zod";

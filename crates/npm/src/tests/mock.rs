@@ -68,7 +68,7 @@ impl Registry {
         manifest["dist"] = json!({ "tarball": format!("{}{path}", self.url), "integrity": integrity });
         let earlier = self.state.lock().unwrap().bodies.remove(&format!("/{name}"));
         let mut listing = earlier.map_or(json!({ "name": name }), |body| serde_json::from_slice(&body).unwrap());
-        // A test dates a version by this field of its own.
+        // `published` is not an npm field. Tests use it to set a version's publication time.
         if let Some(date) = manifest.get("published") {
             listing["time"][version] = date.clone();
         }
@@ -83,7 +83,7 @@ impl Registry {
         self.state.lock().unwrap().bodies.insert(path.into(), body);
     }
 
-    /// What it serves at `path`.
+    /// The response body that is served at `path`.
     pub fn body(&self, path: &str) -> Vec<u8> {
         self.state.lock().unwrap().bodies[path].clone()
     }

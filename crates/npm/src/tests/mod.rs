@@ -1,3 +1,5 @@
+//! Tests of the installer against a mock registry, and the helpers that the other test files share.
+
 mod mock;
 mod settings;
 mod sources;

@@ -1,3 +1,5 @@
+//! Tests of `.npmrc` settings.
+
 use super::*;
 
 #[test]

@@ -1,3 +1,5 @@
+//! Tests of packages from repositories, tarballs and folders.
+
 use std::process::Command;
 
 use super::*;
