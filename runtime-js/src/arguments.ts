@@ -1,10 +1,10 @@
-// From a call's JSON to the input of its tool. `JSON.parse` alone would round large integers.
+// Parses a call's JSON arguments into its tool's input. `JSON.parse` alone would round large integers.
 
 import type { Adapted, Parsed } from "./schemas.ts";
 
 type Holder = Record<string, unknown>;
 
-/** An integer that a number may not hold. It starts as a bigint. */
+/** An integer that a number may not represent exactly. It is first parsed as a bigint. */
 interface LargeInteger {
   holder: Holder;
   key: string;
@@ -29,32 +29,38 @@ function holdsLargeNumber(value: unknown): boolean {
   return false;
 }
 
-/** The host drops a `null` that stands for "unset", except where JSON Schema cannot say what a field takes, as for `z.custom`. */
+/**
+ * Retries without the `null` fields that the schema rejected. The host drops a `null` that means "unset", but cannot
+ * where JSON Schema does not describe the field, as with `z.custom`.
+ */
 function withoutRejectedNulls(first: Parsed, input: unknown, schema: Adapted): Parsed | Promise<Parsed> {
-  const nulls = first.paths?.map((path) => placeOf(path, input)).filter(([holder, key]) => holder?.[key] === null && !Array.isArray(holder));
+  const nulls = first.paths?.map((path) => holderAndKeyAt(path, input)).filter(([holder, key]) => holder?.[key] === null && !Array.isArray(holder));
   if (!nulls?.length) return first;
   for (const [holder, key] of nulls) delete holder![key];
   return Promise.resolve(schema.parse(input)).then((second) => (second.paths ? first : second));
 }
 
 /** The object that holds what is at `path`, and its key there. */
-function placeOf(path: string[], input: unknown): [Holder | undefined, string] {
+function holderAndKeyAt(path: string[], input: unknown): [Holder | undefined, string] {
   const keys = ["input", ...path];
   return [keys.slice(0, -1).reduce<Holder | undefined>((outer, key) => outer?.[key] as Holder | undefined, { input }), keys.at(-1)!];
 }
 
-/** Whether the nearest number has this very value, and whether it prints as these very digits. */
-function agreement(digits: string): [boolean, boolean] {
+/** Whether the nearest number has exactly this value, and whether it prints as exactly these digits. */
+function numberMatches(digits: string): [boolean, boolean] {
   const nearest = Number(digits);
   return [Number.isFinite(nearest) && BigInt(nearest) === BigInt(digits), String(nearest) === digits];
 }
 
-/** A field gets a bigint if it takes one, else a number if that loses nothing. Otherwise the call is invalid. */
+/**
+ * Parses input with large integers. A field gets a bigint if it accepts one, else a number if that is lossless.
+ * Otherwise the call is invalid.
+ */
 async function parseExactly(json: string, schema: Adapted): Promise<Parsed> {
   const large: LargeInteger[] = [];
   const input: unknown = JSON.parse(json, function (this: Holder, key: string, value: unknown, context?: { source?: string }) {
     const digits = context?.source?.replace(/\.0+$/, "") ?? "";
-    if (Number.isSafeInteger(value) || !/^-?\d+$/.test(digits) || agreement(digits).every(Boolean)) return value;
+    if (Number.isSafeInteger(value) || !/^-?\d+$/.test(digits) || numberMatches(digits).every(Boolean)) return value;
     large.push({ holder: this, key, digits });
     return BigInt(digits);
   });
@@ -63,9 +69,9 @@ async function parseExactly(json: string, schema: Adapted): Promise<Parsed> {
   if (!first.paths) return first;
 
   const rejected = large.filter(isBeneathAnyOf(first.paths, input));
-  const lossy = rejected.find(({ digits }) => !agreement(digits).some(Boolean));
+  const lossy = rejected.find(({ digits }) => !numberMatches(digits).some(Boolean));
   for (const { holder, key, digits } of rejected) {
-    if (agreement(digits).some(Boolean)) holder[key] = Number(digits);
+    if (numberMatches(digits).some(Boolean)) holder[key] = Number(digits);
   }
   const second = await withoutRejectedNulls(await schema.parse(input), input, schema);
   if (second.problems === undefined || !lossy) return second;
@@ -81,13 +87,13 @@ function isBeneathAnyOf(paths: string[][], input: unknown): (integer: LargeInteg
     const value = holder[key];
     if (typeof value === "object" && value !== null) Object.keys(value).forEach((inner) => mark(value as Holder, inner));
   };
-  for (const [holder, key] of paths.map((path) => placeOf(path, input))) {
+  for (const [holder, key] of paths.map((path) => holderAndKeyAt(path, input))) {
     if (holder) mark(holder, key);
   }
   return ({ holder, key }) => keysByHolder.get(holder)?.has(key) ?? false;
 }
 
-/** A tool that passes its input on with `JSON.stringify` would otherwise throw. */
+/** Gives bigints a `toJSON`. Otherwise a tool that passes its input to `JSON.stringify` would throw. */
 function letBigintsIntoJson(): void {
   if ("toJSON" in BigInt.prototype) return;
   function toJSON(this: bigint): unknown {

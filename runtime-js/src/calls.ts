@@ -1,6 +1,6 @@
 // Runs one call: parse the input, run, check the output, and end it exactly once.
 
-import { op_toolhost_end, op_toolhost_stray } from "ext:core/ops";
+import { op_toolhost_end, op_toolhost_uncaught } from "ext:core/ops";
 import { runAs } from "./activity.ts";
 import { parseArguments } from "./arguments.ts";
 import { Call } from "./context.ts";
@@ -11,9 +11,9 @@ import { Ending, encodeResult, reportedError, Rich } from "./results.ts";
 import { currentCall, findRunning, running } from "./running.ts";
 
 function end(ended: Call, ending: number, text: string): void {
-  const place = running.indexOf(ended);
-  if (place < 0) return;
-  running[place] = running[running.length - 1]!;
+  const index = running.indexOf(ended);
+  if (index < 0) return;
+  running[index] = running[running.length - 1]!;
   running.pop();
   endPrinting(ended.id);
   op_toolhost_end(ended.id, ending, text);
@@ -69,5 +69,5 @@ export function cancel(id: number): void {
 export function failOwner(error: unknown): void {
   const owner = currentCall();
   if (owner) end(owner, Ending.failed, `Uncaught ${describeError(error)}`);
-  else op_toolhost_stray(describeError(error));
+  else op_toolhost_uncaught(describeError(error));
 }

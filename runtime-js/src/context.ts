@@ -125,7 +125,7 @@ const SIGNAL_ON_DEMAND: PropertyDescriptor = {
   },
 };
 
-/** Its members are the object's own, because tools spread this object and pass it on. */
+/** opencode's `context`. Its members are own properties, because tools spread this object and pass it on. */
 export class OpencodeContext extends ToolhostContext implements ToolContext {
   readonly sessionID: string;
   readonly messageID: string;

@@ -21,7 +21,7 @@ declare module "ext:core/ops" {
   export function op_toolhost_end(id: number, ending: number, text: string): void;
   export function op_toolhost_log(id: number, level: number, message: string, fields: string): void;
   export function op_toolhost_progress(id: number, progress: string): void;
-  export function op_toolhost_stray(error: string): void;
+  export function op_toolhost_uncaught(error: string): void;
   export function op_toolhost_secret(id: number, key: string): Promise<string>;
   export function op_toolhost_client(id: number, method: string, params: string): Promise<string>;
   export function op_toolhost_list_free_folder(path: string): string[] | undefined;
@@ -41,7 +41,7 @@ declare module "ext:core/ops" {
   export function op_toolhost_hash(algorithm: string, data: Uint8Array, seed: bigint): bigint;
   /** The body of a function that returns the document's value, and a module to load before it runs. */
   export function op_toolhost_translate_data(format: "toml" | "yaml", text: string): { code: string; needs: string | null };
-  export function op_toolhost_held_clock(): number;
+  export function op_toolhost_recorded_clock(): number;
   /** Where a program is, searching `path` or else the sandbox's own PATH. Needs no read grant. */
   export function op_toolhost_which(name: string, path: string | null): string | null;
   /** The JSON of a parsed command line. Throws on a syntax error. */

@@ -9,7 +9,10 @@ export function loadNow<Module>(specifier: string): Module {
   return core.createLazyLoader<Module>(specifier)();
 }
 
-/** One of our files that imports Node. deno_core aborts if linking it has to start a Node module, so those go first. */
+/**
+ * Loads one of our files that imports Node modules. They are loaded first, because deno_core aborts if linking has to
+ * start one.
+ */
 export function loadOverNode<Module>(file: string): Module {
   for (const name of NODE_MODULES) loadNow(`node:${name}`);
   return loadNow(`node:/toolhost/${file}`);

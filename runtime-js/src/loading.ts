@@ -9,7 +9,7 @@ import { findPluginEntries } from "./formats/plugins.ts";
 import { ownExports, ShapeError } from "./formats/shapes.ts";
 import { ExportError, findTools } from "./formats/tools.ts";
 
-/** By the id of their load. Calls may arrive before it has begun. */
+/** Each file's entries, by load id. A call that arrives before its load has finished waits on a promise. */
 const loaded = new Map<number, Entries | PromiseWithResolvers<Entries>>();
 
 export function entriesOf(load: number): Entries | Promise<Entries> {

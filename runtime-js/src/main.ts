@@ -1,12 +1,13 @@
-// The sandbox's way in. `crates/sandbox/src/driver.rs`, or `workers.rs`, calls `toolhostBoot` once and removes it.
+// The JavaScript entry point. `crates/sandbox/src/driver.rs`, or `workers.rs`, calls `toolhostBoot` once and removes
+// it.
 
 import { call, cancel } from "./calls.ts";
 import { project } from "./context.ts";
 import { installGlobals } from "./globals.ts";
-import { hold } from "./hold.ts";
 import { loadNow, loadOverNode } from "./lazy.ts";
 import { load } from "./loading.ts";
-import { rehearse } from "./rehearsal.ts";
+import { makeDeterministic } from "./record-replay.ts";
+import { warmUp } from "./warm-up.ts";
 import { enterWorker } from "./workers.ts";
 
 /** Work that a snapshot leaves for each process, because it needs that process's own id and arguments. */
@@ -16,8 +17,8 @@ function enterProcess(): void {
   for (const step of afterBoot) step();
 }
 
-function start(directory: string, worktree: string, heldSince: string): void {
-  if (heldSince) hold(Number(heldSince));
+function start(directory: string, worktree: string, recordedStart: string): void {
+  if (recordedStart) makeDeterministic(Number(recordedStart));
   Object.assign(project, { directory, worktree });
 }
 
@@ -31,6 +32,6 @@ Object.assign(globalThis, {
     if (isWorker) enterWorker();
     installGlobals();
     if (isWorker) enterProcess();
-    return { enterProcess, start, load, call, cancel, rehearse, run };
+    return { enterProcess, start, load, call, cancel, warmUp, run };
   },
 });

@@ -12,7 +12,10 @@ interface Stream {
 const INFO = 1;
 const MAX_LINE = 16_384;
 
-/** By call. A line is held until it is whole, since half a secret would get past the host's masking. */
+/**
+ * Each call's incomplete last line. It is buffered until it ends, because the host's masking would not recognise half a
+ * secret.
+ */
 const unfinished = new Map<number, { decoder: InstanceType<typeof TextDecoder>; text: string }>();
 
 function print(id: number, bytes: Uint8Array): number {

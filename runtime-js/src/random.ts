@@ -1,8 +1,8 @@
-// `Math.random` with a seed of this process's own. Sandboxes are forks of one process, and V8's seed is older than they.
+// A `Math.random` that differs in each process. Sandboxes are forked from one template, so they all inherit V8's seed.
 
 import { op_toolhost_fill_random } from "ext:core/ops";
 
-/** Enough for the cost of filling it not to count. */
+/** How many random words to fetch at once: enough to make the cost of the op negligible. */
 const POOL_SIZE = 512;
 
 export function separateRandomNumbers(): void {

@@ -1,4 +1,4 @@
-// From what a tool returned to the JSON that crosses to the host.
+// Converts what a tool returned to the JSON that is sent to the host.
 
 import type { ToolAttachment } from "@opencode-ai/plugin";
 import type { Block } from "toolhost";
@@ -56,7 +56,7 @@ export function toBlock({ mime, url, filename }: ToolAttachment): Block {
 }
 
 /** Values whose content has yet to be read, and which JSON would show as `{}`. */
-const UNFINISHED = new Map([
+const UNREAD_VALUES = new Map([
   ["Promise", "a promise; await it, or use Promise.all for a list"],
   ["Response", "a Response; return its .json() or .text()"],
   ["Blob", "a file or a Blob; return its .text() or .json()"],
@@ -69,15 +69,17 @@ const UNFINISHED = new Map([
 
 const tagOf = (value: object): string | undefined => (value as { [Symbol.toStringTag]?: string })[Symbol.toStringTag];
 
-/** What JSON would refuse or silently empty, as the nearest thing that it can hold. */
-function widen(this: Record<string, unknown>, key: string, converted: unknown): unknown {
+/**
+ * A `JSON.stringify` replacer. It converts values that JSON would reject or turn into `{}` to the nearest JSON form.
+ */
+function toJsonValue(this: Record<string, unknown>, key: string, converted: unknown): unknown {
   // `arguments.ts` may have given bigints a `toJSON`.
   const value = JSON.isRawJSON(converted) ? this[key] : converted;
   if (typeof value === "string") return value.toWellFormed();
   if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? Number(value) : String(value);
   if (typeof value !== "object" || value === null) return value;
   const tag = tagOf(value) ?? "";
-  const remedy = UNFINISHED.get(tag) ?? (value instanceof Iterator ? "an iterator; collect it with Array.from" : undefined);
+  const remedy = UNREAD_VALUES.get(tag) ?? (value instanceof Iterator ? "an iterator; collect it with Array.from" : undefined);
   if (remedy) throw `${key ? `\`${key}\`` : "it"} is ${remedy}`;
   if (value instanceof Set) return [...value];
   if (value instanceof RegExp) return String(value);
@@ -92,11 +94,11 @@ function fromPairs(pairs: [unknown, unknown][]): unknown {
   return Object.keys(object).length === pairs.length ? object : pairs;
 }
 
-/** Whether `widen` would change nothing in `value`. Past `depth` it says no, which also ends the walk of a cycle. */
+/** Whether `toJsonValue` would change nothing in `value`. False past `depth`, which also stops at a cycle. */
 function isPlain(value: unknown, depth: number): boolean {
   if (typeof value !== "object") return typeof value !== "bigint";
   if (value === null) return true;
-  // `constructor` is much quicker to read than the prototype. An object that hides it only takes the slower way.
+  // `constructor` is much quicker to read than the prototype. An object that shadows it just takes the slow path.
   const { constructor, toJSON } = value as { constructor?: unknown; toJSON?: unknown };
   if (depth === 0 || toJSON !== undefined) return constructor === Date;
   if (constructor === Array) return (value as unknown[]).every((item) => isPlain(item, depth - 1));
@@ -111,9 +113,10 @@ const MAX_PLAIN_DEPTH = 200;
 
 export function encodeResult(result: unknown): string {
   try {
-    // A replacer makes `stringify` several times slower. The escape is that of half a surrogate pair.
+    // A replacer makes `stringify` several times slower. `\ud` starts the escape of a lone surrogate, which needs the
+    // replacer.
     const plain = isPlain(result, MAX_PLAIN_DEPTH) ? (JSON.stringify(result) ?? "null") : undefined;
-    return plain === undefined || plain.includes("\\ud") ? (JSON.stringify(result, widen) ?? "null") : plain;
+    return plain === undefined || plain.includes("\\ud") ? (JSON.stringify(result, toJsonValue) ?? "null") : plain;
   } catch (cause) {
     throw `the tool ran, but the result cannot be turned into JSON: ${cause instanceof Error ? cause.message : String(cause)}`;
   }

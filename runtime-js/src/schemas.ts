@@ -1,4 +1,4 @@
-// One face for every kind of schema: zod 4, zod 3, other Standard Schemas and plain JSON Schema.
+// One interface for every kind of schema: zod 4, zod 3, other Standard Schemas and plain JSON Schema.
 
 import { z } from "zod";
 import { DefinitionError } from "./errors.ts";
@@ -34,8 +34,9 @@ export interface Parsed {
   paths?: string[][];
 }
 
+/** A schema of any kind, behind the common interface. */
 export interface Adapted {
-  /** Set when only the host can check it. */
+  /** Set for a plain JSON Schema, which only the host can check. */
   isPlain: boolean;
   parse(value: unknown): Parsed | Promise<Parsed>;
   describe(side: Side): Json | Promise<Json>;
@@ -84,8 +85,8 @@ async function describeZod3(schema: Zod3): Promise<Json> {
   return zodToJsonSchema(schema, { $refStrategy: "none", removeAdditionalStrategy: "strict" });
 }
 
-/** How the types that JSON lacks travel. zod leaves them as "anything". */
-const TRAVELS_AS: Record<string, Json> = {
+/** The JSON Schema for each type that JSON lacks. zod would describe these as accepting anything. */
+const JSON_SCHEMA_FOR: Record<string, Json> = {
   date: { type: "string", format: "date-time" },
   bigint: { anyOf: [{ type: "integer" }, { type: "string", pattern: "^-?[0-9]+$" }] },
   set: { type: "array" },
@@ -96,7 +97,7 @@ function describeZod4(schema: z.ZodType, io: Side): Json {
     io,
     unrepresentable: "any",
     override({ zodSchema, jsonSchema }) {
-      if (!jsonSchema.type) Object.assign(jsonSchema, TRAVELS_AS[zodSchema["_zod"].def.type]);
+      if (!jsonSchema.type) Object.assign(jsonSchema, JSON_SCHEMA_FOR[zodSchema["_zod"].def.type]);
     },
   }) as Json;
 }
@@ -151,7 +152,7 @@ export function adaptFields(fields: unknown, what: string): Adapted {
       const required: string[] = [];
       for (const { name, field, describe, validate } of parts) {
         const { $schema: _, ...schema } = await describe(side);
-        // Early JSON Schema said this on the field itself, and people still write it so.
+        // Early JSON Schema drafts put `required` on the field itself, and people still write it that way.
         const { required: isRequired, ...rest } = schema;
         properties[name] = typeof isRequired === "boolean" ? rest : schema;
         if (isValidator(field) ? (await validate(undefined)).issues : isRequired !== false && !("default" in schema)) required.push(name);

@@ -1,17 +1,18 @@
-//! An operation of `node:fs` or the Bun layer, to record or to replay.
+//! File operations of `node:fs` and the Bun layer, as they are recorded and replayed.
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-/// A case holds no larger body, file or output.
+/// The largest body, file or output that a recorded test case can contain.
 pub const MAX_RECORDED_BYTES: usize = 16 << 20;
 
+/// The kind of a recorded file operation.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum FileOp {
-    /// Opens a file for reading alone.
+    /// Opens a file read-only.
     Read,
     Stat,
     Lstat,
@@ -36,7 +37,7 @@ pub enum FileOp {
 }
 
 impl FileOp {
-    /// Whether the operation has to be in a case only if the call changes its path.
+    /// Whether the operation only reads. Such an operation is recorded only if the call also changes its path.
     pub fn is_lookup(self) -> bool {
         use FileOp::*;
         matches!(self, Read | Stat | Lstat | Exists | List | Realpath | Readlink)
@@ -46,15 +47,16 @@ impl FileOp {
 /// A file's content or JSON text, or else an `errno`.
 pub type FileOutcome = Result<ByteBuf, i32>;
 
+/// One file operation, sent to the host to be recorded or replayed.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FileCall {
     pub op: FileOp,
-    /// Absolute, but with links as the tool wrote them, since those that it makes do not exist in a replay.
+    /// Absolute, with symlinks unresolved, because links that the tool creates do not exist in a replay.
     pub path: PathBuf,
     /// The new name, for a rename or a hard link.
     pub to: Option<PathBuf>,
     /// What is written, or the other arguments as text.
     pub data: ByteBuf,
-    /// How it went, unless this is a replay.
+    /// The result while recording. `None` in a replay.
     pub outcome: Option<FileOutcome>,
 }

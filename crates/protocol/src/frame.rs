@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::platform;
 
-/// No frame is larger, so a sandbox cannot make its host allocate without bound.
+/// The size limit of a frame, so that a sandbox cannot make its host allocate without bound.
 pub const MAX_FRAME_BYTES: usize = 80 << 20;
 
 const PREFIX_BYTES: usize = 4;
 const READ_BYTES: usize = 64 << 10;
-/// A buffer that grew past this for one large frame is given back afterwards.
+/// A buffer that grew past this size for one large frame is shrunk afterwards.
 const KEPT_BYTES: usize = 4 << 20;
 /// How many descriptors can go with one frame.
 pub const MAX_DESCRIPTORS: usize = 8;
@@ -78,7 +78,7 @@ impl Inbox {
     }
 }
 
-/// Writes all of `bytes` to a blocking socket, the first of them together with up to [`MAX_DESCRIPTORS`] descriptors.
+/// Writes all of `bytes` to a blocking socket. Up to [`MAX_DESCRIPTORS`] descriptors go with the first write.
 pub fn send_with_descriptors(socket: impl AsFd, mut bytes: &[u8], descriptors: &[BorrowedFd]) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
     let mut control = SendAncillaryBuffer::new(&mut space);
@@ -141,7 +141,7 @@ mod tests {
             prop_assert_eq!(received, messages);
         }
 
-        /// Small bytes are tags and lengths, so they reach deep into the messages.
+        /// Favours small bytes, which are valid tags and lengths, so that decoding gets deep into a message.
         #[test]
         fn fuzz_whatever_decodes_encodes_again(body in prop::collection::vec(prop_oneof![4 => 0u8..16, 1 => any::<u8>()], 0..64)) {
             let mut inbox = Inbox::default();

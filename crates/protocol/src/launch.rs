@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// The first argument that turns the host's own executable into a sandbox.
 pub const SANDBOX_ARGUMENT: &str = "__toolhost-sandbox";
 
-/// Which snapshot a sandbox starts from. Either runs any file; the right one is only faster.
+/// Which V8 snapshot a sandbox starts from. Both can run any file, so the choice only affects speed.
 #[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub enum Flavor {
     /// zod and `ctx`.
@@ -25,7 +25,7 @@ pub struct LaunchOptions {
     pub memory_mb: u64,
     /// Folders that the kernel keeps the sandbox out of.
     pub hidden: Vec<PathBuf>,
-    /// The process runs no tool itself, and forks a sandbox for each request.
+    /// Whether the process is a template, which runs no tool itself and forks a sandbox for each request.
     pub is_template: bool,
 }
 

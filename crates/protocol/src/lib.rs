@@ -25,5 +25,5 @@ pub use request::{
     Answer, Chunk, Command, Fault, FetchHead, FetchStart, Question, Reply, Request, UploadBody, VaultCall,
 };
 
-/// Names a file of certificate authorities to trust besides the system's. Node set the custom.
+/// The environment variable that names a file of extra certificate authorities to trust. The name is Node's.
 pub const EXTRA_AUTHORITIES: &str = "NODE_EXTRA_CA_CERTS";

@@ -1,4 +1,4 @@
-//! What loading one file found.
+//! The manifest: what a sandbox reports to the host after loading a tool file.
 
 use std::path::PathBuf;
 
@@ -16,16 +16,18 @@ pub struct Manifest {
     pub error: Option<LoadError>,
     /// The file itself and its local imports. Packages are only in `observed`.
     pub modules: Vec<Module>,
-    /// Other paths, existing or not, where a write would lead one of its imports to other code.
+    /// Other paths that import resolution consulted, existing or not. Writing one could redirect an import to other
+    /// code.
     pub steering: Vec<PathBuf>,
+    /// The file system state that the load saw. The manifest is stale once any of it changes.
     pub observed: Vec<Observation>,
-    /// Names read while loading; `*` when they were enumerated.
+    /// The environment variables read while loading, or `*` if they were enumerated.
     pub variables: Vec<String>,
-    /// Packages that an import looked for in vain.
+    /// Imported packages that were not found.
     pub missing_packages: Vec<String>,
     pub hints: Vec<Hint>,
     pub flavor: Flavor,
-    /// It may remember something between calls, which stopping its sandbox would lose.
+    /// Whether the file may keep state between calls, which stopping its sandbox would lose.
     pub keeps_state: bool,
 }
 
@@ -40,23 +42,23 @@ pub struct Module {
 #[derive(Clone, Debug, Default, Eq, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolDefinition {
-    /// The export that holds it.
+    /// The name of the export that defines the tool.
     pub entry: String,
     pub name: String,
     pub title: Option<String>,
     pub description: String,
     pub input_schema: String,
     pub output_schema: Option<String>,
-    /// A plain JSON Schema has no parser in the sandbox.
+    /// Set for a plain JSON Schema, which the sandbox has no validator for.
     pub host_checks_input: bool,
     pub host_checks_output: bool,
     pub annotations: Option<String>,
     pub permissions: Option<String>,
-    /// Its format says that a person must agree to every call.
+    /// Whether the tool's own definition requires a person to approve every call.
     pub always_asks: bool,
 }
 
-/// Why a file did not load, and as much as is known of where.
+/// Why a file did not load, and where, as far as that is known.
 #[derive(Clone, Debug, Default, Eq, PartialEq, Serialize, Deserialize)]
 pub struct LoadError {
     pub message: String,
@@ -67,17 +69,17 @@ pub struct LoadError {
     pub misshape: Option<Misshape>,
 }
 
-/// How a hook, plugin or extension has a shape that we do not know.
+/// Why the exports of a hook, plugin or extension file were not recognised.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Misshape {
-    /// It exports nothing that we know, as a helper of another file would.
+    /// The file exports nothing recognisable. It may just be a helper that another file imports.
     NothingKnown,
-    /// It holds what seems meant as a hook.
+    /// The file has something that looks like a hook, under an unknown name or in an unknown form.
     UnknownHook,
 }
 
-/// A place in a source file, counted from 1.
+/// A position in a source file. Lines and columns count from 1.
 #[derive(Clone, Debug, Eq, PartialEq, Serialize, Deserialize)]
 pub struct Position {
     pub path: PathBuf,
@@ -85,7 +87,7 @@ pub struct Position {
     pub column: u32,
 }
 
-/// Something that a scan of the code suggests it will need. Only ever used to fill the first prompt.
+/// A permission that a static scan of the code suggests the tool will need. Only used to fill in the first prompt.
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub enum Hint {
     Variable(String),
@@ -94,12 +96,12 @@ pub enum Hint {
     Url(String),
     Program(String),
     CommandLine(String),
-    /// A line for `Bun.$`, which has more built in than a shell.
+    /// A command line for `Bun.$`, which has more built-in commands than `sh`.
     BunLine(String),
     /// A file, or the folder that computed names fall in; relative to the root, or starting with `~`.
     Write(String),
-    /// The same, relative to the vault.
+    /// Like `Write`, but relative to the vault.
     VaultWrite(String),
-    /// Like `Write`.
+    /// A path to read, in the same form as for `Write`.
     Read(String),
 }

@@ -8,18 +8,18 @@ use toolhost_policy::{Need, ReadScope};
 
 use crate::{Answer, Manifest, Module, Question};
 
-/// Names one call or one load within a sandbox. Zero means that the sandbox could not tell which.
+/// Identifies an activity, which is one call or one load, within a sandbox. Zero means that the activity is unknown.
 pub type ActivityId = u32;
 
-/// From the host.
+/// A message from the host to a sandbox.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToSandbox<'a> {
-    /// Sent once, before anything else; a spare sandbox is one that has not had it yet.
+    /// Sent once, before anything else. A spare sandbox is one that is still waiting for this message.
     Start(Box<Start>),
     Load(ActivityId, Box<Load>),
     Call {
         id: ActivityId,
-        /// The [`Load`] that brought the file in.
+        /// The id of the [`Load`] of the tool's file.
         load: ActivityId,
         entry: &'a str,
         input: &'a str,
@@ -31,12 +31,12 @@ pub enum ToSandbox<'a> {
         only_validate: bool,
     },
     Cancel(ActivityId),
-    /// What may be read has changed.
+    /// Replaces the set of paths that the sandbox may read without asking.
     Readable(Box<ReadScope>),
     Answer(u32, Answer),
 }
 
-/// The world as a sandbox's files see it.
+/// A sandbox's initial configuration: its folders, read scope and environment.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Start {
     pub root: PathBuf,
@@ -63,20 +63,20 @@ pub struct Program {
     pub cwd: PathBuf,
 }
 
-/// What a recorded call and its replays have in common.
+/// The clock, time zone and random seed that a recorded call shares with its replays, to make them deterministic.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Hold {
     pub is_replay: bool,
-    /// Since the Unix epoch.
+    /// When the recorded call started, in milliseconds since the Unix epoch.
     pub start_ms: i64,
     pub time_zone: String,
     pub seed: String,
 }
 
-/// Brings one file into the sandbox.
+/// A request to load one file into the sandbox.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Load {
-    /// As listed in its folder, which names its tools even when it is a link.
+    /// The path in the tool folder, unresolved: a symlink's own name is what names its tools.
     pub file: PathBuf,
     /// `tool`, `hook`, `plugin` or `extension`.
     pub kind: String,
@@ -84,13 +84,13 @@ pub struct Load {
     pub describe: bool,
     /// Fail, before running anything, unless loading the file is sure to run none of its own code.
     pub only_if_inert: bool,
-    /// Made-up variables, for a sandbox that describes this file and then ends.
+    /// Environment variables with dummy values, for a sandbox that only describes this file and then exits.
     pub placeholders: Vec<(String, String)>,
     /// Modules to take from the cache instead of the disk, so that a call runs the version that was listed.
     pub pinned: Vec<Module>,
 }
 
-/// From a sandbox. The host trusts none of it.
+/// A message from a sandbox to the host, which trusts none of it.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum FromSandbox<'a> {
     Loaded(ActivityId, Box<Manifest>),
@@ -116,20 +116,20 @@ pub enum FromSandbox<'a> {
     Refused(ActivityId, Need, &'a str),
     /// A running call imported one more file.
     Imported(Observation),
-    /// An exception that no running call owns.
+    /// An uncaught exception that belongs to no running call.
     Stray(&'a str),
-    /// It has opened a SQLite database, which must not stay open across an undo.
+    /// The sandbox has opened a SQLite database, which must not stay open across an undo.
     OpenedDatabase,
     /// Nothing has happened for a while, and no timer or socket is waiting.
     Idle,
-    /// Last words before the process exits.
+    /// The process is about to exit, for this reason.
     Dying(&'a str),
 }
 
-/// How a call ended, and so what its text is.
+/// How a call ended, which determines what the `text` of [`FromSandbox::Ended`] contains.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize, Deserialize)]
 pub enum Ending {
-    /// A result that is a string, as it is. V8 needs several copies of a long one to quote it.
+    /// A string result, not JSON-encoded, because V8 makes several copies of a long string to encode it.
     Text,
     /// The JSON of any other result.
     Value,
@@ -141,7 +141,7 @@ pub enum Ending {
     Failed,
 }
 
-/// How much a log line matters.
+/// The severity of a log line.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {

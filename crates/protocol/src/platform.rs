@@ -12,6 +12,7 @@ mod linux {
     pub const SEND_FLAGS: SendFlags = SendFlags::NOSIGNAL;
     pub const RECEIVE_FLAGS: RecvFlags = RecvFlags::CMSG_CLOEXEC;
 
+    /// Does nothing, because `CMSG_CLOEXEC` has already set close-on-exec.
     pub fn adopt(_: &std::os::fd::OwnedFd) -> rustix::io::Result<()> {
         Ok(())
     }
@@ -21,11 +22,11 @@ mod linux {
 mod portable {
     use rustix::net::{RecvFlags, SendFlags};
 
-    /// A Rust program ignores `SIGPIPE` from its start.
+    /// No `NOSIGNAL` is needed, because Rust programs ignore `SIGPIPE` by default.
     pub const SEND_FLAGS: SendFlags = SendFlags::empty();
     pub const RECEIVE_FLAGS: RecvFlags = RecvFlags::empty();
 
-    /// Keeps a received descriptor from child programs.
+    /// Sets close-on-exec on a received descriptor, so that child programs do not inherit it.
     pub fn adopt(descriptor: &std::os::fd::OwnedFd) -> rustix::io::Result<()> {
         rustix::io::fcntl_setfd(descriptor, rustix::io::FdFlags::CLOEXEC)
     }

@@ -21,14 +21,14 @@ pub struct Question {
 /// The host's answer to a [`Question`].
 pub type Answer = Result<Reply, Fault>;
 
-/// Each variant names the [`Reply`] that it gets.
+/// What a sandbox can ask for. Each variant's comment starts with the [`Reply`] that it gets.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     /// `Done`.
     Touch(Touch, PathBuf),
-    /// `Done`, once what it replaces is saved.
+    /// `Done`, once the host has saved the old state for undo.
     Change(Change),
-    /// `Done`. The sandbox will resolve the name itself, so a wildcard grant is not enough for one.
+    /// `Done`. The sandbox resolves the host name itself, so a wildcard grant is not enough for a name.
     Connect(Endpoint),
     /// `Done`. Checked as `Connect` is.
     Listen(Endpoint),
@@ -56,11 +56,11 @@ pub enum Request {
     Signal(i32, i32),
     /// `Text` holding JSON. `method` is `ask`, `elicit`, `sample` or `roots`.
     Client { method: String, params: String },
-    /// `Milliseconds` since the call began. Only under a [`Hold`](crate::Hold).
+    /// `Milliseconds` since the call began. Sent only while recording or replaying.
     Clock,
-    /// `Vault`. Only under a [`Hold`](crate::Hold).
+    /// `Vault`. Sent only while recording or replaying.
     Vault(Box<VaultCall>),
-    /// `File` if a replay has the outcome, and otherwise `Done`. Only under a [`Hold`](crate::Hold).
+    /// `File` if a replay has a recorded outcome, and otherwise `Done`. Sent only while recording or replaying.
     File(Box<FileCall>),
 }
 
@@ -69,11 +69,11 @@ pub enum Request {
 pub struct VaultCall {
     pub op: VaultOp,
     pub data: ByteBuf,
-    /// How it went, unless this is a replay.
+    /// The result while recording. `None` in a replay.
     pub outcome: Option<Result<VaultReply, Fault>>,
 }
 
-/// See [`Request`].
+/// A successful answer. [`Request`] says which request gets which variant.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
     Done,
@@ -88,7 +88,7 @@ pub enum Reply {
     Exited { code: Option<i32>, signal: Option<i32> },
 }
 
-/// Why the host did not do it.
+/// Why the host refused a request, or failed to perform it.
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 pub enum Fault {
     #[error("{0}")]
@@ -132,7 +132,7 @@ pub enum UploadBody {
     Streamed,
 }
 
-/// A response up to its body.
+/// A response's status and headers.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FetchHead {
     pub status: u16,

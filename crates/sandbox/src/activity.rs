@@ -1,6 +1,7 @@
 //! Which call or load the running code belongs to.
 //!
-//! This routes prompts and audit entries. It is not a boundary: all files in a sandbox hold the same grants.
+//! The answer routes prompts and audit entries. It is not a security boundary: all files in a sandbox have the same
+//! grants.
 
 use std::cell::OnceCell;
 
@@ -22,7 +23,7 @@ thread_local! {
 static CALLS: Mutex<Vec<ActivityId>> = Mutex::new(Vec::new());
 static LOAD: Mutex<Option<ActivityId>> = Mutex::new(None);
 
-/// `runtime` must live as long as this thread.
+/// Remembers the main isolate, to read its async context later. `runtime` must live as long as this thread.
 pub fn attach(runtime: &mut JsRuntime) {
     // SAFETY: the pointer is only used on this thread, which exits the process without dropping the runtime.
     let pointer = unsafe { runtime.v8_isolate().as_raw_isolate_ptr() };
@@ -50,12 +51,12 @@ pub fn is_idle() -> bool {
     CALLS.lock().is_empty() && load().is_none()
 }
 
-/// Code that has lost track of its call, such as a worker that outlived its own, acts for the newest one.
+/// The activity of the running code. If that is unknown, as in a worker that outlived its call, gives the newest call.
 pub fn current() -> ActivityId {
     known().or_else(|| CALLS.lock().last().copied()).unwrap_or(0)
 }
 
-/// Like [`current`], for what must not reach the wrong caller.
+/// Like [`current`], but never guesses. Use it for data that must not reach the wrong caller.
 pub fn known() -> Option<ActivityId> {
     if CALLS.lock().is_empty() {
         return load();

@@ -1,6 +1,6 @@
-//! From `main` to the message loop: descriptors, limits, V8 and the kernel wall.
+//! Sandbox start-up, from `main` to the message loop: descriptors, resource limits, V8 and kernel restrictions.
 //!
-//! Invariant: the wall is up before the host's first message is read.
+//! Invariant: the kernel restrictions (`toolhost_wall`) apply before the host's first message is read.
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
@@ -14,7 +14,7 @@ use crate::{Images, checks, link, platform, runtime, template};
 
 /// Thread stacks, V8's code range and the runtime's own memory, on top of what the tool may use.
 const OVERHEAD_MB: u64 = 192;
-/// Booting opens only a handful.
+/// An upper bound on the descriptor numbers in use after boot, which opens only a handful.
 const DESCRIPTORS_AT_BOOT: RawFd = 32;
 const TIMER_STACK_BYTES: usize = 128 << 10;
 
@@ -32,8 +32,10 @@ fn serve_alone(options: &LaunchOptions, images: &'static Images) -> io::Result<(
     tokio.block_on(async { Driver::new(runtime::start(options, images))?.serve().await })
 }
 
+/// Boots V8 as a template, and then continues as a sandbox in each fork.
 fn serve_as_fork(options: &LaunchOptions, images: &'static Images) -> io::Result<()> {
-    // V8 keeps the runtime that it boots in for its timers. This one has no descriptor for the forks to share.
+    // V8 runs its timers on the tokio runtime that it boots in. This one has no I/O driver, so forks share no
+    // descriptor through it.
     let v8_timers = Builder::new_current_thread().enable_time().build()?;
     let mut driver = {
         let _context = v8_timers.enter();
@@ -42,9 +44,9 @@ fn serve_as_fork(options: &LaunchOptions, images: &'static Images) -> io::Result
     let printing = copies_of(rustix::stdio::stderr())?;
 
     let streams = template::serve(link::sockets()[0], |forks| {
-        // The first fork may be awaited, so it does not wait for this.
+        // Warm up only after the first fork, because a caller may be waiting for that one.
         if forks == 1 {
-            driver.rehearse();
+            driver.warm_up();
         }
         driver.advance_random_numbers();
     })?;
@@ -74,7 +76,7 @@ fn copies_of(original: BorrowedFd) -> io::Result<Vec<RawFd>> {
 /// Makes each of `numbers` a copy of `new`.
 fn replace(new: &OwnedFd, numbers: &[RawFd]) -> io::Result<()> {
     for number in numbers {
-        // SAFETY: it is open, and stays so for its real owner.
+        // SAFETY: the descriptor is open, and `ManuallyDrop` leaves it open for its real owner.
         let mut old = std::mem::ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(*number) });
         rustix::io::dup2(new.as_fd(), &mut old)?;
     }
@@ -82,10 +84,10 @@ fn replace(new: &OwnedFd, numbers: &[RawFd]) -> io::Result<()> {
 }
 
 fn prepare(options: &LaunchOptions) -> io::Result<()> {
-    // Whatever the host's own parent left open would be the tool's to adopt.
+    // Otherwise a tool could use any descriptor that the host's own parent left open.
     // SAFETY: nothing in this process owns a descriptor yet.
     unsafe { platform::close_inherited_descriptors() };
-    // The host's sockets arrive as descriptors 0 and 1, which tools treat as theirs.
+    // The host's sockets arrive as descriptors 0 and 1. Move them, because tools use those as stdin and stdout.
     let aside = |descriptor| rustix::io::fcntl_dupfd_cloexec(descriptor, 3);
     link::open(aside(rustix::stdio::stdin())?, aside(rustix::stdio::stdout())?);
     rustix::stdio::dup2_stdin(checks::null_device()?)?;

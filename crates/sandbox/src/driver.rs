@@ -1,4 +1,4 @@
-//! The message loop: hands the host's frames to JavaScript, and turns V8's event loop between them.
+//! The message loop: passes the host's messages to JavaScript, and polls V8's event loop between them.
 
 use std::collections::VecDeque;
 use std::io;
@@ -11,18 +11,18 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use toolhost_protocol::{ActivityId, FromSandbox, Inbox, Load, ToSandbox};
 
+use crate::idle::IdleTimer;
 use crate::modules::Loader;
-use crate::settle::Settling;
-use crate::{activity, checks, link, program, world};
+use crate::{activity, checks, link, process_state, program};
 
-/// The functions that `runtime-js/src/main.ts` leaves for us.
+/// The JavaScript entry points, which `toolhostBoot` in `runtime-js/src/main.ts` returns.
 struct Entries {
     enter_process: v8::Global<v8::Function>,
     start: v8::Global<v8::Function>,
     load: v8::Global<v8::Function>,
     call: v8::Global<v8::Function>,
     cancel: v8::Global<v8::Function>,
-    rehearse: v8::Global<v8::Function>,
+    warm_up: v8::Global<v8::Function>,
     run: v8::Global<v8::Function>,
 }
 
@@ -32,15 +32,16 @@ enum Argument<'a> {
     Flag(bool),
 }
 
+/// Owns the main isolate and runs the message loop.
 pub struct Driver {
     worker: MainWorker,
     loader: Loader,
     entries: Entries,
-    /// Loads run one at a time, so that what a load does is never put down to another.
+    /// Loads run one at a time, so that one load's effects are never attributed to another.
     queued_loads: VecDeque<(ActivityId, Box<Load>)>,
 }
 
-/// One more than V8 draws to seed a context's `Math.random`.
+/// One more than the number of random values that V8 uses to seed a context's `Math.random`.
 const DRAWS_FOR_A_SEED: usize = 9;
 
 impl Driver {
@@ -50,17 +51,17 @@ impl Driver {
         Ok(Self { worker, loader, entries, queued_loads: VecDeque::new() })
     }
 
-    /// Runs made-up calls, and drops their results.
-    pub fn rehearse(&mut self) {
-        invoke(&mut self.worker.js_runtime, &self.entries.rehearse, []);
+    /// Runs dummy calls so that V8 compiles the call path, and discards their results.
+    pub fn warm_up(&mut self) {
+        invoke(&mut self.worker.js_runtime, &self.entries.warm_up, []);
         self.worker.js_runtime.v8_isolate().perform_microtask_checkpoint();
         link::discard_unsent();
         // Otherwise each fork would soon collect this garbage itself, and so copy the pages that it shares.
         self.worker.js_runtime.v8_isolate().low_memory_notification();
     }
 
-    /// Moves V8's own generator on, so that the next fork's `node:vm` contexts do not repeat the last one's numbers.
-    /// V8 has no call for that, but draws from it for each object's hash.
+    /// Advances V8's random number generator, so that `node:vm` contexts in the next fork do not repeat the previous
+    /// fork's numbers. V8 has no API for that, but uses the generator for each object's identity hash.
     pub fn advance_random_numbers(&mut self) {
         deno_core::scope!(scope, &mut self.worker.js_runtime);
         for _ in 0..DRAWS_FOR_A_SEED {
@@ -76,7 +77,7 @@ impl Driver {
         // SAFETY: the socket stays open until the process exits.
         let socket = unsafe { AsyncFd::register_with_interest(link::sockets()[0], Interest::READABLE) }?;
         let mut inbox = Inbox::default();
-        let mut settling = Settling::new();
+        let mut idle_timer = IdleTimer::new();
 
         std::future::poll_fn(|cx| {
             while let Poll::Ready(ready) = socket.poll_read_ready(cx) {
@@ -91,10 +92,10 @@ impl Driver {
                 while let Some(message) = inbox.take().map_err(io::Error::other)? {
                     driver.handle(message)?;
                 }
-                settling.note_work();
+                idle_timer.note_work();
             }
-            let is_waiting = driver.turn(cx);
-            if settling.poll(cx, driver.worker.js_runtime.v8_isolate()) && !is_waiting {
+            let is_waiting = driver.poll_once(cx);
+            if idle_timer.poll(cx, driver.worker.js_runtime.v8_isolate()) && !is_waiting {
                 link::send_now(&FromSandbox::Idle);
             }
             Poll::Pending
@@ -108,12 +109,13 @@ impl Driver {
         match message {
             ToSandbox::Start(mut start) => {
                 let program = start.program.take();
-                world::enter(*start)?;
-                let world = world::world();
-                let (root, worktree) = (world.root.to_string_lossy(), world.worktree.to_string_lossy());
-                let held_since = world.hold.as_ref().map(|hold| hold.start_ms.to_string()).unwrap_or_default();
-                world.hold.iter().for_each(|hold| crate::ops::set_time_zone(runtime, hold));
-                invoke(runtime, &self.entries.start, [Text(&root), Text(&worktree), Text(&held_since)]);
+                process_state::enter(*start)?;
+                let process = process_state::process_state();
+                let (root, worktree) = (process.root.to_string_lossy(), process.worktree.to_string_lossy());
+                let recorded_start =
+                    process.record_replay.as_ref().map(|settings| settings.start_ms.to_string()).unwrap_or_default();
+                process.record_replay.iter().for_each(|settings| crate::ops::set_time_zone(runtime, settings));
+                invoke(runtime, &self.entries.start, [Text(&root), Text(&worktree), Text(&recorded_start)]);
                 if let Some(program) = program {
                     program::open_streams()?;
                     let (url, is_commonjs) = self.loader.prepare_program(&program.script)?;
@@ -136,24 +138,24 @@ impl Driver {
                 invoke(runtime, &self.entries.call, arguments);
             }
             ToSandbox::Cancel(id) => invoke(runtime, &self.entries.cancel, [Number(id)]),
-            ToSandbox::Readable(scope) => *world::world().readable.write() = *scope,
+            ToSandbox::Readable(scope) => *process_state::process_state().readable.write() = *scope,
             ToSandbox::Answer(number, answer) => link::deliver(number, answer),
         }
         Ok(())
     }
 
-    /// Tells whether a timer, a socket or the like is still waiting.
-    fn turn(&mut self, cx: &mut Context) -> bool {
+    /// Starts queued loads and polls the event loop. Returns whether a timer, a socket or similar is still pending.
+    fn poll_once(&mut self, cx: &mut Context) -> bool {
         let is_waiting = loop {
             self.start_next_load();
-            let turned = self.worker.js_runtime.poll_event_loop(cx, Default::default());
-            match &turned {
+            let polled = self.worker.js_runtime.poll_event_loop(cx, Default::default());
+            match &polled {
                 Poll::Ready(Err(error)) => link::die(&error.to_string()),
                 Poll::Ready(Ok(())) if program::is_program() => link::die("it ended"),
                 _ => {}
             }
             if self.queued_loads.is_empty() || activity::load().is_some() {
-                break turned.is_pending();
+                break polled.is_pending();
             }
         };
         checks::forget_network_answers(&self.worker.js_runtime);
@@ -166,11 +168,11 @@ impl Driver {
         let Some((id, load)) = self.queued_loads.pop_front_if(|_| activity::load().is_none()) else { return };
         activity::set_load(Some(id));
         if load.describe {
-            world::begin_description();
+            process_state::begin_description();
         }
         for (name, value) in &load.placeholders {
-            world::world().withheld.lock().remove(name);
-            world::world().variables.lock().insert(name.clone(), value.clone());
+            process_state::process_state().withheld.lock().remove(name);
+            process_state::process_state().variables.lock().insert(name.clone(), value.clone());
         }
         let url = self.loader.prepare_entry(&load);
         let stem = load.file.file_stem().unwrap_or_default().to_string_lossy();
@@ -196,7 +198,7 @@ fn take_entries(runtime: &mut JsRuntime) -> Option<Entries> {
         load: entry("load")?,
         call: entry("call")?,
         cancel: entry("cancel")?,
-        rehearse: entry("rehearse")?,
+        warm_up: entry("warmUp")?,
         run: entry("run")?,
     })
 }

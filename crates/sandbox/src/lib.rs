@@ -10,24 +10,24 @@ mod boot;
 mod checks;
 mod data;
 mod driver;
+mod idle;
 mod link;
 mod modules;
 mod ops;
 mod platform;
+mod process_state;
 mod program;
 mod runtime;
-mod settle;
 pub mod snapshot;
 mod template;
 mod workers;
-mod world;
 
 use toolhost_protocol::LaunchOptions;
 
 /// Module sources by specifier, sorted, that V8 compiles only when they are first needed.
 pub type LazySources = &'static [(&'static str, &'static str)];
 
-/// What [`snapshot::build`] made, embedded in the executable.
+/// The snapshots and sources that [`snapshot::build`] makes, embedded in the executable.
 pub struct Images {
     pub lean: &'static [u8],
     pub full: &'static [u8],

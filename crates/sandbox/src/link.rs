@@ -1,4 +1,4 @@
-//! The sandbox's end of its two sockets.
+//! The sandbox's connection to the host: the main socket and the blocking one.
 //!
 //! Global, because Deno's file system and permission hooks are called without any state of ours.
 
@@ -18,11 +18,12 @@ struct Link {
     main: OwnedFd,
     outbox: Mutex<Vec<u8>>,
     blocking: OwnedFd,
-    /// Held for a whole exchange on the blocking socket.
+    /// Stays locked for a whole request and answer on the blocking socket.
     answers: Mutex<Inbox>,
     waiting: Mutex<Waiting>,
 }
 
+/// The asynchronous requests that the host has not answered yet.
 #[derive(Default)]
 struct Waiting {
     last_number: u32,
@@ -48,7 +49,7 @@ pub fn sockets() -> [BorrowedFd<'static>; 2] {
 /// Queues a message for the next [`flush`], so that one write carries a whole turn's results.
 pub fn try_send(message: &FromSandbox) -> Result<(), FrameError> {
     encode(message, &mut link().outbox.lock())?;
-    // The main thread may not take another turn until this worker is done.
+    // A worker flushes for itself, because the main thread may not run again until the worker is done.
     if workers::is_worker() {
         flush();
     }
@@ -116,18 +117,19 @@ pub fn ask(activity: ActivityId, request: Request) -> impl Future<Output = Answe
     }
 }
 
-/// A request whose answer nobody waits for.
+/// Sends a request that gets no answer.
 pub fn tell(request: Request) {
     send(&FromSandbox::Question(0, Question { activity: 0, request }));
 }
 
+/// Passes the host's answer to the [`ask`] that waits for it.
 pub fn deliver(number: u32, answer: Answer) {
     if let Some(sender) = link().waiting.lock().by_number.remove(&number) {
         sender.send(answer).ok();
     }
 }
 
-/// Tells the host why, then exits.
+/// Sends `reason` to the host, then exits.
 pub fn die(reason: &str) -> ! {
     send_now(&FromSandbox::Dying(reason));
     exit()

@@ -16,7 +16,7 @@ use crate::modules::Loader;
 use crate::workers::Shared;
 use crate::{Images, activity, checks, link, ops};
 
-/// V8's worker threads do not survive a fork, so it must never wait for them.
+/// V8's worker threads do not survive a fork, so V8 must never wait for them.
 pub const V8_FLAGS: &str = "--single-threaded";
 
 /// Reserved for compiled code. All of it counts against the process's data limit, used or not.
@@ -80,13 +80,13 @@ pub fn bootstrap_options() -> BootstrapOptions {
     BootstrapOptions { has_node_modules_dir: true, is_standalone: true, unstable_features, ..Default::default() }
 }
 
-/// What every isolate needs before it runs a tool's code.
+/// Applies the op review, memory limit and socket protection that every isolate needs before it runs a tool's code.
 pub fn guard(runtime: &mut JsRuntime) {
     // The build checked the snapshot's ops. A worker could add others.
     ops::review::verdict().unwrap_or_else(|unreviewed| link::die(&unreviewed.to_string()));
     runtime.add_near_heap_limit_callback(|_, _| out_of_memory());
     runtime.v8_isolate().set_oom_error_handler(on_v8_out_of_memory);
-    // A tool may adopt any descriptor that this table does not list.
+    // Register the host's sockets, because a tool can take over any descriptor that this table does not list.
     for socket in link::sockets() {
         runtime.op_state().borrow_mut().borrow_mut::<FdTable>().register_uv_owned(socket.as_raw_fd());
     }

@@ -34,7 +34,7 @@ pub const PACKAGES: [Package; 5] = [
         integrity: "sha512-O/PgfnpT1xKSDeQYSCfRI5Gy3hPf91mKVDuYLUHZJMiDFptvP41MSnWofm8dnCm0256ZNfZIM7DSzuSMAFnjHA==",
         modules: "dist/esm",
     },
-    // pi gives these two to its extensions.
+    // pi supplies the next two packages to its extensions.
     Package {
         name: "typebox",
         version: "1.3.27",
@@ -63,7 +63,7 @@ impl Package {
     }
 }
 
-/// Deno appends a line here for each module that is loaded.
+/// The environment variable that names a file to which Deno appends a line for each loaded module.
 const GRAPH_VARIABLE: &str = "DENO_SNAPSHOT_IMPORT_GRAPH";
 const LEAN_ENTRY: &str = "node:/toolhost/snapshot/lean.ts";
 const FULL_ENTRY: &str = "node:/toolhost/snapshot/full.ts";

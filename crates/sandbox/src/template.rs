@@ -1,7 +1,7 @@
 //! A process that boots V8 once, and forks a sandbox whenever its host asks. A fork is ready several times sooner than a
 //! new process, and shares most of its memory with the others.
 //!
-//! Invariant: no tool's code ever runs in the template, and it hears from nobody but its host.
+//! Invariant: no tool's code ever runs in the template, and it receives messages only from its host.
 //!
 //! Each request is one byte with four descriptors: the sandbox's two sockets, the pipe for what it prints, and a
 //! lifeline. When the host closes the lifeline, the sandbox is killed and its exit status is written there.
@@ -15,10 +15,10 @@ use toolhost_protocol::{Inbox, receive_with_descriptors};
 
 use crate::{link, platform};
 
-/// How soon to look again for a killed sandbox to have ended.
+/// How often to check whether a killed sandbox has exited.
 const REAP_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 500_000 };
 
-/// What a new sandbox talks through.
+/// A new sandbox's two sockets, and the pipe for its stdout and stderr.
 pub struct Streams {
     pub main: OwnedFd,
     pub blocking: OwnedFd,
@@ -30,8 +30,8 @@ struct Fork {
     lifeline: OwnedFd,
 }
 
-/// Returns only in a fork. The template itself exits once its host has no more use for it. `after_fork` runs in the
-/// template, and is told how many forks there have been.
+/// Serves fork requests, and returns only in a fork. The template exits once the host has closed `requests` and every
+/// fork has ended. `after_fork` runs in the template, with the number of forks so far.
 pub fn serve(requests: BorrowedFd, mut after_fork: impl FnMut(u64)) -> io::Result<Streams> {
     let mut forks = 0;
     let (mut live, mut killed, mut requests) = (Vec::<Fork>::new(), Vec::<Fork>::new(), Some(requests));
@@ -44,7 +44,7 @@ pub fn serve(requests: BorrowedFd, mut after_fork: impl FnMut(u64)) -> io::Resul
 
         let mut ready = ready.into_iter();
         for fork in live.extract_if(.., |_| ready.next() == Some(true)) {
-            // It has not been reaped, so its id is still its own.
+            // The fork has not been reaped, so its pid cannot have been reused.
             kill_process(fork.pid, Signal::KILL).ok();
             killed.push(fork);
         }
@@ -74,7 +74,7 @@ pub fn serve(requests: BorrowedFd, mut after_fork: impl FnMut(u64)) -> io::Resul
 }
 
 impl Fork {
-    /// Tells whether it has ended.
+    /// Returns whether the fork has exited, and if so writes its status to the lifeline.
     fn reap(&self) -> bool {
         let ended = waitpid(Some(self.pid), WaitOptions::NOHANG);
         if let Ok(Some((_, status))) = ended {

@@ -22,13 +22,13 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use toolhost_protocol::ActivityId;
 
 use crate::modules::Loader;
-use crate::world::world;
+use crate::process_state::process_state;
 use crate::{Images, activity, checks, ops, runtime};
 
 /// What a worker reserves for compiled code and its stack. The kernel counts it as memory although little of it is
 /// ever used, so the sandbox's limit rises by as much.
 const RESERVED_BYTES: u64 = runtime::CODE_RANGE_BYTES as u64 + (4 << 20);
-/// How far the limit can rise.
+/// The most that workers can add to the sandbox's memory limit.
 pub const MAX_RESERVED_BYTES: u64 = 64 * RESERVED_BYTES;
 /// Deno aborts if a worker is interrupted while it loads a built-in module, so it first gets time to end by itself.
 const TIME_TO_END: Duration = Duration::from_millis(500);
@@ -69,7 +69,7 @@ impl Reservation {
         Self(Self::move_limit(RESERVED_BYTES.cast_signed()))
     }
 
-    /// Returns how far it moved.
+    /// Changes the limit by `bytes`. Returns the size of the change, or zero if it failed.
     fn move_limit(bytes: i64) -> u64 {
         let _one_at_a_time = THREADS.lock();
         let limit = getrlimit(Resource::Data);
@@ -188,7 +188,7 @@ impl Shared {
             worker.js_runtime.add_near_heap_limit_callback(move |limit, _| {
                 is_out_of_memory.store(true, Ordering::SeqCst);
                 isolate.terminate_execution();
-                // Room to unwind in.
+                // Raise the limit, so that the isolate has memory to unwind with.
                 limit * 2
             });
         }
@@ -197,16 +197,17 @@ impl Shared {
         let (id, state) = (args.worker_id.as_u32(), Rc::downgrade(&worker.js_runtime.op_state()));
         THREADS.lock().insert(id, thread.clone());
         CURRENT.with(|current| drop(current.set(Current { id, thread, state, _reservation })));
-        let held_since = world().hold.as_ref().map(|hold| hold.start_ms.to_string()).unwrap_or_default();
+        let recorded_start =
+            process_state().record_replay.as_ref().map(|settings| settings.start_ms.to_string()).unwrap_or_default();
         let boot = format!(
-            "toolhostBoot({{ isWorker: true }}).start('', '', {held_since:?}); delete globalThis.toolhostBoot;"
+            "toolhostBoot({{ isWorker: true }}).start('', '', {recorded_start:?}); delete globalThis.toolhostBoot;"
         );
         worker.execute_script("toolhost:worker", boot.into()).expect("the snapshot is ours");
         (worker, handle)
     }
 }
 
-/// Puts the effects of the workers that have just been started down to the running call.
+/// Attributes the effects of newly started workers to the running call.
 #[op2(fast)]
 pub fn op_toolhost_adopt_workers() {
     let owner = activity::current();
@@ -215,12 +216,12 @@ pub fn op_toolhost_adopt_workers() {
     }
 }
 
-/// Stands in for `op_host_terminate_worker`, which leaves a worker running for as long as it never yields.
+/// Replaces `op_host_terminate_worker`, which cannot stop a worker that never yields.
 #[op2]
 pub fn op_terminate_worker(state: &mut OpState, #[scoped] id: WorkerId) {
     if let Some(thread) = THREADS.lock().get(&id.as_u32()).cloned() {
         thread.is_terminated.store(true, Ordering::Relaxed);
-        // Not a task, since the parent may be a worker that ends first.
+        // Use a thread instead of a task, because the parent may be a worker that ends first.
         std::thread::spawn(move || {
             std::thread::sleep(TIME_TO_END);
             thread.isolate.terminate_execution();

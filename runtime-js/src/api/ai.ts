@@ -1,4 +1,4 @@
-// What `ai` gives where it is not installed.
+// The replacement for the AI SDK's `ai` package, used when it is not installed.
 
 import { AI_SCHEMA } from "../formats/agents.ts";
 

@@ -1,4 +1,4 @@
-// What `eve/tools`, `eve/tools/approval` and `eve/context` give.
+// The replacement for `eve/tools`, `eve/tools/approval` and `eve/context`.
 
 import { eveResolvers, eveTools } from "../formats/agents.ts";
 import { fixedPolicies } from "../formats/approval.ts";
@@ -14,10 +14,10 @@ export function defineDynamic<Definition extends object>(definition: Definition)
   return definition;
 }
 
-/** It switches off one of eve's own tools, and there are none here. */
+/** Does nothing. In eve it disables a built-in tool, and toolhost has none of those. */
 export const disableTool = (): object => ({});
 
-/** A real function, since a tool's own policy may call it. */
+/** Returns a callable policy, because a tool's own policy may call it. */
 function policy(kind: "always" | "once" | "never"): () => string {
   const decide = (): string => (kind === "never" ? "not-applicable" : "user-approval");
   fixedPolicies.set(decide, kind);
@@ -27,9 +27,9 @@ function policy(kind: "always" | "once" | "never"): () => string {
 export const always = (): unknown => policy("always");
 export const once = (): unknown => policy("once");
 export const never = (): unknown => policy("never");
-/** eve lets a model judge, and asks when it cannot. */
+/** eve lets a model decide, and asks if it cannot. toolhost has no model, so it always asks. */
 export const auto = always;
-/** It asks only about turns that other people steered. */
+/** eve asks only in turns that other people steered. toolhost has no such turns. */
 export const steered = never;
 
 export const toolOutput = {

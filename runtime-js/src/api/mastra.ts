@@ -1,3 +1,3 @@
-// What `@mastra/core/tools` gives where it is not installed.
+// The replacement for `@mastra/core/tools`, used when it is not installed.
 
 export const createTool = <Definition>(definition: Definition): Definition => definition;

@@ -1,3 +1,3 @@
-// Stands for a module of another host of which no part works here.
+// An empty replacement for a module of another framework when toolhost supports no part of it.
 
 export const available = false;

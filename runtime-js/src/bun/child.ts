@@ -9,7 +9,7 @@ import { which } from "./which.ts";
 export type Environment = Record<string, string | undefined>;
 export type Descriptor = "pipe" | "ignore" | "inherit" | number;
 
-/** As a child's stderr: the very pipe or file that its stdout is. Matches `ops/pipes.rs` in the sandbox. */
+/** A special value for a child's stderr: the same pipe or file as its stdout. Matches `ops/pipes.rs` in the sandbox. */
 export const SAME_AS_STDOUT = 2 ** 31 - 1;
 
 export interface Launch {
@@ -20,7 +20,7 @@ export interface Launch {
   stdio: Descriptor[];
 }
 
-/** Starts a program, or throws why it did not start. Node would say so only a tick later. */
+/** Starts a program, or throws if it did not start. Node would report that only a tick later. */
 export function startChild(program: string, args: string[], launch: Launch): ChildProcess {
   const child = childProcess.spawn(program, args, launch);
   child.on("error", () => {});

@@ -11,7 +11,7 @@ export function parseData(format: "toml" | "yaml", input: unknown): unknown {
   return new Function(code)();
 }
 
-/** Neither format has a way to write the others. */
+/** Whether YAML and TOML can represent `value`. */
 export function isWritable(value: unknown): boolean {
   return value !== undefined && typeof value !== "function" && typeof value !== "symbol";
 }

@@ -1,3 +1,5 @@
+// Helpers for handling system errors.
+
 /** The `code` of a system error, such as "ENOENT". */
 export function errorCode(error: unknown): string | undefined {
   const { code, message } = (error ?? {}) as { code?: string; message?: string };
@@ -5,7 +7,7 @@ export function errorCode(error: unknown): string | undefined {
   return message?.includes("Empty path is not allowed") ? "ENOENT" : code;
 }
 
-/** The result of `look`, or undefined where its path leads nowhere. A refusal is thrown on. */
+/** The result of `look`, or undefined if its path does not exist. Other errors, such as a denial, are rethrown. */
 export function unlessAbsent<T>(look: () => T): T | undefined {
   try {
     return look();

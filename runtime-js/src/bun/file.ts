@@ -11,20 +11,20 @@ import { errorCode, unlessAbsent } from "./errors.ts";
 import { mimeTypeOf } from "./mime.ts";
 import { FileSink } from "./sink.ts";
 
-type Place = string | number;
+type PathOrFd = string | number;
 
 /** What Bun reports as the modification time of a file that is not there. */
 const NEVER_MODIFIED = 2 ** 52 - 1;
 
 /** A lazy reference to a file, or to a range of its bytes. */
 export class BunFile {
-  readonly #place: Place;
+  readonly #pathOrFd: PathOrFd;
   readonly #type: string | undefined;
   readonly #start: number;
   readonly #end: number;
 
-  constructor(place: Place, type?: string, start = 0, end = Infinity) {
-    this.#place = place;
+  constructor(pathOrFd: PathOrFd, type?: string, start = 0, end = Infinity) {
+    this.#pathOrFd = pathOrFd;
     this.#type = type;
     this.#start = start;
     this.#end = Math.max(start, end);
@@ -51,16 +51,16 @@ export class BunFile {
     Object.setPrototypeOf(BunFile.prototype, Blob.prototype);
   }
 
-  static placeOf(file: BunFile): Place {
-    return file.#place;
+  static pathOrFdOf(file: BunFile): PathOrFd {
+    return file.#pathOrFd;
   }
 
   static readSync(file: BunFile): Buffer {
-    return fs.readFileSync(file.#place).subarray(file.#start, file.#end);
+    return fs.readFileSync(file.#pathOrFd).subarray(file.#start, file.#end);
   }
 
   get name(): string | undefined {
-    return typeof this.#place === "string" ? this.#place : undefined;
+    return typeof this.#pathOrFd === "string" ? this.#pathOrFd : undefined;
   }
 
   get type(): string {
@@ -106,7 +106,7 @@ export class BunFile {
   slice(start = 0, end = Infinity, type?: string): BunFile {
     const locate = (offset: number) =>
       Math.min(this.#end, this.#start + (offset < 0 ? Math.max(0, this.size + offset) : offset));
-    return new BunFile(this.#place, type ?? this.#type, locate(start), locate(end));
+    return new BunFile(this.#pathOrFd, type ?? this.#type, locate(start), locate(end));
   }
 
   write(data: Body | BunFile): Promise<number> {
@@ -114,8 +114,8 @@ export class BunFile {
   }
 
   writer(): FileSink {
-    if (typeof this.#place === "number") return FileSink.toDescriptor(this.#place, () => {});
-    const fd = fs.openSync(this.#place, "w");
+    if (typeof this.#pathOrFd === "number") return FileSink.toDescriptor(this.#pathOrFd, () => {});
+    const fd = fs.openSync(this.#pathOrFd, "w");
     return FileSink.toDescriptor(fd, () => fs.closeSync(fd));
   }
 
@@ -129,7 +129,7 @@ export class BunFile {
   }
 
   #stat(): fs.Stats {
-    return typeof this.#place === "number" ? fs.fstatSync(this.#place) : fs.statSync(this.#place);
+    return typeof this.#pathOrFd === "number" ? fs.fstatSync(this.#pathOrFd) : fs.statSync(this.#pathOrFd);
   }
 
   #statIfPresent(): fs.Stats | undefined {
@@ -139,9 +139,9 @@ export class BunFile {
   #open(): Readable {
     if (this.#start === this.#end) return Readable.from([]);
     const range = { start: this.#start || undefined, end: this.#end - 1 };
-    return typeof this.#place === "number"
-      ? fs.createReadStream("", { ...range, fd: this.#place, autoClose: false })
-      : fs.createReadStream(this.#place, range);
+    return typeof this.#pathOrFd === "number"
+      ? fs.createReadStream("", { ...range, fd: this.#pathOrFd, autoClose: false })
+      : fs.createReadStream(this.#pathOrFd, range);
   }
 
   async #read(): Promise<Buffer> {
@@ -151,37 +151,37 @@ export class BunFile {
   }
 }
 
-function toPlace(target: Place | URL | BunFile): Place {
+function toPathOrFd(target: PathOrFd | URL | BunFile): PathOrFd {
   if (typeof target === "string" || typeof target === "number") return target;
-  if (target instanceof BunFile) return BunFile.placeOf(target);
+  if (target instanceof BunFile) return BunFile.pathOrFdOf(target);
   if (target instanceof URL) return url.fileURLToPath(target);
   throw new TypeError("Expected file path string or file descriptor");
 }
 
-export function file(target: Place | URL, options?: { type?: string }): BunFile {
+export function file(target: PathOrFd | URL, options?: { type?: string }): BunFile {
   BunFile.inheritFromBlob();
-  return new BunFile(toPlace(target), options?.type);
+  return new BunFile(toPathOrFd(target), options?.type);
 }
 
 /** Replaces a file's content, making its folders if need be. Resolves to the number of bytes. */
 export async function write(
-  target: Place | URL | BunFile,
+  target: PathOrFd | URL | BunFile,
   data: Body | BunFile,
   options: { createPath?: boolean; mode?: number } = {},
 ): Promise<number> {
-  const place = toPlace(target);
+  const pathOrFd = toPathOrFd(target);
   if (data === undefined || data === null) {
     throw new TypeError("Bun.write(pathOrFdOrBlob, blob) expects a Blob-y thing to write");
   }
-  // Read first: a source that fails, or is the target itself, must not cost the old content.
+  // Read first, so that the old content survives if the source fails or is the target itself.
   const content = isBytes(data) ? toBuffer(data) : await (data instanceof BunFile ? data.bytes() : readAll(data));
   // Synchronous, as in Bun, where tools get away with not awaiting a small write.
-  const save = () => fs.writeFileSync(place, content, { mode: options.mode });
+  const save = () => fs.writeFileSync(pathOrFd, content, { mode: options.mode });
   try {
     save();
   } catch (error) {
-    if (errorCode(error) !== "ENOENT" || options.createPath === false || typeof place === "number") throw error;
-    fs.mkdirSync(path.dirname(place), { recursive: true });
+    if (errorCode(error) !== "ENOENT" || options.createPath === false || typeof pathOrFd === "number") throw error;
+    fs.mkdirSync(path.dirname(pathOrFd), { recursive: true });
     save();
   }
   return content.length;

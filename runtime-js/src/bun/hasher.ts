@@ -1,3 +1,5 @@
+// `Bun.CryptoHasher`, over `node:crypto`.
+
 import type { Buffer } from "node:buffer";
 import type { BinaryToTextEncoding, Hash, Hmac } from "node:crypto";
 import process from "node:process";

@@ -1,3 +1,5 @@
+// The MIME type that `Bun.file` reports for each file extension.
+
 import path from "node:path";
 
 const UTF8 = ";charset=utf-8";

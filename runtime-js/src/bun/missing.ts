@@ -1,9 +1,9 @@
 // The names that Bun has and toolhost lacks. They are exported so that a file
 // which imports one still loads, and only the tool that uses it fails.
 
-import { standIn } from "./unsupported.ts";
+import { stub } from "./unsupported.ts";
 
-const standIns: Record<string, unknown> = new Proxy({}, { get: (_, name) => standIn(`Bun.${String(name)}`) });
+const stubs: Record<string, unknown> = new Proxy({}, { get: (_, name) => stub(`Bun.${String(name)}`) });
 
 export const {
   Archive, ArrayBufferSink, CSRF, Cookie, CookieMap, FFI, FetchSession, FileSystemRouter, Image, JSON5, JSONC,
@@ -12,4 +12,4 @@ export const {
   indexOfLine, listen, markdown, mmap, openInEditor, password, peek, plugin, postgres, randomUUIDv5,
   readableStreamToFormData, redis, resolve, resolveSync, s3, secrets, semver, sha, sliceAnsi, sql, stdin,
   stringWidth, udpSocket, unsafe, wrapAnsi, zstdCompress, zstdCompressSync, zstdDecompress, zstdDecompressSync,
-} = standIns;
+} = stubs;

@@ -1,8 +1,10 @@
+// Bun's `FileSink`.
+
 import fs from "node:fs";
 import type { Writable } from "node:stream";
 import { type Bytes, toBuffer } from "./bytes.ts";
 
-/** Bun's incremental writer, for a file or a child's input. Writes are never held back. */
+/** Bun's incremental writer, for a file or a child's input. Writes are never buffered. */
 export class FileSink {
   readonly #send: (chunk: Uint8Array) => void;
   #close: (() => void) | undefined;

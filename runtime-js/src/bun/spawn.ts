@@ -64,9 +64,9 @@ function withPlan<T>(
     if (given === null) return "ignore";
     if (typeof given === "number" || given === "pipe" || given === "ignore" || given === "inherit") return given;
     if (given instanceof BunFile) {
-      const place = BunFile.placeOf(given);
-      if (typeof place === "number") return place;
-      opened.push(fs.openSync(place, index === 0 ? "r" : "w"));
+      const pathOrFd = BunFile.pathOrFdOf(given);
+      if (typeof pathOrFd === "number") return pathOrFd;
+      opened.push(fs.openSync(pathOrFd, index === 0 ? "r" : "w"));
       return opened.at(-1)!;
     }
     if (index > 0 || typeof given !== "object") {

@@ -1,4 +1,4 @@
-// `Bun.TOML`. What it writes is laid out as Bun lays it out.
+// `Bun.TOML`. Its output is formatted as Bun's is.
 
 import { isWritable, parseData } from "./data.ts";
 
@@ -15,7 +15,7 @@ const writePair = ([key, value]: [string, unknown]): string => `${writeKey(key)}
 function writeNumber(value: number): string {
   if (!Number.isFinite(value)) return Number.isNaN(value) ? "nan" : value > 0 ? "inf" : "-inf";
   const text = Object.is(value, -0) ? "-0" : String(value);
-  // These would be read back as another integer, or as none.
+  // Without `.0`, these values would be read back as a different integer, or be rejected.
   return text === "-0" || (/^-?\d+$/.test(text) && !Number.isSafeInteger(value)) ? `${text}.0` : text;
 }
 

@@ -1,3 +1,5 @@
+// `Bun.which`.
+
 import { op_toolhost_which } from "ext:core/ops";
 import path from "node:path";
 

@@ -1,4 +1,4 @@
-// `Bun.YAML`. What it writes is laid out as Bun lays it out, so that a rewritten file shows no needless changes.
+// `Bun.YAML`. Its output is formatted as Bun's is, so that a rewritten file shows no needless changes.
 
 import { isWritable, parseData } from "./data.ts";
 

@@ -1,4 +1,4 @@
-// The parts of another host that toolhost lacks, such as its screens, sessions and models.
+// Stubs for the parts of other frameworks that toolhost lacks, such as their UI, sessions and models.
 
 import { currentCall } from "../running.ts";
 
@@ -24,7 +24,7 @@ export function absent(name: string): unknown {
   });
 }
 
-/** `known`, where each other member is absent and goes by `prefix` and its name. */
+/** Wraps `known` so that any member it lacks is an `absent` stub, named `prefix` plus the member's name. */
 export function withAbsent<Known extends object>(known: Known, prefix: string): Known {
   return new Proxy(known, {
     get: (target, key) => (typeof key === "symbol" || key === "then" || key in target ? Reflect.get(target, key) : absent(`${prefix}${key}`)),

@@ -11,14 +11,14 @@ import type { ToolEntry } from "./entry.ts";
 
 type Definition = Record<string, unknown> & { execute(input: unknown, context: unknown): unknown };
 
-/** What went through eve's `defineTool`, and through its `defineDynamic`. */
+/** The definitions that were passed to eve's `defineTool` and `defineDynamic`, respectively. */
 export const eveTools = new WeakSet<object>();
 export const eveResolvers = new WeakSet<object>();
 
 /** Marks the AI SDK's own wrapper of a schema. */
 export const AI_SCHEMA = Symbol.for("vercel.ai.schema");
 
-/** Where the three differ. */
+/** The parts in which eve, the AI SDK and Mastra differ. */
 interface Dialect {
   name: string;
   approval: Approval | undefined;
@@ -67,7 +67,7 @@ function mastra(tool: Definition, name: string, schema: Adapted): Dialect {
   return {
     name,
     approval: readApproval(tool["requireApproval"], (input, call) => [input, contextOf(call)]),
-    // An installed Mastra's class parses both sides itself, and a transform must not run twice.
+    // An installed Mastra's tool class parses the input and output itself, and a transform must not run twice.
     output: isInstance(tool) ? undefined : tool["outputSchema"],
     async run(input, call) {
       const [given, context] = [{ ...(input as object) }, contextOf(call)];
@@ -131,7 +131,7 @@ function toBlock({ type, text = "", mediaType: mimeType = "", data, url }: Model
   return { type: "resource", resource: { uri: "attachment:attachment", mimeType, blob: bytes } };
 }
 
-/** Tools use `toModelOutput` to keep data from the model, so it alone is the result. */
+/** Tools use `toModelOutput` to hide data from the model, so only its return value becomes the result. */
 function fromModelOutput(shown: unknown): unknown {
   const { type, value } = isObject(shown) ? shown : { type: undefined, value: undefined };
   if (type === "content") return fromBlocks({ content: (value as ModelPart[]).map(toBlock) });
@@ -139,7 +139,10 @@ function fromModelOutput(shown: unknown): unknown {
   return type === "text" || type === "json" ? value : shown;
 }
 
-/** `undefined` for anything else. Of the three, only Mastra lets a tool name itself. */
+/**
+ * Adapts an eve, AI SDK or Mastra tool, or returns `undefined` for anything else. Only a Mastra tool can set its own
+ * name.
+ */
 export function toAgentTool(value: unknown, defaultName: string): ToolEntry | undefined {
   if (!isObject(value) || typeof value === "function") return undefined;
   if (eveResolvers.has(value)) throw new DefinitionError("eve makes these tools for each session, so they cannot be listed; export one with `defineTool`");

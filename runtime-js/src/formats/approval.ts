@@ -1,4 +1,4 @@
-// A format's own way to say that a person must agree to a call.
+// The settings with which other frameworks' tools require a person to approve a call.
 
 import { type Call, ToolhostContext } from "../context.ts";
 import { encodeResult } from "../results.ts";
@@ -10,7 +10,10 @@ export type Approval = "always" | { approvedIn: Set<string> } | ((input: unknown
 /** What eve's helpers mean, by the function that they returned. */
 export const fixedPolicies = new WeakMap<object, "always" | "once" | "never">();
 
-/** `argumentsOf` gives what the format passes to a setting that is a function. A setting that we do not know asks. */
+/**
+ * Reads an approval setting. `argumentsOf` gives the arguments for a setting that is a function. An unknown setting
+ * means always ask.
+ */
 export function readApproval(setting: unknown, argumentsOf: (input: unknown, call: Call) => unknown[]): Approval | undefined {
   if (typeof setting !== "function") return setting ? "always" : undefined;
   const fixed = fixedPolicies.get(setting);

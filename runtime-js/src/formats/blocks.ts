@@ -1,4 +1,4 @@
-// Results in MCP's shape, which pi, xmcp and opencode 2 all come to.
+// Results as MCP content blocks, the common form of results from pi, xmcp and opencode 2.
 
 import type { Block } from "toolhost";
 import { Content, encodeResult, reportedError, Rich } from "../results.ts";
@@ -9,7 +9,10 @@ export interface BlockResult {
   isError?: boolean | undefined;
 }
 
-/** What is only for display must not fail the call, nor cost a run of the hooks when it is empty. */
+/**
+ * `metadata` as JSON data, or `undefined`. It is only for display, so it must not fail the call, or make the hooks run
+ * when it is empty.
+ */
 function ifEncodable(metadata: unknown): unknown {
   try {
     const json = encodeResult(metadata);
@@ -37,8 +40,8 @@ export function joinTexts(content: string | readonly { type: string; text?: stri
 }
 
 /**
- * What an after hook leaves of `result`, given the text and the structured value that it ended with. A changed text
- * wins, since the old value would undo its redaction.
+ * The result after an after hook has edited the text (originally `shown`) and the structured value. A changed text
+ * wins, because the old structured value would undo its redaction.
  */
 export function afterEdits(shown: string, text: string, structured: unknown): unknown {
   return text === shown && structured !== undefined ? structured : text;

@@ -1,4 +1,4 @@
-// What every format becomes: things that the host can call by name.
+// Entries: the tools and hooks that the host can call by name. Every format is adapted to these.
 
 import type { Part } from "toolhost";
 import type { Call } from "../context.ts";
@@ -17,7 +17,7 @@ export interface ToolEntry extends Entry {
   description: unknown;
   annotations?: unknown;
   permissions?: unknown;
-  /** Its format says that a person must agree to every call. */
+  /** Whether the tool's own definition requires a person to approve every call. */
   alwaysAsks?: boolean;
 }
 

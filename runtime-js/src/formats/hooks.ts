@@ -13,13 +13,19 @@ function hookNamed<Hook>(exports: Exports, name: string): Hook | undefined {
   return hook as Hook | undefined;
 }
 
-/** Notes `value` before a hook can change it in place. What comes back unchanged stays with the host, byte for byte. */
+/**
+ * Snapshots `value` before a hook can mutate it. The returned function gives `[answer]`, or `[]` if nothing changed, so
+ * that the host keeps its original bytes.
+ */
 export function replacementFor(value: unknown): (answer: unknown) => unknown[] {
   const original = JSON.stringify(value);
   return (answer) => (JSON.stringify(answer) === original ? [] : [answer]);
 }
 
-/** Other systems' ways to say no, which would otherwise be taken for new arguments and let the call through. */
+/**
+ * Whether `answer` is another framework's form of refusal. It would otherwise be taken for new arguments, and let the
+ * call through.
+ */
 function readsAsRefusal(answer: unknown, args: object): boolean {
   if (!isObject(answer)) return false;
   const isArgument = (key: string): boolean => key in args && Object.keys(args).every((given) => given in answer);

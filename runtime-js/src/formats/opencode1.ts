@@ -44,7 +44,7 @@ function requireKnownHooks(hooks: Hooks): Hooks {
 function pluginsAmong(exports: Exports): Plugin[] {
   const main = exports["default"];
   if (isObject(main) && typeof main["server"] === "function") return [main["server"] as Plugin];
-  // It only adds to opencode's own screens.
+  // This plugin only extends opencode's terminal UI.
   if (isObject(main) && Object.keys(main).every((key) => key === "id" || key === "tui") && "tui" in main) return [];
   const remedy = "a plugin is a function that returns its hooks, or a default export with `setup`";
   for (const [name, value] of Object.entries(exports)) {

@@ -94,7 +94,7 @@ function toEntry(tool: ToolInfo & { id: string }): ToolEntry {
   };
 }
 
-/** The host keeps it, for this file alone. */
+/** The plugin's `ctx.storage`. The host stores the data, separately for each file. */
 function storageOf(file: string): Plugin.Context["storage"] {
   const request = async <Answer>(operation: object): Promise<Answer> =>
     JSON.parse(await op_toolhost_client(currentActivity() ?? 0, "storage", JSON.stringify({ file, operation }))) as Answer;

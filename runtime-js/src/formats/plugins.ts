@@ -12,6 +12,6 @@ export async function findPluginEntries(exports: Exports, url: string): Promise<
   if (!isObject(main) || typeof main["setup"] !== "function") return startVersion1(exports);
   const { startVersion2 } = (await import(VERSION_2)) as { startVersion2(plugin: object, url: string): Promise<Entries> };
   const entries = await startVersion2(main, url);
-  // A dual export holds the same plugin twice, unless one half is an empty shell.
+  // A plugin that supports both versions has the same content in each, unless its version 2 half is empty.
   return entries.size === 0 && typeof main["server"] === "function" ? startVersion1(exports) : entries;
 }

@@ -1,9 +1,9 @@
-// Hooks and plugins of a shape that we do not know. Passing over one would let through the calls that it guards.
+// Detects hooks and plugins with unrecognised exports. Ignoring one would let through the calls that it should guard.
 
 import { isObject } from "../schemas.ts";
 import type { Exports } from "./entry.ts";
 
-/** `Misshape` in `crates/protocol`. */
+/** Matches `ShapeMismatch` in `crates/protocol`. */
 type Misshape = "nothingKnown" | "unknownHook";
 
 export class ShapeError extends Error {
@@ -17,7 +17,7 @@ export class ShapeError extends Error {
   }
 }
 
-/** Whether `value` is a function, or holds one near its top. */
+/** Whether `value` is a function, or contains one within `depth` levels. */
 export function holdsCode(value: unknown, depth = 2): boolean {
   return typeof value === "function" || (depth > 0 && isObject(value) && Object.values(value).some((member) => holdsCode(member, depth - 1)));
 }

@@ -21,7 +21,7 @@ export class ExportError extends Error {
   }
 }
 
-/** Runs `read`, and lays any error at the export `name`. */
+/** Runs `read`, and attributes any error to the export `name`. */
 export function named<Result>(name: string, read: () => Result): Result {
   try {
     return read();
@@ -39,7 +39,10 @@ function adaptArgs(args: unknown): Adapted {
 /** What other libraries call the schema of a tool's arguments. */
 const SCHEMA_KEYS = ["args", "inputSchema", "parameters", "schema"];
 
-/** Under another name a schema would be passed over, and the tool would silently get no arguments. */
+/**
+ * Throws if the schema is under one of the `mistaken` keys. It would be ignored there, and the tool would silently get
+ * no arguments.
+ */
 function requireSchemaUnder(expected: string, mistaken: string[], definition: Record<string, unknown>): void {
   const other = definition[expected] === undefined && mistaken.find((key) => isObject(definition[key]));
   if (other) throw new DefinitionError(`the schema of its arguments must be named \`${expected}\`, not \`${other}\``, other);
@@ -51,7 +54,7 @@ export function toTool(value: unknown, defaultName: string): ToolEntry | undefin
   const { run, execute, title, description, annotations, permissions } = value;
   const shared = { title, description, annotations, permissions };
   if (typeof execute === "function") {
-    // Only a mix of the two formats: a file that opencode loads has to load here.
+    // Reject only a mix of our format and opencode's, because any file that opencode loads must load here.
     if (declared.has(value)) requireSchemaUnder("args", ["input"], value);
     const finish = (result: unknown): unknown => (result instanceof Promise ? result.then(finish) : fromOpencode(result));
     return {

@@ -28,7 +28,10 @@ function toResult(result: unknown, outputFields: string[]): unknown {
   return fromBlocks({ content: [{ type: "text", text: String(result) }], structuredContent: { [only]: result } });
 }
 
-/** `undefined` for any other file. A default function alone could be any helper. */
+/**
+ * Adapts an xmcp tool file, or returns `undefined` for any other file. A default function alone is not enough, as it
+ * could be any helper.
+ */
 export function toXmcpTool(exports: Exports, stem: string): ToolEntry | undefined {
   const { default: handler, schema, outputSchema, metadata } = exports;
   const described = isObject(metadata) && ("name" in metadata || "description" in metadata) ? metadata : undefined;

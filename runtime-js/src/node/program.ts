@@ -27,7 +27,7 @@ function uncaught(error: unknown, kind: "uncaughtException" | "unhandledRejectio
 }
 
 export async function run(url: string, isCommonJs: boolean, { script, args, cwd }: Program): Promise<void> {
-  // Packages that see it take paths that only the real Bun has.
+  // Remove `Bun`, because packages that detect it use features that only the real Bun has.
   Reflect.deleteProperty(globalThis, "Bun");
   Object.assign(globalThis, { console: new Console(process.stdout, process.stderr) });
   handleUncaught(uncaught);

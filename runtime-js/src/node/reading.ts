@@ -1,4 +1,4 @@
-// Quicker forms of the calls that scan a folder of files. Any unusual argument is left to Node's own.
+// Fast paths for `readFile` and `readdir`. Calls with unusual arguments fall back to Node's own functions.
 
 import fs from "node:fs";
 import promises from "node:fs/promises";

@@ -1,4 +1,4 @@
-// Mends `node:sqlite`, whose own iterators take an error for the end of the rows.
+// Fixes `node:sqlite`, whose own iterators mistake an error for the end of the rows.
 //
 // The native classes are changed while the snapshot is made, so every way of loading the module gets them.
 

@@ -1,4 +1,4 @@
-// What tools get for "worker_threads": Node's module, with its workers followed.
+// What tools get for "worker_threads": Node's module, with each new worker tracked by `workers.ts`.
 
 import "./workers.ts";
 

@@ -1,4 +1,4 @@
-// Follows each new worker of `node:worker_threads`, however the module was loaded.
+// Attributes each new `node:worker_threads` worker to the running call, however the module was loaded.
 
 import { core } from "ext:core/mod.js";
 import { op_toolhost_adopt_workers } from "ext:core/ops";

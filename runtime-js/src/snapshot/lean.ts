@@ -4,7 +4,7 @@ import "../main.ts";
 import "../node/sqlite.ts";
 import { z } from "zod";
 import { Call } from "../context.ts";
-import { SAMPLE, sampleTools } from "../rehearsal.ts";
+import { SAMPLE, sampleTools } from "../warm-up.ts";
 import { encodeResult } from "../results.ts";
 
 // Generating a parser for each schema takes longer than hundreds of parses.

@@ -8,18 +8,18 @@ use deno_runtime::deno_permissions::CheckedPath;
 use rustix::fs::OFlags;
 use toolhost_files::{Change, Follow, Guard, Observation, Pinned, Touch, metadata_resolved, open_resolved, resolve};
 
-use super::touch::{check_change, check_touch};
-use crate::world;
+use super::access::{check_access, check_change};
+use crate::process_state;
 
-/// Resolved, and allowed for the purpose that it was made with.
+/// A resolved path that is allowed for the access which its constructor names.
 pub struct Checked(PathBuf);
 
 impl Checked {
-    pub fn to_touch(touch: Touch, path: &Path, follow: Follow) -> io::Result<Self> {
+    pub fn to_access(touch: Touch, path: &Path, follow: Follow) -> io::Result<Self> {
         let resolved = resolve(path, follow)?;
-        let checked = check_touch(touch, &resolved);
+        let checked = check_access(touch, &resolved);
         if resolved != path {
-            world::observe(Observation::target, &std::path::absolute(path)?);
+            process_state::observe(Observation::target, &std::path::absolute(path)?);
         }
         checked.map(|()| Self(resolved))
     }
@@ -56,12 +56,12 @@ impl Checked {
         Pinned::create_folders(&self.0, mode)
     }
 
-    /// What the path leads to.
+    /// A handle to the file that the path resolves to.
     pub fn file(&self) -> io::Result<Handle> {
         Pinned::file(&self.0).map(Handle)
     }
 
-    /// The name itself, link or not.
+    /// A handle to the directory entry itself, without following a symlink.
     pub fn entry(&self) -> io::Result<Handle> {
         Pinned::entry(&self.0).map(Handle)
     }
@@ -76,12 +76,12 @@ impl Handle {
     }
 }
 
-/// The same checks, for the vault.
+/// Applies the sandbox's file checks to vault operations.
 pub struct HostGuard;
 
 impl Guard for HostGuard {
     fn touch(&self, touch: Touch, path: &Path) -> io::Result<()> {
-        check_touch(touch, path)
+        check_access(touch, path)
     }
 
     fn change(&self, change: Change) -> io::Result<()> {

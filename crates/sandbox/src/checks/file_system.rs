@@ -20,10 +20,11 @@ use toolhost_protocol::FileOp;
 
 use super::checked::{Checked, Handle};
 use super::open_if_free;
-use super::recording::{is_taped, taped};
+use super::recording::{is_recording_or_replaying, recorded};
 use super::writable::WritableFile;
-use crate::world::{self, world};
+use crate::process_state::{self, process_state};
 
+/// Deno's `FileSystem`, with a permission check in each operation.
 #[derive(Debug)]
 pub struct CheckedFs;
 
@@ -53,10 +54,10 @@ fn open(path: &Path, options: OpenOptions) -> FsResult<std::fs::File> {
     let (flags, mode) = (flags_of(options), options.mode.unwrap_or(0o666) & 0o777);
     let follow = if flags.intersects(OFlags::NOFOLLOW | OFlags::EXCL) { Follow::No } else { Follow::Yes };
     if !writes(flags) {
-        return taped(FileOp::Read, path).run(|| {
+        return recorded(FileOp::Read, path).run(|| {
             match (flags == OFlags::RDONLY).then(|| open_if_free(path)).flatten() {
                 Some(file) => Ok(file),
-                None => Ok(Checked::to_touch(Touch::Read, path, follow)?.open(flags, mode)?),
+                None => Ok(Checked::to_access(Touch::Read, path, follow)?.open(flags, mode)?),
             }
         });
     }
@@ -66,31 +67,31 @@ fn open(path: &Path, options: OpenOptions) -> FsResult<std::fs::File> {
         _ if flags.contains(OFlags::APPEND) => (Change::Append, "append"),
         _ => (Change::Write, "update"),
     };
-    let file = taped(FileOp::Open, path)
+    let file = recorded(FileOp::Open, path)
         .with(name)
         .run(|| Ok(to_write(change, path, follow, flags.contains(OFlags::CREATE))?.open(flags, mode)?))?;
-    if is_taped() {
-        // A replay gives a copy, which has to append as the file did.
+    if is_recording_or_replaying() {
+        // In a replay the file is a temporary copy, which needs the original's append flag.
         rustix::fs::fcntl_setfl(&file, flags).map_err(io::Error::from)?;
     }
     Ok(file)
 }
 
 fn stat(op: FileOp, path: &Path, follow: Follow) -> FsResult<FsStat> {
-    taped(op, path).run(|| {
-        let checked = Checked::to_touch(Touch::Inspect, path, follow)?;
+    recorded(op, path).run(|| {
+        let checked = Checked::to_access(Touch::Inspect, path, follow)?;
         let found = checked.metadata()?;
         if found.is_file() && op != FileOp::Exists {
-            world::observe(Observation::stamp, checked.resolved());
+            process_state::observe(Observation::stamp, checked.resolved());
         }
         Ok(FsStat::from_std(found))
     })
 }
 
-/// A missing file that will not be created needs no grant to be found missing.
+/// Checks a write. A missing file that will not be created gives "not found", without asking for a write grant.
 fn to_write(change: fn(PathBuf) -> Change, path: &Path, follow: Follow, creates: bool) -> io::Result<Checked> {
     if !creates && path.symlink_metadata().is_err() {
-        Checked::to_touch(Touch::Inspect, path, follow)?.metadata()?;
+        Checked::to_access(Touch::Inspect, path, follow)?.metadata()?;
     }
     Checked::to_change(change, path, follow)
 }
@@ -107,11 +108,11 @@ fn copy_file(from: &Path, to: &Path) -> FsResult<()> {
     }
     let mode = std::os::unix::fs::MetadataExt::mode(&source.metadata()?);
     let mut target = open(to, OpenOptions::write(true, false, false, Some(mode)))?;
-    if !is_taped() {
+    if !is_recording_or_replaying() {
         return Ok(io::copy(&mut source, &mut target).map(drop)?);
     }
     let bytes = read_whole(source)?;
-    taped(FileOp::Write, to).with_bytes(&bytes).run(|| Ok(target.write_all(&bytes)?))
+    recorded(FileOp::Write, to).with_bytes(&bytes).run(|| Ok(target.write_all(&bytes)?))
 }
 
 #[derive(Debug)]
@@ -124,7 +125,8 @@ impl FsReadDir for Listing {
     }
 }
 
-/// Writes the trait's `_async` twin of each `_sync` method, which `async_trait` must see already expanded.
+/// Implements `FileSystem`, generating each `_async` method from its `_sync` one. The macro wraps the whole `impl`
+/// because `async_trait` must see the methods already expanded.
 macro_rules! file_system {
     ({ $($written:tt)* } $($twin:ident = $sync:ident($($path:ident),+ $(; $($arg:ident: $type:ty),+)?) -> $out:ty;)*) => {
         #[async_trait::async_trait(?Send)]
@@ -143,10 +145,10 @@ file_system! {
             RealFs.cwd()
         }
         fn tmp_dir(&self) -> FsResult<PathBuf> {
-            Ok(world().temp.clone())
+            Ok(process_state().temp.clone())
         }
         fn chdir(&self, path: &CheckedPath) -> FsResult<()> {
-            RealFs.chdir(&Checked::to_touch(Touch::Read, path, Follow::Yes)?.file()?.path())
+            RealFs.chdir(&Checked::to_access(Touch::Read, path, Follow::Yes)?.file()?.path())
         }
         fn umask(&self, mask: Option<u32>) -> FsResult<u32> {
             RealFs.umask(mask)
@@ -167,13 +169,13 @@ file_system! {
         }
         fn mkdir_sync(&self, path: &CheckedPath, recursive: bool, mode: Option<u32>) -> FsResult<()> {
             if !recursive {
-                return taped(FileOp::Mkdir, path).run(|| {
+                return recorded(FileOp::Mkdir, path).run(|| {
                     RealFs.mkdir_sync(&Checked::to_change(Change::Create, path, Follow::No)?.entry()?.path(), false, mode)
                 });
             }
-            // Tools make sure of their folder before every use, which changes nothing once it is there.
-            taped(FileOp::EnsureFolder, path).run(|| match path.is_dir() {
-                true => Ok(Checked::to_touch(Touch::Inspect, path, Follow::Yes).map(drop)?),
+            // Tools often call this before every use of a folder. If the folder exists, that needs no write grant.
+            recorded(FileOp::EnsureFolder, path).run(|| match path.is_dir() {
+                true => Ok(Checked::to_access(Touch::Inspect, path, Follow::Yes).map(drop)?),
                 false => {
                     let checked = Checked::to_change(Change::Create, path, Follow::Yes)?;
                     Ok(checked.create_folders(mode.unwrap_or(0o777) & 0o777)?)
@@ -182,23 +184,25 @@ file_system! {
         }
         fn chmod_sync(&self, path: &CheckedPath, mode: u32) -> FsResult<()> {
             let chmod = || RealFs.chmod_sync(&to_set_attributes(path, Follow::Yes)?.path(), mode & 0o777);
-            taped(FileOp::Chmod, path).with(format_args!("{mode:o}")).run(chmod)
+            recorded(FileOp::Chmod, path).with(format_args!("{mode:o}")).run(chmod)
         }
         fn chown_sync(&self, path: &CheckedPath, uid: Option<u32>, gid: Option<u32>) -> FsResult<()> {
-            taped(FileOp::Chown, path).run(|| RealFs.chown_sync(&to_set_attributes(path, Follow::Yes)?.path(), uid, gid))
+            let chown = || RealFs.chown_sync(&to_set_attributes(path, Follow::Yes)?.path(), uid, gid);
+            recorded(FileOp::Chown, path).run(chown)
         }
         fn lchmod_sync(&self, _: &CheckedPath, _: u32) -> FsResult<()> {
             Err(FsError::NotSupported)
         }
         fn lchown_sync(&self, path: &CheckedPath, uid: Option<u32>, gid: Option<u32>) -> FsResult<()> {
-            taped(FileOp::Chown, path).run(|| RealFs.lchown_sync(&to_set_attributes(path, Follow::No)?.path(), uid, gid))
+            let chown = || RealFs.lchown_sync(&to_set_attributes(path, Follow::No)?.path(), uid, gid);
+            recorded(FileOp::Chown, path).run(chown)
         }
         fn remove_sync(&self, path: &CheckedPath, recursive: bool) -> FsResult<()> {
             let remove = || RealFs.remove_sync(&Checked::to_remove(path, recursive)?.entry()?.path(), recursive);
-            taped(FileOp::Remove, path).run(remove)
+            recorded(FileOp::Remove, path).run(remove)
         }
         fn rmdir_sync(&self, path: &CheckedPath) -> FsResult<()> {
-            taped(FileOp::Remove, path).run(|| RealFs.rmdir_sync(&Checked::to_remove(path, false)?.entry()?.path()))
+            recorded(FileOp::Remove, path).run(|| RealFs.rmdir_sync(&Checked::to_remove(path, false)?.entry()?.path()))
         }
         fn copy_file_sync(&self, from: &CheckedPath, to: &CheckedPath) -> FsResult<()> {
             copy_file(from, to)
@@ -223,18 +227,18 @@ file_system! {
             stat(FileOp::Lstat, path, Follow::No)
         }
         fn statfs_sync(&self, path: &CheckedPath, bigint: bool) -> FsResult<FsStatFs> {
-            RealFs.statfs_sync(&Checked::to_touch(Touch::Inspect, path, Follow::Yes)?.file()?.path(), bigint)
+            RealFs.statfs_sync(&Checked::to_access(Touch::Inspect, path, Follow::Yes)?.file()?.path(), bigint)
         }
         fn exists_sync(&self, path: &CheckedPath) -> bool {
             stat(FileOp::Exists, path, Follow::Yes).is_ok()
         }
         fn realpath_sync(&self, path: &CheckedPath) -> FsResult<PathBuf> {
-            let real_path = || Ok(Checked::to_touch(Touch::Inspect, path, Follow::Yes)?.resolved().canonicalize()?);
-            taped(FileOp::Realpath, path).run(real_path)
+            let real_path = || Ok(Checked::to_access(Touch::Inspect, path, Follow::Yes)?.resolved().canonicalize()?);
+            recorded(FileOp::Realpath, path).run(real_path)
         }
         fn read_dir_sync(&self, path: &CheckedPath) -> FsResult<Vec<FsDirEntry>> {
-            let list = || RealFs.read_dir_sync(&Checked::to_touch(Touch::Read, path, Follow::Yes)?.file()?.path());
-            taped(FileOp::List, path).run(list)
+            let list = || RealFs.read_dir_sync(&Checked::to_access(Touch::Read, path, Follow::Yes)?.file()?.path());
+            recorded(FileOp::List, path).run(list)
         }
         async fn read_dir_async(&self, path: CheckedPathBuf) -> FsResult<FsReadDirRc> {
             Ok(Arc::new(Listing(self.read_dir_sync(&path.as_checked_path())?.into_iter().into())))
@@ -243,40 +247,40 @@ file_system! {
             Ok(self.exists_sync(&path.as_checked_path()))
         }
         fn rename_sync(&self, from: &CheckedPath, to: &CheckedPath) -> FsResult<()> {
-            taped(FileOp::Rename, from).to(to).run(|| {
+            recorded(FileOp::Rename, from).to(to).run(|| {
                 let (from, to) = Checked::to_rename(from, to)?;
                 RealFs.rename_sync(&from.entry()?.path(), &to.entry()?.path())
             })
         }
         fn link_sync(&self, from: &CheckedPath, to: &CheckedPath) -> FsResult<()> {
-            taped(FileOp::Link, from).to(to).run(|| {
-                // The new name can write the same bytes, so the old one counts as written.
+            recorded(FileOp::Link, from).to(to).run(|| {
+                // The file can be written through the new link, so the source needs a write grant too.
                 let from = to_write(Change::Write, from, Follow::No, false)?;
                 let to = Checked::to_change(Change::Create, to, Follow::No)?;
                 RealFs.link_sync(&from.entry()?.path(), &to.entry()?.path())
             })
         }
         fn symlink_sync(&self, target: &CheckedPath, link: &CheckedPath, kind: Option<FsFileType>) -> FsResult<()> {
-            taped(FileOp::Symlink, link).with(target.display()).run(|| {
+            recorded(FileOp::Symlink, link).with(target.display()).run(|| {
                 RealFs.symlink_sync(target, &Checked::to_change(Change::Symlink, link, Follow::No)?.entry()?.path(), kind)
             })
         }
         fn read_link_sync(&self, path: &CheckedPath) -> FsResult<PathBuf> {
-            let read = || RealFs.read_link_sync(&Checked::to_touch(Touch::Inspect, path, Follow::No)?.entry()?.path());
-            taped(FileOp::Readlink, path).run(read)
+            let read = || RealFs.read_link_sync(&Checked::to_access(Touch::Inspect, path, Follow::No)?.entry()?.path());
+            recorded(FileOp::Readlink, path).run(read)
         }
         fn truncate_sync(&self, path: &CheckedPath, length: u64) -> FsResult<()> {
-            taped(FileOp::Truncate, path).with(length).run(|| {
+            recorded(FileOp::Truncate, path).with(length).run(|| {
                 RealFs.truncate_sync(&to_write(Change::Write, path, Follow::Yes, false)?.file()?.path(), length)
             })
         }
         fn utime_sync(&self, path: &CheckedPath, read: i64, read_ns: u32, written: i64, written_ns: u32) -> FsResult<()> {
-            taped(FileOp::Utimes, path).with(written).run(|| {
+            recorded(FileOp::Utimes, path).with(written).run(|| {
                 RealFs.utime_sync(&to_set_attributes(path, Follow::Yes)?.path(), read, read_ns, written, written_ns)
             })
         }
         fn lutime_sync(&self, path: &CheckedPath, read: i64, read_ns: u32, written: i64, written_ns: u32) -> FsResult<()> {
-            taped(FileOp::Utimes, path).with(written).run(|| {
+            recorded(FileOp::Utimes, path).with(written).run(|| {
                 RealFs.lutime_sync(&to_set_attributes(path, Follow::No)?.path(), read, read_ns, written, written_ns)
             })
         }

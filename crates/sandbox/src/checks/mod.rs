@@ -1,4 +1,4 @@
-//! The checks beneath Deno's own ops.
+//! The permission checks that Deno's own ops go through.
 //!
 //! Deno's permission container is told to allow all files and variables, because it compares paths before resolving
 //! links. Files are checked in [`CheckedFs`] and in SQLite's `open` instead, and `ops::middleware` switches off the few
@@ -6,22 +6,22 @@
 
 #![expect(clippy::disallowed_methods, clippy::disallowed_types, reason = "the checks come first here")]
 
+mod access;
 mod checked;
 mod file_system;
 mod network;
 mod parser;
 mod recording;
 mod sqlite;
-mod touch;
 mod writable;
 
+pub use access::{check_access, check_module_read, null_device, open_folder_if_free, open_if_free, read_settings};
 pub use checked::HostGuard;
 pub use file_system::CheckedFs;
 pub use network::{SystemCertificates, deno_permissions, forget_network_answers, op_resolve_host};
-pub use touch::{check_module_read, check_touch, null_device, open_folder_if_free, open_if_free, read_settings};
 pub use writable::forget_announcements;
 
-/// Hooks into the libraries that take no per-runtime state.
+/// Installs the process-wide hooks: Deno's permission prompter and SQLite's system calls.
 pub fn install() {
     network::install();
     sqlite::install();

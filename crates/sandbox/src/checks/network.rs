@@ -1,6 +1,6 @@
 //! Sockets that Deno opens itself: `node:net`, `node:tls`, `node:http` and WebSocket. `fetch` runs in the host.
 //!
-//! Invariant: a socket goes to an address that the host checked, or to a name that was granted as such.
+//! Invariant: a socket connects only to an address that the host checked, or to a host name that was granted by name.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -43,7 +43,7 @@ pub fn install() {
     set_prompter(Box::new(AskHost));
 }
 
-/// Leaves only the network undecided, so that only it reaches the prompter with a chance of a yes.
+/// Deno's permissions. Only network access is left undecided, so it is the only thing that the prompter can allow.
 pub fn deno_permissions() -> PermissionsContainer {
     let parser = super::parser::KeepLinks::new();
     let options = PermissionsOptions {
@@ -58,18 +58,20 @@ pub fn deno_permissions() -> PermissionsContainer {
     PermissionsContainer::new(Arc::new(parser), permissions)
 }
 
-/// Deno keeps a prompt's answer for good, which would outlast "once" and hide a later grant.
+/// Resets Deno's permissions. Deno caches a prompt's answer forever, which would outlast "once" and hide a later grant.
 pub fn forget_network_answers(runtime: &JsRuntime) {
     if DENO_REMEMBERS_AN_ANSWER.swap(false, Ordering::Relaxed) {
         runtime.op_state().borrow_mut().put(deno_permissions());
     }
 }
 
-/// Deno asks about a token's name in place of its addresses. This name resolves nowhere, so only a token can use it.
+/// The host name for a `NetPermToken` whose addresses the host has checked. Deno prompts for a token's name instead of
+/// its addresses, and [`AskHost`] allows this one. It never resolves, so it is useless without a token.
 fn checked_name(port: u16) -> String {
     format!("port-{port}.checked.invalid")
 }
 
+/// Forwards Deno's network permission prompts to the host.
 struct AskHost;
 
 impl PermissionPrompter for AskHost {
@@ -94,7 +96,7 @@ impl PermissionPrompter for AskHost {
     }
 }
 
-/// Stands in for `op_node_getaddrinfo`: the host resolves, and checks both the name and what it found.
+/// Replaces `op_node_getaddrinfo`: the host resolves the name, and checks both the name and its addresses.
 #[op2]
 #[cppgc]
 pub async fn op_resolve_host(

@@ -1,6 +1,6 @@
-//! Deno's parser of permission descriptors, except that it leaves links alone.
+//! Deno's parser of permission descriptors, changed so that it does not resolve symlinks.
 //!
-//! The file system resolves each path itself, and must see the link to know what a description depends on.
+//! `CheckedFs` resolves each path itself, and must see the symlink to record it as a dependency of the manifest.
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -35,9 +35,9 @@ impl PermissionDescriptorParser for KeepLinks {
     }
 
     fn parse_path_query<'a>(&self, path: Cow<'a, Path>) -> Result<PathQueryDescriptor<'a>, PathResolveError> {
-        // Deno refuses these itself, but with advice about its own flags, and unseen by the host.
+        // Deno refuses these paths itself, but its message names Deno's flags, and the host would not see the refusal.
         if ["/proc", "/sys"].iter().any(|special| path.starts_with(special)) {
-            super::check_touch(Touch::Read, &deno_path_util::normalize_path(path.clone()))
+            super::check_access(Touch::Read, &deno_path_util::normalize_path(path.clone()))
                 .map_err(PathResolveError::Canonicalize)?;
         }
         self.0.parse_path_query(path)

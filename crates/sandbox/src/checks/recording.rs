@@ -1,7 +1,7 @@
-//! Puts file operations on the tape while a call is recorded, and takes their outcomes from it in a replay.
+//! Reports file operations to the host while a call is recorded, and gets their outcomes from it in a replay.
 //!
-//! The host keeps the changes, and the reads of what was changed. A replay performs whatever the case does not hold,
-//! which the host allows only for a free read.
+//! The host records changes, and reads of changed paths. A replay really performs any operation that the recorded case
+//! lacks, which the host allows only for a read that needs no grant.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -17,55 +17,61 @@ use serde::{Deserialize, Serialize};
 use toolhost_protocol::{FileCall, FileOp, FileOutcome, MAX_RECORDED_BYTES, Reply, Request};
 
 use crate::link;
-use crate::world::world;
+use crate::process_state::process_state;
 
-/// The result of an operation, as a case holds it.
+/// The result of an operation, convertible to and from the bytes in a recorded case.
 pub trait Recordable: Sized {
     fn encode(&self) -> io::Result<Vec<u8>>;
     fn decode(bytes: &[u8]) -> io::Result<Self>;
 }
 
-/// One operation, before it is performed.
-pub struct Taped<'a> {
+/// A builder that describes a file operation. [`Self::run`] then performs, records or replays it.
+pub struct RecordedOp<'a> {
     op: FileOp,
     path: &'a Path,
     to: Option<&'a Path>,
     data: Vec<u8>,
 }
 
-pub fn taped(op: FileOp, path: &Path) -> Taped<'_> {
-    Taped { op, path, to: None, data: Vec::new() }
+pub fn recorded(op: FileOp, path: &Path) -> RecordedOp<'_> {
+    RecordedOp { op, path, to: None, data: Vec::new() }
 }
 
-pub fn is_taped() -> bool {
-    world().hold.is_some()
+pub fn is_recording_or_replaying() -> bool {
+    process_state().record_replay.is_some()
 }
 
-impl<'a> Taped<'a> {
+impl<'a> RecordedOp<'a> {
     pub fn to(self, to: &'a Path) -> Self {
         Self { to: Some(to), ..self }
     }
 
     pub fn with(self, arguments: impl Display) -> Self {
-        Self { data: if is_taped() { arguments.to_string().into() } else { Vec::new() }, ..self }
+        Self { data: if is_recording_or_replaying() { arguments.to_string().into() } else { Vec::new() }, ..self }
     }
 
     pub fn with_bytes(self, data: &[u8]) -> Self {
-        Self { data: if is_taped() { data.into() } else { Vec::new() }, ..self }
+        Self { data: if is_recording_or_replaying() { data.into() } else { Vec::new() }, ..self }
     }
 
+    /// Calls `perform`, and reports its outcome while recording. A replay returns the recorded outcome, if there is
+    /// one.
     pub fn run<T: Recordable>(self, perform: impl FnOnce() -> FsResult<T>) -> FsResult<T> {
-        let Some(hold) = &world().hold else { return perform() };
+        let Some(settings) = &process_state().record_replay else { return perform() };
         let absolute = |path| Ok::<PathBuf, io::Error>(std::path::absolute(path)?.components().collect());
         let (path, to) = (absolute(self.path)?, self.to.map(absolute).transpose()?);
-        if to.iter().chain([&path]).all(|path| path.starts_with(&world().temp) || path == Path::new("/dev/null")) {
+        if to
+            .iter()
+            .chain([&path])
+            .all(|path| path.starts_with(&process_state().temp) || path == Path::new("/dev/null"))
+        {
             return perform();
         }
         let ask = |outcome| {
             let call = FileCall { op: self.op, path, to, data: self.data.into(), outcome };
             link::ask_blocking(Request::File(Box::new(call)), &[]).map_err(link::io_error)
         };
-        if hold.is_replay {
+        if settings.is_replay {
             return match ask(None)? {
                 Reply::File(Ok(bytes)) => Ok(T::decode(&bytes)?),
                 Reply::File(Err(code)) => Err(io::Error::from_raw_os_error(code).into()),
@@ -76,7 +82,7 @@ impl<'a> Taped<'a> {
         let outcome: FileOutcome = match &result {
             Ok(value) => value.encode().map(Into::into).map_err(|error| error.raw_os_error().unwrap_or(libc::EIO)),
             Err(FsError::Io(error)) if let Some(code) = error.raw_os_error() => Err(code),
-            // A refusal is on the tape already.
+            // The host has already recorded a refusal.
             Err(_) => return result,
         };
         ask(Some(outcome))?;
@@ -112,7 +118,7 @@ impl Recordable for PathBuf {
     }
 }
 
-/// An open file is recorded as the content that can be read from it, and replayed as a nameless copy of that.
+/// An open file is recorded as its readable content, and replayed as an anonymous temporary file with that content.
 impl Recordable for File {
     fn encode(&self) -> io::Result<Vec<u8>> {
         let is_readable = !rustix::fs::fcntl_getfl(self)?.contains(rustix::fs::OFlags::WRONLY);
@@ -127,7 +133,7 @@ impl Recordable for File {
     }
 
     fn decode(bytes: &[u8]) -> io::Result<Self> {
-        let mut copy = tempfile::tempfile_in(super::touch::temp_folder())?;
+        let mut copy = tempfile::tempfile_in(super::access::temp_folder())?;
         copy.write_all(bytes)?;
         copy.rewind()?;
         Ok(copy)

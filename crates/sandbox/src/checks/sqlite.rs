@@ -18,11 +18,11 @@ use toolhost_files::{
 };
 use toolhost_protocol::FromSandbox;
 
+use super::access::{check_access, check_change, temp_folder};
 use super::checked::Checked;
-use super::touch::{check_change, check_touch, temp_folder};
 use super::writable::Announced;
 use crate::link;
-use crate::world::{self, world};
+use crate::process_state::{self, process_state};
 
 /// SQLite's default.
 const MAX_ATTACHED: c_int = 10;
@@ -48,7 +48,7 @@ pub fn install() {
     }
     // SAFETY: the functions have the signatures that SQLite expects, and unregistering nothing is allowed.
     unsafe {
-        // This one makes folders as locks, without `open`.
+        // This VFS locks by creating folders, which would bypass the checked `open`.
         libsqlite3_sys::sqlite3_vfs_unregister(libsqlite3_sys::sqlite3_vfs_find(c"unix-dotfile".as_ptr()));
         libsqlite3_sys::sqlite3_auto_extension(Some(on_connect));
     }
@@ -58,7 +58,8 @@ unsafe extern "C" fn on_connect(database: *mut sqlite3, _: *mut *mut c_char, _: 
     // Without this folder SQLite would spill large sorts into `/var/tmp`.
     let temp = CString::new(temp_folder().as_os_str().as_bytes()).unwrap_or_default();
     static FIRST_CONNECTION: Once = Once::new();
-    // SAFETY: every connection waits here, so none reads the setting yet. SQLite may free the copy that it makes.
+    // SAFETY: every connection waits on this `Once`, so none reads the setting yet. SQLite allocates the copy, so it
+    // may free it.
     FIRST_CONNECTION.call_once(|| unsafe {
         libsqlite3_sys::sqlite3_temp_directory = libsqlite3_sys::sqlite3_mprintf(c"%s".as_ptr(), temp.as_ptr());
     });
@@ -68,7 +69,8 @@ unsafe extern "C" fn on_connect(database: *mut sqlite3, _: *mut *mut c_char, _: 
     }
 }
 
-/// Deno forbids `ATTACH`, and with it `VACUUM`, just after opening, since it cannot check the file. We can.
+/// Re-enables `ATTACH`, which `VACUUM` also needs, at the first statement. Deno disables it just after opening because
+/// it cannot check the attached file, but our `open` does.
 unsafe extern "C" fn allow_attaching(_: c_uint, database: *mut c_void, _: *mut c_void, _: *mut c_void) -> c_int {
     let database = database.cast();
     // SAFETY: `on_connect` passed the connection, which is running a statement.
@@ -84,12 +86,12 @@ unsafe extern "C" fn allow_attaching(_: c_uint, database: *mut c_void, _: *mut c
     }
 }
 
-/// The files that are open for writing, by descriptor. Each `open` replaces what a closed one left.
+/// The files that are open for writing, by descriptor. A closed file's entry stays until `open` reuses its number.
 static OPENED: Mutex<BTreeMap<c_int, Announced>> = Mutex::new(BTreeMap::new());
 /// The databases that this sandbox has been allowed to open for writing.
 static WRITABLE: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
-/// Reports `outcome` as a system call would.
+/// Returns `outcome` as a system call would: the value, or -1 with `errno` set.
 fn returned<T: From<i8>>(outcome: io::Result<T>) -> T {
     outcome.unwrap_or_else(|error| {
         errno::set_errno(errno::Errno(error.raw_os_error().unwrap_or(libc::EACCES)));
@@ -130,39 +132,41 @@ fn change_of(file: PathBuf) -> Change {
     Change::Database { database: sqlite_database_of(&file).unwrap_or(&file).into(), file }
 }
 
-/// Nothing is saved until the first write, because most connections are open for writing and only read.
+/// Tells the host about a write, so that it saves the file for undo. This waits for the first write, because most
+/// connections are opened for writing but only read.
 fn announce(descriptor: c_int) -> io::Result<()> {
-    // SAFETY: SQLite is about to use it.
+    // SAFETY: SQLite is about to write to the descriptor, so it is open.
     let file = unsafe { BorrowedFd::borrow_raw(descriptor) };
     OPENED.lock().get(&descriptor).map_or(Ok(()), |announced| announced.renew(file, change_of))
 }
 
 fn open_checked(path: &Path, mut flags: OFlags, mode: u32) -> io::Result<c_int> {
     let resolved = resolve(path, Follow::Yes)?;
-    // A grant on a database covers the files beside it.
+    // A grant on a database also covers its journal, write-ahead log and shared-memory files.
     let database = sqlite_database_of(&resolved).unwrap_or(&resolved);
     let [_, log, shared_memory] = sqlite_companions(database);
     let writes = flags.intersects(OFlags::ACCMODE | OFlags::CREATE);
     match writes {
-        // A reader needs the log to exist, so that it sees a writer who comes later. It never writes to it.
+        // A reader needs the write-ahead log to exist, to see a later writer's changes. It may create the log, but not
+        // write to it.
         _ if resolved == log && database.is_file() && !WRITABLE.lock().contains(database) => {
-            check_touch(Touch::Read, database)?;
+            check_access(Touch::Read, database)?;
             flags -= OFlags::ACCMODE | OFlags::TRUNC;
         }
-        // Readers mark their place in the log's index. The database itself stays read-only to them.
-        _ if resolved == shared_memory && log.is_file() => check_touch(Touch::Read, database)?,
+        // Readers write their position to the log's shared-memory index. The database itself stays read-only for them.
+        _ if resolved == shared_memory && log.is_file() => check_access(Touch::Read, database)?,
         true if flags.contains(OFlags::CREATE) && !resolved.exists() => check_change(change_of(resolved.clone()))?,
-        true => check_touch(Touch::Write, database)?,
+        true => check_access(Touch::Write, database)?,
         // Opened only to sync a rename or a removal.
         false if resolved.is_dir() => {}
-        false => check_touch(Touch::Read, database)?,
+        false => check_access(Touch::Read, database)?,
     }
     if resolved == database && resolved.is_file() {
         // Committed rows may be in the write-ahead log alone.
-        world::observe(Observation::content, &log);
+        process_state::observe(Observation::content, &log);
     }
     let descriptor = open_resolved(&resolved, flags, mode)?.into_raw_fd();
-    if resolved == database && resolved.is_file() && !resolved.starts_with(&world().temp) {
+    if resolved == database && resolved.is_file() && !resolved.starts_with(&process_state().temp) {
         link::send(&FromSandbox::OpenedDatabase);
     }
     if writes && resolved == database {

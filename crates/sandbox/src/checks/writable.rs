@@ -1,5 +1,5 @@
-//! A file that is open for writing. It may be kept from one call to the next, so each call's first write announces
-//! the change again.
+//! Files that are open for writing. A tool may keep one open across calls, so each call's first write announces the
+//! change: it asks the host to check it and to save the file for undo.
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -15,8 +15,8 @@ use deno_runtime::deno_io::fs::{File, FsResult, FsStat};
 use toolhost_files::{Change, Follow, path_of, resolve};
 use toolhost_protocol::{ActivityId, FileOp};
 
-use super::recording::taped;
-use super::touch::check_change;
+use super::access::check_change;
+use super::recording::recorded;
 use crate::activity;
 
 static ENDED_CALLS: AtomicU64 = AtomicU64::new(0);
@@ -26,44 +26,46 @@ pub fn forget_announcements() {
     ENDED_CALLS.fetch_add(1, Ordering::Relaxed);
 }
 
-/// Stays the same for as long as the host surely puts the running code's changes down to the same call.
+/// The current activity and the number of ended calls. While both are unchanged, the host attributes changes to the
+/// same call.
 #[derive(Clone, Copy, Eq, PartialEq)]
-struct Turn(ActivityId, u64);
+struct CallEpoch(ActivityId, u64);
 
-impl Turn {
+impl CallEpoch {
     /// `None` between calls.
     fn now() -> Option<Self> {
         (!activity::is_idle()).then(|| Self(activity::current(), ENDED_CALLS.load(Ordering::Relaxed)))
     }
 }
 
-/// What the host last heard about an open file.
+/// Tracks the call in which a change to an open file was last announced to the host.
 pub struct Announced {
     opened_at: PathBuf,
-    turn: Cell<Option<Turn>>,
+    epoch: Cell<Option<CallEpoch>>,
 }
 
 impl Announced {
     /// For a file whose opening was announced just now.
     pub fn just_now(opened_at: PathBuf) -> Self {
-        Self { opened_at, turn: Cell::new(Turn::now()) }
+        Self { opened_at, epoch: Cell::new(CallEpoch::now()) }
     }
 
     pub fn not_yet(opened_at: PathBuf) -> Self {
-        Self { opened_at, turn: Cell::new(None) }
+        Self { opened_at, epoch: Cell::new(None) }
     }
 
     /// Announces `change` unless the running call has already.
     pub fn renew(&self, file: BorrowedFd, change: impl FnOnce(PathBuf) -> Change) -> io::Result<()> {
-        let turn = Turn::now();
-        if turn.is_none() || turn != self.turn.get() {
+        let epoch = CallEpoch::now();
+        if epoch.is_none() || epoch != self.epoch.get() {
             self.announce(file, change)?;
-            self.turn.set(turn);
+            self.epoch.set(epoch);
         }
         Ok(())
     }
 
-    /// The file may have moved since it was opened. Once it has no name, nobody sees it change.
+    /// Uses the file's current path, since it may have been renamed. A deleted file needs no check: its changes are
+    /// invisible.
     fn announce(&self, file: BorrowedFd, change: impl FnOnce(PathBuf) -> Change) -> io::Result<()> {
         if rustix::fs::fstat(file)?.st_nlink == 0 {
             return Ok(());
@@ -72,6 +74,7 @@ impl Announced {
     }
 }
 
+/// Wraps a Deno file, so that changes through it are announced and recorded.
 pub struct WritableFile {
     inner: Rc<dyn File>,
     descriptor: ResourceHandleFd,
@@ -100,10 +103,11 @@ impl WritableFile {
         Ok(self.inner.clone())
     }
 
-    /// In a replay the file is a nameless copy, so the change is both compared with the case and made.
+    /// Checks and records a write. A replay compares it with the recorded case and still makes it, since the file is a
+    /// temporary copy.
     fn for_data(&self, data: &[u8]) -> FsResult<Rc<dyn File>> {
         let inner = self.for_writing()?;
-        taped(FileOp::Write, self.path()).with_bytes(data).run(|| Ok(()))?;
+        recorded(FileOp::Write, self.path()).with_bytes(data).run(|| Ok(()))?;
         Ok(inner)
     }
 
@@ -114,12 +118,13 @@ impl WritableFile {
         arguments: impl std::fmt::Display,
     ) -> FsResult<Rc<dyn File>> {
         self.announced.announce(self.descriptor(), change)?;
-        taped(op, self.path()).with(arguments).run(|| Ok(()))?;
+        recorded(op, self.path()).with(arguments).run(|| Ok(()))?;
         Ok(self.inner.clone())
     }
 }
 
-/// Writes the methods that change nothing, which `async_trait` must see already expanded.
+/// Implements `File`, generating the methods that only forward to `inner`. The macro wraps the whole `impl` because
+/// `async_trait` must see the methods already expanded.
 macro_rules! file {
     ({ $($written:tt)* } $($sync:ident / $twin:ident($($arg:ident: $type:ty),*) -> $out:ty;)*) => {
         #[async_trait::async_trait(?Send)]

@@ -27,14 +27,14 @@ const TEMPORAL: &str = "node:/temporal-polyfill/global.js";
 pub struct Translation {
     /// The body of a function that returns the value.
     pub code: String,
-    /// The keys at its top.
+    /// The document's top-level keys.
     #[serde(skip)]
     pub keys: Vec<String>,
     /// A module that must be loaded first.
     pub needs: Option<&'static str>,
 }
 
-/// Where a document is at fault, counted from one.
+/// An error in a document. Lines and columns count from 1.
 pub struct SyntaxError {
     pub message: String,
     pub line: usize,
@@ -66,6 +66,7 @@ impl Format {
     }
 }
 
+/// `text` as a JavaScript string literal.
 fn string(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }

@@ -1,4 +1,4 @@
-//! TOML. Dates and times become `Temporal` values.
+//! Translates TOML to JavaScript. Dates and times become `Temporal` values.
 
 use std::ops::Range;
 
@@ -8,8 +8,8 @@ use super::{SyntaxError, TEMPORAL, Translation, array, number, object, string};
 
 const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
 
-/// A message, and the bytes that it is about.
-type Fault = (String, Option<Range<usize>>);
+/// An error message, and the byte range that it refers to.
+type SpannedError = (String, Option<Range<usize>>);
 
 pub fn translate(text: &str) -> Result<Translation, SyntaxError> {
     let document = Document::parse(text).map_err(|error| (error.message().to_owned(), error.span()));
@@ -25,7 +25,7 @@ pub fn translate(text: &str) -> Result<Translation, SyntaxError> {
     })
 }
 
-fn table(entries: &dyn TableLike) -> Result<String, Fault> {
+fn table(entries: &dyn TableLike) -> Result<String, SpannedError> {
     let entries = entries.iter().map(|(key, entry)| {
         let code = match entry {
             Item::None => "undefined".into(),
@@ -35,14 +35,14 @@ fn table(entries: &dyn TableLike) -> Result<String, Fault> {
         };
         Ok((key, code))
     });
-    Ok(object(entries.collect::<Result<Vec<_>, Fault>>()?.into_iter()))
+    Ok(object(entries.collect::<Result<Vec<_>, SpannedError>>()?.into_iter()))
 }
 
-fn list(items: impl Iterator<Item = Result<String, Fault>>) -> Result<String, Fault> {
+fn list(items: impl Iterator<Item = Result<String, SpannedError>>) -> Result<String, SpannedError> {
     Ok(array(items.collect::<Result<Vec<_>, _>>()?.into_iter()))
 }
 
-fn value(written: &Value) -> Result<String, Fault> {
+fn value(written: &Value) -> Result<String, SpannedError> {
     Ok(match written {
         Value::String(text) => string(text.value()),
         Value::Integer(integer) if integer.value().unsigned_abs() > MAX_SAFE_INTEGER => {

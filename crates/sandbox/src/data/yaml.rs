@@ -1,4 +1,4 @@
-//! YAML 1.2 with the core schema and merge keys. Several documents make an array.
+//! Translates YAML 1.2, with the core schema and merge keys, to JavaScript. Several documents become an array.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
@@ -10,14 +10,14 @@ use super::{SyntaxError, Translation, array, number, object, string};
 
 const MAX_DEPTH: usize = 500;
 
-/// A value, as an expression.
+/// A YAML value, with the JavaScript expression that builds it.
 #[derive(Clone)]
 struct Node {
     code: String,
     shape: Shape,
 }
 
-/// What it takes to use a value as a key, or to merge it.
+/// What must be known about a value to use it as a key or to merge it.
 #[derive(Clone)]
 enum Shape {
     Scalar {

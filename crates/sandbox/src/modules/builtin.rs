@@ -8,7 +8,7 @@ use deno_core::url::Url;
 use toolhost_files::Observation;
 use toolhost_protocol::Flavor;
 
-use crate::world;
+use crate::process_state;
 
 fn our_file(specifier: &str) -> Option<&'static str> {
     Some(match specifier {
@@ -20,27 +20,27 @@ fn our_file(specifier: &str) -> Option<&'static str> {
     })
 }
 
-/// Whether it is one of our modules or of Node's, whatever is installed.
+/// Whether `specifier` is a built-in module of ours or Node's, which no installed package can override.
 pub fn cannot_be_replaced(specifier: &str) -> bool {
     our_file(specifier).is_some() || deno_runtime::deno_node::is_builtin_node_module(specifier)
 }
 
-/// One of our own modules.
+/// The URL of `specifier`, if it is one of toolhost's own modules.
 pub fn ours(specifier: &str) -> Option<Url> {
     let file = our_file(specifier)?;
     if specifier.starts_with("bun") {
-        world::note(|manifest| manifest.flavor = Flavor::Full);
+        process_state::note(|manifest| manifest.flavor = Flavor::Full);
     }
     Url::parse(&format!("node:/toolhost/{file}")).ok()
 }
 
-/// One of Node's modules. `for_tool` gives it with what Bun adds to it.
+/// The URL of `specifier`, if it is one of Node's modules. `for_tool` selects our wrapper with Bun's additions.
 pub fn node(specifier: &str, for_tool: bool) -> Option<Url> {
     let name = specifier.trim_start_matches("node:");
     if !deno_runtime::deno_node::is_builtin_node_module(name) {
         return None;
     }
-    world::note(|manifest| manifest.flavor = Flavor::Full);
+    process_state::note(|manifest| manifest.flavor = Flavor::Full);
     let url = match name {
         "fs" | "fs/promises" | "worker_threads" if for_tool => {
             format!("node:/toolhost/node/{}.ts", name.replace('/', "-"))
@@ -50,7 +50,7 @@ pub fn node(specifier: &str, for_tool: bool) -> Option<Url> {
     Url::parse(&url).ok()
 }
 
-/// The built-in zod, unless `installed` is one that it cannot stand in for: version 3, or a newer one.
+/// The URL of the built-in zod, unless the `installed` zod is version 3 or newer than the built-in one.
 pub fn zod(specifier: &str, installed: Option<&Path>) -> Option<Url> {
     let file = match specifier.strip_prefix("zod")? {
         "" => "index.js",
@@ -62,7 +62,7 @@ pub fn zod(specifier: &str, installed: Option<&Path>) -> Option<Url> {
         _ => return None,
     };
     if let Some(folder) = installed {
-        world::observe(Observation::stamp, &folder.join("package.json"));
+        process_state::observe(Observation::stamp, &folder.join("package.json"));
         if !toolhost_npm::built_in_zod_covers(folder) {
             return None;
         }

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_bytes::{ByteBuf, Bytes};
 use toolhost_files::{content_hash, read_cached, write_cached};
 
-use crate::world::world;
+use crate::process_state::process_state;
 
 #[derive(Clone, Copy)]
 pub struct Cache {
@@ -35,7 +35,7 @@ impl Cache {
     fn path(&self, key: impl Hash) -> PathBuf {
         let mut bytes = KeyBytes::default();
         (self.build_id, key).hash(&mut bytes);
-        world().cache.join(format!("{:032x}", content_hash(&bytes.0)))
+        process_state().cache.join(format!("{:032x}", content_hash(&bytes.0)))
     }
 
     pub fn read<T: DeserializeOwned>(&self, key: impl Hash) -> Option<T> {
@@ -60,7 +60,7 @@ impl Cache {
     }
 }
 
-/// For `require`.
+/// The bytecode cache that `require` uses.
 impl CodeCache for Cache {
     fn get_sync(&self, url: &Url, _: CodeCacheType, hash: u64) -> Option<Vec<u8>> {
         self.read_code(url, hash)

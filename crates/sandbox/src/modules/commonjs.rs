@@ -87,14 +87,15 @@ impl Packages {
         found.map_err(JsErrorBox::from_err)?.into_url().map_err(JsErrorBox::from_err)
     }
 
-    /// The file that Node's rules lead `specifier` to, if there is none by that exact name.
+    /// The path that Node's rules resolve `specifier` to, if resolution failed because no file has that exact name.
     pub fn missed_file(&self, specifier: &str, importer: &Path) -> Option<PathBuf> {
         let importer = deno_path_util::url_from_file_path(importer).ok()?;
         let found = self.resolver.resolve(specifier, &importer, ResolutionMode::Import, NodeResolutionKind::Execution);
         found.err()?.maybe_specifier()?.into_owned().into_path().ok()
     }
 
-    /// `code` itself if it is a module, else a module that requires it and exports what it does.
+    /// Returns `code` unchanged if it is an ES module. For CommonJS, returns an ES module that requires it and
+    /// re-exports its exports.
     pub fn to_module(&self, url: &Url, code: String) -> Result<String, JsErrorBox> {
         let translated = self.translator.translate_cjs_to_esm(url, Some(code.as_str().into())).now_or_never();
         Ok(match translated.expect("nothing in the analysis waits").map_err(JsErrorBox::from_err)? {
@@ -112,7 +113,8 @@ impl Packages {
     }
 }
 
-/// Marks the URL of a view: a CommonJS file as one importer sees it, with the names that it takes.
+/// The query key in the URL of a view: a generated ES module that wraps a CommonJS file and exports the names that one
+/// importer uses.
 const VIEW: &str = "commonjs-export";
 
 pub fn view_url(mut file: Url, names: &BTreeSet<String>) -> Url {
@@ -120,7 +122,7 @@ pub fn view_url(mut file: Url, names: &BTreeSet<String>) -> Url {
     file
 }
 
-/// The code of the view that `url` names, if it names one. As in Bun, a file that was compiled from a module keeps its
+/// The code of the view, if `url` is the URL of one. As in Bun, a file that was compiled from an ES module keeps its
 /// default export.
 pub fn view_code(url: &Url) -> Option<String> {
     let names: Vec<_> = url.query_pairs().filter(|(key, _)| key == VIEW).map(|(_, name)| name).collect();
@@ -162,7 +164,7 @@ impl Loader {
 
 struct ExportFinder(Cache);
 
-/// A file's own names, and the files whose names it passes on.
+/// The names that a file exports, and the specifiers of the files that it re-exports.
 type Exports = (Vec<String>, Vec<String>);
 
 impl ExportFinder {

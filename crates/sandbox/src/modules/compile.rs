@@ -1,4 +1,4 @@
-//! A local file as JavaScript: types removed, and the names that Bun gives every module filled in.
+//! Compiles a local file to JavaScript: removes types, and defines the names that Bun gives every module.
 
 use std::path::Path;
 
@@ -16,7 +16,7 @@ use super::transpile::{heeds_tsconfig, transpile};
 use super::{is_javascript, scan};
 use crate::data::{Format, SyntaxError, Translation};
 
-/// What goes in front of a module that uses one of these without declaring it.
+/// For each of these names, the code that is prepended to a module which uses the name without declaring it.
 const PRELUDES: [(&str, &str); 5] = [
     ("require", r#"const require = globalThis[Symbol.for("toolhost.require")](import.meta.url);"#),
     // For `require.main === module`, with which a file tells whether it runs as a script.
@@ -41,6 +41,7 @@ const FULL_GLOBALS: [&str; 11] = [
     "setTimeout",
 ];
 
+/// A compiled module and what static analysis found in it. This is what the cache stores.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Compiled {
     /// For a file that is not code, its text.
@@ -100,7 +101,7 @@ pub fn compile(path: &Path, media: MediaType, transforms: &Transforms, text: Str
     })
 }
 
-/// Bun parses this into a value. Its text in that place would be a wrong result.
+/// Refuses a JSON5 import. Bun parses it into a value, so importing it as text would silently give a wrong result.
 pub fn refuse_unparsed(path: &Path) -> Result<(), JsErrorBox> {
     match path.extension().and_then(|extension| extension.to_str()) {
         Some("json5") => Err(JsErrorBox::generic(format!(
@@ -111,7 +112,7 @@ pub fn refuse_unparsed(path: &Path) -> Result<(), JsErrorBox> {
     }
 }
 
-/// Code as it is; data and any other text as a module whose default export it is.
+/// Returns code unchanged. Wraps data or any other text in a module that has it as its default export.
 pub fn as_module(url: &Url, media: MediaType, text: String) -> Result<String, JsErrorBox> {
     let Some(format) = Format::of(url.path().as_ref()) else {
         return Ok(if is_code(media) { text } else { json_or_text(media, text) });
@@ -161,7 +162,7 @@ pub fn parse(url: &Url, media_type: MediaType, text: &str) -> Result<ParsedSourc
     deno_ast::parse_program(params).map_err(|error| syntax_error(&error))
 }
 
-/// Shaped like a stack, so that the place is read from it as from any other error.
+/// Formats the error like a stack trace, so that its position is extracted as for any other error.
 pub fn syntax_error(error: &ParseDiagnostic) -> JsErrorBox {
     let at = error.display_position();
     JsErrorBox::generic(format!(

@@ -1,18 +1,18 @@
-//! As much of a string in code as can be known without running it.
+//! Static evaluation of string expressions, with marker characters for the parts that are not known.
 
 use std::collections::HashMap;
 
 use deno_ast::swc::ast::*;
 use deno_ast::swc::ecma_visit::{Visit, VisitWith};
 
-/// Stands for a part of a string that is only known at run time.
+/// Marks a part of a string that is only known at run time.
 pub const UNKNOWN: char = '\u{1}';
-/// Stands for the private temp folder, which needs no grant.
+/// Marks the private temp folder, which needs no grant.
 pub const TEMP: &str = "\u{2}";
-/// Stands around a variable, as `NAME` or `NAME:-fallback`, whose value only the host knows.
+/// Surrounds an environment variable, written `NAME` or `NAME:-fallback`, whose value only the host knows.
 pub const VARIABLE: char = '\u{3}';
-/// Stands for the place of the module itself, which is unknown too, and which no grant on the root covers.
-pub const BESIDE: &str = "\u{1}\u{4}";
+/// Marks the module's own location. It starts with [`UNKNOWN`], and no grant on the project root covers it.
+pub const MODULE_LOCATION: &str = "\u{1}\u{4}";
 /// Bounds the work on constants that are defined by one another.
 const MAX_STEPS: u32 = 200;
 
@@ -61,8 +61,8 @@ impl Constants {
             (Expr::Array(words), _) => self.text_of(words.elems.iter().flatten().next(), steps),
             (Expr::Ident(name), _) if self.0.contains_key(&name.to_id()) => self.text(&self.0[&name.to_id()], steps),
             (Expr::Ident(_) | Expr::Member(_), "worktree" | "directory") => ".".into(),
-            (Expr::Ident(_), "__dirname") => BESIDE.into(),
-            (Expr::Member(member), _) if member.obj.is_meta_prop() => BESIDE.into(),
+            (Expr::Ident(_), "__dirname") => MODULE_LOCATION.into(),
+            (Expr::Member(member), _) if member.obj.is_meta_prop() => MODULE_LOCATION.into(),
             (Expr::Member(_), "HOME") => "~".into(),
             (Expr::Member(member), name) if is_environment(&dotted_name(&member.obj)) => {
                 format!("{VARIABLE}{name}{VARIABLE}")
@@ -83,7 +83,7 @@ impl Constants {
                 args.iter().map(|arg| self.text(&arg.expr, steps)).collect::<Vec<_>>().join("/")
             }
             "dirname" => self.text_of(args.first(), steps).rsplit_once('/').map_or(UNKNOWN.into(), |(up, _)| up.into()),
-            // On an address, `replace` usually drops a final slash.
+            // On a URL, `replace` usually just drops a trailing slash, so it is ignored.
             "toString" | "trim" | "replace" => {
                 as_member(callee).map_or(UNKNOWN.into(), |member| self.text(&member.obj, steps))
             }

@@ -65,8 +65,8 @@ impl Visit for Specifiers {
 }
 
 impl Loader {
-    /// Compiles, without running, what `importer` defers and all that those import. A file that cannot be found or
-    /// compiled is left for the import itself to report.
+    /// Compiles, without running them, the deferred imports of `importer` and everything that they import. Errors are
+    /// ignored here, and reported when the import runs.
     pub(super) fn read_ahead(&self, importer: &Url, imports: Specifiers) {
         let mut queue: Vec<_> = imports.deferred.into_iter().map(|specifier| (importer.clone(), specifier)).collect();
         let mut seen = HashSet::new();

@@ -21,7 +21,7 @@ impl AssignFields {
         let applies = |decorators: &[Decorator]| if decorators.is_empty() { self.undecorated } else { self.decorated };
         let (property, value) = match member {
             ClassMember::ClassProp(field) if !field.is_static && applies(&field.decorators) => {
-                // It is then dropped with the types, once its decorators have been seen.
+                // A `declare` field is stripped with the types, after its decorators have been processed.
                 field.declare = true;
                 (property_named(&field.key), field.value.take()?)
             }
@@ -50,7 +50,7 @@ impl VisitMut for AssignFields {
         match class.body.iter_mut().find_map(|member| member.as_mut_constructor()?.body.as_mut()) {
             Some(body) if class.super_class.is_some() => body.visit_mut_with(&mut AfterSuper),
             Some(body) => body.stmts.insert(0, statement(call_method())),
-            // A constructor of ours would change what `emitDecoratorMetadata` reports.
+            // Use a field initialiser, because adding a constructor would change what `emitDecoratorMetadata` reports.
             None => {
                 let (key, value) = (private_name("__fieldsAssigned"), Some(call_method().into()));
                 class.body.push(PrivateProp { key, value, ..Default::default() }.into());

@@ -1,7 +1,7 @@
-//! The packages that other hosts' tools import, served with no `node_modules`.
+//! Built-in replacements for the packages that tools of other frameworks import, so that they need no `node_modules`.
 //!
-//! Each is a small module of ours. An importer gets a view of it, in which every other name that it takes is a value
-//! that loads as inert (`runtime-js/src/formats/absent.ts`).
+//! Each replacement is a small module of ours. An importer gets a view of it: a generated wrapper in which every
+//! imported name that we lack is a stub that loads, but fails in a call (`runtime-js/src/formats/absent.ts`).
 
 use std::collections::BTreeSet;
 
@@ -10,26 +10,27 @@ use serde_json::Value;
 use toolhost_protocol::Flavor;
 
 use super::compile;
-use crate::world;
+use crate::process_state;
 
 const SCHEME: &str = "format";
 const NOTHING: &str = "api/nothing.ts";
 
-/// Our module for `specifier`. An installed package wins, unless its host would supply it or we must see it used.
+/// Our replacement for `specifier`. An installed package takes precedence, unless the framework itself would supply the
+/// package or toolhost must observe its use.
 pub fn module(specifier: &str, is_installed: bool) -> Option<Url> {
     let pi = ["@earendil-works/", "@mariozechner/"].iter().find_map(|scope| specifier.strip_prefix(scope));
     let is_within =
         |package: &str| specifier.strip_prefix(package).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
     let file = match (pi.and_then(|rest| rest.split('/').next()), specifier) {
         (Some("pi-coding-agent"), _) => {
-            world::note(|manifest| manifest.flavor = Flavor::Full);
+            process_state::note(|manifest| manifest.flavor = Flavor::Full);
             "api/pi/agent.ts"
         }
         (Some("pi-ai"), _) => "api/pi/ai.ts",
         (Some("pi-tui" | "pi-agent-core"), _) => NOTHING,
         (_, "@opencode/plugin") => "api/opencode2.ts",
         (_, "eve/tools" | "eve/tools/approval" | "eve/context") => "api/eve.ts",
-        // Next.js's mark on a tool's helpers. The package throws outside its bundler.
+        // Next.js projects import this marker in a tool's helpers. The real package throws outside Next.js's bundler.
         (_, "server-only") => NOTHING,
         _ if is_installed => return None,
         (_, "ai") => "api/ai.ts",
@@ -40,7 +41,7 @@ pub fn module(specifier: &str, is_installed: bool) -> Option<Url> {
     Url::parse_with_params(&format!("{SCHEME}:/{file}"), [("from", specifier)]).ok()
 }
 
-/// pi gives its one TypeBox under the old name too.
+/// The built-in TypeBox. As in pi, the old name `@sinclair/typebox` gives the same version.
 fn typebox(specifier: &str) -> Option<Url> {
     let part = specifier.trim_start_matches("@sinclair/").strip_prefix("typebox")?;
     let is_exported =

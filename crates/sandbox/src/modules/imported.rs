@@ -1,7 +1,7 @@
-//! Which names a module takes from each of its imports.
+//! Finds the names that a module imports from each specifier.
 //!
-//! Bun runs a CommonJS file to learn its exports, so `import { debounce } from "lodash"` works there although no
-//! analysis of lodash finds that name. Here the importer's wishes stand in for that run.
+//! Bun runs a CommonJS file to learn its exports, so `import { debounce } from "lodash"` works there although static
+//! analysis of lodash does not find that name. toolhost instead exports whichever names the importer uses.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -9,7 +9,7 @@ use deno_ast::ParsedSource;
 use deno_ast::swc::ast::*;
 use deno_ast::swc::ecma_visit::{Visit, VisitWith};
 
-/// By specifier.
+/// The imported names, by specifier.
 pub type ImportedNames = BTreeMap<String, BTreeSet<String>>;
 
 pub fn imported_names(parsed: &ParsedSource) -> ImportedNames {

@@ -1,7 +1,8 @@
-//! Whether loading a module is sure to run none of its own code.
+//! Decides whether a module is inert: whether loading it is certain to run none of its own code.
 //!
-//! Such files can be described one after another in one sandbox, since none can affect the next. The test is an
-//! allow-list: data, declarations, zod's builders and the tool helpers. Anything else only costs the file a sandbox of its own.
+//! Inert files can be described one after another in one sandbox, since none can affect the next. The test is an
+//! allow-list: data, declarations, zod's builders and the tool helpers. A file that fails it is just described in a
+//! sandbox of its own.
 
 use std::collections::HashSet;
 
@@ -14,17 +15,18 @@ use super::constants::{dotted_name, is_environment};
 const SCHEMA_MODULES: [&str; 5] =
     ["zod", "toolhost", "@kition/tools", "@opencode-ai/plugin", "@opencode-ai/plugin/tool"];
 
-/// Members that make a new schema and touch nothing shared. None calls a function, as none is ever given one.
+/// zod members that make a new schema and change no shared state. They cannot call user code, since `is_value` rejects
+/// function arguments.
 const BUILDERS: &str = "any array boolean coerce date datetime default describe discriminatedUnion email endsWith enum \
     extend gt gte int iso join length literal looseObject lt lte max min negative nonempty nonnegative null nullable nullish \
     number object omit optional partial passthrough pick positive record regex schema startsWith strict strictObject \
     string toLowerCase trim tuple union unknown url uuid z";
 
-/// Functions of Node's that only work out a string, by module.
+/// Node functions that only compute a string, by module.
 const STRING_FUNCTIONS: [(&str, &str); 3] =
     [("path", "basename dirname join normalize resolve"), ("os", "homedir tmpdir"), ("url", "fileURLToPath")];
 
-/// The top level of a module that is inert.
+/// The top-level names of an inert module.
 #[derive(Default)]
 pub struct Names {
     /// Bound to plain data, a schema, or something that builds schemas.
@@ -35,7 +37,7 @@ pub struct Names {
     helpers: HashSet<Id>,
     /// Each of [`STRING_FUNCTIONS`] that was imported, as a name and the member of it, if any, that is called.
     string_functions: HashSet<(Id, Option<&'static str>)>,
-    /// Marks the names that the module does not declare.
+    /// The syntax context of undeclared (global) names.
     globals: SyntaxContext,
 }
 
@@ -55,7 +57,8 @@ pub fn top_level(parsed: &ParsedSource) -> Option<Names> {
 }
 
 impl Names {
-    /// The loader refuses any other file to such a module. Importing one of Node's runs only Node's code.
+    /// Notes the imported names. Every import is accepted: the loader refuses to load other files for an inert module,
+    /// and a Node module runs only Node's code.
     fn import(&mut self, import: &ImportDecl) -> bool {
         let is_schema_module = SCHEMA_MODULES.iter().any(|name| import.src.value == *name);
         for specifier in import.specifiers.iter().filter(|_| is_schema_module) {
@@ -102,7 +105,8 @@ impl Names {
         }
     }
 
-    /// The one place where a function may stand, since only a call runs it.
+    /// Whether `expression` is a tool definition. Its `run` or `execute` may be a function, since only a call runs
+    /// that.
     fn is_tool(&self, expression: &Expr) -> bool {
         match expression {
             Expr::Call(CallExpr { callee: Callee::Expr(callee), args, .. }) => {
@@ -122,7 +126,7 @@ impl Names {
         }
     }
 
-    /// Never a function, so that zod is not handed one to call.
+    /// Whether `expression` is data or a schema. A function never is, because zod might call it.
     fn is_value(&self, expression: &Expr) -> bool {
         let is_item = |item: &ExprOrSpread| item.spread.is_none() && self.is_value(&item.expr);
         match expression {

@@ -1,17 +1,17 @@
-//! `package.json` files as people save them. Deno's own reader fails on a byte order mark, which Node and Bun accept.
+//! Reads `package.json` files that start with a byte order mark. Node and Bun accept one, but Deno's reader fails.
 
 use std::path::{Path, PathBuf};
 
 use deno_package_json::{PackageJson, PackageJsonCache, PackageJsonCacheResult, PackageJsonRc};
-use node_resolver::PackageJsonThreadLocalCache as Known;
+use node_resolver::PackageJsonThreadLocalCache as ThreadCache;
 
-/// A cache that fills itself. What it cannot read, it leaves for Deno to report.
+/// A cache that reads the file itself on a miss. If that fails, it reports a miss, so that Deno reports the error.
 #[derive(Debug)]
 pub struct Manifests;
 
 impl PackageJsonCache for Manifests {
     fn get(&self, path: &Path) -> PackageJsonCacheResult {
-        if let hit @ PackageJsonCacheResult::Hit(_) = Known.get(path) {
+        if let hit @ PackageJsonCacheResult::Hit(_) = ThreadCache.get(path) {
             return hit;
         }
         let text = crate::checks::read_settings(path);
@@ -20,10 +20,10 @@ impl PackageJsonCache for Manifests {
         if let Some(manifest) = read {
             self.set(path.into(), Some(manifest.into()));
         }
-        Known.get(path)
+        ThreadCache.get(path)
     }
 
     fn set(&self, path: PathBuf, manifest: Option<PackageJsonRc>) {
-        Known.set(path, manifest);
+        ThreadCache.set(path, manifest);
     }
 }

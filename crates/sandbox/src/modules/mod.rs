@@ -13,10 +13,10 @@ mod formats;
 mod imported;
 mod inert;
 mod manifests;
+mod resolution_paths;
 mod resolve;
 mod scan;
 mod state;
-mod steering;
 mod transpile;
 mod tsconfig;
 
@@ -42,29 +42,31 @@ use self::cache::Cache;
 use self::commonjs::{NodeServices, Packages};
 use self::compile::Compiled;
 use self::imported::ImportedNames;
-use crate::{activity, checks, link, world};
+use crate::{activity, checks, link, process_state};
 
 /// Far above any hand-written file or bundle; parsing takes about thirty times a file's size in memory.
 const MAX_SOURCE_BYTES: u64 = 32 << 20;
 /// V8 compiles less than this faster than a code cache can be read.
 const MIN_CODE_CACHED_BYTES: usize = 2 << 10;
-/// Carries a failed resolution to `load`, which alone is told where the import stands.
+/// The URL scheme that carries a failed resolution to `load`, because only `load` is told the import's line and column.
 const UNRESOLVED: &str = "unresolved:";
 
+/// The module loader of one isolate.
 #[derive(Clone)]
 pub struct Loader(Rc<State>);
 
 struct State {
     cache: Cache,
     packages: Packages,
+    /// The content hashes of the modules to take from the cache instead of the disk.
     pinned: RefCell<HashMap<PathBuf, u128>>,
-    /// Where each symlinked tool file is listed, by its real path.
+    /// The path in the tool folder of each symlinked tool file, by its real path.
     listed_at: RefCell<HashMap<PathBuf, PathBuf>>,
-    /// The folders of the tool files. A local module that finds no package by itself looks for it from there.
+    /// The folders of the tool files. A package that a local module cannot resolve is also looked up from these.
     tool_folders: RefCell<BTreeSet<PathBuf>>,
     source_maps: RefCell<HashMap<String, Vec<u8>>>,
     failures: RefCell<Vec<String>>,
-    /// What each local module takes from its imports, by its URL.
+    /// The names that each local module imports, by the module's URL.
     imported: RefCell<HashMap<String, ImportedNames>>,
     commonjs: RefCell<HashMap<Url, bool>>,
     /// When set, the only file that may load, and only if it is inert.
@@ -104,14 +106,14 @@ impl Loader {
         self.0.tool_folders.borrow_mut().extend(file.parent().map(Path::to_owned));
         self.0.inert_entry.replace(only_if_inert.then(|| real.clone()));
         if real != *file {
-            world::observe(Observation::target, file);
+            process_state::observe(Observation::target, file);
             self.0.listed_at.borrow_mut().insert(real.clone(), file.into());
         }
         Url::from_file_path(real).expect("tool folders are absolute")
     }
 
     fn local_module(&self, path: &Path, media: MediaType) -> Result<Compiled, JsErrorBox> {
-        // Most files mean the same under any `tsconfig.json`, and so need not depend on one.
+        // Most files compile the same under any `tsconfig.json`, and so need not depend on one.
         let plain = self.compiled(path, media, &Transforms::default())?;
         match plain.heeds_tsconfig.then(|| tsconfig::transforms(path)) {
             Some(transforms) if transforms != Transforms::default() => self.compiled(path, media, &transforms),
@@ -119,7 +121,7 @@ impl Loader {
         }
     }
 
-    /// From the cache alone when the file is pinned.
+    /// Compiles a file, or takes it from the cache. A pinned file is not read from disk if the cache has it.
     fn compiled(&self, path: &Path, media: MediaType, transforms: &Transforms) -> Result<Compiled, JsErrorBox> {
         let key = |hash| ("module", path, media as u8, transforms, hash);
         if let Some(&hash) = self.0.pinned.borrow().get(path) {
@@ -130,7 +132,7 @@ impl Loader {
         }
         let (text, hash) = read_source(path)?;
         let compiled: Compiled = self.0.cache.read_or(key(hash), || compile::compile(path, media, transforms, text))?;
-        world::note(|manifest| {
+        process_state::note(|manifest| {
             manifest.hints.extend(compiled.hints.iter().cloned());
             manifest.flavor = manifest.flavor.max(compiled.flavor);
             manifest.keeps_state |= !compiled.is_stateless;
@@ -165,7 +167,7 @@ impl Loader {
             RequestedModuleType::Json => (ModuleType::Json, compiled.code),
             RequestedModuleType::Text => (ModuleType::Text, compiled.code),
             _ if compiled.is_commonjs || is_package_code => {
-                world::note(|manifest| manifest.flavor = Flavor::Full);
+                process_state::note(|manifest| manifest.flavor = Flavor::Full);
                 let packages = &self.0.packages;
                 match compiled.is_commonjs || packages.may_be_commonjs(url).map_err(JsErrorBox::from_err)? {
                     true => (ModuleType::JavaScript, packages.to_module(url, compiled.code)?),
@@ -174,7 +176,7 @@ impl Loader {
             }
             _ => (ModuleType::JavaScript, compile::as_module(url, media, compiled.code)?),
         };
-        if world::is_describing() {
+        if process_state::is_describing() {
             self.read_ahead(url, compiled.specifiers);
         }
         self.0.imported.borrow_mut().insert(url.to_string(), compiled.imported);
@@ -185,8 +187,9 @@ impl Loader {
         Ok(ModuleSource::new(kind, ModuleSourceCode::String(code.into()), url, code_cache))
     }
 
-    /// A package's JavaScript is not compiled, so it is only parsed when this is asked of it.
-    fn names_taken(&self, referrer: &str, specifier: &str) -> Option<BTreeSet<String>> {
+    /// The names that `referrer` imports from `specifier`. Package code is not compiled, so it is parsed here on
+    /// demand.
+    fn names_imported(&self, referrer: &str, specifier: &str) -> Option<BTreeSet<String>> {
         let known = self.0.imported.borrow().get(referrer).and_then(|imported| imported.get(specifier).cloned());
         known.or_else(|| {
             let url = Url::parse(referrer).ok()?;
@@ -196,10 +199,11 @@ impl Loader {
         })
     }
 
-    /// `url`, or a view of it with the names that `referrer` takes, where analysis cannot tell which it has.
+    /// For a CommonJS file or a framework replacement, whose exports analysis cannot list, the URL of a view that
+    /// exports the names which `referrer` imports. Otherwise `url` itself.
     fn as_seen_by(&self, referrer: &str, specifier: &str, url: Url) -> Url {
         if formats::is_view(&url) {
-            return formats::with_names(url, &self.names_taken(referrer, specifier).unwrap_or_default());
+            return formats::with_names(url, &self.names_imported(referrer, specifier).unwrap_or_default());
         }
         if url.scheme() != "file" || !is_javascript(MediaType::from_specifier(&url)) {
             return url;
@@ -224,22 +228,22 @@ fn is_in_package(path: &Path) -> bool {
     path.components().any(|part| part.as_os_str() == "node_modules")
 }
 
-/// The text of a resolved path and the hash of its bytes. Whatever was loaded depends on it from now on.
+/// The text of a resolved path and the hash of its bytes. Records the file as a dependency of what is being loaded.
 fn read_source(path: &Path) -> Result<(String, u128), JsErrorBox> {
     let checked = checks::check_module_read(path).map_err(JsErrorBox::from_err)?;
-    world::note(|manifest| manifest.keeps_state |= is_in_package(path));
+    process_state::note(|manifest| manifest.keeps_state |= is_in_package(path));
     let stamp = Observation::stamp(path);
     let mut bytes = Vec::new();
     let read = checked.open().and_then(|file| file.take(MAX_SOURCE_BYTES + 1).read_to_end(&mut bytes));
     let hash = content_hash(&bytes);
     if is_in_package(path) || !read.as_ref().is_ok_and(|&size| size as u64 <= MAX_SOURCE_BYTES) {
-        world::note(|manifest| manifest.observed.push(stamp));
+        process_state::note(|manifest| manifest.observed.push(stamp));
     } else {
         let seen = Observation { path: path.into(), seen: Fingerprint::Content(Some(hash)) };
         if activity::load().is_none() {
             link::send(&FromSandbox::Imported(seen.clone()));
         }
-        world::note(|manifest| {
+        process_state::note(|manifest| {
             manifest.observed.push(seen);
             manifest.modules.push(Module { path: path.into(), hash });
         });
@@ -295,7 +299,7 @@ impl ModuleLoader for Loader {
     }
 
     fn get_code_cache(&self, url: &Url, source: &str) -> Option<SourceCodeCacheInfo> {
-        world::try_world().filter(|_| source.len() >= MIN_CODE_CACHED_BYTES)?;
+        process_state::try_process_state().filter(|_| source.len() >= MIN_CODE_CACHED_BYTES)?;
         let hash = content_hash(source.as_bytes()) as u64;
         Some(SourceCodeCacheInfo { hash, data: self.0.cache.read_code(url, hash).map(Cow::Owned) })
     }

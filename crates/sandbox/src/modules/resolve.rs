@@ -1,5 +1,5 @@
-//! From an import's text to a URL, as leniently as Bun. Every place looked at is noted, since a file that appears there
-//! later changes the answer.
+//! Resolves an import specifier to a URL, as leniently as Bun. Every path that is tried is recorded, because a file
+//! created there later would change the result.
 
 use std::path::{Path, PathBuf};
 
@@ -7,8 +7,8 @@ use deno_core::url::Url;
 use deno_error::JsErrorBox;
 use toolhost_files::{Follow, Observation};
 
-use super::{State, builtin, formats, is_in_package, steering, tsconfig};
-use crate::world;
+use super::{State, builtin, formats, is_in_package, resolution_paths, tsconfig};
+use crate::process_state;
 
 const EXTENSIONS: [&str; 9] = ["ts", "tsx", "mts", "js", "mjs", "jsx", "cts", "cjs", "json"];
 
@@ -81,7 +81,7 @@ pub fn resolve(state: &State, specifier: &str, referrer: &str) -> Result<Url, Js
     }
     resolved.map_err(|error| match installed {
         None if !specifier.starts_with('#') => {
-            world::note(|manifest| manifest.missing_packages.push(name.into()));
+            process_state::note(|manifest| manifest.missing_packages.push(name.into()));
             JsErrorBox::generic(format!(
                 "cannot find the package `{name}`; add it to `dependencies` in the package.json beside the tool \
                  folder, or run `npm install` if the project lists it"
@@ -97,20 +97,21 @@ pub fn look_ahead(state: &State, specifier: &str, referrer: &Url) -> Option<Url>
     if specifier.starts_with('.') {
         let written = deno_path_util::normalize_path(importer.parent()?.join(specifier).into());
         if !written.is_file() {
-            // `require` tries this ending before TypeScript's.
-            steering::note(&written.with_added_extension("js"));
+            // `require` tries `.js` before the TypeScript extensions.
+            resolution_paths::note(&written.with_added_extension("js"));
         }
         return resolve(state, specifier, referrer.as_str()).ok();
     }
     if specifier.starts_with('/') || specifier.contains(':') || builtin::cannot_be_replaced(specifier) {
         return None;
     }
-    package_scope(&importer).for_each(|manifest| steering::note(&manifest));
+    package_scope(&importer).for_each(|manifest| resolution_paths::note(&manifest));
     find_mapped(state, &importer, specifier)
         .or_else(|| find_by_manifest(state, &importer, Some(specifier).filter(|name| name.starts_with('#'))?).ok())
 }
 
-/// By the names that a `tsconfig.json` gives. Nearly every tool imports zod, which would make them all depend on one.
+/// Resolves through the import paths of a `tsconfig.json`. zod is skipped, or nearly every tool would depend on that
+/// file.
 fn find_mapped(state: &State, importer: &Path, specifier: &str) -> Option<Url> {
     if is_in_package(importer) || package_name(specifier) == "zod" {
         return None;
@@ -118,13 +119,13 @@ fn find_mapped(state: &State, importer: &Path, specifier: &str) -> Option<Url> {
     tsconfig::candidates(importer, specifier).iter().find_map(|path| find_file(state, path))
 }
 
-/// By Node's rules.
+/// Resolves by Node's rules, through `package.json`.
 fn find_by_manifest(state: &State, importer: &Path, specifier: &str) -> Result<Url, JsErrorBox> {
-    package_scope(importer).for_each(|manifest| steering::note(&manifest));
+    package_scope(importer).for_each(|manifest| resolution_paths::note(&manifest));
     if specifier.starts_with('#') {
-        package_scope(importer).for_each(|manifest| world::observe(Observation::content, &manifest));
+        package_scope(importer).for_each(|manifest| process_state::observe(Observation::content, &manifest));
     }
-    // `imports` in a TypeScript project names the `.js` files that a build would make, or has no endings.
+    // In a TypeScript project, `imports` names the `.js` files that a build would make, or omits the extension.
     let source_file = || find_file(state, &state.packages.missed_file(specifier, importer)?);
     state
         .packages
@@ -132,10 +133,10 @@ fn find_by_manifest(state: &State, importer: &Path, specifier: &str) -> Result<U
         .or_else(|error| specifier.starts_with('#').then(source_file).flatten().ok_or(error))
 }
 
-/// While a local file is being described: its nearest `package.json`, and each place for a nearer one. That file maps
-/// `#names`, and its own `name` wins over an installed package.
+/// The nearest `package.json` of a local file, and each path where a nearer one could appear. Empty unless a file is
+/// being described. That `package.json` maps `#names`, and its own `name` takes precedence over an installed package.
 fn package_scope(importer: &Path) -> impl Iterator<Item = PathBuf> {
-    let mut is_wanted = world::is_describing() && !is_in_package(importer);
+    let mut is_wanted = process_state::is_describing() && !is_in_package(importer);
     importer.ancestors().skip(1).map_while(move |folder| {
         let manifest = is_wanted.then(|| folder.join("package.json"))?;
         is_wanted = !manifest.is_file();
@@ -156,12 +157,12 @@ fn package_name(specifier: &str) -> &str {
 
 fn find_package(importer: &Path, name: &str) -> Option<PathBuf> {
     importer.ancestors().skip(1).map(|folder| folder.join("node_modules").join(name)).find(|folder| {
-        // Other packages cannot change without their own files doing so.
+        // Only local importers are tracked: a package's dependencies cannot change unless its own files do.
         if !is_in_package(importer) {
             let manifest = folder.join("package.json");
-            world::observe(Observation::stamp, &manifest);
+            process_state::observe(Observation::stamp, &manifest);
             // A workspace's package is a link to a folder of the project.
-            steering::note(&manifest);
+            resolution_paths::note(&manifest);
         }
         folder.is_dir()
     })
@@ -189,15 +190,15 @@ fn find_file(state: &State, path: &Path) -> Option<Url> {
         let candidate = candidates().find(|candidate| {
             let is_file = candidate.is_file();
             if !is_file && !is_in_package(candidate) {
-                world::observe(Observation::kind, candidate);
-                steering::note(candidate);
+                process_state::observe(Observation::kind, candidate);
+                resolution_paths::note(candidate);
             }
             is_file
         })?;
         let real = toolhost_files::resolve(&candidate, Follow::Yes).ok()?;
         if real != candidate {
-            world::observe(Observation::target, &candidate);
-            steering::note(&candidate);
+            process_state::observe(Observation::target, &candidate);
+            resolution_paths::note(&candidate);
         }
         Some(real)
     })?;

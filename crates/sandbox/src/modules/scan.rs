@@ -1,4 +1,5 @@
-//! Reads code for what it is likely to need, so that one prompt can cover it. A miss only costs another prompt.
+//! Scans code for the permissions that it is likely to need, so that one prompt can cover them. A miss only costs
+//! another prompt.
 
 use std::collections::BTreeSet;
 
@@ -9,10 +10,10 @@ use deno_ast::swc::ecma_visit::{Visit, VisitWith};
 use toolhost_protocol::Hint;
 
 use super::constants::{
-    BESIDE, Constants, TEMP, UNKNOWN, VARIABLE, assuming_unset, dotted_name, is_environment, member_name,
+    Constants, MODULE_LOCATION, TEMP, UNKNOWN, VARIABLE, assuming_unset, dotted_name, is_environment, member_name,
 };
 
-/// Stands among the globals when the module uses `import.meta`.
+/// Added to [`Findings::globals`] when the module uses `import.meta`.
 pub const IMPORT_META: &str = "import.meta";
 
 pub struct Findings {
@@ -53,8 +54,8 @@ fn origin(url: &str) -> Option<String> {
     Some(origin).filter(|origin| origin.contains("://") && !origin.contains([UNKNOWN, '$']))
 }
 
-/// The file itself when all of it is known, else the folder that it must be in. A path that could be anywhere is asked
-/// about when it is written, which may be never.
+/// The whole path if it is known, or else its known parent folder. `None` if it could be anywhere: then the tool is
+/// prompted only if it really writes.
 fn known_path(text: &str) -> Option<String> {
     let text = &*assuming_unset(text);
     let known =
@@ -66,14 +67,14 @@ struct Scanner {
     constants: Constants,
     unresolved: SyntaxContext,
     findings: Findings,
-    /// Some `fetch` takes a URL that could not be followed, as in a helper function.
+    /// Whether some `fetch` has a URL that could not be evaluated, such as a helper function's parameter.
     fetches_elsewhere: bool,
     /// `$` comes from a package, such as zx.
     has_other_shell: bool,
 }
 
 impl Scanner {
-    /// The constants and variables that are named like a server's address.
+    /// Adds a URL hint for each constant and environment variable whose name suggests a server's address.
     fn guess_servers(&mut self) {
         let is_address = |name: &str| ["url", "base", "endpoint", "api", "host"].iter().any(|word| name.contains(word));
         let named = self.constants.0.iter().filter(|((name, _), _)| is_address(&name.to_lowercase()));
@@ -86,7 +87,8 @@ impl Scanner {
         self.findings.hints.extend(origins.into_iter().map(Hint::Url));
     }
 
-    /// `spawn(program, args)`, `spawn([program, ...args])` or `spawn({ cmd })`. A shell stands for its line.
+    /// Adds a hint for `spawn(program, args)`, `spawn([program, ...args])` or `spawn({ cmd })`. For `sh -c`, the hint
+    /// is the command line.
     fn spawn(&mut self, args: &[ExprOrSpread]) {
         let words: Vec<_> = args.iter().take(2).flat_map(|argument| self.constants.words(&argument.expr, 0)).collect();
         match &words[..] {
@@ -181,7 +183,7 @@ impl Visit for Scanner {
                 ("vault", _) => None,
                 ("Bun", "write")
                 | (_, "writeFile" | "appendFile" | "mkdir" | "createWriteStream" | "unlink" | "rm") => Some(first())
-                    .filter(|path| !path.contains(TEMP) && !path.contains(BESIDE))
+                    .filter(|path| !path.contains(TEMP) && !path.contains(MODULE_LOCATION))
                     .and_then(|path| known_path(&path))
                     .map(Hint::Write),
                 ("Bun", "file") | (_, "readFile" | "readdir" | "createReadStream" | "exists") => {

@@ -1,6 +1,6 @@
-//! Whether a module can remember anything from one call to the next. An idle sandbox whose modules cannot is stopped.
+//! Decides whether a module can keep state between calls. An idle sandbox is stopped if none of its modules can.
 //!
-//! The answer errs toward yes, which only costs memory.
+//! When in doubt the answer is yes, which only costs memory.
 
 use deno_ast::ParsedSource;
 use deno_ast::swc::ast::*;
@@ -10,29 +10,30 @@ use deno_ast::swc::ecma_visit::{Visit, VisitWith};
 use super::constants::{dotted_name, is_environment};
 use super::inert::Names;
 
-/// Names through which code reaches things that last, in ways that cannot be followed.
-const OPEN_DOORS: &str = "Bun Deno Function Reflect eval global globalThis localStorage process require self \
+/// Globals through which code can reach persistent state in ways that this analysis cannot follow.
+const OPAQUE_GLOBALS: &str = "Bun Deno Function Reflect eval global globalThis localStorage process require self \
     sessionStorage window addEventListener";
-/// Members of those that keep nothing.
+/// Members of [`OPAQUE_GLOBALS`] that keep no state.
 const HARMLESS_MEMBERS: &str = "Bun.$ Bun.Glob Bun.file Bun.sleep Bun.spawn Bun.spawnSync Bun.which Bun.write \
     process.arch process.cwd process.pid process.platform process.stderr process.stdout";
-/// These look at a collection without changing it or handing out a part of it.
+/// Members that read a collection without changing it or returning a reference into it.
 const LOOKUPS: [&str; 6] = ["has", "includes", "indexOf", "join", "length", "size"];
 
-/// `top_level` is what loading the module defines. Code that runs at load can hide state in a closure.
+/// `top_level` is `None` for a module that runs code at load. That counts as state, since it can hide state in a
+/// closure.
 pub fn keeps_state(parsed: &ParsedSource, top_level: Option<&Names>) -> bool {
     let Some(names) = top_level else { return true };
-    let lasting = [parsed.top_level_context(), parsed.unresolved_context()];
-    let mut finder = Finder { names, lasting, functions: 0, classes: 0, has_found: false };
+    let persistent = [parsed.top_level_context(), parsed.unresolved_context()];
+    let mut finder = Finder { names, persistent, functions: 0, classes: 0, has_found: false };
     parsed.program().visit_with(&mut finder);
     finder.has_found
 }
 
 struct Finder<'a> {
     names: &'a Names,
-    /// Mark the module's own top-level names, and globals.
-    lasting: [SyntaxContext; 2],
-    /// How many of each enclose the code being visited.
+    /// The syntax contexts of the module's top-level names and of globals, in that order.
+    persistent: [SyntaxContext; 2],
+    /// How many functions, and how many classes, enclose the code being visited.
     functions: u32,
     classes: u32,
     has_found: bool,
@@ -40,14 +41,14 @@ struct Finder<'a> {
 
 impl Finder<'_> {
     /// Whether `target` is a name that outlives a call, or a member of one.
-    fn is_lasting(&self, target: &Expr) -> bool {
+    fn is_persistent(&self, target: &Expr) -> bool {
         match target {
-            Expr::Ident(name) => self.lasting.contains(&name.ctxt),
+            Expr::Ident(name) => self.persistent.contains(&name.ctxt),
             Expr::Member(MemberExpr { obj: inner, .. })
             | Expr::Paren(ParenExpr { expr: inner, .. })
             | Expr::TsAs(TsAsExpr { expr: inner, .. })
             | Expr::TsNonNull(TsNonNullExpr { expr: inner, .. })
-            | Expr::TsTypeAssertion(TsTypeAssertion { expr: inner, .. }) => self.is_lasting(inner),
+            | Expr::TsTypeAssertion(TsTypeAssertion { expr: inner, .. }) => self.is_persistent(inner),
             _ => false,
         }
     }
@@ -84,8 +85,9 @@ impl Visit for Finder<'_> {
     }
 
     fn visit_ident(&mut self, name: &Ident) {
-        let is_door = name.ctxt == self.lasting[1] && OPEN_DOORS.split_whitespace().any(|door| name.sym == door);
-        self.has_found |= self.functions > 0 && (is_door || self.names.mutable.contains(&name.to_id()));
+        let is_opaque =
+            name.ctxt == self.persistent[1] && OPAQUE_GLOBALS.split_whitespace().any(|global| name.sym == global);
+        self.has_found |= self.functions > 0 && (is_opaque || self.names.mutable.contains(&name.to_id()));
     }
 
     fn visit_member_expr(&mut self, member: &MemberExpr) {
@@ -107,28 +109,29 @@ impl Visit for Finder<'_> {
         self.has_found |= self.classes == 0;
     }
 
-    /// The target of an assignment, of a pattern in one, or of a `for` loop. A declaration's names are the function's own.
+    /// The target of an assignment, a destructuring or a `for` loop. Names that a function declares are local, and do
+    /// not count.
     fn visit_binding_ident(&mut self, name: &BindingIdent) {
-        self.has_found |= self.functions > 0 && self.lasting.contains(&name.ctxt);
+        self.has_found |= self.functions > 0 && self.persistent.contains(&name.ctxt);
     }
 
     fn visit_pat(&mut self, pattern: &Pat) {
-        self.has_found |= pattern.as_expr().is_some_and(|target| self.is_lasting(target));
+        self.has_found |= pattern.as_expr().is_some_and(|target| self.is_persistent(target));
         pattern.visit_children_with(self);
     }
 
     fn visit_simple_assign_target(&mut self, target: &SimpleAssignTarget) {
-        self.has_found |= self.is_lasting(&Box::<Expr>::from(target.clone()));
+        self.has_found |= self.is_persistent(&Box::<Expr>::from(target.clone()));
         target.visit_children_with(self);
     }
 
     fn visit_update_expr(&mut self, update: &UpdateExpr) {
-        self.has_found |= self.is_lasting(&update.arg);
+        self.has_found |= self.is_persistent(&update.arg);
         update.visit_children_with(self);
     }
 
     fn visit_unary_expr(&mut self, unary: &UnaryExpr) {
-        self.has_found |= unary.op == UnaryOp::Delete && self.is_lasting(&unary.arg);
+        self.has_found |= unary.op == UnaryOp::Delete && self.is_persistent(&unary.arg);
         unary.visit_children_with(self);
     }
 
@@ -136,7 +139,7 @@ impl Visit for Finder<'_> {
         let callee = call.callee.as_expr().map(|callee| dotted_name(callee)).unwrap_or_default();
         let changes_first = callee == "Object.assign" || callee.starts_with("Object.define");
         self.has_found |= call.callee.is_import()
-            || (changes_first && call.args.first().is_some_and(|first| self.is_lasting(&first.expr)));
+            || (changes_first && call.args.first().is_some_and(|first| self.is_persistent(&first.expr)));
         call.visit_children_with(self);
     }
 }

@@ -1,4 +1,4 @@
-//! From TypeScript, JSX and decorators to JavaScript, as the project's `tsconfig.json` says.
+//! Transpiles TypeScript, JSX and decorators to JavaScript, with the settings of the project's `tsconfig.json`.
 
 use std::sync::Arc;
 
@@ -14,7 +14,8 @@ use super::fields::AssignFields;
 use super::imported::text_of;
 use crate::data::Format;
 
-/// Whether the file may hold JSX, or has class fields. Decorators count too, and the scan finds those.
+/// Whether `tsconfig.json` affects the output because of JSX or class fields. `scan` detects the third cause,
+/// decorators.
 pub fn heeds_tsconfig(parsed: &ParsedSource) -> bool {
     struct FindFields(bool);
 
@@ -101,7 +102,8 @@ fn jsx_runtime(configured: Option<Jsx>, has_own_factory: bool) -> JsxRuntime {
     }
 }
 
-/// Deno refuses `with { type: "toml" }`. Where the file's name says the same, nothing is lost without it.
+/// Removes `with { type: "toml" }` and its YAML equivalent, which Deno refuses, if the file's extension implies the
+/// same type.
 struct DropDataTypes;
 
 impl VisitMut for DropDataTypes {

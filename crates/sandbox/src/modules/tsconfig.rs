@@ -1,14 +1,14 @@
-//! What a `tsconfig.json` says about a module. Asking makes the module depend on that file.
+//! Reads a module's settings from `tsconfig.json`, and records that file as a dependency of the module.
 
 use std::path::{Path, PathBuf};
 
 use toolhost_files::Observation;
 use toolhost_policy::{ImportPaths, Transforms};
 
-use super::steering;
-use crate::world;
+use super::resolution_paths;
+use crate::process_state;
 
-/// Where `specifier` may be, best first.
+/// The paths that `specifier` may map to, best first.
 pub fn candidates(importer: &Path, specifier: &str) -> Vec<PathBuf> {
     ImportPaths::find(importer.parent().unwrap_or(importer), read).candidates(specifier)
 }
@@ -18,7 +18,7 @@ pub fn transforms(module: &Path) -> Transforms {
 }
 
 fn read(file: &Path) -> Option<String> {
-    world::observe(Observation::content, file);
-    steering::note(file);
+    process_state::observe(Observation::content, file);
+    resolution_paths::note(file);
     crate::checks::read_settings(file)
 }

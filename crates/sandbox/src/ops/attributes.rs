@@ -1,4 +1,4 @@
-//! A file's mode, owner and times, changed through a descriptor.
+//! Ops for `fchmod`, `fchown` and `futimes`, which change a file's attributes through a descriptor.
 //!
 //! Invariant: the descriptor was opened for writing by `CheckedFs`, so the same change by path was allowed then.
 
@@ -13,7 +13,8 @@ use deno_runtime::deno_io::FdTable;
 use deno_runtime::deno_io::fs::{File, FsResult};
 use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat};
 
-/// Standard streams have no path, and `/dev/null` opens without a grant.
+/// Whether `file` is a regular file that was opened for writing by path. That excludes the standard streams, which have
+/// no path, and `/dev/null`, which opens without a grant.
 fn is_granted(file: &Rc<dyn File>) -> bool {
     let Some(raw) = file.maybe_path().and_then(|_| file.clone().backing_fd()) else { return false };
     // SAFETY: `file` keeps the descriptor open.

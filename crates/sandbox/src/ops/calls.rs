@@ -1,11 +1,12 @@
-//! How loads and calls report back. The JavaScript half is `runtime-js/src/calls.ts` and `loading.ts`.
+//! Ops that report results, logs and progress to the host. The JavaScript half is `runtime-js/src/calls.ts` and
+//! `loading.ts`.
 
 use deno_core::url::Url;
 use deno_core::{OpState, op2};
 use serde::Deserialize;
 use toolhost_protocol::{Ending, FromSandbox, Level, LoadError, Manifest, Misshape, Position, ToolDefinition};
 
-use crate::{activity, link, world};
+use crate::{activity, link, process_state};
 
 /// A longer log line is cut.
 const MAX_LOG_BYTES: usize = 16 << 10;
@@ -21,7 +22,7 @@ struct Description {
 #[derive(Deserialize)]
 struct Failure {
     message: String,
-    place: Option<(String, u32, u32)>,
+    location: Option<(String, u32, u32)>,
     export: Option<String>,
     key: Option<String>,
     misshape: Option<Misshape>,
@@ -30,18 +31,18 @@ struct Failure {
 #[op2]
 pub fn op_toolhost_described(#[serde] description: Description) {
     let Description { tools, has_before_hook, has_after_hook } = description;
-    finish_load(Manifest { tools, has_before_hook, has_after_hook, ..world::end_description() });
+    finish_load(Manifest { tools, has_before_hook, has_after_hook, ..process_state::end_description() });
 }
 
 #[op2]
 pub fn op_toolhost_load_failed(#[serde] failure: Failure) {
-    let Failure { message, place, export, key, misshape } = failure;
-    let position = place.and_then(|(url, line, column)| {
+    let Failure { message, location, export, key, misshape } = failure;
+    let position = location.and_then(|(url, line, column)| {
         Some(Position { path: Url::parse(&url).ok()?.to_file_path().ok()?, line, column })
     });
     finish_load(Manifest {
         error: Some(LoadError { message, position, export, key, misshape }),
-        ..world::end_description()
+        ..process_state::end_description()
     });
 }
 
@@ -73,7 +74,7 @@ pub fn op_toolhost_log(#[smi] id: u32, #[smi] level: u32, #[string] message: &st
     log(id, level, message, fields);
 }
 
-/// Stands in for `op_print`, which Deno's own code uses for warnings.
+/// Replaces `op_print`, which Deno's own code uses for warnings.
 #[op2(fast)]
 pub fn op_print_to_log(#[string] message: &str, is_error: bool) {
     log(0, if is_error { Level::Warn } else { Level::Info }, message.trim_end(), "");
@@ -83,7 +84,7 @@ fn log(id: u32, level: Level, message: &str, fields: &str) {
     let id = if id == 0 { activity::known().unwrap_or(0) } else { id };
     // Packages print Deno's denial, whose advice names a flag that toolhost lacks.
     let message = &*message.replace(", run again with the --allow-net flag", "");
-    // Cut by whole lines where there are any: half a secret would get past the host's masking.
+    // Cut at whitespace, because the host's masking would not recognise half a secret.
     let kept = &message[..message.floor_char_boundary(MAX_LOG_BYTES)];
     let message = if kept.len() < message.len() {
         kept.rsplit_once(char::is_whitespace).map_or("…", |cut| cut.0)
@@ -100,11 +101,11 @@ pub fn op_toolhost_progress(#[smi] id: u32, #[string] progress: &str) {
 }
 
 #[op2(fast)]
-pub fn op_toolhost_stray(#[string] error: &str) {
+pub fn op_toolhost_uncaught(#[string] error: &str) {
     link::send(&FromSandbox::Stray(error));
 }
 
-/// Stands in for `op_exit`.
+/// Replaces `op_exit`.
 #[op2(fast)]
 pub fn op_exit_sandbox(state: &mut OpState) {
     let code = state.try_borrow::<deno_runtime::deno_os::ExitCode>().map_or(0, |code| code.get());
@@ -114,7 +115,7 @@ pub fn op_exit_sandbox(state: &mut OpState) {
     }
 }
 
-/// Stands in for `op_process_abort`.
+/// Replaces `op_process_abort`.
 #[op2(fast)]
 pub fn op_abort_sandbox() {
     link::die("the tool called process.abort()");

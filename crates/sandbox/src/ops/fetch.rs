@@ -49,7 +49,7 @@ fn failure(answer: Answer) -> JsErrorBox {
     }
 }
 
-/// Counted here, since workers share the host's table of requests.
+/// The next request id. The counter is process-wide, because workers share the host's table of requests.
 #[op2(fast)]
 pub fn op_toolhost_fetch_id() -> u32 {
     static NEXT: AtomicU32 = AtomicU32::new(1);

@@ -1,6 +1,8 @@
-//! Short ways past Deno's Node layer for the commonest reads. The JavaScript half is `runtime-js/src/node/reading.ts`.
+//! Fast paths that bypass Deno's Node layer for the commonest reads. The JavaScript half is
+//! `runtime-js/src/node/reading.ts`.
 //!
-//! Each `free` op gives `undefined` wherever there is anything to ask, record or report, and so leaves that to the usual way.
+//! The `free` ops handle only reads that need no grant. If there is anything to ask, record or report, they return
+//! `undefined`, and the caller falls back to the normal path.
 
 use std::path::Path;
 
@@ -34,13 +36,13 @@ pub fn op_toolhost_list_free_folder<'a>(
     names.map_or_else(|| v8::undefined(scope).into(), |names| v8::Array::new_with_elements(scope, &names).into())
 }
 
-/// Stands in for `op_node_fs_exists_sync`, which throws on paths that Deno dislikes. Node's never throws.
+/// Replaces `op_node_fs_exists_sync`, which throws on paths that Deno rejects. Node's `existsSync` never throws.
 #[op2(fast)]
 pub fn op_exists_sync(#[string] path: &str) -> bool {
     exists(path)
 }
 
-/// Stands in for `op_node_fs_exists`.
+/// Replaces `op_node_fs_exists`.
 #[op2]
 pub async fn op_exists(#[string] path: String) -> bool {
     exists(&path)

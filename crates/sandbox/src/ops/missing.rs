@@ -1,9 +1,9 @@
-//! Stand-ins for the switched-off ops that Node's API reaches, so that the error names the API.
+//! Stubs for the switched-off ops that Node's API can reach, so that the error names the unsupported API.
 
 use deno_core::{OpDecl, op2};
 use deno_error::JsErrorBox;
 
-macro_rules! stand_ins {
+macro_rules! stubs {
     ($($op:ident for $starts:expr => $what:literal;)*) => {
         $(
             #[op2(nofast)]
@@ -12,8 +12,8 @@ macro_rules! stand_ins {
             }
         )*
 
-        /// What takes the place of the switched-off op called `name`.
-        pub fn stand_in(name: &str) -> Option<OpDecl> {
+        /// The stub for the switched-off op called `name`, if there is one.
+        pub fn stub(name: &str) -> Option<OpDecl> {
             $(
                 if $starts.iter().any(|start| name.starts_with(start)) {
                     return Some($op());
@@ -24,7 +24,7 @@ macro_rules! stand_ins {
     };
 }
 
-stand_ins! {
+stubs! {
     op_no_records for ["op_dns_resolve", "op_node_getnameinfo"] => "node:dns, other than dns.lookup,";
     op_no_env_file for ["op_node_load_env_file"] => "process.loadEnvFile";
 }

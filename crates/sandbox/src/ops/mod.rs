@@ -6,10 +6,10 @@ mod data;
 mod environment;
 mod fetch;
 mod files;
-mod hold;
 mod missing;
 mod pipes;
 mod process;
+mod record_replay;
 pub mod review;
 mod services;
 mod watch;
@@ -18,7 +18,7 @@ use deno_core::{Extension, OpDecl, op2};
 use deno_error::JsErrorBox;
 use toolhost_protocol::Fault;
 
-pub use self::hold::set_time_zone;
+pub use self::record_replay::set_time_zone;
 use crate::{checks, link, workers};
 
 deno_core::extension!(
@@ -29,7 +29,7 @@ deno_core::extension!(
         calls::op_toolhost_load_failed,
         calls::op_toolhost_log,
         calls::op_toolhost_progress,
-        calls::op_toolhost_stray,
+        calls::op_toolhost_uncaught,
         data::op_toolhost_hash,
         data::op_toolhost_translate_data,
         fetch::op_toolhost_fetch,
@@ -39,8 +39,8 @@ deno_core::extension!(
         fetch::op_toolhost_fetch_upload,
         files::op_toolhost_list_free_folder,
         files::op_toolhost_read_free_text,
-        hold::op_toolhost_fill_random,
-        hold::op_toolhost_held_clock,
+        record_replay::op_toolhost_fill_random,
+        record_replay::op_toolhost_recorded_clock,
         process::op_toolhost_parse_shell,
         process::op_toolhost_which,
         services::op_toolhost_client,
@@ -101,6 +101,7 @@ const SWITCHED_OFF: &[&str] = &[
     "op_fs_futime",
 ];
 
+/// Replaces or switches off one of Deno's ops, or else notes it for [`review`].
 fn middleware(op: OpDecl) -> OpDecl {
     let replacement = match op.name {
         "op_get_env" => environment::op_read_variable(),
@@ -118,8 +119,8 @@ fn middleware(op: OpDecl) -> OpDecl {
         "op_spawn_kill" => process::op_signal_program(),
         "op_node_process_kill" => process::op_signal_by_pid(),
         "op_spawn_child_ref" | "op_spawn_child_unref" => process::op_keep_program(),
-        "op_node_fill_random" => hold::op_toolhost_fill_random(),
-        "op_node_random_int" => hold::op_random_integer(),
+        "op_node_fill_random" => record_replay::op_toolhost_fill_random(),
+        "op_node_random_int" => record_replay::op_random_integer(),
         "op_node_fs_fchmod" => attributes::op_set_mode(),
         "op_node_fs_fchmod_sync" => attributes::op_set_mode_sync(),
         "op_node_fs_fchown" => attributes::op_set_owner(),
@@ -133,8 +134,8 @@ fn middleware(op: OpDecl) -> OpDecl {
         "op_host_terminate_worker" => workers::op_terminate_worker(),
         "op_napi_open" => op_refuse_add_on(),
         "op_fetch" | "op_run" | "op_spawn_child" => op.disable(),
-        name if SWITCHED_OFF.iter().any(|start| name.starts_with(start)) => match missing::stand_in(name) {
-            Some(stand_in) => stand_in,
+        name if SWITCHED_OFF.iter().any(|start| name.starts_with(start)) => match missing::stub(name) {
+            Some(stub) => stub,
             None => op.disable(),
         },
         name => {

@@ -19,7 +19,7 @@ pub enum Stdio {
     Descriptor(i32),
 }
 
-/// Asks, as stderr, for whatever stdout is: `2>&1` in `Bun.$`.
+/// A special value for stderr that means the same descriptor as stdout, for `2>&1` in `Bun.$`.
 const SAME_AS_STDOUT: i32 = i32::MAX;
 
 /// The descriptors that the child gets, and our end of each one that is a pipe.
@@ -53,11 +53,12 @@ pub fn connect(state: &OpState, wanted: &[&Stdio]) -> io::Result<(Vec<OwnedFd>, 
     Ok((theirs, ours))
 }
 
-/// Only descriptors that the tool opened itself, or it could hand a child the host's sockets.
+/// Duplicates a standard descriptor or one that the tool opened. Any other is refused, or a tool could give a child the
+/// host's sockets.
 fn duplicate(state: &OpState, descriptor: i32) -> io::Result<OwnedFd> {
     if !(0..=2).contains(&descriptor) {
         let file = state.borrow::<FdTable>().get(descriptor).cloned().ok_or(rustix::io::Errno::BADF)?;
-        // A file that was opened in an earlier call announces here that the child may write to it.
+        // Announces the change to the host, as the child may write to a file that was opened in an earlier call.
         file.as_stdio().map_err(FsError::into_io_error)?;
     }
     // SAFETY: the descriptor is a standard one or held open by the table.
@@ -77,7 +78,7 @@ pub fn pump(
     mut pipes: [Option<OwnedFd>; 3],
     mut input: &[u8],
     deadline: Option<Instant>,
-    most_bytes: usize,
+    max_bytes: usize,
 ) -> io::Result<([Vec<u8>; 2], Stop)> {
     let mut outputs = [Vec::new(), Vec::new()];
     pipes.iter().flatten().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
@@ -91,7 +92,7 @@ pub fn pump(
             pipe.take_if(|pipe| rustix::io::read(pipe, rustix::buffer::spare_capacity(output)) == Ok(0));
         }
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        if outputs.iter().any(|output| output.len() > most_bytes) {
+        if outputs.iter().any(|output| output.len() > max_bytes) {
             return Ok((outputs, Stop::TooMuchOutput));
         } else if pipes.iter().all(Option::is_none) {
             return Ok((outputs, Stop::Closed));

@@ -1,4 +1,4 @@
-//! Stand-ins for Deno's spawning ops. The host checks and starts each program; only the pipes end here.
+//! Replacements for Deno's spawning ops. The host checks and starts each program, and the sandbox only holds its pipes.
 
 use std::io;
 use std::os::fd::{AsFd, IntoRawFd, OwnedFd};
@@ -11,7 +11,7 @@ use toolhost_files::Touch;
 use toolhost_protocol::{Answer, Command, Reply, Request};
 
 use super::pipes::{self, Stdio, Stop};
-use crate::world::world;
+use crate::process_state::process_state;
 use crate::{checks, link};
 
 /// What a shell reports for a program that it may not run.
@@ -84,7 +84,7 @@ struct Finished {
     killed_by_max_buffer: bool,
 }
 
-/// A program that has started, and our end of each descriptor of its that is a pipe.
+/// A started program, and our end of each of its descriptors that is a pipe.
 struct Started {
     pid: u32,
     standard: [Option<OwnedFd>; 3],
@@ -92,9 +92,9 @@ struct Started {
 }
 
 fn start(state: &OpState, spawn: &Spawn) -> io::Result<Started> {
-    // The child's temp folder is created by its first touch.
-    checks::check_touch(Touch::Inspect, &world().temp)?;
-    let mut env = if spawn.clear_env { Default::default() } else { world().variables.lock().clone() };
+    // The child needs the temp folder, which this check creates.
+    checks::check_access(Touch::Inspect, &process_state().temp)?;
+    let mut env = if spawn.clear_env { Default::default() } else { process_state().variables.lock().clone() };
     env.extend(spawn.env.iter().cloned());
     let command = Command {
         program: spawn.cmd.clone(),
@@ -203,7 +203,7 @@ pub fn op_keep_program(#[smi] _pid: u32) {}
 #[op2]
 #[string]
 pub fn op_toolhost_which(#[string] name: &str, #[string] path: Option<String>) -> Option<String> {
-    let path = path.or_else(|| world().variables.lock().get("PATH").cloned());
+    let path = path.or_else(|| process_state().variables.lock().get("PATH").cloned());
     Some(which::which_in(name, path, std::env::current_dir().ok()?).ok()?.to_string_lossy().into_owned())
 }
 

@@ -11,7 +11,7 @@ static REVIEWED: LazyLock<HashSet<&str>> = LazyLock::new(|| {
 });
 static UNREVIEWED: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
 
-/// Deno has ops that nobody has decided about.
+/// The error that lists Deno's unreviewed ops.
 #[derive(Debug, thiserror::Error)]
 #[error(
     "Deno has ops that were not reviewed: {}. Read each. If it reaches no file, host or process past our checks, add \
@@ -34,7 +34,7 @@ pub fn note_classes() {
     }
 }
 
-/// Call once a runtime has been made, and before it runs any tool.
+/// Fails if any op is unreviewed. Call it after a runtime is created, and before it runs any tool.
 pub fn verdict() -> Result<(), Unreviewed> {
     let names = Vec::from_iter(UNREVIEWED.lock().unwrap_or_else(PoisonError::into_inner).iter().copied());
     if names.is_empty() { Ok(()) } else { Err(Unreviewed(names)) }

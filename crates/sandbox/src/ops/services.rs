@@ -1,4 +1,5 @@
-//! The vault, secrets, and requests to the client. The JavaScript half is `runtime-js/src/context.ts` and `vault.ts`.
+//! Ops for the vault, secrets, and requests to the client. The JavaScript half is `runtime-js/src/context.ts` and
+//! `vault.ts`.
 
 use std::io;
 
@@ -9,17 +10,17 @@ use toolhost_policy::Need;
 use toolhost_protocol::{Fault, FromSandbox, Reply, Request, VaultCall};
 
 use super::js_error;
-use crate::world::world;
+use crate::process_state::process_state;
 use crate::{activity, checks, link};
 
 fn vault(op: &VaultOp, data: &[u8]) -> Result<VaultReply, JsErrorBox> {
-    let Some(hold) = &world().hold else { return perform(op, data).map_err(JsErrorBox::from_err) };
+    let Some(settings) = &process_state().record_replay else { return perform(op, data).map_err(JsErrorBox::from_err) };
     let to_fault = |error: io::Error| match error.kind() {
         io::ErrorKind::PermissionDenied => Fault::Denied(error.to_string()),
         io::ErrorKind::NotFound => Fault::NotFound(error.to_string()),
         _ => Fault::Failed(error.to_string()),
     };
-    let outcome = (!hold.is_replay).then(|| perform(op, data).map_err(to_fault));
+    let outcome = (!settings.is_replay).then(|| perform(op, data).map_err(to_fault));
     // The host's answer is used while recording too, so that the tool sees what a replay will.
     match link::ask_blocking(
         Request::Vault(Box::new(VaultCall { op: op.clone(), data: data.to_vec().into(), outcome })),
@@ -31,7 +32,7 @@ fn vault(op: &VaultOp, data: &[u8]) -> Result<VaultReply, JsErrorBox> {
 }
 
 fn perform(op: &VaultOp, data: &[u8]) -> io::Result<VaultReply> {
-    let vault = world().vault.as_ref().ok_or_else(|| {
+    let vault = process_state().vault.as_ref().ok_or_else(|| {
         io::Error::other(
             "there is no vault: either toolhost was started outside a project (pass --root), or the configured vault \
              lies outside the project and waits for `toolhost trust`",
@@ -59,7 +60,7 @@ pub fn op_toolhost_vault(#[serde] op: VaultOp, #[buffer] data: Option<&[u8]>) ->
     vault(&op, data.unwrap_or_default())
 }
 
-/// Apart from the other operations, so that the bytes become an ArrayBuffer without a copy.
+/// Separate from the other vault operations, so that the bytes become an ArrayBuffer without a copy.
 #[op2]
 #[buffer]
 pub fn op_toolhost_vault_read(#[string] path: String) -> Result<Vec<u8>, JsErrorBox> {

@@ -17,7 +17,7 @@ use toolhost_files::{Follow, Touch, resolve};
 use toolhost_policy::Verdict;
 
 use crate::checks;
-use crate::world::world;
+use crate::process_state::process_state;
 
 /// Further events are dropped until the tool catches up, as the kernel does with its own queue.
 const MAX_QUEUED_EVENTS: usize = 16_384;
@@ -42,7 +42,7 @@ impl Resource for Watch {
     }
 }
 
-/// Stands in for `op_fs_events_open`.
+/// Replaces `op_fs_events_open`.
 #[op2]
 #[smi]
 pub fn op_start_watching(
@@ -52,7 +52,7 @@ pub fn op_start_watching(
     #[serde] paths: Vec<String>,
 ) -> Result<ResourceId, io::Error> {
     let roots: Vec<_> = paths.iter().map(|path| resolve(path.as_ref(), Follow::Yes)).collect::<Result<_, _>>()?;
-    roots.iter().try_for_each(|root| checks::check_touch(Touch::Read, root))?;
+    roots.iter().try_for_each(|root| checks::check_access(Touch::Read, root))?;
     let (sender, changes) = mpsc::channel(MAX_QUEUED_EVENTS);
     let on_event = move |event: notify::Result<notify::Event>| {
         if let Some(change) = event.map(to_change).map_err(to_io_error).transpose() {
@@ -67,7 +67,7 @@ pub fn op_start_watching(
     Ok(state.resource_table.add(watch))
 }
 
-/// Stands in for `op_fs_events_poll`. Gives nothing once the watch is closed.
+/// Replaces `op_fs_events_poll`. Gives nothing once the watch is closed.
 #[op2]
 #[serde]
 pub async fn op_next_change(state: Rc<RefCell<OpState>>, #[smi] id: ResourceId) -> Result<Option<Change>, JsErrorBox> {
@@ -84,14 +84,14 @@ pub async fn op_next_change(state: Rc<RefCell<OpState>>, #[smi] id: ResourceId) 
     Ok(None)
 }
 
-/// Without asking: a question about a folder that the tool never named would itself give away that it changed.
+/// Never prompts: a prompt about a folder that the tool never named would itself reveal that the folder changed.
 fn is_readable(folder: &Path) -> bool {
-    matches!(world().readable.read().check(folder), Verdict::Free | Verdict::Granted)
+    matches!(process_state().readable.read().check(folder), Verdict::Free | Verdict::Granted)
 }
 
 fn to_change(event: notify::Event) -> Option<Change> {
     let kind = match event.kind {
-        // Each end of a rename has had an event of its own.
+        // The old and the new name of a rename have each had their own event already.
         EventKind::Access(_) | EventKind::Modify(ModifyKind::Name(RenameMode::Both)) => return None,
         EventKind::Create(_) | EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(_)) => "rename",
         _ => "modify",
@@ -99,7 +99,7 @@ fn to_change(event: notify::Event) -> Option<Change> {
     Some(Change { kind, paths: [event.paths.into_iter().next()?] })
 }
 
-/// Without the paths, which may lie where the tool cannot look.
+/// Drops the error's paths, which the tool may not be allowed to see.
 fn to_io_error(error: notify::Error) -> io::Error {
     match error.kind {
         notify::ErrorKind::Io(error) => error,

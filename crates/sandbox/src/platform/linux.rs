@@ -1,4 +1,4 @@
-//! Linux with glibc.
+//! The platform calls for Linux with glibc.
 
 /// # Safety
 /// Nothing in this process may own a descriptor above the standard three.
@@ -13,7 +13,7 @@ pub fn release_free_memory() {
     unsafe { libc::malloc_trim(0) };
 }
 
-/// V8 asks the kernel to leave its heap out of any fork. This takes that back.
+/// Undoes the `MADV_DONTFORK` with which V8 excludes its heap from forks.
 #[expect(clippy::disallowed_methods, reason = "it runs in the template, where no tool does")]
 pub fn share_memory_with_forks() -> std::io::Result<()> {
     for line in std::fs::read_to_string("/proc/self/maps")?.lines().filter(|line| !line.contains('/')) {

@@ -1,4 +1,4 @@
-//! The calls that differ between systems. Any Unix but Linux takes `portable`.
+//! The calls that differ between systems. Every Unix except Linux uses `portable`.
 
 #[cfg(all(target_os = "linux", not(feature = "portable")))]
 mod linux;

@@ -1,4 +1,4 @@
-//! POSIX alone. Freed memory is left to the allocator.
+//! The platform calls, using only POSIX. Freed memory is left to the allocator, and there is no template to fork from.
 
 /// # Safety
 /// Nothing in this process may own a descriptor above the standard three.

@@ -1,4 +1,4 @@
-// What pi's `pi-coding-agent` gives: the helpers that tools use, and no screens or sessions.
+// The replacement for pi's `pi-coding-agent`: the helpers that tools use, without its UI or sessions.
 
 import { realpathSync } from "node:fs";
 import { homedir } from "node:os";

@@ -1,4 +1,4 @@
-// What pi's `pi-ai` gives: schemas, and no models.
+// The replacement for pi's `pi-ai`: the schema helpers, without its models.
 
 import { Type } from "node:/typebox/index.mjs";
 

@@ -1,4 +1,5 @@
-// pi's own tools, which extensions wrap. The shell works. The file tools can be registered, and fail by name when run.
+// pi's built-in tools, which extensions wrap. The bash tool works. The file tools can be registered, but throw when
+// run.
 
 import { Buffer } from "node:buffer";
 import { refuseInCall } from "../../formats/absent.ts";

@@ -1,4 +1,4 @@
-// Runs a program as pi does: no input, and an end when the caller gives up.
+// Runs a program as pi does: with no stdin, and killed on abort or timeout.
 
 import { spawn } from "node:child_process";
 import type { Buffer } from "node:buffer";

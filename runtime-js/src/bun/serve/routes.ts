@@ -18,7 +18,7 @@ function toHandler<Server>(answer: Answer<Server>): Handler<Server> {
   return () => (answer instanceof Response ? answer.clone() : new Response(answer));
 }
 
-/** Best first. */
+/** Sorts the routes by precedence, highest first. */
 export function compileRoutes<Server>(routes: Routes<Server>): Route<Server>[] {
   const compiled = Object.entries(routes).map(([path, route]) => {
     if (!path.startsWith("/")) throw new TypeError(`Invalid route "${path}". Path must start with '/'`);
@@ -45,7 +45,7 @@ function match(pattern: string[], path: string[]): Record<string, string> | unde
   return pattern.length === path.length ? params : undefined;
 }
 
-/** Also gives `request` its `params`. */
+/** The handler of the first matching route. Also sets `request.params`. */
 export function findHandler<Server>(routes: Route<Server>[], request: Request): Handler<Server> | undefined {
   const path = new URL(request.url).pathname.split("/");
   const methods = [request.method, ...(request.method === "HEAD" ? ["GET"] : []), "*"];

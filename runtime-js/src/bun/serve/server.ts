@@ -35,7 +35,7 @@ interface Options {
 }
 
 const DEFAULT_PORT = 3000;
-/** Bun listens on every interface, which a tool's callback or preview page seldom means to. */
+/** Bun's default is every interface, which a tool's callback or preview page seldom needs. */
 const DEFAULT_ADDRESS = "127.0.0.1";
 
 const describeAddress = ({ hostname, port }: Address) => ({ address: hostname, family: hostname.includes(":") ? "IPv6" : "IPv4", port });

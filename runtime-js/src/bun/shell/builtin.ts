@@ -23,7 +23,7 @@ const REASONS: Record<string, string> = {
   ERR_FS_EISDIR: "Is a directory",
 };
 
-/** An ordinary file error as a shell words it. Anything else, a refusal included, is thrown on. */
+/** The shell's wording for an ordinary file error. Any other error, including a denial, is rethrown. */
 export function reasonOf(error: unknown): string {
   const reason = REASONS[errorCode(error) ?? ""];
   if (reason === undefined) throw error;

@@ -7,7 +7,7 @@
  */
 export const KEYWORD_MARK = "\uE002";
 
-function disguise(keyword: string): string {
+function encodeKeyword(keyword: string): string {
   if (keyword === "fi") return ")";
   return `${keyword === "if" ? "(" : ""}${KEYWORD_MARK}${keyword};`;
 }
@@ -42,8 +42,8 @@ const QUOTED = lexer({
   closer: '"',
 });
 
-/** `hold` gives a placeholder for text that the parser must not interpret. */
-export function adaptDialect(source: string, hold: (text: string) => string): string {
+/** `toPlaceholder` returns a placeholder for text that the parser must not interpret. */
+export function adaptDialect(source: string, toPlaceholder: (text: string) => string): string {
   const open: string[] = [];
   let atCommand = true;
   let line = "";
@@ -55,10 +55,10 @@ export function adaptDialect(source: string, hold: (text: string) => string): st
 
     let text = token;
     if (kind.dropped) text = "";
-    else if (kind.escaped) text = hold(token.slice(1));
-    else if (kind.literal) text = hold(token);
+    else if (kind.escaped) text = toPlaceholder(token.slice(1));
+    else if (kind.literal) text = toPlaceholder(token);
     else if (kind.redirect) text = ` ${token}`;
-    else if (kind.keyword && atCommand) text = disguise(token);
+    else if (kind.keyword && atCommand) text = encodeKeyword(token);
     else if (kind.opener) open.push(token);
     else if (kind.closer) open.pop();
 

@@ -1,5 +1,5 @@
-// Runs a parsed script. Every program is a spawn of its own and every redirect
-// an open of its own, so each is checked by itself; `sh` is never involved.
+// Runs a parsed script. Each program is spawned separately and each redirect is opened separately, so each gets its own
+// permission check. `sh` is never involved.
 
 import { errorCode } from "../errors.ts";
 import { unsupported } from "../unsupported.ts";
@@ -17,7 +17,7 @@ import { TEXT_BUILTINS } from "./text-builtins.ts";
 
 const BUILTINS = new Map<string, Builtin>(Object.entries({ ...FILE_BUILTINS, ...TEXT_BUILTINS }));
 
-/** The keyword of an `if` that an item stands for. */
+/** The `if` keyword (`if`, `then`, `elif` or `else`) that `item` encodes, if any. */
 function keywordOf(item: List["items"][number] | undefined): string | undefined {
   const sequence = item?.sequence;
   const command = sequence?.kind === "pipeline" && sequence.inner.kind === "command" ? sequence.inner.inner : undefined;
@@ -110,7 +110,7 @@ export class Interpreter {
     };
   }
 
-  /** A subshell, or an `if` in the guise of one. */
+  /** Runs a subshell, or an `if` that `dialect.ts` encoded as one. */
   async #group(list: List, io: Io): Promise<number> {
     if (keywordOf(list.items[0]) !== "if") return await this.#subshell((shell) => shell.#list(list, io));
     const clauses: (List & { keyword: string })[] = [];

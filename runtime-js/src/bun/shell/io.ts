@@ -5,7 +5,7 @@ import fs from "node:fs";
 import { PassThrough, type Readable, type Writable } from "node:stream";
 
 export interface Output {
-  /** What to hand to a program, where its bytes need not pass through here. */
+  /** A descriptor that a program can write to directly, so that its output need not pass through JavaScript. */
   readonly descriptor?: number | "ignore";
   /** Rejects with EPIPE once nobody reads. */
   write(data: string | Uint8Array): void | Promise<void>;

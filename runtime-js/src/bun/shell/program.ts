@@ -1,3 +1,5 @@
+// Runs an external program for `Bun.$`.
+
 import type { ChildProcess } from "node:child_process";
 import type { Readable } from "node:stream";
 import { exitStatus, SAME_AS_STDOUT, startChild } from "../child.ts";
@@ -9,7 +11,7 @@ async function forward(source: Readable | null, output: Output): Promise<void> {
   try {
     for await (const chunk of source ?? []) await output.write(chunk);
   } catch (error) {
-    // Leaving the loop closed the pipe, which is how the program learns of it.
+    // On EPIPE, leaving the loop has closed the pipe, which tells the program that nobody is reading.
     if (errorCode(error) !== "EPIPE") throw error;
   }
 }

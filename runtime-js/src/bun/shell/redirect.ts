@@ -1,3 +1,5 @@
+// Applies a command's input or output redirect in `Bun.$`.
+
 import fs from "node:fs";
 import { Readable } from "node:stream";
 import { type Body, chunksOf, isBinary, toBuffer } from "../bytes.ts";
@@ -28,7 +30,7 @@ export async function withRedirect(
 
   const data = context.script.dataOf(ioFile.value);
   if (data && reading) return await run({ ...io, stdin: Readable.from(chunksOf(data as Body)) });
-  if (data instanceof BunFile) return await run(writingTo(fileOutput(BunFile.placeOf(data) as number)));
+  if (data instanceof BunFile) return await run(writingTo(fileOutput(BunFile.pathOrFdOf(data) as number)));
   if (isBinary(data)) return await run(writingTo(bufferOutput(toBuffer(data))));
   if (data) throw new Error("Bun.$ can redirect output only to a path, a Bun.file or a buffer");
 

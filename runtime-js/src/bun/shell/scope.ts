@@ -1,3 +1,5 @@
+// The state of a running shell, and the exceptions that end a command or a shell.
+
 import path from "node:path";
 import type { Environment } from "../child.ts";
 

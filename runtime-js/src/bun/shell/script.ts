@@ -26,7 +26,7 @@ export class Script {
     const source = strings
       .map((text, index) => this.#fromSource(text) + (index < values.length ? this.#fromValue(values[index]) : ""))
       .join("");
-    const line = adaptDialect(source, (text) => this.#hold(text));
+    const line = adaptDialect(source, (text) => this.#toPlaceholder(text));
     try {
       this.tree = line.trim() === "" ? { items: [] } : JSON.parse(op_toolhost_parse_shell(line));
     } catch (error) {
@@ -35,7 +35,7 @@ export class Script {
     }
   }
 
-  /** Splits parsed text into what the author typed and what stands for itself. */
+  /** Splits parsed text into the author's shell source and the literal values that were interpolated. */
   pieces(text: string): { text: string; literal: boolean }[] {
     return text.split(PLACEHOLDER).flatMap((piece, index): { text: string; literal: boolean }[] => {
       if (index % 2 === 0) return piece === "" ? [] : [{ text: piece, literal: false }];
@@ -52,18 +52,18 @@ export class Script {
     return typeof value === "object" ? value : undefined;
   }
 
-  #hold(value: string | object): string {
+  #toPlaceholder(value: string | object): string {
     return placeholder(this.#values.push(value) - 1);
   }
 
   #fromSource(text: string): string {
-    return text.replace(/[\uE000-\uE002]/g, (char) => this.#hold(char));
+    return text.replace(/[\uE000-\uE002]/g, (char) => this.#toPlaceholder(char));
   }
 
   #fromValue(value: unknown): string {
     if (Array.isArray(value)) return value.map((member) => this.#fromValue(member)).join(" ");
-    if (value instanceof BunFile && value.name !== undefined) return this.#hold(value.name);
-    if (isData(value)) return this.#hold(value);
+    if (value instanceof BunFile && value.name !== undefined) return this.#toPlaceholder(value.name);
+    if (isData(value)) return this.#toPlaceholder(value);
     if (typeof value === "object" && value !== null) {
       if ("raw" in value) return this.#fromSource(String(value.raw));
       if (value.toString === Object.prototype.toString) {
@@ -72,6 +72,6 @@ export class Script {
     }
     const text = String(value);
     if (text.includes("\0")) throw new TypeError("The shell argument must be a string without null bytes");
-    return this.#hold(text);
+    return this.#toPlaceholder(text);
   }
 }

@@ -1,4 +1,5 @@
-// pi's way with arguments: the tool may repair them, loose values are converted, and then the schema must hold.
+// Parses arguments as pi does: the tool may repair them, loosely typed values are converted, and then the schema is
+// checked.
 
 import { type Adapted, adaptSchema, isObject } from "../../schemas.ts";
 
@@ -15,7 +16,7 @@ function convertScalar(value: unknown, type: unknown): unknown {
   return isNumeric && Number.isFinite(Number(value)) ? Number(value) : value;
 }
 
-/** Changes only what does not fit as it is. */
+/** Converts only the values that do not match the schema already. */
 function convert(value: unknown, schema: unknown, errors: Errors): unknown {
   const fits = (candidate: unknown, part: unknown): boolean => errors(part as Schema, candidate)[0];
   if (!isObject(schema) || fits(value, schema)) return value;
@@ -33,7 +34,7 @@ export function adaptParameters(parameters: unknown, prepare: (sent: unknown) =>
   const described = schema.isPlain ? (JSON.parse(JSON.stringify(parameters ?? {})) as Schema) : undefined;
   return {
     describe: schema.describe,
-    // The host would refuse what is yet to be repaired.
+    // The host must not validate, because it would reject input that the tool has yet to repair.
     isPlain: false,
     async parse(sent) {
       if (!described) return schema.parse(prepare(sent));

@@ -29,7 +29,7 @@ const questions = {
   notify: (message: string) => console.info(message),
 };
 
-/** Every style gives its text back plain. */
+/** A theme whose style functions return their text unchanged. */
 const theme = new Proxy({}, { get: (_, key) => (key === "then" ? undefined : (...given: unknown[]) => given.at(-1)) });
 
 /** Members that only change the screen do nothing, since no result depends on them. */
@@ -37,7 +37,7 @@ const ui = new Proxy(withAbsent({ ...questions, theme }, "pi's ctx.ui."), {
   get: (known, key) => (typeof key === "string" && /^(set|add|on)[A-Z]/.test(key) ? () => () => {} : Reflect.get(known, key)),
 });
 
-/** A session starts empty, which is all that a loading extension sees. A call would need the conversation. */
+/** Returns an empty history while the extension loads. Throws in a call, which would need the real conversation. */
 const history = (name: string) => (): unknown[] => (refuseInCall(`pi's ctx.sessionManager.${name}`), []);
 
 const sessionManager = withAbsent(

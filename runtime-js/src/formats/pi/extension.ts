@@ -45,7 +45,7 @@ async function exec(program: string, args: string[], options: { cwd?: string; si
     timeoutMs: options.timeout,
     onData: (bytes, stream) => void (printed[stream] += decoders[stream].decode(bytes, { stream: true })),
   }).catch((error: { code?: string }) => {
-    // pi reports a program that is not installed by its exit code. A refusal must not pass for that.
+    // pi reports a missing program as exit code 1. Other errors are thrown, so that a denial does not look like one.
     if (error.code === "ENOENT") return { code: 1, killed: false };
     throw error;
   });
@@ -108,7 +108,7 @@ class Extension {
     return withAbsent(known, "pi.");
   }
 
-  /** Leaves the handlers that failed. pi only logs their errors. */
+  /** Runs the `session_start` handlers, and keeps only those that failed, for a retry. pi only logs their errors. */
   async #startSession(onFailure: (error: unknown) => void): Promise<void> {
     const failed: Handler[] = [];
     for (const handler of this.handlersOf("session_start")) {
@@ -125,12 +125,15 @@ class Extension {
 
   async load(factory: (pi: object) => unknown): Promise<void> {
     await factory(this.#api());
-    // Extensions restore their state there, and some register their tools.
+    // Extensions restore their state in `session_start`, and some register their tools there.
     await this.#startSession(() => {});
     this.#isListed = true;
   }
 
-  /** A load cannot write, connect or start a program, so a start that failed gets one more try in the first call. */
+  /**
+   * Wraps `entry` so that the first call retries failed `session_start` handlers, since a load cannot write, connect or
+   * start a program.
+   */
   afterStart<Kind extends Entry>(entry: Kind): Kind {
     const run = async (input: unknown, call: Call): Promise<unknown> => {
       await (this.#retrying ??= this.#startSession((error) => console.warn(`session_start failed: ${describeError(error)}`)));
@@ -150,7 +153,7 @@ function toEntry(extension: Extension, tool: Tool): ToolEntry {
     input: adaptParameters(tool.parameters, (sent) => tool.prepareArguments?.(sent) ?? sent),
     async run(input, call) {
       const onUpdate = ({ content = [] }: Result): void => {
-        // Whole words, since half a secret would get past the host's masking.
+        // Cut between words, because the host's masking would not recognise half a secret.
         const line = joinTexts(content).trim().split("\n").at(-1)!;
         new ToolhostContext(call).progress(line.length > MAX_PROGRESS_CHARS ? line.slice(0, MAX_PROGRESS_CHARS).replace(/\S*$/, "…") : line);
       };

@@ -1,14 +1,15 @@
-// Time and randomness while a call is recorded or replayed. The Rust half is `crates/sandbox/src/ops/hold.rs`.
+// Time and randomness while a call is recorded or replayed. The Rust half is `crates/sandbox/src/ops/record_replay.rs`.
 
-import { op_toolhost_fill_random, op_toolhost_held_clock } from "ext:core/ops";
+import { op_toolhost_fill_random, op_toolhost_recorded_clock } from "ext:core/ops";
 
-export function hold(startMs: number): void {
-  holdTime(() => startMs + op_toolhost_held_clock());
-  Object.assign(performance, { now: () => op_toolhost_held_clock() });
-  holdRandomness();
+/** Makes the clock and random numbers reproducible. `startMs` is when the recorded call started. */
+export function makeDeterministic(startMs: number): void {
+  replaceClock(() => startMs + op_toolhost_recorded_clock());
+  Object.assign(performance, { now: () => op_toolhost_recorded_clock() });
+  replaceRandomness();
 }
 
-function holdTime(now: () => number): void {
+function replaceClock(now: () => number): void {
   const RealDate = Date;
   RealDate.now = now;
   globalThis.Date = RealDate.prototype.constructor = new Proxy(RealDate, {
@@ -39,7 +40,7 @@ function randomUUID(): string {
   return hex.join("").replace(/(.{8})(.{4})(.{3})(.{4})/, "$1-$2-4$3-$4-");
 }
 
-function holdRandomness(): void {
+function replaceRandomness(): void {
   const bits = new DataView(new ArrayBuffer(8));
   Math.random = () => Number(getRandomValues(bits).getBigUint64(0) >> 11n) / 2 ** 53;
   Object.assign(crypto, { getRandomValues, randomUUID });

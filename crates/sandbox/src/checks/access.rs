@@ -1,4 +1,5 @@
-//! Whether a resolved path may be touched: reads from the scope at hand, anything else by asking the host.
+//! Permission checks on resolved paths. The sandbox decides reads from its read scope, and asks the host about
+//! everything else.
 
 use std::fs::File;
 use std::io;
@@ -10,22 +11,24 @@ use toolhost_files::{Change, Observation, Touch, open_resolved};
 use toolhost_policy::{Need, Verdict};
 use toolhost_protocol::{FromSandbox, Request};
 
-use crate::world::{self, world};
+use crate::process_state::{self, process_state};
 use crate::{activity, link};
 
-/// Checks a touch by the tool's own code. While a file is described, its description then depends on that path.
-pub fn check_touch(touch: Touch, path: &Path) -> io::Result<()> {
+/// Checks an access by the tool's own code. While a file is being described, also records the path as a dependency of
+/// its manifest.
+pub fn check_access(touch: Touch, path: &Path) -> io::Result<()> {
     let checked = check(touch, path);
     match touch {
         _ if checked.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) => {}
-        Touch::Inspect => world::observe(Observation::kind, path),
-        Touch::Read => world::observe(Observation::content, path),
+        Touch::Inspect => process_state::observe(Observation::kind, path),
+        Touch::Read => process_state::observe(Observation::content, path),
         Touch::Write => {}
     }
     checked
 }
 
-/// The short way for most reads: a path that is free as it is written, and turns out to hold no link.
+/// The fast path for most reads: opens `path` if reading it needs no grant (`Verdict::Free`) and it contains no
+/// symlink.
 pub fn open_if_free(path: &Path) -> Option<File> {
     open_resolved(&if_free(path)?, OFlags::RDONLY, 0).ok()
 }
@@ -37,13 +40,13 @@ pub fn open_folder_if_free(path: &Path) -> Option<Dir> {
 
 fn if_free(path: &Path) -> Option<PathBuf> {
     let path: PathBuf = std::path::absolute(path).ok()?.components().collect();
-    let is_free = !world::is_describing()
-        && world().hold.is_none()
-        && matches!(world().readable.read().check(&path), Verdict::Free);
+    let is_free = !process_state::is_describing()
+        && process_state().record_replay.is_none()
+        && matches!(process_state().readable.read().check(&path), Verdict::Free);
     is_free.then_some(path)
 }
 
-/// Loading a module is a read.
+/// Checks loading a module as a read of its file.
 pub fn check_module_read(path: &Path) -> io::Result<Readable<'_>> {
     check(Touch::Read, path).map(|()| Readable(path))
 }
@@ -57,7 +60,8 @@ impl Readable<'_> {
     }
 }
 
-/// A `package.json` or a `tsconfig.json`. It needs no check, because it only steers the loader and no tool sees its text.
+/// Reads a `package.json` or a `tsconfig.json`. This needs no check, because only the loader uses the text and no tool
+/// sees it.
 pub fn read_settings(path: &Path) -> Option<String> {
     std::fs::read_to_string(path).ok()
 }
@@ -68,41 +72,44 @@ pub fn null_device() -> io::Result<File> {
 
 /// Returns once the host has allowed `change` and saved what it will replace.
 pub(super) fn check_change(change: Change) -> io::Result<()> {
-    let outside_temp = change.paths().filter(|path| !is_own(path, true)).count();
+    let outside_temp = change.paths().filter(|path| !is_in_temp(path, true)).count();
     match &change {
         Change::Write(path) | Change::Append(path) if path == Path::new("/dev/null") => Ok(()),
         _ if outside_temp == 0 => Ok(()),
-        // Writing to it is free, but root could also change its mode or remove it.
+        // Anyone may write to `/dev/null`, but no other change is allowed: root could change its mode or remove it.
         _ if change.paths().any(|path| path == Path::new("/dev/null")) => {
             Err(io::Error::from_raw_os_error(libc::EPERM))
         }
-        // The host would say the same, but without the error's number.
+        // Fail here if the change cannot succeed. The host would fail too, but its error has no `errno`.
         _ => match change.certain_failure() {
-            Some((path, error)) if world().readable.read().check_inspect(path).is_allowed() => Err(error),
+            Some((path, error)) if process_state().readable.read().check_inspect(path).is_allowed() => Err(error),
             _ => Ok(link::ask_blocking(Request::Change(change), &[]).map(drop)?),
         },
     }
 }
 
-/// Makes the folder each time, because the tool, or the end of an earlier sandbox, may have removed it.
+/// The tool's temp folder. It is created on each use, because the tool or an earlier sandbox's clean-up may have
+/// removed it.
 pub fn temp_folder() -> &'static Path {
-    std::fs::DirBuilder::new().mode(0o700).create(&world().temp).ok();
-    &world().temp
+    std::fs::DirBuilder::new().mode(0o700).create(&process_state().temp).ok();
+    &process_state().temp
 }
 
-/// Whether `path` is in the tool's temp folder. While a file loads, it may not write even there.
-fn is_own(path: &Path, writes: bool) -> bool {
-    path.starts_with(&world().temp) && !(writes && activity::load().is_some()) && path.starts_with(temp_folder())
+/// Whether `path` is in the tool's temp folder, and so needs no grant. Always false for a write while a file loads.
+fn is_in_temp(path: &Path, writes: bool) -> bool {
+    path.starts_with(&process_state().temp)
+        && !(writes && activity::load().is_some())
+        && path.starts_with(temp_folder())
 }
 
 fn check(touch: Touch, path: &Path) -> io::Result<()> {
-    let world = world();
-    if path == Path::new("/dev/null") || is_own(path, touch == Touch::Write) {
+    let process = process_state();
+    if path == Path::new("/dev/null") || is_in_temp(path, touch == Touch::Write) {
         return Ok(());
     }
     let verdict = match touch {
-        Touch::Inspect => world.readable.read().check_inspect(path),
-        Touch::Read => world.readable.read().check_open(path)?,
+        Touch::Inspect => process.readable.read().check_inspect(path),
+        Touch::Read => process.readable.read().check_open(path)?,
         Touch::Write => Verdict::Ask,
     };
     match verdict {

@@ -1,4 +1,4 @@
-//! Gives back memory that only the start or a burst of calls needed, once a sandbox has a moment to spare.
+//! Releases memory after start-up and after bursts of calls, and detects when the sandbox has become idle.
 
 use std::pin::Pin;
 use std::task::Context;
@@ -9,18 +9,19 @@ use tokio::time::{Instant, Sleep};
 
 use crate::{activity, platform};
 
-/// A one-shot call is over by then, and pays nothing for this.
+/// A one-shot call has finished by then, so it never pays for releasing memory.
 const AFTER_START: Duration = Duration::from_millis(150);
 const AFTER_WORK: Duration = Duration::from_secs(5);
-/// With the time that it took to settle, about half a minute.
+/// With the wait for a quiet period before it, a sandbox is idle about half a minute after its last work.
 const BEFORE_IDLE: Duration = Duration::from_secs(20);
-/// A full collection takes milliseconds, which a heap that has grown by less is not worth.
+/// A full garbage collection takes milliseconds, so it is skipped if the heap has grown by less than this.
 const MIN_GROWTH_BYTES: usize = 2 << 20;
 
-pub struct Settling {
+/// The timer and state machine that decide when to release memory and when to report idleness.
+pub struct IdleTimer {
     timer: Pin<Box<Sleep>>,
     stage: Stage,
-    settled_heap_bytes: usize,
+    baseline_heap_bytes: usize,
 }
 
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -28,51 +29,53 @@ enum Stage {
     Starting,
     /// The host has sent something since the timer was set.
     Busy,
+    /// The host has sent nothing since the timer was set.
     Quiet,
-    Settled,
+    /// Memory was released after a quiet period. The sandbox is idle when the timer next fires.
+    Trimmed,
     /// The timer is not running.
     Idle,
 }
 
-impl Settling {
+impl IdleTimer {
     pub fn new() -> Self {
         let timer = Box::pin(tokio::time::sleep(AFTER_START));
-        Self { timer, stage: Stage::Starting, settled_heap_bytes: 0 }
+        Self { timer, stage: Stage::Starting, baseline_heap_bytes: 0 }
     }
 
     pub fn note_work(&mut self) {
         match self.stage {
             Stage::Quiet => self.stage = Stage::Busy,
-            Stage::Settled | Stage::Idle => self.wait_for_quiet(),
+            Stage::Trimmed | Stage::Idle => self.wait_for_quiet(),
             Stage::Starting | Stage::Busy => {}
         }
     }
 
-    /// Tells whether the sandbox has just become idle.
+    /// Releases memory if the timer has fired. Returns whether the sandbox has just become idle.
     pub fn poll(&mut self, cx: &mut Context, isolate: &mut v8::Isolate) -> bool {
         while self.stage != Stage::Idle && self.timer.as_mut().poll(cx).is_ready() {
             match self.stage {
-                Stage::Settled => {
+                Stage::Trimmed => {
                     self.stage = Stage::Idle;
                     return true;
                 }
-                Stage::Starting => self.settled_heap_bytes = heap_bytes(isolate),
+                Stage::Starting => self.baseline_heap_bytes = heap_bytes(isolate),
                 // Left to itself under a steady load, V8 lets a small heap grow to several times its size.
                 stage if (stage == Stage::Quiet || activity::is_idle()) && self.has_grown(isolate) => {
                     isolate.low_memory_notification();
-                    self.settled_heap_bytes = heap_bytes(isolate);
+                    self.baseline_heap_bytes = heap_bytes(isolate);
                 }
                 _ => {}
             }
             platform::release_free_memory();
-            if self.stage == Stage::Quiet { self.wait(BEFORE_IDLE, Stage::Settled) } else { self.wait_for_quiet() }
+            if self.stage == Stage::Quiet { self.wait(BEFORE_IDLE, Stage::Trimmed) } else { self.wait_for_quiet() }
         }
         false
     }
 
     /// A large heap takes longer to collect, so it has to grow by more.
     fn has_grown(&self, isolate: &mut v8::Isolate) -> bool {
-        heap_bytes(isolate) > self.settled_heap_bytes + MIN_GROWTH_BYTES.max(self.settled_heap_bytes / 4)
+        heap_bytes(isolate) > self.baseline_heap_bytes + MIN_GROWTH_BYTES.max(self.baseline_heap_bytes / 4)
     }
 
     fn wait_for_quiet(&mut self) {

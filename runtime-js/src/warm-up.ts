@@ -1,4 +1,4 @@
-// Runs a made-up tool through the usual path, so that a real one finds that code compiled.
+// Runs dummy tools through the normal call path, so that V8 has compiled it before the first real call.
 
 import { z } from "zod";
 import { tool } from "./api/opencode.ts";
@@ -10,8 +10,8 @@ import { findTools } from "./formats/tools.ts";
 import { setEntries } from "./loading.ts";
 
 /** No real load or call has this id. */
-const NOBODY = 0;
-/** V8 starts to remember the shapes that a function meets only after several runs. */
+const NO_ID = 0;
+/** V8 starts to collect type feedback for a function only after several runs. */
 const ROUNDS = 8;
 
 export const SAMPLE = { text: "text", count: 2, flag: true, kind: "a", list: ["a"] };
@@ -31,11 +31,11 @@ export function sampleTools(): Entries {
   return findTools(ownExports(exports), "sample");
 }
 
-/** For a template, whose forks inherit what V8 has learned. A snapshot keeps only bytecode. */
-export function rehearse(): void {
+/** Runs in the template, whose forks inherit V8's type feedback. A snapshot keeps only bytecode. */
+export function warmUp(): void {
   for (let round = 0; round < ROUNDS; round++) {
     const entries = sampleTools();
-    setEntries(NOBODY, entries);
-    for (const name of entries.keys()) call(NOBODY, NOBODY, name, JSON.stringify(SAMPLE), 0, "{}", false);
+    setEntries(NO_ID, entries);
+    for (const name of entries.keys()) call(NO_ID, NO_ID, name, JSON.stringify(SAMPLE), 0, "{}", false);
   }
 }

@@ -1,4 +1,4 @@
-//! Time and randomness while a call is recorded or replayed. The JavaScript half is `runtime-js/src/hold.ts`.
+//! Time and randomness while a call is recorded or replayed. The JavaScript half is `runtime-js/src/record-replay.ts`.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -9,11 +9,11 @@ use toolhost_protocol::{Hold, Reply, Request};
 
 use super::js_error;
 use crate::link;
-use crate::world::try_world;
+use crate::process_state::try_process_state;
 
-/// Makes local times come out as they did where the call was recorded.
-pub fn set_time_zone(runtime: &mut JsRuntime, hold: &Hold) {
-    let zone = Some(hold.time_zone.as_str()).filter(|zone| !zone.is_empty() && !zone.contains('\0'));
+/// Sets the time zone to the one that the call was recorded in.
+pub fn set_time_zone(runtime: &mut JsRuntime, settings: &Hold) {
+    let zone = Some(settings.time_zone.as_str()).filter(|zone| !zone.is_empty() && !zone.contains('\0'));
     // SAFETY: no tool's code has run yet, and V8's idle worker threads do not read the environment.
     unsafe { std::env::set_var("TZ", zone.unwrap_or("UTC")) };
     runtime.v8_isolate().date_time_configuration_change_notification(v8::TimeZoneDetection::Redetect);
@@ -21,20 +21,21 @@ pub fn set_time_zone(runtime: &mut JsRuntime, hold: &Hold) {
 
 /// Milliseconds since the call began.
 #[op2(fast)]
-pub fn op_toolhost_held_clock() -> Result<f64, JsErrorBox> {
+pub fn op_toolhost_recorded_clock() -> Result<f64, JsErrorBox> {
     match link::ask_blocking(Request::Clock, &[]) {
         Ok(Reply::Milliseconds(elapsed)) => Ok(elapsed as f64),
         other => Err(js_error(other.err().unwrap_or_else(link::unexpected))),
     }
 }
 
-/// Also stands in for `op_node_fill_random`.
+/// Fills `bytes` with random data. Also replaces `op_node_fill_random`.
 #[op2(fast)]
 pub fn op_toolhost_fill_random(#[buffer] bytes: &mut [u8]) {
     fill(bytes);
 }
 
-/// Stands in for `op_node_random_int`. Node keeps the range within 48 bits, so 128 leave no bias that could be seen.
+/// Replaces `op_node_random_int`. Node limits the range to 48 bits, so the modulo bias of 128 random bits is
+/// negligible.
 #[op2(fast)]
 #[number]
 pub fn op_random_integer(#[number] least: i64, #[number] beyond: i64) -> i64 {
@@ -43,13 +44,16 @@ pub fn op_random_integer(#[number] least: i64, #[number] beyond: i64) -> i64 {
     least + (u128::from_le_bytes(bytes) % u128::from(beyond.abs_diff(least).max(1))) as i64
 }
 
-/// The held bytes are part of the case format: the same seed must give the same ones in every version.
+/// Random bytes, derived from the seed while recording or replaying. Recorded cases depend on the derivation, so it
+/// must never change.
 fn fill(bytes: &mut [u8]) {
     static BLOCKS: AtomicU64 = AtomicU64::new(0);
-    let Some(hold) = try_world().and_then(|world| world.hold.as_ref()) else { return rand::fill(bytes) };
+    let Some(settings) = try_process_state().and_then(|process| process.record_replay.as_ref()) else {
+        return rand::fill(bytes);
+    };
     for chunk in bytes.chunks_mut(32) {
         let block =
-            Sha256::new_with_prefix(&hold.seed).chain_update(BLOCKS.fetch_add(1, Ordering::Relaxed).to_le_bytes());
+            Sha256::new_with_prefix(&settings.seed).chain_update(BLOCKS.fetch_add(1, Ordering::Relaxed).to_le_bytes());
         chunk.copy_from_slice(&block.finalize()[..chunk.len()]);
     }
 }

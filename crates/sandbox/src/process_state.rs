@@ -1,4 +1,5 @@
-//! What the host told this sandbox at the start, and the record of what a load looked at.
+//! Process-wide state: the configuration from the host's `Start` message, and the manifest of the file that is being
+//! described.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -9,25 +10,26 @@ use toolhost_files::{Observation, Vault};
 use toolhost_policy::ReadScope;
 use toolhost_protocol::{Hold, Manifest, Start};
 
-pub struct World {
+/// The sandbox's configuration. The fields are those of [`Start`].
+pub struct ProcessState {
     pub root: PathBuf,
     pub worktree: PathBuf,
     pub vault: Option<Vault>,
     pub temp: PathBuf,
     pub cache: PathBuf,
     pub readable: RwLock<ReadScope>,
-    /// Kept apart from the real environment, where names such as `SSLKEYLOGFILE` steer native code.
+    /// Kept apart from the real environment, where variables such as `SSLKEYLOGFILE` affect native code.
     pub variables: Mutex<BTreeMap<String, String>>,
     pub withheld: Mutex<BTreeSet<String>>,
-    pub hold: Option<Hold>,
+    pub record_replay: Option<Hold>,
 }
 
-static WORLD: OnceLock<World> = OnceLock::new();
+static PROCESS_STATE: OnceLock<ProcessState> = OnceLock::new();
 static DESCRIPTION: Mutex<Option<Manifest>> = Mutex::new(None);
 
 pub fn enter(start: Start) -> std::io::Result<()> {
     std::env::set_current_dir(&start.root)?;
-    WORLD.get_or_init(|| World {
+    PROCESS_STATE.get_or_init(|| ProcessState {
         root: start.root,
         worktree: start.worktree,
         vault: start.vault,
@@ -36,18 +38,18 @@ pub fn enter(start: Start) -> std::io::Result<()> {
         readable: start.readable.into(),
         variables: Mutex::new(start.variables.into_iter().collect()),
         withheld: Mutex::new(start.withheld.into_iter().collect()),
-        hold: start.hold,
+        record_replay: start.hold,
     });
     Ok(())
 }
 
 /// `None` while V8 boots, before the host's first message.
-pub fn try_world() -> Option<&'static World> {
-    WORLD.get()
+pub fn try_process_state() -> Option<&'static ProcessState> {
+    PROCESS_STATE.get()
 }
 
-pub fn world() -> &'static World {
-    try_world().expect("the host sends Start before any code runs")
+pub fn process_state() -> &'static ProcessState {
+    try_process_state().expect("the host sends Start before any code runs")
 }
 
 pub fn begin_description() {

@@ -1,18 +1,18 @@
-//! The paths that decide where an import leads.
+//! Records the paths that affect import resolution.
 //!
-//! Whoever writes one can have their own code loaded, with the importer's grants. So the host protects them as it does
-//! the code itself.
+//! A tool that could write one could get its own code loaded with the importer's grants. So the host protects these
+//! paths as it protects the code itself.
 
 use std::path::Path;
 
 use toolhost_policy::resolve_path;
 
 use super::is_in_package;
-use crate::world;
+use crate::process_state;
 
-/// Notes `path`, which need not exist. A folder is passed over, since it is the files in it that imports find.
+/// Records `path`, which need not exist. A folder is skipped, because imports resolve only to the files in it.
 pub fn note(path: &Path) {
-    world::note(|manifest| {
+    process_state::note(|manifest| {
         if !path.is_dir() {
             // Both count: a link can be replaced, and its target rewritten.
             manifest.steering.extend(
