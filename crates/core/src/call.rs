@@ -1,4 +1,4 @@
-//! One call, and what comes back.
+//! A request to run a tool, and its reply, output and errors.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ pub struct Call {
     pub name: String,
     /// A JSON object.
     pub arguments: Box<RawValue>,
-    /// Who is asked, and told of progress.
+    /// The front end that shows the call's prompts, progress and logs.
     pub caller: Arc<dyn Caller>,
     /// Fires the tool's signal and ends its child programs.
     pub cancel: CancellationToken,
@@ -36,7 +36,7 @@ impl Call {
     }
 }
 
-/// The end of a call. It is masked, and already in the audit log.
+/// The outcome of a call. It is already masked and recorded in the audit log.
 #[derive(Debug)]
 pub struct Reply {
     /// The `id` of its audit record.
@@ -45,11 +45,11 @@ pub struct Reply {
     pub tool: Option<Arc<ToolInfo>>,
     /// What the tool returned, or why it did not.
     pub result: Result<Output, CallError>,
-    /// What the host says beside the result, such as a denial that the tool caught. Show these to whoever called.
+    /// Messages from the host, such as a denial that the tool caught. Show these to the caller beside the result.
     pub notices: Vec<String>,
-    /// The files that it changed, if any. `toolhost undo` can put them back, unless they were rolled back.
+    /// The files that the call changed, if any. `toolhost undo` can restore them, unless they were rolled back.
     pub changes: Option<Changes>,
-    /// How long it took, without the time that it waited for answers.
+    /// How long the call took, excluding time spent waiting for answers.
     pub duration: std::time::Duration,
 }
 
@@ -81,7 +81,7 @@ impl Output {
         self.value.get().starts_with('"')
     }
 
-    /// A string as it is, and anything else as JSON.
+    /// The result as text: `text` if it is set, else a string value unquoted, or any other value as JSON.
     pub fn to_text(&self) -> Cow<'_, str> {
         match &self.text {
             Some(text) => text.into(),

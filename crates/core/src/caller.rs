@@ -29,11 +29,12 @@ pub trait Caller: Send + Sync {
     /// The tool logged a line. The host's own log gets it too.
     fn log(&self, _line: &LogLine) {}
 
-    /// The tool had an effect that goes in the audit log, or was denied one. Takes a closure, so that a caller which
-    /// ignores effects does not pay for masking them.
+    /// Reports an audited effect, allowed or denied. It takes a closure, so that a caller which ignores effects does
+    /// not pay for masking them.
     fn effect(&self, _effect: &dyn Fn() -> Effect) {}
 
-    /// Relays `ctx.elicit`, `ctx.sample` or `ctx.roots`. Both sides have MCP's shape; `params` may add a `key`.
+    /// Relays `ctx.elicit`, `ctx.sample` or `ctx.roots`. The parameters and the answer have MCP's shape; `params` may
+    /// add a `key`.
     fn request(&self, method: ClientMethod, _params: Value) -> BoxFuture<'_, Result<Value, String>> {
         Box::pin(std::future::ready(Err(format!(
             "this caller cannot answer ctx.{}(); call the tool from an MCP client that can",
@@ -42,7 +43,7 @@ pub trait Caller: Send + Sync {
     }
 }
 
-/// A caller that nobody can be asked through.
+/// A bare session is a caller that cannot show prompts.
 impl Caller for Session {
     fn session(&self) -> &Session {
         self
@@ -53,7 +54,7 @@ impl Caller for Session {
 #[derive(Clone, Debug)]
 pub struct Session {
     id: String,
-    /// Made once, since every call carries it.
+    /// Serialised once, since every call sends it.
     json: String,
 }
 
@@ -65,7 +66,7 @@ impl Session {
         Self { id, json }
     }
 
-    /// As in the audit log.
+    /// The session's id, as it appears in the audit log.
     pub fn id(&self) -> &str {
         &self.id
     }
@@ -113,7 +114,7 @@ impl Choice {
     /// For a question that is asked every time.
     pub const YES_OR_NO: &[Self] = &[Self::Once, Self::Deny];
 
-    /// The word that picks it.
+    /// The word that a person types to give this answer.
     pub fn name(self) -> &'static str {
         match self {
             Self::Once => "once",

@@ -16,7 +16,7 @@ pub struct Catalog {
     /// Some hook may replace results, which then need not fit their tools' output schemas.
     #[serde(skip)]
     pub has_after_hooks: bool,
-    /// Grows whenever the rest differs from the catalog before.
+    /// Increases whenever any other field differs from the previous catalog.
     #[serde(skip)]
     pub revision: u64,
 }
@@ -58,7 +58,7 @@ pub struct ToolInfo {
     pub source: String,
     /// Whether a client may call it.
     pub permission: Permission,
-    /// The sources of weaker tools with this name.
+    /// The sources of lower-precedence tools with the same name.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub shadows: Vec<String>,
     /// Things that its author should know.

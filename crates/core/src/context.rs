@@ -18,7 +18,7 @@ use crate::permission::Access;
 
 const MAX_BODY_BYTES: usize = 64 << 20;
 
-/// One call's way to the outside, checked against the tool's grants and audited. Clones share that call.
+/// A Rust tool's `ctx`. Every effect is checked against the tool's grants and audited. Clones belong to the same call.
 #[derive(Clone)]
 pub struct Context(pub(crate) Arc<Access>);
 
@@ -68,7 +68,7 @@ impl From<VaultError> for ContextError {
 impl Context {
     /// Who is calling.
     pub fn session(&self) -> &Session {
-        self.0.ledger.caller.session()
+        self.0.call_state.caller.session()
     }
 
     /// The project root.
@@ -76,19 +76,20 @@ impl Context {
         &self.0.services().project.root
     }
 
-    /// Fires when the call is cancelled. The tool's future is dropped then, so this is for work that it has spawned.
+    /// Fires when the call is cancelled. The tool's future is dropped then, so this is for tasks that the tool has
+    /// spawned.
     pub fn cancellation(&self) -> &CancellationToken {
-        &self.0.ledger.cancel
+        &self.0.call_state.cancel
     }
 
     /// Logs a line, masked.
     pub fn log(&self, level: Level, message: &str) {
-        self.0.ledger.log(level, message, "");
+        self.0.call_state.log(level, message, "");
     }
 
     /// Reports progress to the caller.
     pub fn progress(&self, progress: Progress) {
-        self.0.ledger.progress(progress);
+        self.0.call_state.progress(progress);
     }
 
     /// Puts a yes-or-no question to a person. Anything but a yes is [`ContextError::Denied`].
@@ -96,7 +97,7 @@ impl Context {
         Ok(self.0.confirm(question).await?)
     }
 
-    /// Asks the MCP client for a form, a model's answer or its roots. Both sides have MCP's shape.
+    /// Asks the MCP client for a form, a model's answer or its roots. The parameters and the answer have MCP's shape.
     pub async fn request(&self, method: ClientMethod, params: Value) -> Result<Value, ContextError> {
         let answer = self.0.ask_client(method.name(), &params.to_string()).await?;
         serde_json::from_str(&answer).map_err(|error| ContextError::Failed(error.to_string()))
@@ -104,7 +105,7 @@ impl Context {
 
     /// Completes after `duration`, not counting the time that a person or a client is being asked something.
     pub async fn time_passes(&self, duration: Duration) {
-        self.0.instance.clock.run_out(duration).await;
+        self.0.instance.clock.sleep(duration).await;
     }
 
     /// A stored secret, if it is granted. It is masked from then on.
@@ -149,7 +150,7 @@ impl Response {
 #[derive(Clone, Copy)]
 pub struct Vault<'a>(&'a Arc<Access>);
 
-/// Runs an operation, and takes the one kind of reply that it has.
+/// Runs a vault operation and unwraps the reply variant that it always returns.
 macro_rules! perform {
     ($vault:expr, $op:expr, $reply:ident) => {
         match $vault.perform($op, Vec::new()).await? {
@@ -232,7 +233,7 @@ impl Vault<'_> {
     }
 }
 
-/// The call's checks, for a thread that may block.
+/// Runs the call's async permission checks from a blocking thread.
 struct BlockingGuard {
     access: Arc<Access>,
     runtime: tokio::runtime::Handle,

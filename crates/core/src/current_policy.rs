@@ -8,9 +8,10 @@ use parking_lot::Mutex;
 use toolhost_files::Observation;
 use toolhost_policy::{Policy, Project};
 
-/// The longest that a change goes unseen where the file system reports none, as over a network.
+/// The longest that a change goes unnoticed on a file system without change events, such as a network mount.
 const MAX_AGE: Duration = Duration::from_millis(100);
 
+/// A cached [`Policy`]. Its accessors differ in how many of the policy's files they check for changes.
 pub struct CurrentPolicy(Mutex<Loaded>);
 
 struct Loaded {
@@ -26,22 +27,23 @@ impl CurrentPolicy {
         Self(Mutex::new(Loaded::new(project)))
     }
 
-    /// Looks at every file.
+    /// Checks every policy file for changes.
     pub fn reload(&self) -> Arc<Policy> {
         self.get(|_| true)
     }
 
-    /// For each effect: the person's answers count at once, since they are how a harmful call is stopped.
+    /// Checks the file of stored answers. Each effect uses this, because `deny` and `revoke` must stop a harmful call
+    /// at once.
     pub fn now(&self) -> Arc<Policy> {
         self.get(|loaded| !loaded.answers.is_current())
     }
 
-    /// For a busy host: makes no system call unless the last look is old.
+    /// Checks nothing, and so makes no system call, unless the last check is older than [`MAX_AGE`].
     pub fn recent(&self) -> Arc<Policy> {
         self.get(|_| false)
     }
 
-    /// The files that it was read from, existing or not.
+    /// The files that the policy depends on, whether or not they exist.
     pub fn files(&self) -> Vec<PathBuf> {
         self.0.lock().files.iter().map(|file| file.path.clone()).collect()
     }

@@ -12,20 +12,22 @@ use crate::context::Context;
 
 /// Runs one tool, after its input has been checked against its schema. Dropping the future cancels it.
 pub trait Runner: Send + Sync {
-    /// [`CallError::Invalid`] for input that the schema let through but the tool cannot use; else `Failed`.
+    /// Fails with [`CallError::Invalid`] for input that passed the schema but that the tool cannot use, and otherwise
+    /// with [`CallError::Failed`].
     fn run<'a>(&'a self, input: &'a RawValue, context: Context) -> BoxFuture<'a, Result<Output, CallError>>;
 }
 
 impl Context {
-    /// Says something beside the call's result, as the host does for a denial.
+    /// Adds a notice to the call's reply, as the host does for a denial.
     pub fn notice(&self, notice: String) {
-        self.0.ledger.notice(notice);
+        self.0.call_state.notice(notice);
     }
 
-    /// For a mounted tool that did not run because its definition has changed. The call is then checked against the new one.
+    /// Reports that a mounted tool did not run because its definition has changed. The call is then checked against the
+    /// new definition.
     #[doc(hidden)]
     pub fn report_outdated_definition(&self) {
-        self.0.ledger.has_outdated_definition.store(true, Ordering::Relaxed);
+        self.0.call_state.has_outdated_definition.store(true, Ordering::Relaxed);
     }
 }
 
@@ -60,9 +62,10 @@ pub enum Before {
     Refuse(String),
 }
 
-/// Given the tool's name and arguments.
+/// A hook written in Rust that runs before each call. It receives the tool's name and arguments.
 pub type BeforeHook = Arc<dyn Fn(String, Value) -> BoxFuture<'static, Before> + Send + Sync>;
 
-/// Given the tool's name, its arguments, and its result or error message. Returns a replacement for that, or `None`.
+/// A hook written in Rust that runs after each call. It receives the tool's name, its arguments, and its result or
+/// error message, and returns a replacement or `None`.
 pub type AfterHook =
     Arc<dyn Fn(String, Value, Result<Value, String>) -> BoxFuture<'static, Option<Value>> + Send + Sync>;

@@ -1,4 +1,4 @@
-//! The whole text of results that were cut for a model. It is kept where an agent can read it and tools cannot.
+//! Saves the full text of results that were truncated for a model, in a folder that an agent can read and tools cannot.
 
 use std::cmp::Reverse;
 use std::fs::{self, DirBuilder};
@@ -11,7 +11,7 @@ use toolhost_files::Draft;
 
 const MAX_AGE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 const MAX_TOTAL_BYTES: u64 = 1 << 30;
-/// Each save looks at all of them.
+/// Kept low because each save lists the whole folder.
 const MAX_FILES: usize = 1000;
 
 /// Saves a call's `text` in `folder`, and removes the oldest texts that are past the limits.

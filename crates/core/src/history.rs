@@ -12,11 +12,11 @@ use toolhost_undo::{Diff, Redactor, Store, UndoError, Undone};
 use crate::audit::Status;
 use crate::call::Call;
 use crate::mask::Masker;
-use crate::permission::Ledger;
+use crate::permission::CallState;
 use crate::secrets::Secrets;
 use crate::services::Services;
 
-/// Shows what a tool without any grant could read. A diff may well end up in front of a model.
+/// Limits a diff to what a tool with no grants could read, because a diff may be shown to a model.
 struct WithoutGrants<'a> {
     capabilities: Capabilities,
     masker: &'a Masker,
@@ -32,6 +32,7 @@ impl Redactor for WithoutGrants<'_> {
     }
 }
 
+/// The project's undo store, which uses `masker` to recognise secrets.
 pub fn store(project: &Project, masker: &Arc<Masker>) -> Store {
     let masker = masker.clone();
     Store::masking(project.dirs.state.join("undo"), project.root.clone(), move |bytes| match masker.bytes(bytes) {
@@ -51,9 +52,9 @@ pub async fn diff(services: &Arc<Services>, call: Option<&str>) -> Result<Diff, 
 pub async fn undo(services: &Arc<Services>, call: Option<&str>) -> Result<Undone, UndoError> {
     let undone = with_store(services, call, |services, call| services.undo.undo(call)).await?;
     let call = Call::new("undo", crate::json::raw(&json!({ "call": undone.call })), services.session.clone());
-    let ledger = Ledger::of_undo(services, call, &undone);
-    if let Err(error) = ledger.commit(Status::Ok, None, None).await {
-        ledger.log(toolhost_protocol::Level::Warn, &error.to_string(), "");
+    let call_state = CallState::of_undo(services, call, &undone);
+    if let Err(error) = call_state.commit(Status::Ok, None, None).await {
+        call_state.log(toolhost_protocol::Level::Warn, &error.to_string(), "");
     }
     Ok(undone)
 }
@@ -71,8 +72,8 @@ async fn with_store<T: Send + 'static>(
     })?
 }
 
-/// A file may hold a secret that its call never asked for. The host's own masker must not learn those, or a tool could
-/// test guesses against it.
+/// A separate masker that knows every secret, since a changed file may contain one that its call never asked for. The
+/// host's own masker must not learn them, or a tool could test guesses against it.
 fn all_secrets(services: &Services) -> Masker {
     let masker = Masker::default();
     let stored = services.secrets.list().unwrap_or_default().into_iter();

@@ -1,4 +1,4 @@
-//! The engine's handle, which the `toolhost` crate wraps and the MCP crate holds. It puts the parts together.
+//! [`Host`], the engine's entry point, which wires the other modules together. The `toolhost` and MCP crates use it.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -23,7 +23,7 @@ use crate::login::Login;
 use crate::mask::Masker;
 use crate::options::{BuildError, Options};
 use crate::pipeline::Pipeline;
-use crate::registry::{Patience, Registry};
+use crate::registry::{Registry, WaitMode};
 use crate::replay::{self, Case, CaseError, Replayed};
 use crate::sandbox::{Live, Performer, Pool};
 use crate::secrets::Secrets;
@@ -45,7 +45,7 @@ impl Parts {
     fn stop(&self) {
         self.pipeline.registry.stop();
         self.pipeline.pool.stop();
-        // The process may exit before the sandboxes' own tasks get to this.
+        // The process may exit before the sandboxes' own tasks remove their temp folders.
         self.pipeline.services.temp.remove_all();
     }
 }
@@ -105,19 +105,19 @@ impl Host {
         self.registry().state().policy.clone()
     }
 
-    /// Catches up with a change that was just stored, which the next call must not outrun.
+    /// Reloads the policy at once, so that the next call sees a change that was just stored.
     pub fn reload_policy(&self) -> Arc<Policy> {
         self.registry().reload_policy()
     }
 
     /// The tools, once files that are quick to load have loaded. Slow ones arrive through [`Host::changes`].
     pub async fn list(&self) -> Arc<Catalog> {
-        self.registry().settled(Patience::Brief).await.catalog.clone()
+        self.registry().settled(WaitMode::Brief).await.catalog.clone()
     }
 
     /// The tools, once every file has loaded or failed, packages have been installed and servers have answered.
     pub async fn list_complete(&self) -> Arc<Catalog> {
-        self.registry().settled(Patience::Full).await.catalog.clone()
+        self.registry().settled(WaitMode::Full).await.catalog.clone()
     }
 
     /// The tools that have loaded so far.
@@ -139,7 +139,7 @@ impl Host {
         })
     }
 
-    /// The policy each time that it may have changed.
+    /// Yields the policy whenever it may have changed.
     pub fn policy_changes(&self) -> impl Stream<Item = Arc<Policy>> + Send + Unpin + use<> {
         self.registry().states().map(|state| state.policy.clone())
     }
@@ -167,7 +167,7 @@ impl Host {
         self.0.pipeline.run(call, &self.0.live).await
     }
 
-    /// Like [`Host::submit`], in sandboxes of its own, and gives a case that can replay the call.
+    /// Like [`Host::submit`], but runs in dedicated sandboxes and also returns a case that can replay the call.
     pub async fn record(&self, call: Call) -> (Reply, Result<Case, CaseError>) {
         replay::record(&self.0.pipeline, call).await
     }
@@ -182,17 +182,17 @@ impl Host {
         history::diff(self.services(), call).await
     }
 
-    /// Undoes that call, and audits the undo.
+    /// Undoes the call with this id, or else the last call that changed files, and audits the undo.
     pub async fn undo(&self, call: Option<&str>) -> Result<Undone, UndoError> {
         history::undo(self.services(), call).await
     }
 
-    /// Says what a mounted server offers: its tools, why it has none, or `None` while it is starting.
+    /// Sets a mounted server's tools, the reason that it has none, or `None` while it is starting.
     pub fn mount(&self, server: &str, tools: Option<Result<ServerTools, String>>) {
         self.registry().set_server(server, Some(tools));
     }
 
-    /// What starts the program of the server `name`.
+    /// The launcher for the program of the mounted server `name`.
     pub fn server_program(&self, name: &str, settings: &LocalServer) -> ServerProgram {
         let calls = ServerCalls::new(self.services(), self.registry(), name);
         ServerProgram::new(calls, settings.clone(), self.0.pipeline.pool.clone())
@@ -213,10 +213,10 @@ impl Host {
         self.services().login(address)
     }
 
-    /// Brings [`Host::masker`] up to date with what is granted, for text that leaves outside any call.
+    /// Adds every granted secret to [`Host::masker`], for text that is sent outside any call.
     pub async fn mask_granted(&self) {
         let Services { secrets, masker, .. } = &**self.services();
-        self.0.pipeline.granted.mask(&self.reload_policy(), secrets, masker).await;
+        self.0.pipeline.granted_secrets.mask(&self.reload_policy(), secrets, masker).await;
     }
 
     /// Hides the secrets that this host knows of.
@@ -229,12 +229,14 @@ impl Host {
         self.services().log(level, origin, message, "");
     }
 
-    /// What `toolhost allow NAME` means: `*`, a tool, or all of a file or server, by the file's stem or the server's name.
+    /// Resolves the NAME of `toolhost allow NAME`: `*`, a tool, a whole file by its stem, or a whole server by its
+    /// name.
     pub async fn target(&self, name: &str) -> Result<Target, TargetError> {
         Ok(self.candidates(name).await?.swap_remove(0).target)
     }
 
-    /// [`Host::target`], unless `name` could mean two things. A denial of the wrong one would leave the other running.
+    /// Like [`Host::target`], but fails if `name` is ambiguous, since denying the wrong match would leave the other
+    /// running.
     pub async fn only_target(&self, name: &str) -> Result<Target, TargetError> {
         let mut found = self.candidates(name).await?;
         if found.len() > 1 {
@@ -265,18 +267,18 @@ impl Host {
         Ok(())
     }
 
-    /// Files and rules that look meant to do something, and do nothing.
+    /// Files and rules that are probably mistakes, because they have no effect.
     pub fn oversights(&self) -> Vec<LoadProblem> {
-        self.registry().state().oversights()
+        self.registry().state().lints()
     }
 
     /// Why calls of `tool` are refused whatever its rule says: a file is broken, or a hook waits for trust.
     pub fn guard(&self, tool: &str) -> Option<String> {
         let state = self.registry().state();
-        state.tools.get(tool)?.guard.clone().or_else(|| state.broken_hook.clone())
+        state.tools.get(tool)?.block_reason.clone().or_else(|| state.broken_hook.clone())
     }
 
-    /// Whether the file that is shown as `source` has a broken save, and tools from before it.
+    /// Whether the file `source` fails to load, so that its tools come from its last working version.
     pub fn serves_last_good(&self, source: &str) -> bool {
         self.registry().state().tools.values().any(|tool| tool.info.source == source && tool.is_outdated())
     }
@@ -291,7 +293,7 @@ impl Host {
         self.registry().state().sources()
     }
 
-    /// The rule about calls of `source`'s `tool`. Unlike the policy's, it knows when a mounted tool's definition changed.
+    /// The rule for calls of `source`'s `tool`. Unlike the policy's, it accounts for a changed mounted definition.
     pub fn call_rule(&self, source: &Source, tool: &str) -> CallRule {
         let state = self.registry().state();
         let loaded = state.tools.get(tool).filter(|loaded| loaded.source == *source);

@@ -22,7 +22,7 @@ pub fn nests_deeper(json: &str, limit: usize) -> bool {
     })
 }
 
-/// For values that always serialise: strings, and JSON itself.
+/// Serialises a value that cannot fail to serialise, such as a string or a JSON value.
 pub fn raw(value: &(impl serde::Serialize + ?Sized)) -> Box<RawValue> {
     serde_json::value::to_raw_value(value).expect("JSON serialises")
 }

@@ -1,5 +1,5 @@
 //! The host: finds tools, runs every call through one pipeline, supervises sandboxes, and keeps secrets and the audit
-//! log. Start at [`Host`]; a call's way is in `pipeline`.
+//! log. Start reading at [`Host`]. The steps of a call are in `pipeline`.
 //!
 //! Invariant: no JavaScript runs in this process, and nothing that a sandbox sends is trusted.
 //!

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-/// No number with fewer digits is lost, and a float never prints more significant ones.
+/// A number with at most this many digits survives parsing, and a float never prints more significant digits.
 const MAX_FLOAT_DIGITS: usize = 17;
 
 static TAG: LazyLock<String> = LazyLock::new(|| format!("{:032x}", rand::random::<u128>()));

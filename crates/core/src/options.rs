@@ -13,11 +13,11 @@ use crate::services::{Asker, CallObserver, LogSink};
 pub struct Options {
     pub root: Option<PathBuf>,
     pub tool_folder: Option<PathBuf>,
-    /// Stands in for the user's home folder, whatever the XDG variables say.
+    /// Replaces the user's home folder, and overrides the XDG variables.
     pub home: Option<PathBuf>,
     /// Reloads files as they are saved, and keeps a spare sandbox started.
     pub is_long_lived: bool,
-    /// Its sandbox starts while the project is still being read.
+    /// The tool that is about to be called. Its sandbox starts while the project is still being read.
     pub expected_tool: Option<String>,
     pub audits_to_stdout: bool,
     pub is_served_to_opencode: bool,
@@ -29,14 +29,14 @@ pub struct Options {
     pub on_ask: Option<Asker>,
 }
 
-/// Why there is no host.
+/// Why a host could not be started.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum BuildError {
     /// Each sandbox would run the program's own `main`.
     #[error("call `toolhost::init()` first in `main`, before a runtime starts; inside `#[tokio::main]` is too late")]
     NotInitialized,
-    /// A tool of the program's own that no client could use.
+    /// A Rust tool has a name or an input schema that no client could use.
     #[error("the tool `{name}` cannot be added: {why}")]
     Tool { name: String, why: &'static str },
     /// The working directory, the root or the tool folder cannot be used.
@@ -45,7 +45,7 @@ pub enum BuildError {
 }
 
 impl Options {
-    /// Finds the project that these are for.
+    /// Finds the project that these options describe.
     pub fn project(&self) -> Result<Project, BuildError> {
         let here = std::env::current_dir()
             .map_err(|cause| BuildError::Folder(format!("cannot read the working directory: {cause}")))?;

@@ -15,11 +15,11 @@ use toolhost_protocol::{Level, Manifest};
 use crate::services::Services;
 
 const TIME_LIMIT: Duration = Duration::from_secs(300);
-const LEFT_ALONE: Duration = Duration::from_secs(1);
-/// A server may have been started before the network was up.
+const QUIET_PERIOD: Duration = Duration::from_secs(1);
+/// Installs are retried because a long-lived host may have started before the network was up.
 const SECONDS_BETWEEN_RETRIES: [u64; 5] = [5, 15, 60, 300, 900];
 
-/// One install at a time for each folder, however many files wait for it.
+/// Runs one install at a time for each folder, however many files wait for it.
 pub struct Packages {
     services: Arc<Services>,
     attempts: Mutex<HashMap<PathBuf, Arc<tokio::sync::Mutex<Option<Attempt>>>>>,
@@ -39,17 +39,17 @@ struct Attempt {
 }
 
 /// Packages that a file uses and that are absent or out of date, with the folder that declares them.
-pub struct Wanted {
+pub struct MissingPackages {
     folder: PathBuf,
     names: Vec<String>,
 }
 
-/// The folders whose `package.json` speaks for a tool file: beside its folder, and inside it.
+/// The folders whose `package.json` applies to a tool file: its own folder and that folder's parent.
 fn manifest_folders(file: &Path) -> impl Iterator<Item = &Path> {
     file.ancestors().skip(1).take(2)
 }
 
-/// What decides which packages `file` gets.
+/// Observes the files that determine which packages `file` gets.
 pub fn observe(file: &Path) -> Vec<Observation> {
     let mut seen = Vec::new();
     for folder in manifest_folders(file) {
@@ -64,22 +64,22 @@ pub fn observe(file: &Path) -> Vec<Observation> {
 }
 
 /// What to install for `file`. A broken `package.json` is an error only for a file that wants a package.
-pub fn wanted(file: &Path, manifest: &Manifest) -> Result<Option<Wanted>, Error> {
-    let stumbled_on_one =
+pub fn wanted(file: &Path, manifest: &Manifest) -> Result<Option<MissingPackages>, Error> {
+    let has_invalid_package_json =
         manifest.error.as_ref().is_some_and(|error| error.message.contains("ERR_INVALID_PACKAGE_CONFIG"));
     for folder in manifest_folders(file).filter(|folder| folder.join("package.json").exists()) {
         let mut names = match toolhost_npm::missing(folder) {
             Ok(names) if !names.is_empty() => names,
-            Err(error) if !manifest.missing_packages.is_empty() || stumbled_on_one => return Err(error),
+            Err(error) if !manifest.missing_packages.is_empty() || has_invalid_package_json => return Err(error),
             _ => continue,
         };
-        // The text also shows a package that loaded in the wrong version, or that only a call would import.
+        // Searching the source also finds a package that loaded in the wrong version, or that only a call would import.
         let modules = manifest.modules.iter().filter_map(|module| std::fs::read_to_string(&module.path).ok());
         let code: String = modules.collect();
         let runs_one = code.contains("node_modules/.bin");
         names.retain(|name| runs_one || manifest.missing_packages.contains(name) || imports(&code, name));
         if !names.is_empty() {
-            return Ok(Some(Wanted { folder: folder.into(), names }));
+            return Ok(Some(MissingPackages { folder: folder.into(), names }));
         }
     }
     Ok(None)
@@ -95,13 +95,13 @@ fn imports(code: &str, package: &str) -> bool {
     })
 }
 
-impl Wanted {
-    /// Whether another try could help. It cannot while some copy is in place, such as one that npm put there.
+impl MissingPackages {
+    /// Whether a package is missing altogether. A retry cannot help while some copy is in place, such as one from npm.
     pub fn is_absent(&self) -> bool {
         self.names.iter().any(|name| !self.folder.join("node_modules").join(name).exists())
     }
 
-    /// Fails only for what this file uses, whatever became of the folder's other packages.
+    /// Installs the folder's packages. A skipped package is an error only if this file uses it.
     pub async fn install(&self, packages: &Arc<Packages>) -> Result<(), Arc<Error>> {
         let Err(error) = install_or_join(packages, &self.folder).await else { return Ok(()) };
         let Error::Skipped(skipped) = &*error else { return Err(error) };
@@ -110,7 +110,8 @@ impl Wanted {
     }
 }
 
-/// Files that waited for an install share its outcome, so that a dead registry is waited for once.
+/// Installs, or reuses the outcome of an install that ended during the wait, so that an unreachable registry delays the
+/// files only once.
 async fn install_or_join(packages: &Arc<Packages>, folder: &Path) -> Result<(), Arc<Error>> {
     let asked = Instant::now();
     let last = packages.attempts.lock().entry(folder.into()).or_default().clone();
@@ -127,7 +128,7 @@ async fn install_or_join(packages: &Arc<Packages>, folder: &Path) -> Result<(), 
     last.insert(Attempt { ended: Instant::now(), package_json, outcome }).outcome.clone()
 }
 
-/// The watcher sees the packages arrive, and loads their users again.
+/// Retries a failed install. The watcher then sees the packages arrive, and reloads the files that use them.
 async fn retry(packages: Weak<Packages>, folder: PathBuf) {
     for seconds in SECONDS_BETWEEN_RETRIES {
         tokio::time::sleep(Duration::from_secs(seconds)).await;
@@ -138,21 +139,22 @@ async fn retry(packages: Weak<Packages>, folder: PathBuf) {
     }
 }
 
-/// A server sees the first package go while `rm` or another package manager is still at work on the rest.
-async fn wait_until_left_alone(modules: &Path) {
+/// Waits until `modules` stops changing. The watcher reports the first missing package while `rm` or another package
+/// manager is still working on the rest.
+async fn wait_until_quiet(modules: &Path) {
     let is_fresh = |path: PathBuf| {
         let age = path.symlink_metadata().and_then(|found| found.modified()).ok().and_then(|time| time.elapsed().ok());
-        age.is_some_and(|age| age < LEFT_ALONE)
+        age.is_some_and(|age| age < QUIET_PERIOD)
     };
     let packages = || modules.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     while is_fresh(modules.into()) || packages().any(is_fresh) {
-        tokio::time::sleep(LEFT_ALONE / 10).await;
+        tokio::time::sleep(QUIET_PERIOD / 10).await;
     }
 }
 
 async fn install(services: &Arc<Services>, folder: &Path) -> Result<(), Error> {
     if services.is_long_lived {
-        tokio::time::timeout(TIME_LIMIT, wait_until_left_alone(&folder.join("node_modules"))).await.ok();
+        tokio::time::timeout(TIME_LIMIT, wait_until_quiet(&folder.join("node_modules"))).await.ok();
     }
     let logger = services.clone();
     let install = toolhost_npm::Install {

@@ -1,4 +1,4 @@
-//! What differs between systems. Any Unix but Linux takes `portable`.
+//! Code that differs between operating systems. Every Unix except Linux uses `portable`.
 
 #[cfg(all(target_os = "linux", not(feature = "portable")))]
 pub use linux::*;

@@ -1,4 +1,4 @@
-//! What opencode 2 plugins keep between runs: JSON values by key, for each plugin file apart.
+//! Persistent storage for opencode 2 plugins: JSON values by key, kept separately for each plugin file.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -23,11 +23,11 @@ pub struct StorageRequest {
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum StorageOperation {
-    /// Gives a list that holds the value, or nothing.
+    /// Returns a list that holds the value, or an empty list.
     Get(String),
     Set(String, Value),
     Remove(String),
-    /// Gives the keys that start with this, in order and each with its value.
+    /// Returns the keys with this prefix, in order, each with its value.
     Scan(String),
 }
 
@@ -42,13 +42,13 @@ pub struct PluginStorageError {
 #[derive(Deserialize, Serialize)]
 struct Stored {
     version: u32,
-    /// Tells a person whose it is, since the file's own name is a digest.
+    /// The plugin's path, for a person who opens the file, whose own name is a digest.
     plugin: String,
     values: BTreeMap<String, Value>,
 }
 
 impl StorageOperation {
-    /// Performs it on what `plugin` has stored. Any plugin could claim another's id, so its path is the key.
+    /// Runs the operation on `plugin`'s storage. Storage is keyed by path, because a plugin could claim another's id.
     pub fn perform(self, plugin: &Path, dirs: &UserDirs) -> Result<Value, PluginStorageError> {
         let name = digest(&[plugin.as_os_str().as_encoded_bytes()]);
         let file = dirs.data.join("plugins").join(&name[..32]).with_extension("json");

@@ -1,7 +1,7 @@
 //! Carries large integers through code that reads every number as a double, as a JavaScript hook does.
 //!
-//! A hook gets numbers and not bigints, so that a guard such as `typeof amount === "number" && amount > 100` still holds.
-//! Each large integer is rounded to a double of its own, which leads back to it wherever the hook then puts it.
+//! A hook gets numbers and not bigints, so that a guard such as `typeof amount === "number" && amount > 100` still
+//! works. Each large integer is rounded to a distinct double, so that it can be restored wherever the hook puts it.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -11,7 +11,7 @@ use regex::{Captures, Regex};
 
 /// No integer with fewer digits is rounded.
 const MIN_DIGITS: usize = 16;
-/// Leaves room above for the doubles of other such integers.
+/// Below `f64::MAX`, so that several huge integers can still get distinct doubles.
 const MAX_DOUBLE: f64 = 1e308;
 
 /// A JSON string, or a JSON number with its digits as a group if it is an integer.
@@ -27,7 +27,8 @@ static NUMBERS: LazyLock<Regex> =
 pub struct Rounding(HashMap<String, String>);
 
 impl Rounding {
-    /// `json` with the integers rounded that are not `is_kept`, and the way back.
+    /// Rounds the large integers in `json`, except those that `is_kept` accepts. Also returns the mapping that undoes
+    /// it.
     pub fn apply(json: &str, is_kept: fn(&str) -> bool) -> (Cow<'_, str>, Self) {
         if json.as_bytes().split(|byte| !byte.is_ascii_digit()).all(|run| run.len() < MIN_DIGITS) {
             return (json.into(), Self::default());
@@ -68,7 +69,7 @@ pub fn survives_javascript(digits: &str) -> bool {
     digits.parse().is_ok_and(|double| printed(double) == digits)
 }
 
-/// The same for a `serde_json::Value`.
+/// Whether a `serde_json::Value` holds these digits exactly.
 pub fn survives_value(digits: &str) -> bool {
     digits.parse::<u64>().is_ok()
 }

@@ -1,4 +1,4 @@
-//! Plain JSON Schemas, which have no parser in the sandbox.
+//! Validates input and output in the host for plain JSON Schemas, which the sandbox has no validator for.
 
 use std::sync::OnceLock;
 
@@ -26,7 +26,7 @@ pub fn compile(schema: &Value) -> Result<Validator, SchemaError> {
         .map_err(|error| SchemaError::Invalid { place: error.instance_path().to_string(), cause: error.to_string() })
 }
 
-/// Compiled on first use, since a listing needs none.
+/// A validator for one schema. It is compiled on first use, since listing tools does not need it.
 pub struct SchemaCheck {
     text: Box<RawValue>,
     compiled: OnceLock<Result<(Value, Validator), SchemaError>>,
@@ -93,7 +93,7 @@ fn problems(validator: &Validator, value: &Value) -> Option<String> {
     (!problems.is_empty()).then(|| problems.join("; "))
 }
 
-/// Tells whether it added anything.
+/// Fills in the schema's defaults. Returns whether it added any.
 fn fill_defaults(schema: &Value, value: &mut Value) -> bool {
     let mut has_added = false;
     match (value, schema.get("properties").and_then(Value::as_object), schema.get("items")) {

@@ -79,7 +79,7 @@ enum Stored {
 }
 
 impl Secrets {
-    /// Touches nothing yet.
+    /// Does not touch the disk or the keychain.
     pub fn new(dirs: &UserDirs) -> Self {
         Self { path: dirs.data.join("secrets.json") }
     }

@@ -1,4 +1,4 @@
-//! What every part of a host uses: its project, its policy, its stores and its log. None of it knows about tools.
+//! The state that every part of a host shares: its project, policy, stores and log. None of it depends on tools.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -23,15 +23,16 @@ pub type LogSink = Box<dyn Fn(&LogLine) + Send + Sync>;
 pub type CallObserver = Box<dyn Fn(&Record, Option<&str>) + Send + Sync>;
 pub type Asker = Box<dyn Fn(Prompt) -> BoxFuture<'static, Option<Choice>> + Send + Sync>;
 
+/// One host's shared state and callbacks.
 pub struct Services {
     pub project: Arc<Project>,
     pub policy: CurrentPolicy,
-    /// It watches files and keeps a spare sandbox.
+    /// The host watches files and keeps a spare sandbox.
     pub is_long_lived: bool,
     pub audit: AuditLog,
     pub undo: toolhost_undo::Store,
     pub secrets: Secrets,
-    /// By address.
+    /// OAuth logins, by the address that they are for.
     pub logins: Mutex<HashMap<Url, Login>>,
     pub masker: Arc<Masker>,
     pub temp: Arc<TempFolders>,
@@ -90,7 +91,7 @@ impl Services {
         Ok(value)
     }
 
-    /// A variable of the host's, with what is secret in it masked from now on.
+    /// Reads one of the host's environment variables. Any secret in it is masked from now on.
     pub fn variable(&self, name: &str) -> Option<String> {
         let value = std::env::var(name).ok()?;
         self.masker.add_variable(name, &value);

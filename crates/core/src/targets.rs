@@ -1,4 +1,4 @@
-//! What a name means to `toolhost allow`, `deny` and `revoke`.
+//! Resolves the name given to `toolhost allow`, `deny` or `revoke` to a tool, a file or a server.
 
 use toolhost_policy::{FileKind, Source, Target, shell_quote};
 
@@ -8,7 +8,7 @@ use crate::registry::State;
 const TOOL_PREFIX: &str = "tool:";
 const SERVER_PREFIX: &str = "server:";
 
-/// A name that does not pick one thing.
+/// A name that matches nothing, or more than one thing.
 #[derive(Debug, thiserror::Error)]
 pub enum TargetError {
     #[error("{0}")]
@@ -17,11 +17,11 @@ pub enum TargetError {
     Ambiguous { name: String, meanings: Vec<String> },
 }
 
-/// One thing that a name fits.
+/// A tool, file or server that a name matches.
 pub struct Candidate {
     pub target: Target,
     kind: &'static str,
-    /// A name that fits it alone.
+    /// A name that matches only this candidate.
     full_name: String,
 }
 
@@ -32,12 +32,12 @@ impl TargetError {
     }
 }
 
-/// `name` as the registry knows it.
+/// `name` without its `tool:` prefix.
 pub fn bare(name: &str) -> &str {
     name.strip_prefix(TOOL_PREFIX).unwrap_or(name)
 }
 
-/// All that `name` fits, the likeliest first. Never empty.
+/// Everything that `name` matches, the likeliest first. Never empty.
 pub fn named(name: &str, state: &State) -> Result<Vec<Candidate>, TargetError> {
     if name == "*" {
         return Ok(vec![Candidate { target: Target::Folder, kind: "project's tools", full_name: name.into() }]);
@@ -48,13 +48,13 @@ pub fn named(name: &str, state: &State) -> Result<Vec<Candidate>, TargetError> {
         let target = Target::Tool { source: tool.source.clone(), name: bare(name).into() };
         found.push(Candidate { target, kind: "tool", full_name: format!("{TOOL_PREFIX}{}", bare(name)) });
     }
-    // From the folders, since a hook that waits for trust or was denied is not loaded.
+    // Search the folders and not the loaded files, since a hook that waits for trust or was denied is not loaded.
     for folder in state.policy.folders() {
         let is_named = |path: &std::path::PathBuf| {
             project.name_of(path) == name || path.ends_with(name) || project.display_path(path) == name
         };
         let kind = match folder.kind {
-            // A weaker folder's file of the same name is overridden by it.
+            // A tool or tool file that already matched overrides files of the same name in lower-precedence folders.
             FileKind::Tool if found.iter().any(|known| known.kind.starts_with("tool")) => continue,
             FileKind::Tool => "tool file",
             other => other.name(),

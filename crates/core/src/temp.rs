@@ -1,6 +1,6 @@
-//! Tools' temp folders. Each is removed when its sandbox fails or its host ends, or by the next host if that was killed.
+//! Tools' temp folders. Each is removed when its sandbox fails or its host ends, or by the next host after a kill.
 //!
-//! A host lists its folders in a file that it keeps locked, so a list that can be locked belongs to no living host.
+//! Each host lists its folders in a file that it keeps locked. If a list can be locked, its host has died.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -25,14 +25,14 @@ const MIN_ENTRY_BYTES: u64 = 4096;
 
 /// The temp folders of one host.
 pub struct TempFolders {
-    /// Holds the lists of all hosts.
+    /// The folder that contains every host's list.
     lists: PathBuf,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    /// Every folder in the list, and how many use it now.
+    /// Every folder in this host's list, with its reference count.
     users: HashMap<PathBuf, usize>,
     list: Option<File>,
     removals: Vec<JoinHandle<()>>,
@@ -46,17 +46,19 @@ pub struct TempFolder {
 }
 
 impl TempFolders {
-    /// Touches nothing yet. `state` is the person's state folder.
+    /// Does not touch the disk. `state` is the user's state folder.
     pub fn new(state: &Path) -> Arc<Self> {
         Arc::new(Self { lists: state.join("temp"), state: Mutex::default() })
     }
 
-    pub fn hold(self: &Arc<Self>, path: PathBuf) -> TempFolder {
+    /// Takes a reference to the temp folder at `path`, and adds the folder to this host's list.
+    pub fn acquire(self: &Arc<Self>, path: PathBuf) -> TempFolder {
         let state = &mut *self.state.lock();
         if state.users.is_empty() {
             let lists = self.lists.clone();
             state.in_background(move || remove_abandoned(&lists));
-            // Without a list, as where the state folder is read-only, only a kill leaves folders behind.
+            // Without a list, as when the state folder is read-only, folders are left behind only if the host is
+            // killed.
             state.list = self.create_list().ok();
         }
         if let (false, Some(list)) = (state.users.contains_key(&path), &mut state.list) {
@@ -85,7 +87,7 @@ impl TempFolders {
 }
 
 impl State {
-    /// Frees the folder's name at once for a successor, and takes its time over the files.
+    /// Renames the folder, so that a new sandbox can reuse its name at once, and deletes its files in the background.
     fn discard(&mut self, path: &Path) {
         if path.symlink_metadata().is_err() || fs::remove_dir(path).is_ok() {
             return;
@@ -109,13 +111,13 @@ impl State {
 }
 
 impl TempFolder {
-    /// Lets go of the folder, but leaves it for a successor.
+    /// Releases the folder without removing it, so that the next sandbox can use its contents.
     pub fn keep(mut self) {
         self.is_kept = true;
     }
 
-    /// Waits until the folder holds more than `max_mb` gives, and then empties it.
-    pub async fn overflow(&self, max_mb: impl Fn() -> u64) {
+    /// Waits until the folder is larger than `max_mb()` megabytes, and then discards it.
+    pub async fn wait_for_overflow(&self, max_mb: impl Fn() -> u64) {
         let mut pause = MEASURE_EVERY;
         loop {
             tokio::time::sleep(pause).await;

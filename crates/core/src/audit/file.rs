@@ -1,7 +1,7 @@
-//! The log on disk, which several hosts may share.
+//! Appends to and rotates the audit log file, which several hosts may share.
 //!
-//! Invariant: whoever appends or rotates holds the lock on the file that has the log's name. So a rotated file never
-//! changes again, and an unfinished last line can only be the remains of a crash.
+//! Invariant: a host appends or rotates only while it holds the lock on the current log file. So a rotated file never
+//! changes again, and an unfinished last line can only come from a crash.
 
 use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, Read, Write};
@@ -24,7 +24,7 @@ struct Open {
     end: u64,
 }
 
-/// Tells a file from the one that later takes its name.
+/// Device and inode, which tell a file from a later one with the same name.
 pub type Identity = (u64, u64);
 
 pub fn identity(metadata: &fs::Metadata) -> Identity {
@@ -113,14 +113,14 @@ impl Open {
                 length += 1;
             }
         }
-        // A full disk takes part of a write; take that part back.
+        // A full disk may accept part of a write, so truncate that part away.
         self.file.write_all(lines).inspect_err(|_| _ = self.file.set_len(length))?;
         self.end = length + lines.len() as u64;
         Ok(())
     }
 }
 
-/// Others hold the lock for microseconds, unless they were suspended with it. That must not hang this host.
+/// Takes the lock, with a timeout. Other hosts hold it for microseconds, but a suspended one must not hang this host.
 fn lock(file: &File) -> io::Result<()> {
     for pause in (0..2000).map(|attempt| Duration::from_micros(attempt * 5)) {
         match file.try_lock() {
@@ -132,7 +132,7 @@ fn lock(file: &File) -> io::Result<()> {
     Err(io::Error::new(io::ErrorKind::TimedOut, "another process keeps it locked"))
 }
 
-/// Opens a file that came with the project, and so may be a link to one of the user's own files.
+/// Opens a regular file without following a link. A cloned project could contain a link to one of the user's own files.
 pub fn open_regular(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
     let file = options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path).map_err(|error| {
         if path.is_symlink() { io::Error::other("it is a symbolic link; remove it") } else { error }
@@ -152,7 +152,7 @@ fn ignore_in_git(log: &Path) -> io::Result<()> {
             }
             format!("{}{pattern}\n", if present.last().is_none_or(|last| *last == b'\n') { "" } else { "\n" })
         }
-        // A file that is ours alone ignores itself too, so that a call leaves `git status` as it was.
+        // A `.gitignore` that we create also ignores itself, so that a call does not change `git status`.
         Err(error) if error.kind() == io::ErrorKind::NotFound => format!("{pattern}\n/.gitignore\n"),
         Err(error) => return Err(error),
     };

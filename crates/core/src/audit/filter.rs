@@ -1,4 +1,5 @@
-//! Choosing lines of the log without parsing them. The fields that are read come before any that hold a tool's data.
+//! Selects lines of the audit log without parsing them. The fields that it reads come before any that hold a tool's
+//! data.
 
 use std::sync::LazyLock;
 
@@ -17,7 +18,7 @@ pub struct Query {
     pub failed: bool,
     /// Only records written at or after this time.
     pub since: Option<Timestamp>,
-    /// Only the newest so many.
+    /// Only this many records, the newest.
     pub limit: Option<usize>,
 }
 
@@ -27,14 +28,14 @@ pub struct Filter {
     failed: bool,
 }
 
-/// What a line is to a query.
+/// How a line relates to a query.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     /// The line before a call's first effect.
     Started,
     /// A call's final record.
     Ended { is_wanted: bool },
-    /// Another tool's or time's, or no record at all.
+    /// A record of another tool or time, or a line that is not a record.
     Unrelated,
 }
 

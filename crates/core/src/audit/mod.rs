@@ -22,7 +22,7 @@ pub use self::filter::Query;
 pub use self::read::{AuditReader, Follower};
 pub use self::record::{Effect, EffectEntry, Entry, Record, Status};
 
-/// How much is held in memory for a log that cannot be written. No call runs meanwhile, so only refusals pile up.
+/// The most that is buffered while the log cannot be written. No call runs meanwhile, so only refusals accumulate.
 const MAX_BACKLOG_BYTES: usize = 16 << 20;
 
 /// The audit log cannot be written or read.
@@ -47,7 +47,7 @@ pub enum AuditError {
 }
 
 impl AuditError {
-    /// What a call is told.
+    /// The message with which calls are refused.
     pub fn refusal(&self) -> String {
         format!("calls are refused until the audit log works again: {self}")
     }
@@ -60,7 +60,7 @@ struct State {
     sink: Sink,
     /// Whole lines that wait for the next write.
     pending: Vec<u8>,
-    /// How many writes have succeeded, which tells a caller whether another's write took its line along.
+    /// Counts successful writes, so that a call can tell whether another call's write included its line.
     writes: u64,
     failing: bool,
 }
@@ -105,9 +105,9 @@ impl AuditLog {
     /// Writes one record. Calls that finish in the same turn of the runtime share one write.
     pub async fn commit(&self, record: &Record<'_>) -> Result<(), AuditError> {
         let writes = self.0.lock().append(record)?;
-        let mut turn = Turn { log: self, writes: Some(writes) };
-        go_to_back_of_queue().await;
-        turn.finish()
+        let mut guard = FlushGuard { log: self, writes: Some(writes) };
+        yield_once().await;
+        guard.finish()
     }
 }
 
@@ -141,13 +141,13 @@ impl State {
     }
 }
 
-/// Sees a line written, even if the future that appended it is dropped.
-struct Turn<'a> {
+/// Makes sure that an appended line is written, even if the future that appended it is dropped.
+struct FlushGuard<'a> {
     log: &'a AuditLog,
     writes: Option<u64>,
 }
 
-impl Turn<'_> {
+impl FlushGuard<'_> {
     fn finish(&mut self) -> Result<(), AuditError> {
         let Some(writes) = self.writes.take() else { return Ok(()) };
         let mut state = self.log.0.lock();
@@ -155,7 +155,7 @@ impl Turn<'_> {
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for FlushGuard<'_> {
     fn drop(&mut self) {
         // A failure is kept in the state, and refuses the next call.
         _ = self.finish();
@@ -163,7 +163,7 @@ impl Drop for Turn<'_> {
 }
 
 /// Unlike `tokio::task::yield_now`, this does not wait for a poll of the I/O driver, which costs a system call.
-async fn go_to_back_of_queue() {
+async fn yield_once() {
     let mut yielded = false;
     std::future::poll_fn(|context| {
         if std::mem::replace(&mut yielded, true) {

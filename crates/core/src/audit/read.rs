@@ -1,4 +1,4 @@
-//! Reading a project's logs as one, in order of time, and then whatever is appended.
+//! Reads a project's audit logs, merged in time order, and follows the records appended later.
 //!
 //! Invariant: memory grows with neither the size of the logs nor a query's limit, except where a method returns a list.
 

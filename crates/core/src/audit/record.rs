@@ -1,4 +1,4 @@
-//! One line of the log, as it is written and as it is read.
+//! The format of one line of the audit log: [`Record`] for writing, and [`Entry`] for reading.
 
 use std::fmt;
 use std::io::Write;
@@ -18,7 +18,7 @@ const HEAD_BYTES: usize = 2 << 10;
 
 pub(super) const TIME: DateTimePrinter = DateTimePrinter::new().precision(Some(3));
 
-/// How a call stands.
+/// The state or outcome of a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
@@ -230,7 +230,7 @@ fn whole_json(line: &mut Vec<u8>, value: &str) {
         // In valid JSON, a line break can only stand between tokens.
         line.extend(value.bytes().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }));
     } else {
-        // Pasted as it is, this could forge the fields after it.
+        // Write invalid JSON as a string. Inserted verbatim, it could forge the fields after it.
         plain(line, "", value);
     }
 }

@@ -157,7 +157,7 @@ fn end_of_whole_lines(file: &File) -> io::Result<u64> {
     Ok(lines_backwards(file, file.metadata()?.len(), |_| ControlFlow::Break(()))?.unwrap_or(0))
 }
 
-/// Visits the pieces between line feeds, from `end` back to the start. Gives the offset of the one that stopped `visit`.
+/// Visits the pieces between line feeds, from `end` back to the start. Returns the offset at which `visit` stopped.
 fn lines_backwards(file: &File, end: u64, mut visit: impl FnMut(&[u8]) -> ControlFlow<()>) -> io::Result<Option<u64>> {
     let (mut position, mut carried) = (end, Vec::new());
     while position > 0 {

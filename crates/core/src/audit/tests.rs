@@ -1,3 +1,5 @@
+//! Tests of writing, rotating and reading the audit log.
+
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! Which connections a request may use.
+//! Chooses the HTTP client for a request: direct, restricted to public addresses, or through a proxy.
 
 use std::error::Error;
 use std::net::SocketAddr;
@@ -13,20 +13,21 @@ use url::Url;
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
-/// A host that must be public is not.
+/// A host that may only be reached at a public address has none.
 #[derive(Debug, thiserror::Error)]
 #[error("the host has no public address")]
 pub struct PrivateAddress;
 
-/// Each way has its own pool, or a request that must stay public could reuse a connection to a private address.
+/// How a request connects. Each mode has its own connection pool, or a public-only request could reuse a connection to
+/// a private address.
 #[derive(Clone, Copy)]
-enum Way {
+enum ConnectionMode {
     Direct,
     PublicOnly,
     Proxy,
 }
 
-/// Clients by way, without and with the system's certificates, which take milliseconds to load.
+/// Two clients for each mode: without and with the system's certificates, which take milliseconds to load.
 #[derive(Default)]
 pub struct Clients {
     clients: [[OnceCell<Client>; 2]; 3],
@@ -36,7 +37,7 @@ pub struct Clients {
 impl Clients {
     pub async fn for_url(&self, url: &Url, reach: Reach) -> Result<&Client, BoxError> {
         let endpoint = Endpoint::from_url(url);
-        // Resolvers are not asked about a written address.
+        // An IP literal never reaches the resolver, so it is checked here.
         if endpoint.address().is_some_and(|address| !reach.admits(address)) {
             return Err(PrivateAddress.into());
         }
@@ -46,53 +47,54 @@ impl Clients {
                 self.proxies.get_or_init(Matcher::from_system).intercept(&url.origin().ascii_serialization().parse()?)
             }
         };
-        let way = match (&proxy, reach) {
-            (None, Reach::Named) => Way::Direct,
-            (None, Reach::PublicOnly) => Way::PublicOnly,
-            (Some(_), Reach::Named) => Way::Proxy,
+        let mode = match (&proxy, reach) {
+            (None, Reach::Named) => ConnectionMode::Direct,
+            (None, Reach::PublicOnly) => ConnectionMode::PublicOnly,
+            (Some(_), Reach::Named) => ConnectionMode::Proxy,
             (Some(_), Reach::PublicOnly) => {
-                // The proxy resolves the name itself, and may be the only one that can. Refuse what is known here.
+                // The proxy resolves the name itself, and may be the only one that can. Refuse the request only if a
+                // local lookup finds nothing but private addresses.
                 if let Ok(addresses) = tokio::net::lookup_host((endpoint.host.as_str(), 0)).await {
                     public_only(addresses)?;
                 }
-                Way::Proxy
+                ConnectionMode::Proxy
             }
         };
         let tls = url.scheme() == "https" || proxy.is_some_and(|proxy| proxy.uri().scheme_str() == Some("https"));
-        let build = || async move { Ok(tokio::task::spawn_blocking(move || builder(way, tls).build()).await??) };
-        self.clients[way as usize][usize::from(tls)].get_or_try_init(build).await
+        let build = || async move { Ok(tokio::task::spawn_blocking(move || builder(mode, tls).build()).await??) };
+        self.clients[mode as usize][usize::from(tls)].get_or_try_init(build).await
     }
 }
 
 /// For an address that the user configured, such as a mounted server's. Building it may block.
 pub fn client_for(url: &Url) -> ClientBuilder {
     match is_loopback(&Endpoint::from_url(url)) {
-        true => builder(Way::Direct, url.scheme() == "https"),
-        false => builder(Way::Proxy, true),
+        true => builder(ConnectionMode::Direct, url.scheme() == "https"),
+        false => builder(ConnectionMode::Proxy, true),
     }
 }
 
-fn builder(way: Way, tls: bool) -> ClientBuilder {
+fn builder(mode: ConnectionMode, tls: bool) -> ClientBuilder {
     let builder = Client::builder()
         .user_agent(concat!("toolhost/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(std::time::Duration::from_secs(10));
     let builder = if tls { builder.tls_certs_merge(extra_authorities()) } else { builder.tls_certs_only([]) };
-    match way {
-        Way::Direct => builder.no_proxy(),
-        Way::PublicOnly => builder.no_proxy().dns_resolver(PublicResolver),
-        Way::Proxy => builder,
+    match mode {
+        ConnectionMode::Direct => builder.no_proxy(),
+        ConnectionMode::PublicOnly => builder.no_proxy().dns_resolver(PublicResolver),
+        ConnectionMode::Proxy => builder,
     }
 }
 
 fn extra_authorities() -> Vec<reqwest::Certificate> {
     let bundle = std::env::var_os(toolhost_protocol::EXTRA_AUTHORITIES).and_then(|file| std::fs::read(file).ok());
     let authorities = bundle.and_then(|bundle| reqwest::Certificate::from_pem_bundle(&bundle).ok());
-    // As in Node, a damaged file must not take the system's authorities with it.
+    // As in Node, a damaged bundle is ignored, so that the system's authorities still work.
     authorities.filter(|all| Client::builder().tls_certs_only(all.clone()).build().is_ok()).unwrap_or_default()
 }
 
-/// A proxy would take these to mean its own machine.
+/// Loopback addresses bypass the proxy, which would take them to mean its own machine.
 fn is_loopback(endpoint: &Endpoint) -> bool {
     match endpoint.address() {
         Some(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
@@ -100,7 +102,7 @@ fn is_loopback(endpoint: &Endpoint) -> bool {
     }
 }
 
-/// Checks addresses where the connection gets them, since a second lookup could answer differently.
+/// Filters addresses in the lookup that the connection uses, since a separate lookup could answer differently.
 struct PublicResolver;
 
 impl Resolve for PublicResolver {

@@ -30,14 +30,14 @@ pub fn mask(mut response: Response, known: &Masker, added: &[u8]) -> Response {
     Response { body: masked_stream(masker, response.body), ..response }
 }
 
-/// Holds back only an ending that may be the start of a secret, so that events are not delayed.
+/// Masks a stream. Only a tail that may be the start of a secret is buffered, so that streamed events are not delayed.
 fn masked_stream(masker: Masker, body: BoxStream<'static, io::Result<Bytes>>) -> BoxStream<'static, io::Result<Bytes>> {
-    let mut held = Vec::new();
+    let mut buffer = Vec::new();
     let release = move |chunk: Option<Bytes>| {
-        held.extend_from_slice(chunk.as_deref().unwrap_or_default());
-        let length = if chunk.is_some() { masker.settled_length(&held) } else { held.len() };
-        let released = Bytes::from(masker.bytes(&held[..length]).into_owned());
-        held.drain(..length);
+        buffer.extend_from_slice(chunk.as_deref().unwrap_or_default());
+        let length = if chunk.is_some() { masker.settled_length(&buffer) } else { buffer.len() };
+        let released = Bytes::from(masker.bytes(&buffer[..length]).into_owned());
+        buffer.drain(..length);
         released
     };
     let chunks = body.map_ok(Some).chain(stream::iter([Ok(None)])).map_ok(release);

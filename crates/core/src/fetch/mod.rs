@@ -36,13 +36,13 @@ const MAX_REDIRECTS: usize = 20;
 
 /// What a request is checked against, on behalf of one call.
 pub trait Gate: Send + Sync {
-    /// Asked for the URL that the tool gave and for each redirect.
+    /// Checks a host. Called for the URL that the tool gave, and for each redirect.
     fn authorize<'a>(&'a self, endpoint: &'a Endpoint) -> BoxFuture<'a, Result<Reach, FetchError>>;
     /// Reports that a [`Reach::PublicOnly`] host has a private address, and gives the refusal's message.
     fn refuse_address(&self, endpoint: &Endpoint) -> String;
     /// Fills in the value of a provider's header.
     fn render<'a>(&'a self, template: &'a Template) -> BoxFuture<'a, Result<String, Fault>>;
-    /// The access token of a provider with `oauth`. With `refused`, one to use in place of that.
+    /// The access token of a provider with `oauth`. If the server has `refused` a token, returns a renewed one.
     fn token<'a>(&'a self, provider: &'a Provider, refused: Option<String>) -> BoxFuture<'a, Result<String, Fault>>;
     /// Knows the secrets that [`Gate::render`] has filled in.
     fn masker(&self) -> &Masker;
@@ -87,7 +87,7 @@ pub enum Redirect {
 /// A response whose body is still arriving. Dropping the body ends the transfer.
 pub struct Response {
     pub status: StatusCode,
-    /// As the tool knows it, and not where a provider sent it.
+    /// The URL as the tool knows it, before any provider rewrote it.
     pub url: Url,
     pub redirected: bool,
     pub headers: HeaderMap,
@@ -149,7 +149,8 @@ impl Fetcher {
             let reach = gate.authorize(&Endpoint::from_url(&request.url)).await?;
             let route = Route::find(providers, &request.url)?;
             left_origin |= request.url.origin() != origin;
-            // Another server must not be able to aim a provider's credentials, not even at the provider.
+            // After a redirect to another origin, no credentials are sent, even to a provider's own URL. Otherwise that
+            // server could choose which authenticated request is made.
             let mut headers =
                 if left_origin { redirect::without_credentials(&request.headers) } else { request.headers.clone() };
             let mut token = None;
@@ -228,7 +229,8 @@ impl Fetcher {
     }
 }
 
-/// Takes out what would let a request go elsewhere than its URL says, or read a provider's headers back.
+/// Removes headers that could send a request somewhere other than its URL, and rejects methods that could tunnel or
+/// echo a provider's headers.
 fn sanitize(request: &mut Request) -> Result<(), FetchError> {
     if ["CONNECT", "TRACE", "TRACK"].iter().any(|name| request.method.as_str().eq_ignore_ascii_case(name)) {
         return Err(FetchError::failed(&request.url, format!("the method {} is not allowed", request.method)));

@@ -1,4 +1,4 @@
-//! Where a request really goes, and with which added headers.
+//! Applies providers to a request: rewrites its URL and adds their headers.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use url::Url;
 
 use super::{FetchError, Gate};
 
-/// The way of one hop.
+/// Where one hop of a request is sent, and the provider that applies to it.
 pub struct Route<'a> {
     provider: Option<&'a Provider>,
     /// The URL as the tool knows it.
@@ -59,7 +59,7 @@ impl<'a> Route<'a> {
         gate.token(provider, refused).await.map(Some).map_err(|cause| self.failed(cause.to_string()))
     }
 
-    /// The provider's headers replace the tool's own of the same name. Gives their values, joined.
+    /// Adds the provider's headers, replacing the tool's own of the same name. Returns their values, concatenated.
     pub async fn add_headers(
         &self,
         headers: &mut HeaderMap,

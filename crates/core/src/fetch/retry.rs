@@ -1,4 +1,4 @@
-//! When a request is sent again. One that may have had an effect is not, unless it carries an idempotency key.
+//! Decides when a request is retried. One that may have had an effect is retried only if it has an idempotency key.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(200);
 /// If a server asks for a longer pause, its answer goes to the tool.
 const MAX_PAUSE: Duration = Duration::from_secs(30);
 
-/// A failure that may pass, in order of how much the server may have done.
+/// A transient failure. The variants are ordered by how much the server may already have done.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Failure {
     NotSent,
@@ -39,7 +39,7 @@ impl Failure {
 /// The attempts that one request has left.
 pub struct Retries {
     left: u32,
-    /// The most doubtful failure after which it may be sent again.
+    /// The riskiest failure after which the request may be retried.
     tolerates: Failure,
     backoff: Duration,
 }

@@ -1,3 +1,5 @@
+//! Tests of `fetch` against local mock servers: redirects, providers, private addresses and retries.
+
 use std::sync::Arc;
 
 use futures::TryStreamExt;

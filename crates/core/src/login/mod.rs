@@ -1,6 +1,6 @@
 //! OAuth logins, for mounted servers and providers. The tokens are kept with the secrets.
 //!
-//! Invariant: a login belongs to an address and not to a name, so a project cannot aim one at a server of its own.
+//! Invariant: a login is keyed by address and not by name, so a project cannot send its token to a server of its own.
 //!
 //! Invariant: one process at a time renews a login. Authorization servers revoke one whose refresh token is used twice.
 
@@ -58,11 +58,11 @@ struct Shared {
     masker: Arc<Masker>,
     lock_file: PathBuf,
     challenge_file: PathBuf,
-    /// With the state of the secrets' file at the time, so that a request seldom needs the keychain.
+    /// The cached token, with the state of the secrets file when it was read, so that few requests need the keychain.
     last_read: Mutex<Option<(Observation, Option<Token>)>>,
 }
 
-/// All that renewing needs, so that it repeats no discovery.
+/// A stored login. It has all that renewal needs, so discovery is not repeated.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Stored {
@@ -115,7 +115,7 @@ impl Stored {
 }
 
 impl Login {
-    /// Reads nothing yet.
+    /// Does not read the stored login yet.
     pub(crate) fn new(dirs: &UserDirs, masker: &Arc<Masker>, address: &Url) -> Self {
         let id = digest(&[address.as_str().trim_end_matches('/').as_bytes()]);
         let host: String =

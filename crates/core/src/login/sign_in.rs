@@ -22,7 +22,8 @@ pub struct SignIn {
 }
 
 impl Login {
-    /// `settings` has its variables and secrets filled in. The browser will be sent back to `callback`.
+    /// Starts a sign-in. `settings` has its variables and secrets filled in. The browser will be sent back to
+    /// `callback`.
     pub async fn sign_in(&self, settings: OAuth, callback: &Url) -> Result<SignIn, LoginError> {
         let challenge: Option<String> = toolhost_files::read_cached(&self.0.challenge_file);
         let (mut manager, metadata) = discover(&self.0.address, &settings, challenge.as_deref()).await?;
@@ -45,7 +46,7 @@ impl Login {
         let takes_documents = metadata.additional_fields.get("client_id_metadata_document_supported");
         request.client_metadata_url = settings.client_metadata_url.filter(|_| takes_documents == Some(&true.into()));
         (request.client_id, request.client_secret) = (settings.client_id, settings.client_secret);
-        // The session would register by itself, and keep the client's secret from us.
+        // Register here, because a session that registers itself does not expose the client secret.
         if request.client_id.is_none() && request.client_metadata_url.is_none() {
             let name = settings.client_name.as_deref().unwrap_or("toolhost");
             let scopes: Vec<&str> = scopes.iter().map(String::as_str).collect();
@@ -56,7 +57,7 @@ impl Login {
         let client_secret = request.client_secret.clone();
         let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| error)?;
         let url = Url::parse(session.get_authorization_url()).map_err(AuthError::from)?;
-        // It goes to a program that opens any kind of address.
+        // The URL is passed to the system's opener, which would accept any scheme.
         if !matches!(url.scheme(), "http" | "https") {
             return Err(AuthError::MetadataError("the authorization endpoint is not a web address".into()).into());
         }
@@ -81,7 +82,7 @@ async fn discover(
             client.get(document).send().await?.error_for_status()?.json().await?
         }
         _ => {
-            // This one refuses private addresses that the server names.
+            // This manager's own HTTP client refuses private addresses that the server names.
             let manager = AuthorizationManager::new(address.clone()).await?;
             let metadata = manager.resolve_metadata_from_challenge(challenge).await?.metadata;
             return Ok((manager, metadata));

@@ -11,7 +11,8 @@ use crate::secrets::Secrets;
 
 type Variable = (String, String);
 
-/// The value if its name looks secret, and the passwords and tokens inside a URL or a connection string of any name.
+/// The secrets in a variable: the value if its name looks secret, and any password or token inside a URL or a
+/// connection string, whatever the name.
 pub fn in_variable(name: &str, value: &str) -> Vec<String> {
     let mut secrets = in_urls(value);
     let parameters = value.split(['?', '&', ';']).filter_map(|parameter| parameter.split_once('='));
@@ -25,7 +26,7 @@ pub fn in_variable(name: &str, value: &str) -> Vec<String> {
     secrets
 }
 
-/// Nothing, for a file whose name does not say that it holds credentials.
+/// The secrets in a credential file. Empty unless the file's name says that it holds credentials.
 pub fn in_file(file: &Path) -> Vec<String> {
     let Some(text) = read(file) else { return Vec::new() };
     let mut secrets = in_urls(&text);
@@ -36,7 +37,7 @@ pub fn in_file(file: &Path) -> Vec<String> {
     secrets
 }
 
-/// The variables that `need` opens whose names look secret, but whose values are too ordinary to mask.
+/// The variables that `need` exposes whose names look secret, but whose values are too ordinary to mask.
 pub fn unmasked_by(need: &Need) -> Vec<String> {
     let opened = match need {
         Need::Env(pattern) => variables_like(pattern),
@@ -47,20 +48,20 @@ pub fn unmasked_by(need: &Need) -> Vec<String> {
         .filter(|(name, value)| looks_secret(name) && !value.is_empty())
         .partition(|(name, value)| !in_variable(name, value).is_empty());
     let mut names: Vec<_> = shown.into_iter().map(|(name, _)| name).collect();
-    // `variables` gives each in several readings.
+    // `variables` may return one name several times, parsed in different ways.
     names.retain(|name| !masked.iter().any(|(other, _)| other == name));
     names.sort();
     names.dedup();
     names
 }
 
-/// The host's variables that a grant for `pattern` opens.
+/// The host's variables that a grant for `pattern` exposes.
 pub fn variables_like(pattern: &str) -> Vec<Variable> {
     let all = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     all.filter(|(name, _)| wildcard_matches(pattern, name) && !Secrets::is_secret_variable(name)).collect()
 }
 
-/// With line feeds, whatever the file's line ends and byte order mark.
+/// Reads a credential file, decoding by its byte order mark and turning all line ends into line feeds.
 fn read(file: &Path) -> Option<String> {
     let bytes = (is_sensitive_name(file) && file.is_file()).then(|| std::fs::read(file).ok())??;
     Some(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
@@ -73,13 +74,13 @@ fn variables(text: &str) -> Vec<Variable> {
         collect_strings("", &document, &mut found);
     }
     let mut add = |name: &str, value: &str| {
-        // `${OTHER}` only names a value.
+        // `${OTHER}` refers to another variable, and is not itself a secret.
         if is_name(name) && !value.starts_with("${") {
             found.push((name.to_owned(), value.to_owned()));
         }
     };
     deno_dotenv::parse_env_content_hook(text, &mut add);
-    // Each line is also read alone, since a stray quote above it or a `#` before it leaves its secret as readable.
+    // Each line is also parsed alone, to find a secret that is commented out or that follows an unclosed quote.
     for line in text.lines().map(|line| line.trim_start_matches(['#', ' ', '\t'])) {
         deno_dotenv::parse_env_content_hook(line, &mut |name, value| {
             let value = value.trim_start_matches(['"', '\'', '`']);
@@ -115,7 +116,7 @@ fn in_urls(text: &str) -> Vec<String> {
         Some((_, password)) if is_distinctive(password) => {
             vec![password.to_owned(), percent_decode_str(password).decode_utf8_lossy().into_owned()]
         }
-        // An ordinary password is hidden only where it stands as one.
+        // An ordinary password is masked only together with its scheme and user name.
         Some(_) => vec![format!("{scheme}://{login}")],
         None => Vec::new(),
     };

@@ -13,7 +13,7 @@ const MAX_WORD_BYTES: usize = 14;
 pub fn is_distinctive(value: &str) -> bool {
     let value = value.trim();
     match path_of(value) {
-        // An address takes many words, but only one part of it can be a secret, as in a webhook's.
+        // A URL or path has many words that would add up, so each part is judged alone, such as a webhook's token.
         Some(path) => path.split(['/', '?', '&', '=', '#']).any(|part| bits(part) >= MIN_BITS),
         None => bits(value) >= MIN_BITS,
     }

@@ -1,4 +1,4 @@
-//! The forms that a secret takes on its way out.
+//! The encoded and partial forms in which a secret may appear in output.
 
 use std::fmt::Write;
 
@@ -45,7 +45,8 @@ fn json_forms(value: &str) -> [String; 5] {
 }
 
 fn url_forms(value: &str) -> impl Iterator<Item = String> {
-    // What each leaves alone: RFC 3986, Python's quote, encodeURIComponent, encodeURI, URLSearchParams, a URL's query.
+    // The characters left unescaped by RFC 3986, Python's quote, encodeURIComponent, encodeURI, URLSearchParams and a
+    // URL's query, in that order.
     let kept = ["~", "~/", "~!*'()", "~!*'();/?:@&=+$,#", "*", "~!*();/?:@&=+$,%[]\\^`{|}"];
     kept.into_iter().map(move |kept| percent_encoded(value, kept)).flat_map(|form| [form.replace("%20", "+"), form])
 }
@@ -80,7 +81,7 @@ fn base64_forms(value: &str) -> Vec<String> {
     forms
 }
 
-/// The parts in which a compound secret leaves: a key file line by line, a JSON credential field by field.
+/// The parts of a compound secret that may appear separately: a key file's lines, or a JSON credential's fields.
 pub fn pieces(value: &str) -> Vec<String> {
     let fields = serde_json::from_str::<serde_json::Map<_, _>>(value).unwrap_or_default();
     let texts = fields.values().filter_map(|field| field.as_str()).chain([value]);

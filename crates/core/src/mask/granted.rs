@@ -15,12 +15,12 @@ use super::Masker;
 use super::credentials::variables_like;
 use crate::secrets::Secrets;
 
-/// A locked keychain may wait for a person. Until it opens, no tool can have its secrets from it either.
-const KEYCHAIN_PATIENCE: Duration = Duration::from_secs(2);
+/// A locked keychain may wait for a person. Going on is safe, since no tool can read from it until it is unlocked.
+const KEYCHAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// What the masker has been told of so far.
+/// Tracks which granted secrets have been added to the masker.
 #[derive(Default)]
-pub struct Granted(Mutex<Option<Seen>>);
+pub struct GrantedSecrets(Mutex<Option<Seen>>);
 
 struct Seen {
     policy: Arc<Policy>,
@@ -30,8 +30,8 @@ struct Seen {
     loaded: CancellationToken,
 }
 
-impl Granted {
-    /// Catches up with `policy`, and with changes to the granted files and the stored secrets.
+impl GrantedSecrets {
+    /// Adds the granted secrets to `masker`, unless the policy, the granted files and the stored secrets are unchanged.
     pub async fn mask(&self, policy: &Arc<Policy>, secrets: &Secrets, masker: &Arc<Masker>) {
         let loading = {
             let seen = &mut *self.0.lock();
@@ -74,7 +74,7 @@ impl Seen {
             let (secrets, masker) = (secrets.clone(), masker.clone());
             let reading = tokio::task::spawn_blocking(move || mask_stored(&keys, &secrets, &masker));
             tokio::spawn(async move {
-                tokio::time::timeout(KEYCHAIN_PATIENCE, reading).await.ok();
+                tokio::time::timeout(KEYCHAIN_TIMEOUT, reading).await.ok();
                 drop(done);
             });
         }
@@ -87,7 +87,7 @@ fn with_entries(path: &Path) -> impl Iterator<Item = PathBuf> {
     path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).chain([path.to_owned()])
 }
 
-/// A secret that cannot be read is reported to the tool that asks for it.
+/// Masks the stored secrets that match `patterns`. Read errors are ignored here, and reported to the tool that asks.
 fn mask_stored(patterns: &BTreeSet<String>, secrets: &Secrets, masker: &Masker) {
     // A key that only a variable supplies is known by that variable's spelling alone.
     let is_granted = |key: &String| {

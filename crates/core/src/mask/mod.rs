@@ -21,7 +21,7 @@ use parking_lot::RwLock;
 pub(crate) use self::credentials::unmasked_by;
 use self::distinctive::is_distinctive;
 use self::forms::{encodings, pieces};
-pub(crate) use self::granted::Granted;
+pub(crate) use self::granted::GrantedSecrets;
 use self::json::mask_json;
 
 /// What stands in place of a secret.
@@ -30,7 +30,7 @@ pub const MASK: &str = "[masked]";
 /// Shorter values occur in ordinary text, and the gaps left by masking them would spell them out.
 pub const MIN_SECRET_BYTES: usize = 4;
 
-/// From this length a secret is no word that ordinary data might hold.
+/// A secret of this length is unlikely to occur in ordinary data.
 pub(crate) const MIN_UNIQUE_BYTES: usize = 12;
 
 /// Replaces known secrets, in their common encodings, with [`MASK`].
@@ -58,7 +58,8 @@ impl Masker {
         self.insert(value, |_| true);
     }
 
-    /// For a setting that may be a credential. An ordinary one, such as `true` or `ollama`, would spoil other text.
+    /// Masks a setting only if it could be a credential. Masking a value such as `true` or `ollama` would damage other
+    /// text.
     pub fn add_if_distinctive(&self, value: &str) {
         if is_distinctive(value) {
             self.insert(value, is_distinctive);
@@ -133,7 +134,7 @@ impl Masker {
             (first..bytes.len()).find(|at| form.as_bytes().starts_with(&bytes[*at..]))
         };
         let Some(mut length) = known.forms.iter().filter_map(unfinished).min() else { return bytes.len() };
-        // Nor may the cut fall inside a whole one.
+        // The cut must not fall inside a complete match either.
         let found: Vec<_> =
             known.searcher().into_iter().flat_map(|searcher| searcher.find_overlapping_iter(bytes)).collect();
         for span in found.iter().rev().map(aho_corasick::Match::range) {

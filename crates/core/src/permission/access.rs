@@ -1,4 +1,5 @@
-//! The one check behind every effect, whether it comes from `ctx`, Node, Bun, a Web API, a program or a Rust tool.
+//! The permission check behind every effect, whether it comes from `ctx`, Node, Bun, a Web API, a program or a Rust
+//! tool.
 
 use std::sync::Arc;
 
@@ -6,14 +7,14 @@ use parking_lot::Mutex;
 use toolhost_policy::{CallAction, Capabilities, Endpoint, Grants, Need, Policy, Verdict, Waiver};
 
 use super::instance::Undecided;
-use super::{Instance, Ledger, PendingRequest, Refusal};
+use super::{CallState, Instance, PendingRequest, Refusal};
 use crate::services::Services;
 use crate::unit::Unit;
 
 /// A tool that loops over refused paths must not fill the host's memory.
 const MAX_REMEMBERED_REFUSALS: usize = 1000;
 
-/// One of the ways in which [`Capabilities`] decides a need.
+/// A way to check a need against [`Capabilities`]. Files, sockets and programs each have their own.
 pub(super) trait Rules: Sync {
     fn check(&self, capabilities: &Capabilities, need: &Need) -> Verdict;
 
@@ -34,15 +35,15 @@ impl<F: Fn(&Capabilities, &Need) -> Verdict + Sync> Rules for F {
 pub enum Mode {
     /// A call: its grants, and whatever a person allows on the way.
     Calling,
-    /// A timer or callback that outlived its call: its grants, with nobody to ask.
+    /// A timer or callback that outlived its call. It has its grants, but cannot prompt.
     Background,
-    /// Loading, or validating before consent: standing reads and variables only.
+    /// Loading, or validating before consent. Only reads and variables that are already granted are allowed.
     Loading,
 }
 
 /// What one unit may do during one call.
 pub struct Access {
-    pub ledger: Arc<Ledger>,
+    pub call_state: Arc<CallState>,
     pub unit: Arc<Unit>,
     pub instance: Arc<Instance>,
     pub mode: Mode,
@@ -51,15 +52,17 @@ pub struct Access {
     asking: tokio::sync::Mutex<()>,
 }
 
+/// The answers that a person has given during one call.
 #[derive(Default)]
 pub(super) struct Answers {
     /// Allowed for this call alone.
     pub once: Grants,
     /// Each need that stayed undecided, with what the tool was told.
     refused: Vec<(Need, String)>,
-    /// A person said no, so this call asks them nothing more.
-    pub has_no: bool,
-    /// The address of the latest server that it opened, which takes the same grant as a connection.
+    /// A person said no, so this call shows no more prompts.
+    pub is_denied_by_person: bool,
+    /// The address that the call last listened on. Listening needs the same grant as connecting, so prompts word it
+    /// specially.
     pub listening: Option<Endpoint>,
     /// The unit with the answers given since the call began.
     current: Option<Arc<Unit>>,
@@ -67,7 +70,7 @@ pub(super) struct Answers {
 
 impl Access {
     pub fn new(
-        ledger: &Arc<Ledger>,
+        call_state: &Arc<CallState>,
         unit: &Arc<Unit>,
         instance: &Arc<Instance>,
         mode: Mode,
@@ -75,21 +78,22 @@ impl Access {
     ) -> Arc<Self> {
         let current = (!once.is_empty()).then(|| Arc::new(unit.under(&unit.policy, &once)));
         let answers = Mutex::new(Answers { once, current, ..Answers::default() });
-        let (ledger, unit, instance) = (ledger.clone(), unit.clone(), instance.clone());
-        Arc::new(Self { ledger, unit, instance, mode, answers, asking: tokio::sync::Mutex::default() })
+        let (call_state, unit, instance) = (call_state.clone(), unit.clone(), instance.clone());
+        Arc::new(Self { call_state, unit, instance, mode, answers, asking: tokio::sync::Mutex::default() })
     }
 
     pub fn services(&self) -> &Arc<Services> {
-        &self.ledger.services
+        &self.call_state.services
     }
 
-    /// As of this moment, with what was allowed once. `revoke` and `deny` are how a person stops a call that is doing
-    /// harm, so they reach one that is running.
+    /// The current capabilities, including what was allowed once. They follow the policy, so that `revoke` and `deny`
+    /// can stop a running call.
     pub fn capabilities(&self) -> Arc<Capabilities> {
         self.current_unit().capabilities().clone()
     }
 
-    /// [`capabilities`](Self::capabilities) as of a moment ago, at no system call, for a program's many free reads.
+    /// Like [`capabilities`](Self::capabilities), but possibly a moment old, which saves a system call on each of a
+    /// program's many reads.
     pub(super) fn recent_capabilities(&self) -> Arc<Capabilities> {
         self.unit_under(self.services().policy.recent()).capabilities().clone()
     }
@@ -114,22 +118,22 @@ impl Access {
         self.answers.lock().once.clone()
     }
 
-    /// An open file or socket would outlast the call that it was allowed for.
+    /// Whether a "once" answer may have opened a file or socket, which would outlast the call.
     pub fn may_keep_something_allowed_once(&self) -> bool {
         self.answers.lock().once.iter().any(|need| matches!(need, Need::Write(_) | Need::Net(_) | Need::Develop))
     }
 
-    /// Whether this call left its code holding a refusal that nobody has decided about.
+    /// Whether this call was refused a need that is neither granted nor waived.
     pub fn was_refused(&self) -> bool {
         !self.answers.lock().refused.is_empty()
     }
 
     /// Whether a person said no to one of this call's needs.
-    pub fn was_told_no(&self) -> bool {
-        self.answers.lock().has_no
+    pub fn was_denied_by_person(&self) -> bool {
+        self.answers.lock().is_denied_by_person
     }
 
-    /// Allows all of `needs`, asking if it must, and puts them on record before they happen.
+    /// Checks all of `needs`, prompting if necessary, and records them before they happen.
     pub async fn authorize(&self, needs: &[Need]) -> Result<(), Refusal> {
         self.authorize_with(needs, Capabilities::check).await
     }
@@ -142,7 +146,8 @@ impl Access {
         self.authorize_by(needs, &check).await
     }
 
-    /// For an action that needs no grant of its own, such as starting a shell.
+    /// Checks an action that needs no grant of its own, such as starting a shell. It is still refused during a load, or
+    /// after an undecided refusal.
     pub async fn ensure_may_act(&self, action: &Need) -> Result<(), Refusal> {
         if self.mode == Mode::Loading || self.instance.has_undecided() {
             return self.authorize_with(std::slice::from_ref(action), |_, _| Verdict::Granted).await;
@@ -159,34 +164,34 @@ impl Access {
         let decided = self.decide(needs, rules).await;
         let is_action = needs.iter().any(Need::is_action);
         if is_action && matches!(decided, Err(Refusal::Stopped(_))) {
-            self.ledger.stop();
+            self.call_state.stop();
         }
         let granted = decided?;
-        granted.iter().for_each(|need| self.ledger.effect((*need).clone(), true));
+        granted.iter().for_each(|need| self.call_state.effect((*need).clone(), true));
         if granted.iter().any(|need| need.is_action()) {
-            self.ledger.announce().await.map_err(|error| Refusal::Stopped(error.to_string()))?;
+            self.call_state.record_start().await.map_err(|error| Refusal::Stopped(error.to_string()))?;
         }
         Ok(())
     }
 
-    /// Gives those of `needs` that are not free.
+    /// Checks `needs` and prompts for the missing ones. Returns those that took a grant.
     async fn decide<'a>(&self, needs: &'a [Need], rules: &dyn Rules) -> Result<Vec<&'a Need>, Refusal> {
-        let (mut granted, mut missing) = self.sort_out(needs, rules)?;
+        let (mut granted, mut missing) = self.classify(needs, rules)?;
         if !missing.is_empty() {
             let _turn = self.asking.lock().await;
             // The answer to another prompt, or `toolhost allow`, may have come meanwhile.
             self.services().policy.reload();
-            (granted, missing) = self.sort_out(needs, rules)?;
+            (granted, missing) = self.classify(needs, rules)?;
             if !missing.is_empty() {
                 self.ask_for(missing, rules).await?;
-                (granted, missing) = self.sort_out(needs, rules)?;
+                (granted, missing) = self.classify(needs, rules)?;
             }
         }
         missing.pop().map_or(Ok(granted), |need| Err(self.refuse(need, "no grant can cover it")))
     }
 
-    /// The needs that are granted, and those to ask about.
-    fn sort_out<'a>(&self, needs: &'a [Need], rules: &dyn Rules) -> Result<(Vec<&'a Need>, Vec<Need>), Refusal> {
+    /// Splits `needs` into the granted ones and the ones to ask about. Fails if any is refused.
+    fn classify<'a>(&self, needs: &'a [Need], rules: &dyn Rules) -> Result<(Vec<&'a Need>, Vec<Need>), Refusal> {
         let (unit, mut granted, mut missing) = (self.current_unit(), Vec::new(), Vec::new());
         for need in needs {
             match rules.check(unit.capabilities(), need) {
@@ -210,10 +215,10 @@ impl Access {
         Ok((granted, missing))
     }
 
-    /// `toolhost deny` may have come since the call began.
+    /// Refuses `need` if `toolhost deny` has denied the tool since the call began.
     fn ensure_still_allowed(&self, policy: &Arc<Policy>, need: &Need) -> Result<(), Refusal> {
         let callee = self.callee().filter(|_| !Arc::ptr_eq(policy, &self.unit.policy) && self.mode != Mode::Loading);
-        match callee.map(|callee| policy.call_rule(&callee.source, &self.ledger.name)) {
+        match callee.map(|callee| policy.call_rule(&callee.source, &self.call_state.name)) {
             Some(rule) if rule.action == CallAction::Deny => {
                 Err(self.stop(vec![need.clone()], format!("{} may not {need}: {}", self.subject(), rule.reason)))
             }
@@ -221,7 +226,8 @@ impl Access {
         }
     }
 
-    /// Code that caught a refusal may be acting on a value that it made up in place of the real one.
+    /// Refuses `action` after an undecided refusal, because code that caught the error may be acting on a fallback
+    /// value.
     fn ensure_nothing_undecided(&self, action: &Need, missing: &[Need], rules: &dyn Rules) -> Result<(), Refusal> {
         let undecided = self.instance.undecided();
         if undecided.is_empty() {
@@ -234,20 +240,20 @@ impl Access {
     /// Refuses something that no grant would allow.
     pub fn refuse(&self, need: Need, why: &str) -> Refusal {
         let message = format!("{} may not {need}: {why}", self.subject());
-        self.ledger.deny(&[need], &message);
+        self.call_state.deny(&[need], &message);
         Refusal::Waived(message)
     }
 
     /// Refuses something that the person waived.
     pub fn go_without(&self, need: Need) -> Refusal {
         let message = format!("{} went on without being able to {need}, as you chose", self.subject());
-        self.ledger.deny(&[need], &message);
+        self.call_state.deny(&[need], &message);
         Refusal::Waived(message)
     }
 
     fn stop(&self, needs: Vec<Need>, message: String) -> Refusal {
-        self.ledger.deny(&needs, &message);
-        self.ledger.leave_undecided(&message);
+        self.call_state.deny(&needs, &message);
+        self.call_state.leave_undecided(&message);
         Refusal::Stopped(message)
     }
 

@@ -4,7 +4,7 @@ use toolhost_policy::{Capabilities, Grants, Need, Verdict, digest, printable_lin
 use toolhost_protocol::Level;
 
 use super::access::Rules;
-use super::approvals::Released;
+use super::approvals::WaitOutcome;
 use super::clock::Pause;
 use super::instance::Undecided;
 use super::question::Topic;
@@ -12,7 +12,7 @@ use super::{Access, Approvals, Mode, PendingRequest, Refusal, desktop};
 use crate::caller::{Choice, Prompt};
 use crate::unit::without_redundant;
 
-/// Whether a call has to be agreed to, besides its needs.
+/// Whether the call itself needs a person's approval, apart from its needs.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Consent {
     NotNeeded,
@@ -21,33 +21,35 @@ pub enum Consent {
     EveryCall,
 }
 
+/// The result of asking a person.
 pub(super) enum Outcome {
     /// Granted or waived.
     Decided,
-    /// For this once, or for good.
+    /// The answer was no, for this call or for good.
     No(Choice),
     /// Nobody answered. The request waits under this id, if it could be stored.
     Waiting(Option<String>),
 }
 
 impl Access {
-    /// Asks about something that the tool is doing now, and with it about all else that it is likely to need.
+    /// Asks for needs that the tool is missing right now, together with everything else that it is likely to need.
     pub(super) async fn ask_for(&self, missing: Vec<Need>, rules: &dyn Rules) -> Result<(), Refusal> {
         let offers = self.offers(&missing, rules);
         let request = (self.mode != Mode::Loading).then(|| self.request_for(&missing, &offers));
         let outcome = match &request {
             None => Outcome::Waiting(None),
-            Some(_) if self.was_told_no() => Outcome::No(Choice::Deny),
-            Some(request) => self.put(request).await,
+            Some(_) if self.was_denied_by_person() => Outcome::No(Choice::Deny),
+            Some(request) => self.get_answer(request).await,
         };
         let why = match outcome {
             Outcome::Decided => return Ok(()),
             Outcome::No(choice) => {
-                self.answers.lock().has_no = true;
-                self.after_a_no(choice, &missing, &offers)
+                self.answers.lock().is_denied_by_person = true;
+                self.denial_suffix(choice, &missing, &offers)
             }
             Outcome::Waiting(id) => {
-                // A line stops at its first program, and a retry would stop at the next.
+                // A shell line stops at its first refused program, so suggest the others too, or a retry would stop at
+                // the next.
                 let is_run = |need: &&Need| matches!(need, Need::Run(_));
                 let expected = request.iter().flat_map(|request| &request.needs).filter(is_run);
                 let expected =
@@ -63,7 +65,7 @@ impl Access {
     /// The grants to ask for, so that the answer also serves later calls.
     pub(super) fn offers(&self, missing: &[Need], rules: &dyn Rules) -> Vec<Need> {
         let unit = self.current_unit();
-        // A path that the code spells out is the only one that it wants there.
+        // A path that is written out in the code is offered as it is, and not widened.
         let spelled_out = if missing.is_empty() { Vec::new() } else { unit.anticipated(&Grants::default()) };
         let offer = |need: &Need| match spelled_out.contains(need) {
             true => need.clone(),
@@ -72,12 +74,12 @@ impl Access {
         missing.iter().map(offer).collect()
     }
 
-    /// The prompt before a call. A file that went without something while it loaded is asked about that too.
-    /// `definition` is the hash of a mounted tool's.
+    /// Shows the prompt that comes before a call. It includes whatever the file was refused while loading. `definition`
+    /// is the hash of a mounted tool's definition.
     pub async fn ask_first(&self, consent: Consent, input: &str, definition: Option<&str>) -> Result<(), Refusal> {
-        let (name, who, refused) = (&self.ledger.name, self.who(), self.unit.refused_at_load());
+        let (name, who, refused) = (&self.call_state.name, self.who(), self.unit.refused_at_load());
         let (topic, question) = match consent {
-            // It may well do without, as long as it only reads.
+            // A refusal does not stop the call, since the tool may work without the need as long as it only reads.
             Consent::NotNeeded => return self.ask_for(refused, &Capabilities::check).await.or(Ok(())),
             Consent::FirstCall => {
                 let has_changed = |hash| self.unit.policy.definition_changed(&self.sources()[0], name, hash);
@@ -92,7 +94,7 @@ impl Access {
             }
         };
         let request = self.request_with_anticipated(topic, vec![question], &refused, &[]);
-        Err(Refusal::Stopped(match self.put(&request).await {
+        Err(Refusal::Stopped(match self.get_answer(&request).await {
             Outcome::Decided => return Ok(()),
             Outcome::No(Choice::Never) => {
                 let revoke = self.command("revoke", &[]);
@@ -110,8 +112,8 @@ impl Access {
         }))
     }
 
-    /// Before a call: asks again about what earlier calls left undecided in this code. Tells whether any of it has been
-    /// decided, so that the code must be loaded again.
+    /// Before a call, asks again about needs that earlier calls left undecided in this instance. Returns whether any
+    /// has been decided, in which case the code must be reloaded.
     pub async fn settle_undecided(&self) -> bool {
         for Undecided { needs, request } in self.instance.undecided() {
             let capabilities = self.capabilities();
@@ -119,7 +121,7 @@ impl Access {
                 return true;
             }
             if let Some(request) = request
-                && !matches!(self.put(&request).await, Outcome::Waiting(_))
+                && !matches!(self.get_answer(&request).await, Outcome::Waiting(_))
             {
                 return true;
             }
@@ -134,7 +136,8 @@ impl Access {
         self.request_with_anticipated(topic, lines, missing, offers)
     }
 
-    /// `lines` show `offers`. Whatever else the code is likely to need is added, so that one answer covers it too.
+    /// Builds a request from `offers`, which `lines` already describe, and whatever else the code is likely to need, so
+    /// that one answer covers both.
     fn request_with_anticipated(
         &self,
         topic: Topic,
@@ -164,35 +167,35 @@ impl Access {
     }
 
     /// Finds the answer to `request`: one that was given earlier, or one from a person now.
-    pub(super) async fn put(&self, request: &PendingRequest) -> Outcome {
+    pub(super) async fn get_answer(&self, request: &PendingRequest) -> Outcome {
         let approvals = Approvals::new(&self.services().project);
         let answer = if request.is_refused(&self.current_unit().policy) {
             return Outcome::No(Choice::Never);
         } else if self.mode == Mode::Background {
             None
         } else if approvals.take_once(request) {
-            self.ledger.use_approval(request.clone());
+            self.call_state.use_approval(request.clone());
             Some(Choice::Once)
         } else if let Some(choice) = self.prompt(request).await {
             Some(choice)
         } else {
             match self.ask_elsewhere(&approvals, request).await {
-                Released::Answered(choice) => Some(choice),
-                Released::Settled if request.is_denied(&self.services().policy.now()) => {
+                WaitOutcome::Answered(choice) => Some(choice),
+                WaitOutcome::Settled if request.is_denied(&self.services().policy.now()) => {
                     return Outcome::No(Choice::Never);
                 }
-                Released::Settled => return Outcome::Decided,
-                Released::Unanswered => None,
+                WaitOutcome::Settled => return Outcome::Decided,
+                WaitOutcome::Unanswered => None,
             }
         };
         let Some(choice) = answer else {
-            self.ledger.wait_for_approval();
+            self.call_state.wait_for_approval();
             return Outcome::Waiting(approvals.submit(request).ok().map(|()| request.id.clone()));
         };
-        self.ledger.decide(format!("asked: {}", choice.name()));
+        self.call_state.set_decision(format!("asked: {}", choice.name()));
         let remembered = approvals.remember(request, choice).inspect_err(|error| {
             self.services().log(Level::Error, "toolhost", &format!("the answer could not be stored: {error}"), "");
-            self.ledger.notice(format!("the answer holds for this call only: {error}"));
+            self.call_state.notice(format!("the answer holds for this call only: {error}"));
         });
         match (choice, remembered) {
             (Choice::Deny | Choice::Never, _) => return Outcome::No(choice),
@@ -203,27 +206,28 @@ impl Access {
         Outcome::Decided
     }
 
-    /// For a client that could not ask: tells the desktop, and holds the call if someone is watching for requests.
-    async fn ask_elsewhere(&self, approvals: &Approvals, request: &PendingRequest) -> Released {
-        if self.ledger.is_direct || self.ledger.cancel.is_cancelled() {
-            return Released::Unanswered;
+    /// For a client that cannot prompt: sends a desktop notification, and waits for an answer if someone is watching
+    /// for requests.
+    async fn ask_elsewhere(&self, approvals: &Approvals, request: &PendingRequest) -> WaitOutcome {
+        if self.call_state.is_direct || self.call_state.cancel.is_cancelled() {
+            return WaitOutcome::Unanswered;
         }
         let title = format!("{} needs your permission", printable_line(&request.tool));
         let root = self.services().project.root.display();
         if !approvals.is_watched() {
             desktop::notify(title, format!("To answer, run `toolhost approve {}` in {root}", request.id));
-            return Released::Unanswered;
+            return WaitOutcome::Unanswered;
         }
         desktop::notify(title, format!("Answer in the console or `toolhost approve --watch` of {root}"));
         let _pause = self.pause();
         let is_settled = || request.is_settled(&self.services().policy.reload());
-        let held = approvals.hold(request, is_settled);
-        self.ledger.cancel.run_until_cancelled(held).await.unwrap_or(Released::Unanswered)
+        let answer = approvals.wait_for_answer(request, is_settled);
+        self.call_state.cancel.run_until_cancelled(answer).await.unwrap_or(WaitOutcome::Unanswered)
     }
 
-    /// While this is held the call waits for an answer, which counts neither towards its deadline nor as its own time.
+    /// Pauses the call's deadline and its measured duration while it waits for an answer, until the guards are dropped.
     pub(super) fn pause(&self) -> [Pause<'_>; 2] {
-        [self.instance.clock.pause(), self.ledger.waiting.pause()]
+        [self.instance.clock.pause(), self.call_state.waiting.pause()]
     }
 
     async fn prompt(&self, request: &PendingRequest) -> Option<Choice> {
@@ -231,11 +235,11 @@ impl Access {
         let prompt =
             Prompt { tool: request.tool.clone(), text: request.text.clone(), needs: request.needs.clone(), choices };
         let asked = async {
-            match (self.ledger.caller.ask(&prompt).await, &self.services().on_ask) {
+            match (self.call_state.caller.ask(&prompt).await, &self.services().on_ask) {
                 (None, Some(ask)) => ask(prompt.clone()).await,
                 (answer, _) => answer,
             }
         };
-        self.ledger.cancel.run_until_cancelled(asked).await.flatten().filter(|choice| choices.contains(choice))
+        self.call_state.cancel.run_until_cancelled(asked).await.flatten().filter(|choice| choices.contains(choice))
     }
 }

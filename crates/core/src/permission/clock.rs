@@ -1,14 +1,15 @@
-//! Deadlines that stand still while a person is being asked.
+//! Deadlines that are paused while a person is being asked.
 
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// How often a paused deadline looks again.
-const WHILE_PAUSED: Duration = Duration::from_millis(50);
+/// How often a paused deadline is checked.
+const PAUSED_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Shared by the calls of one sandbox, since a prompt inside a synchronous call holds them all up.
+/// A clock that can be paused. The calls of one sandbox share one, since a prompt in a synchronous call blocks them
+/// all.
 #[derive(Default)]
 pub struct Clock(Mutex<Pauses>);
 
@@ -19,6 +20,7 @@ struct Pauses {
     ended: Duration,
 }
 
+/// Keeps a [`Clock`] paused until it is dropped.
 pub struct Pause<'a>(&'a Clock);
 
 impl Clock {
@@ -29,14 +31,14 @@ impl Clock {
         Pause(self)
     }
 
-    /// How long in all, and whether it is paused now.
+    /// The total time paused, and whether the clock is paused now.
     pub fn paused_for(&self) -> (Duration, bool) {
         let pauses = self.0.lock();
         (pauses.ended + pauses.since.map_or(Duration::ZERO, |since| since.elapsed()), pauses.open > 0)
     }
 
     /// Completes once `limit` has passed outside pauses.
-    pub async fn run_out(&self, limit: Duration) {
+    pub async fn sleep(&self, limit: Duration) {
         let (started, (paused_before, _)) = (Instant::now(), self.paused_for());
         let mut wake = started + limit;
         loop {
@@ -46,7 +48,7 @@ impl Clock {
             if due <= now && !is_paused {
                 return;
             }
-            wake = if is_paused { due.max(now + WHILE_PAUSED) } else { due };
+            wake = if is_paused { due.max(now + PAUSED_POLL_INTERVAL) } else { due };
         }
     }
 }

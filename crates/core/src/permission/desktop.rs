@@ -1,4 +1,5 @@
-//! Tells the desktop that a question waits, since the person may be looking at neither the client nor a terminal.
+//! Sends a desktop notification about a pending request, since the person may be watching neither the client nor a
+//! terminal.
 
 use std::time::{Duration, Instant};
 
@@ -32,7 +33,7 @@ fn show(title: &str, body: &str) -> Option<()> {
 
 #[cfg(not(target_os = "linux"))]
 fn show(title: &str, body: &str) -> Option<()> {
-    // As arguments, so that neither is read as AppleScript.
+    // The texts are passed as arguments, so that they are not parsed as AppleScript.
     let script = "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv)\nend run";
     std::process::Command::new("/usr/bin/osascript").args(["-e", script, title, body]).output().ok().map(drop)
 }

@@ -1,4 +1,4 @@
-//! Each kind of effect, behind its check.
+//! The permission check for each kind of effect: files, variables, secrets, the network and requests to the client.
 
 use std::io;
 use std::net::IpAddr;
@@ -22,7 +22,7 @@ use crate::plugin_storage::StorageRequest;
 use crate::secrets::Secrets;
 
 impl Access {
-    /// `path` is absolute, with links resolved.
+    /// Checks that a file may be inspected, read or written. `path` is absolute, with links resolved.
     pub async fn touch(&self, touch: Touch, path: &Path) -> Result<(), Refusal> {
         let capabilities = self.capabilities();
         let verdict = match touch {
@@ -52,15 +52,15 @@ impl Access {
                 self.authorize(&[Need::Write(path)]).await?;
             }
         }
-        let (ledger, temp) = (self.ledger.clone(), self.unit.temp());
-        let saved = match ledger.journal().save_if_quick(&change, Some(&temp)) {
+        let (call_state, temp) = (self.call_state.clone(), self.unit.temp());
+        let saved = match call_state.journal().save_if_quick(&change, Some(&temp)) {
             Some(saved) => saved,
             None => {
-                let save = move || ledger.journal().save_outside(&change, Some(&temp));
+                let save = move || call_state.journal().save_outside(&change, Some(&temp));
                 tokio::task::spawn_blocking(save).await.map_err(io::Error::other)?
             }
         };
-        Ok(saved.inspect_err(|error| self.ledger.notice(error.to_string())).map_err(io::Error::other)?)
+        Ok(saved.inspect_err(|error| self.call_state.notice(error.to_string())).map_err(io::Error::other)?)
     }
 
     pub async fn variable(&self, name: &str) -> Result<String, Fault> {
@@ -80,19 +80,20 @@ impl Access {
         self.services().fetcher.send(request, &self.unit.policy.config().providers, self).await
     }
 
-    /// For a socket whose address the sandbox will look up itself.
+    /// Checks a socket connection whose address the sandbox will look up itself.
     pub async fn connect(&self, endpoint: Endpoint) -> Result<(), Refusal> {
         if self.is_own_program(&endpoint) {
             return Ok(());
         }
-        self.keep_to_providers(&endpoint)?;
+        self.check_provider_bypass(&endpoint)?;
         self.authorize_with(&[Need::Net(endpoint.clone())], Capabilities::check_socket).await?;
         self.note_request(&endpoint);
         Ok(())
     }
 
-    /// Only `fetch` passes through providers. A socket would reach the very server that one is meant to replace.
-    fn keep_to_providers(&self, endpoint: &Endpoint) -> Result<(), Refusal> {
+    /// Refuses a socket to a host that a provider replaces entirely, and adds a notice for any other provider's host.
+    /// Providers apply only to `fetch`, so a socket would bypass them.
+    fn check_provider_bypass(&self, endpoint: &Endpoint) -> Result<(), Refusal> {
         let is_there = |url| Endpoint::from_url(url) == *endpoint;
         for provider in self.unit.policy.config().providers.iter().filter(|provider| is_there(&provider.prefix)) {
             let remedy =
@@ -100,7 +101,7 @@ impl Access {
             if provider.prefix.path() == "/" && provider.base_url.as_ref().is_some_and(|base| !is_there(base)) {
                 return Err(self.refuse(Need::Net(endpoint.clone()), &remedy));
             }
-            self.ledger.notice(format!("{} opens its own socket to {endpoint}, and {remedy}", self.subject()));
+            self.call_state.notice(format!("{} opens its own socket to {endpoint}, and {remedy}", self.subject()));
         }
         Ok(())
     }
@@ -114,7 +115,7 @@ impl Access {
 
     /// The addresses that a socket may use for `endpoint`. Without a port it is only a lookup.
     pub async fn resolve(&self, endpoint: &Endpoint) -> Result<Vec<IpAddr>, Fault> {
-        self.keep_to_providers(endpoint)?;
+        self.check_provider_bypass(endpoint)?;
         let reach = self.reach(endpoint).await?;
         let found = tokio::net::lookup_host((endpoint.host.trim_matches(['[', ']']), 0)).await;
         let addresses: Vec<_> =
@@ -136,7 +137,8 @@ impl Access {
         Ok(self.capabilities().reach(endpoint).unwrap_or(Reach::PublicOnly))
     }
 
-    /// A server that one of the tool's programs runs needs no grant. Code that may not act must not act through it.
+    /// Whether one of the tool's own programs serves `endpoint`, so that no grant is needed. Always false while the
+    /// code may not act, or it could act through that program.
     fn is_own_program(&self, endpoint: &Endpoint) -> bool {
         self.instance.programs.serves(endpoint) && self.mode != Mode::Loading && !self.instance.has_undecided()
     }
@@ -144,11 +146,11 @@ impl Access {
     /// Notes that the call is about to reach a host. The tool's own servers do not count.
     pub fn note_request(&self, endpoint: &Endpoint) {
         if !self.instance.has_server(endpoint) && !self.instance.programs.serves(endpoint) {
-            self.ledger.mark_irreversible(&endpoint.to_string(), Reason::Request);
+            self.call_state.mark_irreversible(&endpoint.to_string(), Reason::Request);
         }
     }
 
-    /// It needs no grant, since a plugin reaches only what it stored itself.
+    /// Runs a plugin's storage operation. No grant is needed, since a plugin reaches only what it stored itself.
     async fn use_storage(&self, request: &str) -> Result<String, Fault> {
         let failed = |cause: &dyn std::fmt::Display| Fault::Failed(format!("ctx.storage: {cause}"));
         let StorageRequest { file, operation } = serde_json::from_str(request).map_err(|error| failed(&error))?;
@@ -167,7 +169,8 @@ impl Access {
         Ok(done.map_err(|error| failed(&error))?.map_err(|error| failed(&error))?.to_string())
     }
 
-    /// `ctx.ask`, `ctx.elicit`, `ctx.sample`, `ctx.roots` and a plugin's `ctx.storage`, with JSON text on both sides.
+    /// Serves `ctx.ask`, `ctx.elicit`, `ctx.sample`, `ctx.roots` and a plugin's `ctx.storage`. Takes and returns JSON
+    /// text.
     pub async fn ask_client(&self, method: &str, params: &str) -> Result<String, Fault> {
         if method == "storage" {
             return self.use_storage(params).await;
@@ -188,7 +191,7 @@ impl Access {
             }
         };
         let _pause = self.pause();
-        let answer = self.ledger.cancel.run_until_cancelled(self.ledger.caller.request(method, params)).await;
+        let answer = self.call_state.cancel.run_until_cancelled(self.call_state.caller.request(method, params)).await;
         Ok(answer.unwrap_or_else(|| Err("the call was cancelled".into())).map_err(Fault::Failed)?.to_string())
     }
 }
@@ -207,7 +210,7 @@ impl Gate for Access {
         let command = self.command("allow", std::slice::from_ref(&need));
         let why = format!("it is a private address, which a wildcard does not cover. Grant it by name:\n  {command}");
         let message = format!("{} may not {need}: {why}", self.subject());
-        self.ledger.stop();
+        self.call_state.stop();
         self.stop_unanswered(vec![need], None, message).to_string()
     }
 

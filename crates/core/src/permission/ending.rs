@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use toolhost_undo::{Changes, Journal, Reason};
 
-use super::Ledger;
+use super::CallState;
 use crate::audit::Status;
 use crate::call::{CallError, Output};
 use crate::json;
 
-impl Ledger {
+impl CallState {
     pub(super) fn journal(&self) -> &Journal {
         self.journal.get_or_init(|| self.services.undo.journal(&self.id, &self.name))
     }
@@ -24,14 +24,14 @@ impl Ledger {
         self.stopped.cancel();
     }
 
-    /// Notes an effect that no undo reaches. From now on a stop keeps the call's files, which may be the only record
-    /// of what it did.
+    /// Records an effect that cannot be undone. If the call is stopped after this, its file changes are kept, since
+    /// they may be the only record of what it did.
     pub fn mark_irreversible(&self, what: &str, reason: Reason) {
         self.entries.lock().is_irreversible = true;
         self.journal().note_not_covered(what, reason);
     }
 
-    /// A stop will list the call's changes, and not roll them back.
+    /// Keeps the call's file changes even if it is stopped.
     pub fn keep_changes(&self) {
         self.entries.lock().is_irreversible = true;
     }
@@ -41,8 +41,8 @@ impl Ledger {
         self.entries.lock().undecided.clone()
     }
 
-    /// Tells `call` of an undecided need that may have been its own.
-    pub fn pass_refusal_to(&self, call: &Ledger) {
+    /// Copies this record's undecided refusal, if any, to `call`, which may have caused it.
+    pub fn pass_refusal_to(&self, call: &CallState) {
         self.undecided().inspect(|message| call.deny(&[], message));
     }
 
@@ -57,8 +57,8 @@ impl Ledger {
         self.journal.get().is_some_and(|journal| !journal.is_unused())
     }
 
-    /// What a tool's result counts as, given what the tool was denied on the way.
-    pub fn judge(&self, result: Result<Output, CallError>) -> Result<Output, CallError> {
+    /// Turns a result into a refusal if the call was stopped, or if it failed after a denial.
+    pub fn final_result(&self, result: Result<Output, CallError>) -> Result<Output, CallError> {
         match result {
             Err(CallError::Failed(message)) if self.has_denial() => Err(CallError::Refused(message)),
             Ok(_) if self.is_stopped() => Err(CallError::Refused(format!("{} was stopped", self.name))),
@@ -66,7 +66,7 @@ impl Ledger {
         }
     }
 
-    /// Ends the call's changes to files, and lists them.
+    /// Keeps or rolls back the call's changes to files, and returns them.
     pub async fn close(self: &Arc<Self>, result: &Result<Output, CallError>) -> Option<Changes> {
         if matches!(result, Err(CallError::Refused(_))) {
             self.return_approvals();
@@ -75,11 +75,11 @@ impl Ledger {
         self.close_journal(is_stopped).await
     }
 
-    /// Gives what was done outside any call a record of its own.
+    /// Writes the audit record for effects that happened outside any call, if there were any.
     pub async fn close_unattended(self: &Arc<Self>) {
         self.close_journal(false).await;
         if !self.effects().is_empty() {
-            self.decide("outside any call".into());
+            self.set_decision("outside any call".into());
             self.commit(if self.has_denial() { Status::Refused } else { Status::Ok }, None, None).await.ok();
         }
     }
@@ -88,10 +88,10 @@ impl Ledger {
         if !self.has_saved_files() {
             return None;
         }
-        let (ledger, rolls_back) = (self.clone(), is_stopped && !self.entries.lock().is_irreversible);
+        let (call_state, rolls_back) = (self.clone(), is_stopped && !self.entries.lock().is_irreversible);
         let closed = tokio::task::spawn_blocking(move || {
-            let failure = rolls_back.then(|| ledger.journal().roll_back().err()).flatten();
-            (failure, ledger.journal().finish())
+            let failure = rolls_back.then(|| call_state.journal().roll_back().err()).flatten();
+            (failure, call_state.journal().finish())
         });
         let (failure, changes) = closed.await.ok().filter(|(_, changes)| !changes.is_empty())?;
         // A tool can put a secret in a file's name.

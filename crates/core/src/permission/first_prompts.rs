@@ -1,4 +1,4 @@
-//! Keeps a tool's calls from each putting the same question before they run.
+//! Lets concurrent calls of one tool share the prompt that comes before they run.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -7,10 +7,11 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-/// A call that comes later than this after a prompt opened may be the retry of a client that walked away from it.
-const TOGETHER: Duration = Duration::from_secs(3);
-/// Clients walk away without saying so. A prompt this old no longer speaks for the calls that came with it.
-const TIME_TO_ANSWER: Duration = Duration::from_secs(10);
+/// Calls that arrive this soon after a prompt opens share it. A later one may be a retry by a client that abandoned the
+/// prompt.
+const SHARING_WINDOW: Duration = Duration::from_secs(3);
+/// Clients abandon prompts silently, so other calls stop waiting for a prompt of this age.
+const MAX_PROMPT_AGE: Duration = Duration::from_secs(10);
 
 /// The prompts that come before calls, by tool.
 #[derive(Default)]
@@ -32,8 +33,8 @@ impl FirstPrompts {
         loop {
             let Open { since, closed } = {
                 let (mut newest, now) = (self.newest.lock(), Instant::now());
-                newest.retain(|_, open| !open.closed.is_cancelled() && now < open.since + TIME_TO_ANSWER);
-                match newest.get(tool).filter(|open| arrived < open.since + TOGETHER) {
+                newest.retain(|_, open| !open.closed.is_cancelled() && now < open.since + MAX_PROMPT_AGE);
+                match newest.get(tool).filter(|open| arrived < open.since + SHARING_WINDOW) {
                     Some(open) => open.clone(),
                     None => {
                         let closed = CancellationToken::new();
@@ -42,7 +43,7 @@ impl FirstPrompts {
                     }
                 }
             };
-            tokio::time::timeout_at(since + TIME_TO_ANSWER, closed.cancelled()).await.ok();
+            tokio::time::timeout_at(since + MAX_PROMPT_AGE, closed.cancelled()).await.ok();
         }
     }
 }
@@ -65,7 +66,7 @@ mod tests {
     async fn a_call_waits_for_a_prompt_that_came_with_it_and_not_for_an_older_one() {
         let prompts = FirstPrompts::default();
         let _abandoned = prompts.lock("t").await;
-        prompts.age(TOGETHER);
+        prompts.age(SHARING_WINDOW);
         let retry = prompts.lock("t").now_or_never().expect("it asks for itself");
         let mut sibling = pin!(prompts.lock("t"));
         assert!(sibling.as_mut().now_or_never().is_none() && prompts.lock("other").now_or_never().is_some());

@@ -12,7 +12,7 @@ use super::question::PendingRequest;
 /// More would add nothing to a message, and one is enough to stop the code.
 const MAX_UNDECIDED: usize = 20;
 
-/// What the calls that share some module state also share.
+/// The permission state of one running copy of a unit, shared by all calls that share its module state.
 #[derive(Default)]
 pub struct Instance {
     pub clock: Clock,
@@ -29,12 +29,12 @@ pub struct Instance {
 #[derive(Clone)]
 pub(super) struct Undecided {
     pub needs: Vec<Need>,
-    /// The question that waits for a person. There is none for a load, which is asked about before each call.
+    /// The pending request. A refusal during a load has none, because it is asked about before each call.
     pub request: Option<PendingRequest>,
 }
 
 impl Instance {
-    /// Whether the code may not act.
+    /// Whether the code was refused an undecided need, and so may not act.
     pub fn has_undecided(&self) -> bool {
         !self.undecided.lock().is_empty()
     }
@@ -43,7 +43,7 @@ impl Instance {
         self.first_opened_database.get_or_init(SystemTime::now);
     }
 
-    /// Whether it may hold a database open whose pages or log an undo has replaced.
+    /// Whether an undo has run since the code first opened a database, and so may have replaced its pages or log.
     pub fn has_stale_database(&self, store: &toolhost_undo::Store) -> bool {
         self.first_opened_database.get().is_some_and(|opened| store.last_undo().is_some_and(|undone| undone > *opened))
     }

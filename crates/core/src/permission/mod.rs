@@ -1,32 +1,32 @@
-//! The one path of every effect: decide, ask, save what it replaces, and record.
+//! The steps that every effect goes through: check the policy, ask a person, save what it replaces, and record it.
 
 mod access;
 mod approvals;
 mod asking;
+mod call_state;
 mod clock;
 mod desktop;
 mod effects;
 mod ending;
+mod events;
 mod first_prompts;
-mod held;
 mod instance;
-mod ledger;
 mod own_questions;
 mod programs;
 mod question;
 mod refusal;
-mod remarks;
+mod waiting;
 mod wording;
 
-pub use self::remarks::Remark;
+pub use self::events::CallEvent;
 pub use access::{Access, Mode};
 pub use approvals::{ApprovalError, Approvals};
 pub use asking::Consent;
+pub use call_state::CallState;
 pub use first_prompts::FirstPrompts;
-pub use held::Watching;
 pub use instance::Instance;
-pub use ledger::Ledger;
 pub use programs::{Owner, ProgramGate, is_shell_line};
 pub use question::PendingRequest;
 pub use refusal::Refusal;
+pub use waiting::Watching;
 pub use wording::explained;

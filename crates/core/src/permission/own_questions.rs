@@ -9,7 +9,7 @@ use super::asking::Outcome;
 use super::question::Topic;
 use super::wording::MAX_QUOTED_CHARS;
 
-/// Any more share the last line, so that they cannot push the first one off the screen.
+/// Further lines are joined into one, so that they cannot push the first line off the screen.
 const MAX_QUOTED_LINES: usize = 15;
 
 /// A message, or opencode's permission and patterns.
@@ -28,7 +28,7 @@ impl Access {
         self.answer(OwnQuestion { message: message.into(), ..OwnQuestion::default() }).await
     }
 
-    /// opencode's rules answer a question that has its form.
+    /// Asks a tool's question. If it is in opencode's form, opencode's permission rules may answer it without a prompt.
     pub(super) async fn answer(&self, question: OwnQuestion) -> Result<(), Fault> {
         let OwnQuestion { message, permission, patterns, mut always } = question;
         let (name, quoted) = (self.subject(), self.quote(&message));
@@ -50,7 +50,7 @@ impl Access {
         lines.extend((!always.is_empty()).then(|| format!("\"Always\" covers: {}", always.join(", "))));
         let topic =
             Topic::Own { text: digest(&[message.as_bytes()]), permission: permission.unwrap_or_default(), always };
-        let answer = match self.put(&self.request(lines, topic, Vec::new(), Vec::new())).await {
+        let answer = match self.get_answer(&self.request(lines, topic, Vec::new(), Vec::new())).await {
             Outcome::Decided => return Ok(()),
             Outcome::No(_) => "the answer was no".into(),
             Outcome::Waiting(id) => format!("nobody could answer.{}", self.once_remedy(id)),
@@ -59,7 +59,7 @@ impl Access {
     }
 
     fn deny_question(&self, message: String) -> Fault {
-        self.ledger.deny(&[], &message);
+        self.call_state.deny(&[], &message);
         Fault::Denied(message)
     }
 }

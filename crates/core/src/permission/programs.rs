@@ -1,4 +1,4 @@
-//! Takes what a confined program does down the same path as every other effect.
+//! Checks the effects of confined programs, with the same prompts, undo and audit as every other effect.
 //!
 //! All of this runs on the supervisor's threads, where blocking holds up only that program.
 
@@ -15,19 +15,19 @@ use toolhost_policy::{Capabilities, Endpoint, Need, Reach, RunningProgram, Verdi
 use toolhost_undo::Reason;
 
 use super::access::Rules;
-use super::{Access, Ledger, Mode, Refusal};
+use super::{Access, CallState, Mode, Refusal};
 
 const SHELLS: [&str; 3] = ["sh", "bash", "dash"];
-/// Of the files that a program made and may still clean up once it is stopped.
+/// Limits the set of files that a program created and may still remove after it is stopped.
 const MAX_REMEMBERED_FILES: usize = 1000;
 
-/// Whom a program acts for, which changes when it outlives its call.
+/// Finds the call that a program acts for, which changes if the program outlives the call that started it.
 pub trait Owner: Send + Sync {
-    /// The access to use now, and whether a stop of its call ends the program. `None` when there is no longer any.
+    /// The access to use now, and whether stopping its call ends the program. `None` once the owner is gone.
     fn access(&self) -> Option<(Arc<Access>, bool)>;
 
     /// Where its changes are recorded, if not with the call that [`access`](Self::access) gives.
-    fn own_record(&self) -> Option<Arc<Ledger>> {
+    fn own_record(&self) -> Option<Arc<CallState>> {
         None
     }
 }
@@ -42,7 +42,7 @@ struct Shared {
     first: Program,
     /// A program of the shell line has been asked about.
     has_asked_to_run: AtomicBool,
-    /// The files that it has made exclusively and that are still there, such as locks.
+    /// The files that the program created exclusively and that still exist, such as lock files.
     made: Mutex<HashSet<PathBuf>>,
 }
 
@@ -56,7 +56,7 @@ enum Role {
     Program,
 }
 
-/// Decides for one process.
+/// The permission checks for one confined process.
 pub struct ProgramGate {
     shared: Arc<Shared>,
     program: RunningProgram,
@@ -71,11 +71,11 @@ pub fn is_shell_line(program: &Program, argv0: Option<&str>, args: &[String]) ->
 }
 
 impl Access {
-    /// The file to run with full access, if `program` is granted that. It is on record from here on.
+    /// The file to run with full access, if `program` is granted that. The effect is recorded before this returns.
     pub async fn unconfined_file(&self, finder: &Finder, program: &Program) -> Result<Option<PathBuf>, Refusal> {
         let capabilities = self.capabilities();
         let is_held = |need: &Need| capabilities.check(need).is_allowed();
-        // A confined tool gains nothing by replacing a program, and this one would gain everything.
+        // An unconfined program has full access, so a file that the tool could have replaced must not match by name.
         let is_writable = |path: &Path| is_held(&Need::Write(path.into()));
         let by_name = program.name.as_ref().filter(|name| is_held(&Need::Unconfined((*name).clone())));
         let by_name = by_name.and_then(|name| Some((name.clone(), finder.genuine(name, is_writable)?)));
@@ -83,7 +83,7 @@ impl Access {
         let by_path = || is_held(&Need::Unconfined(path.clone())).then(|| (path.clone(), program.file.clone()));
         let Some((name, file)) = by_name.or_else(by_path) else { return Ok(None) };
         self.authorize(&[Need::Unconfined(name.clone())]).await?;
-        self.ledger.mark_irreversible(&name, Reason::UnconfinedProgram);
+        self.call_state.mark_irreversible(&name, Reason::UnconfinedProgram);
         Ok(Some(file))
     }
 
@@ -96,7 +96,7 @@ impl Access {
     }
 }
 
-/// A way to decide a program's needs, which also knows what to offer for them.
+/// The [`Rules`] for a running program, made from a check function.
 struct ForProgram<'a, C>(&'a RunningProgram, C);
 
 impl<C: Fn(&Capabilities, &RunningProgram, &Need) -> Verdict + Sync> Rules for ForProgram<'_, C> {
@@ -136,20 +136,20 @@ impl ProgramGate {
         Self { shared, program: RunningProgram::default(), role: Role::Starting { is_shell_line } }
     }
 
-    /// The owner may open a record, which starts a task.
+    /// Calls the owner inside the tokio runtime, because it may spawn a task.
     fn in_runtime<T>(&self, ask: impl FnOnce(&dyn Owner) -> T) -> T {
         let _runtime = self.shared.runtime.enter();
         ask(&*self.shared.owner)
     }
 
-    /// Runs `act` for whoever owns the program now, and turns its refusal into the program's.
+    /// Runs `act` with the current owner's access, and converts a refusal into the supervisor's error.
     fn acting<T>(&self, act: impl FnOnce(&Access) -> Result<T, Refusal>) -> Result<T, Answer> {
         let (access, ends_with_call) = self.in_runtime(|owner| owner.access()).ok_or(Answer::Stopped)?;
         act(&access).map_err(|refusal| match refusal {
             Refusal::Waived(_) => Answer::Denied,
-            // A program cannot be told to hold a refusal in mind, so even a refused read stops the call.
+            // A program may ignore an error and go on with wrong data, so even a refused read stops the call.
             Refusal::Stopped(_) | Refusal::Failed(_) => {
-                access.ledger.stop();
+                access.call_state.stop();
                 if ends_with_call { Answer::Stopped } else { Answer::Denied }
             }
         })
@@ -176,8 +176,8 @@ impl ProgramGate {
     }
 
     fn decide(&self, access: &Access, needs: &[Need], rules: &dyn Rules) -> Result<(), Refusal> {
-        // The reason has been given once, and what a dying program still tries would only bury it.
-        if access.ledger.stopped.is_cancelled() && access.mode == Mode::Calling {
+        // The call is already stopped and has reported why. More refusals from the dying program would bury that.
+        if access.call_state.stopped.is_cancelled() && access.mode == Mode::Calling {
             return Err(Refusal::Stopped(String::new()));
         }
         self.shared.runtime.block_on(access.authorize_by(needs, rules))
@@ -215,7 +215,7 @@ impl ProgramGate {
         }
         let (need, mut rules) =
             (access.need_to_run(program), InShellLine { shell: access.need_to_run(first), offers_shell: false });
-        // A line with two programs to ask about may well have more.
+        // From the second prompt on, offer a grant for the whole shell, since the line may have more programs.
         if rules.check(&access.capabilities(), &need) == Verdict::Ask {
             rules.offers_shell = has_asked_to_run.swap(true, Ordering::Relaxed);
         }
@@ -245,7 +245,7 @@ impl Gate for ProgramGate {
             let name = found.as_ref().and_then(|found| found.name.as_deref());
             let program = access.recent_capabilities().starting(&self.program, file, name, image, args);
             let gate = Self { shared: self.shared.clone(), program, role };
-            // The kernel has read it without asking.
+            // The kernel has already read the executable, so that read is checked here.
             gate.authorize(access, &[Need::Read(image.clone())], Capabilities::check_program)?;
             Ok(Rights::Confined(Arc::new(gate)))
         })
@@ -259,18 +259,18 @@ impl Gate for ProgramGate {
         self.acting(|access| {
             let is_own = |path: &PathBuf| self.shared.made.lock().remove(path);
             // A stopped call is not always rolled back, so a program that is told to end may still remove its locks.
-            if !matches!(&change, Change::Remove(path) if is_own(path) && access.ledger.stopped.is_cancelled()) {
+            if !matches!(&change, Change::Remove(path) if is_own(path) && access.call_state.stopped.is_cancelled()) {
                 self.authorize_change(access, &change)?;
             }
             let is_lasting = change.paths().any(|path| !path.starts_with(&self.shared.temp));
             let own_record = is_lasting.then(|| self.in_runtime(|owner| owner.own_record())).flatten();
-            let ledger = own_record.as_ref().unwrap_or(&access.ledger);
-            if !Arc::ptr_eq(ledger, &access.ledger) {
-                change.paths().for_each(|path| ledger.effect(Need::Write(path.into()), true));
+            let call_state = own_record.as_ref().unwrap_or(&access.call_state);
+            if !Arc::ptr_eq(call_state, &access.call_state) {
+                change.paths().for_each(|path| call_state.effect(Need::Write(path.into()), true));
             }
-            if let Err(error) = ledger.journal().save_outside(&change, Some(&self.shared.temp)) {
-                access.ledger.deny(&[], &error.to_string());
-                access.ledger.leave_undecided(&error.to_string());
+            if let Err(error) = call_state.journal().save_outside(&change, Some(&self.shared.temp)) {
+                access.call_state.deny(&[], &error.to_string());
+                access.call_state.leave_undecided(&error.to_string());
                 return Err(Refusal::Stopped(error.to_string()));
             }
             let made = &mut *self.shared.made.lock();
@@ -293,7 +293,8 @@ impl Gate for ProgramGate {
             let Need::Net(to) = need else { return capabilities.check(need) };
             let admits = |reach: Reach| match address.or(to.address()) {
                 Some(address) => reach.admits(address),
-                // The proxy looks the name up, and may be the only one that can. Refuse what is known here.
+                // The proxy resolves the name, and may be the only one that can. Refuse only if a local lookup finds an
+                // address that the grant does not cover.
                 None => {
                     let found = || (to.host.as_str(), 0).to_socket_addrs().into_iter().flatten();
                     reach == Reach::Named || found().all(|found| reach.admits(found.ip()))
@@ -349,6 +350,6 @@ impl Gate for ProgramGate {
             }
             Notice::ProcessLimit(limit) => format!("was killed at the limit of {limit} processes and threads"),
         };
-        access.ledger.notice(format!("a program that {} ran {what}", access.subject()));
+        access.call_state.notice(format!("a program that {} ran {what}", access.subject()));
     }
 }

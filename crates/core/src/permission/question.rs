@@ -17,7 +17,7 @@ pub(super) enum Topic {
     /// Only the needs, of the tool that is being called.
     ToolNeeds,
     HookNeeds,
-    /// `definition` is the hash of a mounted tool's.
+    /// A tool's first call. `definition` is the hash of a mounted tool's definition.
     FirstCall {
         definition: Option<String>,
     },
@@ -51,7 +51,7 @@ pub struct PendingRequest {
     topic: Topic,
     /// The tool's own source first.
     sources: Vec<Source>,
-    /// Whether `'*'` would cover it.
+    /// Whether a grant for every tool of the project (`'*'`) would cover this tool.
     offers_folder: bool,
 }
 
@@ -144,7 +144,8 @@ impl PendingRequest {
         sources.iter().try_for_each(|source| store.grant(source, &self.needs))
     }
 
-    /// The question that a retry will still ask after `choice` was remembered, and that `choice` also answers.
+    /// The single-use approval to store after `choice`: the question that a retry will still ask, and that `choice`
+    /// answers.
     pub(super) fn left_after(&self, choice: Choice) -> Option<Self> {
         let again = Self { asked_at: SystemTime::now(), ..self.clone() };
         match (choice, &self.topic) {
@@ -158,7 +159,7 @@ impl PendingRequest {
     pub(super) fn is_settled(&self, policy: &Policy) -> bool {
         let own = &self.sources[0];
         let grants = policy.grants(own, std::slice::from_ref(&self.tool));
-        // A grant on a parent folder may not open a path, so only the very grant counts.
+        // A grant on a parent folder may not cover a path, so only an exact grant counts.
         let is_granted = self.needs.iter().all(|need| grants.contains(need));
         let is_withheld = policy.withheld(own).any(|(need, ..)| self.missing.contains(need));
         match (policy.call_rule(own, &self.tool).action, &self.topic) {

@@ -9,10 +9,10 @@ pub enum Refusal {
     /// The need is waived. The tool or program gets `EACCES` and goes on.
     #[error("{0}")]
     Waived(String),
-    /// The need is undecided, or a person said no. The code that had it may not act again.
+    /// The need is undecided, or a person said no. The code that asked may not act again.
     #[error("{0}")]
     Stopped(String),
-    /// It would have failed like this even with a grant, or what it replaces could not be saved.
+    /// The effect would have failed even with a grant, or what it replaces could not be saved.
     #[error(transparent)]
     Failed(#[from] io::Error),
 }

@@ -1,4 +1,4 @@
-//! The words of prompts and refusals.
+//! Builds the text of prompts and refusals.
 
 use toolhost_policy::{Grants, Need, Source, command_line};
 
@@ -7,19 +7,19 @@ use super::instance::Undecided;
 use crate::caller::Choice;
 use crate::unit::Member;
 
-/// Of arguments or of a tool's own question. More would push the question itself off the screen.
+/// Limits quoted arguments and a tool's own question. More would push the prompt's first line off the screen.
 pub(super) const MAX_QUOTED_CHARS: usize = 1500;
 
 impl Access {
-    /// The file of the tool being called. `None` for a hook around it.
+    /// The member that defines the tool being called. `None` if this unit is a hook.
     pub(super) fn callee(&self) -> Option<&Member> {
-        self.unit.members.iter().find(|member| member.tools.contains(&self.ledger.name))
+        self.unit.members.iter().find(|member| member.tools.contains(&self.call_state.name))
     }
 
     /// The name that `toolhost allow` takes for this unit: the tool being called, else the file of a hook.
     pub(super) fn subject(&self) -> String {
         if self.callee().is_some() {
-            return self.ledger.name.clone();
+            return self.call_state.name.clone();
         }
         let first = &self.unit.members[0];
         first.tools.first().cloned().unwrap_or_else(|| match &first.source {
@@ -28,7 +28,7 @@ impl Access {
         })
     }
 
-    /// Those that an answer covers, the subject's own first.
+    /// The sources that an answer applies to, starting with the [`subject`](Self::subject)'s.
     pub(super) fn sources(&self) -> Vec<Source> {
         let name = self.subject();
         let mut members: Vec<_> = self.unit.members.iter().collect();
@@ -69,24 +69,27 @@ impl Access {
 
     fn how_to_be_asked(&self) -> Option<String> {
         let watch = self.approve_command("--watch");
-        (!self.ledger.is_direct).then(|| format!("\nTo be asked while a call waits, keep this running: {watch}"))
+        (!self.call_state.is_direct).then(|| format!("\nTo be asked while a call waits, keep this running: {watch}"))
     }
 
-    /// Ends a refusal. A model is not handed the line that would overrule the person.
-    pub(super) fn after_a_no(&self, choice: Choice, missing: &[Need], offers: &[Need]) -> String {
+    /// The end of the message after a person said no. A model is not shown the command that would overrule the answer.
+    pub(super) fn denial_suffix(&self, choice: Choice, missing: &[Need], offers: &[Need]) -> String {
         match choice {
             Choice::Never => format!(": it was denied for good, until `{}`", self.command("revoke", missing)),
-            _ if self.ledger.is_direct => format!(": it was denied when asked. {}", self.remedy(missing, offers, None)),
+            _ if self.call_state.is_direct => {
+                format!(": it was denied when asked. {}", self.remedy(missing, offers, None))
+            }
             _ => ": it was denied when asked".into(),
         }
     }
 
-    /// Why `action` is refused whether or not it is granted. `offers` are what it lacks itself.
+    /// Explains that `action` is refused because of earlier undecided needs. `offers` are the grants that `action`
+    /// itself lacks.
     pub(super) fn blocked_message(&self, action: &Need, undecided: &[Undecided], offers: &[Need]) -> String {
         let refused = format!("{} may not {action}", self.subject());
         let earlier: Vec<_> = undecided.iter().flat_map(|entry| entry.needs.iter().cloned()).collect();
         let cause = format!("{refused}, because it was not allowed to {} first", self.list(&earlier));
-        if self.was_told_no() {
+        if self.was_denied_by_person() {
             return cause;
         }
         let request = undecided.iter().find_map(|entry| entry.request.as_ref());
@@ -98,10 +101,10 @@ impl Access {
 
     pub(super) fn bullet(&self, need: &Need) -> String {
         let listening = if self.is_listening(need) { "listen on and " } else { "" };
-        format!("  - {listening}{}{}", explained(need), self.remark(need))
+        format!("  - {listening}{}{}", explained(need), self.caveat(need))
     }
 
-    /// What a yes grants, and what the tool is doing where that is less.
+    /// A bullet for the grant on offer, followed by the actual need if that is narrower.
     pub(super) fn bullet_with_offer(&self, need: &Need, offer: &Need) -> String {
         if need == offer { self.bullet(need) } else { format!("{}, in order to {need}", self.bullet(offer)) }
     }
@@ -109,7 +112,7 @@ impl Access {
     pub(super) fn list(&self, needs: &[Need]) -> String {
         let worded = |need: &Need| {
             let listening = if self.is_listening(need) { "listen on or " } else { "" };
-            format!("{listening}{need}{}", self.remark(need))
+            format!("{listening}{need}{}", self.caveat(need))
         };
         needs.iter().map(worded).collect::<Vec<_>>().join(" or ")
     }
@@ -118,10 +121,10 @@ impl Access {
         matches!(need, Need::Net(endpoint) if self.answers.lock().listening.as_ref() == Some(endpoint))
     }
 
-    /// What a person needs to know of this need in this project, on this machine.
-    fn remark(&self, need: &Need) -> String {
-        let remark = match need {
-            // A grant on the folder seems to cover such a file, and does not.
+    /// A parenthesised note on what `need` implies in this project and on this machine, or an empty string.
+    fn caveat(&self, need: &Need) -> String {
+        let caveat = match need {
+            // A grant on the folder does not cover such a file, which would otherwise be surprising.
             Need::Write(file) if self.unit.is_code_of_a_tool(file) => Some("a tool's code depends on it".into()),
             Need::Unconfined(_) => why_not_confined(),
             Need::Develop => {
@@ -132,10 +135,10 @@ impl Access {
             }
             _ => None,
         };
-        remark.map(|remark| format!(" ({remark})")).unwrap_or_default()
+        caveat.map(|caveat| format!(" ({caveat})")).unwrap_or_default()
     }
 
-    /// Masked before it is cut, since half a secret would no longer be recognised.
+    /// Masks and then truncates `text`, in that order, since half a secret would not be recognised.
     pub(super) fn quote(&self, text: &str) -> String {
         let text = self.services().masker.text(text);
         match text.char_indices().nth(MAX_QUOTED_CHARS) {

@@ -1,6 +1,6 @@
 //! Kition's `hooks.json`: commands that read the call on standard input and may answer with a decision.
 //!
-//! They run with the user's own rights, which is why a project's wait for `toolhost trust`.
+//! They run with the user's own rights, so a project's command hooks wait for `toolhost trust`.
 
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
@@ -16,7 +16,7 @@ use toolhost_protocol::Fault;
 use super::hooks::HookInput;
 use super::parts::Part;
 use crate::json;
-use crate::permission::Ledger;
+use crate::permission::CallState;
 use crate::registry::State;
 use crate::sandbox::HookOutcome;
 
@@ -37,7 +37,8 @@ struct Request<'a> {
     part: Option<Part>,
 }
 
-/// The aliases are Claude Code's. Its scripts fit this protocol otherwise, so ignoring their refusal would fail open.
+/// What a command prints. The aliases are Claude Code's field names: its hook scripts otherwise fit this protocol, so
+/// ignoring their refusals would fail open.
 #[derive(Deserialize)]
 struct Answer {
     #[serde(alias = "permissionDecision")]
@@ -59,11 +60,11 @@ pub fn matching<'a>(state: &'a State, event: HookEvent, tool: &str) -> Vec<&'a C
     state.policy.config().command_hooks.iter().filter(|hook| hook.event == event && hook.matches(tool)).collect()
 }
 
-pub async fn run(hook: &CommandHook, call: &HookInput<'_>, ledger: &Ledger) -> HookOutcome {
+pub async fn run(hook: &CommandHook, call: &HookInput<'_>, call_state: &CallState) -> HookOutcome {
     let input = json::raw(&Request {
         hook_event_name: if hook.event == HookEvent::Before { "PreToolUse" } else { "PostToolUse" },
-        session_id: ledger.caller.session().id(),
-        cwd: &ledger.services.project.root.to_string_lossy(),
+        session_id: call_state.caller.session().id(),
+        cwd: &call_state.services.project.root.to_string_lossy(),
         tool_name: call.name,
         tool_input: call.args,
         tool_output: call.result,
@@ -71,7 +72,7 @@ pub async fn run(hook: &CommandHook, call: &HookInput<'_>, ledger: &Ledger) -> H
         part: call.part,
     });
     // A hook may read just one line. In JSON, a line break can only stand between tokens.
-    let (status, printed, complaints) = execute(hook, &input.get().replace(['\n', '\r'], " "), ledger).await?;
+    let (status, printed, complaints) = execute(hook, &input.get().replace(['\n', '\r'], " "), call_state).await?;
     if !status.success() {
         let said: String =
             [complaints.trim(), printed.trim()].join(" ").trim().chars().take(MAX_QUOTED_CHARS).collect();
@@ -81,9 +82,13 @@ pub async fn run(hook: &CommandHook, call: &HookInput<'_>, ledger: &Ledger) -> H
 }
 
 /// The exit status, standard output and standard error. Whatever the command leaves running ends with it.
-async fn execute(hook: &CommandHook, input: &str, ledger: &Ledger) -> Result<(ExitStatus, String, String), Fault> {
+async fn execute(
+    hook: &CommandHook,
+    input: &str,
+    call_state: &CallState,
+) -> Result<(ExitStatus, String, String), Fault> {
     let mut command = Command::new("sh");
-    command.arg("-c").arg(&hook.command).current_dir(&ledger.services.project.root).process_group(0);
+    command.arg("-c").arg(&hook.command).current_dir(&call_state.services.project.root).process_group(0);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     crate::platform::end_with_host(&mut command);
     let mut child = command.spawn().map_err(|error| Fault::Failed(format!("it could not start: {error}")))?;
@@ -101,7 +106,7 @@ async fn execute(hook: &CommandHook, input: &str, ledger: &Ledger) -> Result<(Ex
     };
     let finished = async { tokio::try_join!(ended, read_all(stdout), read_all(stderr)) };
     let in_time = tokio::time::timeout(Duration::from_millis(hook.timeout_ms), finished);
-    match ledger.cancel.run_until_cancelled(in_time).await {
+    match call_state.cancel.run_until_cancelled(in_time).await {
         Some(Ok(outcome)) => outcome,
         _ => Err(Fault::Failed(format!("it ran past its limit of {} ms", hook.timeout_ms))),
     }
@@ -132,7 +137,7 @@ async fn read_all(stream: Option<impl AsyncRead + Unpin>) -> Result<String, Faul
 }
 
 fn verdict(event: HookEvent, printed: &str) -> HookOutcome {
-    // Lines before the answer, or in place of one, are just the hook talking.
+    // Lines before the JSON answer, or in place of one, are ordinary output and are ignored.
     let talk: usize = printed.split_inclusive('\n').take_while(|line| !is_answer(line)).map(str::len).sum();
     let json = printed[talk..].find('{').map_or(&printed[talk..], |start| &printed[talk + start..]);
     let mut replacement = None;
@@ -160,7 +165,7 @@ fn verdict(event: HookEvent, printed: &str) -> HookOutcome {
     Ok(replacement)
 }
 
-/// A decision that is garbled must refuse the call, and not pass for talk.
+/// Whether a line starts the answer. This is lenient, so that a garbled decision refuses the call and is not ignored.
 fn is_answer(line: &str) -> bool {
     line.trim_start_matches([' ', '\t', '\u{feff}']).starts_with('{') || line.contains('{') && line.contains("decision")
 }

@@ -13,40 +13,42 @@ use crate::call::{CallError, Output};
 use crate::context::Context;
 use crate::external::Runner;
 use crate::permission::{Access, Mode};
-use crate::registry::{Runs, Tool};
+use crate::registry::{Implementation, Tool};
 use crate::sandbox::{Ended, Invocation, Live, Origin, Sandbox, StartError};
 use crate::unit::Unit;
 
-/// A sandbox for one call, and who else may use it.
+/// Who owns the sandbox that a call runs in.
 enum Lease {
     Shared(Origin),
-    /// It ends with the call.
+    /// The sandbox ends with the call.
     Throwaway,
-    /// The performer's own.
+    /// The sandbox belongs to the performer, such as a recorder.
     Borrowed,
 }
 
 impl Run<'_> {
     pub(super) async fn execute(&self, tool: &Tool, input: &RawValue, once: Grants) -> Result<Output, CallError> {
-        let ledger = &self.ledger;
-        match &tool.runs {
-            Runs::File { file, entry } => {
+        let call_state = &self.call_state;
+        match &tool.implementation {
+            Implementation::File { file, entry } => {
                 let invocation = Invocation { file, entry, input: input.get(), only_validate: false };
                 self.in_sandbox(&tool.unit, &invocation, once).await
             }
-            Runs::External { runner, definition } => {
-                // What a mounted server does is unseen, so the call itself counts as an effect.
+            Implementation::External { runner, definition } => {
+                // The host may not see a mounted server's effects, so the call itself counts as one.
                 if definition.is_some() {
-                    ledger.announce().await.map_err(|error| CallError::Refused(error.to_string()))?;
+                    call_state.record_start().await.map_err(|error| CallError::Refused(error.to_string()))?;
                 }
-                self.performer.run_tool(ledger, input, Box::pin(self.in_host(&**runner, &tool.unit, input, once))).await
+                self.performer
+                    .run_tool(call_state, input, Box::pin(self.in_host(&**runner, &tool.unit, input, once)))
+                    .await
             }
         }
     }
 
     /// Parses the input with the tool's own schema, and runs nothing else.
     pub(super) async fn validate(&self, tool: &Tool, input: &RawValue) -> Result<(), CallError> {
-        let Runs::File { file, entry } = &tool.runs else { return Ok(()) };
+        let Implementation::File { file, entry } = &tool.implementation else { return Ok(()) };
         let invocation = Invocation { file, entry, input: input.get(), only_validate: true };
         self.in_sandbox(&tool.unit, &invocation, Grants::default()).await.map(drop)
     }
@@ -57,14 +59,14 @@ impl Run<'_> {
         call: &Invocation<'_>,
         once: Grants,
     ) -> Result<Output, CallError> {
-        let (ledger, mode) = (&self.ledger, if call.only_validate { Mode::Loading } else { Mode::Calling });
+        let (call_state, mode) = (&self.call_state, if call.only_validate { Mode::Loading } else { Mode::Calling });
         let failed = |error: StartError| CallError::Failed(error.to_string());
         let (mut sandbox, mut lease) = self.lease(unit, mode, &once).map_err(failed)?;
-        let mut access = Access::new(ledger, unit, &sandbox.instance, mode, once);
+        let mut access = Access::new(call_state, unit, &sandbox.instance, mode, once);
         if mode == Mode::Calling && sandbox.instance.has_undecided() && Box::pin(access.settle_undecided()).await {
             sandbox.retire();
             (sandbox, lease) = self.lease(unit, mode, &access.once()).map_err(failed)?;
-            access = Access::new(ledger, unit, &sandbox.instance, mode, access.once());
+            access = Access::new(call_state, unit, &sandbox.instance, mode, access.once());
         }
         unit.waived_at_load().into_iter().for_each(|need| drop(access.go_without(need)));
 
@@ -78,31 +80,31 @@ impl Run<'_> {
         }
         if matches!(lease, Lease::Shared(Origin::Restarted)) {
             let file = &unit.members[0].label;
-            ledger.notice(format!(
+            call_state.notice(format!(
                 "{file} had been stopped to make room for other tools, and forgot what it kept in memory"
             ));
         }
         let ended = ended.await;
 
         if matches!(lease, Lease::Shared(_)) {
-            // Code that was refused may hold a wrong value. If its call leaves no result, a fresh start is as if it had
-            // never run.
-            let has_no_result = ledger.is_stopped() || !matches!(ended, Ok(Ended::Returned(_)));
-            let is_spoilt = access.was_refused() && (has_no_result || access.was_told_no());
-            if is_spoilt && had_state {
-                ledger.notice(format!(
+            // Code that was refused may have stored a wrong value. If the call has no result, restart the sandbox, as
+            // if the call had never run.
+            let has_no_result = call_state.is_stopped() || !matches!(ended, Ok(Ended::Returned(_)));
+            let is_tainted = access.was_refused() && (has_no_result || access.was_denied_by_person());
+            if is_tainted && had_state {
+                call_state.notice(format!(
                     "{} will be loaded again, and forgets what it kept in memory",
                     unit.members[0].label
                 ));
             }
-            if is_spoilt || access.may_keep_something_allowed_once() {
+            if is_tainted || access.may_keep_something_allowed_once() {
                 sandbox.retire();
             }
         }
         match ended? {
             Ended::Returned(output) => Ok(output),
             Ended::Invalid(problems) => {
-                Err(CallError::Invalid(format!("invalid arguments for {}: {problems}", ledger.name)))
+                Err(CallError::Invalid(format!("invalid arguments for {}: {problems}", call_state.name)))
             }
             Ended::Failed(error) => Err(CallError::Failed(tidy_error(&error, unit))),
         }
@@ -129,19 +131,19 @@ impl Run<'_> {
         input: &RawValue,
         once: Grants,
     ) -> Result<Output, CallError> {
-        let access = Access::new(&self.ledger, unit, &Arc::default(), Mode::Calling, once);
+        let access = Access::new(&self.call_state, unit, &Arc::default(), Mode::Calling, once);
         let limit = unit.policy.config().limits.timeout_ms;
         let run = AssertUnwindSafe(runner.run(input, Context(access.clone()))).catch_unwind();
         tokio::select! {
             biased;
             result = run => result.unwrap_or_else(|_| Err(CallError::Failed("the tool panicked".into()))),
-            () = self.ledger.cancel.cancelled() => Err(CallError::cancelled()),
-            () = access.instance.clock.run_out(Duration::from_millis(limit)) => Err(CallError::timed_out(limit)),
+            () = self.call_state.cancel.cancelled() => Err(CallError::cancelled()),
+            () = access.instance.clock.sleep(Duration::from_millis(limit)) => Err(CallError::timed_out(limit)),
         }
     }
 }
 
-/// Stack frames as paths that an editor opens, and a failed allocation as the limit that it is.
+/// Rewrites stack frames as paths that an editor can open, and names the memory limit after a failed allocation.
 fn tidy_error(text: &str, unit: &Unit) -> String {
     let project = unit.policy.project();
     let tidy_frame = |line: &str| {

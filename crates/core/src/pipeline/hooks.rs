@@ -1,6 +1,7 @@
 //! One chain of hooks around every call: the embedding program's, then files and plugins, then commands.
 //!
-//! Invariant: a hook that fails refuses the call. After hooks change what is said, never whether the call worked.
+//! Invariant: a hook that fails refuses the call. After hooks can replace a result or an error message, but cannot turn
+//! one into the other.
 
 use std::fmt::Display;
 use std::panic::AssertUnwindSafe;
@@ -18,7 +19,7 @@ use super::{Run, command_hooks};
 use crate::call::{CallError, Output};
 use crate::external::Before;
 use crate::json;
-use crate::permission::{Access, Consent, Ledger, Mode};
+use crate::permission::{Access, CallState, Consent, Mode};
 use crate::registry::Hook;
 use crate::rounding::{Rounding, survives_javascript, survives_value};
 use crate::sandbox::{HookOutcome, Invocation};
@@ -56,13 +57,13 @@ impl Run<'_> {
     pub(super) fn has_after_hooks(&self) -> bool {
         !self.pipeline.after_hooks.is_empty()
             || self.state.hooks.iter().any(|hook| hook.file.manifest.has_after_hook)
-            || !command_hooks::matching(self.state, HookEvent::After, &self.ledger.name).is_empty()
+            || !command_hooks::matching(self.state, HookEvent::After, &self.call_state.name).is_empty()
     }
 
     /// The arguments, if any hook replaced them.
     pub(super) async fn before_hooks(&self, sent: &RawValue) -> Result<Option<&RawValue>, CallError> {
-        let Self { state, ledger, .. } = self;
-        let name = ledger.name.as_str();
+        let Self { state, call_state, .. } = self;
+        let name = call_state.name.as_str();
         let mut args = sent.to_owned();
         for hook in &self.pipeline.before_hooks {
             let decided = caught(async {
@@ -73,17 +74,17 @@ impl Run<'_> {
                     Before::Refuse(reason) => Err(Fault::Failed(reason)),
                 }
             });
-            args = decided.await.map_err(|reason| refusal(ledger, "a hook", reason))?.unwrap_or(args);
+            args = decided.await.map_err(|reason| refusal(call_state, "a hook", reason))?.unwrap_or(args);
         }
         for hook in state.hooks.iter().filter(|hook| hook.file.manifest.has_before_hook) {
             let verdict = self.hook_in_sandbox(hook, "#before", &HookInput::before(name, &args)).await;
-            args = verdict.map_err(|reason| refusal(ledger, &hook.label, reason))?.unwrap_or(args);
+            args = verdict.map_err(|reason| refusal(call_state, &hook.label, reason))?.unwrap_or(args);
         }
         for hook in command_hooks::matching(state, HookEvent::Before, name) {
             let verdict = self.command_hook(hook, &HookInput::before(name, &args)).await;
-            args = verdict.map_err(|reason| refusal(ledger, &hook.command, reason))?.unwrap_or(args);
+            args = verdict.map_err(|reason| refusal(call_state, &hook.command, reason))?.unwrap_or(args);
         }
-        Ok((args.get() != sent.get()).then(|| &**ledger.rewritten.get_or_init(|| args)))
+        Ok((args.get() != sent.get()).then(|| &**call_state.rewritten.get_or_init(|| args)))
     }
 
     pub(super) async fn after_hooks(
@@ -96,53 +97,54 @@ impl Run<'_> {
             Err(error) => json::raw(&error.to_string()),
         };
         let withheld = |HookFailure { hook, cause }| {
-            let name = &self.ledger.name;
-            refused_by(&self.ledger, &hook, format!("{name} ran, but its result is withheld by {hook}: {cause}"))
+            let name = &self.call_state.name;
+            refused_by(&self.call_state, &hook, format!("{name} ran, but its result is withheld by {hook}: {cause}"))
         };
-        let said = self.chain(args, original.clone(), result.is_err(), None).await.map_err(withheld)?;
+        let payload = self.chain(args, original.clone(), result.is_err(), None).await.map_err(withheld)?;
         match &mut result {
-            Ok(output) if said.get() == original.get() => self.hook_parts(args, output).await.map_err(withheld)?,
-            // Other wordings of the old value would undo a redaction.
+            Ok(output) if payload.get() == original.get() => self.hook_parts(args, output).await.map_err(withheld)?,
+            // Drop everything else except bare media, since it may repeat what the hook redacted.
             Ok(output) => {
                 let is_media = |block: &Value| matches!(block["type"].as_str(), Some("image" | "audio"));
                 let bare = |block: Value| json!({ "type": block["type"], "mimeType": block["mimeType"], "data": block["data"] });
                 let attachments = output.attachments.drain(..).filter(is_media).map(bare).collect();
-                *output = Output { attachments, ..said.into() };
+                *output = Output { attachments, ..payload.into() };
             }
-            Err(error) => *error.message_mut() = as_text(&said),
+            Err(error) => *error.message_mut() = as_text(&payload),
         }
         result
     }
 
-    /// What the after hooks make of `said`, which is the result unless it is a `part`.
+    /// Passes `payload` through every after hook. It is the call's result, or the `part` of the output that is named.
     pub(super) async fn chain(
         &self,
         args: &RawValue,
-        mut said: Box<RawValue>,
+        mut payload: Box<RawValue>,
         failed: bool,
         part: Option<Part>,
     ) -> Result<Box<RawValue>, HookFailure> {
-        let name = self.ledger.name.as_str();
+        let name = self.call_state.name.as_str();
         let failure = |hook: &str, cause| HookFailure { hook: hook.into(), cause };
         for hook in &self.pipeline.after_hooks {
             let decided = caught(async {
-                let (value, rounding) = parsed(&said)?;
-                let outcome = if failed { Err(as_text(&said)) } else { Ok(value) };
+                let (value, rounding) = parsed(&payload)?;
+                let outcome = if failed { Err(as_text(&payload)) } else { Ok(value) };
                 let replacement = hook(name.into(), parsed(args)?.0, outcome).await;
                 replacement.map(|replacement| exact(&json::raw(&replacement), &rounding)).transpose()
             });
-            said = decided.await.map_err(|cause| failure("a hook", cause))?.unwrap_or(said);
+            payload = decided.await.map_err(|cause| failure("a hook", cause))?.unwrap_or(payload);
         }
         for hook in self.state.hooks.iter().filter(|hook| hook.file.manifest.has_after_hook) {
-            let input = HookInput { name, args, result: Some(&said), failed, part };
+            let input = HookInput { name, args, result: Some(&payload), failed, part };
             let verdict = self.hook_in_sandbox(hook, "#after", &input).await;
-            said = verdict.map_err(|cause| failure(&hook.label, cause))?.unwrap_or(said);
+            payload = verdict.map_err(|cause| failure(&hook.label, cause))?.unwrap_or(payload);
         }
         for hook in command_hooks::matching(self.state, HookEvent::After, name) {
-            let verdict = self.command_hook(hook, &HookInput { name, args, result: Some(&said), failed, part }).await;
-            said = verdict.map_err(|cause| failure(&hook.command, cause))?.unwrap_or(said);
+            let verdict =
+                self.command_hook(hook, &HookInput { name, args, result: Some(&payload), failed, part }).await;
+            payload = verdict.map_err(|cause| failure(&hook.command, cause))?.unwrap_or(payload);
         }
-        Ok(said)
+        Ok(payload)
     }
 
     async fn hook_in_sandbox(&self, hook: &Hook, entry: &str, input: &HookInput<'_>) -> HookOutcome {
@@ -151,7 +153,7 @@ impl Run<'_> {
         let invocation = Invocation { file: &hook.file, entry, input: &input, only_validate: false };
         let mut once = Grants::default();
         if !hook.unit.refused_at_load().is_empty() {
-            let access = Access::new(&self.ledger, &hook.unit, &Arc::default(), Mode::Calling, Grants::default());
+            let access = Access::new(&self.call_state, &hook.unit, &Arc::default(), Mode::Calling, Grants::default());
             Box::pin(access.ask_first(Consent::NotNeeded, "", None)).await?;
             once = access.once();
         }
@@ -163,8 +165,8 @@ impl Run<'_> {
     }
 
     async fn command_hook(&self, hook: &CommandHook, input: &HookInput<'_>) -> HookOutcome {
-        let real = Box::pin(command_hooks::run(hook, input, &self.ledger));
-        self.performer.run_command_hook(&self.ledger, &hook.command, real).await
+        let real = Box::pin(command_hooks::run(hook, input, &self.call_state));
+        self.performer.run_command_hook(&self.call_state, &hook.command, real).await
     }
 }
 
@@ -172,19 +174,19 @@ async fn caught(hook: impl Future<Output = HookOutcome>) -> HookOutcome {
     AssertUnwindSafe(hook).catch_unwind().await.map_err(|_| Fault::Failed("it panicked".into()))?
 }
 
-fn refusal(ledger: &Ledger, hook: &str, reason: impl Display) -> CallError {
-    refused_by(ledger, hook, format!("the call of {} was refused by {hook}: {reason}", ledger.name))
+fn refusal(call_state: &CallState, hook: &str, reason: impl Display) -> CallError {
+    refused_by(call_state, hook, format!("the call of {} was refused by {hook}: {reason}", call_state.name))
 }
 
-fn refused_by(ledger: &Ledger, hook: &str, message: String) -> CallError {
-    if ledger.cancel.is_cancelled() {
+fn refused_by(call_state: &CallState, hook: &str, message: String) -> CallError {
+    if call_state.cancel.is_cancelled() {
         return CallError::cancelled();
     }
-    ledger.decide(format!("hook: {hook}"));
+    call_state.set_decision(format!("hook: {hook}"));
     CallError::Refused(message)
 }
 
-/// For a hook in Rust. What it cannot be shown must not pass it.
+/// Parses JSON for a Rust hook. JSON that cannot be parsed fails the call, so that it does not bypass the hook.
 fn parsed(json: &RawValue) -> Result<(Value, Rounding), Fault> {
     let (json, rounding) = Rounding::apply(json.get(), survives_value);
     let value =

@@ -1,4 +1,4 @@
-//! The one way that every call goes, from any front end to any kind of tool:
+//! The steps that every call goes through, from any front end to any kind of tool:
 //!
 //! resolve → before hooks → validate → permission → run → check output → after hooks → keep or roll back its changes →
 //! mask → truncate → audit → reply
@@ -24,8 +24,8 @@ use crate::audit::Status;
 use crate::call::{Call, CallError, Output, Reply};
 use crate::external::{AfterHook, BeforeHook};
 use crate::json;
-use crate::mask::{Granted, MASK};
-use crate::permission::{Consent, FirstPrompts, Ledger};
+use crate::mask::{GrantedSecrets, MASK};
+use crate::permission::{CallState, Consent, FirstPrompts};
 use crate::registry::{Registry, State, Tool};
 use crate::sandbox::{Performer, Pool};
 use crate::schema::SchemaCheck;
@@ -35,23 +35,24 @@ const MAX_INPUT_BYTES: usize = 16 << 20;
 const MAX_NESTING: usize = 100;
 const MAX_CONCURRENT_CALLS: usize = 1024;
 
+/// Runs calls. A host has one.
 pub struct Pipeline {
     pub services: Arc<Services>,
     pub registry: Arc<Registry>,
     pub pool: Arc<Pool>,
     before_hooks: Vec<BeforeHook>,
     after_hooks: Vec<AfterHook>,
-    pub granted: Granted,
+    pub granted_secrets: GrantedSecrets,
     first_prompts: FirstPrompts,
     calls_running: AtomicUsize,
 }
 
-/// One call on its way through.
+/// One call as it goes through the pipeline.
 struct Run<'a> {
     pipeline: &'a Pipeline,
-    /// The tools and hooks as they were when it began.
+    /// The tools and hooks as they were when the call began.
     state: &'a State,
-    ledger: Arc<Ledger>,
+    call_state: Arc<CallState>,
     performer: &'a Arc<dyn Performer>,
 }
 
@@ -63,28 +64,28 @@ impl Pipeline {
         before_hooks: Vec<BeforeHook>,
         after_hooks: Vec<AfterHook>,
     ) -> Self {
-        let (granted, first_prompts, calls_running) = Default::default();
-        Self { services, registry, pool, before_hooks, after_hooks, granted, first_prompts, calls_running }
+        let (granted_secrets, first_prompts, calls_running) = Default::default();
+        Self { services, registry, pool, before_hooks, after_hooks, granted_secrets, first_prompts, calls_running }
     }
 
     pub async fn run(&self, call: Call, performer: &Arc<dyn Performer>) -> Reply {
-        let (started, running) = (Instant::now(), Running::count(&self.calls_running));
+        let (started, running) = (Instant::now(), RunningCall::count(&self.calls_running));
         let found = match self.registry.find_now(&call.name, running.others == 0) {
             None => Box::pin(call.cancel.run_until_cancelled(self.registry.wait_for_tool(&call.name))).await,
             found => found,
         };
         let state = found.unwrap_or_else(|| self.registry.state());
         if performer.has_effects() {
-            self.granted.mask(&state.policy, &self.services.secrets, &self.services.masker).await;
+            self.granted_secrets.mask(&state.policy, &self.services.secrets, &self.services.masker).await;
         }
         let tool = state.tools.get(&call.name);
-        let mut ledger = Ledger::new(&self.services, call, tool.map(|tool| tool.info.clone()), started);
-        ledger.is_audited = performer.has_effects();
-        let run = Run { pipeline: self, state: &state, ledger: Arc::new(ledger), performer };
+        let mut call_state = CallState::new(&self.services, call, tool.map(|tool| tool.info.clone()), started);
+        call_state.is_audited = performer.has_effects();
+        let run = Run { pipeline: self, state: &state, call_state: Arc::new(call_state), performer };
 
         let result = match (run.admit(running.others), tool) {
             (Err(error), _) => Err(error),
-            (Ok(()), None) => Err(CallError::UnknownTool(state.unknown_tool(&run.ledger.name))),
+            (Ok(()), None) => Err(CallError::UnknownTool(state.unknown_tool(&run.call_state.name))),
             (Ok(()), Some(tool)) => run.call_tool(tool).await,
         };
         run.reply(result).await
@@ -92,18 +93,18 @@ impl Pipeline {
 }
 
 /// Counts a call while it runs.
-struct Running<'a> {
+struct RunningCall<'a> {
     count: &'a AtomicUsize,
     others: usize,
 }
 
-impl<'a> Running<'a> {
+impl<'a> RunningCall<'a> {
     fn count(count: &'a AtomicUsize) -> Self {
         Self { count, others: count.fetch_add(1, Ordering::Relaxed) }
     }
 }
 
-impl Drop for Running<'_> {
+impl Drop for RunningCall<'_> {
     fn drop(&mut self) {
         self.count.fetch_sub(1, Ordering::Relaxed);
     }
@@ -111,44 +112,44 @@ impl Drop for Running<'_> {
 
 impl Run<'_> {
     fn admit(&self, other_calls: usize) -> Result<(), CallError> {
-        let ledger = &self.ledger;
-        if ledger.is_audited
-            && let Err(error) = ledger.services.audit.ready()
+        let call_state = &self.call_state;
+        if call_state.is_audited
+            && let Err(error) = call_state.services.audit.ready()
         {
             return Err(self.refuse(error.refusal()));
         }
-        if ledger.cancel.is_cancelled() {
+        if call_state.cancel.is_cancelled() {
             return Err(CallError::cancelled());
         }
         if other_calls >= MAX_CONCURRENT_CALLS {
             let reason = format!("the limit of {MAX_CONCURRENT_CALLS} calls at once is reached; try again shortly");
             return Err(self.refuse(reason));
         }
-        check_shape(&ledger.input)
+        check_shape(&call_state.input)
     }
 
     fn refuse(&self, reason: String) -> CallError {
-        self.ledger.decide("refused".into());
+        self.call_state.set_decision("refused".into());
         CallError::Refused(reason)
     }
 
     async fn call_tool(&self, tool: &Arc<Tool>) -> Result<Output, CallError> {
-        let Self { state, ledger, .. } = self;
-        if let Some(reason) = tool.guard.as_ref().or(state.broken_hook.as_ref()) {
+        let Self { state, call_state, .. } = self;
+        if let Some(reason) = tool.block_reason.as_ref().or(state.broken_hook.as_ref()) {
             return Err(self.refuse(reason.clone()));
         }
         // A denied tool is refused before any hook sees the call. A rule that looks at arguments has to wait for them.
         let consent = (!tool.rule.by_arguments).then(|| self.consent_under(&tool.rule)).transpose()?;
-        // A recorded call has masks where its secrets were.
-        if self.performer.has_effects() && ledger.services.masker.finds_mask_in(ledger.input.get()) {
+        // A replay is exempt, because a recorded call has masks where its secrets were.
+        if self.performer.has_effects() && call_state.services.masker.finds_mask_in(call_state.input.get()) {
             return Err(self.refuse(format!(
                 "the arguments hold {MASK}, which stands for a secret and must not take its place. Leave that part \
                  out, as by changing only the text around it"
             )));
         }
         let without_unset = |input: &RawValue| nulls::without_unset(input, &tool.info.input_schema);
-        let sent = without_unset(&ledger.input);
-        let sent = sent.as_deref().unwrap_or(&ledger.input);
+        let sent = without_unset(&call_state.input);
+        let sent = sent.as_deref().unwrap_or(&call_state.input);
         let has_hooks = self.has_hooks();
         let rewritten = if has_hooks { Box::pin(self.before_hooks(sent)).await? } else { None };
         rewritten.map(check_shape).transpose()?;
@@ -156,16 +157,16 @@ impl Run<'_> {
         let given = tidied.as_deref().or(rewritten).unwrap_or(sent);
         let (mut completed, mut result) = self.check_and_execute(tool, given, consent).await?;
         // A server that was listed from the cache has started, and defines the tool differently. Nothing ran.
-        if ledger.has_outdated_definition.load(Ordering::Relaxed)
+        if call_state.has_outdated_definition.load(Ordering::Relaxed)
             && let Some(newer) = self.reloaded(tool).await
         {
             let consent = (!newer.rule.by_arguments).then(|| self.consent_under(&newer.rule)).transpose()?;
             (completed, result) = Box::pin(self.check_and_execute(&newer, given, consent)).await?;
         }
         let input = completed.as_deref().unwrap_or(given);
-        match ledger.judge(result) {
+        match call_state.final_result(result) {
             result @ Err(CallError::Invalid(_) | CallError::Cancelled(_)) => result,
-            result if has_hooks => ledger.judge(Box::pin(self.after_hooks(input, result)).await),
+            result if has_hooks => call_state.final_result(Box::pin(self.after_hooks(input, result)).await),
             result => result,
         }
     }
@@ -177,11 +178,12 @@ impl Run<'_> {
         input: &RawValue,
         consent: Option<Consent>,
     ) -> Result<(Option<Box<RawValue>>, Result<Output, CallError>), CallError> {
-        let Self { state, ledger, .. } = self;
-        // A server checks its own input, and nobody here can mend its schemas.
+        let Self { state, call_state, .. } = self;
+        // A mounted server checks its own input, and the user cannot fix its schemas, so an invalid one is skipped.
         let is_mounted = tool.definition().is_some();
         let applies = |check: &&SchemaCheck| !is_mounted || check.is_usable();
-        let completed = tool.input_check.as_ref().filter(applies).map(|check| check.parse_input(input, &ledger.name));
+        let completed =
+            tool.input_check.as_ref().filter(applies).map(|check| check.parse_input(input, &call_state.name));
         let completed = completed.transpose()?;
         let input = completed.as_deref().unwrap_or(input);
 
@@ -191,7 +193,7 @@ impl Run<'_> {
                 let arguments = serde_json::from_str(input.get()).map_err(|error| {
                     CallError::Invalid(format!("the arguments cannot be checked against the rules: {error}"))
                 })?;
-                self.consent_under(&state.policy.call_rule_for(&tool.source, &ledger.name, &arguments))?
+                self.consent_under(&state.policy.call_rule_for(&tool.source, &call_state.name, &arguments))?
             }
         };
         let (tool, once) = match self.must_ask(tool, consent) {
@@ -199,20 +201,20 @@ impl Run<'_> {
             false => (tool.clone(), Grants::default()),
         };
 
-        tool.file_notice.iter().chain(&tool.variable_notice).for_each(|notice| ledger.notice(notice.clone()));
+        tool.file_notice.iter().chain(&tool.variable_notice).for_each(|notice| call_state.notice(notice.clone()));
         let (execution, has_after_hooks) = (self.execute(&tool, input, once), self.has_after_hooks());
-        // A person who makes a call reads the host's own log, which hooks do not see.
-        let mut result = match has_after_hooks && !ledger.is_direct {
-            true => Box::pin(self.with_remarks_hooked(input, execution)).await,
+        // A direct caller reads the host's own log, which hooks do not filter, so its events skip the hooks.
+        let mut result = match has_after_hooks && !call_state.is_direct {
+            true => Box::pin(self.with_events_hooked(input, execution)).await,
             false => execution.await,
         };
         if let (Ok(output), Some(check)) = (&result, tool.output_check.as_ref().filter(applies)) {
             match check.check_output(&output.value) {
                 // The details quote the result, and hooks do not see notices.
                 Err(_) if is_mounted && has_after_hooks => {
-                    ledger.notice("the result does not match the tool's output schema".into())
+                    call_state.notice("the result does not match the tool's output schema".into())
                 }
-                Err(mismatch) if is_mounted => ledger.notice(mismatch.to_string()),
+                Err(mismatch) if is_mounted => call_state.notice(mismatch.to_string()),
                 Err(mismatch) => result = Err(mismatch),
                 Ok(()) => {}
             }
@@ -221,37 +223,37 @@ impl Run<'_> {
     }
 
     async fn reply(&self, mut result: Result<Output, CallError>) -> Reply {
-        let ledger = &self.ledger;
-        if matches!(result, Err(CallError::Invalid(_))) && ledger.rewritten.get().is_some() {
-            ledger.notice("a hook changed the arguments before they were checked".into());
+        let call_state = &self.call_state;
+        if matches!(result, Err(CallError::Invalid(_))) && call_state.rewritten.get().is_some() {
+            call_state.notice("a hook changed the arguments before they were checked".into());
         }
-        let changes = ledger.close(&result).await;
-        if present::mask(&ledger.services.masker, &mut result) {
-            ledger.notice(format!("{MASK} stands for a secret. A call whose arguments hold it is refused"));
+        let changes = call_state.close(&result).await;
+        if present::mask(&call_state.services.masker, &mut result) {
+            call_state.notice(format!("{MASK} stands for a secret. A call whose arguments hold it is refused"));
         }
-        if let (Ok(output), false) = (&mut result, ledger.is_direct) {
-            present::truncate(ledger, &self.state.policy.config().limits, output);
+        if let (Ok(output), false) = (&mut result, call_state.is_direct) {
+            present::truncate(call_state, &self.state.policy.config().limits, output);
         }
         let audited = match &result {
-            Ok(output) => ledger.commit(Status::Ok, Some(output.value.get()), None).await,
-            Err(error) => ledger.commit(error.status(), None, Some(&error.to_string())).await,
+            Ok(output) => call_state.commit(Status::Ok, Some(output.value.get()), None).await,
+            Err(error) => call_state.commit(error.status(), None, Some(&error.to_string())).await,
         };
         match audited {
             Err(error) if result.is_ok() => {
                 result = Err(CallError::Refused(format!("the tool ran, but its result is withheld: {error}")));
             }
             Err(error) if result.as_ref().is_err_and(|said| !said.to_string().contains(&error.to_string())) => {
-                ledger.notice(error.to_string())
+                call_state.notice(error.to_string())
             }
             _ => {}
         }
         Reply {
-            id: ledger.id.clone(),
-            tool: ledger.tool.clone(),
+            id: call_state.id.clone(),
+            tool: call_state.tool.clone(),
             result,
-            notices: ledger.take_notices(),
+            notices: call_state.take_notices(),
             changes,
-            duration: ledger.own_time(),
+            duration: call_state.own_time(),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Models send `null` for an argument that they mean to leave out, and some providers make them.
+//! Drops optional arguments that are `null`. Models send `null` for an argument that they mean to leave out, and some
+//! providers force them to.
 
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -17,7 +18,7 @@ pub fn without_unset(input: &RawValue, schema: &RawValue) -> Option<Box<RawValue
     has_dropped.then(|| RawValue::from_string(numbers::restore(&value.to_string()).into()).ok())?
 }
 
-/// Any of `schemas` may describe `value`. Tells whether it dropped anything.
+/// Drops the unset members of `value`, which any of `schemas` may describe. Returns whether it dropped any.
 fn drop_unset<'a>(root: &'a Value, schemas: Vec<&'a Value>, value: &mut Value) -> bool {
     if schemas.is_empty() || !(value.is_object() || value.is_array()) {
         return false;
@@ -78,9 +79,9 @@ fn expanded<'a>(root: &'a Value, mut pending: Vec<&'a Value>, value: &Value) -> 
     found
 }
 
-/// Says yes where it cannot tell, so that a `null` which may be meant is kept.
+/// Whether `schema` allows `null`. True when in doubt, so that an intended `null` is kept.
 fn allows_null(root: &Value, schema: &Value, budget: &mut usize) -> bool {
-    // The second is OpenAPI's way to say it.
+    // `nullable` is OpenAPI's keyword for allowing `null`.
     if *budget == 0 || schema["nullable"] == true {
         return true;
     }

@@ -1,5 +1,5 @@
-//! Puts what a call says beside its value through the after hooks, each part as a string, so that a hook that redacts
-//! covers all that leaves.
+//! Passes the rest of a call's output (text, attachments, title, metadata, logs and progress) through the after hooks.
+//! Each part goes as a string, so that a redacting hook covers everything that the caller sees.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -15,10 +15,10 @@ use super::Run;
 use super::hooks::{HookFailure, as_text};
 use crate::call::Output;
 use crate::json;
-use crate::permission::Remark;
+use crate::permission::CallEvent;
 
-/// How long a finished call waits for slow hooks to get through its last remarks.
-const MAX_REMARK_DELAY: Duration = Duration::from_secs(2);
+/// How long a finished call waits for slow hooks to process its last events.
+const MAX_EVENT_DELAY: Duration = Duration::from_secs(2);
 /// The fields of a content block that hold its content, or only say what kind it is.
 const CONTENT_FIELDS: [&str; 6] = ["type", "mimeType", "text", "data", "blob", "resource"];
 
@@ -26,7 +26,7 @@ const CONTENT_FIELDS: [&str; 6] = ["type", "mimeType", "text", "data", "blob", "
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Part {
-    /// Another wording of the value.
+    /// A text rendering of the value.
     Text,
     Attachment,
     Title,
@@ -36,7 +36,8 @@ pub enum Part {
 }
 
 impl Run<'_> {
-    /// A failure on content withholds the result. One on a label, which a hook may not expect, costs only that label.
+    /// Runs the after hooks on each part of `output`. A failure on content withholds the result. A failure on a title
+    /// or metadata, which a hook may not expect, drops only that part.
     pub(super) async fn hook_parts(&self, args: &RawValue, output: &mut Output) -> Result<(), HookFailure> {
         let value = || serde_json::from_str::<Value>(output.value.get()).ok();
         if let Some(text) = &mut output.text
@@ -62,7 +63,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Tells whether the block is still whole.
+    /// Runs the hooks on one content block. Returns false if the block must be dropped.
     async fn hook_block(&self, args: &RawValue, block: &mut Value) -> Result<bool, HookFailure> {
         let Value::Object(fields) = block else { return Ok(false) };
         if let Some(Value::String(text)) = fields.get_mut("text") {
@@ -82,19 +83,22 @@ impl Run<'_> {
         Ok(true)
     }
 
-    /// Runs `execution`, and meanwhile gives the caller its log lines and progress as the hooks leave them.
-    pub(super) async fn with_remarks_hooked<T>(&self, args: &RawValue, execution: impl Future<Output = T>) -> T {
-        self.ledger.hold_remarks();
-        let (ended, too_late) = (CancellationToken::new(), self.ledger.cancel.child_token());
+    /// Runs `execution`, and meanwhile passes its log lines and progress through the after hooks to the caller.
+    pub(super) async fn with_events_hooked<T>(&self, args: &RawValue, execution: impl Future<Output = T>) -> T {
+        self.call_state.queue_events();
+        let (ended, too_late) = (CancellationToken::new(), self.call_state.cancel.child_token());
         let mut relay = pin!(async {
             loop {
-                let remarks = tokio::select! {
+                let events = tokio::select! {
                     biased;
-                    remarks = self.ledger.next_remarks() => remarks,
+                    events = self.call_state.next_events() => events,
                     () = ended.cancelled() => return,
                 };
-                for remark in remarks.into_iter().take_while(|_| !too_late.is_cancelled()) {
-                    self.hook_remark(args, remark).await.into_iter().for_each(|remark| self.ledger.deliver(remark));
+                for event in events.into_iter().take_while(|_| !too_late.is_cancelled()) {
+                    self.hook_call_event(args, event)
+                        .await
+                        .into_iter()
+                        .for_each(|event| self.call_state.deliver(event));
                 }
             }
         });
@@ -105,32 +109,33 @@ impl Run<'_> {
         };
         ended.cancel();
         // A hook that has begun is not abandoned.
-        if tokio::time::timeout(MAX_REMARK_DELAY, &mut relay).await.is_err() {
+        if tokio::time::timeout(MAX_EVENT_DELAY, &mut relay).await.is_err() {
             too_late.cancel();
             relay.await;
         }
         result
     }
 
-    async fn hook_remark(&self, args: &RawValue, mut remark: Remark) -> Option<Remark> {
-        match &mut remark {
-            Remark::Log(line) => {
+    async fn hook_call_event(&self, args: &RawValue, mut event: CallEvent) -> Option<CallEvent> {
+        match &mut event {
+            CallEvent::Log(line) => {
                 line.message = self.hook_text(args, Part::Log, &line.message).await.ok()?;
                 if let Some(fields) = line.fields.take() {
                     let fields = self.hook_text(args, Part::Log, &fields).await.ok();
                     line.fields = fields.filter(|fields| serde_json::from_str::<Map<_, _>>(fields).is_ok());
                 }
             }
-            Remark::Progress(progress) => {
+            CallEvent::Progress(progress) => {
                 if let Some(message) = progress.message.take() {
                     progress.message = self.hook_text(args, Part::Progress, &message).await.ok();
                 }
             }
         }
-        Some(remark)
+        Some(event)
     }
 
-    /// As JSON text, so that keys and numbers are covered too. `None` if the hooks fail or leave no JSON.
+    /// Runs the hooks on `value` as JSON text, so that keys and numbers are covered too. `None` if they fail or return
+    /// invalid JSON.
     async fn hook_json(&self, args: &RawValue, part: Part, value: Value) -> Option<Value> {
         if value.as_object().is_some_and(Map::is_empty) {
             return Some(value);

@@ -9,9 +9,9 @@ use toolhost_policy::Limits;
 
 use crate::call::{CallError, Output};
 use crate::mask::Masker;
-use crate::permission::Ledger;
+use crate::permission::CallState;
 
-/// Tells whether the result now shows a mask.
+/// Masks secrets in a result. Returns whether the result contains a mask.
 pub fn mask(masker: &Masker, result: &mut Result<Output, CallError>) -> bool {
     if masker.is_empty() {
         return false;
@@ -36,7 +36,7 @@ pub fn mask(masker: &Masker, result: &mut Result<Output, CallError>) -> bool {
             output.text.iter_mut().chain(&mut output.title).for_each(mask_text);
             output.attachments.iter_mut().chain(&mut output.metadata).for_each(mask_value);
         }
-        // The refusal of a mask names one too, so only a new one counts.
+        // The error that refuses masked arguments contains the mask itself, so only a newly added mask counts.
         Err(error) => {
             if let Cow::Owned(masked) = masker.text(error.message_mut()) {
                 *error.message_mut() = masked;
@@ -48,7 +48,7 @@ pub fn mask(masker: &Masker, result: &mut Result<Output, CallError>) -> bool {
 }
 
 /// Keeps leading whole lines within the limits, and the whole text in a file.
-pub fn truncate(ledger: &Ledger, limits: &Limits, output: &mut Output) {
+pub fn truncate(call_state: &CallState, limits: &Limits, output: &mut Output) {
     if output.attachments.iter().any(|block| block["type"] == "text") {
         gather_text_if_long(limits, output);
     }
@@ -61,7 +61,8 @@ pub fn truncate(ledger: &Ledger, limits: &Limits, output: &mut Output) {
     if kept.len() == text.len() {
         return;
     }
-    let whereabouts = match crate::full_text::save(&ledger.services.project.output_folder(), &ledger.id, &text) {
+    let whereabouts = match crate::full_text::save(&call_state.services.project.output_folder(), &call_state.id, &text)
+    {
         Ok(file) => format!("The full text is in {}", file.display()),
         Err(error) => format!("The full text could not be saved: {error}"),
     };
@@ -70,7 +71,7 @@ pub fn truncate(ledger: &Ledger, limits: &Limits, output: &mut Output) {
     output.is_truncated = true;
 }
 
-/// Text between attachments counts toward the limits too, and can only be cut as a whole.
+/// Merges text attachments into the main text if together they exceed the limits, so that they are truncated as one.
 fn gather_text_if_long(limits: &Limits, output: &mut Output) {
     let later = output.attachments.iter().filter_map(|block| block["text"].as_str());
     let all = std::iter::once(&*output.to_text()).chain(later).collect::<Vec<_>>().join("\n");

@@ -1,4 +1,5 @@
-//! From described files, native tools and servers to one [`State`]: precedence, sharing of sandboxes, and rules.
+//! Builds a [`State`] from described files, native tools and servers: resolves name clashes, groups files into units,
+//! and applies the call rules.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -9,15 +10,15 @@ use toolhost_policy::{CallAction, FileKind, Grants, Source, digest, may_guard_ca
 use toolhost_protocol::{LoadError, Misshape, ToolDefinition};
 
 use super::state::FileStatus;
-use super::{Files, Hook, Registry, Runs, Slot, State, Tool, diagnostics};
+use super::{Files, Hook, Implementation, Registry, Slot, State, Tool, diagnostics};
 use crate::catalog::{Catalog, LoadProblem, Permission, ToolInfo};
 use crate::external::{ExternalTool, ServerTools};
 use crate::json;
 use crate::schema::SchemaCheck;
 use crate::services::Services;
-use crate::unit::{Described, Member, Unit};
+use crate::unit::{FileDescription, Member, Unit};
 
-/// opencode lets a file replace these. Over MCP the client keeps its own beside ours.
+/// Tools that clients have built in. opencode lets a file replace them, but over MCP the client keeps its own as well.
 const CLIENT_BUILT_INS: [&str; 9] = ["bash", "edit", "glob", "grep", "read", "shell", "webfetch", "websearch", "write"];
 
 /// A tool before its rule is known.
@@ -25,10 +26,10 @@ struct Candidate {
     info: ToolInfo,
     source: Source,
     unit: Arc<Unit>,
-    runs: Runs,
+    implementation: Implementation,
     checks: [bool; 2],
     file_notice: Option<String>,
-    latest: Option<Arc<Described>>,
+    latest: Option<Arc<FileDescription>>,
 }
 
 struct Assembly<'a> {
@@ -46,7 +47,7 @@ pub fn assemble(registry: &Registry, files: &Files, before: &State) -> State {
     let all_code: BTreeSet<_> = described
         .flat_map(|file| file.manifest.modules.iter().map(|module| &module.path).chain(&file.manifest.steering))
         .collect();
-    let imports_project_code = |file: &&Arc<Described>| {
+    let imports_project_code = |file: &&Arc<FileDescription>| {
         let is_elsewhere = |path: &Path| !file.path.parent().is_some_and(|folder| path.starts_with(folder));
         file.manifest.modules.iter().any(|module| project.is_own_file(&module.path) && is_elsewhere(&module.path))
     };
@@ -94,9 +95,9 @@ pub fn assemble(registry: &Registry, files: &Files, before: &State) -> State {
     for tool in &files.native {
         assembly.add_external(Source::Native(tool.name.clone()), "native", std::slice::from_ref(tool));
     }
-    for (name, offer) in &files.servers {
+    for (name, status) in &files.servers {
         let label = format!("server:{name}");
-        match offer {
+        match status {
             Some(Ok(ServerTools { tools, left_out })) => {
                 assembly.add_external(Source::Server(name.clone()), &label, tools);
                 assembly
@@ -118,7 +119,10 @@ pub fn assemble(registry: &Registry, files: &Files, before: &State) -> State {
     let absent: Vec<_> = statuses.iter().filter(is_absent).collect();
     let tools = candidates.into_values().map(|candidate| {
         let tool = with_rule(candidate, files);
-        Arc::new(Tool { guard: tool.guard.clone().or_else(|| stands_in_for(&tool, &absent, files)), ..tool })
+        Arc::new(Tool {
+            block_reason: tool.block_reason.clone().or_else(|| unloaded_override(&tool, &absent, files)),
+            ..tool
+        })
     });
     let tools: Vec<Arc<Tool>> = tools.collect();
     let infos: Vec<_> = tools.iter().map(|tool| tool.info.clone()).collect();
@@ -146,9 +150,9 @@ pub fn assemble(registry: &Registry, files: &Files, before: &State) -> State {
     }
 }
 
-/// Why `tool` must not run: a file in a stronger folder would override it, had it loaded.
-fn stands_in_for(tool: &Tool, absent: &[&FileStatus], files: &Files) -> Option<String> {
-    let own = if let Runs::File { file, .. } = &tool.runs { Some(&file.path) } else { None };
+/// Why `tool` must not run: a file of higher precedence would override it, but has not loaded.
+fn unloaded_override(tool: &Tool, absent: &[&FileStatus], files: &Files) -> Option<String> {
+    let own = if let Implementation::File { file, .. } = &tool.implementation { Some(&file.path) } else { None };
     let stronger = absent.iter().find(|file| match own {
         Some(own) => {
             file.path.parent() != own.parent()
@@ -166,18 +170,25 @@ fn stands_in_for(tool: &Tool, absent: &[&FileStatus], files: &Files) -> Option<S
 }
 
 fn with_rule(candidate: Candidate, files: &Files) -> Tool {
-    let Candidate { mut info, source, unit, runs, checks: [checks_input, checks_output], file_notice, latest } =
-        candidate;
+    let Candidate {
+        mut info,
+        source,
+        unit,
+        implementation,
+        checks: [checks_input, checks_output],
+        file_notice,
+        latest,
+    } = candidate;
     let mut rule = files.policy.call_rule(&source, &info.name);
-    if let Runs::External { definition: Some(hash), .. } = &runs
+    if let Implementation::External { definition: Some(hash), .. } = &implementation
         && rule.action == CallAction::Allow
         && files.policy.definition_changed(&source, &info.name, hash)
     {
         (rule.action, rule.reason) = (CallAction::AskOnce, "its definition changed after it was allowed".into());
     }
-    let (file, entry) = match &runs {
-        Runs::File { file, entry } => (Some(file), Some(entry)),
-        Runs::External { .. } => (None, None),
+    let (file, entry) = match &implementation {
+        Implementation::File { file, entry } => (Some(file), Some(entry)),
+        Implementation::External { .. } => (None, None),
     };
     let mut definitions = file.iter().flat_map(|file| &file.manifest.tools);
     if rule.action < CallAction::AskAlways && definitions.any(|tool| tool.always_asks && Some(&tool.entry) == entry) {
@@ -197,13 +208,13 @@ fn with_rule(candidate: Candidate, files: &Files) -> Tool {
                 toolhost_policy::printable_line(&unset)
             )
         }),
-        guard: files.policy.untrusted_guard(&info.name).or_else(|| file?.lacks_variables.clone()),
+        block_reason: files.policy.untrusted_guard(&info.name).or_else(|| file?.lacks_variables.clone()),
         input_check: checks_input.then(|| SchemaCheck::new(&info.input_schema)),
         output_check: info.output_schema.as_deref().filter(|_| checks_output).map(SchemaCheck::new),
         info: Arc::new(info),
         source,
         unit,
-        runs,
+        implementation,
         rule,
         file_notice,
         latest,
@@ -216,7 +227,7 @@ impl<'a> Assembly<'a> {
         let mut groups: Vec<(Grants, Vec<Member>)> = Vec::new();
         let mut group_of: HashMap<(&Path, FileKind, (Grants, Grants)), usize> = HashMap::new();
         for (path, slot) in &self.files.slots {
-            let is_used = |file: &&Arc<Described>| {
+            let is_used = |file: &&Arc<FileDescription>| {
                 !file.manifest.tools.is_empty() || file.manifest.has_before_hook || file.manifest.has_after_hook
             };
             let Some(file) = slot.good.as_ref().filter(is_used) else { continue };
@@ -262,7 +273,7 @@ impl<'a> Assembly<'a> {
         unit
     }
 
-    /// A file that is denied by its name is not wanted, so its failure is nobody's problem.
+    /// Whether a rule denies the file by its name, in which case its load error is not reported.
     fn is_switched_off(&self, path: &Path, slot: &Slot) -> bool {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         slot.kind == FileKind::Tool && self.files.policy.call_rule(&slot.source, &stem).action == CallAction::Deny
@@ -274,8 +285,8 @@ impl<'a> Assembly<'a> {
         others.flat_map(|file| &file.manifest.modules).any(|module| module.path == real)
     }
 
-    /// Whether `file` only passes on a tool of another listed file, as an `index.ts` does.
-    fn is_passed_on(&self, file: &Described, tool: &ToolDefinition) -> bool {
+    /// Whether `file` only re-exports a tool of another listed file, as an `index.ts` does.
+    fn is_reexport(&self, file: &FileDescription, tool: &ToolDefinition) -> bool {
         let imported =
             file.manifest.modules.iter().filter_map(|module| self.files.slots.get(&module.path)?.good.as_ref());
         let is_same = |other: &ToolDefinition| {
@@ -288,12 +299,14 @@ impl<'a> Assembly<'a> {
             .any(|other| other.path.parent() == file.path.parent() && other.manifest.tools.iter().any(is_same))
     }
 
-    fn add_file(&mut self, slot: &Slot, file: &Arc<Described>, unit: &Arc<Unit>, problem: Option<&LoadProblem>) {
+    fn add_file(&mut self, slot: &Slot, file: &Arc<FileDescription>, unit: &Arc<Unit>, problem: Option<&LoadProblem>) {
         let label = self.services.project.display_path(&file.path);
-        let tools: Vec<_> = file.manifest.tools.iter().filter(|tool| !self.is_passed_on(file, tool)).collect();
+        let tools: Vec<_> = file.manifest.tools.iter().filter(|tool| !self.is_reexport(file, tool)).collect();
         // Between folders a clash is an override. Inside one it is a mistake.
-        let clash = tools.iter().find_map(|tool| match &self.candidates.get(&tool.name)?.runs {
-            Runs::File { file: other, .. } if other.path.parent() == file.path.parent() => Some((tool, &other.path)),
+        let clash = tools.iter().find_map(|tool| match &self.candidates.get(&tool.name)?.implementation {
+            Implementation::File { file: other, .. } if other.path.parent() == file.path.parent() => {
+                Some((tool, &other.path))
+            }
             _ => None,
         });
         if let Some((tool, other)) = clash {
@@ -312,7 +325,8 @@ impl<'a> Assembly<'a> {
             return self.errors.push(diagnostics::locate(file, &error, &self.services.project));
         }
         for tool in tools {
-            // A file that failed for want of a grant is asked about. Its earlier version would want the same.
+            // A file that failed for lack of a grant gets a prompt and no notice, since its earlier version needs the
+            // grant too.
             let file_notice = problem.filter(|_| unit.refused_at_load().is_empty()).map(|problem| {
                 format!("{label} has an error, so this result comes from its last good version: {}", problem.message)
             });
@@ -320,7 +334,7 @@ impl<'a> Assembly<'a> {
                 info: self.info_of(tool, &label, &file.notices),
                 source: slot.source.clone(),
                 unit: unit.clone(),
-                runs: Runs::File { file: file.clone(), entry: tool.entry.clone() },
+                implementation: Implementation::File { file: file.clone(), entry: tool.entry.clone() },
                 checks: [tool.host_checks_input, tool.host_checks_output],
                 file_notice,
                 latest: slot.latest.clone(),
@@ -379,12 +393,12 @@ impl<'a> Assembly<'a> {
                 shown.sort_all_objects();
                 digest(&[shown.to_string().as_bytes()])
             });
-            let runs = Runs::External { runner: tool.runner.clone(), definition };
+            let implementation = Implementation::External { runner: tool.runner.clone(), definition };
             self.add(Candidate {
                 info,
                 source: source.clone(),
                 unit: unit.clone(),
-                runs,
+                implementation,
                 checks: [true; 2],
                 file_notice: None,
                 latest: None,
@@ -392,7 +406,7 @@ impl<'a> Assembly<'a> {
         }
     }
 
-    /// Candidates come strongest first.
+    /// Adds a candidate, or records it as shadowed. Candidates must be added in order of precedence.
     fn add(&mut self, candidate: Candidate) {
         match self.candidates.get_mut(&candidate.info.name) {
             Some(stronger) => stronger.info.shadows.push(candidate.info.source),

@@ -12,7 +12,7 @@ use toolhost_policy::{FileKind, Grants, Policy, Source};
 use toolhost_protocol::{Flavor, Manifest};
 
 use super::Registry;
-use crate::permission::{Access, Ledger, Mode};
+use crate::permission::{Access, CallState, Mode};
 use crate::sandbox::{Live, Sandbox};
 use crate::services::Services;
 use crate::unit::{Member, Unit};
@@ -20,24 +20,24 @@ use crate::unit::{Member, Unit};
 /// For fewer, starting one more sandbox could cost more than it saves.
 const MIN_FILES: usize = 4;
 /// Fewer are not worth a second core.
-const MIN_FILES_FOR_A_CORE: usize = 16;
+const MIN_FILES_PER_CORE: usize = 16;
 /// Keeps a sandbox's heap small.
 const MAX_FILES: usize = 250;
 /// Even plain definitions can be made to take long.
-const PATIENCE: Duration = Duration::from_secs(2);
+const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Batch {
     unit: Arc<Unit>,
-    /// Started by the first file, and held by each in turn.
+    /// Started by the first file, and locked by each file in turn.
     sandbox: Mutex<Option<Arc<Sandbox>>>,
 }
 
 impl Batch {
     /// The batch for each of `files`, in their order.
-    pub fn share_out(services: &Services, policy: &Arc<Policy>, files: &[(PathBuf, Source)]) -> Vec<Option<Arc<Self>>> {
+    pub fn assign(services: &Services, policy: &Arc<Policy>, files: &[(PathBuf, Source)]) -> Vec<Option<Arc<Self>>> {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let size = if files.len() > MIN_FILES_FOR_A_CORE { files.len().div_ceil(cores()) } else { files.len() };
-        let batches = files.chunks(size.clamp(MIN_FILES_FOR_A_CORE, MAX_FILES)).flat_map(|files| {
+        let size = if files.len() > MIN_FILES_PER_CORE { files.len().div_ceil(cores()) } else { files.len() };
+        let batches = files.chunks(size.clamp(MIN_FILES_PER_CORE, MAX_FILES)).flat_map(|files| {
             let members = files
                 .iter()
                 .map(|(path, source)| Member::new(source.clone(), services.project.display_path(path), Vec::new()));
@@ -57,13 +57,14 @@ impl Batch {
             *turn = Some(registry.pool.start(&self.unit, Flavor::Lean, Arc::new(Live)).ok()?);
         }
         let sandbox = turn.as_ref()?;
-        let ledger = Ledger::unattended(&registry.services, &registry.services.project.display_path(path));
-        let access = Access::new(&ledger, &self.unit, &sandbox.instance, Mode::Loading, Grants::default());
+        let call_state = CallState::unattended(&registry.services, &registry.services.project.display_path(path));
+        let access = Access::new(&call_state, &self.unit, &sandbox.instance, Mode::Loading, Grants::default());
         let described =
-            tokio::time::timeout(PATIENCE, sandbox.describe(path, FileKind::Tool, true, Vec::new(), access)).await;
+            tokio::time::timeout(DESCRIBE_TIMEOUT, sandbox.describe(path, FileKind::Tool, true, Vec::new(), access))
+                .await;
         let (_, manifest) = described.inspect_err(|_| sandbox.kill("a file took too long".into())).ok()?.ok()?;
-        // A second link to one file finds it loaded already, and so learns nothing of what it depends on.
-        (manifest.error.is_none() && !manifest.modules.is_empty() && !ledger.has_denial()).then_some(manifest)
+        // A second link to a file finds it already loaded, and so reports no modules. That manifest is rejected.
+        (manifest.error.is_none() && !manifest.modules.is_empty() && !call_state.has_denial()).then_some(manifest)
     }
 }
 

@@ -1,4 +1,5 @@
-//! Checks what a sandbox says a file defines, and words load errors with their place and a code frame.
+//! Validates the definitions that a sandbox reports for a file, and formats load errors with a position and a code
+//! frame.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -9,24 +10,24 @@ use toolhost_protocol::{LoadError, Manifest, Position, ToolDefinition};
 
 use crate::catalog::LoadProblem;
 use crate::schema::{self, SchemaError};
-use crate::unit::{Described, Unit, parse_permissions};
+use crate::unit::{FileDescription, Unit, parse_permissions};
 
 const MAX_NAME_BYTES: usize = 128;
-const MAX_TOOLS_IN_A_FILE: usize = 1000;
+const MAX_TOOLS_PER_FILE: usize = 1000;
 const FRAME_COLUMNS: usize = 160;
 
 /// Turns an unusable definition into the file's load error, and drops claims about files that it could not have read.
-pub fn vet(manifest: &mut Manifest, unit: &Unit) {
+pub fn validate(manifest: &mut Manifest, unit: &Unit) {
     let readable = unit.capabilities().read_scope();
     manifest.modules.retain(|module| readable.check(&module.path).is_allowed());
 
     let mut names = HashSet::new();
     let fault = manifest.tools.iter_mut().find_map(|tool| {
         let checked = match names.insert(tool.name.clone()) {
-            _ if names.len() > MAX_TOOLS_IN_A_FILE => {
-                Err(("name", format!("a file may hold {MAX_TOOLS_IN_A_FILE} tools at most")))
+            _ if names.len() > MAX_TOOLS_PER_FILE => {
+                Err(("name", format!("a file may hold {MAX_TOOLS_PER_FILE} tools at most")))
             }
-            true => vet_tool(tool, unit),
+            true => validate_tool(tool, unit),
             false => Err(("name", format!("this file already has a tool named `{}`; rename one", tool.name))),
         };
         let (key, message) = checked.err()?;
@@ -39,21 +40,21 @@ pub fn vet(manifest: &mut Manifest, unit: &Unit) {
     }
 }
 
-fn vet_tool(tool: &mut ToolDefinition, unit: &Unit) -> Result<(), (&'static str, String)> {
+fn validate_tool(tool: &mut ToolDefinition, unit: &Unit) -> Result<(), (&'static str, String)> {
     if tool.name.len() > MAX_NAME_BYTES || tool.name.contains(char::is_control) || tool.name == "*" {
         return Err((
             "name",
             format!("a name has {MAX_NAME_BYTES} bytes at most and no control characters, and is not `*`"),
         ));
     }
-    let mut input = vet_schema(&tool.input_schema, tool.host_checks_input)
+    let mut input = validate_schema(&tool.input_schema, tool.host_checks_input)
         .map_err(|cause| ("input", format!("its input schema {cause}")))?;
     match input.as_object_mut().map(|schema| schema.entry("type").or_insert("object".into())) {
         Some(kind) if kind == "object" => tool.input_schema = input.to_string(),
         _ => return Err(("input", "its input schema must describe an object, such as z.object({ ... })".into())),
     }
     if let Some(schema) = &mut tool.output_schema {
-        *schema = vet_schema(schema, tool.host_checks_output)
+        *schema = validate_schema(schema, tool.host_checks_output)
             .map_err(|cause| ("output", format!("its output schema {cause}")))?
             .to_string();
     }
@@ -68,7 +69,7 @@ fn vet_tool(tool: &mut ToolDefinition, unit: &Unit) -> Result<(), (&'static str,
     declared.map(drop).map_err(|cause| ("permissions", format!("`permissions` is not valid: {cause}")))
 }
 
-fn vet_schema(json: &str, is_plain: bool) -> Result<Value, SchemaError> {
+fn validate_schema(json: &str, is_plain: bool) -> Result<Value, SchemaError> {
     let mut schema: Value = serde_json::from_str(json)?;
     if is_plain {
         schema::compile(&schema)?;
@@ -79,14 +80,14 @@ fn vet_schema(json: &str, is_plain: bool) -> Result<Value, SchemaError> {
 }
 
 /// Why the file did not load, if it did not.
-pub fn explain(file: &Described, project: &Project) -> Option<LoadProblem> {
+pub fn explain(file: &FileDescription, project: &Project) -> Option<LoadProblem> {
     let mut problem = locate(file, file.manifest.error.as_ref()?, project);
     file.notices.iter().for_each(|notice| problem.message += &format!("\n{notice}"));
     Some(problem)
 }
 
 /// `error` with its place and a code frame.
-pub fn locate(file: &Described, error: &LoadError, project: &Project) -> LoadProblem {
+pub fn locate(file: &FileDescription, error: &LoadError, project: &Project) -> LoadProblem {
     // A stack is text that the tool controls, so only files that it really imported are shown.
     let is_imported = |at: &Position| file.manifest.modules.iter().any(|module| module.path == at.path);
     let position = error.position.clone().filter(is_imported).or_else(|| find_export(&file.path, error));

@@ -1,4 +1,4 @@
-//! Whether what loading a file found still holds, and the cache that lets a listing start no V8.
+//! Checks whether a file's description is still valid, and caches descriptions on disk so that a listing needs no V8.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use toolhost_files::{Fingerprint, Observation, content_hash, read_cached, sweep_
 use toolhost_policy::{Need, Policy, Project, Source};
 
 use super::Registry;
-use crate::unit::{Described, Member, Unit};
+use crate::unit::{FileDescription, Member, Unit};
 
 impl Registry {
     /// A unit of one file, which is how every file is described.
@@ -47,11 +47,11 @@ impl<'a> Freshness<'a> {
         Self { registry, policy: policy.clone(), changed, observations: HashMap::new(), versions: HashSet::new() }
     }
 
-    pub fn holds(&mut self, file: &Described, source: &Source) -> bool {
-        let holds = self.versions.contains(&file.version)
+    pub fn is_fresh(&mut self, file: &FileDescription, source: &Source) -> bool {
+        let is_fresh = self.versions.contains(&file.version)
             || (file.manifest.observed.iter().all(|seen| self.is_current(seen)) && self.grants_agree(file, source));
-        self.versions.extend(holds.then_some(file.version));
-        holds
+        self.versions.extend(is_fresh.then_some(file.version));
+        is_fresh
     }
 
     fn is_current(&mut self, seen: &Observation) -> bool {
@@ -63,7 +63,7 @@ impl<'a> Freshness<'a> {
         *self.observations.entry(seen.key()).or_insert_with(look)
     }
 
-    fn grants_agree(&self, file: &Described, source: &Source) -> bool {
+    fn grants_agree(&self, file: &FileDescription, source: &Source) -> bool {
         if file.waivers != self.policy.waivers(source) {
             return false;
         }
@@ -81,12 +81,12 @@ impl<'a> Freshness<'a> {
 
 /// One project's descriptions, in one file.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Saved {
-    pub files: HashMap<PathBuf, Arc<Described>>,
+pub struct DescriptionCache {
+    pub files: HashMap<PathBuf, Arc<FileDescription>>,
     pub slow: HashSet<PathBuf>,
 }
 
-impl Saved {
+impl DescriptionCache {
     pub fn read(project: &Project) -> Self {
         read_cached(&Self::path(project)).unwrap_or_default()
     }
@@ -96,7 +96,7 @@ impl Saved {
         ["code", "listings"].iter().for_each(|folder| sweep_cache(&project.dirs.cache.join(folder)));
     }
 
-    /// Another build may describe the same file differently.
+    /// The cache file. Its key includes the executable, since another build may describe the same file differently.
     fn path(project: &Project) -> PathBuf {
         let build = Observation::stamp(&crate::platform::own_executable()).seen;
         let key = format!(

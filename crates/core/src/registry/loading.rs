@@ -1,4 +1,4 @@
-//! Describing a file in a sandbox of its own, where nothing that it does can touch another.
+//! Loads a file in a sandbox of its own to describe it, so that nothing it does can affect another file.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,25 +12,26 @@ use toolhost_protocol::{ActivityId, Flavor, Level, LoadError, Manifest};
 use super::batch::Batch;
 use super::freshness::{Freshness, variables_seen};
 use super::{Registry, Slot, diagnostics, placeholders};
-use crate::permission::{Access, Ledger, Mode};
+use crate::permission::{Access, CallState, Mode};
 use crate::sandbox::{Live, Sandbox};
-use crate::unit::{Described, Unit};
+use crate::unit::{FileDescription, Unit};
 use crate::{packages, platform};
 
 pub const MAX_CONCURRENT_LOADS: usize = 4;
 /// After this, listings and other tools go ahead without the file.
-const PATIENCE: Duration = Duration::from_secs(3);
+const SLOW_AFTER: Duration = Duration::from_secs(3);
 /// A file may need a second load for the grants that its tools' names bring, and a third if it was saved meanwhile.
 const MAX_ATTEMPTS: usize = 3;
 /// A failure that may pass, such as a registry being down, is tried again at the first listing or call after this.
 const RETRY_AFTER: Duration = Duration::from_secs(30);
-/// Where a spare has to boot V8, the call that took the last one has the processor first.
+/// Where a spare sandbox has to boot V8, it waits this long, so that the call that took the last spare gets the CPU
+/// first.
 const SPARE_DELAY: Duration = Duration::from_millis(if platform::CAN_FORK_SANDBOXES { 0 } else { 25 });
 
-/// How often a server looks whether it has no sandbox left, and can stop its spare too.
-const REST_AFTER: Duration = Duration::from_secs(45);
+/// How often a long-lived host checks whether all its sandboxes have ended, so that it can stop the spare too.
+const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(45);
 
-/// Dropping it abandons the load.
+/// A load in progress. Dropping it cancels the load.
 pub struct Loading {
     text: Observation,
     _abandon: DropGuard,
@@ -42,14 +43,14 @@ impl Loading {
     }
 }
 
-/// A sandbox that is retired unless the pool takes it.
-struct Trial {
+/// The sandbox that described a file. It is killed on drop, unless the pool takes it to serve calls.
+struct LoadSandbox {
     sandbox: Option<Arc<Sandbox>>,
     unit: Arc<Unit>,
     load: ActivityId,
 }
 
-impl Drop for Trial {
+impl Drop for LoadSandbox {
     fn drop(&mut self) {
         self.sandbox.take().inspect(|sandbox| sandbox.kill("its load is over".into()));
     }
@@ -63,12 +64,13 @@ struct Job {
     abandoned: CancellationToken,
 }
 
-/// With `keeps_sandbox`, the sandbox goes on to serve the file's calls: a file that was just saved is about to be tried.
+/// Starts loading a file. With `keeps_sandbox`, the sandbox goes on to serve calls, since a file that was just saved is
+/// likely to be called next.
 pub fn begin(registry: &Arc<Registry>, path: &Path, slot: &mut Slot, batch: Option<Arc<Batch>>, keeps_sandbox: bool) {
     let abandoned = registry.stopped.child_token();
     slot.loading = Some(Loading { text: Observation::content(path), _abandon: abandoned.clone().drop_guard() });
     // A slow file gets another chance to hold up a listing only after an edit.
-    let is_unedited = |file: &Arc<Described>| file.manifest.observed.iter().all(Observation::is_current);
+    let is_unedited = |file: &Arc<FileDescription>| file.manifest.observed.iter().all(Observation::is_current);
     slot.is_slow &= slot.latest.as_ref().map_or(registry.state().catalog.revision == 0, is_unedited);
     let job = Job {
         registry: registry.clone(),
@@ -80,45 +82,47 @@ pub fn begin(registry: &Arc<Registry>, path: &Path, slot: &mut Slot, batch: Opti
     let earlier = slot.good.clone().or(slot.saved.take());
     let batch = batch.filter(|_| slot.kind == FileKind::Tool && !slot.is_slow);
     tokio::spawn(abandoned.run_until_cancelled_owned(async move {
-        let (file, trial) = job.describe_until_settled(earlier, batch).await;
-        job.finish(Arc::new(file), trial.filter(|_| keeps_sandbox));
+        let (file, load_sandbox) = job.describe_until_settled(earlier, batch).await;
+        job.finish(Arc::new(file), load_sandbox.filter(|_| keeps_sandbox));
     }));
 }
 
 impl Job {
     async fn describe_until_settled(
         &self,
-        earlier: Option<Arc<Described>>,
+        earlier: Option<Arc<FileDescription>>,
         mut batch: Option<Arc<Batch>>,
-    ) -> (Described, Option<Trial>) {
+    ) -> (FileDescription, Option<LoadSandbox>) {
         let mut tools = earlier.as_ref().map(|file| file.tool_names()).unwrap_or_default();
-        // Most files that a batch turns away use Node, which a lean sandbox would have to compile for each of them.
+        // Most files that a batch rejects use Node, which a lean sandbox would have to compile for each of them.
         let guess = if batch.is_some() { Flavor::Full } else { Flavor::Lean };
         let mut flavor = earlier.as_ref().map_or(guess, |file| file.manifest.flavor);
         let mut attempts = 0;
         loop {
             attempts += 1;
-            let (mut file, trial) = match self.describe_in(batch.take()).await {
+            let (mut file, load_sandbox) = match self.describe_in(batch.take()).await {
                 Some(file) => (file, None),
                 None => self.describe(tools.clone(), flavor, &[]).await,
             };
             let has_installed = attempts < MAX_ATTEMPTS && self.install_packages(&mut file).await;
             let policy = self.registry.state().policy.clone();
-            let is_settled = !has_installed && Freshness::new(&self.registry, &policy, None).holds(&file, &self.source);
+            let is_settled =
+                !has_installed && Freshness::new(&self.registry, &policy, None).is_fresh(&file, &self.source);
             if attempts >= MAX_ATTEMPTS || is_settled || file.is_transient {
                 if let Some(file) = self.describe_with_placeholders(&file, tools.clone()).await {
                     return (file, None);
                 }
                 let unit = || self.registry.solo_unit(&policy, &self.path, &self.source, tools);
                 let is_restored = earlier.is_some_and(|earlier| placeholders::restore_tools(&mut file, &earlier, unit));
-                return (file, trial.filter(|_| !is_restored));
+                return (file, load_sandbox.filter(|_| !is_restored));
             }
             (tools, flavor) = (file.tool_names(), file.manifest.flavor);
         }
     }
 
-    /// What `real` would have had with the variables that it lacked, so that a call can ask for them.
-    async fn describe_with_placeholders(&self, real: &Described, tools: Vec<String>) -> Option<Described> {
+    /// Describes the file again with placeholders for the variables that `real` lacked, so that its tools are listed
+    /// and a call can ask for those variables.
+    async fn describe_with_placeholders(&self, real: &FileDescription, tools: Vec<String>) -> Option<FileDescription> {
         if placeholders::has_entries(&real.manifest) || real.manifest.variables.is_empty() || real.is_transient {
             return None;
         }
@@ -138,7 +142,7 @@ impl Job {
                 continue;
             }
             if undecided.is_empty() {
-                // With no tool to say it, the load error has to.
+                // A file with only hooks has no tool to report the missing variable, so it keeps its load error.
                 file.manifest.tools.first()?;
                 let (label, cause) = (&unit.members[0].label, &real.manifest.error.as_ref()?.message);
                 let message = format!(
@@ -154,8 +158,9 @@ impl Job {
         None
     }
 
-    /// Tells whether packages arrived. If they cannot, a file that loaded without them goes on serving.
-    async fn install_packages(&self, file: &mut Described) -> bool {
+    /// Installs the packages that the file lacks, and returns whether it did. If the install fails, a file that loaded
+    /// without them goes on serving.
+    async fn install_packages(&self, file: &mut FileDescription) -> bool {
         let cause = match packages::wanted(&self.path, &file.manifest) {
             Ok(None) => return false,
             Ok(Some(wanted)) => {
@@ -178,27 +183,32 @@ impl Job {
         false
     }
 
-    async fn describe_in(&self, batch: Option<Arc<Batch>>) -> Option<Described> {
+    async fn describe_in(&self, batch: Option<Arc<Batch>>) -> Option<FileDescription> {
         let manifest = batch?.describe(&self.registry, &self.path).await?;
         let unit = self.registry.solo_unit(&self.registry.state().policy, &self.path, &self.source, Vec::new());
-        Some(self.conclude(manifest, &unit, &Ledger::unattended(&self.registry.services, "")))
+        Some(self.conclude(manifest, &unit, &CallState::unattended(&self.registry.services, "")))
     }
 
-    async fn describe(&self, tools: Vec<String>, flavor: Flavor, made_up: &[String]) -> (Described, Option<Trial>) {
-        let turn = self.registry.turns.acquire().await;
+    async fn describe(
+        &self,
+        tools: Vec<String>,
+        flavor: Flavor,
+        made_up: &[String],
+    ) -> (FileDescription, Option<LoadSandbox>) {
+        let turn = self.registry.load_permits.acquire().await;
         let policy = self.registry.state().policy.clone();
         let unit = Arc::new(self.registry.solo_unit(&policy, &self.path, &self.source, tools));
         let sandbox = match self.registry.pool.start(&unit, flavor, Arc::new(Live)) {
             Ok(sandbox) => sandbox,
             Err(cause) => return (self.failure(cause.to_string()), None),
         };
-        let mut trial = Trial { sandbox: Some(sandbox.clone()), unit: unit.clone(), load: 0 };
-        let ledger = Ledger::unattended(&self.registry.services, &unit.members[0].label);
-        let access = Access::new(&ledger, &unit, &sandbox.instance, Mode::Loading, Grants::default());
+        let mut load_sandbox = LoadSandbox { sandbox: Some(sandbox.clone()), unit: unit.clone(), load: 0 };
+        let call_state = CallState::unattended(&self.registry.services, &unit.members[0].label);
+        let access = Access::new(&call_state, &unit, &sandbox.instance, Mode::Loading, Grants::default());
 
         let values = made_up.iter().map(|name| (name.clone(), placeholders::value_for(name).into())).collect();
         let mut loaded = std::pin::pin!(sandbox.describe(&self.path, self.kind, false, values, access));
-        let outcome = match tokio::time::timeout(PATIENCE, &mut loaded).await {
+        let outcome = match tokio::time::timeout(SLOW_AFTER, &mut loaded).await {
             Ok(outcome) => outcome,
             Err(_) => {
                 drop(turn);
@@ -208,22 +218,22 @@ impl Job {
         };
         match outcome {
             Ok((load, manifest)) => {
-                trial.load = load;
-                (self.conclude(manifest, &unit, &ledger), Some(trial))
+                load_sandbox.load = load;
+                (self.conclude(manifest, &unit, &call_state), Some(load_sandbox))
             }
             Err(cause) => (self.failure(cause.to_string()), None),
         }
     }
 
-    /// What the sandbox reported, with what the host saw it do.
-    fn conclude(&self, mut manifest: Manifest, unit: &Unit, ledger: &Ledger) -> Described {
-        diagnostics::vet(&mut manifest, unit);
+    /// Combines the sandbox's manifest with the effects that the host saw during the load.
+    fn conclude(&self, mut manifest: Manifest, unit: &Unit, call_state: &CallState) -> FileDescription {
+        diagnostics::validate(&mut manifest, unit);
         manifest.observed.extend(packages::observe(&self.path));
         if manifest.error.is_some() {
             manifest.observed.push(Observation::content(&self.path));
         }
 
-        let effects = ledger.effects();
+        let effects = call_state.effects();
         let refused: Vec<Need> =
             effects.iter().filter(|effect| !effect.allowed).map(|effect| effect.need.clone()).collect();
         let has_read = effects.iter().any(|effect| effect.allowed);
@@ -236,9 +246,9 @@ impl Job {
         let variables_seen = variables_seen(unit, &manifest.variables);
         let version =
             content_hash(format!("{:?}", (&self.path, &manifest.observed, &refused, variables_seen)).as_bytes());
-        let (path, kind, notices) = (self.path.clone(), self.kind, ledger.take_notices());
+        let (path, kind, notices) = (self.path.clone(), self.kind, call_state.take_notices());
         let waivers = unit.waivers();
-        Described {
+        FileDescription {
             path,
             kind,
             manifest,
@@ -253,14 +263,14 @@ impl Job {
         }
     }
 
-    fn failure(&self, message: String) -> Described {
+    fn failure(&self, message: String) -> FileDescription {
         let mut observed = packages::observe(&self.path);
         observed.push(Observation::content(&self.path));
         let earlier = self.registry.files.lock().slots.get(&self.path).and_then(|slot| slot.good.clone());
         observed.extend(
             earlier.iter().flat_map(|file| &file.manifest.modules).map(|module| Observation::content(&module.path)),
         );
-        Described {
+        FileDescription {
             path: self.path.clone(),
             kind: self.kind,
             manifest: Manifest {
@@ -288,7 +298,7 @@ impl Job {
         }
     }
 
-    fn finish(&self, file: Arc<Described>, trial: Option<Trial>) {
+    fn finish(&self, file: Arc<FileDescription>, load_sandbox: Option<LoadSandbox>) {
         let registry = &self.registry;
         let files = &mut *registry.files.lock();
         let Some(slot) = files.slots.get_mut(&self.path).filter(|_| !self.abandoned.is_cancelled()) else { return };
@@ -312,18 +322,19 @@ impl Job {
         }
         let state = registry.state();
         let is_its_own = |unit: &&Arc<Unit>| unit.members.len() == 1 && unit.files().any(|own| Arc::ptr_eq(own, &file));
-        if let (Some(mut trial), Some(unit)) = (trial, state.units.iter().find(is_its_own))
-            && let Some(sandbox) =
-                trial.sandbox.take_if(|sandbox| trial.unit.grants == unit.grants && sandbox.follow(unit))
+        if let (Some(mut load_sandbox), Some(unit)) = (load_sandbox, state.units.iter().find(is_its_own))
+            && let Some(sandbox) = load_sandbox
+                .sandbox
+                .take_if(|sandbox| load_sandbox.unit.grants == unit.grants && sandbox.update_policy(unit))
         {
-            sandbox.keep_load(file.version, trial.load);
+            sandbox.keep_load(file.version, load_sandbox.load);
             registry.pool.keep(unit.key(), sandbox);
         }
     }
 }
 
-/// A started process answers a first call, or a save, several times sooner. The full kind serves any file, but is only
-/// worth its memory where a fair share needs it.
+/// Keeps one sandbox process started, which makes a first call or a reload several times faster. A full sandbox serves
+/// any file, but is worth its memory only if over a quarter of the units need one.
 pub async fn keep_a_spare(registry: Arc<Registry>) {
     loop {
         let state = registry.state();
@@ -331,8 +342,8 @@ pub async fn keep_a_spare(registry: Arc<Registry>) {
         let flavor = if full * 4 > state.units.len() { Flavor::Full } else { Flavor::Lean };
         registry.pool.warm(flavor, state.policy.config().limits.memory_mb);
         drop(state);
-        while tokio::time::timeout(REST_AFTER, registry.pool.needs_spare.notified()).await.is_err() {
-            registry.pool.rest();
+        while tokio::time::timeout(IDLE_CHECK_INTERVAL, registry.pool.needs_spare.notified()).await.is_err() {
+            registry.pool.stop_if_idle();
         }
         tokio::time::sleep(SPARE_DELAY).await;
     }

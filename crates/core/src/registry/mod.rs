@@ -6,8 +6,8 @@ mod assemble;
 mod batch;
 mod diagnostics;
 mod freshness;
+mod lints;
 mod loading;
-mod oversights;
 mod placeholders;
 mod state;
 mod watcher;
@@ -26,19 +26,20 @@ use toolhost_files::Observation;
 use toolhost_policy::{FileKind, Policy, Source};
 
 pub use self::diagnostics::code_frame;
-use self::freshness::{Freshness, Saved};
-pub use self::state::{Hook, Runs, State, Tool};
+use self::freshness::{DescriptionCache, Freshness};
+pub use self::state::{Hook, Implementation, State, Tool};
 use crate::catalog::LoadProblem;
 use crate::external::{ExternalTool, ServerTools};
 use crate::json;
 use crate::packages::Packages;
 use crate::sandbox::Pool;
 use crate::services::Services;
-use crate::unit::Described;
+use crate::unit::FileDescription;
 
 /// A mounted server's tools, why it has none, or `None` while it starts.
-type Offer = Option<Result<ServerTools, String>>;
+type ServerStatus = Option<Result<ServerTools, String>>;
 
+/// The set of tools and hooks, kept in step with the files, the policy and the mounted servers.
 pub struct Registry {
     services: Arc<Services>,
     pool: Arc<Pool>,
@@ -48,42 +49,44 @@ pub struct Registry {
     files: Mutex<Files>,
     state: watch::Sender<Arc<State>>,
     /// Loads that may run at once.
-    turns: Semaphore,
+    load_permits: Semaphore,
     needs_rewatch: Notify,
-    /// Until then a listing relies on the first scan, and goes ahead of setting up watches.
+    /// When watching starts. Until then a listing relies on the first scan, and is not delayed by setting up watches.
     watch_from: OnceLock<Instant>,
     stopped: CancellationToken,
 }
 
+/// The mutable inputs from which each [`State`] is assembled.
 struct Files {
     policy: Arc<Policy>,
-    /// Strongest first.
+    /// In order of precedence, highest first.
     slots: IndexMap<PathBuf, Slot>,
     folder_problems: Vec<LoadProblem>,
     native: Vec<ExternalTool>,
-    servers: IndexMap<String, Offer>,
+    servers: IndexMap<String, ServerStatus>,
 }
 
+/// The load state of one tool, hook or plugin file.
 struct Slot {
     kind: FileKind,
     source: Source,
     /// The newest attempt, whether or not it worked.
-    latest: Option<Arc<Described>>,
+    latest: Option<Arc<FileDescription>>,
     /// The newest that worked in this process.
-    good: Option<Arc<Described>>,
-    /// What an earlier process found, even if that no longer holds.
-    saved: Option<Arc<Described>>,
+    good: Option<Arc<FileDescription>>,
+    /// The description that an earlier process cached, even if it is stale.
+    saved: Option<Arc<FileDescription>>,
     loading: Option<loading::Loading>,
-    /// It keeps others waiting no longer, in this run or the next, until it has loaded.
+    /// Listings do not wait for this file, in this process or the next, until it has loaded.
     is_slow: bool,
     was_there_at_start: bool,
-    /// When to try again after a failure that may pass.
+    /// When to retry after a transient failure.
     retry_at: Option<Instant>,
 }
 
 /// How long a listing waits for files that are still loading.
 #[derive(Clone, Copy, Eq, PartialEq)]
-pub enum Patience {
+pub enum WaitMode {
     Brief,
     Full,
 }
@@ -104,7 +107,7 @@ impl Registry {
             has_own_after_hooks,
             state: watch::Sender::new(Arc::new(State::empty(&policy))),
             files: Mutex::new(Files { policy, slots, folder_problems, native, servers }),
-            turns: Semaphore::new(loading::MAX_CONCURRENT_LOADS),
+            load_permits: Semaphore::new(loading::MAX_CONCURRENT_LOADS),
             needs_rewatch: Notify::new(),
             watch_from: OnceLock::new(),
             stopped: CancellationToken::new(),
@@ -113,9 +116,9 @@ impl Registry {
 
     pub fn start(self: &Arc<Self>, expected_tool: Option<&str>) {
         let (began, files) = (Instant::now(), &mut *self.files.lock());
-        let saved = Saved::read(&self.services.project);
+        let saved = DescriptionCache::read(&self.services.project);
         let has_expected =
-            |file: &&Arc<Described>| file.manifest.tools.iter().any(|tool| Some(&*tool.name) == expected_tool);
+            |file: &&Arc<FileDescription>| file.manifest.tools.iter().any(|tool| Some(&*tool.name) == expected_tool);
         if let Some(file) = saved.files.values().find(has_expected) {
             self.pool.warm(file.manifest.flavor, files.policy.config().limits.memory_mb);
         }
@@ -151,11 +154,11 @@ impl Registry {
         }))
     }
 
-    /// Catches up with the disk. With `changed`, only files that depend on those paths are looked at again.
+    /// Rescans the disk. With `changed`, only files that depend on those paths are checked again.
     fn refresh(self: &Arc<Self>, changed: Option<&HashSet<PathBuf>>) {
         let files = &mut *self.files.lock();
         let has_new_policy = files.take_policy(self.services.policy.reload());
-        let has_new_files = files.scan(self, Saved::default(), changed.filter(|_| !has_new_policy));
+        let has_new_files = files.scan(self, DescriptionCache::default(), changed.filter(|_| !has_new_policy));
         if has_new_policy || has_new_files || !self.pool.imported().iter().all(Observation::is_current) {
             files.publish(self);
         }
@@ -169,12 +172,12 @@ impl Registry {
         self.state().policy.clone()
     }
 
-    pub async fn settled(self: &Arc<Self>, patience: Patience) -> Arc<State> {
-        // A client's first listing comes moments after the start, and the watcher will announce anything that it misses.
+    pub async fn settled(self: &Arc<Self>, mode: WaitMode) -> Arc<State> {
+        // A client's first listing comes moments after the start, and the watcher reports anything that it misses.
         if self.watch_from.get().is_none_or(|from| *from <= Instant::now()) {
             self.refresh(None);
         }
-        self.wait_for(|state| state.is_settled(patience)).await
+        self.wait_for(|state| state.is_settled(mode)).await
     }
 
     /// The state in which to call `name`: one that has it loaded, or that shows there is no such tool.
@@ -193,7 +196,8 @@ impl Registry {
     /// [`find`](Self::find), unless it would have to wait. `is_alone` says that no other call is running.
     pub fn find_now(self: &Arc<Self>, name: &str, is_alone: bool) -> Option<Arc<State>> {
         let (state, policy) = (self.state(), &self.services.policy);
-        // A call right after a save must not outrun the watcher. Under load the next call is never far behind it.
+        // A call right after a save may come before the watcher's event, so a lone call checks the disk itself.
+        // Concurrent calls skip that check for speed.
         let policy = match (is_alone, self.services.is_long_lived) {
             (false, _) => policy.recent(),
             (true, true) => policy.now(),
@@ -214,10 +218,10 @@ impl Registry {
     }
 
     /// `None` removes the server.
-    pub fn set_server(&self, name: &str, offer: Option<Offer>) {
+    pub fn set_server(&self, name: &str, status: Option<ServerStatus>) {
         let files = &mut *self.files.lock();
-        match offer {
-            Some(offer) => drop(files.servers.insert(name.into(), offer)),
+        match status {
+            Some(status) => drop(files.servers.insert(name.into(), status)),
             None => drop(files.servers.shift_remove(name)),
         }
         files.publish(self);
@@ -231,19 +235,24 @@ impl Registry {
 }
 
 impl Files {
-    /// Tells whether it is a new one.
+    /// Switches to `policy`. Returns whether it differs from the current one.
     fn take_policy(&mut self, policy: Arc<Policy>) -> bool {
         let is_new = !Arc::ptr_eq(&policy, &self.policy);
         if is_new {
             self.policy = policy;
-            // A limit may have been the cause.
+            // A limit in the old policy may have caused a transient failure, so retry those files at once.
             self.slots.values_mut().filter_map(|slot| slot.retry_at.as_mut()).for_each(|time| *time = Instant::now());
         }
         is_new
     }
 
-    /// Lists the folders and starts loading whatever is new or stale. Tells whether anything was.
-    fn scan(&mut self, registry: &Arc<Registry>, mut saved: Saved, changed: Option<&HashSet<PathBuf>>) -> bool {
+    /// Lists the folders, and starts loading each new or stale file. Returns whether anything changed.
+    fn scan(
+        &mut self,
+        registry: &Arc<Registry>,
+        mut saved: DescriptionCache,
+        changed: Option<&HashSet<PathBuf>>,
+    ) -> bool {
         let is_start = registry.state().catalog.revision == 0;
         let mut before = std::mem::take(&mut self.slots);
         let problems_before = std::mem::take(&mut self.folder_problems);
@@ -263,7 +272,7 @@ impl Files {
                 let slot = place.insert(before.swap_remove(&path).unwrap_or_else(|| {
                     let source = Source::File { path: path.clone(), scope: folder.scope };
                     let saved_file = saved.files.remove(&path).filter(|file| file.kind == folder.kind);
-                    let latest = saved_file.clone().filter(|file| freshness.holds(file, &source));
+                    let latest = saved_file.clone().filter(|file| freshness.is_fresh(file, &source));
                     let good = latest.clone().filter(|file| file.manifest.error.is_none());
                     Slot {
                         kind: folder.kind,
@@ -280,13 +289,13 @@ impl Files {
                 let is_current = match (&slot.loading, &slot.latest) {
                     (Some(loading), _) => loading.is_of_current_text(),
                     (None, _) if slot.retry_at.is_some_and(|time| time <= Instant::now()) => false,
-                    (None, latest) => latest.as_ref().is_some_and(|file| freshness.holds(file, &slot.source)),
+                    (None, latest) => latest.as_ref().is_some_and(|file| freshness.is_fresh(file, &slot.source)),
                 };
                 stale.extend((!is_current).then_some(path));
             }
         }
         let sources: Vec<_> = stale.iter().map(|path| (path.clone(), self.slots[path].source.clone())).collect();
-        for (path, batch) in stale.iter().zip(batch::Batch::share_out(&registry.services, &self.policy, &sources)) {
+        for (path, batch) in stale.iter().zip(batch::Batch::assign(&registry.services, &self.policy, &sources)) {
             loading::begin(registry, path, &mut self.slots[path], batch, stale.len() == 1);
         }
         !stale.is_empty() || !before.is_empty() || problems_before != self.folder_problems
@@ -302,8 +311,9 @@ impl Files {
     }
 
     fn save(&self, registry: &Registry) {
-        // The next host would not know what to mask, and the secret would be on disk.
-        let shows_secret = |file: &Described| {
+        // A description that contains a secret is not cached: the secret would be on disk, and the next host would not
+        // mask it.
+        let shows_secret = |file: &FileDescription| {
             let said = json::raw(&(&file.manifest.tools, &file.manifest.error));
             registry.services.masker.json(said.get()) != said.get()
         };
@@ -311,6 +321,6 @@ impl Files {
         let kept = described
             .filter(|(_, file)| !file.is_transient && (file.manifest.variables.is_empty() || !shows_secret(file)));
         let slow = self.slots.iter().filter(|(_, slot)| slot.is_slow).map(|(path, _)| path.clone()).collect();
-        Saved { files: kept.collect(), slow }.write(&registry.services.project);
+        DescriptionCache { files: kept.collect(), slow }.write(&registry.services.project);
     }
 }

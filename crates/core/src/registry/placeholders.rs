@@ -6,9 +6,9 @@
 use toolhost_policy::{Need, Verdict, is_harmless_variable, looks_secret};
 use toolhost_protocol::Manifest;
 
-use crate::unit::{Described, Unit};
+use crate::unit::{FileDescription, Unit};
 
-/// A file may show only one more variable at each load.
+/// Limits the reloads, since each one may reveal just one more variable that the file needs.
 pub const MAX_ROUNDS: usize = 8;
 
 /// The variables that `manifest` read and a person has yet to decide about.
@@ -21,7 +21,7 @@ pub fn undecided(manifest: &Manifest, unit: &Unit) -> Vec<String> {
     manifest.variables.iter().filter(is_undecided).cloned().collect()
 }
 
-/// The variables that a failed load read, that are not set, and that are more than a switch.
+/// The unset variables that a failed load read and probably needs: secrets, addresses, and any that its error names.
 pub fn unset(manifest: &Manifest) -> Vec<String> {
     let Some(error) = &manifest.error else { return Vec::new() };
     let is_named =
@@ -42,8 +42,9 @@ pub fn value_for(name: &str) -> &'static str {
     }
 }
 
-/// No file can be made up, so one that failed after a refused read gets the tools that the same code had `earlier`.
-pub fn restore_tools(file: &mut Described, earlier: &Described, unit: impl FnOnce() -> Unit) -> bool {
+/// A refused read has no placeholder, so a file that failed after one gets the tools that the same code had `earlier`.
+/// Returns whether they were restored.
+pub fn restore_tools(file: &mut FileDescription, earlier: &FileDescription, unit: impl FnOnce() -> Unit) -> bool {
     let (now, then) = (&file.manifest, &earlier.manifest);
     let is_same_code = !now.modules.is_empty() && now.modules.iter().all(|module| then.modules.contains(module));
     if now.error.is_none() || then.tools.is_empty() || !is_same_code {

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use toolhost_files::{Fingerprint, Observation};
 use toolhost_policy::{CallRule, FileKind, Policy, Source, nearest};
 
-use super::Patience;
+use super::WaitMode;
 use crate::catalog::{Catalog, Permission, ToolInfo};
 use crate::external::Runner;
 use crate::schema::SchemaCheck;
-use crate::unit::{Described, Unit};
+use crate::unit::{FileDescription, Unit};
 
+/// An immutable snapshot of the tools, hooks and policy.
 pub struct State {
     pub policy: Arc<Policy>,
     pub catalog: Arc<Catalog>,
@@ -39,28 +40,31 @@ pub(super) struct FileStatus {
     pub problem: Option<String>,
 }
 
+/// A loaded tool, with all that the pipeline needs to check and run it.
 pub struct Tool {
     pub info: Arc<ToolInfo>,
     pub source: Source,
     pub unit: Arc<Unit>,
-    pub runs: Runs,
+    pub implementation: Implementation,
     pub rule: CallRule,
     /// Why calls are refused whatever the rule says.
-    pub guard: Option<String>,
+    pub block_reason: Option<String>,
     /// Set where the sandbox has no parser for the schema.
     pub input_check: Option<SchemaCheck>,
     pub output_check: Option<SchemaCheck>,
-    /// Said beside each result while a broken save keeps the last good version serving, or another file has its name.
+    /// A notice for each result while the last good version of a broken file is serving, or another file defines the
+    /// same name.
     pub file_notice: Option<String>,
-    /// Said beside each result while a granted variable is not set.
+    /// A notice for each result while a granted variable is not set.
     pub variable_notice: Option<String>,
     /// The newest attempt to load its file, which is not the one that runs after a broken save.
-    pub(super) latest: Option<Arc<Described>>,
+    pub(super) latest: Option<Arc<FileDescription>>,
 }
 
-pub enum Runs {
+/// What runs when a tool is called: an export of a file, or a Rust or mounted tool.
+pub enum Implementation {
     File {
-        file: Arc<Described>,
+        file: Arc<FileDescription>,
         entry: String,
     },
     /// `definition` is a hash that an approval of a mounted tool is bound to.
@@ -71,13 +75,13 @@ pub enum Runs {
 }
 
 pub struct Hook {
-    pub file: Arc<Described>,
+    pub file: Arc<FileDescription>,
     pub unit: Arc<Unit>,
     pub label: String,
 }
 
 impl FileStatus {
-    /// As far as its name tells, for a file that has not loaded.
+    /// Guesses from the file's name whether it would define `tool`, for a file that has not loaded.
     pub fn would_define(&self, tool: &str) -> bool {
         let plain = |text: &str| text.to_lowercase().replace('-', "_");
         let (stem, tool) = (plain(&self.path.file_stem().unwrap_or_default().to_string_lossy()), plain(tool));
@@ -88,14 +92,18 @@ impl FileStatus {
 impl Tool {
     /// The hash that an approval of a mounted tool is bound to.
     pub fn definition(&self) -> Option<&str> {
-        if let Runs::External { definition, .. } = &self.runs { definition.as_deref() } else { None }
+        if let Implementation::External { definition, .. } = &self.implementation {
+            definition.as_deref()
+        } else {
+            None
+        }
     }
 
     /// Whether it runs an earlier version of its file, because of a broken save. A file that failed for want of a
     /// permission asks for it instead.
     pub fn is_outdated(&self) -> bool {
-        matches!((&self.runs, &self.latest), (Runs::File { file, .. }, Some(latest)) if !Arc::ptr_eq(file, latest))
-            && self.unit.refused_at_load().is_empty()
+        let Implementation::File { file, .. } = &self.implementation else { return false };
+        self.latest.as_ref().is_some_and(|latest| !Arc::ptr_eq(file, latest)) && self.unit.refused_at_load().is_empty()
     }
 
     pub(super) fn is_unedited(&self) -> bool {
@@ -124,16 +132,17 @@ impl State {
         self.files.iter().take_while(|_| self.has_loading_files).filter(|file| file.is_loading)
     }
 
-    pub(super) fn is_settled(&self, patience: Patience) -> bool {
-        match patience {
-            Patience::Brief => self.loading().all(|file| file.is_slow),
-            Patience::Full => !self.has_loading_files && !self.has_starting_servers,
+    pub(super) fn is_settled(&self, mode: WaitMode) -> bool {
+        match mode {
+            WaitMode::Brief => self.loading().all(|file| file.is_slow),
+            WaitMode::Full => !self.has_loading_files && !self.has_starting_servers,
         }
     }
 
-    /// A call waits for hooks and, unless they are slow, for its own file and for any that might have had its name all along.
+    /// Whether a call of `name` can start. It waits for all hooks. It also waits for its own file, and for files on
+    /// their first load, which might override the tool, unless those are slow.
     pub(super) fn is_ready_for(&self, name: &str) -> bool {
-        let Some(tool) = self.tools.get(name) else { return self.is_settled(Patience::Full) };
+        let Some(tool) = self.tools.get(name) else { return self.is_settled(WaitMode::Full) };
         self.loading().all(|file| {
             let is_own = tool.unit.members.iter().any(|member| member.source == file.source);
             file.kind == FileKind::Tool && (file.is_slow || !(is_own || file.is_first_load))
@@ -167,7 +176,7 @@ impl State {
         self.catalog.errors.iter().find_map(|error| {
             let server = error.source.strip_prefix("server:")?;
             let own_name = name.strip_prefix(&toolhost_policy::mounted_name(server, ""))?;
-            // A server that has other tools has left out only the one that it names.
+            // If the server has other tools, the error applies only to the tool that it names.
             let is_up = self.catalog.tools.iter().any(|tool| tool.source == error.source);
             let is_about_it = !is_up || error.message.contains(&format!("`{own_name}`"));
             is_about_it.then(|| format!("The server `{server}` cannot offer it: {}", error.message))

@@ -17,11 +17,11 @@ use toolhost_protocol::Level;
 
 use super::Registry;
 
-/// A client's first listing goes ahead of setting up watches.
+/// Watches are set up after this delay, so that a client's first listing is answered first.
 pub const START_DELAY: Duration = Duration::from_millis(15);
-/// How long a file that has vanished or is still empty gets to be written, as editors do in steps.
+/// How long to wait when a changed file is missing or empty, since editors save in several steps.
 const SAVE_GRACE: Duration = Duration::from_millis(25);
-/// Where the kernel has no watches left to give.
+/// How often files are polled if they cannot be watched, as when the kernel has no watches left.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Shared with the thread that `notify` calls back on.
@@ -66,7 +66,8 @@ pub async fn watch(registry: Arc<Registry>, from: Instant) {
 async fn follow_events(registry: &Arc<Registry>) -> notify::Result<()> {
     let shared = Arc::new(Shared::default());
     let receiver = shared.clone();
-    // Not each write: that would load half a file, and wake us for every audit record. The closing follows.
+    // On Linux, wait for a file to be closed. Reacting to each write would load half a file, and wake us for every
+    // audit record.
     let mut kinds = EventKindMask::CORE | EventKindMask::ACCESS_CLOSE;
     kinds.set(EventKindMask::MODIFY_DATA, !cfg!(target_os = "linux"));
     let mut watcher =
@@ -112,14 +113,14 @@ impl Shared {
     }
 }
 
-/// Brings the watches in line with what matters now. Tells whether it added any.
+/// Updates the watches to match the paths that the tools depend on. Returns whether it added any.
 fn rewatch(
     registry: &Registry,
     shared: &Shared,
     watcher: &mut RecommendedWatcher,
     watched: &mut HashSet<PathBuf>,
 ) -> notify::Result<bool> {
-    let (files, listings) = what_matters(registry);
+    let (files, listings) = paths_to_watch(registry);
     let nearest_folder = |path: &Path| path.ancestors().find(|folder| folder.is_dir()).map(Path::to_owned);
     let parents: HashSet<&Path> = files.iter().chain(&listings).filter_map(|path| path.parent()).collect();
     let wanted: HashSet<PathBuf> =
@@ -141,13 +142,14 @@ fn rewatch(
     Ok(has_added)
 }
 
-/// The files, and the folders whose listing matters.
-fn what_matters(registry: &Registry) -> (HashSet<PathBuf>, HashSet<PathBuf>) {
+/// The files to watch, and the folders whose every entry is watched.
+fn paths_to_watch(registry: &Registry) -> (HashSet<PathBuf>, HashSet<PathBuf>) {
     let project = &registry.services.project;
     let known = registry.files.lock();
     let imported = registry.pool.imported();
     let described = known.slots.values().filter_map(|slot| slot.latest.as_ref());
-    // Probes for packages reach up to `/`, and packages have thousands of files. The next listing checks those.
+    // Package lookups reach up to `/`, and packages have thousands of files, so those paths are not watched. The next
+    // listing checks them.
     let is_worth_watching = |seen: &&Observation| {
         let in_packages = seen.path.components().filter(|part| part.as_os_str() == "node_modules").count();
         let is_absent = matches!(seen.seen, Fingerprint::Content(None) | Fingerprint::Stamp(None));

@@ -1,4 +1,4 @@
-//! Keeping a body or a program's output for a case, while it flows on.
+//! Captures a response body or a program's output for a case, while it streams to the tool.
 
 use std::sync::Arc;
 
@@ -6,21 +6,27 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use toolhost_protocol::MAX_RECORDED_BYTES;
 
-use super::tape::Tape;
+use super::transcript::Transcript;
 
-type OnEnd = Box<dyn FnOnce(&Tape, &[u8]) + Send>;
+type OnEnd = Box<dyn FnOnce(&Transcript, &[u8]) + Send>;
 
-/// Collects a stream, and hands it over when dropped, unless it is empty. The case waits for that.
+/// Collects a stream's bytes, and passes them to a callback when dropped, unless there are none. The case is not
+/// finished until every capture is dropped.
 pub(super) struct Capture {
-    tape: Arc<Tape>,
+    transcript: Arc<Transcript>,
     bytes: Vec<u8>,
     on_end: Option<OnEnd>,
     _pending: TaskTrackerToken,
 }
 
 impl Capture {
-    pub fn new(tape: &Arc<Tape>, on_end: impl FnOnce(&Tape, &[u8]) + Send + 'static) -> Self {
-        Self { tape: tape.clone(), bytes: Vec::new(), on_end: Some(Box::new(on_end)), _pending: tape.captures.token() }
+    pub fn new(transcript: &Arc<Transcript>, on_end: impl FnOnce(&Transcript, &[u8]) + Send + 'static) -> Self {
+        Self {
+            transcript: transcript.clone(),
+            bytes: Vec::new(),
+            on_end: Some(Box::new(on_end)),
+            _pending: transcript.captures.token(),
+        }
     }
 
     pub fn add(&mut self, chunk: &[u8]) {
@@ -33,7 +39,7 @@ impl Capture {
 impl Drop for Capture {
     fn drop(&mut self) {
         if let Some(on_end) = self.on_end.take().filter(|_| !self.bytes.is_empty()) {
-            on_end(&self.tape, &self.bytes);
+            on_end(&self.transcript, &self.bytes);
         }
     }
 }

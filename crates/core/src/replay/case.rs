@@ -16,7 +16,7 @@ use crate::numbers;
 pub(super) const VERSION: u32 = 1;
 const FOLDER: &str = "cases";
 
-/// One call: its input, everything that it asked of the world with the answers, and its result.
+/// One recorded call: its input, its effects with their responses, and its result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Case {
@@ -28,7 +28,7 @@ pub struct Case {
     pub(super) effects: Vec<Effect>,
     pub(super) result: Outcome,
     #[serde(default)]
-    pub(super) held: Held,
+    pub(super) held: Environment,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,10 +43,10 @@ pub(super) struct Outcome {
     pub error: Value,
 }
 
-/// What would otherwise differ from run to run.
+/// The time, locale, random seed and session, which a replay fixes at their recorded values.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub(super) struct Held {
+pub(super) struct Environment {
     pub time: String,
     pub time_zone: String,
     /// Such as `de_DE`.
@@ -113,7 +113,7 @@ impl Case {
         }
         let text = fs::read_to_string(path).map_err(failed)?;
         let malformed = |error: &dyn std::fmt::Display| CaseError::Malformed(error.to_string());
-        // Comments are for the hand-edited case; the exact parser comes first, for its speed.
+        // A hand-edited case may have comments. The strict parser is tried first, because it is faster.
         let text = match serde_json::from_str::<&RawValue>(&text) {
             Ok(_) => text,
             Err(_) => toolhost_policy::strict_json(&text).map_err(|error| malformed(&error))?,
@@ -131,7 +131,7 @@ impl Case {
         }
     }
 
-    /// Replaces the file in one step. Unlike the person's stores it is not owner-only, being made to be committed.
+    /// Writes the case atomically. The file is not owner-only, because it is meant to be committed.
     pub fn save(&self, path: &Path) -> Result<(), CaseError> {
         let write = || {
             let folder = path.parent().unwrap_or(Path::new("."));

@@ -1,10 +1,10 @@
-//! One thing that a recorded call asked of the world, and what makes two requests the same.
+//! One effect of a recorded call, and the rule for matching a replayed request to it.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toolhost_protocol::Fault;
 
-/// Something asked of the world. It has a response or an error, unless the call ended first.
+/// A recorded request. It has a response or an error, unless the call ended first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Effect {
@@ -44,7 +44,7 @@ pub(super) enum Failure {
 }
 
 impl Kind {
-    /// Asking twice gives the same answer, and is written once.
+    /// Whether repeating the request gives the same answer, so that it is recorded only once.
     pub fn is_lookup(self) -> bool {
         matches!(self, Self::Secret | Self::Variable | Self::Access)
     }

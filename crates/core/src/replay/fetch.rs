@@ -12,56 +12,58 @@ use super::capture::Capture;
 use super::effect::Kind;
 use super::player::Player;
 use super::recorder::Recorder;
-use super::tape::Tape;
+use super::transcript::Transcript;
 use super::{content, scrub};
 use crate::fetch::{Body, FetchError, Request, Response, is_credential_header};
 use crate::mask::MASK;
-use crate::permission::{Access, Ledger};
+use crate::permission::{Access, CallState};
 
 /// Stands for the random boundary of a multipart body.
 const BOUNDARY: &str = "<toolhost:boundary>";
 
 impl Player {
-    pub(super) async fn replay_fetch(&self, ledger: &Ledger, mut request: Request) -> Result<Response, Fault> {
-        let (_, response) = self.take(ledger, Kind::Fetch, self.tape.read_request(&mut request).await?).await?;
+    pub(super) async fn replay_fetch(&self, call_state: &CallState, mut request: Request) -> Result<Response, Fault> {
+        let (_, response) =
+            self.take(call_state, Kind::Fetch, self.transcript.read_request(&mut request).await?).await?;
         to_response(&response, request).ok_or_else(|| self.malformed("fetch"))
     }
 }
 
 impl Recorder {
     pub(super) async fn record_fetch(&self, access: &Access, mut request: Request) -> Result<Response, Fault> {
-        let tape = self.tape.clone();
-        let slot = tape.begin(Kind::Fetch, tape.read_request(&mut request).await?);
+        let transcript = self.transcript.clone();
+        let slot = transcript.begin(Kind::Fetch, transcript.read_request(&mut request).await?);
         let sent = access.fetch(request).await.map_err(FetchError::into_fault);
-        let mut response = sent.inspect_err(|fault| tape.amend(slot, |effect| effect.error = Some(fault.into())))?;
+        let mut response =
+            sent.inspect_err(|fault| transcript.amend(slot, |effect| effect.error = Some(fault.into())))?;
         let mut head = json!({
             "status": response.status.as_u16(),
             "headers": describe_headers(&response.headers, |name| name == header::SET_COOKIE),
         });
-        tape.mask_in_case(scrub::cookies_in(&response.headers));
+        transcript.mask_in_case(scrub::cookies_in(&response.headers));
         if response.redirected {
             head["redirectedTo"] = response.url.as_str().into();
         }
-        tape.amend(slot, |effect| effect.response = head);
+        transcript.amend(slot, |effect| effect.response = head);
 
         // Only what the tool reads is kept, so an endless body can be recorded too.
-        let mut capture = Capture::new(&tape, move |tape, bytes| {
+        let mut capture = Capture::new(&transcript, move |transcript, bytes| {
             let mut tokens = Vec::new();
             scrub::tokens_in(&serde_json::from_slice(bytes).unwrap_or_default(), &mut tokens);
-            tape.mask_in_case(tokens);
-            let body = tape.content(bytes);
-            tape.amend(slot, |effect| effect.response["body"] = body);
+            transcript.mask_in_case(tokens);
+            let body = transcript.content(bytes);
+            transcript.amend(slot, |effect| effect.response["body"] = body);
         });
         let keep = move |chunk: &io::Result<Bytes>| match chunk {
             Ok(chunk) => capture.add(chunk),
-            Err(error) => tape.amend(slot, |effect| effect.response["brokeOff"] = error.to_string().into()),
+            Err(error) => transcript.amend(slot, |effect| effect.response["brokeOff"] = error.to_string().into()),
         };
         response.body = response.body.inspect(keep).boxed();
         Ok(response)
     }
 }
 
-impl Tape {
+impl Transcript {
     /// Takes in the whole of a streamed body, and gives the request as a case shows it.
     async fn read_request(&self, request: &mut Request) -> Result<Value, Fault> {
         let body = match std::mem::take(&mut request.body) {

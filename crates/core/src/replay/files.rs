@@ -1,4 +1,4 @@
-//! What a tool does through `node:fs` and the Bun layer.
+//! Records and replays file operations made through `node:fs` and the Bun layer.
 //!
 //! A case holds the call's changes to files, and its reads of the same files, which would give something else once the
 //! call has run. Other reads stay live.
@@ -13,11 +13,11 @@ use super::content;
 use super::effect::Kind;
 use super::player::Player;
 use super::recorder::Recorder;
-use super::tape::Tape;
-use crate::permission::Ledger;
+use super::transcript::Transcript;
+use crate::permission::CallState;
 
-/// A call may read much more than it changes. Reads past this are not held, and stay live in a replay.
-const MAX_HELD_BYTES: usize = 256 << 20;
+/// A call may read much more than it changes. Reads past this total are not recorded, and stay live in a replay.
+const MAX_READ_BYTES: usize = 256 << 20;
 
 /// Gathers operations until the end of the call shows which of them matter.
 #[derive(Default)]
@@ -25,16 +25,16 @@ pub(super) struct RecordedFiles {
     changed: HashSet<PathBuf>,
     /// Each with its slot among the effects.
     lookups: Vec<(usize, PathBuf)>,
-    held_bytes: usize,
+    bytes_read: usize,
 }
 
-fn request(tape: &Tape, call: &FileCall) -> Value {
+fn request(transcript: &Transcript, call: &FileCall) -> Value {
     let mut request = json!({ "operation": call.op, "path": call.path.to_string_lossy() });
     if let Some(to) = &call.to {
         request["to"] = to.to_string_lossy().into();
     }
     if !call.data.is_empty() {
-        request["data"] = tape.content(&call.data);
+        request["data"] = transcript.content(&call.data);
     }
     request
 }
@@ -42,24 +42,24 @@ fn request(tape: &Tape, call: &FileCall) -> Value {
 impl Recorder {
     /// The sandbox has performed the operation, and reports how it went.
     pub(super) fn file(&self, mut call: FileCall) -> Answer {
-        let (tape, files) = (&self.tape, &mut *self.files.lock());
+        let (transcript, files) = (&self.transcript, &mut *self.files.lock());
         let outcome = call.outcome.take().unwrap_or_else(|| Ok(Default::default()));
         if call.op.is_lookup() {
-            files.held_bytes += outcome.as_ref().map_or(0, |bytes| bytes.len());
-            if files.held_bytes > MAX_HELD_BYTES {
+            files.bytes_read += outcome.as_ref().map_or(0, |bytes| bytes.len());
+            if files.bytes_read > MAX_READ_BYTES {
                 return Ok(Reply::Done);
             }
         }
         let response = match outcome {
             Ok(bytes) if bytes.is_empty() => Value::Null,
-            Ok(bytes) => tape.content(&bytes),
+            Ok(bytes) => transcript.content(&bytes),
             Err(code) => json!({ "errno": code }),
         };
-        let slot = tape.begin(Kind::File, request(tape, &call));
-        tape.amend(slot, |effect| effect.response = response);
+        let slot = transcript.begin(Kind::File, request(transcript, &call));
+        transcript.amend(slot, |effect| effect.response = response);
         if call.op.is_lookup() {
             files.lookups.push((slot, call.path));
-        } else if call.op != FileOp::EnsureFolder || call.path != tape.services.project.root {
+        } else if call.op != FileOp::EnsureFolder || call.path != transcript.services.project.root {
             files.changed.extend(call.to.into_iter().chain([call.path]));
         }
         Ok(Reply::Done)
@@ -68,8 +68,8 @@ impl Recorder {
     /// Drops the reads of files that the call did not change.
     pub(super) fn drop_live_reads(&self) {
         let RecordedFiles { changed, lookups, .. } = std::mem::take(&mut *self.files.lock());
-        let root = &self.tape.services.project.root;
-        // The folders on the way to a change may have come with it.
+        let root = &self.transcript.services.project.root;
+        // The parent folders of a changed path may have been created along with it.
         let is_on_the_way =
             |(depth, folder): &(usize, &Path)| *depth == 0 || folder.starts_with(root) && folder != root;
         let folders: HashSet<&Path> = changed
@@ -77,7 +77,7 @@ impl Recorder {
             .flat_map(|path| path.ancestors().skip(1).enumerate().filter(is_on_the_way))
             .map(|(_, folder)| folder)
             .collect();
-        let effects = &mut self.tape.state.lock().effects;
+        let effects = &mut self.transcript.state.lock().effects;
         for (slot, path) in lookups {
             if !folders.contains(&*path) && !path.ancestors().any(|path| changed.contains(path)) {
                 effects.remove(&slot);
@@ -88,13 +88,14 @@ impl Recorder {
 
 impl Player {
     /// `Done` tells the sandbox to perform the operation, under the usual checks of a replay.
-    pub(super) async fn file(&self, ledger: &Ledger, call: FileCall) -> Answer {
-        let request = request(&self.tape, &call);
-        // A write goes to a file that was replayed, so nothing else would notice a new one.
+    pub(super) async fn file(&self, call_state: &CallState, call: FileCall) -> Answer {
+        let request = request(&self.transcript, &call);
+        // A write is always looked up. Its file's opening was replayed, so no other check would notice an unrecorded
+        // write.
         if call.op != FileOp::Write && !self.has_recorded(Kind::File, request.clone()) {
             return Ok(Reply::Done);
         }
-        let (_, response) = self.take(ledger, Kind::File, request).await?;
+        let (_, response) = self.take(call_state, Kind::File, request).await?;
         Ok(Reply::File(match response["errno"].as_i64() {
             Some(code) => Err(code as i32),
             None if response.is_null() => Ok(Default::default()),

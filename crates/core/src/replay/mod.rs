@@ -1,4 +1,4 @@
-//! Record and replay. A [`Recorder`] or a [`Player`] performs one call's effects in place of the usual way.
+//! Record and replay. A [`Recorder`] or a [`Player`] replaces the live performer of effects for one call.
 //!
 //! Invariant: a replay has no grant and performs nothing. Whatever its case cannot answer fails the case, even if the
 //! tool catches the error.
@@ -16,7 +16,7 @@ mod programs;
 mod recorder;
 mod requests;
 mod scrub;
-mod tape;
+mod transcript;
 
 use std::sync::Arc;
 
@@ -38,7 +38,7 @@ pub enum Replayed {
     Same,
     /// The recording answered everything, but the tool now does this.
     Changed(Box<Case>),
-    /// Why the recording says nothing about the tool as it is now.
+    /// The case cannot be replayed against the current tool, for these reasons.
     Unplayable(Vec<String>),
 }
 
@@ -46,7 +46,7 @@ pub(crate) async fn record(pipeline: &Pipeline, call: Call) -> (Reply, Result<Ca
     let recorder = Arc::new(Recorder::new(&pipeline.services, call.caller.session()));
     let (name, input) = (call.name.clone(), serde_json::from_str(&numbers::protect(call.arguments.get())));
     let reply = pipeline.run(call, &(recorder.clone() as _)).await;
-    let reached_tool = recorder.tape.has_run();
+    let reached_tool = recorder.transcript.has_run();
     let (case, problems) =
         recorder.finish(name, input.as_ref().cloned().unwrap_or_default(), outcome(&reply.result)).await;
     let problem = match (&reply.result, input) {
@@ -65,14 +65,14 @@ pub(crate) async fn replay(pipeline: &Pipeline, case: &Case) -> Result<Replayed,
     external::list_recorded_tool(&pipeline.registry, case);
     let state = pipeline.registry.find(&case.tool).await;
     let obstacle = match state.tools.get(&case.tool) {
-        Some(tool) => tool.guard.clone().or_else(|| state.broken_hook.clone()),
+        Some(tool) => tool.block_reason.clone().or_else(|| state.broken_hook.clone()),
         None => Some(state.unknown_tool(&case.tool)),
     };
     if let Some(obstacle) = obstacle {
         return Ok(Replayed::Unplayable(vec![obstacle]));
     }
 
-    let input = numbers::restore(&player.tape.restored(case.input.clone()).to_string()).into_owned();
+    let input = numbers::restore(&player.transcript.restored(case.input.clone()).to_string()).into_owned();
     let input = serde_json::value::RawValue::from_string(input).expect("JSON that was just written");
     let call = Call::new(&case.tool, input, pipeline.services.session.clone());
     let reply = pipeline.run(Call { is_direct: true, ..call }, &(player.clone() as _)).await;

@@ -1,4 +1,4 @@
-//! Recording and replaying child programs, by standing between them and the tool's pipes.
+//! Records and replays child programs, by relaying their standard streams.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -13,8 +13,8 @@ use super::content;
 use super::effect::Kind;
 use super::player::Player;
 use super::recorder::Recorder;
-use super::tape::Tape;
-use crate::permission::Ledger;
+use super::transcript::Transcript;
+use crate::permission::CallState;
 use crate::sandbox::Requester;
 
 /// A replayed program's id is this plus its place in the case. No real process has one so high.
@@ -22,10 +22,10 @@ const FIRST_REPLAYED_PID: u32 = 1 << 23;
 const OUTPUTS: [&str; 2] = ["stdout", "stderr"];
 
 impl Player {
-    pub(super) async fn spawn(&self, ledger: &Ledger, command: &Command, descriptors: Vec<OwnedFd>) -> Answer {
+    pub(super) async fn spawn(&self, call_state: &CallState, command: &Command, descriptors: Vec<OwnedFd>) -> Answer {
         let [stdin, outputs @ ..] = standard_streams(descriptors)?;
-        let (slot, response) = self.take(ledger, Kind::Program, describe(command)).await?;
-        self.tape.relay_input(slot, stdin, io::sink());
+        let (slot, response) = self.take(call_state, Kind::Program, describe(command)).await?;
+        self.transcript.relay_input(slot, stdin, io::sink());
         for (mut pipe, name) in outputs.into_iter().zip(OUTPUTS) {
             let bytes = content::decode(&response[name]).ok_or_else(|| self.malformed("program"))?;
             std::thread::spawn(move || pipe.write_all(&bytes));
@@ -34,7 +34,7 @@ impl Player {
     }
 
     pub(super) async fn wait(&self, pid: u32) -> Answer {
-        let response = self.tape.response_at(pid.wrapping_sub(FIRST_REPLAYED_PID) as usize);
+        let response = self.transcript.response_at(pid.wrapping_sub(FIRST_REPLAYED_PID) as usize);
         let number = |name: &str| response[name].as_i64().map(|number| number as i32);
         match (number("code"), number("signal")) {
             // It was still running when the recorded call ended.
@@ -46,20 +46,20 @@ impl Player {
 
 impl Recorder {
     pub(super) async fn spawn(&self, from: &Requester, command: Box<Command>, descriptors: Vec<OwnedFd>) -> Answer {
-        let (tape, [stdin, outputs @ ..]) = (&self.tape, standard_streams(descriptors)?);
-        let slot = tape.begin(Kind::Program, describe(&command));
+        let (transcript, [stdin, outputs @ ..]) = (&self.transcript, standard_streams(descriptors)?);
+        let slot = transcript.begin(Kind::Program, describe(&command));
         let pipe = || io::pipe().map_err(|error| Fault::Failed(error.to_string()));
         let (input, output, errors) = (pipe()?, pipe()?, pipe()?);
         let started =
             from.perform(Request::Spawn(command), vec![input.0.into(), output.1.into(), errors.1.into()]).await;
-        tape.settle(slot, &started, |_| json!({ "code": null }));
+        transcript.record_outcome(slot, &started, |_| json!({ "code": null }));
         let Ok(Reply::Started(pid)) = started else { return started };
-        tape.remember_program(pid, slot);
-        tape.relay_input(slot, stdin, input.1);
+        transcript.remember_program(pid, slot);
+        transcript.relay_input(slot, stdin, input.1);
         for ((from, mut to), name) in [output.0, errors.0].into_iter().zip(outputs).zip(OUTPUTS) {
-            let capture = Capture::new(tape, move |tape, bytes| {
-                let content = tape.content(bytes);
-                tape.amend(slot, |effect| effect.response[name] = content);
+            let capture = Capture::new(transcript, move |transcript, bytes| {
+                let content = transcript.content(bytes);
+                transcript.amend(slot, |effect| effect.response[name] = content);
             });
             relay(from, capture, move |chunk| to.write_all(chunk).is_ok());
         }
@@ -68,8 +68,8 @@ impl Recorder {
 
     pub(super) async fn wait(&self, from: &Requester, pid: u32) -> Answer {
         let answer = from.perform(Request::Wait(pid), Vec::new()).await;
-        if let (Ok(Reply::Exited { code, signal }), Some(slot)) = (&answer, self.tape.slot_of_program(pid)) {
-            self.tape.amend(slot, |effect| {
+        if let (Ok(Reply::Exited { code, signal }), Some(slot)) = (&answer, self.transcript.slot_of_program(pid)) {
+            self.transcript.amend(slot, |effect| {
                 effect.response["code"] = Value::from(*code);
                 signal.inspect(|signal| effect.response["signal"] = (*signal).into());
             });
@@ -87,12 +87,13 @@ fn standard_streams(descriptors: Vec<OwnedFd>) -> Result<[File; 3], Fault> {
     Ok(streams.map_err(|_| Fault::Failed("standard streams are missing".into()))?.map(File::from))
 }
 
-impl Tape {
-    /// Reads on after the program has stopped reading, so that what is kept does not depend on when it did.
+impl Transcript {
+    /// Relays and captures standard input. It keeps reading after the program stops, so that the recording does not
+    /// depend on timing.
     fn relay_input(self: &Arc<Self>, slot: usize, from: File, mut to: impl Write + Send + 'static) {
-        let capture = Capture::new(self, move |tape, bytes| {
-            let content = tape.content(bytes);
-            tape.amend(slot, |effect| effect.request["stdin"] = content);
+        let capture = Capture::new(self, move |transcript, bytes| {
+            let content = transcript.content(bytes);
+            transcript.amend(slot, |effect| effect.request["stdin"] = content);
         });
         relay(from, capture, move |chunk| {
             _ = to.write_all(chunk);

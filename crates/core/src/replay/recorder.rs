@@ -1,4 +1,4 @@
-//! Performs a call's effects for real, and writes each one down.
+//! Performs a call's effects for real, and records each one.
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -12,29 +12,29 @@ use toolhost_files::VaultReply;
 use toolhost_policy::{is_harmless_variable, looks_secret};
 use toolhost_protocol::{Answer, Fault, Reply, Request, Start, VaultCall};
 
-use super::case::{Case, Held, Outcome};
+use super::case::{Case, Environment, Outcome};
 use super::clock::Clock;
 use super::effect::{Failure, Kind};
 use super::files::RecordedFiles;
-use super::tape::{Tape, locale};
+use super::transcript::{Transcript, locale};
 use super::{requests, scrub};
 use crate::call::{CallError, Output};
 use crate::caller::Session;
 use crate::fetch;
-use crate::permission::{Access, Ledger};
+use crate::permission::{Access, CallState};
 use crate::sandbox::{HookOutcome, Performer, Pool, Requester, Sandbox, StartError};
 use crate::services::Services;
 use crate::unit::Unit;
 
 pub struct Recorder {
-    pub(super) tape: Arc<Tape>,
+    pub(super) transcript: Arc<Transcript>,
     pub(super) files: Mutex<RecordedFiles>,
 }
 
 impl Recorder {
     pub fn new(services: &Arc<Services>, session: &Session) -> Self {
         let now = Timestamp::now();
-        let held = Held {
+        let environment = Environment {
             time: format!("{now:.3}"),
             time_zone: jiff::tz::TimeZone::system().iana_name().unwrap_or("UTC").into(),
             locale: locale(),
@@ -42,62 +42,63 @@ impl Recorder {
             seed: format!("{:032x}", rand::random::<u128>()),
             session: serde_json::from_str(session.json()).unwrap_or_default(),
         };
-        Self { tape: Tape::new(services, held, Clock::recording(now)), files: Mutex::default() }
+        Self { transcript: Transcript::new(services, environment, Clock::recording(now)), files: Mutex::default() }
     }
 
-    /// Gives the case, and why it is not a true account, if it is not.
+    /// Returns the case, and any problems that make it incomplete.
     pub(super) async fn finish(&self, tool: String, input: Value, result: Outcome) -> (Case, Vec<String>) {
-        let tape = &self.tape;
+        let transcript = &self.transcript;
         self.drop_live_reads();
-        let (mut case, problems) = tape.finish(tool, input, result).await;
+        let (mut case, problems) = transcript.finish(tool, input, result).await;
         for effect in &mut case.effects {
             if effect.response.get("standIn").is_none() {
-                tape.scrub(&mut effect.response);
+                transcript.scrub(&mut effect.response);
             }
             if let Some(Failure::Denied(text) | Failure::NotFound(text) | Failure::Failed(text)) = &mut effect.error {
                 let mut message = text.as_str().into();
-                tape.scrub(&mut message);
+                transcript.scrub(&mut message);
                 *text = message.as_str().unwrap_or_default().into();
             }
         }
-        tape.scrub(&mut case.input);
-        case.held.clock = tape.clock.lock().readings();
+        transcript.scrub(&mut case.input);
+        case.held.clock = transcript.clock.lock().readings();
         (case, problems)
     }
 
-    /// A variable, a secret or the client's answer. A secret is written as a stand-in.
+    /// Records a request for a variable, a secret or the client's answer. A secret is stored as a made-up value
+    /// (`standIn`).
     async fn text(&self, from: &Requester, request: Request, kind: Kind, asked: Value) -> Answer {
         let name = asked["name"].as_str().unwrap_or_default().to_owned();
-        let slot = self.tape.begin(kind, asked);
+        let slot = self.transcript.begin(kind, asked);
         let answer = from.perform(request, Vec::new()).await;
-        self.tape.settle(slot, &answer, |reply| {
+        self.transcript.record_outcome(slot, &answer, |reply| {
             let Reply::Text(text) = reply else { return Value::Null };
             let has_password = url::Url::parse(text).is_ok_and(|url| url.password().is_some());
             if kind == Kind::Secret || (kind == Kind::Variable && (looks_secret(&name) || has_password)) {
-                self.tape.mask_in_case(vec![text.clone()]);
+                self.transcript.mask_in_case(vec![text.clone()]);
                 return json!({ "standIn": scrub::stand_in(&name, text) });
             }
-            self.tape.content(text.as_bytes())
+            self.transcript.content(text.as_bytes())
         });
         answer
     }
 
-    /// A file or a socket. Only a denial can be replayed.
+    /// Records a request for a file or a socket if it is denied. An allowed one cannot be replayed.
     async fn access(&self, from: &Requester, request: Request, asked: Value) -> Answer {
         let answer = from.perform(request, Vec::new()).await;
         if let Err(Fault::Denied(_)) = answer {
-            self.tape.settle(self.tape.begin(Kind::Access, asked), &answer, |_| Value::Null);
+            self.transcript.record_outcome(self.transcript.begin(Kind::Access, asked), &answer, |_| Value::Null);
         }
         answer
     }
 
     /// The sandbox has performed the operation, and reports how it went.
     fn vault(&self, call: VaultCall) -> Answer {
-        let slot = self.tape.begin(Kind::Vault, requests::vault(&self.tape, &call));
+        let slot = self.transcript.begin(Kind::Vault, requests::vault(&self.transcript, &call));
         let outcome = call.outcome.unwrap_or(Ok(VaultReply::Done));
-        self.tape.settle(slot, &outcome, |reply| match reply {
+        self.transcript.record_outcome(slot, &outcome, |reply| match reply {
             VaultReply::Done => Value::Null,
-            VaultReply::Bytes(bytes) => self.tape.content(bytes),
+            VaultReply::Bytes(bytes) => self.transcript.content(bytes),
             other => serde_json::to_value(other).unwrap_or_default(),
         });
         outcome.map(Reply::Vault)
@@ -106,18 +107,18 @@ impl Recorder {
 
 impl Performer for Recorder {
     fn own_sandbox(self: Arc<Self>, pool: &Arc<Pool>, unit: &Arc<Unit>) -> Option<Result<Arc<Sandbox>, StartError>> {
-        Some(self.tape.sandbox_for(pool, unit, unit, self.clone()))
+        Some(self.transcript.sandbox_for(pool, unit, unit, self.clone()))
     }
 
     /// Makes the sandbox ask for each variable that is not a harmless one, so that its use is seen.
     fn prepare(&self, start: &mut Start) {
-        start.hold = Some(self.tape.hold(false));
+        start.hold = Some(self.transcript.fixed_inputs(false));
         let held = start.variables.iter().map(|(name, _)| name);
         start.withheld.extend(held.filter(|name| !is_harmless_variable(name)).cloned());
     }
 
-    fn identity<'a>(&'a self, _: &'a Ledger) -> (u32, &'a str) {
-        (0, &self.tape.session)
+    fn identity<'a>(&'a self, _: &'a CallState) -> (u32, &'a str) {
+        (0, &self.transcript.session)
     }
 
     fn answer(
@@ -130,7 +131,7 @@ impl Performer for Recorder {
             match (requests::describe(&request), request) {
                 (Some((Kind::Access, asked)), request) => self.access(&from, request, asked).await,
                 (Some((kind, asked)), request) => self.text(&from, request, kind, asked).await,
-                (None, Request::Clock) => self.tape.read_clock(),
+                (None, Request::Clock) => self.transcript.read_clock(),
                 (None, Request::Vault(call)) => self.vault(*call),
                 (None, Request::File(call)) => self.file(*call),
                 (None, Request::Spawn(command)) => self.spawn(&from, command, descriptors).await,
@@ -150,12 +151,12 @@ impl Performer for Recorder {
 
     fn run_tool<'a>(
         &'a self,
-        ledger: &'a Ledger,
+        call_state: &'a CallState,
         input: &'a RawValue,
         real: BoxFuture<'a, Result<Output, CallError>>,
     ) -> BoxFuture<'a, Result<Output, CallError>> {
         Box::pin(async move {
-            let slot = self.tape.begin(Kind::Tool, requests::tool(ledger, input));
+            let slot = self.transcript.begin(Kind::Tool, requests::tool(call_state, input));
             let result = real.await;
             let outcome = match &result {
                 Ok(output) => {
@@ -168,25 +169,25 @@ impl Performer for Recorder {
                 Err(CallError::Invalid(message)) => Ok(json!({ "invalid": message })),
                 Err(CallError::Refused(message)) => Err(Fault::Denied(message.clone())),
                 // A failure after a denial counts as a refusal, and a replay never gets as far as the denial.
-                Err(error) if ledger.has_denial() => Err(Fault::Denied(error.to_string())),
+                Err(error) if call_state.has_denial() => Err(Fault::Denied(error.to_string())),
                 Err(error) => Err(Fault::Failed(error.to_string())),
             };
-            self.tape.settle(slot, &outcome, Value::clone);
+            self.transcript.record_outcome(slot, &outcome, Value::clone);
             result
         })
     }
 
     fn run_command_hook<'a>(
         &'a self,
-        _: &'a Ledger,
+        _: &'a CallState,
         command: &'a str,
         real: BoxFuture<'a, HookOutcome>,
     ) -> BoxFuture<'a, HookOutcome> {
         Box::pin(async move {
-            let slot = self.tape.begin(Kind::Hook, json!({ "name": command }));
+            let slot = self.transcript.begin(Kind::Hook, json!({ "name": command }));
             let outcome = real.await;
-            self.tape.settle(slot, &outcome, |json| {
-                json.as_ref().map(|json| self.tape.content(json.get().as_bytes())).into()
+            self.transcript.record_outcome(slot, &outcome, |json| {
+                json.as_ref().map(|json| self.transcript.content(json.get().as_bytes())).into()
             });
             outcome
         })

@@ -1,4 +1,4 @@
-//! Requests as a case shows them. Recording and replaying must word one alike for it to be found again.
+//! Describes requests as JSON for a case. Recording and replaying share this code, so that their descriptions match.
 
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -8,8 +8,8 @@ use toolhost_protocol::{Request, VaultCall};
 
 use super::content;
 use super::effect::Kind;
-use super::tape::Tape;
-use crate::permission::Ledger;
+use super::transcript::Transcript;
+use crate::permission::CallState;
 
 /// A request whose answer is a text or a denial. `None` for any other.
 pub(super) fn describe(request: &Request) -> Option<(Kind, Value)> {
@@ -28,21 +28,21 @@ pub(super) fn describe(request: &Request) -> Option<(Kind, Value)> {
     })
 }
 
-pub(super) fn vault(tape: &Tape, call: &VaultCall) -> Value {
+pub(super) fn vault(transcript: &Transcript, call: &VaultCall) -> Value {
     let tagged = serde_json::to_value(&call.op).unwrap_or_default();
     let (operation, fields) =
         tagged.as_object().and_then(|tagged| tagged.iter().next()).expect("each operation has fields");
     let mut request = json!({ "operation": operation });
     fields.as_object().into_iter().flatten().for_each(|(name, value)| request[name] = value.clone());
     if matches!(call.op, VaultOp::Write { .. } | VaultOp::Append { .. }) {
-        request["data"] = tape.content(&call.data);
+        request["data"] = transcript.content(&call.data);
     }
     request
 }
 
 /// The call of a mounted or Rust tool. With the schema, a replay fills in the same defaults and refuses the same input.
-pub(super) fn tool(ledger: &Ledger, input: &RawValue) -> Value {
-    let (source, schema) = ledger.tool.as_ref().map(|tool| (&tool.source, &tool.input_schema)).unzip();
+pub(super) fn tool(call_state: &CallState, input: &RawValue) -> Value {
+    let (source, schema) = call_state.tool.as_ref().map(|tool| (&tool.source, &tool.input_schema)).unzip();
     let input = serde_json::from_str::<Value>(input.get()).ok();
-    json!({ "name": ledger.name, "source": source, "input": input, "inputSchema": schema })
+    json!({ "name": call_state.name, "source": source, "input": input, "inputSchema": schema })
 }

@@ -10,11 +10,12 @@ use crate::mask::{MASK, MIN_UNIQUE_BYTES, Masker};
 const TOKEN_FIELDS: [&str; 8] =
     ["accesstoken", "apikey", "clientsecret", "idtoken", "password", "refreshtoken", "sessiontoken", "token"];
 
-/// Folders that differ between machines and runs, with the names that stand for them. Longest first.
+/// Folders that differ between machines and runs, each with its alias in a case, such as `<toolhost:root>`. Longest
+/// first.
 #[derive(Default)]
-pub struct Places(Vec<(String, String)>);
+pub struct PathAliases(Vec<(String, String)>);
 
-impl Places {
+impl PathAliases {
     pub fn add(&mut self, name: &str, folder: &Path) {
         let Some(text) = folder.to_str().filter(|text| text.len() > 1) else { return };
         self.0.push((text.into(), format!("<toolhost:{name}>")));
@@ -103,16 +104,16 @@ pub fn stand_in(name: &str, value: &str) -> String {
 
 #[test]
 fn folders_are_replaced_whole_and_come_back() {
-    let mut places = Places::default();
-    places.add("home", Path::new("/app"));
-    places.add("root", Path::new("/app/site"));
+    let mut aliases = PathAliases::default();
+    aliases.add("home", Path::new("/app"));
+    aliases.add("root", Path::new("/app/site"));
     let original = serde_json::json!({"/app/site/a": ["in /app.", "/apple", "https://a.test/app"]});
     let mut value = original.clone();
-    places.scrub(&Masker::default(), &mut value);
+    aliases.scrub(&Masker::default(), &mut value);
     assert_eq!(
         value,
         serde_json::json!({"<toolhost:root>/a": ["in <toolhost:home>.", "/apple", "https://a.test/app"]})
     );
-    places.restore(&mut value);
+    aliases.restore(&mut value);
     assert_eq!(value, original);
 }

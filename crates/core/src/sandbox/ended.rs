@@ -1,4 +1,4 @@
-//! Reads how a sandbox says that a call ended.
+//! Parses the message with which a sandbox reports the end of a call.
 
 use serde::Deserialize;
 use serde_json::Value;

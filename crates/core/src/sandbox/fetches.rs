@@ -137,7 +137,7 @@ impl Fetches {
         self.0.lock().remove(&id);
     }
 
-    pub fn abort_those_of(&self, access: &Arc<Access>) {
+    pub fn abort_for_call(&self, access: &Arc<Access>) {
         self.0.lock().retain(|_, open| open.owner.as_ptr() != Arc::as_ptr(access));
     }
 

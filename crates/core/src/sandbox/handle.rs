@@ -1,4 +1,4 @@
-//! One running sandbox: what is sent to it, and what is waiting on it.
+//! The host's handle to one running sandbox: sends it loads and calls, and tracks those in progress.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -17,21 +17,22 @@ use super::process::Process;
 use super::programs::Programs;
 use super::{Ended, Performer, Pool, inbound};
 use crate::call::CallError;
-use crate::permission::{Access, Instance, Ledger, Mode};
+use crate::permission::{Access, CallState, Instance, Mode};
 use crate::services::Services;
-use crate::unit::{Described, Unit};
+use crate::unit::{FileDescription, Unit};
 
 /// Loading only defines things, so this is far above real use, even for a large package.
 const LOAD_LIMIT: Duration = Duration::from_secs(20);
-/// How long a call has to heed its signal before its sandbox is killed.
+/// How long a cancelled call has to stop before its sandbox is killed.
 const GRACE: Duration = Duration::from_secs(1);
 
+/// A running sandbox process that serves one unit.
 pub struct Sandbox {
     pub(super) services: Arc<Services>,
     pub(super) pool: Weak<Pool>,
     pub instance: Arc<Instance>,
-    pub(super) table: Mutex<Table>,
-    pub(super) has_mail: Notify,
+    pub(super) state: Mutex<SandboxState>,
+    pub(super) has_outgoing: Notify,
     /// Fires when the process is to be killed, or has gone.
     pub(super) stopped: CancellationToken,
     pub(super) fetches: Fetches,
@@ -39,28 +40,30 @@ pub struct Sandbox {
     pub(super) performer: Arc<dyn Performer>,
 }
 
-pub(super) struct Table {
-    /// Follows the policy, for effects outside any call.
+/// The mutable part of a [`Sandbox`].
+pub(super) struct SandboxState {
+    /// The unit under the current policy, for effects outside any call.
     pub unit: Arc<Unit>,
     pub outbox: Vec<u8>,
     last_id: ActivityId,
     pub activities: HashMap<ActivityId, Activity>,
-    /// Gathers what is done outside any call, for a short while.
+    /// Collects the effects outside any call into one audit record, for a short while.
     pub background: Option<Arc<Access>>,
-    /// By the version of the file.
+    /// The load of each file, by the file's version.
     loads: HashMap<u128, ActivityId>,
     /// Files that running calls imported, which no manifest lists.
     pub imported: Vec<Observation>,
-    /// Its code is out of date: it ends with its last call.
+    /// The sandbox takes no new calls, and ends when its last call does.
     pub is_retired: bool,
     pub has_been_called: bool,
-    pub cause_of_death: Option<String>,
+    pub exit_reason: Option<String>,
 }
 
+/// A load or a call that is in progress.
 pub(super) struct Activity {
     pub access: Arc<Access>,
     pub waiter: Waiter,
-    /// What a hook says is not put through the hooks again.
+    /// A hook's own log lines and progress are not passed through the hooks again.
     pub is_hook: bool,
 }
 
@@ -80,7 +83,7 @@ pub enum LoadFailure {
 
 /// One call of one export.
 pub struct Invocation<'a> {
-    pub file: &'a Described,
+    pub file: &'a FileDescription,
     pub entry: &'a str,
     pub input: &'a str,
     pub only_validate: bool,
@@ -99,7 +102,7 @@ impl Sandbox {
             services: pool.services.clone(),
             pool: Arc::downgrade(pool),
             instance: Arc::default(),
-            table: Mutex::new(Table {
+            state: Mutex::new(SandboxState {
                 unit: unit.clone(),
                 outbox: Vec::new(),
                 last_id: 0,
@@ -109,27 +112,27 @@ impl Sandbox {
                 imported: Vec::new(),
                 is_retired: false,
                 has_been_called: false,
-                cause_of_death: None,
+                exit_reason: None,
             }),
-            has_mail: Notify::new(),
+            has_outgoing: Notify::new(),
             stopped: CancellationToken::new(),
             fetches: Fetches::default(),
             programs: Programs::default(),
             performer,
         });
         sandbox.send(&ToSandbox::Start(Box::new(start)));
-        tokio::spawn(inbound::supervise(sandbox.clone(), process, pool.services.temp.hold(unit.temp())));
+        tokio::spawn(inbound::supervise(sandbox.clone(), process, pool.services.temp.acquire(unit.temp())));
         sandbox
     }
 
     pub(super) fn send(&self, message: &ToSandbox) {
-        self.queue(&mut self.table.lock(), message);
+        self.queue(&mut self.state.lock(), message);
     }
 
-    fn queue(&self, table: &mut Table, message: &ToSandbox) {
-        match encode(message, &mut table.outbox) {
-            Ok(()) => self.has_mail.notify_one(),
-            Err(error) => self.stop(table, error.to_string()),
+    fn queue(&self, state: &mut SandboxState, message: &ToSandbox) {
+        match encode(message, &mut state.outbox) {
+            Ok(()) => self.has_outgoing.notify_one(),
+            Err(error) => self.stop(state, error.to_string()),
         }
     }
 
@@ -145,22 +148,22 @@ impl Sandbox {
         let (sender, receiver) = oneshot::channel();
         let load = Load { describe: true, only_if_inert, placeholders, ..load_of(file, kind) };
         let id = self.start_load(
-            &mut self.table.lock(),
+            &mut self.state.lock(),
             load,
             Activity { access, waiter: Waiter::Load(Some(sender)), is_hook: false },
         );
         let manifest = tokio::time::timeout(LOAD_LIMIT, receiver).await.map_err(|_| LoadFailure::TimedOut)?;
-        Ok((id, manifest.map_err(|_| LoadFailure::Died(self.cause_of_death()))?))
+        Ok((id, manifest.map_err(|_| LoadFailure::Died(self.exit_reason()))?))
     }
 
     /// Lets calls use the load that described a file.
     pub fn keep_load(&self, version: u128, load: ActivityId) {
-        self.table.lock().loads.insert(version, load);
+        self.state.lock().loads.insert(version, load);
     }
 
-    fn start_load(&self, table: &mut Table, load: Load, activity: Activity) -> ActivityId {
-        let id = table.begin(activity);
-        self.queue(table, &ToSandbox::Load(id, Box::new(load)));
+    fn start_load(&self, state: &mut SandboxState, load: Load, activity: Activity) -> ActivityId {
+        let id = state.begin(activity);
+        self.queue(state, &ToSandbox::Load(id, Box::new(load)));
         id
     }
 
@@ -173,32 +176,32 @@ impl Sandbox {
         let (sender, mut receiver) = oneshot::channel();
         if let Some(pool) = self.pool.upgrade().filter(|_| !call.only_validate) {
             let notice = pool.notices.lock().remove(&access.unit.members[0].label);
-            notice.into_iter().for_each(|notice| access.ledger.notice(notice));
+            notice.into_iter().for_each(|notice| access.call_state.notice(notice));
         }
         let id = {
-            let table = &mut *self.table.lock();
-            let load = table.loads.get(&call.file.version).copied().unwrap_or_else(|| {
-                let ledger = Ledger::unattended(&self.services, &access.ledger.name);
-                let loading = Access::new(&ledger, &access.unit, &self.instance, Mode::Loading, access.once());
+            let state = &mut *self.state.lock();
+            let load = state.loads.get(&call.file.version).copied().unwrap_or_else(|| {
+                let call_state = CallState::unattended(&self.services, &access.call_state.name);
+                let loading = Access::new(&call_state, &access.unit, &self.instance, Mode::Loading, access.once());
                 let (file, activity) =
                     (call.file, Activity { access: loading, waiter: Waiter::Load(None), is_hook: false });
                 let load = self.start_load(
-                    table,
+                    state,
                     Load { pinned: file.manifest.modules.clone(), ..load_of(&file.path, file.kind) },
                     activity,
                 );
-                table.loads.insert(file.version, load);
+                state.loads.insert(file.version, load);
                 load
             });
-            table.has_been_called |= !call.only_validate;
-            let id = table.begin(Activity {
+            state.has_been_called |= !call.only_validate;
+            let id = state.begin(Activity {
                 access: access.clone(),
                 waiter: Waiter::Call(sender),
                 is_hook: call.entry.starts_with('#'),
             });
             let Invocation { entry, input, only_validate, .. } = *call;
-            let (number, session) = self.performer.identity(&access.ledger);
-            self.queue(table, &ToSandbox::Call { id, load, entry, input, number, session, only_validate });
+            let (number, session) = self.performer.identity(&access.call_state);
+            self.queue(state, &ToSandbox::Call { id, load, entry, input, number, session, only_validate });
             id
         };
         async move {
@@ -206,26 +209,26 @@ impl Sandbox {
             let interruption = tokio::select! {
                 biased;
                 ended = &mut receiver => {
-                    // Its files may be rolled back next, and nothing may be writing them then.
-                    if access.was_refused() || access.ledger.stopped.is_cancelled() || ended.is_err() {
-                        Box::pin(self.programs.end_those_of(&access)).await;
+                    // The call's files may be rolled back next, so its programs must stop writing first.
+                    if access.was_refused() || access.call_state.stopped.is_cancelled() || ended.is_err() {
+                        Box::pin(self.programs.end_for_call(&access)).await;
                     }
-                    self.programs.release_those_of(&access);
-                    return ended.map_err(|_| CallError::Failed(self.cause_of_death()));
+                    self.programs.release_for_call(&access);
+                    return ended.map_err(|_| CallError::Failed(self.exit_reason()));
                 }
-                () = access.ledger.cancel.cancelled() => CallError::cancelled(),
-                () = self.instance.clock.run_out(Duration::from_millis(limit)) => CallError::timed_out(limit),
+                () = access.call_state.cancel.cancelled() => CallError::cancelled(),
+                () = self.instance.clock.sleep(Duration::from_millis(limit)) => CallError::timed_out(limit),
             };
             self.send(&ToSandbox::Cancel(id));
-            self.fetches.abort_those_of(&access);
-            Box::pin(self.programs.end_those_of(&access)).await;
+            self.fetches.abort_for_call(&access);
+            Box::pin(self.programs.end_for_call(&access)).await;
             let has_stopped = tokio::time::timeout(GRACE, receiver).await.is_ok();
-            // It may have started more on its way out.
-            Box::pin(self.programs.end_those_of(&access)).await;
+            // The call may have started more programs while it was stopping.
+            Box::pin(self.programs.end_for_call(&access)).await;
             if !has_stopped {
                 self.kill(format!(
                     "its sandbox was killed, because a call of {} in it would not stop",
-                    access.ledger.name
+                    access.call_state.name
                 ));
             }
             Err(interruption)
@@ -233,86 +236,86 @@ impl Sandbox {
     }
 
     pub fn kill(&self, cause: String) {
-        self.stop(&mut self.table.lock(), cause);
+        self.stop(&mut self.state.lock(), cause);
     }
 
-    fn stop(&self, table: &mut Table, cause: String) {
-        table.cause_of_death.get_or_insert(cause);
+    fn stop(&self, state: &mut SandboxState, cause: String) {
+        state.exit_reason.get_or_insert(cause);
         self.stopped.cancel();
     }
 
     /// Lets running calls finish on the old code, then ends.
     pub fn retire(&self) {
-        let mut table = self.table.lock();
-        table.is_retired = true;
-        self.stop_if_done(&mut table);
+        let mut state = self.state.lock();
+        state.is_retired = true;
+        self.stop_if_done(&mut state);
     }
 
     pub(super) fn finish(&self, id: ActivityId) -> Option<Activity> {
-        let mut table = self.table.lock();
-        let activity = table.activities.remove(&id);
-        self.stop_if_done(&mut table);
+        let mut state = self.state.lock();
+        let activity = state.activities.remove(&id);
+        self.stop_if_done(&mut state);
         activity
     }
 
-    fn stop_if_done(&self, table: &mut Table) {
-        if table.is_retired && table.activities.is_empty() {
-            let (running, label) = (self.programs.running(), &table.unit.members[0].label);
-            if let Some(pool) = self.pool.upgrade().filter(|_| !running.is_empty() && table.cause_of_death.is_none()) {
+    fn stop_if_done(&self, state: &mut SandboxState) {
+        if state.is_retired && state.activities.is_empty() {
+            let (running, label) = (self.programs.running(), &state.unit.members[0].label);
+            if let Some(pool) = self.pool.upgrade().filter(|_| !running.is_empty() && state.exit_reason.is_none()) {
                 let notice = format!("{label} was loaded again, which ended {}", running.join(", "));
                 self.services.log(toolhost_protocol::Level::Warn, label, &notice, "");
                 pool.notices.lock().insert(label.clone(), notice);
             }
-            self.stop(table, "its sandbox was replaced".into());
+            self.stop(state, "its sandbox was replaced".into());
         }
     }
 
     pub fn is_usable(&self) -> bool {
-        let table = self.table.lock();
-        table.cause_of_death.is_none() && !table.is_retired
+        let state = self.state.lock();
+        state.exit_reason.is_none() && !state.is_retired
     }
 
     /// Whether ending it would interrupt nothing.
     pub fn is_idle(&self) -> bool {
-        self.table.lock().activities.is_empty() && self.programs.running().is_empty()
+        self.state.lock().activities.is_empty() && self.programs.running().is_empty()
     }
 
     pub fn has_been_called(&self) -> bool {
-        self.table.lock().has_been_called
+        self.state.lock().has_been_called
     }
 
-    /// Moves to a newer policy. Tells whether it may take further calls, which it may not if it could still hold
-    /// something that has been taken away.
-    pub fn follow(&self, unit: &Arc<Unit>) -> bool {
-        let table = &mut *self.table.lock();
-        let before = std::mem::replace(&mut table.unit, unit.clone());
+    /// Moves the sandbox to `unit`'s policy. Returns whether it may take more calls: not if it lost a capability that
+    /// it may still be using, or if a file that it imported has changed.
+    pub fn update_policy(&self, unit: &Arc<Unit>) -> bool {
+        let state = &mut *self.state.lock();
+        let before = std::mem::replace(&mut state.unit, unit.clone());
         let is_same = Arc::ptr_eq(&before.policy, &unit.policy) && before.grants == unit.grants;
         if !is_same && before.capabilities().read_scope() != unit.capabilities().read_scope() {
-            self.queue(table, &ToSandbox::Readable(Box::new(unit.capabilities().read_scope().clone())));
+            self.queue(state, &ToSandbox::Readable(Box::new(unit.capabilities().read_scope().clone())));
         }
         (is_same || unit.capabilities().includes(before.capabilities()))
-            && table.imported.iter().all(Observation::is_current)
+            && state.imported.iter().all(Observation::is_current)
     }
 
     pub fn unit(&self) -> Arc<Unit> {
-        self.table.lock().unit.clone()
+        self.state.lock().unit.clone()
     }
 
     pub fn imported(&self) -> Vec<Observation> {
-        self.table.lock().imported.clone()
+        self.state.lock().imported.clone()
     }
 
-    fn cause_of_death(&self) -> String {
-        self.table.lock().cause_of_death.clone().unwrap_or_else(|| "its sandbox stopped".into())
+    fn exit_reason(&self) -> String {
+        self.state.lock().exit_reason.clone().unwrap_or_else(|| "its sandbox stopped".into())
     }
 }
 
-impl Table {
+impl SandboxState {
     fn begin(&mut self, activity: Activity) -> ActivityId {
         // Ids stay within what JavaScript holds as a small integer.
         self.last_id = self.last_id % (1 << 30) + 1;
-        // Otherwise the waiter is dropped here, and learns of the death at once.
-        if self.cause_of_death.is_none() {
+        // If the sandbox is dead, the activity is dropped here, which wakes its waiter at once.
+        if self.exit_reason.is_none() {
             self.activities.insert(self.last_id, activity);
         }
         self.last_id

@@ -12,18 +12,18 @@ use tokio::net::unix::{ReadHalf, WriteHalf};
 use toolhost_policy::Need;
 use toolhost_protocol::{ActivityId, FromSandbox, Inbox, Level, Question, ToSandbox, encode, receive_with_descriptors};
 
-use super::handle::{Activity, Table, Waiter};
+use super::handle::{Activity, SandboxState, Waiter};
 use super::process::Process;
 use super::requests;
 use super::{Ended, Sandbox};
 use crate::audit::Status;
-use crate::permission::{Access, Ledger, Mode, Remark};
+use crate::permission::{Access, CallEvent, CallState, Mode};
 use crate::temp::TempFolder;
 
-const MAX_LINES_A_SECOND: u32 = 1000;
+const MAX_LINES_PER_SECOND: u32 = 1000;
 const MAX_LINE_BYTES: u64 = 16 << 10;
 const MAX_IMPORTS: usize = 10_000;
-/// How long one record gathers what is done outside any call.
+/// How long effects outside any call are collected into one audit record.
 const BACKGROUND_PERIOD: Duration = Duration::from_millis(250);
 
 pub async fn supervise(sandbox: Arc<Sandbox>, mut process: Process, temp: TempFolder) {
@@ -46,36 +46,38 @@ pub async fn supervise(sandbox: Arc<Sandbox>, mut process: Process, temp: TempFo
     }
     sandbox.programs.kill_all();
     sandbox.fetches.abort_all();
-    let status = process.life.end().await;
-    let last_words = tokio::time::timeout(Duration::from_millis(200), printed).await.ok().and_then(Result::ok);
-    sandbox.kill(explain_exit(status, &last_words.unwrap_or_default(), process.options.memory_mb));
+    let status = process.handle.end().await;
+    let crash_message = tokio::time::timeout(Duration::from_millis(200), printed).await.ok().and_then(Result::ok);
+    sandbox.kill(explain_exit(status, &crash_message.unwrap_or_default(), process.options.memory_mb));
 
-    sandbox.table.lock().activities.clear();
-    if sandbox.table.lock().is_retired {
+    sandbox.state.lock().activities.clear();
+    if sandbox.state.lock().is_retired {
         temp.keep();
     }
 }
 
 async fn kill_past_quota(sandbox: &Sandbox, temp: &TempFolder) {
     let quota_mb = || sandbox.unit().policy.config().limits.temp_mb;
-    temp.overflow(quota_mb).await;
+    temp.wait_for_overflow(quota_mb).await;
     sandbox.kill(format!("its temp folder grew past the limit of {} MB (`limits.tempMb`)", quota_mb()));
 }
 
-fn explain_exit(status: io::Result<std::process::ExitStatus>, last_words: &str, memory_mb: u64) -> String {
+fn explain_exit(status: io::Result<std::process::ExitStatus>, crash_message: &str, memory_mb: u64) -> String {
     match status.map(|status| (status.signal(), status.code())) {
-        // A failed allocation in V8's own C++ aborts without a word.
-        Ok((Some(signal), _)) if signal == rustix::process::Signal::ABORT.as_raw() && last_words.is_empty() => {
+        // A failed allocation in V8's own C++ aborts without a message.
+        Ok((Some(signal), _)) if signal == rustix::process::Signal::ABORT.as_raw() && crash_message.is_empty() => {
             format!("its sandbox aborted, most likely at its memory limit of {memory_mb} MB (`limits.memoryMb`)")
         }
-        _ if last_words.contains("memory")
-            || last_words.contains("invalid size")
-            || last_words.contains("invalid array length") =>
+        _ if crash_message.contains("memory")
+            || crash_message.contains("invalid size")
+            || crash_message.contains("invalid array length") =>
         {
             format!("the tool used more than its memory limit of {memory_mb} MB (`limits.memoryMb`)")
         }
-        Ok((Some(signal), _)) => format!("its sandbox was killed by signal {signal}. {last_words}").trim_end().into(),
-        _ => format!("its sandbox stopped unexpectedly. {last_words}").trim_end().into(),
+        Ok((Some(signal), _)) => {
+            format!("its sandbox was killed by signal {signal}. {crash_message}").trim_end().into()
+        }
+        _ => format!("its sandbox stopped unexpectedly. {crash_message}").trim_end().into(),
     }
 }
 
@@ -83,8 +85,8 @@ fn explain_exit(status: io::Result<std::process::ExitStatus>, last_words: &str, 
 async fn write_main(sandbox: &Sandbox, mut socket: WriteHalf<'_>) -> io::Result<()> {
     let mut batch = Vec::new();
     loop {
-        sandbox.has_mail.notified().await;
-        std::mem::swap(&mut batch, &mut sandbox.table.lock().outbox);
+        sandbox.has_outgoing.notified().await;
+        std::mem::swap(&mut batch, &mut sandbox.state.lock().outbox);
         socket.write_all(&batch).await.ok();
         batch.clear();
         batch.shrink_to(4 << 20);
@@ -92,7 +94,7 @@ async fn write_main(sandbox: &Sandbox, mut socket: WriteHalf<'_>) -> io::Result<
 }
 
 async fn read_main(sandbox: &Arc<Sandbox>, mut socket: ReadHalf<'_>) -> io::Result<()> {
-    let (mut inbox, mut rate) = (Inbox::default(), Rate::default());
+    let (mut inbox, mut rate) = (Inbox::default(), RateLimiter::default());
     while socket.read_buf(inbox.buffer()).await? > 0 {
         while let Some(message) = inbox.take().map_err(malformed)? {
             sandbox.receive(message, &mut rate);
@@ -101,7 +103,8 @@ async fn read_main(sandbox: &Arc<Sandbox>, mut socket: ReadHalf<'_>) -> io::Resu
     Ok(())
 }
 
-/// Like [`write_main`], leaves noticing the sandbox's end to the reader.
+/// Answers the sandbox's synchronous requests. Like [`write_main`], it leaves detecting the sandbox's exit to
+/// [`read_main`].
 async fn serve_blocking(sandbox: &Arc<Sandbox>, socket: &mut UnixStream, main: BorrowedFd<'_>) -> io::Result<()> {
     let (mut inbox, mut descriptors) = (Inbox::default(), Vec::new());
     loop {
@@ -129,104 +132,104 @@ fn malformed(error: toolhost_protocol::FrameError) -> io::Error {
 
 /// Logs what the sandbox and its children write to their standard streams. Gives the line that best explains a crash.
 async fn relay_printing(sandbox: Arc<Sandbox>, pipe: impl AsyncRead + Unpin) -> String {
-    let (mut pipe, mut rate, mut line, mut last_words) =
-        (BufReader::new(pipe), Rate::default(), Vec::new(), String::new());
+    let (mut pipe, mut rate, mut line, mut crash_message) =
+        (BufReader::new(pipe), RateLimiter::default(), Vec::new(), String::new());
     while (&mut pipe).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await.is_ok_and(|count| count > 0) {
         let text = String::from_utf8_lossy(&line);
         if ["Fatal", "memory allocation", "the sandbox stopped", "overflowed"].iter().any(|sign| text.contains(sign)) {
-            last_words = text.trim_matches(['#', ' ', '\n']).into();
+            crash_message = text.trim_matches(['#', ' ', '\n']).into();
         }
         if rate.admits(&sandbox) {
             sandbox.log(0, Level::Info, text.trim_end(), "");
         }
         line.clear();
     }
-    last_words
+    crash_message
 }
 
 /// Drops log lines and progress past a rate, and says so once a second.
 #[derive(Default)]
-struct Rate {
+struct RateLimiter {
     second: Option<Instant>,
     count: u32,
 }
 
-impl Rate {
+impl RateLimiter {
     fn admits(&mut self, sandbox: &Arc<Sandbox>) -> bool {
         if self.second.is_none_or(|second| second.elapsed() >= Duration::from_secs(1)) {
             *self = Self { second: Some(Instant::now()), count: 0 };
         }
         self.count = self.count.saturating_add(1);
-        if self.count == MAX_LINES_A_SECOND + 1 {
-            let notice = format!("log lines past the limit of {MAX_LINES_A_SECOND} a second were dropped");
+        if self.count == MAX_LINES_PER_SECOND + 1 {
+            let notice = format!("log lines past the limit of {MAX_LINES_PER_SECOND} a second were dropped");
             sandbox.log(0, Level::Warn, &notice, "");
         }
-        self.count <= MAX_LINES_A_SECOND
+        self.count <= MAX_LINES_PER_SECOND
     }
 }
 
 impl Sandbox {
-    /// The activity that a message is for. Code that outlived its own call, such as a pooled connection's, acts for the
-    /// newest one still running.
+    /// The access for a message from activity `id`. Code that outlived its own call, such as a pooled connection's,
+    /// acts for the newest activity that is still running.
     pub(super) fn access_of(self: &Arc<Self>, id: ActivityId) -> Arc<Access> {
         if let Some(access) = self.performer.access() {
             return access;
         }
-        let table = &mut *self.table.lock();
-        let newest = || table.activities.iter().max_by_key(|(id, _)| **id).map(|(_, activity)| activity);
-        if let Some(activity) = table.activities.get(&id).or_else(newest) {
+        let state = &mut *self.state.lock();
+        let newest = || state.activities.iter().max_by_key(|(id, _)| **id).map(|(_, activity)| activity);
+        if let Some(activity) = state.activities.get(&id).or_else(newest) {
             return activity.access.clone();
         }
-        self.background_access(table)
+        self.background_access(state)
     }
 
-    /// For what is done outside any call.
-    pub(super) fn background_access(self: &Arc<Self>, table: &mut Table) -> Arc<Access> {
+    /// The access for effects outside any call.
+    pub(super) fn background_access(self: &Arc<Self>, state: &mut SandboxState) -> Arc<Access> {
         let unattended = |mode| {
-            let ledger = Ledger::unattended(&self.services, &table.unit.members[0].label);
-            Access::new(&ledger, &table.unit, &self.instance, mode, Default::default())
+            let call_state = CallState::unattended(&self.services, &state.unit.members[0].label);
+            Access::new(&call_state, &state.unit, &self.instance, mode, Default::default())
         };
-        // A file that was only listed has nobody's consent to do anything.
-        if !table.has_been_called {
+        // Nobody has consented to a file that was never called, so it may do only what a load may.
+        if !state.has_been_called {
             return unattended(Mode::Loading);
         }
         let open_record = || {
             tokio::spawn(self.clone().close_background_record());
             unattended(Mode::Background)
         };
-        table.background.get_or_insert_with(open_record).clone()
+        state.background.get_or_insert_with(open_record).clone()
     }
 
-    /// Logs a line for the host, and for the caller of `id`. A line of no running call, such as one from the pipe that
-    /// all calls share, may be any session's, so it goes to none.
+    /// Logs a line for the host, and for the caller of `id`. A line that belongs to no running call, such as one from
+    /// the shared output pipe, could be any session's, so no caller gets it.
     fn log(&self, id: ActivityId, level: Level, message: &str, fields: &str) {
         let origin = {
-            let table = self.table.lock();
-            let only = || table.activities.values().next().filter(|_| table.activities.len() == 1);
-            let activity = table.activities.get(&id).or_else(only);
-            activity.map_or(&table.unit.members[0].label, |activity| &activity.access.ledger.name).clone()
+            let state = self.state.lock();
+            let only = || state.activities.values().next().filter(|_| state.activities.len() == 1);
+            let activity = state.activities.get(&id).or_else(only);
+            activity.map_or(&state.unit.members[0].label, |activity| &activity.access.call_state.name).clone()
         };
-        self.tell_caller(id, Remark::Log(self.services.log(level, &origin, message, fields)));
+        self.tell_caller(id, CallEvent::Log(self.services.log(level, &origin, message, fields)));
     }
 
-    fn tell_caller(&self, id: ActivityId, remark: Remark) {
-        let found = self.table.lock().activities.get(&id).map(|activity| (activity.access.clone(), activity.is_hook));
+    fn tell_caller(&self, id: ActivityId, event: CallEvent) {
+        let found = self.state.lock().activities.get(&id).map(|activity| (activity.access.clone(), activity.is_hook));
         match found {
-            Some((access, true)) => access.ledger.deliver(remark),
-            Some((access, false)) => access.ledger.remark(remark),
+            Some((access, true)) => access.call_state.deliver(event),
+            Some((access, false)) => access.call_state.emit(event),
             None => {}
         }
     }
 
     async fn close_background_record(self: Arc<Self>) {
         tokio::time::sleep(BACKGROUND_PERIOD).await;
-        let Some(access) = self.table.lock().background.take() else { return };
+        let Some(access) = self.state.lock().background.take() else { return };
         // A write that was allowed a moment ago may not have happened yet.
         self.stopped.run_until_cancelled(tokio::time::sleep(BACKGROUND_PERIOD)).await;
-        access.ledger.close_unattended().await;
+        access.call_state.close_unattended().await;
     }
 
-    fn receive(self: &Arc<Self>, message: FromSandbox, rate: &mut Rate) {
+    fn receive(self: &Arc<Self>, message: FromSandbox, rate: &mut RateLimiter) {
         match message {
             FromSandbox::Ended { id, ending, text } => {
                 if let Some(Activity { waiter: Waiter::Call(waiter), .. }) = self.finish(id) {
@@ -253,29 +256,29 @@ impl Sandbox {
             }
             FromSandbox::Progress(id, progress) if rate.admits(self) => {
                 if let Ok(progress) = serde_json::from_str(progress) {
-                    self.tell_caller(id, Remark::Progress(progress));
+                    self.tell_caller(id, CallEvent::Progress(progress));
                 }
             }
             FromSandbox::Stray(error) if rate.admits(self) => {
-                let ledger = Ledger::unattended(&self.services, &self.table.lock().unit.members[0].label);
+                let call_state = CallState::unattended(&self.services, &self.state.lock().unit.members[0].label);
                 let error = self
                     .services
-                    .log(Level::Error, &ledger.name, &format!("uncaught outside any call: {error}"), "")
+                    .log(Level::Error, &call_state.name, &format!("uncaught outside any call: {error}"), "")
                     .message;
-                if self.table.lock().has_been_called {
-                    tokio::spawn(async move { ledger.commit(Status::Failed, None, Some(&error)).await });
+                if self.state.lock().has_been_called {
+                    tokio::spawn(async move { call_state.commit(Status::Failed, None, Some(&error)).await });
                 }
             }
             FromSandbox::Log { .. } | FromSandbox::Progress(..) | FromSandbox::Stray(_) => {}
-            FromSandbox::Used(id, need) => self.access_of(id).ledger.effect(need, true),
+            FromSandbox::Used(id, need) => self.access_of(id).call_state.effect(need, true),
             FromSandbox::Refused(id, need, why) => drop(self.access_of(id).refuse(need, why)),
             FromSandbox::Imported(file) => {
-                let mut table = self.table.lock();
-                if table.imported.len() < MAX_IMPORTS
-                    && table.unit.capabilities().check(&Need::Read(file.path.clone())).is_allowed()
+                let mut state = self.state.lock();
+                if state.imported.len() < MAX_IMPORTS
+                    && state.unit.capabilities().check(&Need::Read(file.path.clone())).is_allowed()
                 {
-                    table.imported.push(file);
-                    drop(table);
+                    state.imported.push(file);
+                    drop(state);
                     self.pool.upgrade().inspect(|pool| pool.has_new_import.notify_one());
                 }
             }

@@ -10,7 +10,7 @@ use toolhost_policy::{Need, resolve_path};
 
 use crate::permission::{Access, Owner, ProgramGate, Refusal, is_shell_line};
 
-/// Of one program and all that it starts.
+/// The limit for one program and all its descendants.
 const MAX_PROCESSES: usize = 4096;
 /// The host holds a few descriptors for each program, and one for each of its idle sockets. The usual limit is 1,024.
 const WANTED_DESCRIPTORS: u64 = 65_536;
@@ -31,7 +31,7 @@ pub async fn launch(
         unconfined = access.unconfined_file(&finder, &program).await?;
     }
     if let Some(file) = unconfined {
-        // What it reads is not seen.
+        // The host cannot see what an unconfined program reads, so mask the secrets of every granted file now.
         for need in access.capabilities().grants() {
             if let Need::Read(file) | Need::Write(file) = need {
                 access.services().masker.add_file(file);
@@ -48,7 +48,8 @@ pub async fn launch(
     Ok(confine(access, owner, finder, program, is_line, invocation, stdio).await?)
 }
 
-/// Starts a mounted server. Its command needs no grant, and a refusal never kills it. `access` is asked at each need.
+/// Starts a mounted server. Its command needs no grant, and a refusal never kills it. `access` is called for each
+/// effect.
 #[allow(dead_code)]
 pub async fn start_server(
     access: Arc<dyn Fn() -> Arc<Access> + Send + Sync>,

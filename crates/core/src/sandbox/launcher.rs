@@ -9,7 +9,7 @@ use std::sync::{LazyLock, mpsc};
 use tokio::process::{Child, Command};
 use toolhost_protocol::{EXTRA_AUTHORITIES, Flavor, LaunchOptions, send_with_descriptors};
 
-use super::process::{Life, Process, socket_pair};
+use super::process::{Process, ProcessHandle, socket_pair};
 use crate::platform;
 use crate::services::Services;
 
@@ -23,7 +23,7 @@ pub struct Launcher {
     has_started_one: bool,
 }
 
-/// It exits once this is dropped and its forks have ended.
+/// A process with V8 booted, from which sandboxes are forked. It exits once this is dropped and its forks have ended.
 struct Template {
     options: LaunchOptions,
     requests: UnixStream,
@@ -31,7 +31,7 @@ struct Template {
 }
 
 impl Launcher {
-    /// The process may be of a fuller flavor than was asked for. `locale` replaces the host's.
+    /// Starts a process of `flavor` or a fuller one. `locale` replaces the host's.
     pub fn start(
         &mut self,
         services: &Services,
@@ -49,7 +49,7 @@ impl Launcher {
                 let mut command = command(&options);
                 command.envs(locale.map(|locale| ("LC_ALL", locale))).kill_on_drop(true);
                 command.stdin(main).stdout(blocking).stderr(printed);
-                spawn_from_a_lasting_thread(command).map(Life::Child)
+                spawn_from_a_lasting_thread(command).map(ProcessHandle::Child)
             });
         }
 
@@ -81,12 +81,12 @@ impl Template {
         Ok(Self { options, requests, _child: child })
     }
 
-    /// Does not wait for the fork, whose sockets hold what is sent to it meanwhile.
+    /// Asks the template to fork, without waiting. The sockets buffer whatever is sent to the new process meanwhile.
     fn fork(&self) -> io::Result<Process> {
         Process::new(self.options.clone(), |[main, blocking, printed]| {
             let (lifeline, theirs) = socket_pair()?;
             send_with_descriptors(&self.requests, &[0], &[&main, &blocking, &printed, &theirs].map(AsFd::as_fd))?;
-            Ok(Life::Fork(lifeline))
+            Ok(ProcessHandle::Fork(lifeline))
         })
     }
 }

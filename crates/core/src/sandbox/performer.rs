@@ -1,4 +1,4 @@
-//! The last step of an effect: doing it. Recording and replaying a call are other ways to take that step.
+//! [`Performer`], the last step of an effect, which carries it out. Recording and replaying each have their own.
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -10,28 +10,28 @@ use toolhost_protocol::{Answer, Fault, Request, Start};
 use super::{Pool, Sandbox, StartError};
 use crate::call::{CallError, Output};
 use crate::fetch::{self, FetchError};
-use crate::permission::{Access, Ledger};
+use crate::permission::{Access, CallState};
 use crate::unit::Unit;
 
 /// A hook's replacement for the arguments or the result, or none. An error refuses the call.
 pub type HookOutcome = Result<Option<Box<RawValue>>, Fault>;
 
-/// Does what a call asks for. Each default does it for real, and each `real` future runs only if it is awaited.
+/// Carries out a call's effects. The default methods do so for real. A `real` future runs only if it is awaited.
 pub trait Performer: Send + Sync + 'static {
     /// Whether effects happen. If not, a call needs no consent and leaves no audit record.
     fn has_effects(&self) -> bool {
         true
     }
 
-    /// A sandbox for this call alone, where the one that `unit` shares between its calls will not do.
+    /// A sandbox for this call alone, or `None` to use `unit`'s shared one.
     fn own_sandbox(self: Arc<Self>, _pool: &Arc<Pool>, _unit: &Arc<Unit>) -> Option<Result<Arc<Sandbox>, StartError>> {
         None
     }
 
-    /// Changes what a new sandbox is told.
+    /// Edits the start message of a new sandbox.
     fn prepare(&self, _start: &mut Start) {}
 
-    /// For a sandbox that runs a program and has no calls of its own: whom it acts for now.
+    /// The access to use now, for a sandbox that runs a server's script and so has no calls of its own.
     fn access(&self) -> Option<Arc<Access>> {
         None
     }
@@ -42,8 +42,8 @@ pub trait Performer: Send + Sync + 'static {
     }
 
     /// The call's number and session, as the tool sees them.
-    fn identity<'a>(&'a self, ledger: &'a Ledger) -> (u32, &'a str) {
-        (ledger.number as u32, ledger.caller.session().json())
+    fn identity<'a>(&'a self, call_state: &'a CallState) -> (u32, &'a str) {
+        (call_state.number as u32, call_state.caller.session().json())
     }
 
     /// Any request of a sandbox other than a fetch.
@@ -67,7 +67,7 @@ pub trait Performer: Send + Sync + 'static {
     /// A mounted or Rust tool, as a whole.
     fn run_tool<'a>(
         &'a self,
-        _ledger: &'a Ledger,
+        _call_state: &'a CallState,
         _input: &'a RawValue,
         real: BoxFuture<'a, Result<Output, CallError>>,
     ) -> BoxFuture<'a, Result<Output, CallError>> {
@@ -76,7 +76,7 @@ pub trait Performer: Send + Sync + 'static {
 
     fn run_command_hook<'a>(
         &'a self,
-        _ledger: &'a Ledger,
+        _call_state: &'a CallState,
         _command: &'a str,
         real: BoxFuture<'a, HookOutcome>,
     ) -> BoxFuture<'a, HookOutcome> {
@@ -93,7 +93,7 @@ impl Sandbox {
     /// Waits for the process to end, and says why it did.
     pub async fn ended(&self) -> String {
         self.stopped.cancelled().await;
-        self.table.lock().cause_of_death.clone().unwrap_or_default()
+        self.state.lock().exit_reason.clone().unwrap_or_default()
     }
 }
 

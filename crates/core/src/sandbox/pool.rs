@@ -1,4 +1,4 @@
-//! Which sandboxes are alive: one for each unit in use, least recently used out first, and a spare.
+//! The pool of live sandboxes: one for each unit in use, plus a spare. The least recently used is evicted first.
 
 use std::collections::{HashMap, HashSet};
 use std::io;
@@ -17,26 +17,26 @@ use crate::platform;
 use crate::services::Services;
 use crate::unit::Unit;
 
-/// Past this, idle sandboxes make way. Those with a running call or program never do.
+/// Past this, idle sandboxes are evicted. One with a running call or program never is.
 const MAX_LIVE: usize = if platform::CAN_FORK_SANDBOXES { 128 } else { 32 };
 
 pub struct Pool {
     pub(super) services: Arc<Services>,
-    running: Mutex<Running>,
-    /// The spare may have been taken.
+    state: Mutex<PoolState>,
+    /// Notified when the spare may have been taken.
     pub needs_spare: Notify,
     /// A running call has imported one more file.
     pub has_new_import: Notify,
-    /// For each file's next call, by its label: the programs that a reload ended.
+    /// By file label, a notice for the file's next call that names the programs which a reload ended.
     pub(super) notices: Mutex<HashMap<String, String>>,
 }
 
 #[derive(Default)]
-struct Running {
+struct PoolState {
     by_key: HashMap<u128, Entry>,
     /// Retired, but still finishing calls, which a revoke must reach too.
     draining: Vec<Weak<Sandbox>>,
-    /// Those that had to make way although they kept state.
+    /// The keys of units that lost module state when their sandbox was evicted.
     evicted: HashSet<u128>,
     launcher: Launcher,
     spare: Option<Process>,
@@ -54,7 +54,7 @@ struct Entry {
 pub enum Origin {
     Running,
     Started,
-    /// Started in place of one that had to make way, and took its state with it.
+    /// Started in place of an evicted sandbox, whose module state was lost.
     Restarted,
 }
 
@@ -69,24 +69,24 @@ pub enum StartError {
 
 impl Pool {
     pub fn new(services: &Arc<Services>) -> Arc<Self> {
-        let (running, needs_spare, has_new_import, notices) = Default::default();
-        Arc::new(Self { services: services.clone(), running, needs_spare, has_new_import, notices })
+        let (state, needs_spare, has_new_import, notices) = Default::default();
+        Arc::new(Self { services: services.clone(), state, needs_spare, has_new_import, notices })
     }
 
     /// The unit's sandbox, started if need be.
     pub fn sandbox_for(self: &Arc<Self>, unit: &Arc<Unit>) -> Result<(Arc<Sandbox>, Origin), StartError> {
         {
-            let running = &mut *self.running.lock();
-            running.uses += 1;
+            let state = &mut *self.state.lock();
+            state.uses += 1;
             let is_stale = |entry: &&Entry| entry.sandbox.instance.has_stale_database(&self.services.undo);
-            running.by_key.get(&unit.key()).filter(is_stale).inspect(|entry| entry.sandbox.retire());
-            if let Some(entry) = running.by_key.get_mut(&unit.key()).filter(|entry| entry.sandbox.is_usable()) {
-                entry.last_use = running.uses;
+            state.by_key.get(&unit.key()).filter(is_stale).inspect(|entry| entry.sandbox.retire());
+            if let Some(entry) = state.by_key.get_mut(&unit.key()).filter(|entry| entry.sandbox.is_usable()) {
+                entry.last_use = state.uses;
                 return Ok((entry.sandbox.clone(), Origin::Running));
             }
         }
         let started = self.start(unit, unit.flavor(), Arc::new(Live))?;
-        let was_evicted = self.running.lock().evicted.remove(&unit.key());
+        let was_evicted = self.state.lock().evicted.remove(&unit.key());
         Ok((self.keep(unit.key(), started), if was_evicted { Origin::Restarted } else { Origin::Started }))
     }
 
@@ -98,23 +98,24 @@ impl Pool {
         performer: Arc<dyn Performer>,
     ) -> Result<Arc<Sandbox>, StartError> {
         let memory_mb = unit.policy.config().limits.memory_mb;
-        let mut running = self.running.lock();
-        if running.is_stopped {
+        let mut state = self.state.lock();
+        if state.is_stopped {
             return Err(StartError::ShutDown);
         }
-        running.spare.take_if(|spare| spare.options.memory_mb != memory_mb || spare.has_ended());
+        state.spare.take_if(|spare| spare.options.memory_mb != memory_mb || spare.has_ended());
         // V8 takes its locale when it starts, so a spare has the host's.
         let locale = performer.locale();
-        let spare = running.spare.take_if(|spare| spare.options.flavor >= flavor && locale.is_none());
-        let process = spare.map_or_else(|| running.launcher.start(&self.services, flavor, memory_mb, locale), Ok)?;
-        drop(running);
+        let spare = state.spare.take_if(|spare| spare.options.flavor >= flavor && locale.is_none());
+        let process = spare.map_or_else(|| state.launcher.start(&self.services, flavor, memory_mb, locale), Ok)?;
+        drop(state);
         self.needs_spare.notify_one();
         Ok(Sandbox::adopt(self, process, unit, performer))
     }
 
-    /// Gives the sandbox that now serves `key`, which is an earlier one if two were started at once.
+    /// Adds `sandbox` to the pool, and returns the one that serves `key`. That is the earlier one if two were started
+    /// at once.
     pub fn keep(&self, key: u128, sandbox: Arc<Sandbox>) -> Arc<Sandbox> {
-        let Running { by_key, draining, evicted, uses, .. } = &mut *self.running.lock();
+        let PoolState { by_key, draining, evicted, uses, .. } = &mut *self.state.lock();
         draining.retain(|sandbox| sandbox.strong_count() > 0);
         let retired = by_key.extract_if(|_, entry| !entry.sandbox.is_usable());
         draining.extend(retired.map(|(_, entry)| Arc::downgrade(&entry.sandbox)));
@@ -135,46 +136,47 @@ impl Pool {
 
     /// Starts a process ahead of need, unless one is waiting.
     pub fn warm(&self, flavor: Flavor, memory_mb: u64) {
-        let mut running = self.running.lock();
-        if !running.is_stopped && running.spare.as_ref().is_none_or(|spare| spare.options.flavor < flavor) {
-            running.spare = running.launcher.start(&self.services, flavor, memory_mb, None).ok();
+        let mut state = self.state.lock();
+        if !state.is_stopped && state.spare.as_ref().is_none_or(|spare| spare.options.flavor < flavor) {
+            state.spare = state.launcher.start(&self.services, flavor, memory_mb, None).ok();
         }
     }
 
     /// Stops the spare and the templates, unless some sandbox is running. The next call then has to boot V8.
-    pub fn rest(&self) {
-        let running = &mut *self.running.lock();
-        if !running.by_key.values().any(|entry| entry.sandbox.is_usable()) {
-            (running.spare, running.launcher) = Default::default();
+    pub fn stop_if_idle(&self) {
+        let state = &mut *self.state.lock();
+        if !state.by_key.values().any(|entry| entry.sandbox.is_usable()) {
+            (state.spare, state.launcher) = Default::default();
         }
     }
 
     /// Moves every sandbox to `policy`, and retires those whose code or grants are not among `usable`.
     pub fn reconcile<'a>(&self, policy: &Arc<Policy>, usable: impl Iterator<Item = &'a Arc<Unit>>) {
-        let Running { by_key, draining, .. } = &mut *self.running.lock();
+        let PoolState { by_key, draining, .. } = &mut *self.state.lock();
         let units: HashMap<u128, _> =
             usable.take_while(|_| !by_key.is_empty()).map(|unit| (unit.key(), unit)).collect();
-        let outdated = by_key.extract_if(|key, entry| !units.get(key).is_some_and(|unit| entry.sandbox.follow(unit)));
+        let outdated =
+            by_key.extract_if(|key, entry| !units.get(key).is_some_and(|unit| entry.sandbox.update_policy(unit)));
         draining.extend(outdated.map(|(_, entry)| Arc::downgrade(&entry.sandbox)));
         for sandbox in draining.iter().filter_map(Weak::upgrade) {
             sandbox.retire();
             let unit = sandbox.unit();
             if !Arc::ptr_eq(&unit.policy, policy) {
-                sandbox.follow(&Arc::new(unit.under(policy, &Grants::default())));
+                sandbox.update_policy(&Arc::new(unit.under(policy, &Grants::default())));
             }
         }
     }
 
     /// The files that running calls have imported.
     pub fn imported(&self) -> Vec<Observation> {
-        self.running.lock().by_key.values().flat_map(|entry| entry.sandbox.imported()).collect()
+        self.state.lock().by_key.values().flat_map(|entry| entry.sandbox.imported()).collect()
     }
 
     pub fn stop(&self) {
-        let mut running = self.running.lock();
-        running.is_stopped = true;
-        (running.spare, running.launcher) = Default::default();
-        for (_, Entry { sandbox, .. }) in running.by_key.drain() {
+        let mut state = self.state.lock();
+        state.is_stopped = true;
+        (state.spare, state.launcher) = Default::default();
+        for (_, Entry { sandbox, .. }) in state.by_key.drain() {
             sandbox.kill(StartError::ShutDown.to_string());
         }
     }

@@ -16,16 +16,17 @@ use toolhost_protocol::LaunchOptions;
 /// Lets a large argument or result cross in a few writes.
 const SOCKET_BUFFER_BYTES: usize = 2 << 20;
 
-/// Booted or booting, and not yet told whose it is. Dropping it kills the process.
+/// A sandbox process, booted or still booting, that has not been assigned a unit yet. Dropping it kills the process.
 pub struct Process {
     pub options: LaunchOptions,
     pub main: UnixStream,
     pub blocking: UnixStream,
     pub printed: pipe::Receiver,
-    pub life: Life,
+    pub handle: ProcessHandle,
 }
 
-pub enum Life {
+/// The means to kill a sandbox process and get its exit status.
+pub enum ProcessHandle {
     Child(Child),
     /// Its template kills it when this socket closes, and then writes its exit status there.
     Fork(UnixStream),
@@ -33,21 +34,24 @@ pub enum Life {
 
 impl Process {
     /// `start` is given the sandbox's ends: the main socket, the blocking one and the pipe.
-    pub fn new(options: LaunchOptions, start: impl FnOnce([OwnedFd; 3]) -> io::Result<Life>) -> io::Result<Self> {
+    pub fn new(
+        options: LaunchOptions,
+        start: impl FnOnce([OwnedFd; 3]) -> io::Result<ProcessHandle>,
+    ) -> io::Result<Self> {
         let ((main, their_main), (blocking, their_blocking)) = (socket_pair()?, socket_pair()?);
         let (printed, their_printed) = io::pipe()?;
-        let life = start([their_main, their_blocking, their_printed.into()])?;
-        Ok(Self { options, main, blocking, printed: pipe::Receiver::from_owned_fd(printed.into())?, life })
+        let handle = start([their_main, their_blocking, their_printed.into()])?;
+        Ok(Self { options, main, blocking, printed: pipe::Receiver::from_owned_fd(printed.into())?, handle })
     }
 
-    /// For a spare, which sends nothing until it is used.
+    /// Whether a spare has exited. A spare sends nothing until it is used, so a readable socket means that it has.
     pub fn has_ended(&self) -> bool {
         let peeked = rustix::net::recv(&self.main, &mut [0; 1], RecvFlags::PEEK | RecvFlags::DONTWAIT);
         peeked != Err(rustix::io::Errno::AGAIN)
     }
 }
 
-impl Life {
+impl ProcessHandle {
     /// Kills the process, unless it has ended by itself.
     pub async fn end(self) -> io::Result<ExitStatus> {
         match self {
@@ -63,7 +67,7 @@ impl Life {
     }
 }
 
-/// Our end, and the other.
+/// The host's end and the sandbox's end of a new socket.
 pub fn socket_pair() -> io::Result<(UnixStream, OwnedFd)> {
     let (ours, theirs) = StdUnixStream::pair()?;
     for socket in [&ours, &theirs] {

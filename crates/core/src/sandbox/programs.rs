@@ -14,11 +14,12 @@ use toolhost_protocol::{Answer, Command, Fault, Reply};
 
 use super::Sandbox;
 use super::launch::launch;
-use crate::permission::{Access, Ledger, Mode, Owner, Refusal};
+use crate::permission::{Access, CallState, Mode, Owner, Refusal};
 
 const MAX_RUNNING: usize = 256;
-/// A killed program's supervisor may still wait for a person. It changes nothing once it has the answer.
-const TIME_TO_END: Duration = Duration::from_secs(5);
+/// How long to wait for killed programs. A supervisor may still be waiting on a prompt, but changes nothing after the
+/// answer.
+const END_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Programs(Arc<Mutex<HashMap<u32, Program>>>);
@@ -26,28 +27,29 @@ pub struct Programs(Arc<Mutex<HashMap<u32, Program>>>);
 /// Listed until it has been waited for, and the last process that it started has ended.
 struct Program {
     name: String,
-    starter: Arc<Starter>,
+    owner: Arc<ProgramOwner>,
     signaller: Signaller,
-    /// Taken by the one who waits for it.
+    /// Taken by [`Programs::wait`].
     child: Option<Child>,
 }
 
 /// A program acts for the call that started it. After that call, it acts as the sandbox's own timers do.
-struct Starter {
+struct ProgramOwner {
     call: Mutex<Weak<Access>>,
     sandbox: Weak<Sandbox>,
 }
 
-impl Owner for Starter {
+impl Owner for ProgramOwner {
     fn access(&self) -> Option<(Arc<Access>, bool)> {
         let call = self.call.lock().upgrade().map(|access| (access, true));
         call.or_else(|| Some((self.sandbox.upgrade()?.access_of(0), false)))
     }
 
-    /// A later call that is stopped must not take back what a dev server wrote meanwhile.
-    fn own_record(&self) -> Option<Arc<Ledger>> {
+    /// A program that outlived its call uses the background record, so that stopping a later call does not roll back
+    /// what, say, a dev server wrote meanwhile.
+    fn own_record(&self) -> Option<Arc<CallState>> {
         let sandbox = self.sandbox.upgrade().filter(|_| self.call.lock().strong_count() == 0)?;
-        Some(sandbox.background_access(&mut sandbox.table.lock()).ledger.clone())
+        Some(sandbox.background_access(&mut sandbox.state.lock()).call_state.clone())
     }
 }
 
@@ -70,11 +72,11 @@ impl Programs {
         if programs.lock().len() >= MAX_RUNNING {
             return Err(failed(io::Error::other(format!("the limit of {MAX_RUNNING} child programs is reached"))));
         }
-        // The record of what is done outside any call closes after a moment, so no program keeps to it.
+        // The background record closes after a moment, so a program is bound only to a real call.
         let call = if access.mode == Mode::Calling { Arc::downgrade(access) } else { Weak::new() };
-        let starter = Arc::new(Starter { call: Mutex::new(call), sandbox: Arc::downgrade(sandbox) });
-        let child = match launch(access, starter.clone(), Invocation { program, args, argv0, cwd, env }, stdio).await {
-            Ok(_) if access.ledger.cancel.is_cancelled() => {
+        let owner = Arc::new(ProgramOwner { call: Mutex::new(call), sandbox: Arc::downgrade(sandbox) });
+        let child = match launch(access, owner.clone(), Invocation { program, args, argv0, cwd, env }, stdio).await {
+            Ok(_) if access.call_state.cancel.is_cancelled() => {
                 return Err(failed(io::Error::other("the call was cancelled")));
             }
             Ok(child) => child,
@@ -82,8 +84,8 @@ impl Programs {
             Err(refusal) => return Err(refusal.into()),
         };
         let (pid, signaller) = (child.pid(), child.signaller());
-        tokio::spawn(end_if_stopped(access.ledger.stopped.clone(), starter.clone(), signaller.clone()));
-        programs.lock().insert(pid, Program { name, starter, signaller, child: Some(child) });
+        tokio::spawn(end_if_stopped(access.call_state.stopped.clone(), owner.clone(), signaller.clone()));
+        programs.lock().insert(pid, Program { name, owner, signaller, child: Some(child) });
         Ok(Reply::Started(pid))
     }
 
@@ -109,24 +111,24 @@ impl Programs {
     }
 
     /// Ends the programs of a call, and waits until they can change nothing more.
-    pub async fn end_those_of(&self, access: &Arc<Access>) {
+    pub async fn end_for_call(&self, access: &Arc<Access>) {
         let signallers = self.of_call(access, |program| program.signaller.clone());
-        tokio::time::timeout(TIME_TO_END, futures::future::join_all(signallers.iter().map(Signaller::end_tree)))
+        tokio::time::timeout(END_TIMEOUT, futures::future::join_all(signallers.iter().map(Signaller::end_tree)))
             .await
             .ok();
     }
 
     /// Lets the programs of a call that has ended live on without it.
-    pub fn release_those_of(&self, access: &Arc<Access>) {
-        self.of_call(access, |program| *program.starter.call.lock() = Weak::new());
+    pub fn release_for_call(&self, access: &Arc<Access>) {
+        self.of_call(access, |program| *program.owner.call.lock() = Weak::new());
     }
 
     fn of_call<T>(&self, access: &Arc<Access>, each: impl Fn(&Program) -> T) -> Vec<T> {
-        let is_its = |program: &&Program| program.starter.call.lock().as_ptr() == Arc::as_ptr(access);
+        let is_its = |program: &&Program| program.owner.call.lock().as_ptr() == Arc::as_ptr(access);
         self.0.lock().values().filter(is_its).map(each).collect()
     }
 
-    /// The names of those that still run, or have left something running.
+    /// The names of the programs that are still running, or that have a running descendant.
     pub fn running(&self) -> Vec<String> {
         let programs = self.0.lock();
         programs
@@ -141,10 +143,10 @@ impl Programs {
     }
 }
 
-/// The tool may be waiting for this program, whichever of its needs stopped the call.
-async fn end_if_stopped(stopped: CancellationToken, starter: Arc<Starter>, signaller: Signaller) {
+/// Ends a program when its call is stopped, for any reason, since the tool may be waiting for it.
+async fn end_if_stopped(stopped: CancellationToken, owner: Arc<ProgramOwner>, signaller: Signaller) {
     let has_ended = stopped.run_until_cancelled(signaller.tree_ended()).await.is_some();
-    if !has_ended && starter.call.lock().strong_count() > 0 {
+    if !has_ended && owner.call.lock().strong_count() > 0 {
         signaller.end_tree().await;
     }
 }

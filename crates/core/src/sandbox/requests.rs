@@ -10,7 +10,7 @@ use toolhost_protocol::{Answer, Fault, Question, Reply, Request};
 use super::programs::Programs;
 use super::{Requester, Sandbox};
 
-/// What depends on the order of questions happens before this returns.
+/// Starts answering a sandbox's request. The steps that depend on the order of requests are done before this returns.
 pub fn answer(sandbox: &Arc<Sandbox>, question: Question, descriptors: Vec<OwnedFd>) -> BoxFuture<'static, Answer> {
     let (access, performer) = (sandbox.access_of(question.activity), sandbox.performer.clone());
     match question.request {
@@ -26,7 +26,7 @@ pub fn answer(sandbox: &Arc<Sandbox>, question: Question, descriptors: Vec<Owned
 }
 
 impl Requester {
-    /// Meets a request for real.
+    /// Performs a request for real.
     pub async fn perform(&self, request: Request, descriptors: Vec<OwnedFd>) -> Answer {
         let Self { sandbox, access } = self;
         match request {

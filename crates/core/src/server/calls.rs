@@ -1,4 +1,5 @@
-//! Whose call a server's effect belongs to. One process serves every call, and does not say which it is working on.
+//! Attributes a mounted server's effects to calls. One process serves every call, and does not say which it is working
+//! on.
 //!
 //! Invariant: an effect goes in a call's record only while that call is the server's only one. Any other effect gets a
 //! record under the server's name.
@@ -13,19 +14,20 @@ use toolhost_policy::{Grants, Source};
 use crate::call::Call;
 use crate::caller::Caller;
 use crate::context::Context;
-use crate::permission::{Access, Instance, Ledger, Mode};
+use crate::permission::{Access, CallState, Instance, Mode};
 use crate::registry::Registry;
 use crate::services::Services;
 use crate::unit::{Member, Unit};
 
-/// How long one record gathers what a server does between calls.
+/// How long a server's effects between calls are collected into one audit record.
 const RECORD_PERIOD: Duration = Duration::from_millis(250);
 
+/// The calls that one mounted server is working on, and the audit records for its other effects.
 pub struct ServerCalls {
     pub(super) services: Arc<Services>,
     name: String,
     registry: Weak<Registry>,
-    /// A confined program's effects arrive on threads of the supervisor's.
+    /// Needed because a confined program's effects arrive on the supervisor's threads, outside the runtime.
     runtime: tokio::runtime::Handle,
     state: Mutex<State>,
 }
@@ -35,17 +37,17 @@ struct State {
     running: Vec<Arc<Access>>,
     /// For effects between calls, or while several overlap.
     shared: Option<Arc<Access>>,
-    /// Those that are not written yet.
-    open_records: Vec<Arc<Ledger>>,
+    /// The records that have not been written to the audit log yet.
+    open_records: Vec<Arc<CallState>>,
     /// While the server starts, the records of all that it does.
-    during_start: Option<Vec<Arc<Ledger>>>,
+    during_start: Option<Vec<Arc<CallState>>>,
 }
 
-/// While this is held, the server acts for one more call.
-pub struct Attending {
+/// Attributes the server's effects to a call until it is dropped.
+pub struct AttachedCall {
     calls: Arc<ServerCalls>,
     access: Arc<Access>,
-    /// It is no call of a tool, so nothing else will write its record.
+    /// This is not a tool call, so the pipeline will not write its audit record.
     is_own: bool,
 }
 
@@ -56,27 +58,27 @@ impl ServerCalls {
         Arc::new(Self { services, name: name.into(), registry, runtime, state: Mutex::default() })
     }
 
-    /// Puts what the server does down to `call`, whose caller answers its questions.
-    pub fn attend(self: &Arc<Self>, call: &Context) -> Attending {
-        // The server's memory may depend on what it has written, and it is not restarted.
-        call.0.ledger.keep_changes();
+    /// Attributes the server's effects to `call`, whose caller answers its prompts.
+    pub fn attend(self: &Arc<Self>, call: &Context) -> AttachedCall {
+        // Never roll back: the server keeps running, and its memory may depend on what it has written.
+        call.0.call_state.keep_changes();
         self.add(call.0.clone(), false)
     }
 
-    /// The same for a person who is there while the server starts.
-    pub fn attend_person(self: &Arc<Self>, caller: Arc<dyn Caller>) -> Attending {
+    /// Sends the server's prompts to `caller` outside any tool call, such as while the server starts.
+    pub fn attend_person(self: &Arc<Self>, caller: Arc<dyn Caller>) -> AttachedCall {
         let access = self.open_record(&mut self.state.lock(), Some(caller), &Arc::default());
         self.add(access, true)
     }
 
-    fn add(self: &Arc<Self>, access: Arc<Access>, is_own: bool) -> Attending {
+    fn add(self: &Arc<Self>, access: Arc<Access>, is_own: bool) -> AttachedCall {
         let state = &mut *self.state.lock();
-        // An overlap that goes on keeps its record, unless it now spans two sessions.
+        // Overlapping calls keep their shared record, unless the new call is from another session.
         if state.running.len() < 2 || !is_one_session(state.running.iter().chain([&access])) {
             self.close_soon(state.shared.take());
         }
         state.running.push(access.clone());
-        Attending { calls: self.clone(), access, is_own }
+        AttachedCall { calls: self.clone(), access, is_own }
     }
 
     /// What the server may do at this moment.
@@ -86,9 +88,9 @@ impl ServerCalls {
             ([only], _) => only.clone(),
             (_, Some(shared)) => shared.clone(),
             (running, None) => {
-                // What one session's call needs must not be asked of another's person.
+                // One session's user must not be asked about what another session's call needs.
                 let newest = running.last().filter(|_| is_one_session(running.iter())).cloned();
-                let caller = newest.as_ref().map(|newest| newest.ledger.caller.clone());
+                let caller = newest.as_ref().map(|newest| newest.call_state.caller.clone());
                 let shared =
                     self.open_record(state, caller, &newest.map(|newest| newest.instance.clone()).unwrap_or_default());
                 if state.running.is_empty() {
@@ -98,9 +100,9 @@ impl ServerCalls {
             }
         };
         if let Some(records) = &mut state.during_start
-            && !records.iter().any(|known| Arc::ptr_eq(known, &access.ledger))
+            && !records.iter().any(|known| Arc::ptr_eq(known, &access.call_state))
         {
-            records.push(access.ledger.clone());
+            records.push(access.call_state.clone());
         }
         access
     }
@@ -108,9 +110,9 @@ impl ServerCalls {
     fn open_record(&self, state: &mut State, caller: Option<Arc<dyn Caller>>, instance: &Arc<Instance>) -> Arc<Access> {
         let mode = if caller.is_some() { Mode::Calling } else { Mode::Background };
         let call = Call::new(&self.name, RawValue::NULL.to_owned(), caller.unwrap_or(self.services.session.clone()));
-        let ledger = Arc::new(Ledger::new(&self.services, call, None, Instant::now()));
-        state.open_records.push(ledger.clone());
-        Access::new(&ledger, &self.unit(), instance, mode, Grants::default())
+        let call_state = Arc::new(CallState::new(&self.services, call, None, Instant::now()));
+        state.open_records.push(call_state.clone());
+        Access::new(&call_state, &self.unit(), instance, mode, Grants::default())
     }
 
     fn close_soon(self: &Arc<Self>, access: Option<Arc<Access>>) {
@@ -123,14 +125,14 @@ impl ServerCalls {
             while Arc::strong_count(&access) > 1 {
                 tokio::time::sleep(RECORD_PERIOD).await;
             }
-            calls.close_records(|ledger| Arc::ptr_eq(ledger, &access.ledger)).await;
+            calls.close_records(|call_state| Arc::ptr_eq(call_state, &access.call_state)).await;
         });
     }
 
-    pub(super) async fn close_records(&self, is_done: impl Fn(&Arc<Ledger>) -> bool) {
-        let done: Vec<_> = self.state.lock().open_records.extract_if(.., |ledger| is_done(ledger)).collect();
-        for ledger in done {
-            ledger.close_unattended().await;
+    pub(super) async fn close_records(&self, is_done: impl Fn(&Arc<CallState>) -> bool) {
+        let done: Vec<_> = self.state.lock().open_records.extract_if(.., |call_state| is_done(call_state)).collect();
+        for call_state in done {
+            call_state.close_unattended().await;
         }
     }
 
@@ -145,33 +147,36 @@ impl ServerCalls {
         Arc::new(Unit::new(self.services.session.id(), &policy, vec![member], grants, &all_code.unwrap_or_default()))
     }
 
-    /// Call before starting the server.
+    /// Starts collecting refusals for [`Self::end_start`]. Call it before starting the server.
     pub fn begin_start(&self) {
         self.state.lock().during_start = Some(Vec::new());
     }
 
-    /// Gives the refusals, with their remedies, of what the server needed while it started and nobody has decided about.
+    /// The first undecided refusal during the server's start, with its remedy.
     pub fn end_start(&self) -> Option<String> {
         let records = self.state.lock().during_start.take()?;
-        records.iter().find_map(|ledger| ledger.undecided())
+        records.iter().find_map(|call_state| call_state.undecided())
     }
 
     /// Completes after `limit`, not counting the time that a person is being asked about the server.
     pub async fn time_passes(&self, limit: Duration) {
         let instance = self.state.lock().running.last().map(|access| access.instance.clone());
-        instance.unwrap_or_default().clock.run_out(limit).await;
+        instance.unwrap_or_default().clock.sleep(limit).await;
     }
 }
 
-impl Drop for Attending {
+impl Drop for AttachedCall {
     fn drop(&mut self) {
         let state = &mut *self.calls.state.lock();
         // Any of the calls may be the one that was refused.
-        state.shared.iter().for_each(|shared| shared.ledger.pass_refusal_to(&self.access.ledger));
+        state.shared.iter().for_each(|shared| shared.call_state.pass_refusal_to(&self.access.call_state));
         state.running.retain(|other| !Arc::ptr_eq(other, &self.access));
         if state.running.len() < 2 {
             let shared = state.shared.take();
-            shared.iter().zip(&state.running).for_each(|(shared, last)| shared.ledger.pass_refusal_to(&last.ledger));
+            shared
+                .iter()
+                .zip(&state.running)
+                .for_each(|(shared, last)| shared.call_state.pass_refusal_to(&last.call_state));
             self.calls.close_soon(shared);
         }
         self.calls.close_soon(self.is_own.then(|| self.access.clone()));
@@ -179,6 +184,6 @@ impl Drop for Attending {
 }
 
 fn is_one_session<'a>(mut calls: impl Iterator<Item = &'a Arc<Access>>) -> bool {
-    let first = calls.next().map(|access| access.ledger.caller.session().id());
-    calls.all(|access| Some(access.ledger.caller.session().id()) == first)
+    let first = calls.next().map(|access| access.call_state.caller.session().id());
+    calls.all(|access| Some(access.call_state.caller.session().id()) == first)
 }

@@ -1,4 +1,5 @@
-//! Runs a mounted server's program under that server's grants: confined, in a sandbox, or, if it is marked so, neither.
+//! Runs a mounted server's program under that server's grants: as a confined program, in a V8 sandbox, or unconfined if
+//! its settings say so.
 //!
 //! Nothing here speaks to the server. The caller gets its standard streams.
 
@@ -19,17 +20,17 @@ use toolhost_confine::{Invocation, Obstacle};
 use toolhost_policy::{LocalServer, is_harmless_variable};
 use toolhost_protocol::{Answer, Flavor, Program, Reply, Request, Start};
 
-pub use self::calls::{Attending, ServerCalls};
+pub use self::calls::{AttachedCall, ServerCalls};
 pub use self::process::ServerProcess;
 use crate::permission::Access;
 use crate::sandbox::{self, Performer, Pool, Requester, Sandbox};
 
-/// The roots of the hosts that a server was started through, one a line.
+/// A variable that lists the project roots of the hosts above a server, one on each line, to detect recursive mounts.
 const MOUNTED_IN: &str = "TOOLHOST_MOUNTED_IN";
 /// Stands for the server's data folder in its arguments and variables.
 const DATA_PLACEHOLDER: &str = "${data}";
-/// The variables that move a package runner's store, and its name in the server's cache folder. A server that could
-/// write the shared store could change what other programs run.
+/// The variables that relocate package runners' stores, each with its subfolder of the server's cache folder. A server
+/// that could write the shared store could change what other programs run.
 const STORES: [(&str, &str); 4] =
     [("npm_config_cache", "npm"), ("UV_CACHE_DIR", "uv"), ("UV_TOOL_DIR", "uv-tools"), ("PIP_CACHE_DIR", "pip")];
 /// The standard mark of a folder that backups, and so our undo, leave out.
@@ -65,7 +66,7 @@ pub struct ServerProgram {
     pool: Arc<Pool>,
     /// The `node_modules` with its package.
     modules: Mutex<PathBuf>,
-    /// The sandbox that runs its package, which decides reads by itself and so must hear of each change of grants.
+    /// The sandbox that runs the server's package. It checks reads itself, so it must be told when grants change.
     sandbox: Mutex<Weak<Sandbox>>,
 }
 
@@ -95,14 +96,14 @@ impl ServerProgram {
         let sandbox = self.sandbox.lock().upgrade();
         if let Some(sandbox) = sandbox.filter(|now| !Arc::ptr_eq(&now.unit().policy, &self.calls.services.policy.now()))
         {
-            sandbox.follow(&self.calls.unit());
+            sandbox.update_policy(&self.calls.unit());
         }
     }
 
-    /// Also gives our ends of its standard input, output and error.
+    /// Starts the server. Also returns the host's ends of its standard input, output and error.
     pub async fn start(&self, command: ServerCommand) -> Result<(ServerProcess, [OwnedFd; 3]), LaunchError> {
         let (unit, services) = (self.calls.unit(), &self.calls.services);
-        let temp = services.temp.hold(unit.temp());
+        let temp = services.temp.acquire(unit.temp());
         let invocation = self.invocation(command)?;
         if let Some(package) = &self.settings.package {
             let script = package::script(&self.modules.lock(), package)?;
@@ -131,7 +132,7 @@ impl ServerProgram {
         Ok((ServerProcess::child(child, &self.calls, temp), [input.1.into(), output.0.into(), errors.0.into()]))
     }
 
-    /// Also makes the folders that it names.
+    /// Builds the server's command line and environment, and creates the folders that they name.
     fn invocation(&self, ServerCommand { program, args, env }: ServerCommand) -> Result<Invocation, LaunchError> {
         let (unit, services, folders) = (self.calls.unit(), &self.calls.services, &self.settings.folders);
         let (above, root) = (std::env::var(MOUNTED_IN).unwrap_or_default(), format!("{:?}", services.project.root));
@@ -151,7 +152,7 @@ impl ServerProgram {
         if !self.settings.is_unconfined {
             variables.insert("TMPDIR".into(), made(&unit.temp())?);
             let cache = made(&folders.cache())?;
-            // The server may have put a link there.
+            // `create_new` does not follow a link that the server may have put there.
             if let Ok(mut tag) = std::fs::File::create_new(folders.cache().join("CACHEDIR.TAG")) {
                 io::Write::write_all(&mut tag, CACHE_TAG.as_bytes())?;
             }

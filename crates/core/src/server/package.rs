@@ -52,7 +52,7 @@ fn install_locked(package: &Package, install: toolhost_npm::Install) -> Result<P
     let (parent, lock_file) = (install.folder.clone(), &package.lock_file);
     let folder_for =
         |lock: &[u8]| parent.join(&digest(&[package.name.as_bytes(), package.version.as_bytes(), lock])[..12]);
-    // A clone could aim a link at any of the person's files.
+    // A cloned project could contain a link to any of the user's files.
     if resolve_path(lock_file) != *lock_file {
         return Err(failed(lock_file)(io::Error::other("it is, or is behind, a link")));
     }
@@ -93,7 +93,7 @@ pub fn script(modules: &Path, package: &Package) -> Result<PathBuf, PackageError
         .ok_or_else(|| PackageError::NoCommand(package.name.clone()))
 }
 
-/// For a package that failed to start.
+/// Suggests running a package with the real Node, after it failed to start in the sandbox.
 pub fn advice(modules: &Path, package: &Package) -> String {
     let is_add_on = |file: &Path| file.ends_with("binding.gyp") || file.extension().is_some_and(|end| end == "node");
     let add_on = walkdir::WalkDir::new(modules).into_iter().flatten().find(|entry| is_add_on(entry.path()));

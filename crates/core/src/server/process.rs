@@ -30,7 +30,7 @@ impl ServerProcess {
         Self { kind: Kind::Sandboxed(sandbox), calls: calls.clone(), temp }
     }
 
-    /// Waits for its end, and says how it came.
+    /// Waits for the server to end, and describes how it ended.
     pub async fn wait(&self) -> String {
         let quota_mb = || self.calls.services.policy.now().config().limits.temp_mb;
         let ending = match &self.kind {
@@ -41,12 +41,12 @@ impl ServerProcess {
                     Ok((_, Some(signal))) => format!("it was ended by signal {signal}"),
                     _ => "it ended".into(),
                 },
-                () = self.temp.overflow(quota_mb) => {
+                () = self.temp.wait_for_overflow(quota_mb) => {
                     format!("its temp folder grew past the limit of {} MB (`limits.tempMb`)", quota_mb())
                 }
             },
         };
-        // What it left behind would hold its pipes open, and keep its calls waiting.
+        // Leftover child processes would hold the server's pipes open, and keep its calls waiting.
         self.kill();
         ending
     }

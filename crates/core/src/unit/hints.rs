@@ -1,11 +1,11 @@
-//! From what a scan of a file's code found to what its first prompt lists.
+//! Turns the hints from a scan of a file's code into the needs that its first prompt lists.
 
 use std::path::Path;
 
 use toolhost_policy::{Capabilities, Endpoint, Grants, Need, Policy, Template, Variable, looks_secret};
 use toolhost_protocol::Hint;
 
-/// Those of `runtime-js/src/bun/shell` that are programs to any other shell.
+/// Commands that Bun's shell (`runtime-js/src/bun/shell`) has built in, but that other shells run as programs.
 const BUILT_INTO_BUN: [&str; 10] = ["basename", "dirname", "ls", "mkdir", "mv", "rm", "seq", "touch", "which", "yes"];
 
 pub fn needs_behind(hint: &Hint, policy: &Policy) -> Vec<Need> {
@@ -46,7 +46,8 @@ fn leading_programs(line: &str) -> Vec<String> {
     firsts.map(|word| word.trim_end_matches(';')).filter(is_program).map(str::to_owned).collect()
 }
 
-/// A URL may start with a variable, as most tools take their server from one. Only its host is ever shown.
+/// The endpoint of a hinted URL. Variables are filled in, since most tools take their server from one. Only the host is
+/// shown.
 fn endpoint(url: &str) -> Option<Endpoint> {
     let url = Template::parse(url).render(&mut |variable| match variable {
         Variable::Env(name) if !looks_secret(name) => Ok(std::env::var(name).ok()),
@@ -57,7 +58,7 @@ fn endpoint(url: &str) -> Option<Endpoint> {
     Some(Endpoint::from_url(&url)).filter(|endpoint| !endpoint.host.contains('*'))
 }
 
-/// `needs` without those that the rest of them would open anyway.
+/// `needs` without those that another of them already covers.
 pub fn without_redundant(needs: Grants, held: &Capabilities) -> Vec<Need> {
     let is_redundant = |need: &Need| {
         let mut wider = needs.iter().filter(|other| *other != need && !need.covers(other));

@@ -1,6 +1,6 @@
-//! The unit of capabilities: the files that share one sandbox, or one native tool or server.
+//! A unit is what capabilities are given to: the files that share one sandbox, or one native tool or server.
 
-mod described;
+mod description;
 mod hints;
 
 use std::collections::BTreeMap;
@@ -13,7 +13,7 @@ use toolhost_policy::{
 };
 use toolhost_protocol::{Flavor, Hint};
 
-pub use self::described::Described;
+pub use self::description::FileDescription;
 use self::hints::needs_behind;
 pub use self::hints::without_redundant;
 use crate::secrets::Secrets;
@@ -21,25 +21,26 @@ use crate::secrets::Secrets;
 /// A longer prompt would not be read. The rest is asked when it happens.
 const MAX_ANTICIPATED: usize = 40;
 
-/// One holder of grants.
+/// One file, native tool or server in a unit.
 #[derive(Clone)]
 pub struct Member {
     pub source: Source,
     /// How prompts name it.
     pub label: String,
     pub tools: Vec<String>,
-    pub file: Option<Arc<Described>>,
+    pub file: Option<Arc<FileDescription>>,
     /// What the newest attempt to load the file was refused, even if that made it fail.
     pub refused: Vec<Need>,
 }
 
 impl Member {
-    /// One that has no loaded file.
+    /// A member that has no loaded file.
     pub fn new(source: Source, label: String, tools: Vec<String>) -> Self {
         Self { source, label, tools, file: None, refused: Vec::new() }
     }
 }
 
+/// Members that share one set of capabilities, under one version of the policy.
 pub struct Unit {
     pub policy: Arc<Policy>,
     /// Never empty. All hold the same grants.
@@ -64,7 +65,7 @@ impl Unit {
         Self { policy, members, grants, all_code, salt, capabilities: OnceLock::new(), key: OnceLock::new() }
     }
 
-    /// The same members under a newer policy, holding `more` besides.
+    /// The same members under `policy`, with the grants that they all share, plus `more`.
     pub fn under(&self, policy: &Arc<Policy>, more: &Grants) -> Self {
         let mut each = self.members.iter().map(|member| policy.grants(&member.source, &member.tools));
         let first = each.next().unwrap_or_default();
@@ -73,23 +74,23 @@ impl Unit {
         Self::new(&self.salt, policy, self.members.clone(), shared, &self.all_code)
     }
 
-    /// With no grants, and a temp folder in which no earlier call has left anything.
+    /// A copy with no grants, and a fresh temp folder.
     pub fn for_replay(&self) -> Self {
         let salt = rand::random::<u64>().to_string();
         Self::new(&salt, &self.policy, self.members.clone(), Grants::default(), &self.all_code)
     }
 
-    /// What a person chose that any member goes on without.
+    /// The needs that a person has waived for any member.
     pub fn waivers(&self) -> Grants {
         self.members.iter().flat_map(|member| self.policy.waivers(&member.source)).collect()
     }
 
-    /// Whether some tool imports this file, or has its imports steered by it.
+    /// Whether some tool imports this file, or writing it would change where one of a tool's imports resolves.
     pub fn is_code_of_a_tool(&self, file: &Path) -> bool {
         self.all_code.iter().any(|code| code == file)
     }
 
-    pub fn files(&self) -> impl Iterator<Item = &Arc<Described>> {
+    pub fn files(&self) -> impl Iterator<Item = &Arc<FileDescription>> {
         self.members.iter().filter_map(|member| member.file.as_ref())
     }
 
@@ -179,7 +180,8 @@ impl Unit {
         refused.filter(|need| self.capabilities().check(need) == verdict).cloned().collect()
     }
 
-    /// What the files declare, were refused while loading, or seem to need, less what they or `more` hold.
+    /// The needs that the files declare, were refused while loading, or hint at, except those that the unit or `more`
+    /// already covers.
     pub fn anticipated(&self, more: &Grants) -> Vec<Need> {
         let manifests = || self.files().map(|file| &file.manifest);
         let declared = manifests().flat_map(|manifest| &manifest.tools).filter_map(|tool| tool.permissions.as_deref());

@@ -1,6 +1,6 @@
-//! Calls that wait for a person at another terminal or in the console.
+//! Lets a call wait for an answer from a watcher: `toolhost approve --watch` or the console.
 //!
-//! Watchers and held calls each lock a file in the project's folder of requests. A lock ends with its process, so
+//! Watchers and waiting calls each lock a file in the project's folder of requests. A lock ends with its process, so
 //! neither side waits for one that was killed.
 
 use std::fs::{self, File, TryLockError};
@@ -14,7 +14,7 @@ use toolhost_policy::with_lock;
 use crate::caller::Choice;
 
 const WATCHERS: &str = "watchers";
-const HELD: &str = ".held";
+const CALL_SUFFIX: &str = ".held";
 /// A younger file may be one that its call has not locked yet.
 const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 
@@ -35,17 +35,18 @@ impl Watching {
 
     pub(super) fn is_anyone(folder: &Path) -> bool {
         let path = folder.join(WATCHERS);
-        // One look at a time, since looking takes the lock for a moment.
+        // Checks are serialised, since each one takes the lock for a moment and would look like a watcher to another.
         path.exists() && with_lock(&path, || is_locked(&path)).unwrap_or(false)
     }
 }
 
 /// One waiting call. Its answer is written into its file.
-pub(super) struct HeldCall(NamedTempFile);
+pub(super) struct WaitingCall(NamedTempFile);
 
-impl HeldCall {
+impl WaitingCall {
     pub fn new(folder: &Path, request_id: &str) -> io::Result<Self> {
-        let file = tempfile::Builder::new().prefix(&format!("{request_id}.")).suffix(HELD).tempfile_in(folder)?;
+        let file =
+            tempfile::Builder::new().prefix(&format!("{request_id}.")).suffix(CALL_SUFFIX).tempfile_in(folder)?;
         file.as_file().lock()?;
         Ok(Self(file))
     }
@@ -55,7 +56,7 @@ impl HeldCall {
     }
 }
 
-/// A call of another process that has no answer yet.
+/// A waiting call as the answering process sees it.
 pub(super) struct Unanswered {
     pub request_id: String,
     path: PathBuf,
@@ -72,7 +73,7 @@ impl Unanswered {
     }
 
     fn at(entry: &fs::DirEntry) -> Option<Self> {
-        let request_id = entry.file_name().to_str()?.strip_suffix(HELD)?.split('.').next()?.to_owned();
+        let request_id = entry.file_name().to_str()?.strip_suffix(CALL_SUFFIX)?.split('.').next()?.to_owned();
         let (path, metadata) = (entry.path(), entry.metadata().ok()?);
         let (since, is_held) = (metadata.modified().ok()?, is_locked(&path));
         if !is_held && since.elapsed().is_ok_and(|age| age > ABANDONED_AFTER) {
@@ -81,7 +82,7 @@ impl Unanswered {
         (is_held && metadata.len() == 0).then_some(Self { request_id, path, since })
     }
 
-    /// Tells whether the call was still there.
+    /// Writes the answer. Returns whether the call was still waiting.
     pub fn answer(&self, choice: Choice) -> bool {
         let file = File::options().write(true).open(&self.path);
         file.is_ok_and(|file| serde_json::to_writer(file, &choice).is_ok())

@@ -1,4 +1,4 @@
-//! Files and rules that look meant to do something, and do nothing. Looked for only when a person asks.
+//! Finds files and rules that are probably mistakes, because they have no effect. This runs only when a person asks.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -13,8 +13,8 @@ const NO_TOOL: &str = "it exports no tool; put `export default` before the defin
 const MISPLACED: &str = "it is not loaded; a tool is a .ts, .mts, .js or .mjs file directly in .toolhost/tools";
 
 impl State {
-    /// None of these is an error, since each could be meant.
-    pub fn oversights(&self) -> Vec<LoadProblem> {
+    /// The likely mistakes. None is an error, since each could be intended.
+    pub fn lints(&self) -> Vec<LoadProblem> {
         let project = self.policy.project();
         let modules = self.units.iter().flat_map(|unit| unit.files()).flat_map(|file| &file.manifest.modules);
         let used: HashSet<_> = modules.map(|module| resolve_path(&module.path)).collect();
@@ -37,7 +37,7 @@ impl State {
 
     /// A misspelt `deny` or `ask` leaves its tool unguarded.
     fn rules_for_no_tool(&self) -> Vec<LoadProblem> {
-        // The tool may be in what has not loaded.
+        // A rule may be for a tool in a file or server that has not loaded.
         if !self.catalog.errors.is_empty() || !self.policy.waiting_for_trust().is_empty() {
             return Vec::new();
         }

@@ -12,7 +12,7 @@ use toolhost_policy::Need;
 use toolhost_undo::{Changes, Journal, Undone};
 
 use super::clock::Clock;
-use super::remarks::Remarks;
+use super::events::EventQueue;
 use super::{Approvals, PendingRequest};
 use crate::audit::{AuditError, Effect, Record, Status};
 use crate::call::Call;
@@ -20,15 +20,17 @@ use crate::caller::Caller;
 use crate::catalog::ToolInfo;
 use crate::services::Services;
 
-/// A call that reads ten thousand files still gets a record of readable size. Reads give way first.
+/// Keeps an audit record readable even if a call reads ten thousand files. Allowed reads have the lower limit.
 const MAX_EFFECTS: usize = 1000;
 const MAX_READS: usize = 100;
 const MAX_NOTICES: usize = 10;
 
-pub struct Ledger {
+/// The state of one call: its caller, cancellation, effects, notices and undo journal. Loads and background work have
+/// one too.
+pub struct CallState {
     pub services: Arc<Services>,
     pub id: String,
-    /// The end of `id`.
+    /// The counter at the end of `id`.
     pub number: u64,
     /// The tool's name; for a load or an effect outside any call, the file's.
     pub name: String,
@@ -39,20 +41,20 @@ pub struct Ledger {
     pub cancel: CancellationToken,
     /// Fires when the call is [stopped](Self::stop). Its programs end then.
     pub stopped: CancellationToken,
-    /// As the caller sent it, before any hook.
+    /// The arguments as the caller sent them, before any hook.
     pub input: Box<RawValue>,
-    /// What the hooks made of it, if they changed it.
+    /// The arguments after the hooks, if a hook changed them.
     pub rewritten: OnceLock<Box<RawValue>>,
     /// Its mounted tool was not run, because the server now defines it differently.
     pub has_outdated_definition: AtomicBool,
     /// Whether it goes in the audit log.
     pub is_audited: bool,
-    pub(super) remarks: Remarks,
+    pub(super) events: EventQueue,
     pub(super) journal: OnceLock<Journal>,
     /// Paused while the call waits for an answer from a person or a client.
     pub(super) waiting: Clock,
     started: Instant,
-    announced: OnceCell<()>,
+    start_recorded: OnceCell<()>,
     pub(super) entries: Mutex<Entries>,
 }
 
@@ -64,7 +66,7 @@ pub(super) struct Entries {
     decision: Option<String>,
     /// The refusal of the first need that stayed undecided.
     pub undecided: Option<String>,
-    /// It has done something that cannot be taken back, so its files may be the only record of that.
+    /// The call has done something that cannot be undone, so its files may be the only record of that.
     pub is_irreversible: bool,
     pub changes: Option<Changes>,
     /// The "once" answers that it used up, and whether it went on to need another.
@@ -72,7 +74,7 @@ pub(super) struct Entries {
     waits_for_approval: bool,
 }
 
-impl Ledger {
+impl CallState {
     pub fn new(services: &Arc<Services>, call: Call, tool: Option<Arc<ToolInfo>>, started: Instant) -> Self {
         let number = services.calls_made.fetch_add(1, Ordering::Relaxed);
         Self {
@@ -89,28 +91,29 @@ impl Ledger {
             rewritten: OnceLock::new(),
             has_outdated_definition: AtomicBool::new(false),
             is_audited: true,
-            remarks: Remarks::default(),
+            events: EventQueue::default(),
             journal: OnceLock::new(),
             waiting: Clock::default(),
             started,
-            announced: OnceCell::new(),
+            start_recorded: OnceCell::new(),
             entries: Mutex::default(),
         }
     }
 
-    /// For work that no caller asked for.
+    /// State for work that no caller asked for, such as a load or a timer's effects.
     pub fn unattended(services: &Arc<Services>, name: &str) -> Arc<Self> {
         let call = Call::new(name, RawValue::NULL.to_owned(), services.session.clone());
         Arc::new(Self::new(services, call, None, Instant::now()))
     }
 
-    /// The record of an undo, under the id that undoes it again.
+    /// State for auditing an undo. Undoing its id reverts that undo.
     pub fn of_undo(services: &Arc<Services>, call: Call, undone: &Undone) -> Self {
-        let ledger = Self { id: undone.id.clone(), ..Self::new(services, call, None, Instant::now()) };
-        ledger.entries.lock().changes = Some(undone.changes.clone());
-        ledger
+        let call_state = Self { id: undone.id.clone(), ..Self::new(services, call, None, Instant::now()) };
+        call_state.entries.lock().changes = Some(undone.changes.clone());
+        call_state
     }
 
+    /// Records an effect for the audit log, and reports it to the caller.
     pub fn effect(&self, need: Need, allowed: bool) {
         if let (Need::Read(file), true) = (&need, allowed) {
             self.services.masker.add_file(file);
@@ -171,7 +174,8 @@ impl Ledger {
         self.entries.lock().waits_for_approval = true;
     }
 
-    /// A call that was refused for want of one more answer leaves its "once" answers for the retry.
+    /// Restores the "once" answers that the call used, if it was refused for lack of another answer, so that a retry
+    /// has them.
     pub(super) fn return_approvals(&self) {
         let entries = &mut *self.entries.lock();
         for request in entries.used_approvals.drain(..).filter(|_| entries.waits_for_approval) {
@@ -179,18 +183,18 @@ impl Ledger {
         }
     }
 
-    /// Why the call was let through or refused, where that was not simply a standing allow.
-    pub fn decide(&self, decision: String) {
+    /// Sets the audit record's `decision`: why the call was allowed or refused, if not by a standing rule.
+    pub fn set_decision(&self, decision: String) {
         self.entries.lock().decision = Some(decision);
     }
 
-    /// Puts the call on record before its first effect, in case the host does not live to finish it.
-    pub async fn announce(&self) -> Result<(), AuditError> {
-        let announced = self.announced.get_or_try_init(|| self.commit(Status::Started, None, None)).await;
-        announced.copied().inspect_err(|error| self.deny(&[], &error.to_string()))
+    /// Writes the `started` record before the call's first effect, in case the host dies before the call ends.
+    pub async fn record_start(&self) -> Result<(), AuditError> {
+        let start_recorded = self.start_recorded.get_or_try_init(|| self.commit(Status::Started, None, None)).await;
+        start_recorded.copied().inspect_err(|error| self.deny(&[], &error.to_string()))
     }
 
-    /// `output` and `error` must already be masked.
+    /// Writes an audit record. `output` and `error` must already be masked.
     pub async fn commit(&self, status: Status, output: Option<&str>, error: Option<&str>) -> Result<(), AuditError> {
         if !self.is_audited {
             return Ok(());
@@ -224,7 +228,7 @@ impl Ledger {
         self.services.audit.commit(&record).await
     }
 
-    /// A tool can put a secret in a file name or a host name.
+    /// Masks an effect, since a tool can put a secret in a file name or a host name.
     fn masked(&self, effect: &Effect) -> Effect {
         let mask = |text: &str| self.services.masker.text(text).into_owned();
         let mut masked = effect.clone();

@@ -1,4 +1,4 @@
-//! What recording a call and replaying one have in common: its effects so far, its clock and its sandboxes.
+//! The state that recording and replaying share: the call's effects so far, its clock and its sandboxes.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,25 +9,26 @@ use serde_json::Value;
 use tokio_util::task::TaskTracker;
 use toolhost_protocol::{Answer, Fault, Hold, MAX_RECORDED_BYTES, Reply};
 
-use super::case::{Case, Held, Outcome, VERSION};
+use super::case::{Case, Environment, Outcome, VERSION};
 use super::clock::Clock;
 use super::content;
 use super::effect::{Effect, Kind};
-use super::scrub::Places;
+use super::scrub::PathAliases;
 use crate::sandbox::{Performer, Pool, Sandbox, StartError};
 use crate::services::Services;
 use crate::unit::Unit;
 
-/// For pipes and bodies to close once the sandboxes are gone.
-const CLOSING_TIME: Duration = Duration::from_secs(5);
+/// How long pipes and bodies get to close once the sandboxes have ended.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct Tape {
+/// What one recorded or replayed call has done so far. It becomes a [`Case`] when the call ends.
+pub struct Transcript {
     pub(super) services: Arc<Services>,
-    pub(super) held: Held,
+    pub(super) environment: Environment,
     /// What tools see as `ctx.session`.
     pub session: String,
     pub(super) clock: Mutex<Clock>,
-    places: Mutex<Places>,
+    aliases: Mutex<PathAliases>,
     sandboxes: Mutex<BTreeMap<u128, Arc<Sandbox>>>,
     pub(super) state: Mutex<State>,
     pub(super) captures: TaskTracker,
@@ -42,25 +43,29 @@ pub(super) struct State {
     problems: Vec<String>,
 }
 
-impl Tape {
-    pub(super) fn new(services: &Arc<Services>, held: Held, clock: Clock) -> Arc<Self> {
-        let mut places = Places::default();
-        places.add("root", &services.project.root);
-        places.add("home", &services.project.dirs.home);
+impl Transcript {
+    pub(super) fn new(services: &Arc<Services>, environment: Environment, clock: Clock) -> Arc<Self> {
+        let mut aliases = PathAliases::default();
+        aliases.add("root", &services.project.root);
+        aliases.add("home", &services.project.dirs.home);
         Arc::new(Self {
             services: services.clone(),
-            session: if held.session.is_null() { services.session.json().into() } else { held.session.to_string() },
-            held,
+            session: if environment.session.is_null() {
+                services.session.json().into()
+            } else {
+                environment.session.to_string()
+            },
+            environment,
             clock: clock.into(),
-            places: places.into(),
+            aliases: aliases.into(),
             sandboxes: Mutex::default(),
             state: Mutex::default(),
             captures: TaskTracker::new(),
         })
     }
 
-    /// A sandbox for this call alone, so that no module state comes in and no frozen clock goes out. It runs `unit`'s
-    /// code with `holder`'s grants.
+    /// A sandbox for this call alone, so that it inherits no module state and its fixed clock affects no other call. It
+    /// runs `unit`'s code with `holder`'s grants.
     pub(super) fn sandbox_for(
         &self,
         pool: &Arc<Pool>,
@@ -73,15 +78,15 @@ impl Tape {
             return Ok(sandbox.clone());
         }
         let file = unit.members[0].label.rsplit('/').next().unwrap_or_default();
-        self.places.lock().add(&format!("temp of {file}"), &holder.temp());
+        self.aliases.lock().add(&format!("temp of {file}"), &holder.temp());
         let sandbox = pool.start(holder, unit.flavor(), performer)?;
         sandboxes.insert(unit.key(), sandbox.clone());
         Ok(sandbox)
     }
 
-    /// The time and randomness that a sandbox is held to.
-    pub(super) fn hold(&self, is_replay: bool) -> Hold {
-        let (time_zone, seed) = (self.held.time_zone.clone(), self.held.seed.clone());
+    /// The start time, time zone and random seed that the sandbox must use.
+    pub(super) fn fixed_inputs(&self, is_replay: bool) -> Hold {
+        let (time_zone, seed) = (self.environment.time_zone.clone(), self.environment.seed.clone());
         Hold { is_replay, start_ms: self.clock.lock().start_ms(), time_zone, seed }
     }
 
@@ -90,12 +95,12 @@ impl Tape {
         Ok(Reply::Milliseconds(self.clock.lock().read()))
     }
 
-    /// Whether any code ran, be it only a hook.
+    /// Whether any code ran, even if only a hook.
     pub(super) fn has_run(&self) -> bool {
         !self.sandboxes.lock().is_empty() || !self.state.lock().effects.is_empty()
     }
 
-    /// Writes a request down, and gives its slot.
+    /// Records a request, and returns its slot.
     pub(super) fn begin(&self, kind: Kind, request: Value) -> usize {
         let effects = &mut self.state.lock().effects;
         let is_same = |(_, effect): &(_, &Effect)| (effect.kind, &effect.request) == (kind, &request);
@@ -109,8 +114,13 @@ impl Tape {
         self.state.lock().effects.get_mut(&slot).map(change);
     }
 
-    /// Writes down how a request went.
-    pub(super) fn settle<T>(&self, slot: usize, outcome: &Result<T, Fault>, describe: impl FnOnce(&T) -> Value) {
+    /// Records the response or the error of the request in `slot`.
+    pub(super) fn record_outcome<T>(
+        &self,
+        slot: usize,
+        outcome: &Result<T, Fault>,
+        describe: impl FnOnce(&T) -> Value,
+    ) {
         match outcome.as_ref().map(describe) {
             Ok(response) => self.amend(slot, |effect| effect.response = response),
             Err(fault) => self.amend(slot, |effect| effect.error = Some(fault.into())),
@@ -150,21 +160,21 @@ impl Tape {
     }
 
     pub(super) fn scrub(&self, value: &mut Value) {
-        self.places.lock().scrub(&self.services.masker, value);
+        self.aliases.lock().scrub(&self.services.masker, value);
     }
 
     pub(super) fn restored(&self, mut value: Value) -> Value {
-        self.places.lock().restore(&mut value);
+        self.aliases.lock().restore(&mut value);
         value
     }
 
-    /// Ends the call's sandboxes. Gives the case as it went, and why it is not a true account, if it is not.
+    /// Ends the call's sandboxes. Returns the case as it ran, and any problems that make it incomplete.
     pub(super) async fn finish(&self, tool: String, input: Value, mut result: Outcome) -> (Case, Vec<String>) {
         for sandbox in std::mem::take(&mut *self.sandboxes.lock()).into_values() {
             sandbox.kill("its call has ended".into());
         }
         self.captures.close();
-        let closed = tokio::time::timeout(CLOSING_TIME, self.captures.wait()).await;
+        let closed = tokio::time::timeout(CLOSE_TIMEOUT, self.captures.wait()).await;
         let State { effects, tokens, mut problems, .. } = std::mem::take(&mut *self.state.lock());
         problems.extend(closed.err().map(|_| "a program kept its output open after the call".into()));
         tokens.iter().for_each(|token| self.services.masker.add(token));
@@ -175,11 +185,11 @@ impl Tape {
             .into_iter()
             .chain(&mut result.attachments)
             .for_each(|value| self.scrub(value));
-        (Case { version: VERSION, tool, input, effects, result, held: self.held.clone() }, problems)
+        (Case { version: VERSION, tool, input, effects, result, held: self.environment.clone() }, problems)
     }
 }
 
-/// The one that a sandbox formats numbers and dates in, or nothing for the plain one.
+/// The locale in which a sandbox formats numbers and dates. Empty for the C locale.
 pub(super) fn locale() -> String {
     let set =
         ["LC_ALL", "LANG"].into_iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()));

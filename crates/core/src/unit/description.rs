@@ -1,4 +1,4 @@
-//! What loading a file found.
+//! The description of a file: its tools and hooks, and what loading it depended on.
 
 use std::path::PathBuf;
 
@@ -6,19 +6,21 @@ use serde::{Deserialize, Serialize};
 use toolhost_policy::{FileKind, Grants, Need};
 use toolhost_protocol::Manifest;
 
-/// One attempt to load one file.
+/// The result of one attempt to load one file.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Described {
+pub struct FileDescription {
     pub path: PathBuf,
     pub kind: FileKind,
     pub manifest: Manifest,
-    /// What it tried and was refused, and what the host said about that.
+    /// The needs that were refused during the load. `notices` has the host's messages about them.
     pub refused: Vec<Need>,
     pub notices: Vec<String>,
-    /// The grants that it had, if it read anything through one.
+    /// The file's read and write grants, if the load used a grant.
     pub relied_on: Grants,
-    /// What it had to go without. Reads that are free are not reported, so a new waiver may concern any file.
+    /// The needs that were waived at load time. Reads that need no grant are not reported, so a new waiver may affect
+    /// any file.
     pub waivers: Grants,
+    /// A hash of the variables that the load read, with their values.
     pub variables_seen: u128,
     /// Differs whenever loading again could give other code or other state.
     pub version: u128,
@@ -28,7 +30,7 @@ pub struct Described {
     pub lacks_variables: Option<String>,
 }
 
-impl Described {
+impl FileDescription {
     pub fn tool_names(&self) -> Vec<String> {
         self.manifest.tools.iter().map(|tool| tool.name.clone()).collect()
     }
