@@ -1,4 +1,4 @@
-//! Permission prompts as elicitation, and the parked calls of 2026-07-28.
+//! Permission prompts as elicitation, and the suspended calls of 2026-07-28.
 
 use serde_json::{Value, json};
 

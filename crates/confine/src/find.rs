@@ -62,7 +62,7 @@ impl Finder {
     }
 
     /// The first program called `name` on the host's `PATH` that the tool cannot have put there.
-    pub fn genuine(&self, name: &str, is_writable: impl Fn(&Path) -> bool) -> Option<PathBuf> {
+    pub fn find_trusted(&self, name: &str, is_writable: impl Fn(&Path) -> bool) -> Option<PathBuf> {
         let is_suspect = |path: PathBuf| self.is_untrusted(&path) || is_writable(&path);
         search(name, &self.host_path).find(|file| !is_suspect(in_real_folder(file)) && !is_suspect(resolve_path(file)))
     }
@@ -146,9 +146,12 @@ mod tests {
         let is_named = |file: &str| finder.identify(&base.join(file)).name.is_some();
         assert!(is_named("system/cat") && is_named("alias/cat") && is_named("project/bin/python3"));
         assert!(!is_named("project/bin/cat") && !is_named("later/cat"));
-        assert_eq!(finder.genuine("cat", |_| false), Some(base.join("system/cat")));
-        assert_eq!(finder.genuine("cat", |file| file.starts_with(base.join("system"))), Some(base.join("later/cat")));
-        assert_eq!(finder.genuine("python3", |_| false), None);
+        assert_eq!(finder.find_trusted("cat", |_| false), Some(base.join("system/cat")));
+        assert_eq!(
+            finder.find_trusted("cat", |file| file.starts_with(base.join("system"))),
+            Some(base.join("later/cat"))
+        );
+        assert_eq!(finder.find_trusted("python3", |_| false), None);
     }
 
     #[test]

@@ -69,7 +69,7 @@ pub enum Rights {
 /// See [`Gate::notice`].
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub enum Notice {
-    Refused(Closed),
+    Refused(Forbidden),
     /// The program was killed for using more than this many megabytes.
     MemoryLimit(u64),
     /// The program was killed for having more than this many processes and threads.
@@ -78,7 +78,7 @@ pub enum Notice {
 
 /// Something that no confined program may use, whatever its grants.
 #[derive(Clone, Debug, Eq, PartialEq)]
-pub enum Closed {
+pub enum Forbidden {
     OtherProcess,
     /// A Unix socket that the tool's programs did not bind. An abstract name starts with `@`.
     UnixSocket(PathBuf),

@@ -26,17 +26,17 @@ pub use child::{Child, Exit, Signaller};
 use command::Command;
 pub use command::Invocation;
 pub use find::{Finder, Program};
-pub use gate::{Closed, Exec, Gate, Notice, Refusal, Rights};
+pub use gate::{Exec, Forbidden, Gate, Notice, Refusal, Rights};
 #[cfg(all(target_os = "linux", not(feature = "portable"), target_arch = "x86_64"))]
 use linux as platform;
-pub use platform::Family;
+pub use platform::ProcessFamily;
 #[cfg(not(all(target_os = "linux", not(feature = "portable"), target_arch = "x86_64")))]
 use portable as platform;
 
 /// The restrictions on a confined program and on all that it starts.
 pub struct Confinement {
     pub gate: Arc<dyn Gate>,
-    pub family: Arc<Family>,
+    pub family: Arc<ProcessFamily>,
     pub limits: Limits,
 }
 

@@ -16,9 +16,9 @@ use crate::{Child, Confinement, Obstacle};
 
 /// The confined programs of one tool, of which there are none here.
 #[derive(Default)]
-pub struct Family(());
+pub struct ProcessFamily(());
 
-impl Family {
+impl ProcessFamily {
     pub fn serves(&self, _endpoint: &toolhost_policy::Endpoint) -> bool {
         false
     }

@@ -9,7 +9,7 @@ use futures::StreamExt;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
-use toolhost_files::{Change, Guard, Touch, VaultEntry, VaultError, VaultOp, VaultReply, VaultStat};
+use toolhost_files::{Change, Guard, PathAccess, VaultEntry, VaultError, VaultOp, VaultReply, VaultStat};
 use toolhost_protocol::{Fault, Level};
 
 use crate::caller::{ClientMethod, Progress, Session};
@@ -240,8 +240,8 @@ struct BlockingGuard {
 }
 
 impl Guard for BlockingGuard {
-    fn touch(&self, touch: Touch, path: &Path) -> io::Result<()> {
-        self.runtime.block_on(self.access.touch(touch, path)).map_err(|refusal| Fault::from(refusal).into())
+    fn path_access(&self, path_access: PathAccess, path: &Path) -> io::Result<()> {
+        self.runtime.block_on(self.access.path_access(path_access, path)).map_err(|refusal| Fault::from(refusal).into())
     }
 
     fn change(&self, change: Change) -> io::Result<()> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::json;
-use toolhost_policy::{Capabilities, Grants, Need, Project, Surroundings, Verdict};
+use toolhost_policy::{Capabilities, Grants, Need, Project, SandboxInfo, Verdict};
 use toolhost_undo::{Diff, Redactor, Store, UndoError, Undone};
 
 use crate::audit::Status;
@@ -43,7 +43,7 @@ pub fn store(project: &Project, masker: &Arc<Masker>) -> Store {
 
 pub async fn diff(services: &Arc<Services>, call: Option<&str>) -> Result<Diff, UndoError> {
     with_store(services, call, |services, call| {
-        let capabilities = services.policy.now().capabilities(Grants::default(), &Surroundings::default());
+        let capabilities = services.policy.now().capabilities(Grants::default(), &SandboxInfo::default());
         services.undo.diff(call, &WithoutGrants { capabilities, masker: &all_secrets(services) })
     })
     .await

@@ -273,7 +273,7 @@ impl Host {
     }
 
     /// Why calls of `tool` are refused whatever its rule says: a file is broken, or a hook waits for trust.
-    pub fn guard(&self, tool: &str) -> Option<String> {
+    pub fn block_reason(&self, tool: &str) -> Option<String> {
         let state = self.registry().state();
         state.tools.get(tool)?.block_reason.clone().or_else(|| state.broken_hook.clone())
     }

@@ -48,7 +48,7 @@ pub use context::{Context, ContextError, Vault};
 pub use external::{AfterHook, Before, BeforeHook, ExternalTool, Runner, ServerTools};
 pub use host::Host;
 pub use options::{BuildError, Options};
-pub use permission::{ApprovalError, Approvals, PendingRequest, Watching, explained};
+pub use permission::{ApprovalError, Approvals, PendingRequest, Watching, describe_need};
 pub use registry::code_frame;
 pub use services::ValueError;
 pub use targets::TargetError;

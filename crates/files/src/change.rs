@@ -61,7 +61,7 @@ impl Change {
     }
 
     /// Whether everything beneath the paths changes too.
-    pub fn reaches_beneath(&self) -> bool {
+    pub fn is_recursive(&self) -> bool {
         matches!(self, Self::Remove(_) | Self::Symlink(_) | Self::Rename { .. })
     }
 }

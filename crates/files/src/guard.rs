@@ -9,7 +9,7 @@ use crate::Change;
 
 /// A use of a path that changes nothing.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize, Deserialize)]
-pub enum Touch {
+pub enum PathAccess {
     /// Reads metadata: what a listing of the parent folder would tell.
     Inspect,
     Read,
@@ -19,7 +19,7 @@ pub enum Touch {
 
 /// Allows or refuses what is about to be done to resolved paths.
 pub trait Guard {
-    fn touch(&self, touch: Touch, path: &Path) -> io::Result<()>;
+    fn path_access(&self, path_access: PathAccess, path: &Path) -> io::Result<()>;
 
     fn change(&self, change: Change) -> io::Result<()>;
 
@@ -28,7 +28,7 @@ pub trait Guard {
     fn removal(&self, path: &Path, recursive: bool) -> io::Result<()> {
         let is_folder = || path.symlink_metadata().is_ok_and(|found| found.is_dir());
         if !recursive && is_folder() && path.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
-            self.touch(Touch::Write, path)?;
+            self.path_access(PathAccess::Write, path)?;
             return Err(rustix::io::Errno::NOTEMPTY.into());
         }
         self.change(Change::Remove(path.into()))

@@ -9,7 +9,7 @@ use std::time::UNIX_EPOCH;
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
-use crate::{Change, Follow, Guard, Pinned, Touch, open_resolved, read_whole, resolve};
+use crate::{Change, Follow, Guard, PathAccess, Pinned, open_resolved, read_whole, resolve};
 
 /// One operation. Paths are relative to the vault.
 #[derive(Clone, Debug, Eq, PartialEq, Serialize, Deserialize)]
@@ -88,23 +88,23 @@ impl Vault {
 
     /// Runs `op`. `data` is what a write or an append stores.
     pub fn perform(&self, op: &VaultOp, data: &[u8], guard: &dyn Guard) -> Result<VaultReply, VaultError> {
-        let reach = |path: &str, touch: Touch| self.reach(path, touch, guard);
+        let reach = |path: &str, path_access: PathAccess| self.reach(path, path_access, guard);
         let announce = |path: &str, change: fn(PathBuf) -> Change| {
             self.locate(path, Follow::Yes).map(|resolved| guard.change(change(resolved.clone())).map(|()| resolved))
         };
         let (path, outcome) = match op {
-            VaultOp::Read { path } => (path, read(&reach(path, Touch::Read)?).map(VaultReply::Bytes)),
+            VaultOp::Read { path } => (path, read(&reach(path, PathAccess::Read)?).map(VaultReply::Bytes)),
             VaultOp::Write { path } => {
                 (path, announce(path, Change::Write)?.and_then(|file| replace(&file, data)).map(done))
             }
             VaultOp::Append { path } => {
                 (path, announce(path, Change::Append)?.and_then(|file| append(&file, data)).map(done))
             }
-            VaultOp::List { path } => (path, self.list(&reach(path, Touch::Read)?).map(VaultReply::Entries)),
+            VaultOp::List { path } => (path, self.list(&reach(path, PathAccess::Read)?).map(VaultReply::Entries)),
             VaultOp::Glob { pattern } => return self.glob(pattern, guard).map(VaultReply::Paths),
-            VaultOp::Stat { path } => (path, reach(path, Touch::Inspect)?.symlink_metadata().and_then(stat)),
-            VaultOp::Exists { path } => (path, Ok(VaultReply::Exists(reach(path, Touch::Inspect)?.exists()))),
-            VaultOp::Mkdir { path } if reach(path, Touch::Inspect)?.is_dir() => return Ok(VaultReply::Done),
+            VaultOp::Stat { path } => (path, reach(path, PathAccess::Inspect)?.symlink_metadata().and_then(stat)),
+            VaultOp::Exists { path } => (path, Ok(VaultReply::Exists(reach(path, PathAccess::Inspect)?.exists()))),
+            VaultOp::Mkdir { path } if reach(path, PathAccess::Inspect)?.is_dir() => return Ok(VaultReply::Done),
             VaultOp::Mkdir { path } => (
                 path,
                 announce(path, Change::Create)?.and_then(|folder| Pinned::create_folders(&folder, 0o777)).map(done),
@@ -122,9 +122,9 @@ impl Vault {
         outcome.map_err(|cause| VaultError::Io { path: path.clone(), cause })
     }
 
-    fn reach(&self, path: &str, touch: Touch, guard: &dyn Guard) -> Result<PathBuf, VaultError> {
+    fn reach(&self, path: &str, path_access: PathAccess, guard: &dyn Guard) -> Result<PathBuf, VaultError> {
         let resolved = self.locate(path, Follow::Yes)?;
-        guard.touch(touch, &resolved).map_err(|cause| VaultError::Io { path: path.into(), cause })?;
+        guard.path_access(path_access, &resolved).map_err(|cause| VaultError::Io { path: path.into(), cause })?;
         Ok(resolved)
     }
 
@@ -157,7 +157,7 @@ impl Vault {
     fn glob(&self, pattern: &str, guard: &dyn Guard) -> Result<Vec<String>, VaultError> {
         let parts: Vec<&str> = pattern.split('/').collect();
         let fixed = parts[..parts.len() - 1].iter().take_while(|part| !part.contains(['*', '?', '[', '{'])).count();
-        let base = self.reach(&parts[..fixed].join("/"), Touch::Read, guard)?;
+        let base = self.reach(&parts[..fixed].join("/"), PathAccess::Read, guard)?;
         let rest = parts[fixed..].join("/");
         let matcher = toolhost_policy::Glob::new(&rest).map_err(|error| VaultError::Pattern(error.to_string()))?;
         let max_depth = if rest.contains("**") { usize::MAX } else { parts.len() - fixed };

@@ -17,7 +17,7 @@ use crate::verdict::{Verdict, Waiver};
 
 /// What determines a sandbox's capabilities besides its grants: its code, its server and its temp folder.
 #[derive(Clone, Debug, Default)]
-pub struct Surroundings {
+pub struct SandboxInfo {
     /// The sandbox's own tool or hook files, both as listed and as resolved. Their imports are left out, since
     /// importing a file must not grant access to it.
     pub own_code: Vec<PathBuf>,
@@ -60,10 +60,10 @@ impl Capabilities {
         folders: &[Folder],
         settings: &Settings,
         grants: Grants,
-        surroundings: &Surroundings,
+        sandbox_info: &SandboxInfo,
     ) -> Self {
         let mut reads = ReadScope::closed(project);
-        reads.temp = surroundings.temp.clone();
+        reads.temp = sandbox_info.temp.clone();
         reads.sensitive = settings.sensitive.iter().map(|path| FoldedPath::new(path)).collect();
         reads.free.extend((!project.fell_back_to_home).then(|| project.root.clone()));
         reads.free.extend(
@@ -73,10 +73,10 @@ impl Capabilities {
                 .clone()
                 .filter(|vault| !vault.starts_with(&project.root) || project.fell_back_to_home),
         );
-        surroundings.own_code.iter().for_each(|file| reads.free_code(file, project, folders));
+        sandbox_info.own_code.iter().for_each(|file| reads.free_code(file, project, folders));
         reads.sensitive.push(FoldedPath::new(&ServerFolders::parent(project)));
         if let Some((name, server)) =
-            surroundings.server.as_ref().and_then(|name| settings.config.servers.get_key_value(name))
+            sandbox_info.server.as_ref().and_then(|name| settings.config.servers.get_key_value(name))
             && let ServerKind::Local(local) = &server.kind
         {
             reads.server = Some(local.folders.clone());
@@ -89,8 +89,8 @@ impl Capabilities {
         let context = Arc::new(Context {
             project: project.clone(),
             folders: folders.to_vec(),
-            all_code: surroundings.all_code.clone(),
-            own_code: surroundings.own_code.clone(),
+            all_code: sandbox_info.all_code.clone(),
+            own_code: sandbox_info.own_code.clone(),
             scripts: [&settings.scripts[..], &settings.server_scripts].concat(),
             sensitive: settings.sensitive.clone(),
             protected: Default::default(),

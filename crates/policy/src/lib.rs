@@ -37,7 +37,7 @@ mod tsconfig;
 mod verdict;
 mod worktrees;
 
-pub use capabilities::{Capabilities, Surroundings};
+pub use capabilities::{Capabilities, SandboxInfo};
 pub use config::{
     CommandHook, Config, HookEvent, Limits, LocalServer, OAuth, Package, Problem, Provider, RemoteServer, Server,
     ServerKind, config_schema,
@@ -60,7 +60,7 @@ pub use read_scope::ReadScope;
 pub use rules::{CallAction, CallRule, mounted_name};
 pub use server_folders::ServerFolders;
 pub use storage::{with_lock, write_atomic};
-pub use store::{About, Store, StoreError, StoredAnswer, StoredFor, Target, Withheld};
+pub use store::{AnswerKind, Store, StoreError, StoredAnswer, StoredFor, Target, Withheld};
 pub use template::{Template, TemplateError, Variable};
 pub use text::{digest, nearest, printable, printable_line, shell_quote, wildcard_matches};
 pub use trust::{TrustItem, may_guard_calls};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::capabilities::{Capabilities, Surroundings};
+use crate::capabilities::{Capabilities, SandboxInfo};
 use crate::config::{Config, Problem, Settings};
 use crate::need::{Grants, Need};
 use crate::packages;
@@ -177,7 +177,7 @@ impl Policy {
     }
 
     /// Whether the project supplies `source`, so that the project's configuration can apply to it.
-    pub fn is_the_projects(&self, source: &Source) -> bool {
+    pub fn is_project_source(&self, source: &Source) -> bool {
         self.callee(source, "").scope == Scope::Project
     }
 
@@ -281,8 +281,8 @@ impl Policy {
     }
 
     /// What code with these grants may do.
-    pub fn capabilities(&self, grants: Grants, surroundings: &Surroundings) -> Capabilities {
-        Capabilities::new(&self.project, &self.folders, &self.settings, grants, surroundings)
+    pub fn capabilities(&self, grants: Grants, sandbox_info: &SandboxInfo) -> Capabilities {
+        Capabilities::new(&self.project, &self.folders, &self.settings, grants, sandbox_info)
     }
 
     /// What the project asks for and has not been given.
@@ -310,7 +310,7 @@ impl Policy {
     }
 
     /// Why calls of `tool` are refused: a file is broken, or a hook that would guard it waits for trust.
-    pub fn untrusted_guard(&self, tool: &str) -> Option<String> {
+    pub fn refusal_reason(&self, tool: &str) -> Option<String> {
         if let Some(cause) = &self.settings.refusal {
             return Some(format!("calls are refused until this is fixed: {cause}"));
         }

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-pub use self::listing::{About, StoredAnswer};
+pub use self::listing::{AnswerKind, StoredAnswer};
 use crate::capabilities::never_grantable;
 use crate::need::{Grants, Need};
 use crate::policy::Policy;

@@ -19,11 +19,11 @@ pub use frame::{
     FrameError, Inbox, MAX_DESCRIPTORS, MAX_FRAME_BYTES, encode, receive_with_descriptors, send_with_descriptors,
 };
 pub use launch::{Flavor, LaunchOptions, SANDBOX_ARGUMENT};
-pub use manifest::{Hint, LoadError, Manifest, Misshape, Module, Position, ToolDefinition};
-pub use message::{ActivityId, Ending, FromSandbox, Hold, Level, Load, Program, Start, ToSandbox};
+pub use manifest::{Hint, LoadError, Manifest, Module, Position, ShapeMismatch, ToolDefinition};
+pub use message::{ActivityId, Ending, FixedInputs, FromSandbox, Level, Load, Program, Start, ToSandbox};
 pub use request::{
     Answer, Chunk, Command, Fault, FetchHead, FetchStart, Question, Reply, Request, UploadBody, VaultCall,
 };
 
 /// The environment variable that names a file of extra certificate authorities to trust. The name is Node's.
-pub const EXTRA_AUTHORITIES: &str = "NODE_EXTRA_CA_CERTS";
+pub const EXTRA_CA_CERTS_VARIABLE: &str = "NODE_EXTRA_CA_CERTS";

@@ -18,7 +18,7 @@ pub struct Manifest {
     pub modules: Vec<Module>,
     /// Other paths that import resolution consulted, existing or not. Writing one could redirect an import to other
     /// code.
-    pub steering: Vec<PathBuf>,
+    pub resolution_paths: Vec<PathBuf>,
     /// The file system state that the load saw. The manifest is stale once any of it changes.
     pub observed: Vec<Observation>,
     /// The environment variables read while loading, or `*` if they were enumerated.
@@ -66,13 +66,13 @@ pub struct LoadError {
     /// The export at fault, and the key inside it, when the code ran but defined something unusable.
     pub export: Option<String>,
     pub key: Option<String>,
-    pub misshape: Option<Misshape>,
+    pub mismatch: Option<ShapeMismatch>,
 }
 
 /// Why the exports of a hook, plugin or extension file were not recognised.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Misshape {
+pub enum ShapeMismatch {
     /// The file exports nothing recognisable. It may just be a helper that another file imports.
     NothingKnown,
     /// The file has something that looks like a hook, under an unknown name or in an unknown form.

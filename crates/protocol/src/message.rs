@@ -50,7 +50,7 @@ pub struct Start {
     /// Variables that are set but not granted. Reading one asks the host.
     pub withheld: Vec<String>,
     /// Set in a sandbox whose one call is being recorded or replayed.
-    pub hold: Option<Hold>,
+    pub record_replay: Option<FixedInputs>,
     /// Set in a sandbox that runs a script as a process, and gets no loads or calls.
     pub program: Option<Program>,
 }
@@ -65,7 +65,7 @@ pub struct Program {
 
 /// The clock, time zone and random seed that a recorded call shares with its replays, to make them deterministic.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Hold {
+pub struct FixedInputs {
     pub is_replay: bool,
     /// When the recorded call started, in milliseconds since the Unix epoch.
     pub start_ms: i64,
@@ -117,13 +117,13 @@ pub enum FromSandbox<'a> {
     /// A running call imported one more file.
     Imported(Observation),
     /// An uncaught exception that belongs to no running call.
-    Stray(&'a str),
+    Uncaught(&'a str),
     /// The sandbox has opened a SQLite database, which must not stay open across an undo.
     OpenedDatabase,
     /// Nothing has happened for a while, and no timer or socket is waiting.
     Idle,
     /// The process is about to exit, for this reason.
-    Dying(&'a str),
+    Exiting(&'a str),
 }
 
 /// How a call ended, which determines what the `text` of [`FromSandbox::Ended`] contains.

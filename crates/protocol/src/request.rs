@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use toolhost_files::{Change, Touch, VaultOp, VaultReply};
+use toolhost_files::{Change, PathAccess, VaultOp, VaultReply};
 use toolhost_policy::Endpoint;
 
 use crate::{ActivityId, FileCall, FileOutcome};
@@ -25,7 +25,7 @@ pub type Answer = Result<Reply, Fault>;
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     /// `Done`.
-    Touch(Touch, PathBuf),
+    PathAccess(PathAccess, PathBuf),
     /// `Done`, once the host has saved the old state for undo.
     Change(Change),
     /// `Done`. The sandbox resolves the host name itself, so a wildcard grant is not enough for a name.

@@ -131,7 +131,7 @@ pub fn deliver(number: u32, answer: Answer) {
 
 /// Sends `reason` to the host, then exits.
 pub fn die(reason: &str) -> ! {
-    send_now(&FromSandbox::Dying(reason));
+    send_now(&FromSandbox::Exiting(reason));
     exit()
 }
 

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use parking_lot::{Mutex, RwLock};
 use toolhost_files::{Observation, Vault};
 use toolhost_policy::ReadScope;
-use toolhost_protocol::{Hold, Manifest, Start};
+use toolhost_protocol::{FixedInputs, Manifest, Start};
 
 /// The sandbox's configuration. The fields are those of [`Start`].
 pub struct ProcessState {
@@ -21,7 +21,7 @@ pub struct ProcessState {
     /// Kept apart from the real environment, where variables such as `SSLKEYLOGFILE` affect native code.
     pub variables: Mutex<BTreeMap<String, String>>,
     pub withheld: Mutex<BTreeSet<String>>,
-    pub record_replay: Option<Hold>,
+    pub record_replay: Option<FixedInputs>,
 }
 
 static PROCESS_STATE: OnceLock<ProcessState> = OnceLock::new();
@@ -38,7 +38,7 @@ pub fn enter(start: Start) -> std::io::Result<()> {
         readable: start.readable.into(),
         variables: Mutex::new(start.variables.into_iter().collect()),
         withheld: Mutex::new(start.withheld.into_iter().collect()),
-        record_replay: start.hold,
+        record_replay: start.record_replay,
     });
     Ok(())
 }
@@ -79,7 +79,7 @@ pub fn end_description() -> Manifest {
     }
     let mut manifest = DESCRIPTION.lock().take().unwrap_or_default();
     tidy(&mut manifest.modules);
-    tidy(&mut manifest.steering);
+    tidy(&mut manifest.resolution_paths);
     tidy(&mut manifest.observed);
     tidy(&mut manifest.variables);
     tidy(&mut manifest.missing_packages);

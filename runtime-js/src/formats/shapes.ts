@@ -4,15 +4,15 @@ import { isObject } from "../schemas.ts";
 import type { Exports } from "./entry.ts";
 
 /** Matches `ShapeMismatch` in `crates/protocol`. */
-type Misshape = "nothingKnown" | "unknownHook";
+type ShapeMismatch = "nothingKnown" | "unknownHook";
 
 export class ShapeError extends Error {
-  readonly misshape: Misshape;
+  readonly mismatch: ShapeMismatch;
   readonly export: string | undefined;
 
-  constructor(misshape: Misshape, message: string, name?: string) {
+  constructor(mismatch: ShapeMismatch, message: string, name?: string) {
     super(name === undefined ? message : `export \`${name}\`: ${message}`);
-    this.misshape = misshape;
+    this.mismatch = mismatch;
     this.export = name;
   }
 }

@@ -39,7 +39,7 @@ pub async fn run(global: &Global, name: &str) -> anyhow::Result<()> {
 
     let mut left_out = Vec::new();
     let holders = host.permissions().of(name).await?;
-    let shared = holders.iter().filter(|holder| holder.is_the_projects);
+    let shared = holders.iter().filter(|holder| holder.is_project_source);
     let saved: Vec<_> = shared.flat_map(|holder| answers_of(holder, &project, &mut left_out)).collect();
     let after = with_answers(&before, &saved).map_err(|error| file.unchanged(error))?;
     if saved.is_empty() || after == before {

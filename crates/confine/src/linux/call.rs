@@ -9,7 +9,7 @@ use rustix::io::Errno;
 use super::procfs::{self, Status};
 use super::tree::{Task, Tree};
 use super::{checked, errno_of, spawn_thread};
-use crate::{Closed, Gate, Notice, Refusal};
+use crate::{Forbidden, Gate, Notice, Refusal};
 
 /// The kernel's own code for a call that a signal interrupted.
 pub const ERESTARTSYS: i64 = 512;
@@ -165,7 +165,7 @@ impl Call {
     }
 
     /// Tells the gate that the caller tried something that no program may do, and returns `EACCES`.
-    pub fn refuse(&self, closed: Closed) -> Errno {
+    pub fn refuse(&self, closed: Forbidden) -> Errno {
         self.task.gate.notice(Notice::Refused(closed));
         Errno::ACCESS
     }

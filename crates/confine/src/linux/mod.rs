@@ -26,7 +26,7 @@ use std::sync::Arc;
 
 pub use keeper::spawn_unconfined;
 use tokio::sync::{oneshot, watch};
-pub use tree::Family;
+pub use tree::ProcessFamily;
 
 use self::image::Image;
 use self::start::StartError;

@@ -12,7 +12,7 @@ use super::call::{Call, DONE, Outcome, Reply};
 use super::checked;
 use super::procfs::Status;
 use super::tree::Tree;
-use crate::Closed;
+use crate::Forbidden;
 
 /// The System V objects that one tool's programs have created. Each is the number of the creating system call, and the
 /// object's id.
@@ -57,7 +57,7 @@ fn outside(call: &Call, target: i32) -> Outcome {
         let is_harmless = target > 0 && call.number == libc::SYS_pidfd_open;
         return Ok(if is_harmless { Reply::Continue } else { DONE });
     }
-    call.refuse(Closed::OtherProcess);
+    call.refuse(Forbidden::OtherProcess);
     Err(Errno::PERM)
 }
 
@@ -89,7 +89,7 @@ pub fn get_ipc(call: &Call) -> Outcome {
     }
     match get(0)? {
         id if own.contains(&(call.number, id as i32)) => Ok(Reply::Value(id)),
-        _ => Err(call.refuse(Closed::OtherProcess)),
+        _ => Err(call.refuse(Forbidden::OtherProcess)),
     }
 }
 
@@ -98,6 +98,6 @@ pub fn get_ipc(call: &Call) -> Outcome {
 pub fn use_ipc(call: &Call, kind: i64) -> Outcome {
     match call.tree.family.ipc.0.lock().contains(&(kind, call.int(0))) {
         true => Ok(Reply::Continue),
-        false => Err(call.refuse(Closed::OtherProcess)),
+        false => Err(call.refuse(Forbidden::OtherProcess)),
     }
 }

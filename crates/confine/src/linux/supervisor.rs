@@ -11,7 +11,7 @@ use super::call::{Call, Outcome};
 use super::files::{self, Attribute, NewEntry, PathArg};
 use super::tree::Tree;
 use super::{net, processes};
-use crate::Closed;
+use crate::Forbidden;
 
 /// Asks the kernel to run the supervisor on the core that the caller has just left (Linux 6.6).
 const SYNC_WAKE_UP: u64 = 1;
@@ -115,7 +115,7 @@ fn perform(call: &Call) -> Outcome {
         SYS_semop | SYS_semtimedop | SYS_semctl => processes::use_ipc(call, SYS_semget),
         SYS_msgsnd | SYS_msgrcv | SYS_msgctl => processes::use_ipc(call, SYS_msgget),
         SYS_clone | SYS_unshare => {
-            call.refuse(Closed::Namespaces);
+            call.refuse(Forbidden::Namespaces);
             Err(Errno::PERM)
         }
         _ => Err(Errno::NOSYS),

@@ -15,14 +15,14 @@ use crate::{Child, Confinement, Gate, Limits, Notice, Refusal, Signaller};
 
 /// The confined programs of one tool. They may reach each other's processes, servers and shared memory.
 #[derive(Default)]
-pub struct Family {
+pub struct ProcessFamily {
     trees: Mutex<Vec<Weak<Tree>>>,
     pub(super) devices: files::Devices,
     pub(super) ipc: processes::Ipc,
     pub(super) names: net::HostNames,
 }
 
-impl Family {
+impl ProcessFamily {
     /// Whether a TCP connection to `endpoint` would reach one of these programs on loopback, and nothing else.
     pub fn serves(&self, endpoint: &toolhost_policy::Endpoint) -> bool {
         self.any_tree(|_| true) && net::is_own_server(self, endpoint)
@@ -51,7 +51,7 @@ pub struct Task {
 pub struct Tree {
     /// The program that was started.
     pub pid: i32,
-    pub family: Arc<Family>,
+    pub family: Arc<ProcessFamily>,
     pub limits: Limits,
     pub runtime: tokio::runtime::Handle,
     /// By thread id. An id is ours from before its first instruction until the tracer has reaped it.

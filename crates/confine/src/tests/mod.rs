@@ -80,7 +80,7 @@ impl Gate for FakeGate {
 struct Scratch {
     root: PathBuf,
     gate: Arc<FakeGate>,
-    family: Arc<Family>,
+    family: Arc<ProcessFamily>,
     limits: Limits,
     _folder: tempfile::TempDir,
 }

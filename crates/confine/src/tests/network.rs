@@ -60,7 +60,7 @@ while True: s.accept()[0].sendall(b'served')";
     assert_eq!(scratch.shell(&format!("cat < /dev/tcp/127.0.0.1/{}", address.port())).await.ok(), "served");
     assert_eq!(io::read_to_string(std::net::TcpStream::connect(address).unwrap()).unwrap(), "served");
     let address = Endpoint::new("localhost", address.port());
-    assert!(scratch.family.serves(&address) && !Family::default().serves(&address));
+    assert!(scratch.family.serves(&address) && !ProcessFamily::default().serves(&address));
     scratch.shell(&format!("kill {}", child.pid())).await.ok();
     child.signaller().tree_ended().await;
     assert!(!scratch.family.serves(&address) && scratch.gate.asked.lock().is_empty());
@@ -127,5 +127,5 @@ a, b = socket.socketpair(type=socket.SOCK_DGRAM); a.sendmsg([b'paired'], [], 0, 
     assert_eq!(run.await.ok(), "ok ok EACCES EACCES ECONNREFUSED ENOTCONN paired");
     agent.set_nonblocking(true).and(unnamed.set_nonblocking(true)).and(log.set_nonblocking(true)).unwrap();
     assert!(agent.accept().is_err() && unnamed.accept().is_err() && log.recv(&mut [0]).is_err());
-    assert!(scratch.gate.notices.lock().contains(&Notice::Refused(Closed::UnixSocket(scratch.root.join("agent")))));
+    assert!(scratch.gate.notices.lock().contains(&Notice::Refused(Forbidden::UnixSocket(scratch.root.join("agent")))));
 }

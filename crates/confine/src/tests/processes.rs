@@ -52,7 +52,7 @@ print(libc.ptrace(16, other, 0, 0), libc.shmctl({memory}, 0, 0), libc.shmctl(own
     assert_eq!(unsafe { libc::shmctl(memory, libc::IPC_RMID, std::ptr::null_mut()) }, 0);
     assert_eq!(run.ok(), "EACCES ".repeat(8) + &"EPERM ".repeat(6) + "-1 -1 0 -1");
     assert!(other.signaller().is_tree_alive());
-    assert!(scratch.gate.notices.lock().contains(&Notice::Refused(Closed::Namespaces)));
+    assert!(scratch.gate.notices.lock().contains(&Notice::Refused(Forbidden::Namespaces)));
 }
 
 #[tokio::test]

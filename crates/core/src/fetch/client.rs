@@ -88,7 +88,7 @@ fn builder(mode: ConnectionMode, tls: bool) -> ClientBuilder {
 }
 
 fn extra_authorities() -> Vec<reqwest::Certificate> {
-    let bundle = std::env::var_os(toolhost_protocol::EXTRA_AUTHORITIES).and_then(|file| std::fs::read(file).ok());
+    let bundle = std::env::var_os(toolhost_protocol::EXTRA_CA_CERTS_VARIABLE).and_then(|file| std::fs::read(file).ok());
     let authorities = bundle.and_then(|bundle| reqwest::Certificate::from_pem_bundle(&bundle).ok());
     // As in Node, a damaged bundle is ignored, so that the system's authorities still work.
     authorities.filter(|all| Client::builder().tls_certs_only(all.clone()).build().is_ok()).unwrap_or_default()

@@ -28,7 +28,7 @@ pub use self::client::client_for;
 use self::client::{Clients, PrivateAddress};
 use self::provider::Route;
 pub(crate) use self::redirect::is_credential_header;
-pub use self::retry::asked_pause;
+pub use self::retry::retry_after;
 use self::retry::{Failure, Retries};
 use crate::mask::Masker;
 
@@ -218,9 +218,9 @@ impl Fetcher {
                 Ok(Err(error)) => (Failure::of_error(&error), Err(explain(&error.without_url()))),
                 Err(timeout) => (Some(Failure::Unknown), Err(explain(&timeout))),
             };
-            let asked_pause = outcome.as_ref().ok().and_then(|response| retry::asked_pause(response.headers()));
+            let retry_after = outcome.as_ref().ok().and_then(|response| retry::retry_after(response.headers()));
             let denied = outcome.as_ref().is_err_and(FetchError::is_denial);
-            let Some(pause) = failure.filter(|_| !denied).and_then(|failure| retries.next(failure, asked_pause)) else {
+            let Some(pause) = failure.filter(|_| !denied).and_then(|failure| retries.next(failure, retry_after)) else {
                 return outcome;
             };
             drop(outcome);

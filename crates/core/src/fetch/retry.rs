@@ -72,7 +72,7 @@ impl Retries {
 }
 
 /// `Retry-After`, in seconds or as a date.
-pub fn asked_pause(headers: &HeaderMap) -> Option<Duration> {
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(header::RETRY_AFTER)?.to_str().ok()?.trim();
     text.parse().map(Duration::from_secs).ok().or_else(|| {
         let until = DateTimeParser::new().relaxed_weekday(true).parse_timestamp(text).ok()?;
@@ -90,7 +90,7 @@ mod tests {
         let mut retries = Retries::new(&request, &request.headers, Some(4));
         let mut next = |asked: &str| {
             let headers = HeaderMap::from_iter([(header::RETRY_AFTER, asked.parse().unwrap())]);
-            retries.next(Failure::Declined, asked_pause(&headers)).map(|pause| pause.as_millis())
+            retries.next(Failure::Declined, retry_after(&headers)).map(|pause| pause.as_millis())
         };
         assert!(matches!(next("soon"), Some(100..=200)));
         assert!(matches!(next("Sun, 06 Nov 1994 08:49:37 GMT"), Some(200..=400)));

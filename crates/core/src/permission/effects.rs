@@ -6,7 +6,7 @@ use std::path::Path;
 
 use futures::future::BoxFuture;
 use serde_json::Value;
-use toolhost_files::{Change, Touch, guarded_paths_beneath};
+use toolhost_files::{Change, PathAccess, guarded_paths_beneath};
 use toolhost_policy::{
     Capabilities, Endpoint, FileKind, Need, Provider, Reach, Source, Template, Verdict, resolve_path, shell_quote,
 };
@@ -23,12 +23,12 @@ use crate::secrets::Secrets;
 
 impl Access {
     /// Checks that a file may be inspected, read or written. `path` is absolute, with links resolved.
-    pub async fn touch(&self, touch: Touch, path: &Path) -> Result<(), Refusal> {
+    pub async fn path_access(&self, path_access: PathAccess, path: &Path) -> Result<(), Refusal> {
         let capabilities = self.capabilities();
-        let verdict = match touch {
-            Touch::Inspect => capabilities.read_scope().check_inspect(path),
-            Touch::Read => capabilities.read_scope().check_open(path)?,
-            Touch::Write => return self.authorize(&[Need::Write(path.into())]).await,
+        let verdict = match path_access {
+            PathAccess::Inspect => capabilities.read_scope().check_inspect(path),
+            PathAccess::Read => capabilities.read_scope().check_open(path)?,
+            PathAccess::Write => return self.authorize(&[Need::Write(path.into())]).await,
         };
         if verdict == Verdict::Free { Ok(()) } else { self.authorize(&[Need::Read(path.into())]).await }
     }
@@ -44,8 +44,8 @@ impl Access {
             return Err(error.into());
         }
         let needs: Vec<_> = change.paths().map(|path| Need::Write(path.into())).collect();
-        self.authorize_with(&needs, if change.reaches_beneath() { check_tree } else { Capabilities::check }).await?;
-        if change.reaches_beneath() && change.paths().next().is_some_and(Path::is_dir) {
+        self.authorize_with(&needs, if change.is_recursive() { check_tree } else { Capabilities::check }).await?;
+        if change.is_recursive() && change.paths().next().is_some_and(Path::is_dir) {
             let change = change.clone();
             let guarded = tokio::task::spawn_blocking(move || guarded_paths_beneath(&change)).await;
             for path in guarded.map_err(io::Error::other)? {

@@ -17,7 +17,7 @@ const MAX_UNDECIDED: usize = 20;
 pub struct Instance {
     pub clock: Clock,
     /// The confined programs that it has started.
-    pub programs: std::sync::Arc<toolhost_confine::Family>,
+    pub programs: std::sync::Arc<toolhost_confine::ProcessFamily>,
     undecided: Mutex<Vec<Undecided>>,
     /// The addresses of its own servers.
     listening: Mutex<Vec<Endpoint>>,

@@ -29,4 +29,4 @@ pub use programs::{Owner, ProgramGate, is_shell_line};
 pub use question::PendingRequest;
 pub use refusal::Refusal;
 pub use waiting::Watching;
-pub use wording::explained;
+pub use wording::describe_need;

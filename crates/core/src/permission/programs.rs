@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
-use toolhost_confine::{Closed, Exec, Finder, Gate, Notice, Program, Refusal as Answer, Rights};
+use toolhost_confine::{Exec, Finder, Forbidden, Gate, Notice, Program, Refusal as Answer, Rights};
 use toolhost_files::{Change, guarded_paths_beneath};
 use toolhost_policy::{Capabilities, Endpoint, Need, Reach, RunningProgram, Verdict};
 use toolhost_undo::Reason;
@@ -78,7 +78,7 @@ impl Access {
         // An unconfined program has full access, so a file that the tool could have replaced must not match by name.
         let is_writable = |path: &Path| is_held(&Need::Write(path.into()));
         let by_name = program.name.as_ref().filter(|name| is_held(&Need::Unconfined((*name).clone())));
-        let by_name = by_name.and_then(|name| Some((name.clone(), finder.genuine(name, is_writable)?)));
+        let by_name = by_name.and_then(|name| Some((name.clone(), finder.find_trusted(name, is_writable)?)));
         let path = program.file.to_string_lossy().into_owned();
         let by_path = || is_held(&Need::Unconfined(path.clone())).then(|| (path.clone(), program.file.clone()));
         let Some((name, file)) = by_name.or_else(by_path) else { return Ok(None) };
@@ -186,7 +186,7 @@ impl ProgramGate {
     fn authorize_change(&self, access: &Access, change: &Change) -> Result<(), Refusal> {
         let mut needs: Vec<_> = change.paths().map(|path| Need::Write(path.into())).collect();
         if let Change::Create(path) | Change::Write(path) = change {
-            let others = self.program.made_along_with(path, matches!(change, Change::Create(_)));
+            let others = self.program.paths_created_with(path, matches!(change, Change::Create(_)));
             let is_asked =
                 !others.is_empty() && access.capabilities().check_program(&self.program, &needs[0]) == Verdict::Ask;
             needs.extend(others.into_iter().filter(|_| is_asked));
@@ -229,7 +229,7 @@ impl Gate for ProgramGate {
             let (found, role) = match self.role {
                 Role::Starting { is_shell_line: true } => (Some(self.shared.first.clone()), Role::ShellLine),
                 Role::Starting { .. } => (Some(self.shared.first.clone()), Role::Program),
-                Role::Program if !RunningProgram::is_worth_naming(file, image) => (None, Role::Program),
+                Role::Program if !RunningProgram::needs_bare_name(file, image) => (None, Role::Program),
                 Role::Program => (Some(self.shared.finder.identify(file)), Role::Program),
                 Role::ShellLine => {
                     let found = self.shared.finder.identify(file);
@@ -243,7 +243,7 @@ impl Gate for ProgramGate {
                 }
             };
             let name = found.as_ref().and_then(|found| found.name.as_deref());
-            let program = access.recent_capabilities().starting(&self.program, file, name, image, args);
+            let program = access.recent_capabilities().after_exec(&self.program, file, name, image, args);
             let gate = Self { shared: self.shared.clone(), program, role };
             // The kernel has already read the executable, so that read is checked here.
             gate.authorize(access, &[Need::Read(image.clone())], Capabilities::check_program)?;
@@ -332,19 +332,21 @@ impl Gate for ProgramGate {
         let is_optional =
             |path: &Path| access.recent_capabilities().is_optional(&self.program, &Need::Read(path.into()));
         let what = match notice {
-            Notice::Refused(Closed::UnixSocket(path) | Closed::KernelFile(path)) if is_optional(&path) => return,
-            Notice::Refused(Closed::OtherProcess) if is_optional(Path::new("/proc")) => return,
-            Notice::Refused(Closed::UnixSocket(path)) => {
+            Notice::Refused(Forbidden::UnixSocket(path) | Forbidden::KernelFile(path)) if is_optional(&path) => return,
+            Notice::Refused(Forbidden::OtherProcess) if is_optional(Path::new("/proc")) => return,
+            Notice::Refused(Forbidden::UnixSocket(path)) => {
                 format!("could not use the socket {}; that needs `--run-unconfined`", path.display())
             }
-            Notice::Refused(Closed::KernelFile(path)) => {
+            Notice::Refused(Forbidden::KernelFile(path)) => {
                 format!("could not open {}; that needs `--run-unconfined`", path.display())
             }
-            Notice::Refused(Closed::OtherProcess) => {
+            Notice::Refused(Forbidden::OtherProcess) => {
                 "could not inspect or signal a process that the tool did not start; that needs `--run-unconfined`"
                     .into()
             }
-            Notice::Refused(Closed::Namespaces) => "could not make a namespace; Chromium needs `--no-sandbox`".into(),
+            Notice::Refused(Forbidden::Namespaces) => {
+                "could not make a namespace; Chromium needs `--no-sandbox`".into()
+            }
             Notice::MemoryLimit(limit) => {
                 format!("was killed at the memory limit of {limit} MB (`limits.programMemoryMb`)")
             }

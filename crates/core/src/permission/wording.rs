@@ -101,7 +101,7 @@ impl Access {
 
     pub(super) fn bullet(&self, need: &Need) -> String {
         let listening = if self.is_listening(need) { "listen on and " } else { "" };
-        format!("  - {listening}{}{}", explained(need), self.caveat(need))
+        format!("  - {listening}{}{}", describe_need(need), self.caveat(need))
     }
 
     /// A bullet for the grant on offer, followed by the actual need if that is narrower.
@@ -153,7 +153,7 @@ fn why_not_confined() -> Option<String> {
 }
 
 /// A need as a person is shown it, with all that it includes.
-pub fn explained(need: &Need) -> String {
+pub fn describe_need(need: &Need) -> String {
     let included = match need {
         Need::Run(program) => toolhost_policy::profile_summary(program),
         Need::Develop => Some(toolhost_policy::DEVELOP_SUMMARY),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 use toolhost_policy::{CallAction, FileKind, Grants, Source, digest, may_guard_calls};
-use toolhost_protocol::{LoadError, Misshape, ToolDefinition};
+use toolhost_protocol::{LoadError, ShapeMismatch, ToolDefinition};
 
 use super::state::FileStatus;
 use super::{Files, Hook, Implementation, Registry, Slot, State, Tool, diagnostics};
@@ -45,7 +45,7 @@ pub fn assemble(registry: &Registry, files: &Files, before: &State) -> State {
     let (services, project) = (&*registry.services, &registry.services.project);
     let described = files.slots.values().flat_map(|slot| [&slot.latest, &slot.good]).flatten();
     let all_code: BTreeSet<_> = described
-        .flat_map(|file| file.manifest.modules.iter().map(|module| &module.path).chain(&file.manifest.steering))
+        .flat_map(|file| file.manifest.modules.iter().map(|module| &module.path).chain(&file.manifest.resolution_paths))
         .collect();
     let imports_project_code = |file: &&Arc<FileDescription>| {
         let is_elsewhere = |path: &Path| !file.path.parent().is_some_and(|folder| path.starts_with(folder));
@@ -69,10 +69,10 @@ pub fn assemble(registry: &Registry, files: &Files, before: &State) -> State {
     let (mut statuses, mut hooks, mut broken_hook) = (Vec::new(), Vec::new(), None);
     for (path, slot) in &files.slots {
         let problem = slot.latest.as_ref().and_then(|file| diagnostics::explain(file, project));
-        let misshape = slot.latest.as_ref().and_then(|file| file.manifest.error.as_ref()?.misshape);
-        let is_helper = || misshape == Some(Misshape::NothingKnown) && assembly.is_imported_by_another(path);
+        let mismatch = slot.latest.as_ref().and_then(|file| file.manifest.error.as_ref()?.mismatch);
+        let is_helper = || mismatch == Some(ShapeMismatch::NothingKnown) && assembly.is_imported_by_another(path);
         let problem = problem.filter(|_| !assembly.is_switched_off(path, slot) && !is_helper());
-        if let Some(problem) = problem.as_ref().filter(|_| misshape.is_some() || may_guard_calls(path, slot.kind)) {
+        if let Some(problem) = problem.as_ref().filter(|_| mismatch.is_some() || may_guard_calls(path, slot.kind)) {
             broken_hook = Some(format!("the hook {} did not load: {}", problem.source, problem.message));
         }
         if let (Some(file), Some(unit)) = (&slot.good, unit_of.get(path.as_path())) {
@@ -208,7 +208,7 @@ fn with_rule(candidate: Candidate, files: &Files) -> Tool {
                 toolhost_policy::printable_line(&unset)
             )
         }),
-        block_reason: files.policy.untrusted_guard(&info.name).or_else(|| file?.lacks_variables.clone()),
+        block_reason: files.policy.refusal_reason(&info.name).or_else(|| file?.lacks_variables.clone()),
         input_check: checks_input.then(|| SchemaCheck::new(&info.input_schema)),
         output_check: info.output_schema.as_deref().filter(|_| checks_output).map(SchemaCheck::new),
         info: Arc::new(info),

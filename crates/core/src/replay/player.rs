@@ -125,7 +125,7 @@ impl Performer for Player {
 
     /// Gives the sandbox only the recorded variables, whatever is set now.
     fn prepare(&self, start: &mut Start) {
-        start.hold = Some(self.transcript.fixed_inputs(true));
+        start.record_replay = Some(self.transcript.fixed_inputs(true));
         start.withheld.clear();
         for effect in self.recorded.iter().filter(|effect| effect.kind == Kind::Variable) {
             let name = effect.request["name"].as_str().unwrap_or_default();

@@ -112,7 +112,7 @@ impl Performer for Recorder {
 
     /// Makes the sandbox ask for each variable that is not a harmless one, so that its use is seen.
     fn prepare(&self, start: &mut Start) {
-        start.hold = Some(self.transcript.fixed_inputs(false));
+        start.record_replay = Some(self.transcript.fixed_inputs(false));
         let held = start.variables.iter().map(|(name, _)| name);
         start.withheld.extend(held.filter(|name| !is_harmless_variable(name)).cloned());
     }

@@ -2,7 +2,7 @@
 
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use toolhost_files::{Touch, VaultOp};
+use toolhost_files::{PathAccess, VaultOp};
 use toolhost_policy::Need;
 use toolhost_protocol::{Request, VaultCall};
 
@@ -15,8 +15,8 @@ use crate::permission::CallState;
 pub(super) fn describe(request: &Request) -> Option<(Kind, Value)> {
     let access = |need: Need| (Kind::Access, json!({ "need": need.to_string() }));
     Some(match request {
-        Request::Touch(Touch::Inspect | Touch::Read, path) => access(Need::Read(path.clone())),
-        Request::Touch(_, path) => access(Need::Write(path.clone())),
+        Request::PathAccess(PathAccess::Inspect | PathAccess::Read, path) => access(Need::Read(path.clone())),
+        Request::PathAccess(_, path) => access(Need::Write(path.clone())),
         Request::Change(change) => access(Need::Write(change.paths().next()?.into())),
         Request::Connect(to) | Request::Listen(to) | Request::Resolve(to) => access(Need::Net(to.clone())),
         Request::Variable(name) => (Kind::Variable, json!({ "name": name })),

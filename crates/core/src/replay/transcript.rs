@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::task::TaskTracker;
-use toolhost_protocol::{Answer, Fault, Hold, MAX_RECORDED_BYTES, Reply};
+use toolhost_protocol::{Answer, Fault, FixedInputs, MAX_RECORDED_BYTES, Reply};
 
 use super::case::{Case, Environment, Outcome, VERSION};
 use super::clock::Clock;
@@ -85,9 +85,9 @@ impl Transcript {
     }
 
     /// The start time, time zone and random seed that the sandbox must use.
-    pub(super) fn fixed_inputs(&self, is_replay: bool) -> Hold {
+    pub(super) fn fixed_inputs(&self, is_replay: bool) -> FixedInputs {
         let (time_zone, seed) = (self.environment.time_zone.clone(), self.environment.seed.clone());
-        Hold { is_replay, start_ms: self.clock.lock().start_ms(), time_zone, seed }
+        FixedInputs { is_replay, start_ms: self.clock.lock().start_ms(), time_zone, seed }
     }
 
     /// Milliseconds since the call began.

@@ -341,7 +341,7 @@ fn start_message(services: &Services, unit: &Unit) -> Start {
         readable: unit.capabilities().read_scope().clone(),
         variables: held.chain(replaced.map(|(name, path)| (name.into(), path.to_string_lossy().into()))).collect(),
         withheld,
-        hold: None,
+        record_replay: None,
         program: None,
         temp,
     }

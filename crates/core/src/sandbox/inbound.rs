@@ -259,7 +259,7 @@ impl Sandbox {
                     self.tell_caller(id, CallEvent::Progress(progress));
                 }
             }
-            FromSandbox::Stray(error) if rate.admits(self) => {
+            FromSandbox::Uncaught(error) if rate.admits(self) => {
                 let call_state = CallState::unattended(&self.services, &self.state.lock().unit.members[0].label);
                 let error = self
                     .services
@@ -269,7 +269,7 @@ impl Sandbox {
                     tokio::spawn(async move { call_state.commit(Status::Failed, None, Some(&error)).await });
                 }
             }
-            FromSandbox::Log { .. } | FromSandbox::Progress(..) | FromSandbox::Stray(_) => {}
+            FromSandbox::Log { .. } | FromSandbox::Progress(..) | FromSandbox::Uncaught(_) => {}
             FromSandbox::Used(id, need) => self.access_of(id).call_state.effect(need, true),
             FromSandbox::Refused(id, need, why) => drop(self.access_of(id).refuse(need, why)),
             FromSandbox::Imported(file) => {
@@ -285,7 +285,7 @@ impl Sandbox {
             FromSandbox::OpenedDatabase => self.instance.note_database(),
             FromSandbox::Idle if self.is_idle() && !self.unit().keeps_state() => self.retire(),
             FromSandbox::Idle => {}
-            FromSandbox::Dying(cause) => self.kill(cause.into()),
+            FromSandbox::Exiting(cause) => self.kill(cause.into()),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::sync::{LazyLock, mpsc};
 
 use tokio::process::{Child, Command};
-use toolhost_protocol::{EXTRA_AUTHORITIES, Flavor, LaunchOptions, send_with_descriptors};
+use toolhost_protocol::{EXTRA_CA_CERTS_VARIABLE, Flavor, LaunchOptions, send_with_descriptors};
 
 use super::process::{Process, ProcessHandle, socket_pair};
 use crate::platform;
@@ -15,7 +15,7 @@ use crate::services::Services;
 
 /// Read by native code in the sandbox. Tools see only what `Start` gives them.
 const NATIVE_VARIABLES: [&str; 8] =
-    [EXTRA_AUTHORITIES, "HOME", "LANG", "LC_ALL", "SSL_CERT_DIR", "SSL_CERT_FILE", "TZ", "TZDIR"];
+    [EXTRA_CA_CERTS_VARIABLE, "HOME", "LANG", "LC_ALL", "SSL_CERT_DIR", "SSL_CERT_FILE", "TZ", "TZDIR"];
 
 #[derive(Default)]
 pub struct Launcher {

@@ -30,7 +30,7 @@ impl Requester {
     pub async fn perform(&self, request: Request, descriptors: Vec<OwnedFd>) -> Answer {
         let Self { sandbox, access } = self;
         match request {
-            Request::Touch(touch, path) => access.touch(touch, &path).await?,
+            Request::PathAccess(path_access, path) => access.path_access(path_access, &path).await?,
             Request::Change(change) => access.change(change).await?,
             Request::Connect(endpoint) => access.connect(endpoint).await?,
             Request::Listen(endpoint) => access.listen(endpoint).await?,

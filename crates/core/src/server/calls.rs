@@ -59,14 +59,14 @@ impl ServerCalls {
     }
 
     /// Attributes the server's effects to `call`, whose caller answers its prompts.
-    pub fn attend(self: &Arc<Self>, call: &Context) -> AttachedCall {
+    pub fn attach_call(self: &Arc<Self>, call: &Context) -> AttachedCall {
         // Never roll back: the server keeps running, and its memory may depend on what it has written.
         call.0.call_state.keep_changes();
         self.add(call.0.clone(), false)
     }
 
     /// Sends the server's prompts to `caller` outside any tool call, such as while the server starts.
-    pub fn attend_person(self: &Arc<Self>, caller: Arc<dyn Caller>) -> AttachedCall {
+    pub fn attach_caller(self: &Arc<Self>, caller: Arc<dyn Caller>) -> AttachedCall {
         let access = self.open_record(&mut self.state.lock(), Some(caller), &Arc::default());
         self.add(access, true)
     }

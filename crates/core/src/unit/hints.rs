@@ -41,7 +41,7 @@ fn leading_programs(line: &str) -> Vec<String> {
     let finder = toolhost_confine::Finder::from_env(Vec::new());
     let is_program = |word: &&str| match word.contains('/') {
         true => word.chars().all(|c| c.is_alphanumeric() || "./_-".contains(c)),
-        false => !BUILT_INTO_SHELLS.contains(word) && finder.genuine(word, |_| false).is_some(),
+        false => !BUILT_INTO_SHELLS.contains(word) && finder.find_trusted(word, |_| false).is_some(),
     };
     firsts.map(|word| word.trim_end_matches(';')).filter(is_program).map(str::to_owned).collect()
 }

@@ -8,9 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use toolhost_files::{Vault, content_hash};
-use toolhost_policy::{
-    Capabilities, Grants, Need, NeedError, Policy, Source, StoredFor, Surroundings, Verdict, Waiver,
-};
+use toolhost_policy::{Capabilities, Grants, Need, NeedError, Policy, SandboxInfo, Source, StoredFor, Verdict, Waiver};
 use toolhost_protocol::{Flavor, Hint};
 
 pub use self::description::FileDescription;
@@ -128,13 +126,13 @@ impl Unit {
                 Source::File { path, .. } => Some([path.clone(), toolhost_policy::resolve_path(path)]),
                 _ => None,
             });
-            let surroundings = Surroundings {
+            let sandbox_info = SandboxInfo {
                 own_code: listed.flatten().collect(),
                 all_code: self.all_code.clone(),
                 server: if let Source::Server(name) = &self.members[0].source { Some(name.clone()) } else { None },
                 temp: self.temp(),
             };
-            Arc::new(self.policy.capabilities(self.grants.clone(), &surroundings).waiving(self.waivers()))
+            Arc::new(self.policy.capabilities(self.grants.clone(), &sandbox_info).waiving(self.waivers()))
         })
     }
 

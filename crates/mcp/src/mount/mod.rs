@@ -133,7 +133,7 @@ impl Mounts {
         self.start_one(server);
         let handle = self.handles().into_iter().find(|handle| handle.name == server);
         let handle = handle.ok_or_else(|| StartError::Failed("it is not in force".into()))?;
-        let _held = (handle.in_use(), handle.program.as_ref().map(|program| program.calls.attend_person(caller)));
+        let _held = (handle.in_use(), handle.program.as_ref().map(|program| program.calls.attach_caller(caller)));
         let masked = |text: String| self.0.host.masker().text(&text).into_owned();
         match handle.connected().await {
             Ok((_, tools)) => Ok(tools.len()),

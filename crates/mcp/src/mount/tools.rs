@@ -64,7 +64,7 @@ impl Runner for MountedTool {
             let _in_use = self.handle.in_use();
             let _attending = self.handle.program.as_ref().map(|program| {
                 program.follow_policy();
-                program.calls.attend(&call)
+                program.calls.attach_call(&call)
             });
             let Some(limit) = self.handle.timeout() else { return self.run_rounds(input, &call).await };
             tokio::select! {

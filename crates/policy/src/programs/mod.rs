@@ -52,7 +52,7 @@ impl RunningProgram {
 
     /// Whether [`Capabilities::after_exec`] could make use of a bare name for this file. If not, the caller can skip
     /// the `PATH` search.
-    pub fn is_worth_naming(file: &Path, image: &Path) -> bool {
+    pub fn needs_bare_name(file: &Path, image: &Path) -> bool {
         !is_system(file) || !is_system(image) || profile_of(file).is_some()
     }
 }
@@ -60,7 +60,7 @@ impl RunningProgram {
 impl Capabilities {
     /// What `parent` becomes by executing `file`, for which the kernel loaded `image`. `name` is the file's bare name,
     /// if the host's `PATH` finds it.
-    pub fn starting(
+    pub fn after_exec(
         &self,
         parent: &RunningProgram,
         file: &Path,

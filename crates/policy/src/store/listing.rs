@@ -13,12 +13,12 @@ use crate::worktrees::Worktrees;
 pub struct StoredAnswer {
     /// `None` for `'*'`.
     pub source: Option<Source>,
-    pub about: About,
+    pub about: AnswerKind,
 }
 
 /// What an answer says.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum About {
+pub enum AnswerKind {
     /// Whether a tool may be called. `name` may be [`Target::WHOLE_SOURCE`].
     Call {
         name: String,
@@ -50,10 +50,10 @@ impl Store {
     /// Takes back exactly this answer. Wider and narrower ones stay.
     pub fn forget(&self, answer: &StoredAnswer) -> Result<(), StoreError> {
         self.change_answers(|answers| match (&answer.source, &answer.about) {
-            (None, About::Call { .. }) => answers.folder_call = None,
-            (None, About::Granted(need)) => _ = answers.folder_grants.remove(need),
-            (None, About::Withheld(need, _)) => answers.folder_withheld.retain(|(no, _)| no != need),
-            (None, About::Question { .. }) => {}
+            (None, AnswerKind::Call { .. }) => answers.folder_call = None,
+            (None, AnswerKind::Granted(need)) => _ = answers.folder_grants.remove(need),
+            (None, AnswerKind::Withheld(need, _)) => answers.folder_withheld.retain(|(no, _)| no != need),
+            (None, AnswerKind::Question { .. }) => {}
             (Some(source), about) => answers.of_mut(source).forget(about),
         })
     }
@@ -83,20 +83,22 @@ impl StoreError {
 }
 
 impl SourceAnswers {
-    fn each(&self) -> impl Iterator<Item = About> {
+    fn each(&self) -> impl Iterator<Item = AnswerKind> {
         let questions = self.questions.iter().flat_map(|(permission, patterns)| {
-            patterns.iter().map(|pattern| About::Question { permission: permission.clone(), pattern: pattern.clone() })
+            patterns
+                .iter()
+                .map(|pattern| AnswerKind::Question { permission: permission.clone(), pattern: pattern.clone() })
         });
         let calls = self.calls.iter().map(|(name, action)| call(name, *action));
         calls.chain(needs(&self.grants, &self.withheld)).chain(questions)
     }
 
-    fn forget(&mut self, about: &About) {
+    fn forget(&mut self, about: &AnswerKind) {
         match about {
-            About::Call { name, .. } => _ = self.calls.remove(name),
-            About::Granted(need) => _ = self.grants.remove(need),
-            About::Withheld(need, _) => self.withheld.retain(|(no, _)| no != need),
-            About::Question { permission, pattern } => {
+            AnswerKind::Call { name, .. } => _ = self.calls.remove(name),
+            AnswerKind::Granted(need) => _ = self.grants.remove(need),
+            AnswerKind::Withheld(need, _) => self.withheld.retain(|(no, _)| no != need),
+            AnswerKind::Question { permission, pattern } => {
                 self.questions.entry(permission.clone()).or_default().remove(pattern);
                 self.questions.retain(|_, patterns| !patterns.is_empty());
             }
@@ -104,11 +106,11 @@ impl SourceAnswers {
     }
 }
 
-fn call(name: &str, action: Action) -> About {
-    About::Call { name: name.into(), is_allowed: action == Action::Allow }
+fn call(name: &str, action: Action) -> AnswerKind {
+    AnswerKind::Call { name: name.into(), is_allowed: action == Action::Allow }
 }
 
-fn needs(grants: &Grants, withheld: &[(Need, Withheld)]) -> impl Iterator<Item = About> {
-    let withheld = withheld.iter().map(|(need, how)| About::Withheld(need.clone(), *how));
-    grants.iter().cloned().map(About::Granted).chain(withheld)
+fn needs(grants: &Grants, withheld: &[(Need, Withheld)]) -> impl Iterator<Item = AnswerKind> {
+    let withheld = withheld.iter().map(|(need, how)| AnswerKind::Withheld(need.clone(), *how));
+    grants.iter().cloned().map(AnswerKind::Granted).chain(withheld)
 }

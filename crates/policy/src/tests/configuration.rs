@@ -61,7 +61,7 @@ fn a_file_that_cannot_be_understood_refuses_calls_and_says_why() {
         (".kition/hooks.json", r#"{"PreTollUse": []}"#, "did you mean `PreToolUse`?"),
     ] {
         let fixture = Fixture::new();
-        let refusal = fixture.write(file, text).policy().untrusted_guard("t").unwrap_or_default();
+        let refusal = fixture.write(file, text).policy().refusal_reason("t").unwrap_or_default();
         assert!(refusal.contains(file) && refusal.contains(cause), "expected {cause}: {refusal}");
         assert!(!refusal.contains(&std::env::var("PATH").unwrap()));
     }
@@ -95,7 +95,7 @@ fn servers_come_from_every_format_with_their_own_substitutions() {
     let prefers_sse =
         |name: &str| matches!(&servers[name].kind, crate::ServerKind::Remote(remote) if remote.prefers_sse);
     assert_eq!((servers["two"].timeout_ms, prefers_sse("two"), prefers_sse("three")), (Some(5), false, true));
-    assert!(policy.problems()[0].message.contains("mcp.bad.command") && policy.untrusted_guard("t").is_none());
+    assert!(policy.problems()[0].message.contains("mcp.bad.command") && policy.refusal_reason("t").is_none());
 }
 
 #[test]

@@ -82,13 +82,13 @@ impl Fixture {
 
     fn capabilities(&self, file: &str, grants: &[(&str, &str)]) -> Capabilities {
         let file = self.path(file);
-        let surroundings = Surroundings {
+        let sandbox_info = SandboxInfo {
             server: None,
             own_code: vec![resolve_path(&file), file],
             all_code: [self.path("src/shared.ts"), self.path(".toolhost/tools/t.ts")].into(),
             temp: self.base.join("temp"),
         };
-        self.policy().capabilities(grants.iter().map(|(kind, text)| self.need(kind, text)).collect(), &surroundings)
+        self.policy().capabilities(grants.iter().map(|(kind, text)| self.need(kind, text)).collect(), &sandbox_info)
     }
 }
 

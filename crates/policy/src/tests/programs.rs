@@ -7,7 +7,7 @@ const TOOL: &str = ".toolhost/tools/t.ts";
 fn running(capabilities: &Capabilities, line: &str) -> RunningProgram {
     let args: Vec<_> = line.split(' ').map(str::to_owned).collect();
     let file = Path::new("/usr/bin").join(&args[0]);
-    capabilities.starting(&RunningProgram::default(), &file, Some(&args[0]), &file, &args)
+    capabilities.after_exec(&RunningProgram::default(), &file, Some(&args[0]), &file, &args)
 }
 
 #[test]

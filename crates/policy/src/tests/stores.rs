@@ -76,7 +76,7 @@ fn a_damaged_or_newer_store_refuses_calls_and_is_left_alone() {
         let fixture = Fixture::new();
         fixture.write("~/.local/share/toolhost/grants.json", content);
         assert!(fixture.store().allow(&Target::Folder, &[]).unwrap_err().to_string().contains(cause));
-        assert!(fixture.policy().untrusted_guard("t").unwrap().contains(cause));
+        assert!(fixture.policy().refusal_reason("t").unwrap().contains(cause));
         assert_eq!(fs::read_to_string(fixture.project.dirs.grants_file()).unwrap(), content);
     }
 }

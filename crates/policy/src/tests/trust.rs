@@ -65,12 +65,12 @@ fn a_link_cannot_take_the_vault_or_a_grant_outside() {
 fn a_sandboxed_hook_is_trusted_by_its_path() {
     let fixture = Fixture::new();
     fixture.write(".opencode/plugin/bell.ts", "export const Bell = async () => ({ event() {} })");
-    assert_eq!(fixture.policy().untrusted_guard("t"), None);
+    assert_eq!(fixture.policy().refusal_reason("t"), None);
     let hook = fixture.write(".toolhost/hooks/a.ts", "1").path(".toolhost/hooks/a.ts");
-    assert!(fixture.policy().untrusted_guard("t").unwrap().contains(".toolhost/hooks/a.ts"));
+    assert!(fixture.policy().refusal_reason("t").unwrap().contains(".toolhost/hooks/a.ts"));
     assert!(!fixture.policy().is_trusted_file(&hook) && fixture.trusted().is_trusted_file(&hook));
-    assert_eq!(fixture.write(".toolhost/hooks/a.ts", "2").policy().untrusted_guard("t"), None);
-    assert!(fixture.write(".toolhost/hooks/b.ts", "").policy().untrusted_guard("t").is_some());
+    assert_eq!(fixture.write(".toolhost/hooks/a.ts", "2").policy().refusal_reason("t"), None);
+    assert!(fixture.write(".toolhost/hooks/b.ts", "").policy().refusal_reason("t").is_some());
     assert!(fixture.policy().is_trusted_file(&fixture.path("~/.config/toolhost/hooks/mine.ts")));
 }
 
@@ -78,19 +78,19 @@ fn a_sandboxed_hook_is_trusted_by_its_path() {
 fn a_plugin_guards_calls_if_what_it_imports_does() {
     let fixture = Fixture::new();
     fixture.write(".opencode/plugin/p.ts", "export * from '../lib/guard.js'").write(".opencode/lib/guard.ts", "");
-    assert_eq!(fixture.policy().untrusted_guard("t"), None);
+    assert_eq!(fixture.policy().refusal_reason("t"), None);
     fixture.write(".opencode/lib/guard.ts", "export const G = () => ({ 'tool.execute.before'() {} })");
-    assert!(fixture.policy().untrusted_guard("t").is_some());
+    assert!(fixture.policy().refusal_reason("t").is_some());
 }
 
 #[test]
 fn a_command_hook_is_trusted_with_the_content_of_its_script() {
     let fixture = Fixture::new();
     fixture.write(".kition/hooks.json", r#"{"pre_tool_use": {"save": "check.sh"}}"#).write("check.sh", "true");
-    assert_eq!(["save", "other"].map(|name| fixture.policy().untrusted_guard(name).is_some()), [true, false]);
+    assert_eq!(["save", "other"].map(|name| fixture.policy().refusal_reason(name).is_some()), [true, false]);
     assert_eq!(fixture.trusted().config().command_hooks.len(), 1);
     let policy = fixture.write("check.sh", "false").policy();
-    assert!(policy.config().command_hooks.is_empty() && policy.untrusted_guard("save").is_some());
+    assert!(policy.config().command_hooks.is_empty() && policy.refusal_reason("save").is_some());
     assert!(policy.files().contains(&fixture.path("check.sh")));
 }
 

@@ -7,7 +7,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Dir, OFlags};
-use toolhost_files::{Change, Observation, Touch, open_resolved};
+use toolhost_files::{Change, Observation, PathAccess, open_resolved};
 use toolhost_policy::{Need, Verdict};
 use toolhost_protocol::{FromSandbox, Request};
 
@@ -16,13 +16,13 @@ use crate::{activity, link};
 
 /// Checks an access by the tool's own code. While a file is being described, also records the path as a dependency of
 /// its manifest.
-pub fn check_access(touch: Touch, path: &Path) -> io::Result<()> {
-    let checked = check(touch, path);
-    match touch {
+pub fn check_access(path_access: PathAccess, path: &Path) -> io::Result<()> {
+    let checked = check(path_access, path);
+    match path_access {
         _ if checked.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) => {}
-        Touch::Inspect => process_state::observe(Observation::kind, path),
-        Touch::Read => process_state::observe(Observation::content, path),
-        Touch::Write => {}
+        PathAccess::Inspect => process_state::observe(Observation::kind, path),
+        PathAccess::Read => process_state::observe(Observation::content, path),
+        PathAccess::Write => {}
     }
     checked
 }
@@ -48,7 +48,7 @@ fn if_free(path: &Path) -> Option<PathBuf> {
 
 /// Checks loading a module as a read of its file.
 pub fn check_module_read(path: &Path) -> io::Result<Readable<'_>> {
-    check(Touch::Read, path).map(|()| Readable(path))
+    check(PathAccess::Read, path).map(|()| Readable(path))
 }
 
 /// A resolved path that may be read.
@@ -102,20 +102,22 @@ fn is_in_temp(path: &Path, writes: bool) -> bool {
         && path.starts_with(temp_folder())
 }
 
-fn check(touch: Touch, path: &Path) -> io::Result<()> {
+fn check(path_access: PathAccess, path: &Path) -> io::Result<()> {
     let process = process_state();
-    if path == Path::new("/dev/null") || is_in_temp(path, touch == Touch::Write) {
+    if path == Path::new("/dev/null") || is_in_temp(path, path_access == PathAccess::Write) {
         return Ok(());
     }
-    let verdict = match touch {
-        Touch::Inspect => process.readable.read().check_inspect(path),
-        Touch::Read => process.readable.read().check_open(path)?,
-        Touch::Write => Verdict::Ask,
+    let verdict = match path_access {
+        PathAccess::Inspect => process.readable.read().check_inspect(path),
+        PathAccess::Read => process.readable.read().check_open(path)?,
+        PathAccess::Write => Verdict::Ask,
     };
     match verdict {
         Verdict::Free => {}
         Verdict::Granted => link::send(&FromSandbox::Used(activity::current(), Need::Read(path.into()))),
-        Verdict::Ask | Verdict::Waived(_) => drop(link::ask_blocking(Request::Touch(touch, path.into()), &[])?),
+        Verdict::Ask | Verdict::Waived(_) => {
+            drop(link::ask_blocking(Request::PathAccess(path_access, path.into()), &[])?)
+        }
     }
     Ok(())
 }

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use deno_runtime::deno_permissions::CheckedPath;
 use rustix::fs::OFlags;
-use toolhost_files::{Change, Follow, Guard, Observation, Pinned, Touch, metadata_resolved, open_resolved, resolve};
+use toolhost_files::{
+    Change, Follow, Guard, Observation, PathAccess, Pinned, metadata_resolved, open_resolved, resolve,
+};
 
 use super::access::{check_access, check_change};
 use crate::process_state;
@@ -15,9 +17,9 @@ use crate::process_state;
 pub struct Checked(PathBuf);
 
 impl Checked {
-    pub fn to_access(touch: Touch, path: &Path, follow: Follow) -> io::Result<Self> {
+    pub fn to_access(path_access: PathAccess, path: &Path, follow: Follow) -> io::Result<Self> {
         let resolved = resolve(path, follow)?;
-        let checked = check_access(touch, &resolved);
+        let checked = check_access(path_access, &resolved);
         if resolved != path {
             process_state::observe(Observation::target, &std::path::absolute(path)?);
         }
@@ -80,8 +82,8 @@ impl Handle {
 pub struct HostGuard;
 
 impl Guard for HostGuard {
-    fn touch(&self, touch: Touch, path: &Path) -> io::Result<()> {
-        check_access(touch, path)
+    fn path_access(&self, path_access: PathAccess, path: &Path) -> io::Result<()> {
+        check_access(path_access, path)
     }
 
     fn change(&self, change: Change) -> io::Result<()> {

@@ -15,7 +15,7 @@ use deno_runtime::deno_io::fs::{File, FsError, FsResult, FsStat, FsStatFs};
 use deno_runtime::deno_permissions::{CheckedPath, CheckedPathBuf};
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
-use toolhost_files::{Change, Follow, Observation, Touch, read_whole, resolve};
+use toolhost_files::{Change, Follow, Observation, PathAccess, read_whole, resolve};
 use toolhost_protocol::FileOp;
 
 use super::checked::{Checked, Handle};
@@ -57,7 +57,7 @@ fn open(path: &Path, options: OpenOptions) -> FsResult<std::fs::File> {
         return recorded(FileOp::Read, path).run(|| {
             match (flags == OFlags::RDONLY).then(|| open_if_free(path)).flatten() {
                 Some(file) => Ok(file),
-                None => Ok(Checked::to_access(Touch::Read, path, follow)?.open(flags, mode)?),
+                None => Ok(Checked::to_access(PathAccess::Read, path, follow)?.open(flags, mode)?),
             }
         });
     }
@@ -79,7 +79,7 @@ fn open(path: &Path, options: OpenOptions) -> FsResult<std::fs::File> {
 
 fn stat(op: FileOp, path: &Path, follow: Follow) -> FsResult<FsStat> {
     recorded(op, path).run(|| {
-        let checked = Checked::to_access(Touch::Inspect, path, follow)?;
+        let checked = Checked::to_access(PathAccess::Inspect, path, follow)?;
         let found = checked.metadata()?;
         if found.is_file() && op != FileOp::Exists {
             process_state::observe(Observation::stamp, checked.resolved());
@@ -91,7 +91,7 @@ fn stat(op: FileOp, path: &Path, follow: Follow) -> FsResult<FsStat> {
 /// Checks a write. A missing file that will not be created gives "not found", without asking for a write grant.
 fn to_write(change: fn(PathBuf) -> Change, path: &Path, follow: Follow, creates: bool) -> io::Result<Checked> {
     if !creates && path.symlink_metadata().is_err() {
-        Checked::to_access(Touch::Inspect, path, follow)?.metadata()?;
+        Checked::to_access(PathAccess::Inspect, path, follow)?.metadata()?;
     }
     Checked::to_change(change, path, follow)
 }
@@ -148,7 +148,7 @@ file_system! {
             Ok(process_state().temp.clone())
         }
         fn chdir(&self, path: &CheckedPath) -> FsResult<()> {
-            RealFs.chdir(&Checked::to_access(Touch::Read, path, Follow::Yes)?.file()?.path())
+            RealFs.chdir(&Checked::to_access(PathAccess::Read, path, Follow::Yes)?.file()?.path())
         }
         fn umask(&self, mask: Option<u32>) -> FsResult<u32> {
             RealFs.umask(mask)
@@ -175,7 +175,7 @@ file_system! {
             }
             // Tools often call this before every use of a folder. If the folder exists, that needs no write grant.
             recorded(FileOp::EnsureFolder, path).run(|| match path.is_dir() {
-                true => Ok(Checked::to_access(Touch::Inspect, path, Follow::Yes).map(drop)?),
+                true => Ok(Checked::to_access(PathAccess::Inspect, path, Follow::Yes).map(drop)?),
                 false => {
                     let checked = Checked::to_change(Change::Create, path, Follow::Yes)?;
                     Ok(checked.create_folders(mode.unwrap_or(0o777) & 0o777)?)
@@ -227,17 +227,17 @@ file_system! {
             stat(FileOp::Lstat, path, Follow::No)
         }
         fn statfs_sync(&self, path: &CheckedPath, bigint: bool) -> FsResult<FsStatFs> {
-            RealFs.statfs_sync(&Checked::to_access(Touch::Inspect, path, Follow::Yes)?.file()?.path(), bigint)
+            RealFs.statfs_sync(&Checked::to_access(PathAccess::Inspect, path, Follow::Yes)?.file()?.path(), bigint)
         }
         fn exists_sync(&self, path: &CheckedPath) -> bool {
             stat(FileOp::Exists, path, Follow::Yes).is_ok()
         }
         fn realpath_sync(&self, path: &CheckedPath) -> FsResult<PathBuf> {
-            let real_path = || Ok(Checked::to_access(Touch::Inspect, path, Follow::Yes)?.resolved().canonicalize()?);
+            let real_path = || Ok(Checked::to_access(PathAccess::Inspect, path, Follow::Yes)?.resolved().canonicalize()?);
             recorded(FileOp::Realpath, path).run(real_path)
         }
         fn read_dir_sync(&self, path: &CheckedPath) -> FsResult<Vec<FsDirEntry>> {
-            let list = || RealFs.read_dir_sync(&Checked::to_access(Touch::Read, path, Follow::Yes)?.file()?.path());
+            let list = || RealFs.read_dir_sync(&Checked::to_access(PathAccess::Read, path, Follow::Yes)?.file()?.path());
             recorded(FileOp::List, path).run(list)
         }
         async fn read_dir_async(&self, path: CheckedPathBuf) -> FsResult<FsReadDirRc> {
@@ -266,7 +266,7 @@ file_system! {
             })
         }
         fn read_link_sync(&self, path: &CheckedPath) -> FsResult<PathBuf> {
-            let read = || RealFs.read_link_sync(&Checked::to_access(Touch::Inspect, path, Follow::No)?.entry()?.path());
+            let read = || RealFs.read_link_sync(&Checked::to_access(PathAccess::Inspect, path, Follow::No)?.entry()?.path());
             recorded(FileOp::Readlink, path).run(read)
         }
         fn truncate_sync(&self, path: &CheckedPath, length: u64) -> FsResult<()> {

@@ -12,7 +12,7 @@ use deno_runtime::deno_permissions::prompter::{GetFormattedStackFn, PermissionPr
 use deno_runtime::deno_permissions::{Permissions, PermissionsContainer, PermissionsOptions};
 use deno_runtime::deno_tls::{RootCertStoreProvider, deno_native_certs, load_certs, rustls};
 use toolhost_policy::Endpoint;
-use toolhost_protocol::{EXTRA_AUTHORITIES, Fault, Reply, Request};
+use toolhost_protocol::{EXTRA_CA_CERTS_VARIABLE, Fault, Reply, Request};
 
 use crate::{link, workers};
 
@@ -126,7 +126,7 @@ impl RootCertStoreProvider for SystemCertificates {
             let found = deno_native_certs::load_native_certs().unwrap_or_default();
             store.add_parsable_certificates(found.into_iter().map(|certificate| certificate.0.into()));
             let bundle =
-                std::env::var_os(EXTRA_AUTHORITIES).and_then(|file| std::fs::read(file).ok()).unwrap_or_default();
+                std::env::var_os(EXTRA_CA_CERTS_VARIABLE).and_then(|file| std::fs::read(file).ok()).unwrap_or_default();
             store.add_parsable_certificates(load_certs(&mut &bundle[..]).unwrap_or_default());
             store
         }))

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use deno_runtime::deno_permissions::*;
 use sys_traits::impls::RealSys;
-use toolhost_files::Touch;
+use toolhost_files::PathAccess;
 
 #[derive(Debug)]
 pub struct KeepLinks(RuntimePermissionDescriptorParser<RealSys>);
@@ -37,7 +37,7 @@ impl PermissionDescriptorParser for KeepLinks {
     fn parse_path_query<'a>(&self, path: Cow<'a, Path>) -> Result<PathQueryDescriptor<'a>, PathResolveError> {
         // Deno refuses these paths itself, but its message names Deno's flags, and the host would not see the refusal.
         if ["/proc", "/sys"].iter().any(|special| path.starts_with(special)) {
-            super::check_access(Touch::Read, &deno_path_util::normalize_path(path.clone()))
+            super::check_access(PathAccess::Read, &deno_path_util::normalize_path(path.clone()))
                 .map_err(PathResolveError::Canonicalize)?;
         }
         self.0.parse_path_query(path)

@@ -14,7 +14,7 @@ use libsqlite3_sys::{
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
 use toolhost_files::{
-    Change, Follow, Observation, Touch, open_resolved, resolve, sqlite_companions, sqlite_database_of,
+    Change, Follow, Observation, PathAccess, open_resolved, resolve, sqlite_companions, sqlite_database_of,
 };
 use toolhost_protocol::FromSandbox;
 
@@ -150,16 +150,16 @@ fn open_checked(path: &Path, mut flags: OFlags, mode: u32) -> io::Result<c_int> 
         // A reader needs the write-ahead log to exist, to see a later writer's changes. It may create the log, but not
         // write to it.
         _ if resolved == log && database.is_file() && !WRITABLE.lock().contains(database) => {
-            check_access(Touch::Read, database)?;
+            check_access(PathAccess::Read, database)?;
             flags -= OFlags::ACCMODE | OFlags::TRUNC;
         }
         // Readers write their position to the log's shared-memory index. The database itself stays read-only for them.
-        _ if resolved == shared_memory && log.is_file() => check_access(Touch::Read, database)?,
+        _ if resolved == shared_memory && log.is_file() => check_access(PathAccess::Read, database)?,
         true if flags.contains(OFlags::CREATE) && !resolved.exists() => check_change(change_of(resolved.clone()))?,
-        true => check_access(Touch::Write, database)?,
+        true => check_access(PathAccess::Write, database)?,
         // Opened only to sync a rename or a removal.
         false if resolved.is_dir() => {}
-        false => check_access(Touch::Read, database)?,
+        false => check_access(PathAccess::Read, database)?,
     }
     if resolved == database && resolved.is_file() {
         // Committed rows may be in the write-ahead log alone.

@@ -15,7 +15,7 @@ pub fn note(path: &Path) {
     process_state::note(|manifest| {
         if !path.is_dir() {
             // Both count: a link can be replaced, and its target rewritten.
-            manifest.steering.extend(
+            manifest.resolution_paths.extend(
                 [path.components().collect(), resolve_path(path)].into_iter().filter(|path| !is_in_package(path)),
             );
         }

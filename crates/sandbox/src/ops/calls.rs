@@ -4,7 +4,7 @@
 use deno_core::url::Url;
 use deno_core::{OpState, op2};
 use serde::Deserialize;
-use toolhost_protocol::{Ending, FromSandbox, Level, LoadError, Manifest, Misshape, Position, ToolDefinition};
+use toolhost_protocol::{Ending, FromSandbox, Level, LoadError, Manifest, Position, ShapeMismatch, ToolDefinition};
 
 use crate::{activity, link, process_state};
 
@@ -25,7 +25,7 @@ struct Failure {
     location: Option<(String, u32, u32)>,
     export: Option<String>,
     key: Option<String>,
-    misshape: Option<Misshape>,
+    mismatch: Option<ShapeMismatch>,
 }
 
 #[op2]
@@ -36,12 +36,12 @@ pub fn op_toolhost_described(#[serde] description: Description) {
 
 #[op2]
 pub fn op_toolhost_load_failed(#[serde] failure: Failure) {
-    let Failure { message, location, export, key, misshape } = failure;
+    let Failure { message, location, export, key, mismatch } = failure;
     let position = location.and_then(|(url, line, column)| {
         Some(Position { path: Url::parse(&url).ok()?.to_file_path().ok()?, line, column })
     });
     finish_load(Manifest {
-        error: Some(LoadError { message, position, export, key, misshape }),
+        error: Some(LoadError { message, position, export, key, mismatch }),
         ..process_state::end_description()
     });
 }
@@ -102,7 +102,7 @@ pub fn op_toolhost_progress(#[smi] id: u32, #[string] progress: &str) {
 
 #[op2(fast)]
 pub fn op_toolhost_uncaught(#[string] error: &str) {
-    link::send(&FromSandbox::Stray(error));
+    link::send(&FromSandbox::Uncaught(error));
 }
 
 /// Replaces `op_exit`.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use deno_core::op2;
 use deno_error::JsErrorBox;
-use toolhost_protocol::{EXTRA_AUTHORITIES, Reply, Request};
+use toolhost_protocol::{EXTRA_CA_CERTS_VARIABLE, Reply, Request};
 
 use super::js_error;
 use crate::process_state::{self, process_state, try_process_state};
@@ -35,7 +35,7 @@ pub fn op_read_variable(#[string] name: &str) -> Result<Option<String>, JsErrorB
 #[string]
 pub fn op_peek_variable(#[string] name: &str) -> Option<String> {
     // If Deno saw this variable, it would trust its built-in certificate list instead of the machine's.
-    peek(name).filter(|_| name != EXTRA_AUTHORITIES)
+    peek(name).filter(|_| name != EXTRA_CA_CERTS_VARIABLE)
 }
 
 #[op2]

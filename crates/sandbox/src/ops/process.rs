@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use deno_core::{JsBuffer, OpState, ToJsBuffer, op2};
 use deno_error::JsErrorBox;
 use serde::{Deserialize, Serialize};
-use toolhost_files::Touch;
+use toolhost_files::PathAccess;
 use toolhost_protocol::{Answer, Command, Reply, Request};
 
 use super::pipes::{self, Stdio, Stop};
@@ -93,7 +93,7 @@ struct Started {
 
 fn start(state: &OpState, spawn: &Spawn) -> io::Result<Started> {
     // The child needs the temp folder, which this check creates.
-    checks::check_access(Touch::Inspect, &process_state().temp)?;
+    checks::check_access(PathAccess::Inspect, &process_state().temp)?;
     let mut env = if spawn.clear_env { Default::default() } else { process_state().variables.lock().clone() };
     env.extend(spawn.env.iter().cloned());
     let command = Command {

@@ -5,14 +5,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use deno_core::{JsRuntime, op2, v8};
 use deno_error::JsErrorBox;
 use sha2::{Digest, Sha256};
-use toolhost_protocol::{Hold, Reply, Request};
+use toolhost_protocol::{FixedInputs, Reply, Request};
 
 use super::js_error;
 use crate::link;
 use crate::process_state::try_process_state;
 
 /// Sets the time zone to the one that the call was recorded in.
-pub fn set_time_zone(runtime: &mut JsRuntime, settings: &Hold) {
+pub fn set_time_zone(runtime: &mut JsRuntime, settings: &FixedInputs) {
     let zone = Some(settings.time_zone.as_str()).filter(|zone| !zone.is_empty() && !zone.contains('\0'));
     // SAFETY: no tool's code has run yet, and V8's idle worker threads do not read the environment.
     unsafe { std::env::set_var("TZ", zone.unwrap_or("UTC")) };

@@ -13,7 +13,7 @@ use notify::event::{ModifyKind, RenameMode};
 use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use serde::Serialize;
 use tokio::sync::mpsc;
-use toolhost_files::{Follow, Touch, resolve};
+use toolhost_files::{Follow, PathAccess, resolve};
 use toolhost_policy::Verdict;
 
 use crate::checks;
@@ -52,7 +52,7 @@ pub fn op_start_watching(
     #[serde] paths: Vec<String>,
 ) -> Result<ResourceId, io::Error> {
     let roots: Vec<_> = paths.iter().map(|path| resolve(path.as_ref(), Follow::Yes)).collect::<Result<_, _>>()?;
-    roots.iter().try_for_each(|root| checks::check_access(Touch::Read, root))?;
+    roots.iter().try_for_each(|root| checks::check_access(PathAccess::Read, root))?;
     let (sender, changes) = mpsc::channel(MAX_QUEUED_EVENTS);
     let on_event = move |event: notify::Result<notify::Event>| {
         if let Some(change) = event.map(to_change).map_err(to_io_error).transpose() {

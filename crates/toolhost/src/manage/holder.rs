@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use toolhost_core::Host;
-use toolhost_policy::{About, CallAction, Need, Source, StoredAnswer, StoredFor, Target, Withheld};
+use toolhost_policy::{AnswerKind, CallAction, Need, Source, StoredAnswer, StoredFor, Target, Withheld};
 
 /// What grants belong to: a file, a mounted server or a native tool.
 #[derive(Clone, Debug)]
@@ -17,7 +17,7 @@ pub struct Holder {
     /// Its path, if it is a file.
     pub file: Option<PathBuf>,
     /// Whether the project supplies it, and not the person or the embedding program.
-    pub is_the_projects: bool,
+    pub is_project_source: bool,
     /// Whether it is in use. Answers are kept, and shown, for one that is not.
     pub state: HolderState,
     /// One for each of its tools.
@@ -97,7 +97,7 @@ pub struct Grant {
 pub struct Answer(pub(super) StoredAnswer);
 
 impl Answer {
-    fn new(source: &Source, stored: StoredFor, about: About) -> Self {
+    fn new(source: &Source, stored: StoredFor, about: AnswerKind) -> Self {
         Self(StoredAnswer { source: (stored != StoredFor::Folder).then(|| source.clone()), about })
     }
 
@@ -108,7 +108,7 @@ impl Answer {
 
     /// Whether it is a choice to go on without a need.
     pub fn is_waiver(&self) -> bool {
-        matches!(self.0.about, About::Withheld(_, Withheld::Waived))
+        matches!(self.0.about, AnswerKind::Withheld(_, Withheld::Waived))
     }
 
     /// The same answer has the same id in every listing.
@@ -159,12 +159,12 @@ impl Holder {
     }
 
     fn empty(source: String, identity: Option<Source>) -> Self {
-        let (name, file, is_the_projects, rules, grants, withheld, remembered) = Default::default();
+        let (name, file, is_project_source, rules, grants, withheld, remembered) = Default::default();
         Self {
             source,
             name,
             file,
-            is_the_projects,
+            is_project_source,
             state: HolderState::InUse,
             rules,
             grants,
@@ -180,14 +180,15 @@ impl Holder {
             Source::Native(name) => (format!("native:{name}"), None),
             Source::Server(name) => (format!("server:{name}"), None),
         };
-        let grant = |need: Need, origin, answer| Grant { text: toolhost_core::explained(&need), origin, answer, need };
+        let grant =
+            |need: Need, origin, answer| Grant { text: toolhost_core::describe_need(&need), origin, answer, need };
         let policy = engine.policy();
         let grants = policy.explain(source, tools).into_iter().map(|(need, origin, stored)| {
-            let answer = stored.map(|stored| Answer::new(source, stored, About::Granted(need.clone())));
+            let answer = stored.map(|stored| Answer::new(source, stored, AnswerKind::Granted(need.clone())));
             grant(need, origin, answer)
         });
         let withheld = policy.withheld(source).map(|(need, how, stored)| {
-            let answer = Answer::new(source, stored, About::Withheld(need.clone(), how));
+            let answer = Answer::new(source, stored, AnswerKind::Withheld(need.clone(), how));
             grant(need.clone(), why_withheld(how).into(), Some(answer))
         });
         let configured =
@@ -195,7 +196,7 @@ impl Holder {
         Self {
             name: policy.name_of(source).into(),
             file,
-            is_the_projects: policy.is_the_projects(source),
+            is_project_source: policy.is_project_source(source),
             rules: tools.iter().map(|tool| Rule::new(engine, source, tool)).collect(),
             grants: grants.collect(),
             withheld: withheld.chain(configured).collect(),
@@ -216,14 +217,18 @@ impl Rule {
         let rule = engine.call_rule(source, tool);
         let answer = rule.stored.map(|stored| {
             let name = if stored == StoredFor::Tool { tool } else { Target::WHOLE_SOURCE };
-            Answer::new(source, stored, About::Call { name: name.into(), is_allowed: rule.action != CallAction::Deny })
+            Answer::new(
+                source,
+                stored,
+                AnswerKind::Call { name: name.into(), is_allowed: rule.action != CallAction::Deny },
+            )
         });
         Self {
             tool: tool.into(),
             action: rule.action,
             reason: rule.reason,
             by_arguments: rule.by_arguments,
-            refusal: engine.check_audit_log().err().map(|error| error.refusal()).or_else(|| engine.guard(tool)),
+            refusal: engine.check_audit_log().err().map(|error| error.refusal()).or_else(|| engine.block_reason(tool)),
             answer,
         }
     }
@@ -233,7 +238,7 @@ impl Remembered {
     fn new(answer: Answer) -> Self {
         let whole = if answer.is_for_all_tools() { "any tool" } else { "all of it" };
         let (text, origin, is_yes) = match &answer.0.about {
-            About::Call { name, is_allowed } => {
+            AnswerKind::Call { name, is_allowed } => {
                 let text = match (name == Target::WHOLE_SOURCE, is_allowed) {
                     (true, false) if !answer.is_for_all_tools() => "switched off".into(),
                     (true, false) => format!("never call {whole}"),
@@ -243,9 +248,9 @@ impl Remembered {
                 };
                 (text, if *is_allowed { "you allowed it" } else { "you denied it" }, *is_allowed)
             }
-            About::Granted(need) => (format!("may {need}"), "you allowed it", true),
-            About::Withheld(need, how) => (format!("may not {need}"), why_withheld(*how), false),
-            About::Question { permission, pattern } => {
+            AnswerKind::Granted(need) => (format!("may {need}"), "you allowed it", true),
+            AnswerKind::Withheld(need, how) => (format!("may not {need}"), why_withheld(*how), false),
+            AnswerKind::Question { permission, pattern } => {
                 (format!("yes to its question `{permission}` for {pattern}"), "you answered \"always\"", true)
             }
         };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt};
-use toolhost_policy::{About, CallAction, Need, Policy, Source, Store, StoreError, Target, Verdict, Withheld};
+use toolhost_policy::{AnswerKind, CallAction, Need, Policy, Source, Store, StoreError, Target, Verdict, Withheld};
 
 use super::{Answer, Error, Grant, Holder};
 use crate::Host;
@@ -65,7 +65,7 @@ impl Permissions<'_> {
             self.0.engine.list_complete().await;
         }
         let mut allowed =
-            Allowed { granted: needs.iter().map(toolhost_core::explained).collect(), ..Allowed::default() };
+            Allowed { granted: needs.iter().map(toolhost_core::describe_need).collect(), ..Allowed::default() };
         let policy = self.put_in_force(self.0.engine.allow(&target, needs))?;
         if let Target::Tool { source, name } = &target {
             allowed.will_ask = self.will_ask(name);
@@ -113,18 +113,18 @@ impl Permissions<'_> {
         let tools: Vec<_> = holder.rules.iter().map(|rule| rule.tool.clone()).collect();
         let mut now = Holder::new(&self.0.engine, source, &tools);
         match &answer.0.about {
-            About::Granted(need) => {
+            AnswerKind::Granted(need) => {
                 now.grants.retain(|kept| self.gives(&kept.need, need));
                 Remaining { rule: None, grants: now.grants }
             }
-            About::Withheld(need, _) => {
+            AnswerKind::Withheld(need, _) => {
                 let kept = now.withheld.iter().find(|kept| kept.need.forbids(need));
                 Remaining {
                     rule: kept.map(|no| format!("it still may not {} ({})", no.need, no.origin)),
                     grants: vec![],
                 }
             }
-            About::Call { .. } | About::Question { .. } => {
+            AnswerKind::Call { .. } | AnswerKind::Question { .. } => {
                 let mut rules = holder.rules.iter().zip(now.rules);
                 let same =
                     rules.find(|(before, now)| before.answer.as_ref() == Some(answer) && before.action == now.action);

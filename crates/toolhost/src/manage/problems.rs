@@ -113,7 +113,7 @@ impl Host {
         let audit = self.engine.check_audit_log().err().map(|error| error.refusal());
         let mut by_reason = BTreeMap::<String, Vec<String>>::new();
         for tool in catalog.visible() {
-            if let Some(reason) = audit.clone().or_else(|| self.engine.guard(&tool.name)) {
+            if let Some(reason) = audit.clone().or_else(|| self.engine.block_reason(&tool.name)) {
                 by_reason.entry(reason).or_default().push(tool.name.clone());
             }
         }

@@ -39,7 +39,7 @@ struct Failure {
     message: String,
     /// `None` if trying again cannot help.
     first_pause: Option<Duration>,
-    asked_pause: Option<Duration>,
+    retry_after: Option<Duration>,
 }
 
 impl Endpoint {
@@ -52,13 +52,13 @@ impl Endpoint {
     ) -> Result<Chunks, RunError> {
         let mut retries = 0;
         loop {
-            let Failure { message, first_pause, asked_pause } = match self.attempt(request).await {
+            let Failure { message, first_pause, retry_after } = match self.attempt(request).await {
                 Ok(chunks) => return Ok(chunks),
                 Err(failure) => failure,
             };
-            let pause = first_pause.map(|first| asked_pause.unwrap_or(first * 4u32.pow(retries)));
+            let pause = first_pause.map(|first| retry_after.unwrap_or(first * 4u32.pow(retries)));
             let Some(pause) = pause.filter(|pause| retries < MAX_RETRIES && *pause <= MAX_PAUSE) else {
-                let asked = asked_pause.filter(|pause| *pause > MAX_PAUSE);
+                let asked = retry_after.filter(|pause| *pause > MAX_PAUSE);
                 let advice = asked.map(|pause| format!("; it asks for a pause of {} s", pause.as_secs()));
                 return Err(RunError::Endpoint(message + advice.as_deref().unwrap_or_default()));
             };
@@ -73,14 +73,14 @@ impl Endpoint {
         let response = sent.map_err(|error| Failure {
             message: with_causes(&error),
             first_pause: Some(FIRST_PAUSE_IF_UNREACHED),
-            asked_pause: None,
+            retry_after: None,
         })?;
-        let (status, asked_pause) = (response.status(), toolhost_core::fetch::asked_pause(response.headers()));
+        let (status, retry_after) = (response.status(), toolhost_core::fetch::retry_after(response.headers()));
         let media_type = response.headers().get("content-type").and_then(|value| value.to_str().ok());
         // OpenRouter may answer 200 and put the error in the body.
         if !status.is_success() || media_type.is_some_and(|media_type| !media_type.contains("event-stream")) {
             let failure = Failure::of(status, &start_of(response).await);
-            return Err(Failure { asked_pause: asked_pause.or(failure.asked_pause), ..failure });
+            return Err(Failure { retry_after: retry_after.or(failure.retry_after), ..failure });
         }
         let mut chunks = chunks(response);
         match chunks.next().await {
@@ -130,9 +130,9 @@ impl Failure {
         // Gemini's `RetryInfo`, as in "7.5s".
         let delays =
             error["details"].as_array().into_iter().flatten().filter_map(|detail| detail["retryDelay"].as_str());
-        let asked_pause =
+        let retry_after =
             delays.filter_map(|delay| Duration::try_from_secs_f64(delay.strip_suffix('s')?.parse().ok()?).ok()).max();
-        Self { message: format!("{status}: {said}"), first_pause: is_transient.then_some(FIRST_PAUSE), asked_pause }
+        Self { message: format!("{status}: {said}"), first_pause: is_transient.then_some(FIRST_PAUSE), retry_after }
     }
 }
 

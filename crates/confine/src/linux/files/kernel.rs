@@ -11,7 +11,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
 use super::resolve::{kind_at, open_exact, reopen};
-use crate::Closed;
+use crate::Forbidden;
 use crate::linux::call::Call;
 use crate::linux::checked;
 use crate::linux::procfs::Status;
@@ -61,7 +61,7 @@ pub fn decide(call: &Call, path: &Path, how: Use) -> Option<Result<(), Errno>> {
         let is_own = call.tree.has(pid)
             || family.any_tree(|tree| tree.has(pid))
             || Status::of(pid).is_some_and(|status| status.is_zombie()) && how == Use::Read;
-        return Some(if is_own { Ok(()) } else { Err(call.refuse(Closed::OtherProcess)) });
+        return Some(if is_own { Ok(()) } else { Err(call.refuse(Forbidden::OtherProcess)) });
     }
     let names: Vec<_> = path.iter().skip(1).map(OsStrExt::as_bytes).collect();
     let is_open = match names[..] {
@@ -79,7 +79,7 @@ pub fn decide(call: &Call, path: &Path, how: Use) -> Option<Result<(), Errno>> {
         [b"dev", ..] => false,
         _ => how == Use::Read && !CLOSED.iter().any(|closed| path.starts_with(closed)),
     };
-    Some(if is_open { Ok(()) } else { Err(call.refuse(Closed::KernelFile(path.into()))) })
+    Some(if is_open { Ok(()) } else { Err(call.refuse(Forbidden::KernelFile(path.into()))) })
 }
 
 fn is_still_there(terminal: &OwnedFd) -> bool {
@@ -104,7 +104,7 @@ pub fn open_device(call: &Call, path: &Path, flags: OFlags) -> Result<OwnedFd, E
         }
         _ if path.starts_with("/dev/pts") => terminal(path),
         _ if path.parent() == Some(Path::new("/dev")) => open_exact(path, flags, Mode::empty()),
-        _ => Err(call.refuse(Closed::KernelFile(path.into()))),
+        _ => Err(call.refuse(Forbidden::KernelFile(path.into()))),
     }
 }
 

@@ -12,7 +12,7 @@ use toolhost_policy::Endpoint;
 
 use super::udp::any_address_like;
 use crate::linux::call::Call;
-use crate::linux::tree::Family;
+use crate::linux::tree::ProcessFamily;
 
 const PORT: u16 = 53;
 const HEADER_BYTES: usize = 12;
@@ -98,7 +98,7 @@ fn is_own_name(host: &str, search_domains: &[String]) -> bool {
 }
 
 async fn relay(
-    family: Arc<Family>,
+    family: Arc<ProcessFamily>,
     host: String,
     query: Vec<u8>,
     server: SocketAddr,

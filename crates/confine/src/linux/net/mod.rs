@@ -29,7 +29,7 @@ use self::ports::{Owner, Protocol};
 use self::sockets::{Kind, Socket};
 use super::call::{Call, DONE, Outcome, Reply};
 use super::checked;
-use super::tree::Family;
+use super::tree::ProcessFamily;
 
 const TYPE_FLAGS: i32 = libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
 
@@ -131,7 +131,7 @@ pub fn connect(call: &Call) -> Outcome {
 }
 
 /// Whether `endpoint` is a loopback port at which the tool's programs listen, and nobody else.
-pub fn is_own_server(family: &Family, endpoint: &Endpoint) -> bool {
+pub fn is_own_server(family: &ProcessFamily, endpoint: &Endpoint) -> bool {
     let addresses: Vec<IpAddr> = match endpoint.address() {
         Some(address) if address.to_canonical().is_loopback() => vec![address],
         None if endpoint.host == "localhost" => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
@@ -139,7 +139,7 @@ pub fn is_own_server(family: &Family, endpoint: &Endpoint) -> bool {
     };
     let owner = |ip| ports::owner(family, Protocol::Tcp, SocketAddr::new(ip, endpoint.port.unwrap_or(0)));
     let owners: Vec<_> = addresses.into_iter().map(owner).collect();
-    owners.contains(&Owner::Family) && !owners.contains(&Owner::Other)
+    owners.contains(&Owner::ProcessFamily) && !owners.contains(&Owner::Other)
 }
 
 fn permit_server(call: &Call, at: SocketAddr) -> Result<(), Errno> {
@@ -154,7 +154,7 @@ fn permit_server(call: &Call, at: SocketAddr) -> Result<(), Errno> {
 fn permit_destination(call: &Call, protocol: Protocol, to: SocketAddr) -> Result<(), Errno> {
     let family = &call.tree.family;
     match address::is_local(to).then(|| ports::owner(family, protocol, to)) {
-        Some(Owner::Family) => Ok(()),
+        Some(Owner::ProcessFamily) => Ok(()),
         Some(Owner::Nobody) => Err(Errno::CONNREFUSED),
         Some(Owner::Other) | None => call.ask(|gate| gate.connect(&family.names.of(to), Some(to.ip().to_canonical()))),
     }

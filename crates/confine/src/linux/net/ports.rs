@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::net::{IpAddr, SocketAddr};
 
-use crate::linux::tree::Family;
+use crate::linux::tree::ProcessFamily;
 
 const LISTENING: &str = "0A";
 /// The read buffer is kept this small because the kernel generates only the lines that are read. Listeners come first,
@@ -21,11 +21,11 @@ pub enum Protocol {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Owner {
     Nobody,
-    Family,
+    ProcessFamily,
     Other,
 }
 
-pub fn owner(family: &Family, protocol: Protocol, to: SocketAddr) -> Owner {
+pub fn owner(family: &ProcessFamily, protocol: Protocol, to: SocketAddr) -> Owner {
     let ip = to.ip().to_canonical();
     let tables = if protocol == Protocol::Tcp { ["tcp", "tcp6"] } else { ["udp", "udp6"] };
     let mut owner = Owner::Nobody;
@@ -49,9 +49,9 @@ pub fn owner(family: &Family, protocol: Protocol, to: SocketAddr) -> Owner {
             }
             // No other TCP server can listen on the very same address.
             if protocol == Protocol::Tcp && bound == ip {
-                return Owner::Family;
+                return Owner::ProcessFamily;
             }
-            owner = Owner::Family;
+            owner = Owner::ProcessFamily;
         }
     }
     owner

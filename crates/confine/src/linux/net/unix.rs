@@ -11,7 +11,7 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
 use super::address::{self, Address};
 use super::sockets::{self, Socket};
-use crate::Closed;
+use crate::Forbidden;
 use crate::linux::call::{Call, DONE, Outcome};
 use crate::linux::files::{self, PathArg};
 use crate::linux::procfs;
@@ -98,7 +98,7 @@ fn refuse(call: &Call, to: &Address, shown: &[u8]) -> Errno {
         }
         _ => probe.and_then(|probe| to.connect(&probe)) == Err(Errno::CONNREFUSED),
     };
-    if is_dead { Errno::CONNREFUSED } else { call.refuse(Closed::UnixSocket(OsStr::from_bytes(shown).into())) }
+    if is_dead { Errno::CONNREFUSED } else { call.refuse(Forbidden::UnixSocket(OsStr::from_bytes(shown).into())) }
 }
 
 fn has_file(tree: &Tree, file: &OwnedFd) -> bool {
