@@ -133,6 +133,26 @@ fn the_programs_of_a_shell_line_are_checked_as_they_start() {
 }
 
 #[test]
+fn a_literal_command_takes_one_answer() {
+    let project = Project::new();
+    project.write("a.txt", "b\na\n");
+    for (name, body, needs, printed) in [
+        ("plain", "cp.execSync('sort a.txt 2>&1')", &["sort"][..], "a\nb"),
+        ("piped", "cp.execSync('sort a.txt | head -1 && echo c')", &["sh", "sort"], "a\nc"),
+        ("builtin", "cp.execSync('echo c')", &[], "c"),
+        ("bun", "Bun.$`echo $(sort ${input.file ?? 'a.txt'} | head -1) | tr a c`.text()", &["head", "sort", "tr"], "c"),
+    ] {
+        project.tool(name, IMPORTS, &format!("return String(await {body});"));
+        let (result, questions) = answering(&project, "always", name, json!({}));
+        let [question] = &questions[..] else { panic!("{questions:#?}") };
+        let mut asked: Vec<_> =
+            question.lines().filter_map(|line| line.split("- run ").nth(1)?.split(' ').next()).collect();
+        asked.sort_unstable();
+        assert_eq!((&asked[..], text_of(&result).trim()), (needs, printed), "{question}");
+    }
+}
+
+#[test]
 fn only_the_program_that_is_granted_full_access_has_it_in_a_line() {
     let project = project(&["--run-unconfined", "cat", "--run", "head"]);
     project.write("../home/diary.txt", "private\n");

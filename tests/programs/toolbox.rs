@@ -53,3 +53,31 @@ fn it_reaches_the_registry_that_the_user_set_and_not_one_that_the_project_names(
     run(&project, &["curl", "-s", &projects.url("/")]).fails(3, &format!("--net {}", projects.address));
     assert_eq!(projects.connections(), 0);
 }
+
+#[test]
+fn a_new_worktree_takes_one_question_that_names_its_protected_files_and_nothing_around_it() {
+    for (place, shown) in [("../new tree", "/new tree"), (".trees/topic", "/.trees/topic")] {
+        let project = git_project(&["--develop"]);
+        project
+            .write(".vscode/settings.json", "{}")
+            .write("app/.npmrc", "fund=false")
+            .write("../sibling/a.txt", "mine");
+        outside(&project, "git add -A; git commit -qm more");
+        let add = json!({ "argv": ["git", "worktree", "add", "-qb", "topic", place] });
+
+        answering(&project, "deny", "run", add.clone());
+        assert_eq!(outside(&project, "git worktree list | wc -l; git branch --list topic"), "1");
+        assert!(!project.root.join(place).exists());
+
+        let (result, questions) = answering(&project, "always", "run", add);
+        let [question] = &questions[..] else { panic!("{questions:#?} {result}") };
+        for path in [".git", ".toolhost/tools", ".vscode/settings.json", "app/.npmrc"] {
+            assert!(question.contains(&format!("{shown}/{path}")), "{path}: {question}");
+        }
+        run(&project, &["git", "-C", place, "commit", "-q", "--allow-empty", "-m", "there"]).ok();
+        assert_eq!(outside(&project, &format!("git -C '{place}' status -s; git log -1 --format=%s topic")), "there");
+        run(&project, &["git", "worktree", "remove", place]).ok();
+        run(&project, &["rm", "../sibling/a.txt"]).fails(3, "/sibling");
+        assert_eq!(project.read("../sibling/a.txt"), "mine");
+    }
+}

@@ -268,7 +268,7 @@ impl Host {
     }
 
     /// Files and rules that are probably mistakes, because they have no effect.
-    pub fn oversights(&self) -> Vec<LoadProblem> {
+    pub fn lints(&self) -> Vec<LoadProblem> {
         self.registry().state().lints()
     }
 

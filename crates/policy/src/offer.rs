@@ -24,8 +24,10 @@ impl Capabilities {
         };
         let is_wanted = |folder: &&Path| {
             let is_in_project = !project.fell_back_to_home && folder.starts_with(&project.root);
+            // A grant on the project is no reason to offer the folder that holds the person's other projects.
+            let is_above_project = project.root.starts_with(folder) && *folder != project.root;
             (is_in_project && *folder != project.root)
-                || (is_narrow(folder, &project.dirs.home) && has_sibling(folder) && !path.is_dir())
+                || (is_narrow(folder, &project.dirs.home) && !is_above_project && has_sibling(folder) && !path.is_dir())
                 || (need.is_action() && scratch_folder(path, &project.dirs.home).is_some())
         };
         let is_ordinary = |folder: &&Path| !is_sensitive_name(folder) && !is_protected_name(folder);

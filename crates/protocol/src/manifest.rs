@@ -95,9 +95,8 @@ pub enum Hint {
     /// May start with `${env:NAME}`.
     Url(String),
     Program(String),
-    CommandLine(String),
-    /// A command line for `Bun.$`, which has more built-in commands than `sh`.
-    BunLine(String),
+    /// A word that a shell runs. It is a program only if it is a path or `PATH` has it.
+    Command(String),
     /// A file, or the folder that computed names fall in; relative to the root, or starting with `~`.
     Write(String),
     /// Like `Write`, but relative to the vault.

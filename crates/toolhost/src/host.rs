@@ -41,7 +41,7 @@ impl Host {
     /// Warnings about files and rules that have no effect, probably by mistake, such as a tool that is not exported.
     pub async fn oversights(&self) -> Vec<crate::LoadProblem> {
         self.list_complete().await;
-        self.engine.oversights()
+        self.engine.lints()
     }
 
     /// Finds one tool. A mounted server is started only if the tool could belong to it.

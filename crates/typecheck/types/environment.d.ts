@@ -20,17 +20,10 @@ declare module "*.sql" {
   export { default } from "*.txt";
 }
 
-declare module "*.toml" {
-  export { default } from "*.txt";
-}
-
-declare module "*.yaml" {
-  export { default } from "*.txt";
-}
-
-declare module "*.yml" {
-  export { default } from "*.txt";
-}
+// A data file exports its parsed value and each top-level key, whose types only the file knows.
+declare module "*.toml";
+declare module "*.yaml";
+declare module "*.yml";
 
 interface ImportMeta {
   /** This file's folder. */

@@ -6,6 +6,7 @@ echo a\nb "a\nb" 'a\nb' \* a\\b "a\\b" "\$x" "a\'b" "ends\\" a\ b
 echo -n a; echo -e 'a\tb'; echo -E a; echo -ne 'x\n'
 X="a  b"; printf '[%s]' $X "$X" $(echo "a  b") "$(echo "a  b")" $UNSET_NAME "" x$(echo "a b")y
 echo $? $$ $ "5$" "it's" 'say "hi"' "$(echo "in $(echo side)")"
+$(false) && echo yes || echo no; $(true) && echo yes
 echo *.txt | tr ' ' '\n' | sort
 echo **/*.txt | tr ' ' '\n' | sort
 echo ?.txt [ab].txt "*.txt" sub/*.txt

@@ -185,11 +185,8 @@ impl ProgramGate {
 
     fn authorize_change(&self, access: &Access, change: &Change) -> Result<(), Refusal> {
         let mut needs: Vec<_> = change.paths().map(|path| Need::Write(path.into())).collect();
-        if let Change::Create(path) | Change::Write(path) = change {
-            let others = self.program.paths_created_with(path, matches!(change, Change::Create(_)));
-            let is_asked =
-                !others.is_empty() && access.capabilities().check_program(&self.program, &needs[0]) == Verdict::Ask;
-            needs.extend(others.into_iter().filter(|_| is_asked));
+        if let Change::Create(path) = change {
+            needs.extend(access.recent_capabilities().needs_after_creating(&self.program, path));
         }
         let moves_a_tree =
             |from: &Path| from.symlink_metadata().is_ok_and(|found| found.is_dir() || found.is_symlink());

@@ -50,7 +50,6 @@ pub async fn launch(
 
 /// Starts a mounted server. Its command needs no grant, and a refusal never kills it. `access` is called for each
 /// effect.
-#[allow(dead_code)]
 pub async fn start_server(
     access: Arc<dyn Fn() -> Arc<Access> + Send + Sync>,
     invocation: Invocation,

@@ -176,7 +176,9 @@ impl Pool {
         let mut state = self.state.lock();
         state.is_stopped = true;
         (state.spare, state.launcher) = Default::default();
-        for (_, Entry { sandbox, .. }) in state.by_key.drain() {
+        let PoolState { by_key, draining, .. } = &mut *state;
+        let retired = draining.drain(..).filter_map(|sandbox| sandbox.upgrade());
+        for sandbox in by_key.drain().map(|(_, entry)| entry.sandbox).chain(retired) {
             sandbox.kill(StartError::ShutDown.to_string());
         }
     }

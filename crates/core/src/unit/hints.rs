@@ -5,45 +5,26 @@ use std::path::Path;
 use toolhost_policy::{Capabilities, Endpoint, Grants, Need, Policy, Template, Variable, looks_secret};
 use toolhost_protocol::Hint;
 
-/// Commands that Bun's shell (`runtime-js/src/bun/shell`) has built in, but that other shells run as programs.
-const BUILT_INTO_BUN: [&str; 10] = ["basename", "dirname", "ls", "mkdir", "mv", "rm", "seq", "touch", "which", "yes"];
-
-pub fn needs_behind(hint: &Hint, policy: &Policy) -> Vec<Need> {
+pub fn need_behind(hint: &Hint, policy: &Policy) -> Option<Need> {
     let project = policy.project();
     let parse = |kind, text: &str, base: &Path| Need::parse(kind, text, base, &project.dirs.home).ok();
-    let one = match hint {
+    match hint {
         Hint::Variable(name) => Some(Need::Env(name.clone())),
         Hint::Secret(key) => Some(Need::Secret(key.clone())),
         Hint::Url(url) => endpoint(url).map(Need::Net),
         Hint::Program(program) => parse("run", program, &project.root),
-        Hint::CommandLine(line) | Hint::BunLine(line) => {
-            let mut programs = leading_programs(line);
-            programs.retain(|program| !(matches!(hint, Hint::BunLine(_)) && BUILT_INTO_BUN.contains(&&**program)));
-            return programs.iter().filter_map(|program| parse("run", program, &project.root)).collect();
-        }
+        Hint::Command(word) => parse("run", word, &project.root).filter(|_| word.contains('/') || is_on_path(word)),
         // Code that only looks whether a file is there should not ask for one that is not.
         Hint::Read(path) => {
             parse("read", path, &project.root).filter(|need| matches!(need, Need::Read(path) if path.exists()))
         }
         Hint::Write(path) => parse("write", path, &project.root),
         Hint::VaultWrite(path) => policy.config().vault.as_ref().and_then(|vault| parse("write", path, vault)),
-    };
-    one.into_iter().collect()
+    }
 }
 
-/// The programs that a line starts with, and those right after a `|`, `&&` or `;`. Like every hint, they only fill the
-/// first prompt: each program is checked as it starts.
-fn leading_programs(line: &str) -> Vec<String> {
-    const BUILT_INTO_SHELLS: [&str; 7] = ["[", "echo", "false", "printf", "pwd", "test", "true"];
-    let words: Vec<_> = line.split_whitespace().collect();
-    let commands = words.split_inclusive(|word| matches!(*word, "|" | "||" | "&&") || word.ends_with(';'));
-    let firsts = commands.filter_map(|words| words.iter().find(|word| !word.contains('=')));
-    let finder = toolhost_confine::Finder::from_env(Vec::new());
-    let is_program = |word: &&str| match word.contains('/') {
-        true => word.chars().all(|c| c.is_alphanumeric() || "./_-".contains(c)),
-        false => !BUILT_INTO_SHELLS.contains(word) && finder.find_trusted(word, |_| false).is_some(),
-    };
-    firsts.map(|word| word.trim_end_matches(';')).filter(is_program).map(str::to_owned).collect()
+fn is_on_path(name: &str) -> bool {
+    toolhost_confine::Finder::from_env(Vec::new()).find_trusted(name, |_| false).is_some()
 }
 
 /// The endpoint of a hinted URL. Variables are filled in, since most tools take their server from one. Only the host is

@@ -12,7 +12,7 @@ use toolhost_policy::{Capabilities, Grants, Need, NeedError, Policy, SandboxInfo
 use toolhost_protocol::{Flavor, Hint};
 
 pub use self::description::FileDescription;
-use self::hints::needs_behind;
+use self::hints::need_behind;
 pub use self::hints::without_redundant;
 use crate::secrets::Secrets;
 
@@ -184,7 +184,8 @@ impl Unit {
         let manifests = || self.files().map(|file| &file.manifest);
         let declared = manifests().flat_map(|manifest| &manifest.tools).filter_map(|tool| tool.permissions.as_deref());
         let declared = declared.flat_map(|json| parse_permissions(json, &self.policy).unwrap_or_default());
-        let hinted = manifests().flat_map(|manifest| &manifest.hints).flat_map(|hint| needs_behind(hint, &self.policy));
+        let hinted =
+            manifests().flat_map(|manifest| &manifest.hints).filter_map(|hint| need_behind(hint, &self.policy));
         let capabilities = self.capabilities().with(more.iter().cloned());
         let all: Grants = declared.chain(self.refused_at_load()).chain(hinted).map(as_enforced).collect();
         let is_open = |need: &&Need| match need {

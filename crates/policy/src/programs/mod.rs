@@ -1,5 +1,6 @@
 //! What a tool's programs may do beyond the tool itself: read the system, their installations and their profiles.
 
+mod git;
 mod installation;
 mod offer;
 pub(crate) mod profile;

@@ -14,16 +14,6 @@ impl RunningProgram {
     pub(super) fn is_git(&self) -> bool {
         self.known.iter().any(|(profile, _)| profile.repository)
     }
-
-    /// The protected paths that git makes right after `path`, which one question can cover too.
-    pub fn paths_created_with(&self, path: &Path, is_folder: bool) -> Vec<Need> {
-        let others = match path.file_name().and_then(|name| name.to_str()) {
-            Some(".git") if self.is_git() && is_folder => vec![path.join("hooks"), path.join("config")],
-            Some("gitdir") if self.is_git() && is_protected_name(path) => vec![path.with_file_name("commondir")],
-            _ => Vec::new(),
-        };
-        others.into_iter().map(Need::Write).collect()
-    }
 }
 
 impl Capabilities {

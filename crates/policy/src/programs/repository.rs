@@ -1,5 +1,7 @@
 //! Where git keeps a project's history.
 
+use std::ffi::{CStr, OsStr};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use sha1::{Digest, Sha1};
@@ -8,6 +10,9 @@ use crate::paths::resolve_path;
 use crate::project::Project;
 
 const MAX_TRACKED_KEY_BYTES: u64 = 1 << 20;
+/// In an index entry, the flags follow the file's status and its SHA-1. See gitformat-index(5).
+const INDEX_FLAGS_OFFSET: usize = 60;
+const INDEX_EXTENDED_FLAG: u8 = 0x40;
 
 /// The repository around the root.
 #[derive(Clone, Debug)]
@@ -29,11 +34,42 @@ impl Repository {
     /// Whether the index holds exactly this file's content, as it does for a test's key. Git could print that anyway.
     pub fn is_in_index(&self, file: &Path) -> Option<bool> {
         file.metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_TRACKED_KEY_BYTES)?;
-        let own = path_in(&self.worktree, ".git").filter(|own| own.starts_with(&self.history));
-        let index = std::fs::read(own.as_ref().unwrap_or(&self.history).join("index")).ok()?;
+        let index = self.index()?;
         let content = std::fs::read(file).ok()?;
         let id = Sha1::new().chain_update(format!("blob {}\0", content.len())).chain_update(&content).finalize();
         Some(memchr::memmem::find(&index, &id).is_some())
+    }
+
+    /// The files that git tracks, relative to the worktree. `None` for an index in a rarer format than versions 2 and 3.
+    pub fn tracked_files(&self) -> Option<Vec<PathBuf>> {
+        let index = self.index()?;
+        let (header, mut rest) = index.split_first_chunk::<12>()?;
+        let [b'D', b'I', b'R', b'C', 0, 0, 0, 2 | 3, count @ ..] = *header else { return None };
+        let mut next_name = || {
+            let is_extended = rest.get(INDEX_FLAGS_OFFSET)? & INDEX_EXTENDED_FLAG != 0;
+            let start = INDEX_FLAGS_OFFSET + if is_extended { 4 } else { 2 };
+            let name = CStr::from_bytes_until_nul(rest.get(start..)?).ok()?.to_bytes();
+            rest = rest.get((start + name.len() + 1).next_multiple_of(8)..)?;
+            Some(OsStr::from_bytes(name).into())
+        };
+        (0..u32::from_be_bytes(count)).map(|_| next_name()).collect()
+    }
+
+    /// The entry in `worktrees` that git has begun for `folder`. Git makes it before the folder, and links them after.
+    pub fn unfinished_worktree(&self, folder: &Path) -> Option<PathBuf> {
+        let name = folder.file_name()?.to_str()?.replace(' ', "-");
+        // Git adds a number to a name that is taken.
+        let is_named = |entry: &Path| {
+            let suffix = entry.file_name().and_then(OsStr::to_str).and_then(|entry| entry.strip_prefix(&name));
+            suffix.is_some_and(|suffix| suffix.bytes().all(|byte| byte.is_ascii_digit()))
+        };
+        let mut entries = self.history.join("worktrees").read_dir().ok()?.flatten().map(|entry| entry.path());
+        entries.find(|entry| is_named(entry) && !entry.join("gitdir").exists())
+    }
+
+    fn index(&self) -> Option<Vec<u8>> {
+        let own = path_in(&self.worktree, ".git").filter(|own| own.starts_with(&self.history));
+        std::fs::read(own.as_ref().unwrap_or(&self.history).join("index")).ok()
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod builtin;
 mod cache;
+mod commands;
 mod commonjs;
 mod compile;
 mod constants;

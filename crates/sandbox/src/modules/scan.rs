@@ -9,6 +9,7 @@ use deno_ast::swc::common::SyntaxContext;
 use deno_ast::swc::ecma_visit::{Visit, VisitWith};
 use toolhost_protocol::Hint;
 
+use super::commands;
 use super::constants::{
     Constants, MODULE_LOCATION, TEMP, UNKNOWN, VARIABLE, assuming_unset, dotted_name, is_environment, member_name,
 };
@@ -63,6 +64,11 @@ fn known_path(text: &str) -> Option<String> {
     (!matches!(known, "" | ".")).then(|| known.into())
 }
 
+/// A command's text, with a shell variable for each part that is computed.
+fn as_script(text: &str) -> String {
+    assuming_unset(text).replace(UNKNOWN, "$UNKNOWN").replace(TEMP, "$TMPDIR")
+}
+
 struct Scanner {
     constants: Constants,
     unresolved: SyntaxContext,
@@ -87,13 +93,12 @@ impl Scanner {
         self.findings.hints.extend(origins.into_iter().map(Hint::Url));
     }
 
-    /// Adds a hint for `spawn(program, args)`, `spawn([program, ...args])` or `spawn({ cmd })`. For `sh -c`, the hint
-    /// is the command line.
+    /// Adds a hint for `spawn(program, args)`, `spawn([program, ...args])` or `spawn({ cmd })`.
     fn spawn(&mut self, args: &[ExprOrSpread]) {
         let words: Vec<_> = args.iter().take(2).flat_map(|argument| self.constants.words(&argument.expr, 0)).collect();
         match &words[..] {
             [shell, flag, line, ..] if matches!(shell.as_str(), "sh" | "bash") && flag == "-c" => {
-                self.command_line(line, Hint::CommandLine)
+                self.shell_line(shell, line)
             }
             [program, ..] if !program.contains([UNKNOWN, VARIABLE]) => {
                 self.findings.hints.push(Hint::Program(program.clone()))
@@ -102,11 +107,8 @@ impl Scanner {
         }
     }
 
-    fn command_line(&mut self, line: &str, kind: fn(String) -> Hint) {
-        let line = &assuming_unset(line);
-        if !line.starts_with(UNKNOWN) {
-            self.findings.hints.push(kind(line.replace([UNKNOWN], "${UNKNOWN}").replace(TEMP, "/dev/null")));
-        }
+    fn shell_line(&mut self, shell: &str, line: &str) {
+        self.findings.hints.extend(commands::in_shell_line(shell, &as_script(line)));
     }
 }
 
@@ -160,8 +162,11 @@ impl Visit for Scanner {
     fn visit_tagged_tpl(&mut self, tagged: &TaggedTpl) {
         let tag = dotted_name(&tagged.tag);
         if matches!(tag.as_str(), "$" | "Bun.$") {
-            let kind = if tag == "$" && self.has_other_shell { Hint::CommandLine } else { Hint::BunLine };
-            self.command_line(&self.constants.template(&tagged.tpl, &mut 0), kind);
+            let text = self.constants.template(&tagged.tpl, &mut 0);
+            match tag == "$" && self.has_other_shell {
+                true => self.shell_line("bash", &text),
+                false => self.findings.hints.extend(commands::in_bun_script(&as_script(&text))),
+            }
         }
         tagged.visit_children_with(self);
     }
@@ -191,7 +196,7 @@ impl Visit for Scanner {
                 }
                 (_, "spawn" | "execFile") | ("pi", "exec") => return self.spawn(&call.args),
                 ("" | "cp" | "child_process" | "childProcess", "exec") if !name.starts_with('.') => {
-                    return self.command_line(&first(), Hint::CommandLine);
+                    return self.shell_line("sh", &first());
                 }
                 (_, "fetch") => {
                     self.findings.globals.insert("fetch".into());

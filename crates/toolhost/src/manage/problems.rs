@@ -104,7 +104,7 @@ impl Host {
             let message = items.iter().map(|item| item.summary.as_str()).collect::<Vec<_>>().join("\n");
             problem(ProblemKind::Trust, LoadProblem { source: project.display_path(&items[0].file), message })
         });
-        let unused = engine.oversights().into_iter().map(|found| problem(ProblemKind::Unused, found));
+        let unused = engine.lints().into_iter().map(|found| problem(ProblemKind::Unused, found));
         let problems = errors.chain(audit).chain(waiting).chain(unused).collect();
         Problems { problems, refusals }
     }

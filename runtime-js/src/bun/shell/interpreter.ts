@@ -28,6 +28,8 @@ function keywordOf(item: List["items"][number] | undefined): string | undefined 
 export class Interpreter {
   readonly #script: Script;
   readonly #scope: Scope;
+  /** Of the latest `$(...)`. A command that expands to nothing ends with it. */
+  #substitutionStatus = 0;
 
   constructor(script: Script, scope: Scope) {
     this.#script = script;
@@ -99,12 +101,13 @@ export class Interpreter {
   }
 
   async #prepare({ envVars, args }: SimpleCommand, context: Expansion): Promise<(io: Io) => Promise<number>> {
+    this.#substitutionStatus = 0;
     const [name, ...rest] = await expandToArguments(args, context);
     if (name?.startsWith(KEYWORD_MARK)) throw new Error(`Bun.$ found "${name.slice(1)}" outside an if`);
     const scope = envVars.length > 0 ? this.#scope.fork() : this.#scope;
     for (const variable of envVars) scope.export(variable.name, await expandToText(variable.value, context));
     return async (io) => {
-      if (name === undefined) return 0;
+      if (name === undefined) return this.#substitutionStatus;
       const builtin = BUILTINS.get(name);
       return builtin ? (await builtin(rest, io, scope)) ?? 0 : await runProgram(name, rest, io, scope);
     };
@@ -130,7 +133,7 @@ export class Interpreter {
   #expansion(io: Io): Expansion {
     const substitute = async (list: List) => {
       const stdout = new Capture();
-      await this.#subshell((shell) => shell.#list(list, { ...io, stdout }));
+      this.#substitutionStatus = await this.#subshell((shell) => shell.#list(list, { ...io, stdout }));
       return stdout.bytes().toString();
     };
     return { script: this.#script, scope: this.#scope, substitute };
