@@ -22,15 +22,38 @@ export interface Row {
 
 type Step = (contender: Contender) => void;
 
-export function timeToList(name: Name, files: Files | undefined, count: number, before?: Step): Sample {
+/** How many tools the session rows and the real rows call. */
+export const TOOLS_IN_USE = 40;
+
+interface SessionOptions {
+  /** The project's files. By default, the standard ones. */
+  files?: Files;
+  /** How many tools the server must list. By default, at least `TOOLS_IN_USE`. */
+  count?: number;
+  /** How long the server is left idle after the listing, as it would be under a real client. */
+  idleMs?: number;
+  /** Runs before each server starts. */
+  before?: Step;
+}
+
+type Measure = (client: Client) => number | Promise<number>;
+
+/** Takes each measurement in a fresh server that has listed its tools. */
+export function inSession(name: Name, { files, count, idleMs, before }: SessionOptions, measure: Measure): Sample {
   const contender = new Contender(name, files);
   return () => {
     before?.(contender);
-    return Client.session(contender, (client) => {
-      expect(client.list(), count);
-      return client.elapsed();
+    return Client.session(contender, async (client) => {
+      if (count === undefined) expect(client.list() >= TOOLS_IN_USE, true);
+      else expect(client.list(), count);
+      if (idleMs) await Bun.sleep(idleMs);
+      return measure(client);
     });
   };
+}
+
+export function timeToList(name: Name, files: Files | undefined, count: number, before?: Step): Sample {
+  return inSession(name, { files, count, before }, (client) => client.elapsed());
 }
 
 export function timeOneShot(contender: Contender, tool: string, input: object, expected: string): Sample {

@@ -1,14 +1,12 @@
 // The session rows on other people's files, which nothing here was tuned to. REAL_TOOLS names a project that holds some.
 import { readdirSync, readFileSync } from "node:fs";
 import { join, relative } from "node:path";
-import { Contender, type Name } from "../contenders.ts";
 import type { Files } from "../files.ts";
 import { expect } from "../messages.ts";
-import type { Row, Sample } from "../row.ts";
-import { Client } from "../stdio.ts";
+import { inSession, type Row, TOOLS_IN_USE } from "../row.ts";
+import type { Client } from "../stdio.ts";
 
 const SETTLE_MS = 500;
-const TOOLS_IN_USE = 40;
 const project = process.env.REAL_TOOLS;
 
 const ROWS: Row[] = [
@@ -17,21 +15,24 @@ const ROWS: Row[] = [
     title: "Real files: first list, empty caches",
     unit: "ms",
     rounds: 7,
-    prepare: (name) => inSession(name, (client) => client.elapsed(), true),
+    prepare: (name) =>
+      inSession(name, { files: realFiles(), before: (contender) => contender.emptyCaches() }, (client) =>
+        client.elapsed(),
+      ),
   },
   {
     name: "real-list",
     title: "Real files: spawn to tools/list answered",
     unit: "ms",
     rounds: 11,
-    prepare: (name) => inSession(name, (client) => client.elapsed()),
+    prepare: (name) => inSession(name, { files: realFiles() }, (client) => client.elapsed()),
   },
   {
     name: "real-first-use",
     title: "Real files: first use of 40 tools in a row, each",
     unit: "ms",
     rounds: 7,
-    prepare: (name) => inSession(name, useTools),
+    prepare: (name) => inSession(name, { files: realFiles() }, useTools),
   },
   {
     name: "real-memory",
@@ -39,7 +40,7 @@ const ROWS: Row[] = [
     unit: "MB",
     rounds: 3,
     prepare: (name) =>
-      inSession(name, async (client) => {
+      inSession(name, { files: realFiles() }, async (client) => {
         await useTools(client);
         await Bun.sleep(SETTLE_MS);
         return client.server.memory();
@@ -49,21 +50,11 @@ const ROWS: Row[] = [
 
 export const REAL: Row[] = project ? ROWS : [];
 
-function realFiles(folder: string): Files {
+function realFiles(): Files {
+  const folder = project!;
   const entries = readdirSync(join(folder, ".opencode"), { recursive: true, withFileTypes: true });
   const paths = entries.filter((entry) => entry.isFile()).map((entry) => join(entry.parentPath, entry.name));
   return Object.fromEntries(paths.map((path) => [relative(folder, path), readFileSync(path, "utf8")]));
-}
-
-function inSession(name: Name, measure: (client: Client) => number | Promise<number>, isCold = false): Sample {
-  const contender = new Contender(name, realFiles(project!));
-  return () => {
-    if (isCold) contender.emptyCaches();
-    return Client.session(contender, (client) => {
-      expect(client.list() >= TOOLS_IN_USE, true);
-      return measure(client);
-    });
-  };
 }
 
 interface Listed {

@@ -1,13 +1,12 @@
 // What an agent's whole session costs: many tools, each used now and then.
 import { Contender, type Name } from "../contenders.ts";
 import { answer, type Files, INPUT, standardFiles, statefulFiles, toolFile } from "../files.ts";
-import { expect } from "../messages.ts";
-import { type Row, type Sample, timeToList, timeWarmCalls } from "../row.ts";
-import { Client } from "../stdio.ts";
+import { inSession, type Row, type Sample, timeToList, timeWarmCalls, TOOLS_IN_USE } from "../row.ts";
+import type { Client } from "../stdio.ts";
 
-const TOOLS_IN_USE = 40;
 const SILENCE_MS = 500;
 const MINUTE_MS = 60_000;
+const STATEFUL = { files: statefulFiles(), count: 50, idleMs: SILENCE_MS };
 
 const HEAVY_BODY = `let total = 0;
     for (let round = 0; round < 20; round++) {
@@ -32,7 +31,7 @@ export const SESSION: Row[] = [
     unit: "ms",
     rounds: 7,
     ratio: { must: 0.1, goal: 0.2 },
-    prepare: (name) => inSession(name, statefulFiles(), useTools),
+    prepare: (name) => inSession(name, STATEFUL, useTools),
   },
   {
     name: "second-use",
@@ -41,7 +40,7 @@ export const SESSION: Row[] = [
     rounds: 7,
     ratio: { must: 0.7, goal: 1 },
     prepare: (name) =>
-      inSession(name, statefulFiles(), (client) => {
+      inSession(name, STATEFUL, (client) => {
         useTools(client);
         return useTools(client);
       }),
@@ -69,7 +68,7 @@ export const SESSION: Row[] = [
     rounds: 3,
     ratio: { must: 1, goal: 2 },
     prepare: (name) =>
-      inSession(name, statefulFiles(), async (client) => {
+      inSession(name, STATEFUL, async (client) => {
         const times: number[] = [];
         for (let call = 0; call < 8; call++) {
           times.push(client.timeCalls("tool_0", INPUT, answer(0), 1));
@@ -108,18 +107,7 @@ export const SESSION: Row[] = [
   },
 ];
 
-/** Measures in a fresh server that has listed its tools and then had a moment to itself, as under a real client. */
-function inSession(name: Name, files: Files, measure: (client: Client) => number | Promise<number>): Sample {
-  const contender = new Contender(name, files);
-  return () =>
-    Client.session(contender, async (client) => {
-      expect(client.list(), 50);
-      await Bun.sleep(SILENCE_MS);
-      return measure(client);
-    });
-}
-
-/** Milliseconds for each. */
+/** Calls each tool in use once, and returns the mean milliseconds per call. */
 function useTools(client: Client): number {
   let total = 0;
   for (let index = 0; index < TOOLS_IN_USE; index++) total += client.timeCalls(`tool_${index}`, INPUT, answer(index), 1);
@@ -127,7 +115,7 @@ function useTools(client: Client): number {
 }
 
 function memoryAfterUse(name: Name, files: Files, wait: number): Sample {
-  return inSession(name, files, async (client) => {
+  return inSession(name, { ...STATEFUL, files }, async (client) => {
     useTools(client);
     await Bun.sleep(wait);
     return client.server.memory();
