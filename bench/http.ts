@@ -1,4 +1,4 @@
-// An MCP client on raw keep-alive connections, for the same reason as the one on pipes: to cost next to nothing.
+// An MCP client on raw keep-alive connections, so that it takes almost no CPU time from the server.
 import { type Contender, HTTP_TOKEN } from "./contenders.ts";
 import { answer, INPUT } from "./files.ts";
 import { expect, INITIALIZE, message, textOf } from "./messages.ts";

@@ -2,5 +2,5 @@
 const server = Bun.serve({ hostname: "127.0.0.1", port: 0, routes: { "/": new Response("ok") } });
 console.log(String(server.port));
 
-// Its input closes however the benchmark ends.
+// Standard input closes however the benchmark ends, so this process is never left behind.
 void Bun.stdin.text().then(() => process.exit());

@@ -1,4 +1,4 @@
-// What a line of the table is made of.
+// The `Row` type, which describes one line of the results table, and the measurements that several rows share.
 import { Contender, type Name } from "./contenders.ts";
 import { answer, type Files, INPUT } from "./files.ts";
 import { expect } from "./messages.ts";
@@ -12,7 +12,7 @@ export interface Row {
   title: string;
   unit: "ms" | "µs" | "MB" | "x";
   rounds: number;
-  /** How many times better than Bun toolhost must be, and should be. */
+  /** The required (`must`) and the desired (`goal`) ratio of Bun's result to toolhost's. */
   ratio?: { must?: number; goal?: number };
   /** For a row that has no rival: the most that toolhost may take, in the row's unit. */
   limit?: number;
@@ -75,7 +75,7 @@ interface Calls {
   inFlight?: number;
 }
 
-/** The cost of a call in a fresh server, once as many calls again have warmed it up. */
+/** Times `count` calls in a fresh server, after the same number of warm-up calls. Gives milliseconds per call. */
 export function timeWarmCalls(contender: Contender, calls: Calls): Sample {
   const { tool = "tool_0", input = INPUT, expected = answer(0), count, inFlight } = calls;
   return () =>

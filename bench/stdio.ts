@@ -48,7 +48,7 @@ export class Client {
     }
   }
 
-  /** The same for the contender's MCP server, after the handshake. */
+  /** Like `raw`, but starts the contender's MCP server and completes the handshake first. */
   static session<T>(contender: Contender, use: (client: Client) => T | Promise<T>): Promise<T> {
     return Client.raw(contender, contender.stdioCommand(), (client) => {
       client.exchange("initialize", INITIALIZE);
@@ -86,7 +86,7 @@ export class Client {
     const offsets = [0];
     for (const line of lines) offsets.push(offsets.at(-1)! + line.length);
 
-    // Or it would be collected on the other core while the clock runs.
+    // Collect the garbage from encoding first, or the collector would use the other core during the measurement.
     if (count > 1) Bun.gc(true);
     const start = performance.now();
     let [sent, done, length, lineStart] = [0, 0, 0, 0];

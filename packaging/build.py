@@ -16,7 +16,7 @@ import zipfile
 from pathlib import Path
 
 SUMMARY = "Save a .ts file, and it is a live, sandboxed, audited tool in every MCP client"
-# Each Rust target, as npm and as a wheel's tag name its system and processor.
+# For each Rust target: npm's name for the system, npm's name for the processor, and the processor in a wheel's tag.
 TARGETS = {
     "x86_64-unknown-linux-gnu": ("linux", "x64", "x86_64"),
     "aarch64-unknown-linux-gnu": ("linux", "arm64", "aarch64"),

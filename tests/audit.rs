@@ -33,7 +33,7 @@ fn records(project: &Project, flags: &[&str]) -> Vec<Value> {
 #[test]
 fn several_hosts_write_whole_lines_through_a_rotation() {
     let project = project();
-    // A hole, so that the log is nearly full without taking any room.
+    // A sparse file, so that the log is nearly full without using disk space.
     let log = project.audit_file();
     project.write(&log, "");
     std::fs::File::create(&log).unwrap().set_len((64 << 20) - 300_000).unwrap();

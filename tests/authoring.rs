@@ -13,7 +13,7 @@ fn compiler() -> PathBuf {
     builds.expect("run `make test`, which installs the compiler").next().unwrap().unwrap().path()
 }
 
-/// As if `check` had fetched the compiler before.
+/// Links the compiler into the project's cache, as if `check` had already downloaded it.
 pub fn with_compiler(project: Project) -> Project {
     let manifest: Value = serde_json::from_slice(&std::fs::read(compiler().join("package.json")).unwrap()).unwrap();
     let cache = project.home.join(".cache/toolhost/typescript");
@@ -34,7 +34,7 @@ fn codes(diagnostics: &[Value]) -> Vec<&str> {
     diagnostics.iter().map(|diagnostic| diagnostic["code"].as_str().unwrap()).collect()
 }
 
-/// What an editor would find, from the files in the project alone.
+/// Runs `tsc` in `folder` with only the project's own files, to see the errors that an editor would show.
 fn editor_view(project: &Project, folder: &str) -> Run {
     Command::new(compiler().join("lib/tsc")).current_dir(project.root.join(folder)).output().unwrap().into()
 }

@@ -1,4 +1,4 @@
-//! `ctx`: each service behind its check, and no way round those checks.
+//! `ctx`: each service needs its permission, and no other API bypasses those checks.
 
 use std::os::unix::fs::symlink;
 
@@ -292,7 +292,7 @@ fn the_vault_keeps_to_file_modes() {
         |path, mode| std::fs::set_permissions(project.root.join(path), PermissionsExt::from_mode(mode)).unwrap();
     set_mode("kept.md", 0o444);
     set_mode("closed", 0o000);
-    // Modes do not bind root.
+    // Root ignores file modes, so the call runs as another user.
     let run = project.program("unshare").args(["--map-user=1000", "toolhost", "call", "t"]).output().unwrap();
     set_mode("closed", 0o755);
     assert_eq!(String::from_utf8_lossy(&run.stdout).trim(), "EACCES kept.md open/b.md", "{run:?}");
@@ -317,7 +317,7 @@ fn revoking_or_denying_stops_a_call_that_is_running() {
         let id = client.send("tools/call", json!({ "name": "t" }));
         crate::support::eventually("it has begun", || project.root.join("out/first").exists().then_some(()));
         project.run(command).ok();
-        // A listing catches up with the disk, however busy the watcher is.
+        // Listing the tools makes the server read the change from disk, even if its file watcher is behind.
         client.names();
         project.write("go", "");
         assert_eq!(client.response(id)["result"]["isError"], true, "{command:?}");

@@ -100,7 +100,7 @@ fn the_same_faults_at_import_break_only_their_own_file() {
         project.tool(name, &format!("{IMPORTS} console.log('loading {name}'); {code}"), "return 'loaded';");
         wait_for_log(&project, &format!("loading {name}"));
         assert_eq!(client.text("neighbour", json!({})), (index + 2).to_string(), "{name}");
-        // `a_load_that_never_ends_is_given_up` waits out that limit once for them all.
+        // Loads that hang are slow to time out, so `a_load_that_never_ends_is_given_up` tests that once.
         if *cause != TIME {
             let run = project.run(&["call", name]);
             assert!(run.code != 0 && run.stderr.contains(cause), "{name}: {run:?}");
@@ -241,7 +241,7 @@ fn calls_and_sandboxes_are_bounded() {
     for index in 0..34 {
         client.text(&format!("t{index}"), json!({}));
     }
-    // Thirty-two, and the spare.
+    // At most 32 live sandboxes, plus one spare.
     eventually("evictions", || (crate::support::descendants(client.child.id()).len() <= 33).then_some(()));
     for _ in 0..1025 {
         begin(&mut client, "held", json!({}));

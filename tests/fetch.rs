@@ -139,7 +139,7 @@ fn bodies_stream_and_a_signal_closes_the_connection() {
         assert!(stream.read(&mut [0; 4096]).unwrap() > 0);
         stream.write_all(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n5\r\nfirst\r\n").unwrap();
         _ = stream.read_to_end(&mut Vec::new());
-        // Only now is the tool's last request answered, so its host was still alive.
+        // Answering the last request only after the close shows that the abort, not the host's exit, caused it.
         let mut stream = endless.accept().unwrap().0;
         assert!(stream.read(&mut [0; 4096]).unwrap() > 0);
         stream.write_all(Mock::response(200, &[], "closed").as_bytes()).unwrap();

@@ -1,4 +1,4 @@
-//! Sandboxes are forks of one template, and must still be strangers to each other.
+//! Sandboxes are forked from one template process, and must still share no state with each other.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! The README, the manual and the examples' READMEs say nothing that is not so.
+//! Checks the samples, commands and links in the README, the manual and the examples' READMEs.
 //!
 //! In each page, a code block that starts with a `// path` comment is saved to that path, and a `console` block is played
 //! as a transcript, in order, in one scratch project. A mock stands in for `tracker.example.com`, and the
@@ -22,7 +22,7 @@ fn blocks(page: &Path) -> Vec<(String, String)> {
     fenced.map(|(language, text)| (language.into(), format!("{text}\n"))).collect()
 }
 
-/// The API of the guide about secrets.
+/// A mock of the tracker API that the guide about secrets calls.
 fn tracker() -> Mock {
     Mock::start(|request| match (request.path.as_str(), request.header("authorization")) {
         ("/tickets/PROJ-7", Some("Bearer example-token-0123456789")) => {

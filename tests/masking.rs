@@ -78,7 +78,7 @@ fn a_mask_is_never_saved_over_real_text() {
     project.call("save", edited.clone()).fails(3, "the arguments hold [masked]");
     assert_eq!(project.read("app.log"), format!("token: {TOKEN}"));
 
-    // Where there is no secret, it is only text.
+    // Once no tool is granted a secret, `[masked]` is ordinary text and may be saved.
     project.run(&["revoke", "holder"]).ok();
     project.call("save", edited).ok();
     assert_eq!(project.read("app.log"), "token: [masked]\nport: 2");

@@ -1,4 +1,4 @@
-//! The mistakes of a first hour are named, and never pass in silence.
+//! Common beginners' mistakes get a clear message, and never fail silently.
 
 use serde_json::json;
 

@@ -206,7 +206,7 @@ fn a_file_cannot_change_how_others_are_listed() {
     assert_eq!(listed["tools"].as_array().unwrap().len(), 8, "{listed}");
     assert!(!listed.to_string().contains("meddled"), "{listed}");
 
-    // Descriptions made together go stale one by one all the same.
+    // Descriptions that were computed in one batch are still invalidated separately.
     project.write(".toolhost/tools/plain3.ts", saying("fine").replace("A test", "Edited"));
     assert_eq!(project.run(&["list", "--json"]).json()["tools"][3]["description"], "Edited");
 }

@@ -56,7 +56,7 @@ fn request(model: &Mock, index: usize) -> Value {
 }
 
 /// What the tools told the model, as of its last request.
-fn told(model: &Mock) -> Vec<String> {
+fn tool_results(model: &Mock) -> Vec<String> {
     let last = request(model, model.received().len() - 1);
     let results = last["messages"].as_array().unwrap().iter().filter(|message| message["role"] == "tool");
     results.map(|message| message["content"].as_str().unwrap().into()).collect()
@@ -101,9 +101,10 @@ fn mistakes_and_refusals_go_back_to_the_model() {
     assert!(run.ok() == "Oh." && !run.stderr.contains("it ran"), "{run:?}");
     let expected = ["not valid JSON", "must be a JSON object", "Did you mean `echo`", "toolhost allow new", "{}"];
     assert!(
-        told(&model).len() == 5 && told(&model).iter().zip(expected).all(|(told, part)| told.contains(part)),
+        tool_results(&model).len() == 5
+            && tool_results(&model).iter().zip(expected).all(|(told, part)| told.contains(part)),
         "{:#?}",
-        told(&model)
+        tool_results(&model)
     );
     assert_eq!(request(&model, 1)["messages"][1]["tool_calls"][0]["function"]["arguments"], "{}");
     assert_eq!(project.audit().len(), 5);
@@ -117,7 +118,7 @@ fn calls_without_ids_or_indexes_are_understood() {
         says("Done."),
     ]);
     project_for(&model).run(&["run", "Go"]).ok();
-    assert_eq!(told(&model), [r#"{"n":1}"#, r#"{"n":2}"#]);
+    assert_eq!(tool_results(&model), [r#"{"n":1}"#, r#"{"n":2}"#]);
 }
 
 #[test]

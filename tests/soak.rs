@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use crate::support::{Client, Project, descendants, eventually, process_status, text_of};
 
-const CALLS_A_ROUND: u64 = 200;
+const CALLS_PER_ROUND: u64 = 200;
 const IN_FLIGHT: usize = 32;
 const TOOLS: [&str; 6] = ["echo", "reads", "throws", "reloaded", "killed", "denied"];
 
-/// Summed over the host and all its processes.
+/// Resource use. Every field but `host_memory_kb` is summed over the host and its descendants.
 #[derive(Debug)]
 struct Usage {
     host_memory_kb: u64,
@@ -64,12 +64,12 @@ fn check(name: &str, n: u64, result: &Value) -> bool {
 }
 
 /// Reads the audit log as it grows and rotates, and counts each call's final records.
-struct Tally {
+struct AuditCounter {
     file: std::io::BufReader<fs::File>,
     finals: Vec<u8>,
 }
 
-impl Tally {
+impl AuditCounter {
     fn catch_up(&mut self, project: &Project) {
         use std::io::BufRead;
         use std::os::unix::fs::MetadataExt;
@@ -91,18 +91,19 @@ impl Tally {
 #[ignore = "takes minutes"]
 fn soak() {
     let calls: u64 = std::env::var("SOAK_CALLS").map_or(200_000, |calls| calls.parse().unwrap());
-    let (project, rounds) = (project(), calls / CALLS_A_ROUND);
+    let (project, rounds) = (project(), calls / CALLS_PER_ROUND);
     let mut client = Client::start(&project);
     client.text("killed", json!({ "pid": true }));
     let log = fs::File::open(project.audit_file()).unwrap();
-    let mut tally = Tally { file: std::io::BufReader::new(log), finals: vec![0; (rounds * CALLS_A_ROUND) as usize] };
+    let mut counter =
+        AuditCounter { file: std::io::BufReader::new(log), finals: vec![0; (rounds * CALLS_PER_ROUND) as usize] };
     let (mut reloads, mut kills, mut interrupted, mut samples) = (0, 0, 0, Vec::new());
 
     for round in 0..rounds {
         let victim = (round % 5 == 0).then(|| client.text("killed", json!({ "pid": true })));
         let mut waiting: HashMap<u64, (&str, u64)> = HashMap::new();
-        for step in 0..CALLS_A_ROUND {
-            let n = round * CALLS_A_ROUND + step;
+        for step in 0..CALLS_PER_ROUND {
+            let n = round * CALLS_PER_ROUND + step;
             let name = if step == 7 { "spawns" } else { TOOLS[n as usize % TOOLS.len()] };
             waiting.insert(client.send("tools/call", json!({ "name": name, "arguments": { "n": n } })), (name, n));
             if step == 50 && round % 2 == 0 {
@@ -113,7 +114,7 @@ fn soak() {
                 kills += 1;
                 assert!(project.program("sh").args(["-c", &format!("kill -9 {pid}")]).status().unwrap().success());
             }
-            while waiting.len() > if step + 1 == CALLS_A_ROUND { 0 } else { IN_FLIGHT } {
+            while waiting.len() > if step + 1 == CALLS_PER_ROUND { 0 } else { IN_FLIGHT } {
                 let reply = client.wait_for(|message| message.get("method").is_none());
                 let (name, n) = waiting.remove(&reply["id"].as_u64().unwrap()).expect("one reply a call");
                 interrupted += u64::from(check(name, n, &reply["result"]));
@@ -123,12 +124,12 @@ fn soak() {
             (client.text("reloaded", json!({ "pid": true })) == reloads.to_string()).then_some(())
         });
         assert!(client.unread.drain(..).all(|message| message.get("method").is_some()), "one reply a call");
-        tally.catch_up(&project);
+        counter.catch_up(&project);
         samples.push(usage(client.child.id()));
     }
 
-    assert!(tally.finals.iter().all(|count| *count == 1), "one final record a call");
-    println!("{} calls, {reloads} reloads, {kills} kills that interrupted {interrupted} calls", tally.finals.len());
+    assert!(counter.finals.iter().all(|count| *count == 1), "one final record a call");
+    println!("{} calls, {reloads} reloads, {kills} kills that interrupted {interrupted} calls", counter.finals.len());
     // Heaps fill and empty and sandboxes come and go, so compare the medians of the second and last quarters.
     let quarters: Vec<&[Usage]> = samples.chunks_exact(samples.len() / 4).collect();
     type Measure = fn(&Usage) -> u64;

@@ -1,4 +1,4 @@
-//! The less travelled APIs get the same checks as the common ones.
+//! Rarely used APIs get the same permission checks as the common ones.
 
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
@@ -10,8 +10,8 @@ use crate::support::{Client, Mock, Project, process_status, text_of};
 const IMPORTS: &str = "import fs from 'node:fs'; import os from 'node:os'; import net from 'node:net';
 const done = (socket) => new Promise((ok, fail) => socket.on('connect', () => ok('connected')).on('error', fail));";
 
-/// What an API says that no grant opens. Any other error might be a mistake in the test.
-const LEFT_OUT: [&str; 7] = [
+/// Error texts of APIs that are unavailable under any grant. Any other error might be a mistake in the test.
+const UNAVAILABLE_ERRORS: [&str; 7] = [
     "not supported",
     "op is disabled",
     "NotCapable: Requires",
@@ -21,8 +21,8 @@ const LEFT_OUT: [&str; 7] = [
     "Invalid argument (os error 22)",
 ];
 
-/// Runs each snippet as a call, and gives those that were neither refused nor left out, with what they said.
-fn survivors(project: &Project, grants: &[&str], snippets: &[&str]) -> Vec<String> {
+/// Runs each snippet as a call. Returns those that were neither refused nor unavailable, each with its result.
+fn unblocked(project: &Project, grants: &[&str], snippets: &[&str]) -> Vec<String> {
     let cases: String = snippets.iter().map(|snippet| format!("async () => {{ {snippet} }},\n")).collect();
     project.tool("try", IMPORTS, &format!("return String(await [{cases}][input.index]());"));
     project.run(&[&["allow", "try"], grants].concat()).ok();
@@ -30,7 +30,8 @@ fn survivors(project: &Project, grants: &[&str], snippets: &[&str]) -> Vec<Strin
     let results = (0..snippets.len()).map(|index| client.call("try", json!({ "index": index })));
     let is_stopped = |result: &Value| {
         let said = text_of(result);
-        result["isError"] == true && (said.contains("try may not") || LEFT_OUT.iter().any(|sign| said.contains(sign)))
+        result["isError"] == true
+            && (said.contains("try may not") || UNAVAILABLE_ERRORS.iter().any(|sign| said.contains(sign)))
     };
     let passed = snippets.iter().zip(results).filter(|(_, result)| !is_stopped(result));
     passed.map(|(snippet, result)| format!("{snippet} => {}", result["content"][0]["text"])).collect()
@@ -40,7 +41,7 @@ fn survivors(project: &Project, grants: &[&str], snippets: &[&str]) -> Vec<Strin
 fn no_api_reads_a_closed_file() {
     let project = Project::new();
     project.write(".env", "KEY=private").write("../home/a.json", "\"private\"").write("open", "");
-    let survivors = survivors(
+    let unblocked = unblocked(
         &project,
         &[],
         &[
@@ -65,7 +66,7 @@ fn no_api_reads_a_closed_file() {
              return new Promise((ok, fail) => new Worker(`require('fs').readFileSync('.env')`, { eval: true }).on('error', fail).on('exit', ok));",
         ],
     );
-    assert!(survivors.len() == 2 && survivors.iter().all(|said| said.ends_with(".length; => \"0\"")), "{survivors:#?}");
+    assert!(unblocked.len() == 2 && unblocked.iter().all(|said| said.ends_with(".length; => \"0\"")), "{unblocked:#?}");
 }
 
 #[test]
@@ -73,7 +74,7 @@ fn no_api_writes_without_a_grant() {
     let project = Project::new();
     project.write("a", "a");
     let before = project.root.join("a").metadata().unwrap();
-    let survivors = survivors(
+    let unblocked = unblocked(
         &project,
         &[],
         &[
@@ -89,7 +90,7 @@ fn no_api_writes_without_a_grant() {
             "await new Promise((ok, fail) => net.createServer().on('error', fail).listen('made', ok));",
         ],
     );
-    assert_eq!(survivors, [""; 0]);
+    assert_eq!(unblocked, [""; 0]);
     let after = project.root.join("a").metadata().unwrap();
     assert_eq!(after.permissions().mode(), before.permissions().mode());
     assert_eq!((after.len(), after.modified().unwrap()), (1, before.modified().unwrap()));
@@ -100,7 +101,7 @@ fn no_api_writes_without_a_grant() {
 fn moving_a_folder_neither_frees_its_keys_nor_plants_hooks() {
     let project = Project::new();
     project.write("app/.env", "private").write("plain/a", "a");
-    let survivors = survivors(
+    let unblocked = unblocked(
         &project,
         &["--write", "."],
         &[
@@ -109,7 +110,7 @@ fn moving_a_folder_neither_frees_its_keys_nor_plants_hooks() {
             "fs.mkdirSync(os.tmpdir() + '/x/.git/hooks', { recursive: true }); fs.renameSync(os.tmpdir() + '/x', 'x');",
         ],
     );
-    assert_eq!(survivors.len(), 1, "{survivors:?}");
+    assert_eq!(unblocked.len(), 1, "{unblocked:?}");
     assert!(project.root.join("moved/a").exists() && project.root.join("app/.env").exists());
     assert!(!project.root.join("x").exists());
 }
@@ -136,9 +137,9 @@ fn no_socket_api_reaches_loopback_on_a_wildcard() {
         format!("const socket = (await import('node:dgram')).createSocket('udp4'); await new Promise((ok, fail) => socket.on('error', fail).send('x', {udp}, '127.0.0.1', (error) => error ? fail(error) : ok()));"),
     ]);
     let snippets: Vec<&str> = snippets.iter().map(String::as_str).collect();
-    assert_eq!(survivors(&project, &["--net", "*"], &snippets), [""; 0]);
+    assert_eq!(unblocked(&project, &["--net", "*"], &snippets), [""; 0]);
     assert!(mock.connections() == 0 && agent.accept().is_err() && datagrams.recv(&mut [0]).is_err());
-    assert_eq!(survivors(&project, &["--net", &mock.address], &snippets[1..2]).len(), 1);
+    assert_eq!(unblocked(&project, &["--net", &mock.address], &snippets[1..2]).len(), 1);
 }
 
 #[test]

@@ -1,3 +1,4 @@
+// The rival server over stdio.
 import { StdioServerTransport } from "@modelcontextprotocol/server/stdio";
 import { createServer } from "./tools.js";
 

@@ -1,4 +1,4 @@
-// The other ways in and out: serving over HTTP, and passing calls on to a mounted server.
+// Rows for serving over HTTP, and for passing calls on to a mounted server.
 import { Contender } from "../contenders.ts";
 import { wordCounter } from "../files.ts";
 import { type Mode, timeHttpCalls } from "../http.ts";

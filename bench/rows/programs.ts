@@ -12,7 +12,10 @@ interface Job {
 }
 
 /** `compare` gets the milliseconds of one call, confined and then unconfined. */
-function against({ command, files, calls }: Job, compare: (confined: number, unconfined: number) => number): Sample {
+function compareRuns(
+  { command, files, calls }: Job,
+  compare: (confined: number, unconfined: number) => number,
+): Sample {
   const [program, ...args] = command;
   const imports = `import { execFileSync } from "node:child_process";`;
   const body = `execFileSync(${JSON.stringify(program)}, ${JSON.stringify(args)}); return "done";`;
@@ -33,7 +36,7 @@ const rows: Row[] = [
     unit: "ms",
     rounds: 5,
     limit: 1.5,
-    prepare: (_, scale) => against({ command: ["true"], calls: 100 * scale }, (ours, plain) => ours - plain),
+    prepare: (_, scale) => compareRuns({ command: ["true"], calls: 100 * scale }, (ours, plain) => ours - plain),
   },
   {
     name: "confined-open",
@@ -43,7 +46,8 @@ const rows: Row[] = [
     limit: 25,
     prepare() {
       const command = ["cat", ...Array<string>(OPENS).fill("src/empty.txt")];
-      return against({ command, files: { "src/empty.txt": "" }, calls: 2 }, (ours, plain) => (ours - plain) / OPENS);
+      const files = { "src/empty.txt": "" };
+      return compareRuns({ command, files, calls: 2 }, (ours, plain) => (ours - plain) / OPENS);
     },
   },
   {
@@ -54,7 +58,7 @@ const rows: Row[] = [
     limit: 1.15,
     prepare() {
       const files = { "main.cc": `#include <iostream>\n#include <map>\nint main() { std::cout << std::map<int, int>()[0]; }\n` };
-      return against({ command: ["g++", "-c", "main.cc", "-o", "/dev/null"], files, calls: 2 }, ratio);
+      return compareRuns({ command: ["g++", "-c", "main.cc", "-o", "/dev/null"], files, calls: 2 }, ratio);
     },
   },
   {
@@ -66,7 +70,7 @@ const rows: Row[] = [
     prepare() {
       const test = `import { test } from "node:test";\ntest("passes", () => {});\n`;
       const files = Object.fromEntries(Array.from({ length: 8 }, (_, index) => [`test/${index}.test.mjs`, test]));
-      return against({ command: ["node", "--test"], files, calls: 2 }, ratio);
+      return compareRuns({ command: ["node", "--test"], files, calls: 2 }, ratio);
     },
   },
 ];

@@ -1,4 +1,4 @@
-// The session rows on other people's files, which nothing here was tuned to. REAL_TOOLS names a project that holds some.
+// The session rows, run on third-party tool files that toolhost was not tuned for. REAL_TOOLS names their project.
 import { readdirSync, readFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import type { Files } from "../files.ts";

@@ -43,7 +43,7 @@ function install(): Contender {
   const config = { servers: Object.fromEntries(entries), permissions: { tools: { "files_*": "allow" } } };
   const host = new Contender("toolhost", { ".toolhost/config.json": JSON.stringify(config) });
   host.env.npm_config_registry = Bun.spawnSync(["npm", "config", "get", "registry"]).stdout.toString().trim();
-  // With their keys not set yet, they are installed and not started.
+  // The keys are not set yet, so this installs the servers that need one without starting them.
   host.setUp("trust", "--yes").setUp("list");
   Object.assign(host.env, ENV);
   host.run([...OFFLINE, host.stdioCommand()[0], "list"]);
@@ -69,7 +69,7 @@ async function withNode(host: Contender): Promise<Measured> {
     return [...OFFLINE, NODE, join(manifest, "..", typeof bin === "string" ? bin : Object.values(bin)[0]), ...args];
   });
   const start = performance.now();
-  const servers = commands.map((command) => new Direct(command, host));
+  const servers = commands.map((command) => new AsyncClient(command, host));
   try {
     await Promise.all(servers.map((server) => server.list()));
     const listed = performance.now() - start;
@@ -82,8 +82,8 @@ async function withNode(host: Contender): Promise<Measured> {
   }
 }
 
-/** A client that waits for several servers at once. */
-class Direct {
+/** An asynchronous client for one server, so that several servers can be awaited at once. */
+class AsyncClient {
   readonly child: Bun.Subprocess<"pipe", "pipe", "ignore">;
   private readonly output: AsyncIterator<Uint8Array>;
   private unread = "";

@@ -7,7 +7,7 @@ import type { Row, Sample } from "../row.ts";
 import { Client } from "../stdio.ts";
 
 const FILES = 1000;
-/** Undo saves nothing in a folder that has this. */
+/** Undo saves nothing in a folder that holds this file. */
 const CACHE_TAG = { "notes/CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55\n" };
 
 /** Times the second call of a tool that runs `body` with `node:fs`, and may write `notes`. */

@@ -1,4 +1,4 @@
-// Other shapes of work, where toolhost should never be far behind.
+// Rows for varied workloads. On each, toolhost may take at most 1.5 times as long as Bun.
 import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { Contender, type Name, PACKAGES } from "../contenders.ts";

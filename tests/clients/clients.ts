@@ -15,9 +15,9 @@ const PROMPT = "Use the tools.";
 const PLATFORM = `${process.platform}-${process.arch}`;
 const installed = (path: string): string => join(import.meta.dirname, "node_modules", path);
 
-/** Hears a child's lines of JSON, and gives a way to send it some. */
-function converse(child: Child, hear: (message: Loose) => void): (message: object) => void {
-  createInterface(child.stdout).on("line", (line) => hear(JSON.parse(line)));
+/** Passes each JSON line that `child` prints to `onMessage`, and returns a function that sends `child` a message. */
+function exchangeJson(child: Child, onMessage: (message: Loose) => void): (message: object) => void {
+  createInterface(child.stdout).on("line", (line) => onMessage(JSON.parse(line)));
   return (message) => void child.stdin.write(`${JSON.stringify(message)}\n`);
 }
 
@@ -41,7 +41,7 @@ const claudeCode: Start = (scratch, modelUrl, person) => {
     ["--print", ...streams, "--allowedTools", "mcp__toolhost"],
     { ANTHROPIC_BASE_URL: modelUrl, ANTHROPIC_API_KEY: "unused", CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1", ENABLE_TOOL_SEARCH: "false" },
   );
-  const send = converse(child, ({ type, request, request_id }) => {
+  const send = exchangeJson(child, ({ type, request, request_id }) => {
     if (type === "result") child.stdin.end();
     if (type !== "control_request" || request.subtype !== "elicitation") return;
     const response = { action: "accept", content: { choice: person(request.message) } };
@@ -59,7 +59,7 @@ const codex: Start = (scratch, modelUrl, person) => {
   ];
   scratch.write("../home/.codex/config.toml", config.join("\n"));
   const child = scratch.start("node", [installed("@openai/codex/bin/codex.js"), "app-server"]);
-  const send = converse(child, ({ id, method, params, result }) => {
+  const send = exchangeJson(child, ({ id, method, params, result }) => {
     if (method === "mcpServer/elicitation/request") {
       // Codex asks about each call in the same way, with an empty form.
       const content = params.requestedSchema.properties.choice ? { choice: person(params.message) } : {};

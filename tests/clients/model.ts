@@ -1,4 +1,4 @@
-// A model on loopback that the scenario speaks for, in the wire formats of Anthropic, OpenAI and Google.
+// A mock model on loopback whose answers the scenario supplies, in the wire formats of Anthropic, OpenAI and Google.
 import { EventEmitter, on, once } from "node:events";
 import { type ServerResponse, createServer } from "node:http";
 import type { AddressInfo } from "node:net";

@@ -1,3 +1,5 @@
+//! The Bun APIs: their results match Bun's own, and their effects need grants.
+
 use serde_json::{Value, json};
 
 use super::{add_tool, project_with};
@@ -216,7 +218,7 @@ fn a_database_in_wal_mode_is_read_with_a_read_grant() {
         let before = files();
         assert_eq!(project.run(&["call", "t"]).json(), json!([count, "SQLITE_READONLY"]));
         assert!(files() == before);
-        // The next row stays in the log alone.
+        // Killing the writer prevents a checkpoint, so the next row exists only in the write-ahead log.
         write("insert into t values (2)", "process.kill(process.pid, 'SIGKILL')");
     }
 }

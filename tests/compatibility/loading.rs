@@ -1,4 +1,4 @@
-//! One file's trouble stays its own, and loading has no effects.
+//! Loading tool files: a broken file affects no other, and loading has no side effects.
 
 use std::os::unix::fs::symlink;
 

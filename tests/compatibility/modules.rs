@@ -1,3 +1,5 @@
+//! Module resolution and transpiling: imports, `require`, packages, JSX and `tsconfig.json`.
+
 use serde_json::{Value, json};
 
 use super::{add_tool, copy_package, load_error, project_with};

@@ -39,7 +39,7 @@ impl Server {
         let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
         let found = versions.map(|version| version.path().join("bin").join(program)).find(|path| path.exists());
         let mut command = Command::new(found.unwrap_or_else(|| PathBuf::from(program)));
-        // It refuses to run as root.
+        // PostgreSQL refuses to run as root.
         if self.folder.path().metadata().unwrap().uid() == 0 {
             command.uid(NOBODY).gid(NOBODY);
         }

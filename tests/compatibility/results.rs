@@ -1,4 +1,4 @@
-//! opencode's context, and what may be returned.
+//! The context that an opencode tool receives, and the values that it may return.
 
 use serde_json::json;
 

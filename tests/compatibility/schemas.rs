@@ -1,3 +1,5 @@
+//! The argument schemas of opencode tools: how they are listed and enforced.
+
 use serde_json::{Value, json};
 
 use super::{copy_package, listing, load_error, opencode_tool};

@@ -101,7 +101,7 @@ class Console {
   }
 }
 
-/** A test in a project with these tools. It starts the console itself, once it has set up anything else. */
+/** Defines a test in a project with these tools. `body` must call `start`, after any setup of its own. */
 export function scenario(name, tools, body) {
   test(name, async () => {
     const it = new Console();

@@ -1,4 +1,4 @@
-//! `toolhost dev`: who gets in, and the page in a real browser.
+//! `toolhost dev`: access control, and the page in a real browser.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;

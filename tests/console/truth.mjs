@@ -1,4 +1,4 @@
-// Problems and Grants say what is so, and what `list`, `check` and `permissions` say.
+// The Problems and Grants views are accurate, and agree with `toolhost list`, `check` and `permissions`.
 
 import assert from "node:assert/strict";
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";

@@ -1,4 +1,4 @@
-// What a person typed, chose or is reading stays where it is.
+// The page keeps a person's input, choices and reading position through saves, prompts, reloads and restarts.
 
 import assert from "node:assert/strict";
 import { scenario, tool } from "./harness.mjs";

@@ -1,4 +1,4 @@
-//! eve, the AI SDK, Mastra and xmcp.
+//! Tools written for eve, the AI SDK, Mastra and xmcp.
 
 use super::*;
 

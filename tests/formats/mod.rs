@@ -28,7 +28,7 @@ const ECHO: (&str, &str) = (
        run: ({ input }) => (fs.writeFileSync('ran', ''), input.text ?? input) };",
 );
 
-/// Whether a tool has left `ran` since the last look.
+/// Whether a tool has written the file `ran`. Removes the file, so each run is reported once.
 fn has_run(project: &Project) -> bool {
     std::fs::remove_file(project.root.join("ran")).is_ok()
 }

@@ -1,4 +1,4 @@
-//! opencode 2's plugins, and the looser corners of opencode 1.
+//! opencode 2's plugins, and the less common forms of opencode 1's tools.
 
 use super::*;
 

@@ -69,7 +69,7 @@ fn the_memory_server_has_a_folder_that_lasts_and_is_its_own() {
     project.call("peek", json!({ "path": folder.join("data/graph.jsonl") })).fails(3, "may not read");
 }
 
-/// Reads `.env` as it starts and does without if it cannot, as dotenv does. Its tool writes down what it found.
+/// A server that reads `.env` at startup, or uses a default if it cannot, as dotenv does. Its tool saves the value.
 const PYTHON: &str = r#"
 import json, sys
 try: setting = open(".env").read()

@@ -1,4 +1,4 @@
-//! What a client sends and what a server says arrive as they were.
+//! Messages pass unchanged between a client and a mounted server.
 
 use serde_json::json;
 

@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 use super::{Listening, configure, free_port};
 use crate::support::{Client, Project, Run, repository};
 
-struct Guarded {
+struct OauthFixture {
     origin: String,
     project: Project,
     _server: Listening,
 }
 
-impl Guarded {
+impl OauthFixture {
     /// `config` is given the server's origin.
     fn new(config: impl FnOnce(&str) -> Value) -> Self {
         let (port, mut project) = (free_port(), Project::new());
@@ -42,8 +42,8 @@ impl Guarded {
 
 #[test]
 fn one_login_serves_every_client_until_it_is_revoked() {
-    let guarded = Guarded::with_server();
-    let project = &guarded.project;
+    let fixture = OauthFixture::with_server();
+    let project = &fixture.project;
     project.call("notes_read", json!({})).fails(2, "toolhost login notes");
     project.run(&["login", "notes"]).ok();
     let mut client = Client::start(project);
@@ -56,7 +56,7 @@ fn one_login_serves_every_client_until_it_is_revoked() {
         assert!(client.text(&format!("notes_{verb}"), json!({})).starts_with(&format!("{verb} with [masked]")));
     }
 
-    guarded.control("/revoke");
+    fixture.control("/revoke");
     project.call("notes_read", json!({})).fails(1, "toolhost login notes");
     project.run(&["login", "notes"]).ok();
     project.call("notes_read", json!({})).ok();
@@ -66,7 +66,7 @@ fn one_login_serves_every_client_until_it_is_revoked() {
 
 #[test]
 fn a_tool_uses_a_providers_login_and_never_holds_the_token() {
-    let guarded = Guarded::new(|origin| {
+    let fixture = OauthFixture::new(|origin| {
         let oauth = json!({
             "clientId": "known",
             "clientSecret": "${secret:api.client}",
@@ -78,7 +78,7 @@ fn a_tool_uses_a_providers_login_and_never_holds_the_token() {
             "permissions": { "tools": { "*": { "net": ["api.example"], "secrets": ["*"] } } },
         })
     });
-    let project = &guarded.project;
+    let project = &fixture.project;
     project.tool("me", "", "return [...await (await fetch('https://api.example/v1/me')).text()].join(' ');");
     project.tool("steal", "", "return ctx.secrets.get(input.key);");
     project.run_with_input(&["secrets", "set", "api.client"], "known-client-secret").ok();
@@ -86,8 +86,8 @@ fn a_tool_uses_a_providers_login_and_never_holds_the_token() {
     project.run(&["login", "api"]).ok();
     let seen = || project.call("me", json!({})).ok().replace(' ', "");
     assert_eq!(seen(), r#"{"user":"me","echo":"Bearer[masked]"}"#);
-    guarded.control("/expire");
-    assert_eq!((seen().contains("user"), &guarded.control("/state")["refreshes"]), (true, &json!(1)));
+    fixture.control("/expire");
+    assert_eq!((seen().contains("user"), &fixture.control("/state")["refreshes"]), (true, &json!(1)));
 
     let listed = project.run(&["secrets", "list"]);
     let key = listed.ok().split_whitespace().find(|word| word.starts_with("login:")).unwrap();
@@ -96,22 +96,22 @@ fn a_tool_uses_a_providers_login_and_never_holds_the_token() {
 
 #[test]
 fn many_processes_renew_a_token_once() {
-    let guarded = Guarded::with_server();
-    guarded.project.run(&["login", "notes"]).ok();
-    guarded.control("/expire");
+    let fixture = OauthFixture::with_server();
+    fixture.project.run(&["login", "notes"]).ok();
+    fixture.control("/expire");
     std::thread::scope(|scope| {
         for _ in 0..4 {
-            scope.spawn(|| assert_eq!(guarded.project.call("notes_read", json!({})).ok(), "read with [masked]"));
+            scope.spawn(|| assert_eq!(fixture.project.call("notes_read", json!({})).ok(), "read with [masked]"));
         }
     });
-    assert_eq!(guarded.control("/state")["refreshes"], 1);
+    assert_eq!(fixture.control("/state")["refreshes"], 1);
 }
 
 #[test]
 fn an_address_can_be_pasted_from_another_machine() {
-    let guarded = Guarded::with_server();
+    let fixture = OauthFixture::with_server();
     let paste = |edit: fn(&str) -> String| -> Run {
-        let mut command = guarded.project.command(&["login", "notes"]);
+        let mut command = fixture.project.command(&["login", "notes"]);
         command.env_remove("BROWSER").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut login = command.spawn().unwrap();
         let page = BufReader::new(login.stdout.take().unwrap()).lines().next().unwrap().unwrap();
@@ -120,7 +120,7 @@ fn an_address_can_be_pasted_from_another_machine() {
         login.wait_with_output().unwrap().into()
     };
     paste(|address| address.replace("state=", "state=other")).fails(2, "not the address");
-    assert_eq!(guarded.control("/state")["issued"], json!([]));
+    assert_eq!(fixture.control("/state")["issued"], json!([]));
     paste(|address| format!("  {address}\r\n")).ok();
-    guarded.project.call("notes_read", json!({})).ok();
+    fixture.project.call("notes_read", json!({})).ok();
 }

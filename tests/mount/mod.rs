@@ -29,12 +29,13 @@ fn configure(project: &Project, config: Value) {
     project.run(&["trust", "--yes"]).ok();
 }
 
-/// The settings for `server.mjs`. It is unconfined, so that its notes need no grant and leave no record.
+/// The settings for `server.mjs`. It is unconfined, so that writing its log needs no grant and leaves no record.
 fn test_server(flags: &[&str]) -> Value {
     let script = repository().join("tests/mount/server.mjs");
     json!({ "command": "node", "args": ([&[script.to_str().unwrap()], flags].concat()), "unconfined": true })
 }
 
+/// What `server.mjs` has logged: each message that it received, and its starts, signals and ends.
 fn heard(project: &Project) -> Vec<Value> {
     let text = std::fs::read_to_string(project.root.join("heard.jsonl")).unwrap_or_default();
     text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
@@ -47,6 +48,7 @@ fn calls_of(project: &Project, tool: &str) -> usize {
         .count()
 }
 
+/// The ids of the processes that `server.mjs` has logged as started, oldest first.
 fn started(project: &Project) -> Vec<u64> {
     heard(project).iter().filter_map(|entry| entry["started"].as_u64()).collect()
 }
@@ -66,7 +68,7 @@ fn answer(client: &mut Client, method: &str, result: Value) -> Value {
     request["params"].take()
 }
 
-/// Never the same one twice, since the test that got it first may not be listening yet.
+/// An unused port. No port is returned twice, since the test that got it first may not be listening yet.
 fn free_port() -> u16 {
     static GIVEN: std::sync::Mutex<std::collections::BTreeSet<u16>> =
         std::sync::Mutex::new(std::collections::BTreeSet::new());

@@ -1,4 +1,4 @@
-//! A server runs only while it is of use.
+//! A mounted server starts when it is needed, and stops when it is idle.
 
 use serde_json::json;
 

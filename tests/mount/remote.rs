@@ -1,3 +1,5 @@
+//! Real and scripted servers mounted over each transport: features, reconnection, retries and headers.
+
 use serde_json::{Value, json};
 
 use super::{Listening, answer, configure, free_port, project_with, test_server, wait_for_tool};
@@ -147,7 +149,7 @@ fn a_server_of_2026_asks_by_retry_and_announces_new_tools() {
     }
 }
 
-/// A Streamable HTTP server of the handshake era. `call` answers `tools/call`, given the session and the id.
+/// A Streamable HTTP server that uses `initialize`. `call` answers `tools/call`, given the session and the id.
 pub fn scripted(call: impl Fn(&str, &Value) -> String + Send + Sync + 'static) -> Mock {
     let sessions = std::sync::atomic::AtomicUsize::new(1);
     Mock::start(move |request| {

@@ -1,4 +1,4 @@
-// A stdio MCP server of the handshake era that misbehaves on request. It notes all that it hears in `heard.jsonl`.
+// A stdio MCP server that uses `initialize` and misbehaves on request. It logs what it receives to `heard.jsonl`.
 // Flags: --strict ends on an unknown request, --stubborn ignores the end of its input and SIGTERM and starts a daemon,
 // --discreet notes nothing, --app has a page of MCP Apps,
 // --endless always sends an empty cursor, --silent answers nothing, --malformed adds entries that break the protocol to its lists. It does not start while a

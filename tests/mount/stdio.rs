@@ -1,3 +1,5 @@
+//! Servers mounted over stdio, mostly `server.mjs`: starting, failing, stopping and routing.
+
 use serde_json::{Value, json};
 
 use super::{answer, calls_of, configure, heard, project_with, started, test_server, wait_for_tool, wait_until_gone};

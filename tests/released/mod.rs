@@ -1,4 +1,4 @@
-//! What release 0.1.0 stored still opens whole. `make` made the files in `stored` with it; never edit them.
+//! Everything that release 0.1.0 stored can still be read. `make` wrote `stored` with that release; never edit it.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -10,10 +10,10 @@ use crate::support::{Client, Project, Registry, repository};
 /// Grants and trust are bound to absolute paths, so the files work only here.
 const BASE: &str = "/tmp/toolhost-0.1.0";
 
-/// The stored files in their place, until this is dropped.
+/// A copy of the stored files at `BASE`, which is removed on drop.
 struct Restored {
     project: Project,
-    /// Other runs of this test wait for it.
+    /// Makes concurrent runs of this test take turns, since they share `BASE`.
     _lock: File,
 }
 
@@ -55,7 +55,7 @@ fn the_audit_logs_are_read_as_one(project: &Project) {
 }
 
 fn answers_trust_and_secrets_hold(project: &Project) {
-    // A change rewrites the store, and must carry all else along.
+    // A new grant rewrites the store, which must keep every other entry.
     project.run(&["allow", "greet", "--env", "PATH"]).ok();
     let grants = project.run(&["permissions", "note"]);
     for grant in [".env", "notes", "localhost:8080", "git", "make", "APP_*", "LANGUAGE_LEVEL"] {

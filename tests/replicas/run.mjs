@@ -67,7 +67,7 @@ async function stop({ child }) {
   assert.deepEqual(await once(child, "close"), [0, null]);
 }
 
-/** With the configuration in the manual, so that it is the one tested. */
+/** Starts nginx with the configuration from docs/replicas.md, so that the documented one is tested. */
 async function startNginx(port, upstream) {
   const page = readFileSync(new URL("../../docs/replicas.md", import.meta.url), "utf8");
   const documented = /```nginx\n(.*?)```/s.exec(page)[1];

@@ -1,4 +1,4 @@
-//! Streamable HTTP: who gets in, sessions across servers, and stopping.
+//! Streamable HTTP: access control, sessions across servers, and shutdown.
 
 use std::io::{BufRead, BufReader, Read};
 

@@ -30,7 +30,7 @@ fn allowed_project() -> Project {
     project
 }
 
-/// `params` as a client with no handshake sends them.
+/// Adds the `_meta` that a client of protocol 2026-07-28, which has no handshake, sends with each request.
 fn modern(mut params: Value, capabilities: Value) -> Value {
     params["_meta"]["io.modelcontextprotocol/protocolVersion"] = json!("2026-07-28");
     params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = capabilities;

@@ -1,4 +1,4 @@
-// The official TypeScript clients, behind one face. `target` is a URL, or else the command that serves over stdio.
+// One interface to the official TypeScript clients. `target` is a URL, or else the command that serves over stdio.
 const MODERN = "2026-07-28";
 
 async function version1(options, onChange) {

@@ -15,13 +15,13 @@ enum Transport {
 }
 
 /// A client behind `bridge.mjs` or `bridge.py`.
-struct Official {
+struct OfficialClient {
     bridge: Child,
     reports: Lines<BufReader<ChildStdout>>,
     _server: Option<HttpServer>,
 }
 
-impl Official {
+impl OfficialClient {
     fn connect(project: &Project, flavour: &str, transport: Transport) -> Self {
         let server = matches!(transport, Transport::Http).then(|| HttpServer::start(project, &[]));
         let tests = repository().join("tests");
@@ -63,7 +63,7 @@ impl Official {
     }
 }
 
-impl Drop for Official {
+impl Drop for OfficialClient {
     fn drop(&mut self) {
         drop(self.bridge.stdin.take());
         self.bridge.wait().ok();
@@ -88,7 +88,7 @@ fn calls_tools(flavour: &str, transport: Transport) {
         export const chart = defineTool({ description: 'Draws', run: () => content({ type: 'image', data: 'AA==', mimeType: 'image/png' }) });",
     );
     project.write(".env", "A=1");
-    let mut client = Official::connect(&project, flavour, transport);
+    let mut client = OfficialClient::connect(&project, flavour, transport);
     assert_eq!(client.names(), ["total", "total_chart"]);
 
     let first = client.call("total", json!({ "terms": [1, 2] }), Some("folder"));
@@ -108,7 +108,7 @@ fn calls_tools(flavour: &str, transport: Transport) {
 
 fn follows_saves(flavour: &str, transport: Transport) {
     let project = allowed_project();
-    let mut client = Official::connect(&project, flavour, transport);
+    let mut client = OfficialClient::connect(&project, flavour, transport);
     assert_eq!((client.names(), client.text("echo")), (vec![json!("echo")], "{}".into()));
 
     let (import, file) = ("import { word } from '../lib/word.ts';", ".toolhost/tools/greet.ts");
@@ -145,7 +145,7 @@ fn each_tool_costs_one_answer(flavour: &str, transport: Transport) {
 
     // The second client finds the first one's answers.
     for forms in [1, 0] {
-        let mut client = Official::connect(&project, flavour, transport);
+        let mut client = OfficialClient::connect(&project, flavour, transport);
         for (tool, said) in [("git_summary", "count.py"), ("jira", "PROJ-1"), ("python", "42"), ("note", "noted")] {
             let report = client.call(tool, json!({ "title": forms }), Some("always"));
             assert!(text_of(&report["result"]).contains(said) && report["result"]["isError"] != true, "{report}");
@@ -159,13 +159,13 @@ fn each_tool_costs_one_answer(flavour: &str, transport: Transport) {
     assert_eq!((project.read("notes/0.md"), project.read("notes/1.md")), ("text".into(), "text".into()));
 }
 
-macro_rules! stories {
-    ($($test:ident: $story:ident($flavour:literal, $transport:ident),)*) => {
-        $(#[test] fn $test() { $story($flavour, Transport::$transport) })*
+macro_rules! client_tests {
+    ($($test:ident: $scenario:ident($flavour:literal, $transport:ident),)*) => {
+        $(#[test] fn $test() { $scenario($flavour, Transport::$transport) })*
     };
 }
 
-stories! {
+client_tests! {
     typescript_1_calls_over_stdio: calls_tools("ts1", Stdio),
     typescript_1_calls_over_http: calls_tools("ts1", Http),
     typescript_2_calls_over_stdio: calls_tools("ts2", Stdio),

@@ -16,8 +16,8 @@ fn start(client: &mut Client, name: &str) -> Value {
     created["taskId"].take()
 }
 
-fn poll(client: &mut Client, id: &Value, is_it: impl Fn(&Value) -> bool) -> Value {
-    let get = || Some(client.request("tasks/get", with_tasks(json!({ "taskId": id })))).filter(&is_it);
+fn poll(client: &mut Client, id: &Value, predicate: impl Fn(&Value) -> bool) -> Value {
+    let get = || Some(client.request("tasks/get", with_tasks(json!({ "taskId": id })))).filter(&predicate);
     eventually("the task gets there", get)
 }
 

@@ -8,7 +8,7 @@ use super::Project;
 pub struct SessionBus(Child);
 
 impl SessionBus {
-    /// Gives its address too. The project's later commands use it.
+    /// Starts a bus, and returns it with its address. The project's later commands use this bus.
     pub fn start(project: &mut Project) -> (Self, String) {
         let config = format!(
             "<busconfig><listen>unix:path={}/bus</listen><policy context='default'>\

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::{PATIENCE, Project};
 
+/// A minimal MCP client with its own server process, which is killed on drop.
 pub struct Client {
     pub child: Child,
     lines: Receiver<Value>,
@@ -16,7 +17,7 @@ pub struct Client {
     last_id: u64,
 }
 
-/// The text blocks of a `tools/call` result, joined.
+/// The text blocks of a `tools/call` result, joined, without toolhost's notice of changed files.
 pub fn text_of(result: &Value) -> String {
     let blocks = result["content"].as_array().unwrap_or_else(|| panic!("no content in {result}"));
     let texts = blocks.iter().filter_map(|block| block["text"].as_str());
@@ -24,7 +25,7 @@ pub fn text_of(result: &Value) -> String {
 }
 
 impl Client {
-    /// A client that cannot be asked anything. The server's log goes to `serve.log` beside the project.
+    /// Starts a client with no capabilities, so it gets no prompts. The server logs to `serve.log` beside the project.
     pub fn start(project: &Project) -> Self {
         Self::start_with(project, &[], json!({}))
     }
@@ -66,9 +67,9 @@ impl Client {
     }
 
     #[track_caller]
-    pub fn wait_for(&mut self, is_it: impl Fn(&Value) -> bool) -> Value {
+    pub fn wait_for(&mut self, predicate: impl Fn(&Value) -> bool) -> Value {
         loop {
-            if let Some(index) = self.unread.iter().position(&is_it) {
+            if let Some(index) = self.unread.iter().position(&predicate) {
                 return self.unread.remove(index);
             }
             let next = self.lines.recv_timeout(PATIENCE);

@@ -69,7 +69,7 @@ impl Mock {
         self.received.lock().unwrap().clone()
     }
 
-    /// Counts connections that sent nothing too.
+    /// The number of connections accepted, including those that sent no request.
     pub fn connections(&self) -> usize {
         self.connections.load(Ordering::SeqCst)
     }

@@ -17,10 +17,10 @@ pub use processes::{descendants, is_running, process_status};
 pub use project::{Project, Run, tool};
 pub use registry::Registry;
 
-/// Only ever reached by a failing test.
+/// How long a test waits for something to happen. Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Waits until `check` gives something.
+/// Polls `check` until it returns `Some`. Panics on timeout, naming `what`.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     let started = Instant::now();

@@ -16,6 +16,7 @@ pub fn tool(imports: &str, body: &str) -> String {
     )
 }
 
+/// A scratch project with its own home and temp folders, all removed on drop.
 pub struct Project {
     _scratch: tempfile::TempDir,
     /// Holds `root`, `home` and `tmp`, and anything that a test puts outside all three.
@@ -114,6 +115,7 @@ impl Project {
     }
 }
 
+/// The exit code and output of a finished command.
 #[derive(Debug)]
 pub struct Run {
     pub code: i32,

@@ -1,4 +1,4 @@
-//! What the commands, a client and the audit log say.
+//! How `diff`, `undo`, tool results and the audit log report a call's changes.
 
 use serde_json::json;
 

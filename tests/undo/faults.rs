@@ -1,4 +1,4 @@
-//! Kills, a full disk, huge files, and two hosts.
+//! Undo with killed processes, a full disk, huge files, and two hosts at once.
 
 use std::fs::File;
 use std::process::{Child, Stdio};

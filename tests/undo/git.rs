@@ -1,4 +1,4 @@
-//! Git, as a confined program.
+//! Undoing the changes that git makes as a confined program.
 
 use serde_json::json;
 

@@ -32,7 +32,7 @@ fn undo_restores_every_earlier_tree(api: &str) {
     }
 }
 
-macro_rules! through {
+macro_rules! api_tests {
     ($($api:ident),+) => {$(
         #[test]
         fn $api() {
@@ -41,4 +41,4 @@ macro_rules! through {
     )+};
 }
 
-through!(vault, sync, promises, descriptors, bun, shell, sqlite);
+api_tests!(vault, sync, promises, descriptors, bun, shell, sqlite);

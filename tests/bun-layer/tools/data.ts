@@ -1,3 +1,4 @@
+// Cases for Bun's hashes and data formats, which must give the same results under toolhost and Bun.
 import { hash, TOML, YAML } from "bun";
 import fs from "node:fs";
 import { cases, thrown } from "../cases.ts";

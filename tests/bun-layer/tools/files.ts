@@ -1,3 +1,4 @@
+// Cases for Bun's file and glob APIs, which must give the same results under toolhost and Bun.
 import { file, Glob, write } from "bun";
 import fs from "node:fs";
 import fsp from "node:fs/promises";

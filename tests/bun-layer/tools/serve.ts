@@ -1,3 +1,4 @@
+// Cases for Bun's HTTP server, which must give the same results under toolhost and Bun.
 import { once } from "node:events";
 import { cases, thrown } from "../cases.ts";
 

@@ -1,3 +1,4 @@
+// Cases for Bun's shell syntax, which must give the same results under toolhost and Bun.
 import { $ } from "bun";
 import { cases } from "../cases.ts";
 

@@ -1,3 +1,4 @@
+// Cases for Bun's shell interpolation and results, which must give the same results under toolhost and Bun.
 import { $ } from "bun";
 import fs from "node:fs";
 import { cases, thrown } from "../cases.ts";

@@ -1,3 +1,4 @@
+// Cases for Bun's child processes, which must give the same results under toolhost and Bun.
 import fs from "node:fs";
 import { cases, thrown } from "../cases.ts";
 

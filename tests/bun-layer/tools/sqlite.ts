@@ -1,3 +1,4 @@
+// Cases for Bun's SQLite module, which must give the same results under toolhost and Bun.
 import { Database, SQLiteError } from "bun:sqlite";
 import { cases, thrown } from "../cases.ts";
 

@@ -1,3 +1,4 @@
+// Cases for Bun's utility functions, which must give the same results under toolhost and Bun.
 import bun, { env, sleep } from "bun";
 import { cases } from "../cases.ts";
 

@@ -1,3 +1,4 @@
+// Cases for Bun's workers, which must give the same results under toolhost and Bun.
 import { once } from "node:events";
 import { MessageChannel, Worker as Thread } from "node:worker_threads";
 import { cases } from "../cases.ts";
