@@ -48,7 +48,7 @@ fn a_redirect_needs_its_own_grant_and_carries_no_credentials() {
 }
 
 #[test]
-fn a_wildcard_does_not_reach_this_machine() {
+fn a_wildcard_does_not_reach_loopback() {
     let (project, mock) = (project(&["*"]), Mock::saying("private"));
     for host in ["127.0.0.1", "localhost", "2130706433", "[::ffff:127.0.0.1]"] {
         project

@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::json;
 
-use crate::support::{PATIENCE, Project, Run, eventually, repository};
+use crate::support::{Project, Run, WAIT_TIMEOUT, eventually, repository};
 
 struct Console {
     process: Child,
@@ -32,7 +32,7 @@ impl Console {
 
     fn send(&self, request_line: &str, headers: &str, body: &str) -> TcpStream {
         let mut stream = TcpStream::connect(self.parts().0).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
         let head =
             format!("{request_line} HTTP/1.1\r\n{headers}\r\nconnection: close\r\ncontent-length: {}", body.len());
         stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).unwrap();
@@ -42,7 +42,7 @@ impl Console {
     /// Opens a page's WebSocket.
     fn connect(&self, headers: &str) -> TcpStream {
         let mut stream = TcpStream::connect(self.parts().0).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
         write!(stream, "GET /{}/api/socket HTTP/1.1\r\n{headers}\r\n{UPGRADE}\r\n\r\n", self.parts().1).unwrap();
         stream
     }

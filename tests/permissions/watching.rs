@@ -159,7 +159,7 @@ fn the_desktop_is_told_of_a_question() {
 
     let mut client = Client::start(&project);
     client.error("save", json!({ "file": "a" }));
-    let notice = notices.recv_timeout(crate::support::PATIENCE).unwrap().unwrap();
+    let notice = notices.recv_timeout(crate::support::WAIT_TIMEOUT).unwrap().unwrap();
     assert_eq!(notice.body().signature().to_string_no_parens(), "susssasa{sv}i");
     let text = String::from_utf8_lossy(notice.body().data()).into_owned();
     assert!(text.contains("save needs your permission") && text.contains("toolhost approve "), "{text}");

@@ -6,10 +6,10 @@ use reqwest::blocking::{RequestBuilder, Response};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::support::{PATIENCE, text_of};
+use crate::support::{WAIT_TIMEOUT, text_of};
 
 fn client() -> reqwest::blocking::Client {
-    reqwest::blocking::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap()
+    reqwest::blocking::Client::builder().no_proxy().timeout(WAIT_TIMEOUT).build().unwrap()
 }
 
 fn message(method: &str, params: Value) -> Value {

@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, channel};
 
 use serde_json::{Value, json};
 
-use super::{PATIENCE, Project};
+use super::{Project, WAIT_TIMEOUT};
 
 /// A minimal MCP client with its own server process, which is killed on drop.
 pub struct Client {
@@ -72,7 +72,7 @@ impl Client {
             if let Some(index) = self.unread.iter().position(&predicate) {
                 return self.unread.remove(index);
             }
-            let next = self.lines.recv_timeout(PATIENCE);
+            let next = self.lines.recv_timeout(WAIT_TIMEOUT);
             self.unread.push(next.unwrap_or_else(|error| panic!("{error}; unread: {:#?}", self.unread)));
         }
     }

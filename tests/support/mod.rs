@@ -18,7 +18,7 @@ pub use project::{Project, Run, tool};
 pub use registry::Registry;
 
 /// How long a test waits for something to happen. Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Polls `check` until it returns `Some`. Panics on timeout, naming `what`.
 #[track_caller]
@@ -28,7 +28,7 @@ pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
         if let Some(found) = check() {
             return found;
         }
-        assert!(started.elapsed() < PATIENCE, "never happened: {what}");
+        assert!(started.elapsed() < WAIT_TIMEOUT, "never happened: {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }
