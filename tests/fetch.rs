@@ -48,7 +48,7 @@ fn a_redirect_needs_its_own_grant_and_carries_no_credentials() {
 }
 
 #[test]
-fn a_wildcard_does_not_reach_this_machine() {
+fn a_wildcard_does_not_reach_loopback() {
     let (project, mock) = (project(&["*"]), Mock::saying("private"));
     for host in ["127.0.0.1", "localhost", "2130706433", "[::ffff:127.0.0.1]"] {
         project
@@ -139,7 +139,7 @@ fn bodies_stream_and_a_signal_closes_the_connection() {
         assert!(stream.read(&mut [0; 4096]).unwrap() > 0);
         stream.write_all(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n5\r\nfirst\r\n").unwrap();
         _ = stream.read_to_end(&mut Vec::new());
-        // Only now is the tool's last request answered, so its host was still alive.
+        // Answering the last request only after the close shows that the abort, not the host's exit, caused it.
         let mut stream = endless.accept().unwrap().0;
         assert!(stream.read(&mut [0; 4096]).unwrap() > 0);
         stream.write_all(Mock::response(200, &[], "closed").as_bytes()).unwrap();

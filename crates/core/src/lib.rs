@@ -1,5 +1,5 @@
 //! The host: finds tools, runs every call through one pipeline, supervises sandboxes, and keeps secrets and the audit
-//! log. Start at [`Host`]; a call's way is in `pipeline`.
+//! log. Start reading at [`Host`]. The steps of a call are in `pipeline`.
 //!
 //! Invariant: no JavaScript runs in this process, and nothing that a sandbox sends is trusted.
 //!
@@ -48,7 +48,7 @@ pub use context::{Context, ContextError, Vault};
 pub use external::{AfterHook, Before, BeforeHook, ExternalTool, Runner, ServerTools};
 pub use host::Host;
 pub use options::{BuildError, Options};
-pub use permission::{ApprovalError, Approvals, PendingRequest, Watching, explained};
+pub use permission::{ApprovalError, Approvals, PendingRequest, Watching, describe_need};
 pub use registry::code_frame;
 pub use services::ValueError;
 pub use targets::TargetError;

@@ -1,6 +1,6 @@
-//! The unit of capabilities: the files that share one sandbox, or one native tool or server.
+//! A unit is what capabilities are given to: the files that share one sandbox, or one native tool or server.
 
-mod described;
+mod description;
 mod hints;
 
 use std::collections::BTreeMap;
@@ -8,38 +8,37 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use toolhost_files::{Vault, content_hash};
-use toolhost_policy::{
-    Capabilities, Grants, Need, NeedError, Policy, Source, StoredFor, Surroundings, Verdict, Waiver,
-};
+use toolhost_policy::{Capabilities, Grants, Need, NeedError, Policy, SandboxInfo, Source, StoredFor, Verdict, Waiver};
 use toolhost_protocol::{Flavor, Hint};
 
-pub use self::described::Described;
-use self::hints::needs_behind;
+pub use self::description::FileDescription;
+use self::hints::need_behind;
 pub use self::hints::without_redundant;
 use crate::secrets::Secrets;
 
 /// A longer prompt would not be read. The rest is asked when it happens.
 const MAX_ANTICIPATED: usize = 40;
 
-/// One holder of grants.
+/// One file, native tool or server in a unit.
 #[derive(Clone)]
 pub struct Member {
     pub source: Source,
     /// How prompts name it.
     pub label: String,
     pub tools: Vec<String>,
-    pub file: Option<Arc<Described>>,
+    pub file: Option<Arc<FileDescription>>,
     /// What the newest attempt to load the file was refused, even if that made it fail.
     pub refused: Vec<Need>,
 }
 
 impl Member {
-    /// One that has no loaded file.
+    /// A member that has no loaded file.
     pub fn new(source: Source, label: String, tools: Vec<String>) -> Self {
         Self { source, label, tools, file: None, refused: Vec::new() }
     }
 }
 
+/// Members that share one set of capabilities, under one version of the policy.
 pub struct Unit {
     pub policy: Arc<Policy>,
     /// Never empty. All hold the same grants.
@@ -64,7 +63,7 @@ impl Unit {
         Self { policy, members, grants, all_code, salt, capabilities: OnceLock::new(), key: OnceLock::new() }
     }
 
-    /// The same members under a newer policy, holding `more` besides.
+    /// The same members under `policy`, with the grants that they all share, plus `more`.
     pub fn under(&self, policy: &Arc<Policy>, more: &Grants) -> Self {
         let mut each = self.members.iter().map(|member| policy.grants(&member.source, &member.tools));
         let first = each.next().unwrap_or_default();
@@ -73,23 +72,23 @@ impl Unit {
         Self::new(&self.salt, policy, self.members.clone(), shared, &self.all_code)
     }
 
-    /// With no grants, and a temp folder in which no earlier call has left anything.
+    /// A copy with no grants, and a fresh temp folder.
     pub fn for_replay(&self) -> Self {
         let salt = rand::random::<u64>().to_string();
         Self::new(&salt, &self.policy, self.members.clone(), Grants::default(), &self.all_code)
     }
 
-    /// What a person chose that any member goes on without.
+    /// The needs that a person has waived for any member.
     pub fn waivers(&self) -> Grants {
         self.members.iter().flat_map(|member| self.policy.waivers(&member.source)).collect()
     }
 
-    /// Whether some tool imports this file, or has its imports steered by it.
+    /// Whether some tool imports this file, or writing it would change where one of a tool's imports resolves.
     pub fn is_code_of_a_tool(&self, file: &Path) -> bool {
         self.all_code.iter().any(|code| code == file)
     }
 
-    pub fn files(&self) -> impl Iterator<Item = &Arc<Described>> {
+    pub fn files(&self) -> impl Iterator<Item = &Arc<FileDescription>> {
         self.members.iter().filter_map(|member| member.file.as_ref())
     }
 
@@ -127,13 +126,13 @@ impl Unit {
                 Source::File { path, .. } => Some([path.clone(), toolhost_policy::resolve_path(path)]),
                 _ => None,
             });
-            let surroundings = Surroundings {
+            let sandbox_info = SandboxInfo {
                 own_code: listed.flatten().collect(),
                 all_code: self.all_code.clone(),
                 server: if let Source::Server(name) = &self.members[0].source { Some(name.clone()) } else { None },
                 temp: self.temp(),
             };
-            Arc::new(self.policy.capabilities(self.grants.clone(), &surroundings).waiving(self.waivers()))
+            Arc::new(self.policy.capabilities(self.grants.clone(), &sandbox_info).waiving(self.waivers()))
         })
     }
 
@@ -179,12 +178,14 @@ impl Unit {
         refused.filter(|need| self.capabilities().check(need) == verdict).cloned().collect()
     }
 
-    /// What the files declare, were refused while loading, or seem to need, less what they or `more` hold.
+    /// The needs that the files declare, were refused while loading, or hint at, except those that the unit or `more`
+    /// already covers.
     pub fn anticipated(&self, more: &Grants) -> Vec<Need> {
         let manifests = || self.files().map(|file| &file.manifest);
         let declared = manifests().flat_map(|manifest| &manifest.tools).filter_map(|tool| tool.permissions.as_deref());
         let declared = declared.flat_map(|json| parse_permissions(json, &self.policy).unwrap_or_default());
-        let hinted = manifests().flat_map(|manifest| &manifest.hints).flat_map(|hint| needs_behind(hint, &self.policy));
+        let hinted =
+            manifests().flat_map(|manifest| &manifest.hints).filter_map(|hint| need_behind(hint, &self.policy));
         let capabilities = self.capabilities().with(more.iter().cloned());
         let all: Grants = declared.chain(self.refused_at_load()).chain(hinted).map(as_enforced).collect();
         let is_open = |need: &&Need| match need {

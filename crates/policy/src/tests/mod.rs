@@ -16,13 +16,13 @@ use std::sync::Arc;
 use crate::*;
 
 /// A home folder and a project beside it.
-struct World {
+struct Fixture {
     _folder: tempfile::TempDir,
     base: PathBuf,
     project: Arc<Project>,
 }
 
-impl World {
+impl Fixture {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let base = folder.path().canonicalize().unwrap();
@@ -82,13 +82,13 @@ impl World {
 
     fn capabilities(&self, file: &str, grants: &[(&str, &str)]) -> Capabilities {
         let file = self.path(file);
-        let surroundings = Surroundings {
+        let sandbox_info = SandboxInfo {
             server: None,
             own_code: vec![resolve_path(&file), file],
             all_code: [self.path("src/shared.ts"), self.path(".toolhost/tools/t.ts")].into(),
             temp: self.base.join("temp"),
         };
-        self.policy().capabilities(grants.iter().map(|(kind, text)| self.need(kind, text)).collect(), &surroundings)
+        self.policy().capabilities(grants.iter().map(|(kind, text)| self.need(kind, text)).collect(), &sandbox_info)
     }
 }
 

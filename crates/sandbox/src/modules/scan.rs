@@ -1,4 +1,5 @@
-//! Reads code for what it is likely to need, so that one prompt can cover it. A miss only costs another prompt.
+//! Scans code for the permissions that it is likely to need, so that one prompt can cover them. A miss only costs
+//! another prompt.
 
 use std::collections::BTreeSet;
 
@@ -8,11 +9,12 @@ use deno_ast::swc::common::SyntaxContext;
 use deno_ast::swc::ecma_visit::{Visit, VisitWith};
 use toolhost_protocol::Hint;
 
+use super::commands;
 use super::constants::{
-    BESIDE, Constants, TEMP, UNKNOWN, VARIABLE, assuming_unset, dotted_name, is_environment, member_name,
+    Constants, MODULE_LOCATION, TEMP, UNKNOWN, VARIABLE, assuming_unset, dotted_name, is_environment, member_name,
 };
 
-/// Stands among the globals when the module uses `import.meta`.
+/// Added to [`Findings::globals`] when the module uses `import.meta`.
 pub const IMPORT_META: &str = "import.meta";
 
 pub struct Findings {
@@ -53,8 +55,8 @@ fn origin(url: &str) -> Option<String> {
     Some(origin).filter(|origin| origin.contains("://") && !origin.contains([UNKNOWN, '$']))
 }
 
-/// The file itself when all of it is known, else the folder that it must be in. A path that could be anywhere is asked
-/// about when it is written, which may be never.
+/// The whole path if it is known, or else its known parent folder. `None` if it could be anywhere: then the tool is
+/// prompted only if it really writes.
 fn known_path(text: &str) -> Option<String> {
     let text = &*assuming_unset(text);
     let known =
@@ -62,18 +64,23 @@ fn known_path(text: &str) -> Option<String> {
     (!matches!(known, "" | ".")).then(|| known.into())
 }
 
+/// A command's text, with a shell variable for each part that is computed.
+fn as_script(text: &str) -> String {
+    assuming_unset(text).replace(UNKNOWN, "$UNKNOWN").replace(TEMP, "$TMPDIR")
+}
+
 struct Scanner {
     constants: Constants,
     unresolved: SyntaxContext,
     findings: Findings,
-    /// Some `fetch` takes a URL that could not be followed, as in a helper function.
+    /// Whether some `fetch` has a URL that could not be evaluated, such as a helper function's parameter.
     fetches_elsewhere: bool,
     /// `$` comes from a package, such as zx.
     has_other_shell: bool,
 }
 
 impl Scanner {
-    /// The constants and variables that are named like a server's address.
+    /// Adds a URL hint for each constant and environment variable whose name suggests a server's address.
     fn guess_servers(&mut self) {
         let is_address = |name: &str| ["url", "base", "endpoint", "api", "host"].iter().any(|word| name.contains(word));
         let named = self.constants.0.iter().filter(|((name, _), _)| is_address(&name.to_lowercase()));
@@ -86,12 +93,12 @@ impl Scanner {
         self.findings.hints.extend(origins.into_iter().map(Hint::Url));
     }
 
-    /// `spawn(program, args)`, `spawn([program, ...args])` or `spawn({ cmd })`. A shell stands for its line.
+    /// Adds a hint for `spawn(program, args)`, `spawn([program, ...args])` or `spawn({ cmd })`.
     fn spawn(&mut self, args: &[ExprOrSpread]) {
         let words: Vec<_> = args.iter().take(2).flat_map(|argument| self.constants.words(&argument.expr, 0)).collect();
         match &words[..] {
             [shell, flag, line, ..] if matches!(shell.as_str(), "sh" | "bash") && flag == "-c" => {
-                self.command_line(line, Hint::CommandLine)
+                self.shell_line(shell, line)
             }
             [program, ..] if !program.contains([UNKNOWN, VARIABLE]) => {
                 self.findings.hints.push(Hint::Program(program.clone()))
@@ -100,11 +107,8 @@ impl Scanner {
         }
     }
 
-    fn command_line(&mut self, line: &str, kind: fn(String) -> Hint) {
-        let line = &assuming_unset(line);
-        if !line.starts_with(UNKNOWN) {
-            self.findings.hints.push(kind(line.replace([UNKNOWN], "${UNKNOWN}").replace(TEMP, "/dev/null")));
-        }
+    fn shell_line(&mut self, shell: &str, line: &str) {
+        self.findings.hints.extend(commands::in_shell_line(shell, &as_script(line)));
     }
 }
 
@@ -158,8 +162,11 @@ impl Visit for Scanner {
     fn visit_tagged_tpl(&mut self, tagged: &TaggedTpl) {
         let tag = dotted_name(&tagged.tag);
         if matches!(tag.as_str(), "$" | "Bun.$") {
-            let kind = if tag == "$" && self.has_other_shell { Hint::CommandLine } else { Hint::BunLine };
-            self.command_line(&self.constants.template(&tagged.tpl, &mut 0), kind);
+            let text = self.constants.template(&tagged.tpl, &mut 0);
+            match tag == "$" && self.has_other_shell {
+                true => self.shell_line("bash", &text),
+                false => self.findings.hints.extend(commands::in_bun_script(&as_script(&text))),
+            }
         }
         tagged.visit_children_with(self);
     }
@@ -181,7 +188,7 @@ impl Visit for Scanner {
                 ("vault", _) => None,
                 ("Bun", "write")
                 | (_, "writeFile" | "appendFile" | "mkdir" | "createWriteStream" | "unlink" | "rm") => Some(first())
-                    .filter(|path| !path.contains(TEMP) && !path.contains(BESIDE))
+                    .filter(|path| !path.contains(TEMP) && !path.contains(MODULE_LOCATION))
                     .and_then(|path| known_path(&path))
                     .map(Hint::Write),
                 ("Bun", "file") | (_, "readFile" | "readdir" | "createReadStream" | "exists") => {
@@ -189,7 +196,7 @@ impl Visit for Scanner {
                 }
                 (_, "spawn" | "execFile") | ("pi", "exec") => return self.spawn(&call.args),
                 ("" | "cp" | "child_process" | "childProcess", "exec") if !name.starts_with('.') => {
-                    return self.command_line(&first(), Hint::CommandLine);
+                    return self.shell_line("sh", &first());
                 }
                 (_, "fetch") => {
                     self.findings.globals.insert("fetch".into());

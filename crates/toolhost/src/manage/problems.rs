@@ -46,14 +46,14 @@ pub enum ProblemKind {
     Store,
     /// The audit log cannot be written.
     Audit,
-    /// It is not in force until `toolhost trust`.
+    /// Configuration or code is not in force until `toolhost trust`.
     Trust,
-    /// It looks meant to do something, and does nothing.
+    /// A file or rule has no effect, probably by mistake.
     Unused,
 }
 
 impl ProblemKind {
-    /// The others could be meant, so they are warnings.
+    /// Whether this kind is an error. The other kinds may be intentional, so they are warnings.
     pub fn is_error(self) -> bool {
         matches!(self, Self::Load | Self::Store | Self::Audit)
     }
@@ -104,7 +104,7 @@ impl Host {
             let message = items.iter().map(|item| item.summary.as_str()).collect::<Vec<_>>().join("\n");
             problem(ProblemKind::Trust, LoadProblem { source: project.display_path(&items[0].file), message })
         });
-        let unused = engine.oversights().into_iter().map(|found| problem(ProblemKind::Unused, found));
+        let unused = engine.lints().into_iter().map(|found| problem(ProblemKind::Unused, found));
         let problems = errors.chain(audit).chain(waiting).chain(unused).collect();
         Problems { problems, refusals }
     }
@@ -113,7 +113,7 @@ impl Host {
         let audit = self.engine.check_audit_log().err().map(|error| error.refusal());
         let mut by_reason = BTreeMap::<String, Vec<String>>::new();
         for tool in catalog.visible() {
-            if let Some(reason) = audit.clone().or_else(|| self.engine.guard(&tool.name)) {
+            if let Some(reason) = audit.clone().or_else(|| self.engine.block_reason(&tool.name)) {
                 by_reason.entry(reason).or_default().push(tool.name.clone());
             }
         }

@@ -1,5 +1,5 @@
-// Runs a parsed script. Every program is a spawn of its own and every redirect
-// an open of its own, so each is checked by itself; `sh` is never involved.
+// Runs a parsed script. Each program is spawned separately and each redirect is opened separately, so each gets its own
+// permission check. `sh` is never involved.
 
 import { errorCode } from "../errors.ts";
 import { unsupported } from "../unsupported.ts";
@@ -17,7 +17,7 @@ import { TEXT_BUILTINS } from "./text-builtins.ts";
 
 const BUILTINS = new Map<string, Builtin>(Object.entries({ ...FILE_BUILTINS, ...TEXT_BUILTINS }));
 
-/** The keyword of an `if` that an item stands for. */
+/** The `if` keyword (`if`, `then`, `elif` or `else`) that `item` encodes, if any. */
 function keywordOf(item: List["items"][number] | undefined): string | undefined {
   const sequence = item?.sequence;
   const command = sequence?.kind === "pipeline" && sequence.inner.kind === "command" ? sequence.inner.inner : undefined;
@@ -28,6 +28,8 @@ function keywordOf(item: List["items"][number] | undefined): string | undefined 
 export class Interpreter {
   readonly #script: Script;
   readonly #scope: Scope;
+  /** Of the latest `$(...)`. A command that expands to nothing ends with it. */
+  #substitutionStatus = 0;
 
   constructor(script: Script, scope: Scope) {
     this.#script = script;
@@ -99,18 +101,19 @@ export class Interpreter {
   }
 
   async #prepare({ envVars, args }: SimpleCommand, context: Expansion): Promise<(io: Io) => Promise<number>> {
+    this.#substitutionStatus = 0;
     const [name, ...rest] = await expandToArguments(args, context);
     if (name?.startsWith(KEYWORD_MARK)) throw new Error(`Bun.$ found "${name.slice(1)}" outside an if`);
     const scope = envVars.length > 0 ? this.#scope.fork() : this.#scope;
     for (const variable of envVars) scope.export(variable.name, await expandToText(variable.value, context));
     return async (io) => {
-      if (name === undefined) return 0;
+      if (name === undefined) return this.#substitutionStatus;
       const builtin = BUILTINS.get(name);
       return builtin ? (await builtin(rest, io, scope)) ?? 0 : await runProgram(name, rest, io, scope);
     };
   }
 
-  /** A subshell, or an `if` in the guise of one. */
+  /** Runs a subshell, or an `if` that `dialect.ts` encoded as one. */
   async #group(list: List, io: Io): Promise<number> {
     if (keywordOf(list.items[0]) !== "if") return await this.#subshell((shell) => shell.#list(list, io));
     const clauses: (List & { keyword: string })[] = [];
@@ -130,7 +133,7 @@ export class Interpreter {
   #expansion(io: Io): Expansion {
     const substitute = async (list: List) => {
       const stdout = new Capture();
-      await this.#subshell((shell) => shell.#list(list, { ...io, stdout }));
+      this.#substitutionStatus = await this.#subshell((shell) => shell.#list(list, { ...io, stdout }));
       return stdout.bytes().toString();
     };
     return { script: this.#script, scope: this.#scope, substitute };

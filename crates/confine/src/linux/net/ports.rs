@@ -1,13 +1,15 @@
-//! Who listens at a loopback port now. A port that was the tool's a moment ago may be another server's.
+//! Finds who is listening at a loopback port. Nothing is cached, since a port that was the tool's a moment ago may be
+//! another server's.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::net::{IpAddr, SocketAddr};
 
-use crate::linux::tree::Family;
+use crate::linux::tree::ProcessFamily;
 
 const LISTENING: &str = "0A";
-/// The kernel makes only as many lines as are asked for, and those after the listeners take a millisecond to find.
+/// The read buffer is kept this small because the kernel generates only the lines that are read. Listeners come first,
+/// and the lines after them take a millisecond to generate.
 const LINE_BYTES: usize = 128;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -19,11 +21,11 @@ pub enum Protocol {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Owner {
     Nobody,
-    Family,
+    ProcessFamily,
     Other,
 }
 
-pub fn owner(family: &Family, protocol: Protocol, to: SocketAddr) -> Owner {
+pub fn owner(family: &ProcessFamily, protocol: Protocol, to: SocketAddr) -> Owner {
     let ip = to.ip().to_canonical();
     let tables = if protocol == Protocol::Tcp { ["tcp", "tcp6"] } else { ["udp", "udp6"] };
     let mut owner = Owner::Nobody;
@@ -47,9 +49,9 @@ pub fn owner(family: &Family, protocol: Protocol, to: SocketAddr) -> Owner {
             }
             // No other TCP server can listen on the very same address.
             if protocol == Protocol::Tcp && bound == ip {
-                return Owner::Family;
+                return Owner::ProcessFamily;
             }
-            owner = Owner::Family;
+            owner = Owner::ProcessFamily;
         }
     }
     owner
