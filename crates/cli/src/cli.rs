@@ -61,7 +61,9 @@ pub enum LogLevel {
     Error,
 }
 
+// Building every command's arguments would take a tenth of a server's start.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Make this folder a project, with a first tool and types for your editor
     Init,

@@ -84,7 +84,7 @@ impl Observation {
 }
 
 fn hash_content(path: &Path) -> Option<u128> {
-    match std::fs::read(path) {
+    match std::fs::File::open(path).and_then(crate::read_whole) {
         Ok(bytes) => Some(content_hash(&bytes)),
         Err(_) => {
             let mut names: Vec<_> = path.read_dir().ok()?.flatten().map(|entry| entry.file_name()).collect();

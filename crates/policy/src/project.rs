@@ -198,6 +198,11 @@ impl Project {
         configuration.chain(in_packages).chain(self.npmrc_files()).chain(stores).chain(folders).collect()
     }
 
+    /// [`resolve_path`](crate::resolve_path), which need not look again at the root's own folders.
+    pub fn resolve(&self, path: &Path) -> PathBuf {
+        crate::paths::resolve_beneath(&self.root, path)
+    }
+
     /// `command` with the flags that it needs to mean this project. Clients start servers anywhere, with `--root`.
     pub fn command(&self, command: &str) -> String {
         let is_here = std::env::current_dir().is_ok_and(|cwd| cwd.starts_with(&self.root));

@@ -333,13 +333,18 @@ impl Job {
     }
 }
 
-/// Keeps one sandbox process started, which makes a first call or a reload several times faster. A full sandbox serves
-/// any file, but is worth its memory only if over a quarter of the units need one.
+/// The flavor for a spare sandbox. A full one serves any file, but is worth its memory only if over a quarter of the
+/// files need one.
+pub fn spare_flavor(needed: impl ExactSizeIterator<Item = Flavor>) -> Flavor {
+    let count = needed.len();
+    if needed.filter(|flavor| *flavor == Flavor::Full).count() * 4 > count { Flavor::Full } else { Flavor::Lean }
+}
+
+/// Keeps one sandbox process started, which makes a first call or a reload several times faster.
 pub async fn keep_a_spare(registry: Arc<Registry>) {
     loop {
         let state = registry.state();
-        let full = state.units.iter().filter(|unit| unit.flavor() == Flavor::Full).count();
-        let flavor = if full * 4 > state.units.len() { Flavor::Full } else { Flavor::Lean };
+        let flavor = spare_flavor(state.units.iter().map(|unit| unit.flavor()));
         registry.pool.warm(flavor, state.policy.config().limits.memory_mb);
         drop(state);
         while tokio::time::timeout(IDLE_CHECK_INTERVAL, registry.pool.needs_spare.notified()).await.is_err() {

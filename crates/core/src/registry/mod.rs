@@ -119,8 +119,11 @@ impl Registry {
         let saved = DescriptionCache::read(&self.services.project);
         let has_expected =
             |file: &&Arc<FileDescription>| file.manifest.tools.iter().any(|tool| Some(&*tool.name) == expected_tool);
-        if let Some(file) = saved.files.values().find(has_expected) {
-            self.pool.warm(file.manifest.flavor, files.policy.config().limits.memory_mb);
+        // V8 boots while the files are checked.
+        let expected = saved.files.values().find(has_expected).map(|file| file.manifest.flavor);
+        let spare = || loading::spare_flavor(saved.files.values().map(|file| file.manifest.flavor));
+        if let Some(flavor) = expected.or_else(|| self.services.is_long_lived.then(spare)) {
+            self.pool.warm(flavor, files.policy.config().limits.memory_mb);
         }
         files.scan(self, saved, None);
         files.publish(self);

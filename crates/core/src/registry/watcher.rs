@@ -12,7 +12,6 @@ use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use toolhost_files::{Fingerprint, Observation};
-use toolhost_policy::resolve_path;
 use toolhost_protocol::Level;
 
 use super::Registry;
@@ -75,7 +74,7 @@ async fn follow_events(registry: &Arc<Registry>) -> notify::Result<()> {
     let mut watched = HashSet::new();
     loop {
         // Anything may have happened in a folder before it was watched.
-        while rewatch(registry, &shared, &mut watcher, &mut watched)? {
+        while rewatch(registry, &shared, &mut watcher, &mut watched).await? {
             registry.refresh(None);
         }
         tokio::select! {
@@ -114,19 +113,17 @@ impl Shared {
 }
 
 /// Updates the watches to match the paths that the tools depend on. Returns whether it added any.
-fn rewatch(
-    registry: &Registry,
+async fn rewatch(
+    registry: &Arc<Registry>,
     shared: &Shared,
     watcher: &mut RecommendedWatcher,
     watched: &mut HashSet<PathBuf>,
 ) -> notify::Result<bool> {
-    let (files, listings) = paths_to_watch(registry);
-    let nearest_folder = |path: &Path| path.ancestors().find(|folder| folder.is_dir()).map(Path::to_owned);
-    let parents: HashSet<&Path> = files.iter().chain(&listings).filter_map(|path| path.parent()).collect();
-    let wanted: HashSet<PathBuf> =
-        parents.into_iter().chain(listings.iter().map(PathBuf::as_path)).filter_map(nearest_folder).collect();
-    let paths = files.iter().chain(&listings).flat_map(|path| path.ancestors()).collect::<HashSet<_>>();
-    *shared.interest.lock() = Interest { paths: paths.into_iter().map(Path::to_owned).collect(), listings };
+    // This looks at every path, which calls should not wait for.
+    let registry = registry.clone();
+    let found = tokio::task::spawn_blocking(move || folders_to_watch(&registry)).await;
+    let (wanted, interest) = found.map_err(std::io::Error::from)?;
+    *shared.interest.lock() = interest;
 
     for folder in watched.difference(&wanted) {
         watcher.unwatch(folder).ok();
@@ -142,12 +139,24 @@ fn rewatch(
     Ok(has_added)
 }
 
+/// The folders to watch, and the events in them that matter.
+fn folders_to_watch(registry: &Registry) -> (HashSet<PathBuf>, Interest) {
+    let (files, listings) = paths_to_watch(registry);
+    let nearest_folder = |path: &Path| path.ancestors().find(|folder| folder.is_dir()).map(Path::to_owned);
+    let parents: HashSet<&Path> = files.iter().chain(&listings).filter_map(|path| path.parent()).collect();
+    let wanted = parents.into_iter().chain(listings.iter().map(PathBuf::as_path)).filter_map(nearest_folder).collect();
+    let paths = files.iter().chain(&listings).flat_map(|path| path.ancestors()).collect::<HashSet<_>>();
+    (wanted, Interest { paths: paths.into_iter().map(Path::to_owned).collect(), listings })
+}
+
 /// The files to watch, and the folders whose every entry is watched.
 fn paths_to_watch(registry: &Registry) -> (HashSet<PathBuf>, HashSet<PathBuf>) {
     let project = &registry.services.project;
-    let known = registry.files.lock();
+    let (policy, described) = {
+        let files = registry.files.lock();
+        (files.policy.clone(), Vec::from_iter(files.slots.values().filter_map(|slot| slot.latest.clone())))
+    };
     let imported = registry.pool.imported();
-    let described = known.slots.values().filter_map(|slot| slot.latest.as_ref());
     // Package lookups reach up to `/`, and packages have thousands of files, so those paths are not watched. The next
     // listing checks them.
     let is_worth_watching = |seen: &&Observation| {
@@ -159,11 +168,12 @@ fn paths_to_watch(registry: &Registry) -> (HashSet<PathBuf>, HashSet<PathBuf>) {
                 || seen.path.starts_with(project.dirs.home.join(".config")))
     };
     let mut met = HashSet::new();
-    let observed = described.flat_map(|file| &file.manifest.observed).chain(&imported);
+    let observed = described.iter().flat_map(|file| &file.manifest.observed).chain(&imported);
     let observed = observed.filter(|seen| met.insert(seen.key())).filter(is_worth_watching);
-    let policy = registry.services.policy.files().into_iter().flat_map(|path| [resolve_path(&path), path]);
+    let with_target = |path: PathBuf| [project.resolve(&path), path];
+    let policy_files = registry.services.policy.files().into_iter().flat_map(with_target);
     let (mut listings, files): (HashSet<_>, HashSet<_>) =
         observed.map(|seen| seen.path.clone()).collect::<HashSet<_>>().into_iter().partition(|path| path.is_dir());
-    listings.extend(known.policy.folders().iter().flat_map(|folder| [resolve_path(&folder.path), folder.path.clone()]));
-    (files.into_iter().chain(policy).collect(), listings)
+    listings.extend(policy.folders().iter().flat_map(|folder| with_target(folder.path.clone())));
+    (files.into_iter().chain(policy_files).collect(), listings)
 }

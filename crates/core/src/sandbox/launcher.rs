@@ -27,7 +27,6 @@ pub struct Launcher {
 struct Template {
     options: LaunchOptions,
     requests: UnixStream,
-    _child: Child,
 }
 
 impl Launcher {
@@ -73,12 +72,14 @@ impl Template {
         let (requests, theirs) = UnixStream::pair()?;
         let mut command = command(&options);
         command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::piped());
-        let mut child = spawn_from_a_lasting_thread(command)?;
-        // It only ever prints why it could not boot.
-        if let Some(mut printed) = child.stderr.take() {
-            tokio::spawn(async move { tokio::io::copy(&mut printed, &mut tokio::io::stderr()).await });
-        }
-        Ok(Self { options, requests, _child: child })
+        // Spawning waits for the new process to load this executable, which would hold up a client's first listing.
+        let spawning = tokio::task::spawn_blocking(move || command.spawn());
+        tokio::spawn(async move {
+            if let Err(error) = async { relay_errors(spawning.await??).await }.await {
+                eprintln!("cannot start a sandbox: {error}");
+            }
+        });
+        Ok(Self { options, requests })
     }
 
     /// Asks the template to fork, without waiting. The sockets buffer whatever is sent to the new process meanwhile.
@@ -89,6 +90,14 @@ impl Template {
             Ok(ProcessHandle::Fork(lifeline))
         })
     }
+}
+
+/// A template only ever prints why it could not boot.
+async fn relay_errors(mut template: Child) -> io::Result<()> {
+    if let Some(mut printed) = template.stderr.take() {
+        tokio::io::copy(&mut printed, &mut tokio::io::stderr()).await?;
+    }
+    Ok(())
 }
 
 fn command(options: &LaunchOptions) -> Command {

@@ -2,8 +2,9 @@
 
 #![expect(clippy::disallowed_methods, clippy::disallowed_types, reason = "this runs in the build, not in a sandbox")]
 
+mod source;
+
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
@@ -79,19 +80,19 @@ pub fn build(out: &Path, runtime_js: &Path) -> io::Result<()> {
     }
     deno_core::v8::V8::set_flags_from_string(crate::runtime::V8_FLAGS);
     if env::var_os(GRAPH_VARIABLE).is_some() {
-        snapshot(&out.join("trial.bin"), &ours, FULL_ENTRY, &[]);
+        snapshot(&out.join("trial.bin"), &ours, FULL_ENTRY, &[])?;
         std::process::exit(0);
     }
 
-    let lean = snapshot(&out.join("lean.bin"), &ours, LEAN_ENTRY, &[]);
+    let lean = snapshot(&out.join("lean.bin"), &ours, LEAN_ENTRY, &[])?;
     crate::ops::review::note_classes();
     crate::ops::review::verdict().map_err(|unreviewed| io::Error::other(unreviewed.to_string()))?;
-    snapshot(&out.join("full.bin"), &ours, FULL_ENTRY, &lazily_loaded(out, &ours)?);
+    snapshot(&out.join("full.bin"), &ours, FULL_ENTRY, &lazily_loaded(out, &ours)?)?;
 
     let (mut scripts, mut modules) = (Sources::new(), Sources::new());
     for file in lean.lazy_extension_files.iter().filter(|file| !lean.consumed_lazy_specifiers.contains(&file.specifier))
     {
-        let code = transpile_cached(out, &file.specifier, fs::read_to_string(&file.path)?)?;
+        let code = source::compile_cached(out, &file.specifier, &fs::read_to_string(&file.path)?)?;
         match file.kind {
             // WASI opens files by itself, past our checks.
             _ if file.specifier == "node:wasi" || file.specifier.contains("/wasi.") => None,
@@ -100,7 +101,7 @@ pub fn build(out: &Path, runtime_js: &Path) -> io::Result<()> {
         };
     }
     for (specifier, code) in ours {
-        let code = transpile_cached(out, &specifier, code)?;
+        let code = source::compile_cached(out, &specifier, &code)?;
         modules.insert(specifier, code);
     }
 
@@ -133,59 +134,43 @@ fn collect(sources: &mut Sources, name: &str, folder: &Path, extensions: &[&str]
             // Snapshots resolve only relative imports and URLs.
             let code = fs::read_to_string(&path)?.replace(r#"from "zod";"#, r#"from "node:/zod/index.js";"#);
             let code = code.replace(r#"from "zod/v3";"#, r#"from "node:/zod/v3/index.js";"#);
-            sources.insert(format!("node:/{name}/{relative}"), to_ascii(&code));
+            sources.insert(format!("node:/{name}/{relative}"), code);
         }
     }
     Ok(())
 }
 
-/// V8 can use ASCII source in place, without copying it into each sandbox's heap.
-fn to_ascii(code: &str) -> String {
-    code.encode_utf16().fold(String::new(), |mut ascii, unit| {
-        match u8::try_from(unit) {
-            Ok(byte) if byte.is_ascii() => ascii.push(byte.into()),
-            _ => write!(ascii, "\\u{unit:04x}").expect("a String takes any write"),
-        }
-        ascii
-    })
-}
-
-fn transpile_cached(out: &Path, specifier: &str, code: String) -> io::Result<String> {
-    let cached = out.join(format!("transpiled/{:032x}", content_hash(format!("{specifier}\n{code}").as_bytes())));
-    toolhost_files::read_cached(&cached).map(Ok).unwrap_or_else(|| {
-        let transpiled = deno_runtime::transpile::maybe_transpile_source(specifier.to_owned().into(), code.into());
-        let code = to_ascii(&transpiled.map_err(io::Error::other)?.0);
-        toolhost_files::write_cached(&cached, &code);
-        Ok(code)
-    })
-}
-
 /// `entry` and the files of ours that it imports, directly or not, as JavaScript.
-fn reachable(ours: &Sources, entry: &str) -> Sources {
+fn reachable(ours: &Sources, entry: &str) -> io::Result<Sources> {
     let (mut found, mut queue) = (Sources::new(), vec![entry.to_owned()]);
     while let Some(specifier) = queue.pop() {
         let Some(code) = ours.get(&specifier).filter(|_| !found.contains_key(&specifier)) else { continue };
         // Transpiling drops the imports of types. A debug build of Deno refuses a module that is never evaluated.
-        let code = deno_runtime::transpile::maybe_transpile_source(specifier.clone().into(), code.clone().into());
-        let code = to_ascii(&code.unwrap_or_else(|error| panic!("{specifier}: {error}")).0);
+        let code = source::transpile(&specifier, code)?;
         let base = deno_core::url::Url::parse(&specifier).expect("made by `collect`");
         let imports = ["from \"", "import \""].into_iter().flat_map(|start| code.split(start).skip(1));
         queue.extend(imports.filter_map(|rest| Some(base.join(rest.split_once('"')?.0).ok()?.into())));
+        let code = source::minify(&specifier, code)?;
         found.insert(specifier, code);
     }
-    found
+    Ok(found)
 }
 
-fn snapshot(file: &Path, ours: &Sources, entry: &'static str, also_import: &[String]) -> CreateRuntimeSnapshotOutput {
+fn snapshot(
+    file: &Path,
+    ours: &Sources,
+    entry: &'static str,
+    also_import: &[String],
+) -> io::Result<CreateRuntimeSnapshotOutput> {
     let mut extension = crate::ops::extension();
-    for (specifier, mut code) in reachable(ours, entry) {
+    for (specifier, mut code) in reachable(ours, entry)? {
         if specifier == entry {
             code.extend(also_import.iter().map(|specifier| format!("\nimport {specifier:?};")));
         }
         extension.esm_files.to_mut().push(ExtensionFileSource::new_computed(specifier.leak(), code.into()));
     }
     extension.esm_entry_point = Some(entry);
-    create_runtime_snapshot(file.into(), Default::default(), vec![extension])
+    Ok(create_runtime_snapshot(file.into(), Default::default(), vec![extension]))
 }
 
 /// The modules that Node's own start-up loads lazily. deno_core drops their source from a snapshot unless they are also
