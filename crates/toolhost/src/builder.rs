@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use toolhost_core::audit::Record;
 use toolhost_core::{Before, BuildError, Choice, Context, LogLine, Options, Prompt};
-use toolhost_mcp::Mounts;
+use toolhost_mount::Mounts;
 
 use crate::manage::Project;
 use crate::{Host, native};

@@ -6,7 +6,8 @@ use futures::Stream;
 use serde::Serialize;
 use tokio::net::TcpListener;
 use toolhost_core::{Call, CallError, Catalog, Level, Output, Reply, ToolInfo};
-use toolhost_mcp::{HttpError, HttpOptions, Mounts, ServeOptions};
+use toolhost_mcp::{HttpError, HttpOptions, ServeOptions};
+use toolhost_mount::Mounts;
 
 use crate::manage::{Cases, History, Permissions, Project};
 use crate::{HostBuilder, Model, Run};

@@ -46,7 +46,7 @@ pub use project::Project;
 pub use secrets::Secrets;
 pub use servers::{PendingLogin, Servers};
 pub use toolhost_core::{PendingRequest, Watching};
-pub use toolhost_mcp::StartError;
+pub use toolhost_mount::StartError;
 pub use toolhost_policy::{CallAction, FileKind, Folder, Scope, TrustItem};
 pub use trust::Trust;
 

@@ -11,7 +11,7 @@ use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use toolhost_core::Caller;
 use toolhost_core::login::{Login, SignIn};
-use toolhost_mcp::StartError;
+use toolhost_mount::StartError;
 use toolhost_policy::{OAuth, ServerKind, Source, Store, Target, Template, nearest, resolve_path};
 
 use super::Error;

@@ -17,7 +17,7 @@ use toolhost_core::Level;
 use super::client::{Client, Profile, known_version};
 use super::message::{Message, Meta, Outgoing, Role, decode, text};
 use super::outbox::Outbox;
-use crate::ResourceSubscription;
+use toolhost_mount::ResourceSubscription;
 
 /// One client's state: its profile, running requests, open questions and subscriptions.
 #[derive(Default)]

@@ -51,7 +51,7 @@ pub enum HttpError {
 /// Serves `/mcp` and `/health` until `options.shutdown`, then until running calls have been answered.
 pub async fn serve_http(
     host: Host,
-    mounts: crate::Mounts,
+    mounts: toolhost_mount::Mounts,
     listener: TcpListener,
     options: ServeOptions,
     http: HttpOptions,

@@ -9,9 +9,9 @@ use http::header::AsHeaderName;
 use rmcp::ErrorData;
 use rmcp::model::ProtocolVersion;
 
-use crate::server::client::known_version;
-use crate::server::connection::missing_meta;
-use crate::server::message::{Message, text};
+use crate::client::known_version;
+use crate::connection::missing_meta;
+use crate::message::{Message, text};
 
 pub const SESSION: &str = "mcp-session-id";
 const VERSION: &str = "mcp-protocol-version";

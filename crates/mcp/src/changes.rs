@@ -11,7 +11,7 @@ use tokio::sync::broadcast::error::RecvError;
 use super::Server;
 use super::connection::Connection;
 use super::message::Outgoing;
-use crate::MountChange;
+use toolhost_mount::MountChange;
 
 pub enum Change {
     Tools,

@@ -17,13 +17,13 @@ use super::guard::Guard;
 use super::headers::{self, SESSION, single_header};
 use super::respond::{self, Response, refusal};
 use super::sessions::{self, Sessions};
-use crate::server::client::Profile;
-use crate::server::connection::Connection;
-use crate::server::handler::{Handler, initialize_result};
-use crate::server::message::{Message, Outgoing, Route};
-use crate::server::outbox::Outbox;
-use crate::server::request::Request;
-use crate::server::{MAX_MESSAGE_BYTES, Server, tools};
+use crate::client::Profile;
+use crate::connection::Connection;
+use crate::handler::{Handler, initialize_result};
+use crate::message::{Message, Outgoing, Route};
+use crate::outbox::Outbox;
+use crate::request::Request;
+use crate::{MAX_MESSAGE_BYTES, Server, tools};
 
 pub struct Endpoint {
     pub server: Arc<Server>,

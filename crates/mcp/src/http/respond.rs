@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 use tokio::sync::mpsc::Receiver;
 use tokio_util::sync::DropGuard;
 
-use crate::server::message::{Outgoing, Role};
+use crate::message::{Outgoing, Role};
 
 pub type Response = http::Response<Body>;
 

@@ -12,8 +12,8 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::server::client::{Profile, known_version};
-use crate::server::connection::Connection;
+use crate::client::{Profile, known_version};
+use crate::connection::Connection;
 
 const FORMAT: &str = "v1.";
 /// Past this, idle sessions are evicted, oldest first. An evicted session is rebuilt from its id if its client returns.
@@ -32,7 +32,7 @@ struct Session {
 }
 
 pub fn new_id(profile: &Profile) -> String {
-    format!("{FORMAT}{}.{}", crate::server::random_id(), BASE64.encode(serde_json::json!(profile).to_string()))
+    format!("{FORMAT}{}.{}", crate::random_id(), BASE64.encode(serde_json::json!(profile).to_string()))
 }
 
 fn profile_in(id: &str) -> Option<Profile> {

@@ -13,7 +13,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use super::Server;
 use super::changes::Change;
 use super::connection::{Connection, threshold};
-use crate::MountChange;
+use toolhost_mount::MountChange;
 
 pub const NAME: &str = "toolhost";
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -36,7 +36,7 @@ const REQUESTS_PER_YIELD: usize = 16;
 const MAX_BATCH_BYTES: usize = 64 << 10;
 
 /// Serves one client until its input ends and the calls that are running have been answered.
-pub async fn serve_stdio(host: Host, mounts: crate::Mounts, options: ServeOptions) -> io::Result<()> {
+pub async fn serve_stdio(host: Host, mounts: toolhost_mount::Mounts, options: ServeOptions) -> io::Result<()> {
     let (input, output, _restore) = streams::open()?;
     let server = Server::start(host, mounts, options);
     server.mounts.wait_for_instructions().await;
