@@ -7,12 +7,17 @@ UNOPTIMISED := --config profile.release.opt-level=0
 TOOLHOST := target/release/toolhost
 NPM_BIN := runtime-js/node_modules/.bin
 
-.PHONY: build demo test conformance clients replicas soak fuzz lint cross portable bench dist packages configure
+.PHONY: build quick demo test conformance clients replicas soak fuzz lint cross portable bench dist packages configure
 
+# Optimising the whole program at once halves its relocations and makes it an eighth smaller, but takes minutes.
 build: configure
+	$(CARGO) rustc --release --package toolhost-cli --bin toolhost -- -C lto=fat -C codegen-units=1
+
+# The same binary without that step, as the tests use it.
+quick: configure
 	$(CARGO) build $(EVERYTHING)
 
-demo: build
+demo: quick
 	@scripts/demo $(TOOLHOST)
 
 # ARGS goes to cargo, as in `make test ARGS="--test blackbox reload"`.
@@ -36,17 +41,17 @@ fuzz: configure
 	PROPTEST_CASES=$(FUZZ_CASES) $(CARGO) test $(EVERYTHING) $(UNOPTIMISED) --lib fuzz_
 
 # The official MCP conformance suite. ARGS names revisions, as in `make conformance ARGS=2026-07-28`.
-conformance: build tests/node_modules
+conformance: quick tests/node_modules
 	@tests/conformance/run $(TOOLHOST) $(ARGS)
 	@tests/conformance/run-client $(TOOLHOST)
 
 # The real Claude Code, Codex, opencode and Gemini CLI, against a scripted model. ARGS names some, as in ARGS=codex.
-clients: build tests/node_modules tests/clients/node_modules
+clients: quick tests/node_modules tests/clients/node_modules
 	@PATH=$$PATH:/usr/sbin scripts/require git unshare=util-linux script=bsdutils ip=iproute2
 	@tests/clients/run $(TOOLHOST) $(ARGS)
 
 # Two replicas behind nginx, each drained and restarted under load.
-replicas: build tests/node_modules
+replicas: quick tests/node_modules
 	@PATH=$$PATH:/usr/sbin scripts/require nginx=nginx-light
 	@node tests/replicas/run.mjs $(TOOLHOST)
 
@@ -61,7 +66,7 @@ lint: configure runtime-js/node_modules crates/console/node_modules
 
 # The black-box tests against the code that systems other than Linux use. The usual binary is put back afterwards.
 portable: configure tests/.venv tests/node_modules runtime-js/node_modules
-	$(CARGO) test $(EVERYTHING) $(UNOPTIMISED) --features portable --test blackbox; status=$$?; $(MAKE) build; exit $$status
+	$(CARGO) test $(EVERYTHING) $(UNOPTIMISED) --features portable --test blackbox; status=$$?; $(MAKE) quick; exit $$status
 
 # Type-checks the workspace for macOS, from Linux.
 cross: configure runtime-js/node_modules crates/console/node_modules

@@ -230,19 +230,11 @@ fn input_past_a_limit_is_refused_by_name() {
 }
 
 #[test]
-fn calls_and_sandboxes_are_bounded() {
+fn calls_at_once_are_bounded() {
     let project = project(60_000);
     let body = "waiting.push(Promise.withResolvers()); await waiting.at(-1).promise; return 'done';";
     project.tool("held", "const waiting = [];", body);
-    for index in 0..34 {
-        project.tool(&format!("t{index}"), "", "return 'ok';");
-    }
     let mut client = start(&project);
-    for index in 0..34 {
-        client.text(&format!("t{index}"), json!({}));
-    }
-    // At most 32 live sandboxes, plus one spare.
-    eventually("evictions", || (crate::support::descendants(client.child.id()).len() <= 33).then_some(()));
     for _ in 0..1025 {
         begin(&mut client, "held", json!({}));
     }

@@ -26,7 +26,7 @@ fn an_ordinary_value_is_not_masked_and_its_grant_says_so() {
         .iter()
         .for_each(|(name, value)| project.set(name, value));
     let granted = project.run(&["allow", "*", "--env", "AUTH_*", "--env", "KEY_LENGTH", "--read", ".env"]);
-    let notes: Vec<_> = granted.stderr.lines().filter(|line| line.contains("too ordinary to mask")).collect();
+    let notes: Vec<_> = granted.stderr.lines().filter(|line| line.contains("too simple to hide")).collect();
     let notes = notes.join("\n");
     assert!(["AUTH_ENABLED", "KEY_LENGTH", "AUTH_MODE"].iter().all(|name| notes.contains(name)), "{granted:?}");
     assert!(!notes.contains("TOKEN") && !notes.contains("2048"), "{granted:?}");

@@ -2,16 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{Listening, answer, configure, free_port, project_with, test_server, wait_for_tool};
-use crate::support::{Client, Mock, Project, eventually, repository, text_of};
-
-fn everything_script() -> String {
-    repository().join("tests/node_modules/@modelcontextprotocol/server-everything/dist/index.js").display().to_string()
-}
+use super::{Listening, answer, configure, free_port, official, project_with, test_server, wait_for_tool};
+use crate::support::{Client, Mock, Project, eventually, text_of};
 
 fn everything_on(port: u16, transport: &str) -> Listening {
     let mut node = std::process::Command::new("node");
-    Listening::on(port, node.args([&everything_script(), transport]).env("PORT", port.to_string()))
+    Listening::on(port, node.args([&official("everything"), transport]).env("PORT", port.to_string()))
 }
 
 /// Uses each feature of server-everything, has `kill` end it in mid-call, and sees it back after `revive`.
@@ -67,7 +63,7 @@ fn exercise<T>(server: Value, kill: impl FnOnce(&Project), revive: impl FnOnce()
 
 #[test]
 fn everything_over_stdio() {
-    let server = json!({ "command": "sh", "args": ["-c", "echo $$ > pid; exec node \"$0\" stdio", everything_script()], "unconfined": true });
+    let server = json!({ "command": "sh", "args": ["-c", "echo $$ > pid; exec node \"$0\" stdio", official("everything")], "unconfined": true });
     exercise(
         server,
         |project| assert!(project.program("sh").args(["-c", "kill -9 $(cat pid)"]).status().unwrap().success()),

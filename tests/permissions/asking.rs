@@ -179,7 +179,7 @@ fn a_caught_denial_is_reported_and_cannot_redraw_the_terminal() {
     let project = Project::new();
     project.tool("quiet", FS, "try { fs.writeFileSync(input.path, ''); } catch {} return 'not found';");
     let run = project.call("quiet", json!({ "path": "a\u{1b}[2K\nb" }));
-    run.fails(3, "quiet was stopped");
+    run.fails(3, "error: quiet may not write");
     assert!(run.stderr.contains(r"--write $'a\033[2K\012b'") && !run.stderr.contains('\u{1b}'), "{run:?}");
 }
 

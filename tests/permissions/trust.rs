@@ -131,3 +131,14 @@ fn links_in_a_clone_lead_nowhere() {
     }
     assert_eq!(project.read("../home/.profile"), "mine");
 }
+
+#[test]
+fn a_refusal_names_the_trust_that_would_have_allowed_it() {
+    let project = Project::new();
+    project.tool("save", "", "await ctx.vault.writeFile('notes/a.md', ''); return 'saved';");
+    project.write(".toolhost/config.json", r#"{ "permissions": { "tools": { "save": { "write": ["notes"] } } } }"#);
+    project.call("save", json!({})).fails(3, "waits for review with: toolhost trust");
+    assert!(!exists(&project, "notes"));
+    project.run(&["trust", "--yes"]).ok();
+    assert_eq!(project.call("save", json!({})).ok(), "saved");
+}

@@ -83,14 +83,14 @@ fn a_held_call_goes_on_with_the_answer() {
     let mut watcher = Watcher::start(&project);
     let id = save(&mut client, "a");
     assert!(watcher.answer("always").contains("to be called"));
-    assert!(watcher.answer("once").contains("write"));
+    assert!(watcher.answer("yes").contains("write"));
     assert_eq!(said(&mut client, id), "run 1");
     assert!(exists(&project, "a"));
 
-    // The "once" went to that call alone.
+    // A plain yes went to that call alone.
     std::fs::remove_file(project.root.join("a")).unwrap();
     let id = save(&mut client, "a");
-    watcher.answer("deny");
+    watcher.answer("no");
     let refusal = said(&mut client, id);
     assert!(refusal.contains("denied when asked") && !refusal.contains("toolhost allow"), "{refusal}");
     assert!(!exists(&project, "a"));

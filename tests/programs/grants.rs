@@ -133,6 +133,37 @@ fn the_programs_of_a_shell_line_are_checked_as_they_start() {
 }
 
 #[test]
+fn a_refusal_leads_with_its_cause_however_the_program_was_started() {
+    let project = Project::new();
+    project.write(".env", "private");
+    for (name, body) in [
+        ("exec", "cp.execSync('cat .env')"),
+        ("spawn", "cp.spawnSync('cat', ['.env']).stdout"),
+        ("bun", "Bun.$`cat .env`.text()"),
+    ] {
+        project.tool(name, IMPORTS, &format!("return String(await {body});"));
+        for cause in ["run cat".into(), format!("read {}/.env", project.root.display())] {
+            let refused = project.call(name, json!({}));
+            assert!(refused.code == 3 && !format!("{refused:?}").contains("private"), "{refused:#?}");
+            assert!(refused.stderr.starts_with(&format!("error: {name} may not {cause}. To allow it")), "{refused:#?}");
+            project.run(&["allow", name, "--run", "cat"]).ok();
+        }
+    }
+}
+
+#[test]
+fn a_shell_is_suggested_only_until_a_program_is_granted() {
+    let project = Project::new();
+    project.write("a.txt", "a").tool("t", IMPORTS, "fs.writeFileSync('out.txt', cp.execSync('sort a.txt | wc -l'));");
+    project.call("t", json!({})).fails(3, " --run sh");
+    let allowed = project.run(&["allow", "t", "--run", "sort", "--run", "wc", "--write", "out.txt"]);
+    assert!(!allowed.stderr.contains("note:"), "{allowed:?}");
+    project.call("t", json!({})).ok();
+    assert_eq!(project.read("out.txt"), "1\n");
+    project.run(&["allow", "t", "--run", "srot"]).fails(0, "`srot` is not on PATH");
+}
+
+#[test]
 fn a_literal_command_takes_one_answer() {
     let project = Project::new();
     project.write("a.txt", "b\na\n");

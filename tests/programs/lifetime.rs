@@ -143,11 +143,16 @@ fn a_sandbox_with_a_live_program_is_not_evicted_and_a_reload_that_ends_it_says_s
     let project = project(&["--run", "sleep"]);
     let body = "if (input.start) cp.spawn('sleep', ['1000'], { stdio: 'ignore' }); return 'first';";
     project.tool("starts", IMPORTS, body);
-    (0..33).for_each(|number| _ = project.tool(&format!("other{number}"), "", "return 1;"));
+    // One more than may be live beside it. They keep state, so `starts` would be the first to go.
+    let others: Vec<_> = (0..128).map(|number| format!("other{number}")).collect();
+    others.iter().for_each(|name| _ = project.tool(name, "let calls = 0;", "return ++calls;"));
     let mut client = Client::start(&project);
     client.text("starts", json!({ "start": true }));
     let programs = sleepers(&client, 1);
-    (0..33).for_each(|number| _ = client.text(&format!("other{number}"), json!({})));
+    others.iter().for_each(|name| assert_eq!(client.text(name, json!({})), "1"));
+    assert_eq!(client.text("other1", json!({})), "2");
+    let evicted = text_of(&client.call("other0", json!({})));
+    assert!(evicted.starts_with('1') && evicted.contains("stopped to make room"), "{evicted}");
     assert!(is_running(programs[0]));
 
     project.tool("starts", IMPORTS, &body.replace("first", "second"));

@@ -106,7 +106,14 @@ fn pick_while(question: &str, menu: &[(&str, &str)], is_open: impl Fn() -> bool)
         eprint!("{}> ", keys.join("/"));
         let Some(Ok(typed)) = wait_for_line(&keyboard, &is_open).then(|| lines.next()).flatten() else { break None };
         let typed = typed.trim().to_lowercase();
-        if let Some(index) = menu.iter().position(|(word, _)| !typed.is_empty() && word.starts_with(&typed)) {
+        // A plain yes or no holds for this call only.
+        let synonym = match &*typed {
+            "y" | "yes" => "once",
+            "no" => "deny",
+            _ => "",
+        };
+        let find = |start: &str| menu.iter().position(|(word, _)| !start.is_empty() && word.starts_with(start));
+        if let Some(index) = find(&typed).or_else(|| find(synonym)) {
             break Some(index);
         }
         output::tell(&format!("Answer with one of the letters {}.", keys.join(", ")));

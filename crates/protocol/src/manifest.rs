@@ -97,6 +97,8 @@ pub enum Hint {
     Program(String),
     /// A word that a shell runs. It is a program only if it is a path or `PATH` has it.
     Command(String),
+    /// The shell of a line that may start more than one program.
+    Shell(String),
     /// A file, or the folder that computed names fall in; relative to the root, or starting with `~`.
     Write(String),
     /// Like `Write`, but relative to the vault.

@@ -24,6 +24,7 @@ fn main() {
             the_example_does_the_whole_story();
             a_file_overrides_a_native_tool();
             a_program_without_init_gets_an_error();
+            runtime().block_on(closing_ends_a_call_whose_file_was_replaced());
         }
     }
 }
@@ -82,4 +83,27 @@ fn a_program_without_init_gets_an_error() {
         let (stdout, _) = Scratch::new().run(role);
         assert_eq!(stdout.matches("`toolhost::init()`").count(), 1, "{stdout}");
     }
+}
+
+async fn closing_ends_a_call_whose_file_was_replaced() {
+    let scratch = Scratch::new();
+    let save = |body: &str| {
+        let text = format!("export default {{ description: 'A tool', args: {{}}, execute: () => {body} }};");
+        std::fs::write(scratch.tools().join("t.ts"), text).unwrap();
+    };
+    save("(console.log('running'), new Promise(() => setInterval(() => {}, 1000)))");
+    let (logged, mut lines) = tokio::sync::mpsc::unbounded_channel();
+    let builder = toolhost::Host::builder().root(scratch.0.path().join("project")).home(scratch.0.path().join("home"));
+    let host = builder.on_log(move |_| _ = logged.send(())).build().unwrap();
+    let endless = tokio::spawn({
+        let host = host.clone();
+        async move { host.call("t", serde_json::json!({})).await }
+    });
+    lines.recv().await;
+    save("'new'");
+    host.list().await;
+    assert_eq!(host.call("t", serde_json::json!({})).await.unwrap().to_text(), "new");
+    host.close().await;
+    let ended = tokio::time::timeout(std::time::Duration::from_secs(30), endless).await.expect("the call never ended");
+    assert!(ended.unwrap().unwrap_err().to_string().contains("shut down"));
 }

@@ -64,6 +64,9 @@ pub async fn allow(global: &Global, args: AllowArgs) -> anyhow::Result<()> {
     let allowed = permissions.allow(name, &args.needs(permissions)?).await?;
     let granted: String = allowed.granted.iter().map(|need| format!("\n  and may {need}")).collect();
     output::tell(&format!("{name} may be called{granted}"));
+    for program in args.run.iter().chain(&args.run_unconfined).filter(|program| is_missing(program)) {
+        output::tell(&format!("note: `{program}` is not on PATH; check its spelling"));
+    }
     if let Some(rule) = allowed.stricter_rule {
         output::tell(&format!("note: a stricter rule still applies: {rule}"));
     }
@@ -74,6 +77,10 @@ pub async fn allow(global: &Global, args: AllowArgs) -> anyhow::Result<()> {
         ));
     }
     Ok(())
+}
+
+fn is_missing(program: &str) -> bool {
+    !program.contains(['*', '/']) && which::which(program).is_err()
 }
 
 pub async fn deny(global: &Global, args: AllowArgs) -> anyhow::Result<()> {

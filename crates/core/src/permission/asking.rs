@@ -48,12 +48,12 @@ impl Access {
                 self.denial_suffix(choice, &missing, &offers)
             }
             Outcome::Waiting(id) => {
-                // A shell line stops at its first refused program, so suggest the others too, or a retry would stop at
-                // the next.
-                let is_run = |need: &&Need| matches!(need, Need::Run(_));
-                let expected = request.iter().flat_map(|request| &request.needs).filter(is_run);
-                let expected =
-                    expected.filter(|need| !offers.contains(need) && missing.iter().any(|need| is_run(&need)));
+                // A retry would stop at the next need, so the line also has what the tool declares and, if a program
+                // was refused, its other programs.
+                let (declared, is_run) = (self.unit.declared(), |need: &Need| matches!(need, Need::Run(_)));
+                let is_certain = |need: &&Need| declared.contains(need) || is_run(need) && missing.iter().any(is_run);
+                let expected = request.iter().flat_map(|request| &request.needs).filter(is_certain);
+                let expected = expected.filter(|need| !offers.contains(need));
                 let grants: Vec<_> = offers.iter().chain(expected).cloned().collect();
                 format!(". {}", self.remedy(&missing, &grants, id.as_deref()))
             }

@@ -43,7 +43,35 @@ impl CallState {
 
     /// Copies this record's undecided refusal, if any, to `call`, which may have caused it.
     pub fn pass_refusal_to(&self, call: &CallState) {
-        self.undecided().inspect(|message| call.deny(&[], message));
+        if let Some(message) = self.undecided() {
+            call.deny(&[], &message);
+            call.entries.lock().passed_refusal.get_or_insert(message);
+        }
+    }
+
+    /// Puts the cause first in the error of a refused call. The tool's own error only tells how it reacted, as in "exit
+    /// code 143", so it becomes the last of `notices`. Both `error` and `notices` are masked already.
+    pub fn lead_with_refusal(&self, error: &mut String, notices: &mut Vec<String>) {
+        let cause = self.undecided().or_else(|| self.entries.lock().passed_refusal.clone());
+        let Some(cause) = cause.map(|cause| self.services.masker.text(&cause).into_owned()) else { return };
+        // An error of `ctx` or `fetch` is itself one of the notices, with at most a stack trace after it.
+        let first_line = error.lines().next().unwrap_or_default();
+        let is_the_error = |notice: &String| {
+            notice.lines().next().is_some_and(|line| first_line.ends_with(line))
+                && (error.ends_with(notice) || error.contains(&format!("{notice}\n")))
+        };
+        if notices.iter().any(is_the_error) {
+            return;
+        }
+        notices.retain(|notice| *notice != cause);
+        if *error != self.stopped_message() {
+            notices.push(format!("{} then ended with: {}", self.name, error.replace(&cause, "permission denied")));
+        }
+        *error = cause;
+    }
+
+    fn stopped_message(&self) -> String {
+        format!("{} was stopped", self.name)
     }
 
     /// Whether the call, if it ended now, would be refused although its tool returned a result.
@@ -61,7 +89,7 @@ impl CallState {
     pub fn final_result(&self, result: Result<Output, CallError>) -> Result<Output, CallError> {
         match result {
             Err(CallError::Failed(message)) if self.has_denial() => Err(CallError::Refused(message)),
-            Ok(_) if self.is_stopped() => Err(CallError::Refused(format!("{} was stopped", self.name))),
+            Ok(_) if self.is_stopped() => Err(CallError::Refused(self.stopped_message())),
             result => result,
         }
     }

@@ -58,6 +58,10 @@ impl Access {
             text += &format!("\nTo go on without it:\n  {}", self.command("deny", missing));
         }
         text.extend(id.map(|id| format!("\nOr review the request with: {}", self.approve_command(id))));
+        if !self.unit.policy.waiting_for_trust().is_empty() {
+            let trust = self.services().project.command("toolhost trust");
+            text += &format!("\nThis project's configuration may grant it, but waits for review with: {trust}");
+        }
         text.extend(id.and(self.how_to_be_asked()));
         text
     }
@@ -164,7 +168,8 @@ pub fn describe_need(need: &Need) -> String {
     };
     let shown = || {
         let names = crate::mask::unmasked_by(need);
-        (!names.is_empty()).then(|| format!("too ordinary to mask, so results may show it: {}", names.join(", ")))
+        (!names.is_empty())
+            .then(|| format!("results may show these values, which are too simple to hide: {}", names.join(", ")))
     };
     why()
         .or(included.map(str::to_owned))

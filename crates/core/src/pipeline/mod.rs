@@ -247,11 +247,15 @@ impl Run<'_> {
             }
             _ => {}
         }
+        let mut notices = call_state.take_notices();
+        if let (Err(CallError::Refused(error)), false) = (&mut result, self.performer.compares_results()) {
+            call_state.lead_with_refusal(error, &mut notices);
+        }
         Reply {
             id: call_state.id.clone(),
             tool: call_state.tool.clone(),
             result,
-            notices: call_state.take_notices(),
+            notices,
             changes,
             duration: call_state.own_time(),
         }

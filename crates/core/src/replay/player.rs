@@ -115,6 +115,10 @@ impl Player {
 }
 
 impl Performer for Player {
+    fn compares_results(&self) -> bool {
+        true
+    }
+
     fn has_effects(&self) -> bool {
         false
     }

@@ -106,6 +106,10 @@ impl Recorder {
 }
 
 impl Performer for Recorder {
+    fn compares_results(&self) -> bool {
+        true
+    }
+
     fn own_sandbox(self: Arc<Self>, pool: &Arc<Pool>, unit: &Arc<Unit>) -> Option<Result<Arc<Sandbox>, StartError>> {
         Some(self.transcript.sandbox_for(pool, unit, unit, self.clone()))
     }

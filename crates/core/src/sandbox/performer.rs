@@ -23,6 +23,11 @@ pub trait Performer: Send + Sync + 'static {
         true
     }
 
+    /// Whether the result is compared with another run's, and so must be the tool's own.
+    fn compares_results(&self) -> bool {
+        false
+    }
+
     /// A sandbox for this call alone, or `None` to use `unit`'s shared one.
     fn own_sandbox(self: Arc<Self>, _pool: &Arc<Pool>, _unit: &Arc<Unit>) -> Option<Result<Arc<Sandbox>, StartError>> {
         None

@@ -5,7 +5,7 @@ use std::path::Path;
 use toolhost_policy::{Capabilities, Endpoint, Grants, Need, Policy, Template, Variable, looks_secret};
 use toolhost_protocol::Hint;
 
-pub fn need_behind(hint: &Hint, policy: &Policy) -> Option<Need> {
+pub fn need_behind(hint: &Hint, policy: &Policy, held: &Grants) -> Option<Need> {
     let project = policy.project();
     let parse = |kind, text: &str, base: &Path| Need::parse(kind, text, base, &project.dirs.home).ok();
     match hint {
@@ -14,6 +14,8 @@ pub fn need_behind(hint: &Hint, policy: &Policy) -> Option<Need> {
         Hint::Url(url) => endpoint(url).map(Need::Net),
         Hint::Program(program) => parse("run", program, &project.root),
         Hint::Command(word) => parse("run", word, &project.root).filter(|_| word.contains('/') || is_on_path(word)),
+        // A person who grants programs one by one has chosen that over a shell.
+        Hint::Shell(shell) => (!held.iter().any(|need| matches!(need, Need::Run(_)))).then(|| Need::Run(shell.clone())),
         // Code that only looks whether a file is there should not ask for one that is not.
         Hint::Read(path) => {
             parse("read", path, &project.root).filter(|need| matches!(need, Need::Read(path) if path.exists()))

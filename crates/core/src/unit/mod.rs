@@ -178,16 +178,20 @@ impl Unit {
         refused.filter(|need| self.capabilities().check(need) == verdict).cloned().collect()
     }
 
+    /// The needs in the tools' own `permissions`.
+    pub fn declared(&self) -> Vec<Need> {
+        let lists = self.files().flat_map(|file| &file.manifest.tools).filter_map(|tool| tool.permissions.as_deref());
+        lists.flat_map(|json| parse_permissions(json, &self.policy).unwrap_or_default()).collect()
+    }
+
     /// The needs that the files declare, were refused while loading, or hint at, except those that the unit or `more`
     /// already covers.
     pub fn anticipated(&self, more: &Grants) -> Vec<Need> {
-        let manifests = || self.files().map(|file| &file.manifest);
-        let declared = manifests().flat_map(|manifest| &manifest.tools).filter_map(|tool| tool.permissions.as_deref());
-        let declared = declared.flat_map(|json| parse_permissions(json, &self.policy).unwrap_or_default());
-        let hinted =
-            manifests().flat_map(|manifest| &manifest.hints).filter_map(|hint| need_behind(hint, &self.policy));
+        let hints = self.files().flat_map(|file| &file.manifest.hints);
+        let hinted = hints.filter_map(|hint| need_behind(hint, &self.policy, &self.grants));
         let capabilities = self.capabilities().with(more.iter().cloned());
-        let all: Grants = declared.chain(self.refused_at_load()).chain(hinted).map(as_enforced).collect();
+        let all: Grants =
+            self.declared().into_iter().chain(self.refused_at_load()).chain(hinted).map(as_enforced).collect();
         let is_open = |need: &&Need| match need {
             Need::Env(name) if !name.ends_with('*') && std::env::var_os(name).is_none() => false,
             _ if self.members.iter().any(|member| self.policy.is_refused(&member.source, need)) => false,

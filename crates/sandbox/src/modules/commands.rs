@@ -14,7 +14,11 @@ const BUILT_INTO_BUN: [&str; 14] =
 pub fn in_shell_line(shell: &str, line: &str) -> Vec<Hint> {
     let first = first_word(line).filter(|word| !BUILT_INTO_SHELLS.contains(word));
     let may_start_others = ["|", ";", "&&", "\n", "`", "$("].iter().any(|operator| line.trim().contains(operator));
-    first.into_iter().chain(may_start_others.then_some(shell)).map(|name| Hint::Command(name.into())).collect()
+    first
+        .map(|name| Hint::Command(name.into()))
+        .into_iter()
+        .chain(may_start_others.then(|| Hint::Shell(shell.into())))
+        .collect()
 }
 
 /// Hints for `Bun.$`. The sandbox is that shell, and starts each command by itself, so its parser knows them.

@@ -8,11 +8,13 @@ use super::{Diagnostic, Severity};
 
 pub(super) fn review(host: &Host, catalog: &Catalog) -> Vec<Diagnostic> {
     let (permissions, mut found) = (host.permissions(), Vec::new());
+    // What waits for trust may hold the missing grants, and has its own warning.
+    let is_trusted = permissions.untrusted().is_empty();
     // Skip mounted servers, whose definitions this project cannot fix.
     for tool in catalog.visible().filter(|tool| !tool.source.starts_with("server:")) {
         let mut faults = faults_of(tool);
         let needs = permissions.will_ask(&tool.name);
-        if !needs.is_empty() {
+        if !needs.is_empty() && is_trusted {
             let command = permissions.allow_command(&tool.name, &needs);
             faults.push(("grant", format!("it will have to ask for what it needs. To grant it now:\n  {command}")));
         }

@@ -79,7 +79,8 @@ impl From<Problem> for Diagnostic {
         let severity = if kind.is_error() { Severity::Error } else { Severity::Warning };
         let (code, message) = match kind {
             ProblemKind::Trust => {
-                ("trust", format!("this is not in force; review it with `toolhost trust`\n{message}"))
+                let items: String = message.lines().map(|item| format!("\n  - {item}")).collect();
+                ("trust", format!("this is not in force; review it with `toolhost trust`{items}"))
             }
             ProblemKind::Unused => ("unused", message),
             ProblemKind::Audit => ("audit", message),

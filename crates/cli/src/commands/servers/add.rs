@@ -86,7 +86,9 @@ pub fn next_step(name: &str, added: &Added) -> String {
     match added {
         Added::Working { tools } => {
             let noun = if *tools == 1 { "tool" } else { "tools" };
-            format!("It has {tools} {noun}. Each asks before its first call, unless you run `toolhost allow {name}`.")
+            format!(
+                "It has {tools} {noun}. A client's first call of each asks you, unless you run `toolhost allow {name}`."
+            )
         }
         Added::NeedsGrant(refusal) => format!("It cannot start yet: {refusal}"),
         Added::NeedsLogin => format!("It wants you to sign in: run `toolhost login {name}`."),
