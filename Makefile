@@ -4,6 +4,11 @@ CARGO ?= cargo
 EVERYTHING := --release --workspace
 # Unit tests compile our crates a second time, which is quick without optimisation. Dependencies stay as they are.
 UNOPTIMISED := --config profile.release.opt-level=0
+# This variable replaces the flags that scripts/configure writes.
+ifneq ($(origin RUSTFLAGS),undefined)
+override RUSTFLAGS += -Cembed-bitcode=yes
+export RUSTFLAGS
+endif
 TOOLHOST := target/release/toolhost
 NPM_BIN := runtime-js/node_modules/.bin
 

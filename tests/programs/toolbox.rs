@@ -56,7 +56,9 @@ fn it_reaches_the_registry_that_the_user_set_and_not_one_that_the_project_names(
 
 #[test]
 fn a_new_worktree_takes_one_question_that_names_its_protected_files_and_nothing_around_it() {
-    for (place, shown) in [("../new tree", "/new tree"), (".trees/topic", "/.trees/topic")] {
+    for (place, shown) in
+        ["../new tree", "../app-20270102", ".trees/topic"].map(|place| (place, place.trim_start_matches("../")))
+    {
         let project = git_project(&["--develop"]);
         project
             .write(".vscode/settings.json", "{}")

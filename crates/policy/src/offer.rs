@@ -24,13 +24,14 @@ impl Capabilities {
         };
         let is_wanted = |folder: &&Path| {
             let is_in_project = !project.fell_back_to_home && folder.starts_with(&project.root);
-            // A grant on the project is no reason to offer the folder that holds the person's other projects.
-            let is_above_project = project.root.starts_with(folder) && *folder != project.root;
             (is_in_project && *folder != project.root)
-                || (is_narrow(folder, &project.dirs.home) && !is_above_project && has_sibling(folder) && !path.is_dir())
+                || (is_narrow(folder, &project.dirs.home) && has_sibling(folder) && !path.is_dir())
                 || (need.is_action() && scratch_folder(path, &project.dirs.home).is_some())
         };
-        let is_ordinary = |folder: &&Path| !is_sensitive_name(folder) && !is_protected_name(folder);
+        // A folder above the project holds the person's other projects.
+        let is_above_project = |folder: &Path| project.root.starts_with(folder) && folder != project.root;
+        let is_ordinary =
+            |folder: &&Path| !is_sensitive_name(folder) && !is_protected_name(folder) && !is_above_project(folder);
         let folder = path.parent().filter(is_wanted).filter(is_ordinary).map(|folder| same_kind(folder.to_owned()));
         folder.filter(|folder| check(&self.with([folder.clone()]), need).is_allowed()).unwrap_or_else(|| need.clone())
     }

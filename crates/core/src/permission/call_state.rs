@@ -68,6 +68,8 @@ pub(super) struct Entries {
     pub undecided: Option<String>,
     /// The same, from a record that this call shared with others of its mounted server.
     pub passed_refusal: Option<String>,
+    /// The error with which the tool ended after a denial.
+    pub reaction: Option<String>,
     /// The call has done something that cannot be undone, so its files may be the only record of that.
     pub is_irreversible: bool,
     pub changes: Option<Changes>,

@@ -52,8 +52,12 @@ impl CallState {
     /// Puts the cause first in the error of a refused call. The tool's own error only tells how it reacted, as in "exit
     /// code 143", so it becomes the last of `notices`. Both `error` and `notices` are masked already.
     pub fn lead_with_refusal(&self, error: &mut String, notices: &mut Vec<String>) {
-        let cause = self.undecided().or_else(|| self.entries.lock().passed_refusal.clone());
-        let Some(cause) = cause.map(|cause| self.services.masker.text(&cause).into_owned()) else { return };
+        let mask = |text: &String| self.services.masker.text(text).into_owned();
+        let entries = self.entries.lock();
+        // Any other error, such as a hook's veto, has a cause of its own.
+        let is_reaction = entries.reaction.as_ref().map(mask).as_ref() == Some(error);
+        let cause = entries.undecided.as_ref().or(entries.passed_refusal.as_ref());
+        let Some(cause) = cause.filter(|_| is_reaction).map(mask) else { return };
         // An error of `ctx` or `fetch` is itself one of the notices, with at most a stack trace after it.
         let first_line = error.lines().next().unwrap_or_default();
         let is_the_error = |notice: &String| {
@@ -87,11 +91,13 @@ impl CallState {
 
     /// Turns a result into a refusal if the call was stopped, or if it failed after a denial.
     pub fn final_result(&self, result: Result<Output, CallError>) -> Result<Output, CallError> {
-        match result {
-            Err(CallError::Failed(message)) if self.has_denial() => Err(CallError::Refused(message)),
-            Ok(_) if self.is_stopped() => Err(CallError::Refused(self.stopped_message())),
-            result => result,
-        }
+        let reaction = match result {
+            Err(CallError::Failed(message)) if self.has_denial() => message,
+            Ok(_) if self.is_stopped() => self.stopped_message(),
+            result => return result,
+        };
+        self.entries.lock().reaction = Some(reaction.clone());
+        Err(CallError::Refused(reaction))
     }
 
     /// Keeps or rolls back the call's changes to files, and returns them.

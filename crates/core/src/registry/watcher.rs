@@ -123,12 +123,13 @@ async fn rewatch(
     let registry = registry.clone();
     let found = tokio::task::spawn_blocking(move || folders_to_watch(&registry)).await;
     let (wanted, interest) = found.map_err(std::io::Error::from)?;
+    // Until now, events for a new path were dropped even if its folder was watched.
+    let mut has_added = !interest.paths.is_subset(&shared.interest.lock().paths);
     *shared.interest.lock() = interest;
 
     for folder in watched.difference(&wanted) {
         watcher.unwatch(folder).ok();
     }
-    let mut has_added = false;
     for folder in wanted.difference(watched) {
         match watcher.watch(folder, RecursiveMode::NonRecursive) {
             Err(error) if matches!(error.kind, notify::ErrorKind::MaxFilesWatch) => return Err(error),

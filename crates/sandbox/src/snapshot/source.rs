@@ -4,9 +4,12 @@ use std::fmt::Write;
 use std::io;
 use std::path::Path;
 
+use deno_ast::swc::ast::TplElement;
+use deno_ast::swc::atoms::Wtf8Atom;
 use deno_ast::swc::codegen::text_writer::JsWriter;
 use deno_ast::swc::codegen::{Emitter, Node};
-use deno_ast::{MediaType, ParseParams, SourceMap};
+use deno_ast::swc::ecma_visit::{Visit, VisitWith};
+use deno_ast::{MediaType, ParseParams, ParsedSource, SourceMap};
 use deno_core::url::Url;
 use toolhost_files::content_hash;
 
@@ -29,20 +32,47 @@ pub fn transpile(specifier: &str, code: &str) -> io::Result<String> {
 /// Drops comments and spacing, which are about half of the text. Names stay, since stack traces show them.
 pub fn minify(specifier: &str, code: String) -> io::Result<String> {
     let specifier = Url::parse(specifier).map_err(io::Error::other)?;
-    let source_map = SourceMap::single(specifier.clone(), code.clone());
+    let (source_map, parsed) = (SourceMap::single(specifier.clone(), code.clone()), parse(&specifier, &code)?);
+    let (cm, mut minified) = (source_map.inner().clone(), Vec::new());
+    let wr = JsWriter::new(cm.clone(), "\n", &mut minified, None);
+    let mut emitter = Emitter { cfg: deno_ast::swc_codegen_config().with_minify(true), comments: None, cm, wr };
+    parsed.program().emit_with(&mut emitter)?;
+    let minified = to_ascii(str::from_utf8(&minified).map_err(io::Error::other)?);
+    // swc shortens the escapes in a template, and gets a few of them wrong.
+    if Templates::of(&parsed) != Templates::of(&parse(&specifier, &minified)?) {
+        return Err(io::Error::other(format!("minifying changed a template in {specifier}")));
+    }
+    Ok(minified)
+}
+
+fn parse(specifier: &Url, code: &str) -> io::Result<ParsedSource> {
     let parsed = deno_ast::parse_program(ParseParams {
-        specifier,
+        specifier: specifier.clone(),
         text: code.into(),
         media_type: MediaType::JavaScript,
         capture_tokens: false,
         scope_analysis: false,
         maybe_syntax: None,
     });
-    let (cm, mut minified) = (source_map.inner().clone(), Vec::new());
-    let wr = JsWriter::new(cm.clone(), "\n", &mut minified, None);
-    let mut emitter = Emitter { cfg: deno_ast::swc_codegen_config().with_minify(true), comments: None, cm, wr };
-    parsed.map_err(io::Error::other)?.program().emit_with(&mut emitter)?;
-    Ok(to_ascii(str::from_utf8(&minified).map_err(io::Error::other)?))
+    parsed.map_err(io::Error::other)
+}
+
+/// The value of each piece of each template literal in a module.
+#[derive(Default, PartialEq)]
+struct Templates(Vec<Option<Wtf8Atom>>);
+
+impl Templates {
+    fn of(parsed: &ParsedSource) -> Self {
+        let mut templates = Self::default();
+        parsed.program().visit_with(&mut templates);
+        templates
+    }
+}
+
+impl Visit for Templates {
+    fn visit_tpl_element(&mut self, piece: &TplElement) {
+        self.0.push(piece.cooked.clone());
+    }
 }
 
 /// V8 can use ASCII source in place, without copying it into each sandbox's heap.
