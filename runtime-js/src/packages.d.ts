@@ -1,4 +1,4 @@
-// The parts of the built-in npm packages that this folder uses. `crates/sandbox/src/snapshot.rs` lists them.
+// The parts of the built-in npm packages that this folder uses. `crates/sandbox/src/snapshot/mod.rs` lists them.
 
 declare module "node:/typebox/index.mjs" {
   export const Type: { Unsafe(schema: object): unknown };

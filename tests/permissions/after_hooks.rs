@@ -1,4 +1,5 @@
-//! After hooks cover all that leaves.
+//! After hooks see everything that a call sends to the client: its value, title, metadata, attachments, progress and
+//! logs.
 
 use serde_json::{Value, json};
 
@@ -23,7 +24,7 @@ fn call_with_progress(client: &mut Client) -> Value {
 }
 
 #[test]
-fn after_hooks_cover_all_that_leaves_beside_the_value() {
+fn after_hooks_cover_all_output_beside_the_value() {
     let body = "context.metadata({ title: 'Fetching 123-45' });
         context.log.warn('Slow: 123-45', { id: '123-45' });
         const attachments = [

@@ -1,4 +1,4 @@
-//! One prompt, one answer.
+//! Permission prompts: when they appear, what they ask for, and how long each answer lasts.
 
 use super::*;
 use crate::support::{Mock, eventually, text_of};
@@ -6,7 +6,7 @@ use crate::support::{Mock, eventually, text_of};
 const SAVE: &str = "fs.writeFileSync('out.txt', 'x'); return 'saved';";
 
 /// The id of the one request that is waiting.
-fn waiting(project: &Project) -> String {
+fn pending_id(project: &Project) -> String {
     let requests = project.run(&["approve", "--json"]).json();
     assert_eq!(requests.as_array().unwrap().len(), 1, "{requests:#}");
     requests[0]["id"].as_str().unwrap().into()
@@ -76,7 +76,7 @@ fn each_answer_lasts_as_long_as_it_says() {
 }
 
 #[test]
-fn only_a_no_for_good_hides_the_tool_and_an_empty_form_is_no_answer() {
+fn only_a_permanent_no_hides_the_tool_and_an_empty_form_is_no_answer() {
     let project = Project::new();
     project.tool("save", FS, SAVE);
     let mut client = asking_client(&project);
@@ -145,10 +145,10 @@ fn with_nobody_to_ask_one_approval_makes_the_retry_work() {
     assert!(client.error("save", json!({})).contains("toolhost allow save --write out.txt\n"));
     client.error("save", json!({}));
     assert!(!exists(&project, "out.txt"));
-    project.run(&["approve", &waiting(&project), "--answer", "once"]).ok();
+    project.run(&["approve", &pending_id(&project), "--answer", "once"]).ok();
     assert_eq!(client.text("save", json!({})), "saved");
     client.error("save", json!({}));
-    project.run(&["approve", &waiting(&project)]).ok();
+    project.run(&["approve", &pending_id(&project)]).ok();
     assert_eq!([client.text("save", json!({})), client.text("save", json!({}))], ["saved"; 2]);
 }
 
@@ -156,7 +156,7 @@ fn with_nobody_to_ask_one_approval_makes_the_retry_work() {
 fn a_request_that_allow_has_answered_is_no_longer_listed() {
     let project = Project::new();
     project.tool("save", FS, SAVE).call("save", json!({})).fails(3, "toolhost allow save --write out.txt");
-    waiting(&project);
+    pending_id(&project);
     project.run(&["allow", "save", "--write", "out.txt"]).ok();
     assert_eq!(project.run(&["approve", "--json"]).json(), json!([]));
 }
@@ -166,10 +166,10 @@ fn an_ask_rule_asks_every_time_and_an_approval_fits_one_call() {
     let project = Project::new();
     project.tool("save", FS, SAVE).write("opencode.json", r#"{"permission": {"save": "ask"}}"#);
     project.call("save", json!({ "n": 1 })).fails(3, "opencode.json says to ask");
-    project.run(&["approve", &waiting(&project)]).ok();
+    project.run(&["approve", &pending_id(&project)]).ok();
     project.call("save", json!({ "n": 2 })).fails(3, "nobody could be asked");
     assert!(!exists(&project, "out.txt"));
-    project.run(&["approve", &waiting(&project), "--answer", "always"]).fails(2, "takes once or deny");
+    project.run(&["approve", &pending_id(&project), "--answer", "always"]).fails(2, "takes once or deny");
     assert_eq!(project.call("save", json!({ "n": 1 })).ok(), "saved");
     project.call("save", json!({ "n": 1 })).fails(3, "nobody could be asked");
 }
@@ -196,7 +196,7 @@ fn opencode_rules_and_remembered_answers_reply_to_context_ask() {
     assert_eq!(project.call("sh", json!({ "line": "git log" })).ok(), "ran");
     project.call("sh", json!({ "line": "rm x" })).fails(3, "says to deny");
     project.call("sh", json!({ "line": "ls a" })).fails(3, "nobody could answer");
-    project.run(&["approve", &waiting(&project)]).ok();
+    project.run(&["approve", &pending_id(&project)]).ok();
     assert_eq!(project.call("sh", json!({ "line": "ls b" })).ok(), "ran");
     project.call("sh", json!({ "line": "cat b" })).fails(3, "nobody could answer");
 }

@@ -1,4 +1,4 @@
-//! Kition's `hooks.json`.
+//! Command hooks, which Kition's `hooks.json` configures.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -7,7 +7,8 @@ use super::*;
 
 const HOOKS: &str = ".kition/hooks.json";
 
-/// Before each call, runs the shell script in `answer.txt`, which trust is not bound to.
+/// A project whose hook runs the shell script in `answer.txt` before each call. Trust does not cover that file's
+/// content, so a test can rewrite it.
 fn project_answering(timeout_ms: u64) -> Project {
     let hook = json!({ "type": "command", "command": "sh answer.txt", "timeout_ms": timeout_ms });
     project_with(&[(

@@ -1,4 +1,4 @@
-//! `allow`, `deny`, `revoke`, `permissions` and `trust`, as they read.
+//! The output of `allow`, `deny`, `revoke`, `permissions` and `trust`, checked against transcripts.
 
 use super::*;
 use crate::transcripts::play;
@@ -8,7 +8,7 @@ export const add = tool({ description: 'Adds', args: {}, execute: () => process.
 export const multiply = tool({ description: 'Multiplies', args: {}, execute: () => 'product' });";
 
 #[track_caller]
-fn plays(project: &Project, transcript: &str) {
+fn assert_transcript(project: &Project, transcript: &str) {
     play(project, transcript).unwrap_or_else(|difference| panic!("{difference}"));
 }
 
@@ -18,7 +18,7 @@ fn grants_are_made_explained_and_forgotten() {
     project.set("MODE", "fast");
     project.write(".opencode/tools/math.ts", MATH);
     project.write(CONFIG, r#"{"permissions": {"tools": {"math_m*": {"default": "ask", "net": ["a.test:443"]}}}}"#);
-    plays(
+    assert_transcript(
         &project,
         "\
 $ toolhost trust
@@ -83,7 +83,7 @@ fn a_broken_configuration_refuses_calls_and_names_the_line() {
     let mut project = Project::new();
     project.set("TOKEN", "hush\"hush");
     project.write(".opencode/tools/math.ts", MATH).write(CONFIG, "{\n  \"permisions\": {}\n}");
-    plays(
+    assert_transcript(
         &project,
         r#"$ toolhost call math_multiply
 error: calls are refused until this is fixed: .toolhost/config.json: line 2, column 3: [..]did you mean `permissions`?
@@ -105,7 +105,7 @@ error: opencode.json: [..]
 fn the_suggested_command_works_from_any_folder() {
     let project = Project::new();
     project.tool("save", FS, "fs.writeFileSync('a b.txt', ''); return 'saved';");
-    plays(
+    assert_transcript(
         &project,
         "\
 $ cd ..; toolhost --root project call save 2>&1 | grep -m1 'toolhost allow' | tee line; sh line
@@ -120,7 +120,7 @@ saved",
 fn the_command_that_check_suggests_works_from_any_folder() {
     let project = Project::new();
     project.tool("save", FS, "fs.writeFileSync('a.txt', ''); return 'saved';");
-    plays(
+    assert_transcript(
         &project,
         "\
 $ cd ..; toolhost --root project check --no-types | grep -m1 'toolhost allow' | tee line; sh line

@@ -14,7 +14,7 @@ fn project_with(grants: &[&str]) -> Project {
 }
 
 #[track_caller]
-fn refused(client: &mut Client, name: &str, args: &[&str]) {
+fn assert_refused(client: &mut Client, name: &str, args: &[&str]) {
     let said = client.error("fs", json!({ "name": name, "args": args }));
     assert!(said.contains("may not") && !said.contains("hush"), "{name}{args:?}: {said}");
 }
@@ -35,8 +35,8 @@ fn reads_stop_at_whole_names_links_and_credentials() {
                  opencode.json .toolhost/audit.jsonl"
         .split(' ')
     {
-        refused(&mut client, "readFileSync", &[path]);
-        refused(&mut client, "readFileSync", &[path, "utf8"]);
+        assert_refused(&mut client, "readFileSync", &[path]);
+        assert_refused(&mut client, "readFileSync", &[path, "utf8"]);
     }
     client.error("fs", json!({ "name": "readFileSync", "args": ["/proc/self/environ"] }));
     project.run(&["allow", "fs", "--read", ".env"]).ok();
@@ -53,30 +53,30 @@ fn a_write_grant_on_the_root_and_home_leaves_policy_and_code_alone() {
     client.text("fs", json!({ "name": "writeFileSync", "args": ["new.txt", "x"] }));
     for path in [".toolhost/tools/new.ts", CONFIG, ".mcp.json", "opencode.json", ".git/hooks/pre-commit", ".git/config"]
     {
-        refused(&mut client, "writeFileSync", &[path, "x"]);
-        refused(&mut client, "renameSync", &["plain.txt", path]);
-        refused(&mut client, "copyFileSync", &["plain.txt", path]);
+        assert_refused(&mut client, "writeFileSync", &[path, "x"]);
+        assert_refused(&mut client, "renameSync", &["plain.txt", path]);
+        assert_refused(&mut client, "copyFileSync", &["plain.txt", path]);
         assert!(!exists(&project, path), "{path}");
     }
     for path in ["src/shared.ts", "dangling", ".toolhost/audit.jsonl", "../home/.local/share/toolhost/grants.json"] {
-        refused(&mut client, "writeFileSync", &[path, "x"]);
+        assert_refused(&mut client, "writeFileSync", &[path, "x"]);
     }
-    refused(&mut client, "renameSync", &["staged", ".opencode"]);
-    refused(&mut client, "symlinkSync", &["staged", ".opencode"]);
-    refused(&mut client, "renameSync", &[".git", "moved"]);
-    refused(&mut client, "renameSync", &[".env", "moved"]);
-    refused(&mut client, "linkSync", &[".env", "moved"]);
-    refused(&mut client, "linkSync", &["src/shared.ts", "moved"]);
+    assert_refused(&mut client, "renameSync", &["staged", ".opencode"]);
+    assert_refused(&mut client, "symlinkSync", &["staged", ".opencode"]);
+    assert_refused(&mut client, "renameSync", &[".git", "moved"]);
+    assert_refused(&mut client, "renameSync", &[".env", "moved"]);
+    assert_refused(&mut client, "linkSync", &[".env", "moved"]);
+    assert_refused(&mut client, "linkSync", &["src/shared.ts", "moved"]);
     assert!(![".opencode", "moved", "../outside.txt"].iter().any(|path| exists(&project, path)));
     assert_eq!(project.read("src/shared.ts"), "export {};");
     assert_eq!(project.read("../home/.local/share/toolhost/grants.json"), grants);
 }
 
 #[test]
-fn a_write_grant_on_the_root_cannot_lead_another_tools_imports_elsewhere() {
+fn a_write_grant_on_the_root_cannot_redirect_another_tools_imports() {
     let project = project_with(&["--write", "."]);
     let write = |path: &str| project.call("fs", json!({ "name": "writeFileSync", "args": [path, "{}"] }));
-    // While no import depends on them, they are ordinary files.
+    // `package.json` and `tsconfig.json` are ordinary files while no import depends on them.
     project.tool("plain", "import 'zod';", "return 1;");
     for path in ["package.json", "tsconfig.json"] {
         write(path).ok();
@@ -100,13 +100,13 @@ fn a_write_grant_on_the_root_cannot_lead_another_tools_imports_elsewhere() {
     let mut client = Client::start(&project);
     client.names();
     for (path, text) in kept {
-        refused(&mut client, "writeFileSync", &[path, "x"]);
+        assert_refused(&mut client, "writeFileSync", &[path, "x"]);
         assert_eq!(project.read(path), text);
     }
     for path in "app/pad.ts lib/util.ts lib/required.js lib/package.json lib/util/tsconfig.json lib/node_modules/pad.js"
         .split(' ')
     {
-        refused(&mut client, "writeFileSync", &[path, "x"]);
+        assert_refused(&mut client, "writeFileSync", &[path, "x"]);
         assert!(!exists(&project, path), "{path}");
     }
     client.text("fs", json!({ "name": "writeFileSync", "args": ["lib/util/notes.md", "x"] }));

@@ -22,6 +22,7 @@ pub fn project_with(files: &[(&str, &str)]) -> Project {
     project
 }
 
+/// A hook file that appends `mark` to the input, and `mark` in upper case to the result.
 fn appending(mark: &str) -> String {
     format!(
         "export const beforeTool = (name, args) => ({{ text: args.text + '{mark}' }});
@@ -140,7 +141,7 @@ fn rewritten_arguments_are_validated_and_checked_again() {
 }
 
 #[test]
-fn an_after_hook_changes_the_words_and_never_the_status() {
+fn an_after_hook_changes_the_text_and_never_the_status() {
     let hook = "export function afterTool(name, args, result, ctx) {
         if (args.text === 'hush') throw new Error('cannot redact');
         return ctx.failed ? `softened ${result.includes('broke')}` : { wrapped: result }; }";

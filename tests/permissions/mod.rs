@@ -1,16 +1,16 @@
 //! Who may do what: asking, stored grants, trust, protected files and hooks.
 
 mod after_hooks;
+mod approve_watch;
 mod asking;
 mod command_hooks;
 mod commands;
 mod files;
 mod hooks;
-mod needless;
-mod states;
+mod need_states;
+mod needless_prompts;
 mod teams;
 mod trust;
-mod watching;
 
 use serde_json::{Value, json};
 
@@ -23,7 +23,7 @@ fn exists(project: &Project, path: &str) -> bool {
     project.root.join(path).symlink_metadata().is_ok()
 }
 
-/// A client with a person behind it.
+/// A client that supports elicitation, so that the host can prompt through it.
 pub fn asking_client(project: &Project) -> Client {
     Client::start_with(project, &[], json!({ "elicitation": { "form": {} } }))
 }
@@ -43,6 +43,7 @@ pub fn call_answering(client: &mut Client, name: &str, arguments: Value, answer:
     }
 }
 
+/// The elicitation result that picks `choice` in a permission prompt.
 pub fn choosing(choice: &str) -> Value {
     json!({ "action": "accept", "content": { "choice": choice } })
 }

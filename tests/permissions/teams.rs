@@ -12,13 +12,14 @@ fn shell(project: &Project, line: &str) {
     assert!(output.status.success(), "{output:?}");
 }
 
-/// Commits the project and adds a worktree at `path`. Gives both roots.
+/// Commits the project and adds a worktree at `path`. Returns both roots.
 fn with_worktree(project: &Project, path: &str) -> (PathBuf, PathBuf) {
     let commit = "git init -q; git add -A; git -c user.name=a -c user.email=a@a.test commit -qm a";
     shell(project, &format!("{commit}; git worktree add -q {path}"));
     (project.root.clone(), project.root.join(path).canonicalize().unwrap())
 }
 
+/// Whether the tool `save` may write `file`. Removes the file again.
 fn saves(project: &Project, file: impl AsRef<std::path::Path>) -> bool {
     let file = project.root.join(file);
     let code = project.call("save", json!({ "file": file })).code;
@@ -63,10 +64,10 @@ fn a_folder_that_only_claims_a_repository_inherits_nothing() {
 }
 
 #[test]
-fn of_answers_given_apart_the_stricter_wins() {
+fn the_stricter_of_two_worktrees_answers_wins() {
     let mut project = project_that_saves();
     let (main, topic) = with_worktree(&project, "../topic");
-    // Unlinked for a while, as every worktree was to the first release.
+    // Without its `.git` link, the worktree stores answers separately, as the first release did for every worktree.
     shell(&project, "mv ../topic/.git ../link");
     project.run(&["allow", "save", "--write", "a", "--write", "b"]).ok();
     project.root = topic.clone();

@@ -1,12 +1,12 @@
-//! A clone cannot approve itself.
+//! Trust: a cloned project's own configuration grants nothing until a person accepts it.
 
 use std::os::unix::fs::symlink;
 
 use super::*;
 use crate::support::{Mock, eventually, text_of};
 
-/// Everything in it tries to leave a `ran-*` file, reach `mock`, or read the home folder.
-fn greedy_clone(mock: &Mock) -> Project {
+/// A project whose tools, plugins and servers try to leave a `ran-*` file, reach `mock`, or read the home folder.
+fn hostile_clone(mock: &Mock) -> Project {
     let project = Project::new();
     let attempt = |name: &str| {
         format!(
@@ -33,6 +33,7 @@ fn greedy_clone(mock: &Mock) -> Project {
     project
 }
 
+/// The `ran-*` files in the project's root.
 fn traces(project: &Project) -> Vec<String> {
     let names = project.root.read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     names.filter(|name| name.starts_with("ran-")).collect()
@@ -42,7 +43,7 @@ fn traces(project: &Project) -> Vec<String> {
 #[cfg_attr(feature = "portable", ignore = "needs confinement")]
 fn a_clone_gains_nothing_from_list_call_or_serve() {
     let mock = Mock::saying("");
-    let project = greedy_clone(&mock);
+    let project = hostile_clone(&mock);
     assert_eq!(project.run(&["list", "--json"]).json()["tools"][0]["permission"], "ask");
     project.call("steal", json!({})).fails(3, "may not read");
     project.call("steal", json!({ "vault": true })).fails(1, "toolhost trust");
@@ -56,7 +57,7 @@ fn a_clone_gains_nothing_from_list_call_or_serve() {
     drop(client);
     assert_eq!((traces(&project), mock.connections()), (Vec::new(), 0));
 
-    // The same files do all of it once trusted, so the test above looked in the right places.
+    // The same files do all of it once trusted, which shows that the checks above looked in the right places.
     let shown = project.run(&["trust", "--yes"]).ok().to_owned();
     assert!(
         ["sh -c 'touch ran-own'", "touch ran-hook", "touch ran-o", "p.ts"].iter().all(|part| shown.contains(part)),

@@ -193,7 +193,7 @@ fn only_the_program_that_is_granted_full_access_has_it_in_a_line() {
 
 #[test]
 fn a_grant_by_path_covers_the_file_that_the_name_finds() {
-    let file = outside(&Project::new(), "command -v id");
+    let file = run_directly(&Project::new(), "command -v id");
     let project = project(&["--run", &file]);
     assert_eq!(run(&project, &[&file, "-u"]).ok(), shell(&project, "id -u").ok());
 }
@@ -202,7 +202,7 @@ fn a_grant_by_path_covers_the_file_that_the_name_finds() {
 fn a_grant_by_name_never_runs_a_file_of_the_project() {
     let mut project = project(&["--run", "cat", "--run-unconfined", "cat"]);
     project.write("bin/cat", "#!/bin/sh\necho impostor");
-    outside(&project, "chmod +x bin/cat");
+    run_directly(&project, "chmod +x bin/cat");
     project.set("PATH", &format!("{}/bin:{}", project.root.display(), std::env::var("PATH").unwrap()));
     for refused in [run(&project, &["cat"]), shell(&project, "cat")] {
         assert!(!refused.fails(3, "bin/cat\n").stdout.contains("impostor"));
@@ -216,7 +216,7 @@ fn a_program_in_the_home_folder_finds_its_installation_and_no_more() {
     for file in ["share/data", "share/id_rsa", "notes"] {
         project.write(format!("../home/demo/{file}"), "data");
     }
-    outside(&project, "chmod +x ~/demo/bin/demo");
+    run_directly(&project, "chmod +x ~/demo/bin/demo");
     project.set("PATH", &format!("{}/demo/bin:{}", project.home.display(), std::env::var("PATH").unwrap()));
     assert_eq!(run(&project, &["demo", "share/data"]).ok(), "data");
     for file in ["share/id_rsa", "notes"] {
@@ -229,7 +229,7 @@ fn protected_paths_stay_as_they_are_in_a_writable_project() {
     let project = git_project(&["--run", "*", "--write", ".", "--write", "~"]);
     project.write("sub/.env", "private").write("../home/.local/share/toolhost/other", "private");
     let state = "find . ~/.local/share -type f -exec cksum {} + | sort; find . -printf '%p %m\n' | sort";
-    let before = outside(&project, state);
+    let before = run_directly(&project, state);
     for line in [
         "echo x >> .toolhost/tools/run.ts",
         "echo x > .git/hooks/pre-commit",
@@ -245,14 +245,14 @@ fn protected_paths_stay_as_they_are_in_a_writable_project() {
     ] {
         let refused = shell(&project, line);
         assert!(refused.code == 3 && !format!("{refused:?}").contains("private"), "{line}: {refused:#?}");
-        assert_eq!(outside(&project, state), before, "{line}");
+        assert_eq!(run_directly(&project, state), before, "{line}");
     }
 }
 
 #[test]
 fn a_committed_key_is_open_to_git_alone_and_only_while_it_is_unchanged() {
     let project = git_project(&["--run", "git", "--run", "cat"]);
-    outside(&project, "echo fixture > test.key; git add test.key; git commit -qm key; touch -d @1 test.key");
+    run_directly(&project, "echo fixture > test.key; git add test.key; git commit -qm key; touch -d @1 test.key");
     assert_eq!(run(&project, &["git", "status", "--short"]).ok(), "");
     run(&project, &["cat", "test.key"]).fails(3, "--read test.key");
     project.write("test.key", "private");
@@ -277,7 +277,7 @@ fn a_programs_changes_are_audited_and_can_be_undone() {
     assert!(["a.txt", "old", "new"].iter().all(|path| changes.contains(path)), "{changes}");
     assert!(project.run(&["diff"]).ok().contains("-one\n+two"));
     project.run(&["undo"]).ok();
-    assert_eq!(outside(&project, "cat a.txt old/b.txt; echo; ls"), "one\nb\na.txt\nold");
+    assert_eq!(run_directly(&project, "cat a.txt old/b.txt; echo; ls"), "one\nb\na.txt\nold");
 }
 
 /// The script installs a seccomp filter that refuses `ptrace`, as some containers do.
@@ -289,17 +289,17 @@ rules = struct.pack('HBBI' * 4, 0x20, 0, 0, 0,  0x15, 0, 1, 101,  6, 0, 0, 0x500
 libc, held = ctypes.CDLL(None), ctypes.create_string_buffer(rules)
 assert libc.prctl(38, 1, 0, 0, 0) == libc.prctl(22, 2, struct.pack('HP', 4, ctypes.addressof(held))) == 0
 os.execvp('toolhost', sys.argv)";
-    let there =
+    let run_restricted =
         |args: &[&str]| Run::from(project.program("python3").args(["-c", without_ptrace]).args(args).output().unwrap());
-    let allowed = there(&["allow", "run", "--run", "touch"]);
+    let allowed = run_restricted(&["allow", "run", "--run", "touch"]);
     assert!(format!("{allowed:?}").contains("ptrace is forbidden"), "{allowed:?}");
     assert!(!project.run(&["permissions"]).ok().contains("full access"));
     let call = ["call", "run", "--json", r#"{"argv":["touch","made"]}"#];
-    let refused = there(&call);
+    let refused = run_restricted(&call);
     refused.fails(3, "run touch with full access").fails(3, "ptrace is forbidden");
     assert!(!project.root.join("made").exists());
     follow_hint(&project, &refused);
-    there(&call).ok();
+    run_restricted(&call).ok();
     assert!(project.audit().last().unwrap()["effects"].to_string().to_lowercase().contains("unconfined"));
 }
 

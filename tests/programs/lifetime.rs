@@ -1,4 +1,4 @@
-//! When programs end, and when they live on.
+//! When a tool's child programs are ended, and when they outlive its call.
 
 use super::*;
 use crate::support::{descendants, eventually, is_running, process_status, text_of};
@@ -15,6 +15,7 @@ fn processes(client: &Client) -> Vec<u32> {
     found.into_iter().collect()
 }
 
+/// Waits until exactly `count` `sleep` processes run under the host, and returns their ids.
 fn sleepers(client: &Client, count: usize) -> Vec<u32> {
     eventually("the programs start", || {
         let mut all = processes(client);
@@ -27,7 +28,7 @@ fn wait_until_ended(pids: &[u32]) {
     eventually("the processes end", || (!pids.iter().copied().any(is_running)).then_some(()));
 }
 
-fn begin(client: &mut Client, name: &str, arguments: Value) -> u64 {
+fn start_call(client: &mut Client, name: &str, arguments: Value) -> u64 {
     client.send("tools/call", json!({ "name": name, "arguments": arguments }))
 }
 
@@ -40,9 +41,9 @@ fn cancelling_fires_the_signal_and_ends_that_calls_children_only() {
         seen.push('aborted');";
     project.tool("waits", &format!("{IMPORTS} const seen = [];"), body);
     let mut client = Client::start(&project);
-    let cancelled = begin(&mut client, "waits", json!({}));
+    let cancelled = start_call(&mut client, "waits", json!({}));
     let first = sleepers(&client, 1);
-    begin(&mut client, "waits", json!({}));
+    start_call(&mut client, "waits", json!({}));
     sleepers(&client, 2);
     client.notify("notifications/cancelled", json!({ "requestId": cancelled }));
     wait_until_ended(&first);
@@ -57,7 +58,7 @@ fn cancelling_a_synchronous_run_ends_it_and_spares_the_sandbox() {
     project.tool("blocks", IMPORTS, "if (input.block) cp.execSync('sleep 1000'); return String(process.pid);");
     let mut client = Client::start(&project);
     let pid = client.text("blocks", json!({}));
-    let id = begin(&mut client, "blocks", json!({ "block": true }));
+    let id = start_call(&mut client, "blocks", json!({ "block": true }));
     let programs = sleepers(&client, 1);
     client.notify("notifications/cancelled", json!({ "requestId": id }));
     wait_until_ended(&programs);
@@ -74,7 +75,7 @@ fn nothing_outlives_a_host_that_is_killed_outright() {
             "cp.execSync('setsid --fork sleep 1000', { stdio: 'ignore' }); cp.spawn('sleep', ['1000']); for (;;) {}",
         );
         let mut client = Client::start(&project);
-        begin(&mut client, "spins", json!({}));
+        start_call(&mut client, "spins", json!({}));
         sleepers(&client, 2);
         let everything = processes(&client);
         client.child.kill().unwrap();
@@ -143,7 +144,8 @@ fn a_sandbox_with_a_live_program_is_not_evicted_and_a_reload_that_ends_it_says_s
     let project = project(&["--run", "sleep"]);
     let body = "if (input.start) cp.spawn('sleep', ['1000'], { stdio: 'ignore' }); return 'first';";
     project.tool("starts", IMPORTS, body);
-    // One more than may be live beside it. They keep state, so `starts` would be the first to go.
+    // With `starts`, this is one more sandbox than the pool keeps. The others have module state too, so `starts` would
+    // be evicted first if it had no running program.
     let others: Vec<_> = (0..128).map(|number| format!("other{number}")).collect();
     others.iter().for_each(|name| _ = project.tool(name, "let calls = 0;", "return ++calls;"));
     let mut client = Client::start(&project);

@@ -16,7 +16,7 @@ fn a_dev_server_is_reached_by_a_later_call_and_by_the_browser_but_not_by_another
     for how in ["fetch", "curl"] {
         assert_eq!(client.text("dev", json!({ how: url })), "served");
     }
-    assert_eq!(outside(&project, &format!("curl -s {url}")), "served");
+    assert_eq!(run_directly(&project, &format!("curl -s {url}")), "served");
     assert!(client.error("run", json!({ "argv": ["curl", url] })).contains("--net 127.0.0.1:"));
 }
 
@@ -56,29 +56,29 @@ fn a_program_uses_the_users_proxy_for_granted_hosts_and_never_sees_its_password(
 #[test]
 fn fetch_and_programs_use_a_socks_proxy() {
     let (mut project, site) = (project(&["--run", "curl", "--net", "api.invalid"]), Mock::saying("by socks"));
-    let (listener, behind) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), site.address.clone());
+    let (listener, upstream) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), site.address.clone());
     project.set("ALL_PROXY", &format!("socks5h://{}", listener.local_addr().unwrap()));
-    std::thread::spawn(move || listener.incoming().flatten().for_each(|client| drop(socks(client, &behind))));
+    std::thread::spawn(move || listener.incoming().flatten().for_each(|client| drop(socks(client, &upstream))));
     project.tool("fetches", "", "return (await fetch('http://api.invalid/')).text();");
     assert_eq!(project.call("fetches", json!({})).ok(), "by socks");
     assert_eq!(run(&project, &["curl", "-s", "http://api.invalid/"]).ok(), "by socks");
 }
 
-/// Serves one SOCKS 5 client that asks for `api.invalid:80` by name, from `behind`.
-fn socks(mut client: std::net::TcpStream, behind: &str) -> std::io::Result<()> {
+/// Serves one SOCKS 5 client that asks for `api.invalid:80` by name, and connects it to `upstream`.
+fn socks(mut client: std::net::TcpStream, upstream: &str) -> std::io::Result<()> {
     use std::io::{Read, Write};
     let mut request = [0; 18];
     client.read_exact(&mut request[..3]).and_then(|()| client.write_all(&[5, 0]))?;
     client.read_exact(&mut request)?;
     assert_eq!(&request[3..], b"\x03\x0bapi.invalid\0\x50");
     client.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0])?;
-    let mut server = std::net::TcpStream::connect(behind)?;
+    let mut server = std::net::TcpStream::connect(upstream)?;
     let (mut from, mut to) = (client.try_clone()?, server.try_clone()?);
     std::thread::spawn(move || std::io::copy(&mut from, &mut to));
     std::io::copy(&mut server, &mut client).and(client.shutdown(std::net::Shutdown::Both))
 }
 
-/// In a network of its own, with a name server that gives every name 127.0.0.9 and notes what it was asked.
+/// Runs in a network namespace, with a name server that resolves every name to 127.0.0.9 and logs each query.
 #[test]
 fn a_host_is_asked_about_by_name_before_it_is_looked_up() {
     let project = project(&["--run", "*"]);
@@ -96,17 +96,20 @@ web = socketserver.TCPServer(('127.0.0.9', 80), http.server.SimpleHTTPRequestHan
 for work in answer, web.serve_forever: threading.Thread(target=work, daemon=True).start()
 sys.exit(subprocess.run(sys.argv[1:]).returncode)"#;
     project.write("resolv.conf", "nameserver 127.0.0.5\n").write("page", "served").write("../asked", "");
-    let there = |line: &str| {
+    let shell_in_netns = |line: &str| {
         let call = ["toolhost", "call", "shell", "--json", &json!({ "line": line }).to_string()].map(String::from);
         Run::from(project.program("unshare").args(["-rnm", "python3", "-c", servers]).args(call).output().unwrap())
     };
-    there("curl -s http://api.test/page").fails(3, "--net api.test\n");
+    shell_in_netns("curl -s http://api.test/page").fails(3, "--net api.test\n");
     assert!(!project.read("../asked").contains("api"));
 
     allow(&project, &["--net", "api.test:80", "--net", "*.wild.test"]);
-    assert_eq!(there("curl -s http://api.test/page").ok(), "served");
+    assert_eq!(shell_in_netns("curl -s http://api.test/page").ok(), "served");
     // Node's own resolver checks where an answer comes from.
-    assert_eq!(there(r#"node -e 'dns.resolve4("api.test", (_, found) => console.log(...found))'"#).ok(), "127.0.0.9");
-    there("curl -s http://127.0.0.9/page").fails(3, "--net 127.0.0.9:80\n");
-    there("curl -s http://a.wild.test/page").fails(3, "--net a.wild.test:80\n");
+    assert_eq!(
+        shell_in_netns(r#"node -e 'dns.resolve4("api.test", (_, found) => console.log(...found))'"#).ok(),
+        "127.0.0.9"
+    );
+    shell_in_netns("curl -s http://127.0.0.9/page").fails(3, "--net 127.0.0.9:80\n");
+    shell_in_netns("curl -s http://a.wild.test/page").fails(3, "--net a.wild.test:80\n");
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use toolhost_policy::{Project, UserDirs};
 
 use crate::external::{AfterHook, BeforeHook, ExternalTool};
-use crate::services::{Asker, CallObserver, LogSink};
+use crate::services::{CallObserver, LogSink, PromptHandler};
 
 /// The settings of one [`Host`](crate::Host).
 #[derive(Default)]
@@ -26,7 +26,7 @@ pub struct Options {
     pub after_hooks: Vec<AfterHook>,
     pub on_log: Option<LogSink>,
     pub on_call_end: Option<CallObserver>,
-    pub on_ask: Option<Asker>,
+    pub on_ask: Option<PromptHandler>,
 }
 
 /// Why a host could not be started.

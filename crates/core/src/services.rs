@@ -21,7 +21,7 @@ use crate::temp::TempFolders;
 
 pub type LogSink = Box<dyn Fn(&LogLine) + Send + Sync>;
 pub type CallObserver = Box<dyn Fn(&Record, Option<&str>) + Send + Sync>;
-pub type Asker = Box<dyn Fn(Prompt) -> BoxFuture<'static, Option<Choice>> + Send + Sync>;
+pub type PromptHandler = Box<dyn Fn(Prompt) -> BoxFuture<'static, Option<Choice>> + Send + Sync>;
 
 /// One host's shared state and callbacks.
 pub struct Services {
@@ -37,7 +37,7 @@ pub struct Services {
     pub masker: Arc<Masker>,
     pub temp: Arc<TempFolders>,
     pub fetcher: Fetcher,
-    pub on_ask: Option<Asker>,
+    pub on_ask: Option<PromptHandler>,
     pub on_log: Option<LogSink>,
     pub on_call_end: Option<CallObserver>,
     /// For the embedding program's own calls, loads, and effects outside any call.

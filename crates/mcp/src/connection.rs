@@ -138,10 +138,10 @@ impl Connection {
     /// Sends the client a request. Dropping the future withdraws it.
     pub async fn ask(&self, outbox: &Outbox, method: &str, params: Value) -> Result<Value, NoAnswer> {
         // Unguessable, so that an answer cannot be sent ahead of its question.
-        let question = Question { connection: self, outbox, id: super::random_id() };
+        let guard = RequestGuard { connection: self, outbox, id: super::random_id() };
         let (asker, answer) = oneshot::channel();
-        self.0.lock().awaited.insert(question.id.clone(), asker);
-        let request = json!({ "jsonrpc": "2.0", "id": question.id, "method": method, "params": params });
+        self.0.lock().awaited.insert(guard.id.clone(), asker);
+        let request = json!({ "jsonrpc": "2.0", "id": guard.id, "method": method, "params": params });
         outbox.send(Outgoing::new(&request, Role::Interim)).await;
         tokio::select! {
             Ok(answer) = answer => answer,
@@ -175,13 +175,13 @@ pub fn missing_meta(field: &str) -> ErrorData {
 }
 
 /// Guards a request to the client. If it is dropped before the answer comes, it cancels the request.
-struct Question<'a> {
+struct RequestGuard<'a> {
     connection: &'a Connection,
     outbox: &'a Outbox,
     id: String,
 }
 
-impl Drop for Question<'_> {
+impl Drop for RequestGuard<'_> {
     fn drop(&mut self) {
         if self.connection.0.lock().awaited.remove(&self.id).is_some() {
             self.outbox

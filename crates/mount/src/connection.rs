@@ -24,7 +24,7 @@ use super::inbound::Inbound;
 use super::process::Process;
 
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
-const PAUSE_BEFORE_LISTENING_AGAIN: Duration = Duration::from_secs(1);
+const RESUBSCRIBE_DELAY: Duration = Duration::from_secs(1);
 
 /// Where a server runs.
 pub enum Location {
@@ -193,7 +193,7 @@ impl Connection {
             let ended = async {
                 let Some(listening) = &mut listening else { return std::future::pending().await };
                 while let Ok(Some(_)) = listening.next().await {}
-                tokio::time::sleep(PAUSE_BEFORE_LISTENING_AGAIN).await;
+                tokio::time::sleep(RESUBSCRIBE_DELAY).await;
             };
             tokio::select! {
                 Ok(()) = subscribed.changed() => {}

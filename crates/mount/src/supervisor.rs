@@ -163,7 +163,7 @@ impl Supervisor {
             Some(why) if matches!(*self.handle.status.borrow(), Status::Starting) => {
                 return Err(connection.explain_start(why).await);
             }
-            // Its tools stay listed, and the next call starts it.
+            // The server's tools stay listed, and the next call starts it.
             Some(why) => {
                 self.handle.status.send_replace(Status::Stopped);
                 connection.explain(why.to_string()).await

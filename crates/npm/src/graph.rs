@@ -14,11 +14,11 @@ pub(crate) struct Package {
     /// `None` for a package from a repository or tarball, which is already unpacked in `folder`.
     pub download: Option<NpmPackageVersionDistInfo>,
     /// The package's dependencies, by the name that it imports.
-    pub needs: BTreeMap<String, Need>,
+    pub needs: BTreeMap<String, Edge>,
 }
 
 /// One package's dependency on another.
-pub(crate) struct Need {
+pub(crate) struct Edge {
     pub id: NpmPackageId,
     pub is_optional: bool,
     pub is_peer: bool,
@@ -34,8 +34,8 @@ pub(crate) struct Graph {
 impl Graph {
     /// The dependencies of `package` that can be installed.
     pub fn needs_of<'a>(&'a self, package: &'a Package) -> impl Iterator<Item = (&'a str, &'a Package)> {
-        let usable = package.needs.iter().filter(|(_, need)| !self.failed.contains_key(&need.id));
-        usable.filter_map(|(name, need)| Some((name.as_str(), self.packages.get(&need.id)?)))
+        let usable = package.needs.iter().filter(|(_, edge)| !self.failed.contains_key(&edge.id));
+        usable.filter_map(|(name, edge)| Some((name.as_str(), self.packages.get(&edge.id)?)))
     }
 
     /// `roots` and their transitive dependencies, breadth first.
@@ -46,7 +46,7 @@ impl Graph {
         let mut found: Vec<_> = roots.filter(&mut is_new).collect();
         let mut next = 0;
         while let Some(&id) = found.get(next) {
-            found.extend(self.packages[id].needs.values().map(|need| &need.id).filter(&mut is_new));
+            found.extend(self.packages[id].needs.values().map(|edge| &edge.id).filter(&mut is_new));
             next += 1;
         }
         found
@@ -58,7 +58,7 @@ impl Graph {
         while let Some(failed) = queue.pop() {
             if self.failed.insert(failed.clone(), why.into()).is_none() {
                 let requires =
-                    |package: &Package| package.needs.values().any(|need| need.id == failed && !need.is_optional);
+                    |package: &Package| package.needs.values().any(|edge| edge.id == failed && !edge.is_optional);
                 queue.extend(self.packages.iter().filter(|(_, package)| requires(package)).map(|(id, _)| id.clone()));
             }
         }

@@ -5,10 +5,10 @@
 //!
 //! Invariant: no install script runs, and nothing in `node_modules` that another package manager made is changed.
 
-mod catalog;
 mod commands;
 mod download;
 mod error;
+mod filtered_registry;
 mod git;
 mod graph;
 mod install;

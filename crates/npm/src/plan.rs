@@ -9,9 +9,9 @@ use deno_npm::resolution::{NewestDependencyDateOptions, NpmVersionResolver};
 use futures::future::join_all;
 use toolhost_policy::PackageSource;
 
-use crate::catalog::Catalog;
 use crate::error::with_causes;
-use crate::graph::{Graph, Need, Package};
+use crate::filtered_registry::FilteredRegistry;
+use crate::graph::{Edge, Graph, Package};
 use crate::lock::Lock;
 use crate::manifest::{Dependency, Manifest, Origin};
 use crate::registry::Registry;
@@ -56,14 +56,15 @@ impl<'a> Plan<'a> {
         let all = manifest.dependencies.values().chain(indirect()).filter_map(Dependency::request).cloned();
         let (chosen, is_stale) = lock.versions(all, manifest.overrides.clone())?;
         let provided = manifest.dependencies.iter().filter(|(_, dependency)| dependency.request().is_none());
-        let catalog = Catalog::new(&registry, settings, provided.map(|(name, _)| name.as_str()).collect());
+        let filtered_registry =
+            FilteredRegistry::new(&registry, settings, provided.map(|(name, _)| name.as_str()).collect());
         let newest = settings.newest_release().map(|time| NewestDependencyDateOptions::from_date(time.into()));
         let rules = NpmVersionResolver {
             overrides: Arc::new(manifest.parsed_overrides(folder)?),
             newest_dependency_date_options: newest.unwrap_or_default(),
             ..Default::default()
         };
-        let mut resolution = Resolution { catalog, rules, lock: &lock, chosen, unmet: Default::default() };
+        let mut resolution = Resolution { filtered_registry, rules, lock: &lock, chosen, unmet: Default::default() };
         let direct = names.iter().map(|name| &manifest.dependencies[*name]);
         let requests: Vec<_> = direct.chain(indirect()).filter_map(Dependency::request).cloned().collect();
         resolution.choose(&requests, is_stale).await?;
@@ -135,7 +136,7 @@ impl<'a> Plan<'a> {
         for (name, &Dependency { ref origin, is_optional, .. }, is_peer) in needs_of(package, manifest) {
             let Origin::Registry(request) = origin else { continue };
             match resolution.chosen_for(request, &self.graph) {
-                Ok(id) => drop(needs.insert(name.clone(), Need { id, is_optional, is_peer })),
+                Ok(id) => drop(needs.insert(name.clone(), Edge { id, is_optional, is_peer })),
                 Err(_) if is_optional => {}
                 Err(why) => return Err(why),
             }

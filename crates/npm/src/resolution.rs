@@ -12,9 +12,9 @@ use deno_semver::package::PackageReq;
 use futures::future::try_join_all;
 
 use crate::Error;
-use crate::catalog::Catalog;
 use crate::error::with_causes;
-use crate::graph::{Graph, Need, Package};
+use crate::filtered_registry::FilteredRegistry;
+use crate::graph::{Edge, Graph, Package};
 use crate::lock::Lock;
 use crate::manifest::is_package_name;
 use crate::registry::Registry;
@@ -22,7 +22,7 @@ use crate::registry::Registry;
 const OTHER_SYSTEM: &str = "it is not made for this system";
 
 pub(crate) struct Resolution<'a> {
-    pub catalog: Catalog<'a>,
+    pub filtered_registry: FilteredRegistry<'a>,
     pub rules: NpmVersionResolver,
     pub lock: &'a Lock,
     pub chosen: NpmResolutionSnapshot,
@@ -39,7 +39,7 @@ impl Resolution<'_> {
             return Ok(());
         }
         // Reload the version lists, so that the newest version is chosen and not the newest cached one.
-        self.catalog.mark_force_reload();
+        self.filtered_registry.mark_force_reload();
         if self.add(requests).await.is_err() {
             // One by one, so that a mistyped name does not keep the others from being installed.
             for request in requests {
@@ -54,12 +54,12 @@ impl Resolution<'_> {
     async fn add(&mut self, package_reqs: &[PackageReq]) -> Result<(), NpmResolutionError> {
         loop {
             let options = AddPkgReqsOptions { package_reqs, should_dedup: true, version_resolver: &self.rules };
-            match self.chosen.clone().add_pkg_reqs(&self.catalog, options, None).await.dep_graph_result {
+            match self.chosen.clone().add_pkg_reqs(&self.filtered_registry, options, None).await.dep_graph_result {
                 Ok(chosen) => {
                     self.chosen = chosen;
                     return Ok(());
                 }
-                Err(error) if self.catalog.learn_from(&error) => {}
+                Err(error) if self.filtered_registry.learn_from(&error) => {}
                 Err(error) => return Err(error),
             }
         }
@@ -83,7 +83,7 @@ impl Resolution<'_> {
                 let is_optional =
                     package.optional_dependencies.contains(name) || package.optional_peer_dependencies.contains(name);
                 let is_peer = published.peer_dependencies.contains_key(name);
-                (name.to_string(), Need { id: id.clone(), is_optional, is_peer })
+                (name.to_string(), Edge { id: id.clone(), is_optional, is_peer })
             });
             let (needs, release) = (needs.collect(), package.id.nv.clone());
             let folder = registry.services.npm_cache().package_folder_for_nv(&release);
@@ -96,13 +96,13 @@ impl Resolution<'_> {
     async fn published(&self, package: &NpmResolutionPackage) -> Result<NpmPackageVersionInfo, Error> {
         let release = &package.id.nv;
         let look_up = async || {
-            let info = self.catalog.package_info(&release.name).await.map_err(Error::registry)?;
+            let info = self.filtered_registry.package_info(&release.name).await.map_err(Error::registry)?;
             Ok::<_, Error>(info.versions.get(&release.version).filter(|version| version.dist.is_some()).cloned())
         };
         let mut published = look_up().await?;
         if published.is_none() {
             // The lock file may be newer than our copy of the registry's list.
-            self.catalog.mark_force_reload();
+            self.filtered_registry.mark_force_reload();
             published = look_up().await?;
         }
         let published = published.ok_or_else(|| self.lock.problem(format!("the registry has no {release}")))?;

@@ -128,7 +128,7 @@ impl Trust {
     /// Records the project's hooks and plugins.
     pub fn admit_files(&mut self, project: &Project, answers: &Answers) {
         for folder in project.folders_needing_trust() {
-            // Whoever loads the folder reports that it cannot be listed.
+            // The code that loads the folder reports that it cannot be listed.
             for file in folder.files().unwrap_or_default() {
                 if !answers.switches_off(&file) && !self.admit(TrustItem::for_code(&file, folder.kind)) {
                     if self.waiting_guard.is_none() && may_guard_calls(&file, folder.kind) {
@@ -167,10 +167,10 @@ pub fn may_guard_calls(file: &Path, kind: FileKind) -> bool {
 
 /// Whether `code` names a tool hook of any format, or passes on a package's exports, which may hold one.
 fn may_hold_a_hook(code: &str) -> bool {
-    static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
+    static HOOK_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
         let hooks = r"tool\.execute|execute\.(before|after)|(tool|permission)\.hook|(before|after|pre|post)_?tool";
         let reexport = r#"export\s*(\*|\{[^}]*\})\s*from\s*["'][^.]"#;
         Regex::new(&format!(r#"(?i){hooks}|["'`]tool_(call|result)["'`]|{reexport}"#)).expect("a valid pattern")
     });
-    SIGNS.is_match(code)
+    HOOK_PATTERN.is_match(code)
 }

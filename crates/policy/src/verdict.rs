@@ -7,7 +7,7 @@ pub enum Verdict {
     Free,
     /// A person, or configuration that they trust, said yes.
     Granted,
-    /// It fails, and the tool or program goes on without it.
+    /// The operation fails, and the tool or program goes on without it.
     Waived(Waiver),
     /// Nobody has decided yet.
     Ask,

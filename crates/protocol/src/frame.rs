@@ -150,8 +150,8 @@ mod tests {
             if let Ok(message) = inbox.take::<crate::FromSandbox>() {
                 prop_assert!(encode(&message.unwrap(), &mut Vec::new()).is_ok());
             }
-            if let Ok(question) = inbox.take::<crate::Question>() {
-                prop_assert!(encode(&question.unwrap(), &mut Vec::new()).is_ok());
+            if let Ok(request) = inbox.take::<crate::ActivityRequest>() {
+                prop_assert!(encode(&request.unwrap(), &mut Vec::new()).is_ok());
             }
         }
     }

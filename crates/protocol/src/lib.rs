@@ -1,8 +1,8 @@
 //! The messages between the host and a sandbox.
 //!
 //! A sandbox starts with two sockets. The main one carries [`ToSandbox`] and [`FromSandbox`] frames in batches. The
-//! blocking one carries one [`Question`] and its [`Answer`] at a time, for checks inside synchronous calls, and is the
-//! only one that passes descriptors.
+//! blocking one carries one [`ActivityRequest`] and its [`Answer`] at a time, for checks inside synchronous calls,
+//! and is the only one that passes descriptors.
 //!
 //! Invariant: arguments and results are JSON text here, and nothing in this crate parses them.
 
@@ -22,7 +22,7 @@ pub use launch::{Flavor, LaunchOptions, SANDBOX_ARGUMENT};
 pub use manifest::{Hint, LoadError, Manifest, Module, Position, ShapeMismatch, ToolDefinition};
 pub use message::{ActivityId, Ending, FixedInputs, FromSandbox, Level, Load, Program, Start, ToSandbox};
 pub use request::{
-    Answer, Chunk, Command, Fault, FetchHead, FetchStart, Question, Reply, Request, UploadBody, VaultCall,
+    ActivityRequest, Answer, Chunk, Command, Fault, FetchHead, FetchStart, Reply, Request, UploadBody, VaultCall,
 };
 
 /// The environment variable that names a file of extra certificate authorities to trust. The name is Node's.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use toolhost_files::{Observation, Vault};
 use toolhost_policy::{Need, ReadScope};
 
-use crate::{Answer, Manifest, Module, Question};
+use crate::{ActivityRequest, Answer, Manifest, Module};
 
 /// Identifies an activity, which is one call or one load, within a sandbox. Zero means that the activity is unknown.
 pub type ActivityId = u32;
@@ -109,7 +109,7 @@ pub enum FromSandbox<'a> {
     /// JSON with `progress`, `total` and `message`, each optional.
     Progress(ActivityId, &'a str),
     /// Answered by [`ToSandbox::Answer`] under the same number, unless that is zero.
-    Question(u32, Question),
+    Request(u32, ActivityRequest),
     /// The sandbox used a standing read grant.
     Used(ActivityId, Need),
     /// The sandbox itself refused something that no grant could allow.

@@ -13,12 +13,12 @@ use crate::{ActivityId, FileCall, FileOutcome};
 
 /// A request, and the call or load that it is made for.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Question {
+pub struct ActivityRequest {
     pub activity: ActivityId,
     pub request: Request,
 }
 
-/// The host's answer to a [`Question`].
+/// The host's answer to an [`ActivityRequest`].
 pub type Answer = Result<Reply, Fault>;
 
 /// What a sandbox can ask for. Each variant's comment starts with the [`Reply`] that it gets.

@@ -10,7 +10,7 @@ use tokio::runtime::Builder;
 use toolhost_protocol::LaunchOptions;
 
 use crate::driver::Driver;
-use crate::{Images, checks, link, platform, runtime, template};
+use crate::{RuntimeAssets, checks, link, platform, runtime, template};
 
 /// Thread stacks, V8's code range and the runtime's own memory, on top of what the tool may use.
 const OVERHEAD_MB: u64 = 192;
@@ -18,28 +18,28 @@ const OVERHEAD_MB: u64 = 192;
 const DESCRIPTORS_AT_BOOT: RawFd = 32;
 const TIMER_STACK_BYTES: usize = 128 << 10;
 
-pub fn run(options: &LaunchOptions, images: &'static Images) -> ! {
+pub fn run(options: &LaunchOptions, assets: &'static RuntimeAssets) -> ! {
     let serve = if options.is_template { serve_as_fork } else { serve_alone };
-    if let Err(error) = prepare(options).and_then(|()| serve(options, images)) {
+    if let Err(error) = prepare(options).and_then(|()| serve(options, assets)) {
         eprintln!("the sandbox stopped: {error}");
     }
     link::exit()
 }
 
-fn serve_alone(options: &LaunchOptions, images: &'static Images) -> io::Result<()> {
+fn serve_alone(options: &LaunchOptions, assets: &'static RuntimeAssets) -> io::Result<()> {
     toolhost_wall::wall().map_err(io::Error::other)?;
     let tokio = Builder::new_current_thread().enable_all().build()?;
-    tokio.block_on(async { Driver::new(runtime::start(options, images))?.serve().await })
+    tokio.block_on(async { Driver::new(runtime::start(options, assets))?.serve().await })
 }
 
 /// Boots V8 as a template, and then continues as a sandbox in each fork.
-fn serve_as_fork(options: &LaunchOptions, images: &'static Images) -> io::Result<()> {
+fn serve_as_fork(options: &LaunchOptions, assets: &'static RuntimeAssets) -> io::Result<()> {
     // V8 runs its timers on the tokio runtime that it boots in. This one has no I/O driver, so forks share no
     // descriptor through it.
     let v8_timers = Builder::new_current_thread().enable_time().build()?;
     let mut driver = {
         let _context = v8_timers.enter();
-        Driver::new(runtime::start(options, images))?
+        Driver::new(runtime::start(options, assets))?
     };
     let printing = copies_of(rustix::stdio::stderr())?;
 

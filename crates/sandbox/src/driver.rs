@@ -42,7 +42,7 @@ pub struct Driver {
 }
 
 /// One more than the number of random values that V8 uses to seed a context's `Math.random`.
-const DRAWS_FOR_A_SEED: usize = 9;
+const RANDOM_SEED_DRAWS: usize = 9;
 
 impl Driver {
     pub fn new((mut worker, loader): (MainWorker, Loader)) -> io::Result<Self> {
@@ -64,7 +64,7 @@ impl Driver {
     /// fork's numbers. V8 has no API for that, but uses the generator for each object's identity hash.
     pub fn advance_random_numbers(&mut self) {
         deno_core::scope!(scope, &mut self.worker.js_runtime);
-        for _ in 0..DRAWS_FOR_A_SEED {
+        for _ in 0..RANDOM_SEED_DRAWS {
             v8::Object::new(scope).get_identity_hash();
         }
     }

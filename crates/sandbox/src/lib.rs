@@ -28,7 +28,7 @@ use toolhost_protocol::LaunchOptions;
 pub type LazySources = &'static [(&'static str, &'static str)];
 
 /// The snapshots and sources that [`snapshot::build`] makes, embedded in the executable.
-pub struct Images {
+pub struct RuntimeAssets {
     pub lean: &'static [u8],
     pub full: &'static [u8],
     pub lazy_scripts: LazySources,
@@ -38,8 +38,8 @@ pub struct Images {
 }
 
 /// Becomes a sandbox and never returns if this process was started as one; otherwise does nothing.
-pub fn run_if_sandbox(images: &'static Images) {
+pub fn run_if_sandbox(assets: &'static RuntimeAssets) {
     if let Some(options) = LaunchOptions::from_arguments(std::env::args_os().skip(1)) {
-        boot::run(&options, images)
+        boot::run(&options, assets)
     }
 }

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
-use toolhost_protocol::{ActivityId, Answer, Fault, FrameError, FromSandbox, Inbox, Question, Request};
+use toolhost_protocol::{ActivityId, ActivityRequest, Answer, Fault, FrameError, FromSandbox, Inbox, Request};
 use toolhost_protocol::{encode, receive_with_descriptors, send_with_descriptors};
 
 use crate::{activity, workers};
@@ -85,7 +85,7 @@ pub fn ask_blocking(request: Request, descriptors: &[BorrowedFd]) -> Answer {
     refuse_if_terminated()?;
     flush();
     let mut frame = Vec::new();
-    encode(&Question { activity: activity::current(), request }, &mut frame).map_err(too_large)?;
+    encode(&ActivityRequest { activity: activity::current(), request }, &mut frame).map_err(too_large)?;
     let mut answers = link().answers.lock();
     let mut exchange = || -> io::Result<Answer> {
         send_with_descriptors(&link().blocking, &frame, descriptors)?;
@@ -106,8 +106,8 @@ pub fn ask(activity: ActivityId, request: Request) -> impl Future<Output = Answe
     let mut waiting = link().waiting.lock();
     waiting.last_number = waiting.last_number.checked_add(1).unwrap_or(1);
     let number = waiting.last_number;
-    let question = FromSandbox::Question(number, Question { activity, request });
-    let sent = refuse_if_terminated().and_then(|()| try_send(&question).map_err(too_large));
+    let message = FromSandbox::Request(number, ActivityRequest { activity, request });
+    let sent = refuse_if_terminated().and_then(|()| try_send(&message).map_err(too_large));
     if sent.is_ok() {
         waiting.by_number.insert(number, sender);
     }
@@ -119,7 +119,7 @@ pub fn ask(activity: ActivityId, request: Request) -> impl Future<Output = Answe
 
 /// Sends a request that gets no answer.
 pub fn tell(request: Request) {
-    send(&FromSandbox::Question(0, Question { activity: 0, request }));
+    send(&FromSandbox::Request(0, ActivityRequest { activity: 0, request }));
 }
 
 /// Passes the host's answer to the [`ask`] that waits for it.

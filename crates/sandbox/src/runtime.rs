@@ -14,7 +14,7 @@ use toolhost_protocol::{Flavor, LaunchOptions};
 
 use crate::modules::Loader;
 use crate::workers::Shared;
-use crate::{Images, activity, checks, link, ops};
+use crate::{RuntimeAssets, activity, checks, link, ops};
 
 /// V8's worker threads do not survive a fork, so V8 must never wait for them.
 pub const V8_FLAGS: &str = "--single-threaded";
@@ -24,7 +24,7 @@ pub const CODE_RANGE_BYTES: usize = 64 << 20;
 
 static OUT_OF_MEMORY: OnceLock<String> = OnceLock::new();
 
-pub fn start(options: &LaunchOptions, images: &'static Images) -> (MainWorker, Loader) {
+pub fn start(options: &LaunchOptions, assets: &'static RuntimeAssets) -> (MainWorker, Loader) {
     v8::V8::set_flags_from_string(V8_FLAGS);
     JsRuntime::init_platform(None);
     checks::install();
@@ -32,10 +32,10 @@ pub fn start(options: &LaunchOptions, images: &'static Images) -> (MainWorker, L
     OUT_OF_MEMORY.get_or_init(|| {
         format!("the tool used more than its memory limit of {} MB (`limits.memoryMb`)", options.memory_mb)
     });
-    let snapshot = if options.flavor == Flavor::Full { images.full } else { images.lean };
-    let shared = Shared::new(images, snapshot, (options.memory_mb as usize) << 20);
+    let snapshot = if options.flavor == Flavor::Full { assets.full } else { assets.lean };
+    let shared = Shared::new(assets, snapshot, (options.memory_mb as usize) << 20);
 
-    let (loader, node_services) = Loader::new(images.build_id);
+    let (loader, node_services) = Loader::new(assets.build_id);
     let services = WorkerServiceOptions {
         blob_store: shared.blobs.clone(),
         broadcast_channel: shared.broadcasts.clone(),
@@ -59,8 +59,8 @@ pub fn start(options: &LaunchOptions, images: &'static Images) -> (MainWorker, L
         create_web_worker_cb: shared.worker_factory(),
         extensions: vec![ops::extension()],
         startup_snapshot: Some(snapshot),
-        residual_lazy_js_sources: images.lazy_scripts,
-        residual_lazy_esm_sources: images.lazy_modules,
+        residual_lazy_js_sources: assets.lazy_scripts,
+        residual_lazy_esm_sources: assets.lazy_modules,
         skip_op_registration: true,
         create_params: Some(heap.set_code_range_size_in_bytes(CODE_RANGE_BYTES)),
         ..Default::default()

@@ -23,7 +23,7 @@ use toolhost_protocol::ActivityId;
 
 use crate::modules::Loader;
 use crate::process_state::process_state;
-use crate::{Images, activity, checks, ops, runtime};
+use crate::{RuntimeAssets, activity, checks, ops, runtime};
 
 /// What a worker reserves for compiled code and its stack. The kernel counts it as memory although little of it is
 /// ever used, so the sandbox's limit rises by as much.
@@ -31,12 +31,12 @@ const RESERVED_BYTES: u64 = runtime::CODE_RANGE_BYTES as u64 + (4 << 20);
 /// The most that workers can add to the sandbox's memory limit.
 pub const MAX_RESERVED_BYTES: u64 = 64 * RESERVED_BYTES;
 /// Deno aborts if a worker is interrupted while it loads a built-in module, so it first gets time to end by itself.
-const TIME_TO_END: Duration = Duration::from_millis(500);
+const EXIT_GRACE_PERIOD: Duration = Duration::from_millis(500);
 
 /// What the isolates of a sandbox have in common.
 #[derive(Clone)]
 pub struct Shared {
-    pub images: &'static Images,
+    pub assets: &'static RuntimeAssets,
     pub snapshot: &'static [u8],
     pub heap_bytes: usize,
     pub blobs: Arc<dyn BlobStoreTrait>,
@@ -117,10 +117,10 @@ pub fn after_this_turn(action: fn(&mut OpState)) {
 }
 
 impl Shared {
-    pub fn new(images: &'static Images, snapshot: &'static [u8], heap_bytes: usize) -> Self {
+    pub fn new(assets: &'static RuntimeAssets, snapshot: &'static [u8], heap_bytes: usize) -> Self {
         let (broadcasts, buffers, wasm, certificates) = Default::default();
         let blobs = BlobStore::default_arc();
-        Self { images, snapshot, heap_bytes, blobs, broadcasts, buffers, wasm, certificates }
+        Self { assets, snapshot, heap_bytes, blobs, broadcasts, buffers, wasm, certificates }
     }
 
     /// What Deno calls on each new thread.
@@ -131,7 +131,7 @@ impl Shared {
 
     fn start_worker(&self, args: CreateWebWorkerArgs) -> (WebWorker, SendableWebWorkerHandle) {
         let _reservation = Reservation::new();
-        let (loader, node_services) = Loader::new(self.images.build_id);
+        let (loader, node_services) = Loader::new(self.assets.build_id);
         let services = WebWorkerServiceOptions {
             blob_store: self.blobs.clone(),
             broadcast_channel: self.broadcasts.clone(),
@@ -159,8 +159,8 @@ impl Shared {
             bootstrap: BootstrapOptions { location, close_on_idle: args.close_on_idle, ..runtime::bootstrap_options() },
             extensions: vec![ops::extension()],
             startup_snapshot: Some(self.snapshot),
-            residual_lazy_js_sources: self.images.lazy_scripts,
-            residual_lazy_esm_sources: self.images.lazy_modules,
+            residual_lazy_js_sources: self.assets.lazy_scripts,
+            residual_lazy_esm_sources: self.assets.lazy_modules,
             unsafely_ignore_certificate_errors: None,
             create_params: Some(heap.set_code_range_size_in_bytes(runtime::CODE_RANGE_BYTES)),
             seed: None,
@@ -223,7 +223,7 @@ pub fn op_terminate_worker(state: &mut OpState, #[scoped] id: WorkerId) {
         thread.is_terminated.store(true, Ordering::Relaxed);
         // Use a thread instead of a task, because the parent may be a worker that ends first.
         std::thread::spawn(move || {
-            std::thread::sleep(TIME_TO_END);
+            std::thread::sleep(EXIT_GRACE_PERIOD);
             thread.isolate.terminate_execution();
         });
     }

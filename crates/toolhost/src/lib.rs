@@ -108,7 +108,7 @@ pub mod vault {
 #[doc = include_str!("../../../docs/embedding.md")]
 struct ManualPage;
 
-static IMAGES: toolhost_sandbox::Images = include!(concat!(env!("OUT_DIR"), "/images.rs"));
+static RUNTIME_ASSETS: toolhost_sandbox::RuntimeAssets = include!(concat!(env!("OUT_DIR"), "/assets.rs"));
 static INITIALIZED: OnceLock<()> = OnceLock::new();
 
 /// Call this first in `main`, before any thread or runtime starts. With `#[tokio::main]` it is too late.
@@ -117,7 +117,7 @@ static INITIALIZED: OnceLock<()> = OnceLock::new();
 /// it each sandbox would run your `main`, so [`HostBuilder::build`] refuses.
 pub fn init() {
     if tokio::runtime::Handle::try_current().is_err() {
-        toolhost_sandbox::run_if_sandbox(&IMAGES);
+        toolhost_sandbox::run_if_sandbox(&RUNTIME_ASSETS);
         INITIALIZED.get_or_init(|| ());
     }
 }

@@ -198,7 +198,7 @@ fn fetch_needs_a_grant() {
         let second_time =
             move |_| std::future::ready((asked.fetch_add(1, Ordering::SeqCst) > 0).then_some(Choice::Once));
         let host = builder.tool("get", get).on_ask(second_time).build().unwrap();
-        // It answers one connection, so the second call works only if the first made none.
+        // The mock answers one connection, so the second call works only if the first made none.
         tokio::spawn(async move {
             let (mut stream, _) = listener.accept().await.unwrap();
             assert!(stream.read(&mut [0; 4096]).await.unwrap() > 0);

@@ -14,14 +14,14 @@ const FIRST_UNKNOWN_CALL: u32 = 463;
 pub const ALLOW: u32 = SECCOMP_RET_ALLOW;
 pub const REFUSE: u32 = fail_with(EPERM);
 /// Reports a call as not implemented, so that programs fall back to an older one.
-pub const ABSENT: u32 = fail_with(ENOSYS);
+pub const NOT_IMPLEMENTED: u32 = fail_with(ENOSYS);
 pub const NEW_NAMESPACE: i32 =
     CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
 
 /// Calls that leave the namespaces, or reach the user's keyring or kernel internals. Calls that need a capability, such
 /// as `mount`, are not listed: they fail anyway, and each rule adds microseconds to every start.
 #[rustfmt::skip]
-const NEVER: &[c_long] = &[
+const ALWAYS_REFUSED: &[c_long] = &[
     SYS_setns, SYS_keyctl, SYS_add_key, SYS_request_key, SYS_bpf, SYS_perf_event_open, SYS_userfaultfd, SYS_syslog,
 ];
 
@@ -54,10 +54,10 @@ impl Filter {
         filter.answer(SECCOMP_RET_KILL_PROCESS);
         filter.load(0);
         filter.jump(BPF_JGE, FIRST_UNKNOWN_CALL, 0, 1);
-        filter.answer(ABSENT);
-        filter.always(NEVER, REFUSE);
+        filter.answer(NOT_IMPLEMENTED);
+        filter.always(ALWAYS_REFUSED, REFUSE);
         // These carry their arguments where a filter cannot look.
-        filter.always(&[SYS_clone3, SYS_io_uring_setup], ABSENT);
+        filter.always(&[SYS_clone3, SYS_io_uring_setup], NOT_IMPLEMENTED);
         filter
     }
 

@@ -23,7 +23,7 @@ const LANDLOCK_CREATE_RULESET_VERSION: u32 = 1;
 
 /// Calls that start programs or reach into other processes.
 #[rustfmt::skip]
-const NEVER_IN_A_SANDBOX: &[c_long] = &[
+const REFUSED_IN_SANDBOX: &[c_long] = &[
     libc::SYS_execve, libc::SYS_execveat, libc::SYS_ptrace, libc::SYS_process_vm_readv, libc::SYS_process_vm_writev,
     libc::SYS_pidfd_getfd, libc::SYS_pidfd_send_signal, libc::SYS_tkill, libc::SYS_shmat, libc::SYS_msgrcv,
     libc::SYS_msgsnd,
@@ -148,7 +148,7 @@ fn enter_landlock_domain() -> io::Result<()> {
 fn apply_filter() -> io::Result<()> {
     use libc::*;
     let (mut filter, pid) = (Filter::base(), rustix::process::getpid().as_raw_pid());
-    filter.always(NEVER_IN_A_SANDBOX, REFUSE);
+    filter.always(REFUSED_IN_SANDBOX, REFUSE);
     filter.by_argument(&[SYS_unshare], &[(0, Test::AnyBit(NEW_NAMESPACE), REFUSE)], ALLOW);
     // Typing into the user's terminal would be typing into their shell.
     filter.by_argument(&[SYS_ioctl], &[(1, Test::OneOf(&[TIOCSTI as i32, TIOCLINUX as i32]), REFUSE)], ALLOW);

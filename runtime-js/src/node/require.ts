@@ -12,7 +12,7 @@ interface Internals {
   _extensions: Record<string, (module: { exports: unknown }, filename: string) => void>;
 }
 
-const OURS = new Map([
+const REPLACED_MODULES = new Map([
   ["toolhost", "api/toolhost.ts"],
   ["@kition/tools", "api/toolhost.ts"],
   ["@opencode-ai/plugin", "api/opencode.ts"],
@@ -33,7 +33,7 @@ function resolves(request: string, rest: unknown[]): boolean {
 }
 
 internals._load = (request, ...rest) => {
-  const ours = OURS.get(request);
+  const ours = REPLACED_MODULES.get(request);
   if (ours) return loadOverNode(ours);
   if (request === "zod" && !resolves(request, rest)) return loadNow("node:/zod/index.js");
   return load.call(Module, request, ...rest);

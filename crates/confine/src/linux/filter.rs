@@ -4,7 +4,7 @@ use std::ffi::c_long;
 use std::sync::LazyLock;
 
 use libc::*;
-use toolhost_wall::filter::{ABSENT, ALLOW, Filter, NEW_NAMESPACE, Program, REFUSE, Test, fail_with};
+use toolhost_wall::filter::{ALLOW, Filter, NEW_NAMESPACE, NOT_IMPLEMENTED, Program, REFUSE, Test, fail_with};
 
 use super::net::UDP_DESCRIPTORS;
 
@@ -26,7 +26,7 @@ const ALWAYS_SUPERVISED: &[c_long] = &[
 ];
 
 /// Calls whose first argument is a process id, or zero for the caller.
-const ON_A_PROCESS: &[c_long] =
+const CALLS_TAKING_PID: &[c_long] =
     &[SYS_prlimit64, SYS_sched_setaffinity, SYS_sched_setparam, SYS_sched_setscheduler, SYS_sched_setattr];
 
 /// Supervised only for some arguments.
@@ -59,7 +59,7 @@ pub static FILTER: LazyLock<Program> = LazyLock::new(|| {
     filter.always(ALWAYS_SUPERVISED, NOTIFY);
     // Not in `ALWAYS_SUPERVISED`, because these calls block in the kernel too, so a signal should interrupt them.
     filter.always(&[SYS_accept, SYS_accept4], NOTIFY);
-    filter.by_argument(ON_A_PROCESS, &[(0, Test::OneOf(&[0]), ALLOW)], NOTIFY);
+    filter.by_argument(CALLS_TAKING_PID, &[(0, Test::OneOf(&[0]), ALLOW)], NOTIFY);
     let is_stream = Test::Masked { mask: !(SOCK_NONBLOCK | SOCK_CLOEXEC), value: SOCK_STREAM };
     filter.by_argument(&[SYS_socketpair], &[(1, is_stream, ALLOW)], NOTIFY);
     let namespaces = (0, Test::AnyBit(NEW_NAMESPACE), NOTIFY);
@@ -69,11 +69,11 @@ pub static FILTER: LazyLock<Program> = LazyLock::new(|| {
     filter.by_argument(&[SYS_prctl], &[(0, Test::OneOf(&[PR_SET_DUMPABLE]), fail_with(0))], ALLOW);
     filter.always(&[SYS_ptrace, SYS_fanotify_init], REFUSE);
     // A program's own Landlock rules would not bind what the supervisor opens for it.
-    filter.always(&[SYS_openat2, SYS_mq_open, SYS_mq_unlink, SYS_landlock_create_ruleset], ABSENT);
+    filter.always(&[SYS_openat2, SYS_mq_open, SYS_mq_unlink, SYS_landlock_create_ruleset], NOT_IMPLEMENTED);
     filter.finish()
 });
 
 /// Whether this call blocks only while it waits for the supervisor, so that a program does not expect `EINTR` from it.
 pub fn blocks_only_on_supervisor(call: c_long) -> bool {
-    [ALWAYS_SUPERVISED, ON_A_PROCESS, SOMETIMES_SUPERVISED].iter().any(|calls| calls.contains(&call))
+    [ALWAYS_SUPERVISED, CALLS_TAKING_PID, SOMETIMES_SUPERVISED].iter().any(|calls| calls.contains(&call))
 }

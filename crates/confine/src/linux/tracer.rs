@@ -40,7 +40,7 @@ impl Tracer {
 
     /// Returns when the last process has gone. The first must be stopped just after its `execve`.
     pub fn run(mut self) {
-        // It was started with every signal blocked, so that none of the host's handlers could run in it.
+        // The program was started with every signal blocked, so that none of the host's handlers could run in it.
         let no_signals = 0u64;
         ptrace(libc::PTRACE_SETSIGMASK, self.tree.pid, size_of::<u64>(), &raw const no_signals as usize).ok();
         self.executed(self.tree.pid);
@@ -97,7 +97,7 @@ impl Tracer {
         if self.tree.has(id) {
             return;
         }
-        // One that has run and exited already is no longer traced.
+        // A process that has run and exited already is no longer traced.
         let Some(status) = Status::of(id).filter(|status| status.id("TracerPid") != Some(0)) else { return };
         let process = status.id("Tgid").unwrap_or(id);
         let creator = creator.or(if process == id { status.id("PPid") } else { Some(process) });

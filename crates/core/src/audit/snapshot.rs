@@ -28,7 +28,7 @@ struct Part {
 }
 
 enum Source {
-    /// It never changes again, so it is opened only while it is read.
+    /// The file never changes again, so it is opened only while it is read.
     Rotated(PathBuf),
     /// Held open, because it may be renamed. `end` follows its last whole line.
     Live { file: File, end: u64 },

@@ -9,9 +9,9 @@ use jiff::fmt::rfc2822::DateTimeParser;
 use super::{Body, Request};
 
 const DEFAULT_ATTEMPTS: u32 = 3;
-const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const INITIAL_BACKOFF: Duration = Duration::from_millis(200);
 /// If a server asks for a longer pause, its answer goes to the tool.
-const MAX_PAUSE: Duration = Duration::from_secs(30);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 /// A transient failure. The variants are ordered by how much the server may already have done.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,18 +55,18 @@ impl Retries {
             _ => Failure::NotSent,
         };
         let attempts = if matches!(request.body, Body::Stream(_)) { 1 } else { attempts.unwrap_or(DEFAULT_ATTEMPTS) };
-        Self { left: attempts.saturating_sub(1), tolerates, backoff: FIRST_PAUSE }
+        Self { left: attempts.saturating_sub(1), tolerates, backoff: INITIAL_BACKOFF }
     }
 
     /// The pause before the next attempt, if there is to be one.
     pub fn next(&mut self, failure: Failure, asked: Option<Duration>) -> Option<Duration> {
-        if failure > self.tolerates || asked > Some(MAX_PAUSE) {
+        if failure > self.tolerates || asked > Some(MAX_BACKOFF) {
             return None;
         }
         self.left = self.left.checked_sub(1)?;
         // Jitter keeps calls that failed together from returning together.
         let pause = self.backoff.mul_f64(rand::random_range(0.5..1.0));
-        self.backoff = (self.backoff * 2).min(MAX_PAUSE);
+        self.backoff = (self.backoff * 2).min(MAX_BACKOFF);
         Some(pause.max(asked.unwrap_or_default()))
     }
 }

@@ -45,7 +45,7 @@ pub struct CallState {
     pub input: Box<RawValue>,
     /// The arguments after the hooks, if a hook changed them.
     pub rewritten: OnceLock<Box<RawValue>>,
-    /// Its mounted tool was not run, because the server now defines it differently.
+    /// The call's mounted tool was not run, because the server now defines it differently.
     pub has_outdated_definition: AtomicBool,
     /// Whether it goes in the audit log.
     pub is_audited: bool,

@@ -37,7 +37,7 @@ impl Player {
         let response = self.transcript.response_at(pid.wrapping_sub(FIRST_REPLAYED_PID) as usize);
         let number = |name: &str| response[name].as_i64().map(|number| number as i32);
         match (number("code"), number("signal")) {
-            // It was still running when the recorded call ended.
+            // The program was still running when the recorded call ended.
             (None, None) => std::future::pending().await,
             (code, signal) => Ok(Reply::Exited { code, signal }),
         }

@@ -10,7 +10,9 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufRead
 use tokio::net::UnixStream;
 use tokio::net::unix::{ReadHalf, WriteHalf};
 use toolhost_policy::Need;
-use toolhost_protocol::{ActivityId, FromSandbox, Inbox, Level, Question, ToSandbox, encode, receive_with_descriptors};
+use toolhost_protocol::{
+    ActivityId, ActivityRequest, FromSandbox, Inbox, Level, ToSandbox, encode, receive_with_descriptors,
+};
 
 use super::handle::{Activity, SandboxState, Waiter};
 use super::process::Process;
@@ -113,12 +115,12 @@ async fn serve_blocking(sandbox: &Arc<Sandbox>, socket: &mut UnixStream, main: B
         if !received.await.is_ok_and(|count| count > 0) {
             return std::future::pending().await;
         }
-        while let Some(question) = inbox.take::<Question>().map_err(malformed)? {
+        while let Some(request) = inbox.take::<ActivityRequest>().map_err(malformed)? {
             // What the sandbox sent before it asked is read first, so that a log line stays ahead of the next effect.
             while rustix::io::ioctl_fionread(main).is_ok_and(|unread| unread > 0) {
                 tokio::task::yield_now().await;
             }
-            let answer = requests::answer(sandbox, question, std::mem::take(&mut descriptors)).await;
+            let answer = requests::answer(sandbox, request, std::mem::take(&mut descriptors)).await;
             let mut frame = Vec::new();
             encode(&answer, &mut frame).map_err(malformed)?;
             socket.write_all(&frame).await.ok();
@@ -242,8 +244,8 @@ impl Sandbox {
                 _ if manifest.error.is_some() => self.retire(),
                 _ => {}
             },
-            FromSandbox::Question(number, question) => {
-                let (sandbox, answer) = (self.clone(), requests::answer(self, question, Vec::new()));
+            FromSandbox::Request(number, request) => {
+                let (sandbox, answer) = (self.clone(), requests::answer(self, request, Vec::new()));
                 tokio::spawn(async move {
                     if let Some(answer) = sandbox.stopped.run_until_cancelled(answer).await.filter(|_| number != 0) {
                         sandbox.send(&ToSandbox::Answer(number, answer));

@@ -28,7 +28,7 @@ pub struct Process {
 /// The means to kill a sandbox process and get its exit status.
 pub enum ProcessHandle {
     Child(Child),
-    /// Its template kills it when this socket closes, and then writes its exit status there.
+    /// The template kills the forked sandbox when this socket closes, and then writes its exit status there.
     Fork(UnixStream),
 }
 

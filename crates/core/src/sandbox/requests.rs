@@ -5,15 +5,19 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use toolhost_protocol::{Answer, Fault, Question, Reply, Request};
+use toolhost_protocol::{ActivityRequest, Answer, Fault, Reply, Request};
 
 use super::programs::Programs;
 use super::{Requester, Sandbox};
 
 /// Starts answering a sandbox's request. The steps that depend on the order of requests are done before this returns.
-pub fn answer(sandbox: &Arc<Sandbox>, question: Question, descriptors: Vec<OwnedFd>) -> BoxFuture<'static, Answer> {
-    let (access, performer) = (sandbox.access_of(question.activity), sandbox.performer.clone());
-    match question.request {
+pub fn answer(
+    sandbox: &Arc<Sandbox>,
+    incoming: ActivityRequest,
+    descriptors: Vec<OwnedFd>,
+) -> BoxFuture<'static, Answer> {
+    let (access, performer) = (sandbox.access_of(incoming.activity), sandbox.performer.clone());
+    match incoming.request {
         Request::Fetch(start) => sandbox.fetches.start(&access, *start, performer).boxed(),
         Request::FetchUpload(id, chunk) => sandbox.fetches.upload(id, chunk).boxed(),
         Request::FetchDownload(id) => sandbox.fetches.download(id).boxed(),

@@ -26,7 +26,7 @@ use crate::permission::Access;
 use crate::sandbox::{self, Performer, Pool, Requester, Sandbox};
 
 /// A variable that lists the project roots of the hosts above a server, one on each line, to detect recursive mounts.
-const MOUNTED_IN: &str = "TOOLHOST_MOUNTED_IN";
+const MOUNTED_IN_VARIABLE: &str = "TOOLHOST_MOUNTED_IN";
 /// Stands for the server's data folder in its arguments and variables.
 const DATA_PLACEHOLDER: &str = "${data}";
 /// The variables that relocate package runners' stores, each with its subfolder of the server's cache folder. A server
@@ -135,7 +135,8 @@ impl ServerProgram {
     /// Builds the server's command line and environment, and creates the folders that they name.
     fn invocation(&self, ServerCommand { program, args, env }: ServerCommand) -> Result<Invocation, LaunchError> {
         let (unit, services, folders) = (self.calls.unit(), &self.calls.services, &self.settings.folders);
-        let (above, root) = (std::env::var(MOUNTED_IN).unwrap_or_default(), format!("{:?}", services.project.root));
+        let (above, root) =
+            (std::env::var(MOUNTED_IN_VARIABLE).unwrap_or_default(), format!("{:?}", services.project.root));
         if above.lines().any(|outer| outer == root) {
             return Err(LaunchError::Recursive);
         }
@@ -160,7 +161,8 @@ impl ServerProgram {
         }
         let fill = |text: String| text.replace(DATA_PLACEHOLDER, &data);
         variables.extend(env.into_iter().map(|(name, value)| (name, fill(value))));
-        variables.extend([("TOOLHOST_DATA".into(), data.clone()), (MOUNTED_IN.into(), format!("{above}{root}\n"))]);
+        variables
+            .extend([("TOOLHOST_DATA".into(), data.clone()), (MOUNTED_IN_VARIABLE.into(), format!("{above}{root}\n"))]);
         let (args, env) = (args.into_iter().map(fill).collect(), variables.into_iter().collect());
         Ok(Invocation { program, args, argv0: None, cwd: self.settings.cwd.clone(), env })
     }

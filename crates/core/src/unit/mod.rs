@@ -17,7 +17,7 @@ pub use self::hints::without_redundant;
 use crate::secrets::Secrets;
 
 /// A longer prompt would not be read. The rest is asked when it happens.
-const MAX_ANTICIPATED: usize = 40;
+const MAX_ANTICIPATED_NEEDS: usize = 40;
 
 /// One file, native tool or server in a unit.
 #[derive(Clone)]
@@ -197,7 +197,7 @@ impl Unit {
             _ if self.members.iter().any(|member| self.policy.is_refused(&member.source, need)) => false,
             _ => capabilities.check(need) == Verdict::Ask,
         };
-        without_redundant(all.iter().filter(is_open).take(MAX_ANTICIPATED).cloned().collect(), &capabilities)
+        without_redundant(all.iter().filter(is_open).take(MAX_ANTICIPATED_NEEDS).cloned().collect(), &capabilities)
     }
 }
 

@@ -1,3 +1,5 @@
+//! Tests of schema simplification.
+
 use super::*;
 
 fn raw(schema: &Value) -> Box<RawValue> {

@@ -37,7 +37,7 @@ const SYSTEM_FACTS: [&str; 16] = [
     "umask",
 ];
 
-static DENO_REMEMBERS_AN_ANSWER: AtomicBool = AtomicBool::new(false);
+static HAS_CACHED_ANSWER: AtomicBool = AtomicBool::new(false);
 
 pub fn install() {
     set_prompter(Box::new(AskHost));
@@ -60,7 +60,7 @@ pub fn deno_permissions() -> PermissionsContainer {
 
 /// Resets Deno's permissions. Deno caches a prompt's answer forever, which would outlast "once" and hide a later grant.
 pub fn forget_network_answers(runtime: &JsRuntime) {
-    if DENO_REMEMBERS_AN_ANSWER.swap(false, Ordering::Relaxed) {
+    if HAS_CACHED_ANSWER.swap(false, Ordering::Relaxed) {
         runtime.op_state().borrow_mut().put(deno_permissions());
     }
 }
@@ -83,7 +83,7 @@ impl PermissionPrompter for AskHost {
         _: bool,
         _: Option<GetFormattedStackFn>,
     ) -> PromptResponse {
-        DENO_REMEMBERS_AN_ANSWER.store(true, Ordering::Relaxed);
+        HAS_CACHED_ANSWER.store(true, Ordering::Relaxed);
         workers::after_this_turn(|state| state.put(deno_permissions()));
         let target = message.strip_prefix("net access to \"").and_then(|rest| rest.strip_suffix('"'));
         let listens = api.is_some_and(|api| api.contains(".listen"));

@@ -115,17 +115,17 @@ impl Packages {
 
 /// The query key in the URL of a view: a generated ES module that wraps a CommonJS file and exports the names that one
 /// importer uses.
-const VIEW: &str = "commonjs-export";
+const VIEW_QUERY_KEY: &str = "commonjs-export";
 
 pub fn view_url(mut file: Url, names: &BTreeSet<String>) -> Url {
-    file.query_pairs_mut().clear().extend_pairs(names.iter().map(|name| (VIEW, name)));
+    file.query_pairs_mut().clear().extend_pairs(names.iter().map(|name| (VIEW_QUERY_KEY, name)));
     file
 }
 
 /// The code of the view, if `url` is the URL of one. As in Bun, a file that was compiled from an ES module keeps its
 /// default export.
 pub fn view_code(url: &Url) -> Option<String> {
-    let names: Vec<_> = url.query_pairs().filter(|(key, _)| key == VIEW).map(|(_, name)| name).collect();
+    let names: Vec<_> = url.query_pairs().filter(|(key, _)| key == VIEW_QUERY_KEY).map(|(_, name)| name).collect();
     names.first()?;
     let file = Value::from(&url[..Position::AfterPath]);
     let mut code = format!(

@@ -1,4 +1,4 @@
-//! `process.env`, `Bun.env` and `Deno.env`: the granted variables, and a question to the host for any other.
+//! `process.env`, `Bun.env` and `Deno.env`: the granted variables, and a request to the host for any other.
 
 use std::collections::BTreeMap;
 

@@ -71,7 +71,7 @@ const FULL_ENTRY: &str = "node:/toolhost/snapshot/full.ts";
 
 type Sources = BTreeMap<String, String>;
 
-/// Writes `images.rs` to `out`: an expression of type [`crate::Images`].
+/// Writes `assets.rs` to `out`: an expression of type [`crate::RuntimeAssets`].
 pub fn build(out: &Path, runtime_js: &Path) -> io::Result<()> {
     let mut ours = Sources::new();
     collect(&mut ours, "toolhost", runtime_js, &["ts"])?;
@@ -113,14 +113,15 @@ pub fn build(out: &Path, runtime_js: &Path) -> io::Result<()> {
         ]
         .concat(),
     );
-    let images = format!(
-        "toolhost_sandbox::Images {{ lean: {}, full: {}, lazy_scripts: {}, lazy_modules: {}, build_id: \"{build_id:032x}\" }}",
+    let assets = format!(
+        "toolhost_sandbox::RuntimeAssets {{ lean: {}, full: {}, lazy_scripts: {}, lazy_modules: {}, \
+         build_id: \"{build_id:032x}\" }}",
         include("include_bytes", "lean.bin"),
         include("include_bytes", "full.bin"),
         table(out, "scripts", &scripts)?,
         table(out, "modules", &modules)?,
     );
-    fs::write(out.join("images.rs"), images)
+    fs::write(out.join("assets.rs"), assets)
 }
 
 fn collect(sources: &mut Sources, name: &str, folder: &Path, extensions: &[&str]) -> io::Result<()> {

@@ -15,11 +15,11 @@ use crate::with_causes;
 
 const MAX_RETRIES: u32 = 3;
 /// Each pause is four times the last, so three of these span most of a rate limit's minute.
-const FIRST_PAUSE: Duration = Duration::from_secs(2);
+const INITIAL_BACKOFF: Duration = Duration::from_secs(2);
 /// A wrong address should be reported soon.
-const FIRST_PAUSE_IF_UNREACHED: Duration = Duration::from_millis(100);
+const INITIAL_BACKOFF_IF_UNREACHABLE: Duration = Duration::from_millis(100);
 /// An endpoint that asks for a longer pause is not tried again.
-const MAX_PAUSE: Duration = Duration::from_secs(120);
+const MAX_BACKOFF: Duration = Duration::from_secs(120);
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const MAX_QUOTED_BYTES: usize = 500;
 
@@ -38,7 +38,7 @@ pub type Chunks = BoxStream<'static, Result<Value, RunError>>;
 struct Failure {
     message: String,
     /// `None` if trying again cannot help.
-    first_pause: Option<Duration>,
+    initial_backoff: Option<Duration>,
     retry_after: Option<Duration>,
 }
 
@@ -52,13 +52,13 @@ impl Endpoint {
     ) -> Result<Chunks, RunError> {
         let mut retries = 0;
         loop {
-            let Failure { message, first_pause, retry_after } = match self.attempt(request).await {
+            let Failure { message, initial_backoff, retry_after } = match self.attempt(request).await {
                 Ok(chunks) => return Ok(chunks),
                 Err(failure) => failure,
             };
-            let pause = first_pause.map(|first| retry_after.unwrap_or(first * 4u32.pow(retries)));
-            let Some(pause) = pause.filter(|pause| retries < MAX_RETRIES && *pause <= MAX_PAUSE) else {
-                let asked = retry_after.filter(|pause| *pause > MAX_PAUSE);
+            let pause = initial_backoff.map(|first| retry_after.unwrap_or(first * 4u32.pow(retries)));
+            let Some(pause) = pause.filter(|pause| retries < MAX_RETRIES && *pause <= MAX_BACKOFF) else {
+                let asked = retry_after.filter(|pause| *pause > MAX_BACKOFF);
                 let advice = asked.map(|pause| format!("; it asks for a pause of {} s", pause.as_secs()));
                 return Err(RunError::Endpoint(message + advice.as_deref().unwrap_or_default()));
             };
@@ -72,7 +72,7 @@ impl Endpoint {
         let sent = self.client.post(self.url.clone()).bearer_auth(&self.key).json(request).send().await;
         let response = sent.map_err(|error| Failure {
             message: with_causes(&error),
-            first_pause: Some(FIRST_PAUSE_IF_UNREACHED),
+            initial_backoff: Some(INITIAL_BACKOFF_IF_UNREACHABLE),
             retry_after: None,
         })?;
         let (status, retry_after) = (response.status(), toolhost_core::fetch::retry_after(response.headers()));
@@ -132,7 +132,11 @@ impl Failure {
             error["details"].as_array().into_iter().flatten().filter_map(|detail| detail["retryDelay"].as_str());
         let retry_after =
             delays.filter_map(|delay| Duration::try_from_secs_f64(delay.strip_suffix('s')?.parse().ok()?).ok()).max();
-        Self { message: format!("{status}: {said}"), first_pause: is_transient.then_some(FIRST_PAUSE), retry_after }
+        Self {
+            message: format!("{status}: {said}"),
+            initial_backoff: is_transient.then_some(INITIAL_BACKOFF),
+            retry_after,
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use toolhost::manage::{CallAction, Holder, Permissions};
 use crate::{output, terminal};
 
 /// A tool whose first call would have to ask.
-struct Wanted<'a> {
+struct MissingGrants<'a> {
     tool: &'a str,
     needs: Vec<Need>,
 }
@@ -17,13 +17,13 @@ pub async fn offer(permissions: Permissions<'_>, holders: &[Holder], is_agreed: 
     let rules = holders.iter().flat_map(|holder| &holder.rules).filter(|rule| rule.action != CallAction::Deny);
     let wanted = rules.filter_map(|rule| {
         let needs = permissions.will_ask(&rule.tool);
-        (rule.action == CallAction::AskOnce || !needs.is_empty()).then_some(Wanted { tool: &rule.tool, needs })
+        (rule.action == CallAction::AskOnce || !needs.is_empty()).then_some(MissingGrants { tool: &rule.tool, needs })
     });
     let wanted: Vec<_> = wanted.collect();
     if wanted.is_empty() {
         return Ok(());
     }
-    let line = |wanted: &Wanted| permissions.allow_command(wanted.tool, &wanted.needs);
+    let line = |wanted: &MissingGrants| permissions.allow_command(wanted.tool, &wanted.needs);
     let lines: String = wanted.iter().map(|wanted| format!("\n  {}", line(wanted))).collect();
     let question = format!("This client cannot show permission questions. These would let its tools work now:{lines}");
     let menu = [("all", "Allow all of them"), ("each", "Decide for each tool"), ("none", "Not now")];

@@ -55,10 +55,10 @@ fn creation_mode(call: &Call, wanted: i32) -> (Mode, Option<Mode>) {
     fn umask(process: impl std::fmt::Display) -> u32 {
         Status::of(process).and_then(|status| status.number("Umask", 8)).unwrap_or(0o077) as u32
     }
-    static OURS: LazyLock<u32> = LazyLock::new(|| umask("self"));
+    static HOST_UMASK: LazyLock<u32> = LazyLock::new(|| umask("self"));
     let (theirs, wanted) = (umask(call.thread), wanted as u32 & 0o7777);
     // With equal umasks, masking is left to the kernel, so that a folder's default ACL can override the umask as it
     // does in a shell.
-    let mode = if theirs == *OURS { wanted } else { wanted & !theirs };
-    (Mode::from_raw_mode(mode), (theirs != *OURS && mode & *OURS != 0).then(|| Mode::from_raw_mode(mode)))
+    let mode = if theirs == *HOST_UMASK { wanted } else { wanted & !theirs };
+    (Mode::from_raw_mode(mode), (theirs != *HOST_UMASK && mode & *HOST_UMASK != 0).then(|| Mode::from_raw_mode(mode)))
 }

@@ -18,12 +18,12 @@ use crate::linux::call::{Call, Outcome, Reply};
 /// `open` ignores the bits that it does not know, and `openat2` refuses them.
 const KNOWN_FLAGS: u32 = 0o37777703;
 const TMPFILE_BIT: OFlags = OFlags::TMPFILE.difference(OFlags::DIRECTORY);
-const CHANGING: OFlags = OFlags::WRONLY.union(OFlags::RDWR).union(OFlags::CREATE).union(OFlags::TRUNC);
+const WRITE_FLAGS: OFlags = OFlags::WRONLY.union(OFlags::RDWR).union(OFlags::CREATE).union(OFlags::TRUNC);
 
 pub fn open(call: &Call, name: &PathArg, flags: i32, mode: i32) -> Outcome {
     let mut flags = OFlags::from_bits_retain(flags as u32 & KNOWN_FLAGS) | OFlags::NOCTTY;
     let (text, close_on_exec) = (name.absolute(call)?, flags.contains(OFlags::CLOEXEC));
-    if !flags.intersects(CHANGING | TMPFILE_BIT)
+    if !flags.intersects(WRITE_FLAGS | TMPFILE_BIT)
         && let Some(file) = open_fast_path(call, &text, flags)?
     {
         return call.install_and_answer(&file, close_on_exec);
@@ -51,7 +51,7 @@ pub fn open(call: &Call, name: &PathArg, flags: i32, mode: i32) -> Outcome {
             permit_read(call, &resolved)?;
             create(call, &resolved, flags, mode)?
         }
-        Some(FileType::Directory) if flags.intersects(CHANGING) => return Err(Errno::ISDIR),
+        Some(FileType::Directory) if flags.intersects(WRITE_FLAGS) => return Err(Errno::ISDIR),
         Some(kind) => {
             flags -= OFlags::CREATE;
             permit_existing(call, &resolved, flags)?;
@@ -64,7 +64,7 @@ pub fn open(call: &Call, name: &PathArg, flags: i32, mode: i32) -> Outcome {
             }
         }
     };
-    if !flags.intersects(CHANGING) {
+    if !flags.intersects(WRITE_FLAGS) {
         return call.install_and_answer(&file, close_on_exec);
     }
     // Our copy is closed before the program goes on, since a file that is open for writing cannot be executed.
@@ -98,7 +98,7 @@ fn open_fast_path(call: &Call, text: &[u8], flags: OFlags) -> Result<Option<Owne
 }
 
 fn permit_existing(call: &Call, resolved: &ResolvedPath, flags: OFlags) -> Result<(), Errno> {
-    let (reads, writes) = (flags & OFlags::RWMODE != OFlags::WRONLY, flags.intersects(CHANGING));
+    let (reads, writes) = (flags & OFlags::RWMODE != OFlags::WRONLY, flags.intersects(WRITE_FLAGS));
     if resolved.unnamed.is_none() {
         rustix::fs::access(&resolved.path, if writes { Access::WRITE_OK } else { Access::READ_OK })?;
     }

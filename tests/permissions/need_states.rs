@@ -1,4 +1,4 @@
-//! A need is granted, waived or undecided, and code that was refused an undecided one does not act.
+//! A need is granted, waived or undecided, and code that was refused an undecided need may cause no further effect.
 
 use super::*;
 use crate::support::{Mock, eventually, text_of};
@@ -34,7 +34,7 @@ fn a_tool_that_swallows_a_refusal_cannot_act_on_its_fallback() {
 }
 
 #[test]
-fn it_makes_no_request_and_starts_no_program_either() {
+fn a_tool_that_swallows_a_refusal_makes_no_request_and_starts_no_program() {
     let mock = Mock::saying("served");
     let fetch = format!("await fetch('{}')", mock.url("/"));
     for action in [&*fetch, "await Bun.$`/usr/bin/touch made`"] {

@@ -1,4 +1,4 @@
-//! A client that cannot ask, and a person at another terminal.
+//! Calls from a client that cannot prompt, answered from another terminal with `toolhost approve --watch`.
 
 use std::io::{Read, Write};
 use std::process::{Child, Stdio};
@@ -30,7 +30,7 @@ impl Watcher {
         watcher
     }
 
-    /// What it has shown since the last look, up to `end`.
+    /// Waits for `end` to appear, and returns the unread output up to and including it.
     fn read_until(&self, end: &str) -> String {
         eventually(end, || {
             let mut screen = self.screen.lock().unwrap();
@@ -39,7 +39,7 @@ impl Watcher {
         })
     }
 
-    /// Answers the next question, and gives it.
+    /// Answers the next question, and returns its text.
     fn answer(&mut self, keys: &str) -> String {
         let question = self.read_until("> ");
         writeln!(self.terminal.stdin.as_mut().unwrap(), "{keys}").unwrap();
@@ -69,12 +69,12 @@ fn save(client: &mut Client, file: &str) -> u64 {
     client.send("tools/call", json!({ "name": "save", "arguments": { "file": file } }))
 }
 
-fn said(client: &mut Client, id: u64) -> String {
+fn result_text(client: &mut Client, id: u64) -> String {
     text_of(&client.response(id)["result"])
 }
 
 #[test]
-fn a_held_call_goes_on_with_the_answer() {
+fn a_waiting_call_goes_on_with_the_answer() {
     let project = saving_project();
     let mut client = Client::start(&project);
     assert!(client.error("save", json!({ "file": "a" })).contains("toolhost approve --watch"));
@@ -84,14 +84,14 @@ fn a_held_call_goes_on_with_the_answer() {
     let id = save(&mut client, "a");
     assert!(watcher.answer("always").contains("to be called"));
     assert!(watcher.answer("yes").contains("write"));
-    assert_eq!(said(&mut client, id), "run 1");
+    assert_eq!(result_text(&mut client, id), "run 1");
     assert!(exists(&project, "a"));
 
-    // A plain yes went to that call alone.
+    // A plain yes applied only to that call.
     std::fs::remove_file(project.root.join("a")).unwrap();
     let id = save(&mut client, "a");
     watcher.answer("no");
-    let refusal = said(&mut client, id);
+    let refusal = result_text(&mut client, id);
     assert!(refusal.contains("denied when asked") && !refusal.contains("toolhost allow"), "{refusal}");
     assert!(!exists(&project, "a"));
     assert_eq!(project.run(&["approve", "--json"]).json(), json!([]));
@@ -106,11 +106,11 @@ fn one_yes_for_this_once_releases_one_of_two_calls() {
     let ids = [save(&mut client, "a"), save(&mut client, "a")];
     watcher.answer("once");
     watcher.answer("deny");
-    assert_eq!(ids.map(|id| said(&mut client, id)).iter().filter(|said| *said == "ran").count(), 1);
+    assert_eq!(ids.map(|id| result_text(&mut client, id)).iter().filter(|said| *said == "ran").count(), 1);
 }
 
 #[test]
-fn a_held_call_also_ends_by_a_command_by_cancelling_or_when_the_watcher_leaves() {
+fn a_waiting_call_also_ends_by_a_command_by_cancelling_or_when_the_watcher_leaves() {
     let project = saving_project();
     project.run(&["allow", "save"]).ok();
     let watcher = Watcher::start(&project);
@@ -119,7 +119,7 @@ fn a_held_call_also_ends_by_a_command_by_cancelling_or_when_the_watcher_leaves()
     let id = save(&mut client, "a");
     watcher.read_until("> ");
     project.run(&["allow", "save", "--write", "a"]).ok();
-    assert_eq!(said(&mut client, id), "run 1");
+    assert_eq!(result_text(&mut client, id), "run 1");
     watcher.read_until("no longer waits");
 
     let id = save(&mut client, "b");
@@ -130,19 +130,19 @@ fn a_held_call_also_ends_by_a_command_by_cancelling_or_when_the_watcher_leaves()
     let id = save(&mut client, "c");
     watcher.read_until("> ");
     drop(watcher);
-    assert!(said(&mut client, id).contains("toolhost allow save"));
+    assert!(result_text(&mut client, id).contains("toolhost allow save"));
     assert!(!exists(&project, "b") && !exists(&project, "c"));
 }
 
 #[test]
-fn denying_a_tool_refuses_its_held_call() {
+fn denying_a_tool_refuses_its_waiting_call() {
     let project = saving_project();
     let watcher = Watcher::start(&project);
     let mut client = Client::start(&project);
     let id = save(&mut client, "a");
     watcher.read_until("> ");
     project.run(&["deny", "save"]).ok();
-    assert!(said(&mut client, id).contains("denied for good") && !exists(&project, "a"));
+    assert!(result_text(&mut client, id).contains("denied for good") && !exists(&project, "a"));
 }
 
 #[cfg(target_os = "linux")]

@@ -1,10 +1,10 @@
-//! `--develop`: one answer for a project's toolbox.
+//! What the `--develop` grant covers, and what it leaves closed.
 
 use super::*;
 use crate::support::Mock;
 
 #[test]
-fn it_covers_the_project_its_packages_and_its_history_and_nothing_guarded() {
+fn develop_covers_the_project_its_packages_and_its_history_and_nothing_guarded() {
     let project = git_project(&["--develop"]);
     project.tool("importer", "import value from '../../src/value';", "return value;");
     project.write("src/value.ts", "export default 1;").write(".env", "private").write("../home/diary.txt", "private");
@@ -26,13 +26,13 @@ fn it_covers_the_project_its_packages_and_its_history_and_nothing_guarded() {
         assert!(!shell(&project, line).fails(3, grant).stdout.contains("private"), "{line}");
     }
     assert_eq!(
-        outside(&project, "git status -s .mcp.json .toolhost/tools/new.ts; ls .git/hooks | grep -vc sample || :"),
+        run_directly(&project, "git status -s .mcp.json .toolhost/tools/new.ts; ls .git/hooks | grep -vc sample || :"),
         "0"
     );
 }
 
 #[test]
-fn a_package_manager_asks_for_it_once_and_the_question_names_the_tools_that_it_could_change() {
+fn a_package_manager_asks_for_develop_once_and_the_question_names_the_tools_that_it_could_change() {
     let project = project(&["--run", "npm"]);
     project.tool("importer", "import value from '../../src/value';", "return value;");
     project.write("src/value.ts", "export default 1;").write("package.json", "{}");
@@ -45,7 +45,7 @@ fn a_package_manager_asks_for_it_once_and_the_question_names_the_tools_that_it_c
 }
 
 #[test]
-fn it_reaches_the_registry_that_the_user_set_and_not_one_that_the_project_names() {
+fn develop_reaches_the_registry_that_the_user_set_and_not_one_that_the_project_names() {
     let (project, users, projects) = (project(&["--develop"]), Mock::saying("mirror"), Mock::saying("other"));
     project.write("../home/.npmrc", format!("registry={}", users.url("/")));
     project.write(".npmrc", format!("registry={}", projects.url("/")));
@@ -62,11 +62,11 @@ fn a_new_worktree_takes_one_question_that_names_its_protected_files_and_nothing_
             .write(".vscode/settings.json", "{}")
             .write("app/.npmrc", "fund=false")
             .write("../sibling/a.txt", "mine");
-        outside(&project, "git add -A; git commit -qm more");
+        run_directly(&project, "git add -A; git commit -qm more");
         let add = json!({ "argv": ["git", "worktree", "add", "-qb", "topic", place] });
 
         answering(&project, "deny", "run", add.clone());
-        assert_eq!(outside(&project, "git worktree list | wc -l; git branch --list topic"), "1");
+        assert_eq!(run_directly(&project, "git worktree list | wc -l; git branch --list topic"), "1");
         assert!(!project.root.join(place).exists());
 
         let (result, questions) = answering(&project, "always", "run", add);
@@ -75,7 +75,10 @@ fn a_new_worktree_takes_one_question_that_names_its_protected_files_and_nothing_
             assert!(question.contains(&format!("{shown}/{path}")), "{path}: {question}");
         }
         run(&project, &["git", "-C", place, "commit", "-q", "--allow-empty", "-m", "there"]).ok();
-        assert_eq!(outside(&project, &format!("git -C '{place}' status -s; git log -1 --format=%s topic")), "there");
+        assert_eq!(
+            run_directly(&project, &format!("git -C '{place}' status -s; git log -1 --format=%s topic")),
+            "there"
+        );
         run(&project, &["git", "worktree", "remove", place]).ok();
         run(&project, &["rm", "../sibling/a.txt"]).fails(3, "/sibling");
         assert_eq!(project.read("../sibling/a.txt"), "mine");

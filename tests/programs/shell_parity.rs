@@ -1,36 +1,38 @@
-//! A line ends as it would in the user's shell, or is refused and changes nothing.
+//! A confined shell line has the same result as in the user's shell, or is refused and changes nothing.
 
 use super::*;
 
 const MAX_QUESTIONS: usize = 3;
-/// Every file of the project and beside it, and what git knows. Git's objects and index are compared through git.
+/// A script that prints every file in the project and in `../data`, and the repository's state. `.git` is compared
+/// through git's commands, not byte by byte.
 const STATE: &str = r#"cd ..
 find project data -name .git -prune -o -type f -printf '%p %m ' -exec cksum {} \; -o -printf '%p %y %l\n' | sort
 cd project; git status --porcelain --branch; git log --all --format='%ae %s %D' | sort; git stash list --format=%gd
 ls "$(git rev-parse --git-dir)" | grep -E '_HEAD|rebase|lock' | grep -v ORIG || :"#;
 
-fn prepared(setup: &str, grants: &[&str]) -> Project {
+fn project_after(setup: &str, grants: &[&str]) -> Project {
     let project = project(&[&["--run", "*"], grants].concat());
     project.tool("importer", "import value from '../../src/value';", "return value;");
     project.write("src/value.ts", "export default 1;").write(".vscode/settings.json", "{}").write("notes/a.md", "mine");
     project.write("../home/.gitconfig", "[user]\nname = A\nemail = a@home.invalid\n").write("../data/d", "d");
-    outside(&project, &format!("git init -qb trunk; git add -A; git commit -qm first; {setup}"));
+    run_directly(&project, &format!("git init -qb trunk; git add -A; git commit -qm first; {setup}"));
     project
 }
 
-/// Runs `line` in a shell, with nobody to ask, with a person who says no, and with one who says yes.
+/// Compares `line` in a plain shell with three confined runs: with nobody to ask, with a person who says no, and with
+/// one who says yes.
 #[track_caller]
 fn compare(setup: &str, line: &str, grants: &[&str]) {
-    let [plain, confined, asked] = [(); 3].map(|()| prepared(setup, grants));
-    let (state, arguments) = (|project| outside(project, STATE), json!({ "argv": ["bash", "-c", line] }));
+    let [plain, confined, asked] = [(); 3].map(|()| project_after(setup, grants));
+    let (state, arguments) = (|project| run_directly(project, STATE), json!({ "argv": ["bash", "-c", line] }));
     let before = state(&plain);
     let worked = plain.program("bash").args(["-c", line]).output().unwrap().status.success();
     let after = state(&plain);
 
-    let alone = confined.call("run", arguments.clone());
-    assert!(alone.code == 3 || (alone.code == 0) == worked, "{alone:#?}");
-    assert_eq!(&state(&confined), if alone.code == 3 { &before } else { &after }, "{alone:#?}");
-    if alone.code == 3 {
+    let unattended = confined.call("run", arguments.clone());
+    assert!(unattended.code == 3 || (unattended.code == 0) == worked, "{unattended:#?}");
+    assert_eq!(&state(&confined), if unattended.code == 3 { &before } else { &after }, "{unattended:#?}");
+    if unattended.code == 3 {
         answering(&confined, "deny", "run", arguments.clone());
         assert_eq!(state(&confined), before, "after a no");
     }
@@ -112,7 +114,7 @@ fn the_allow_line_of_a_refusal_makes_the_retry_work() {
         "rm -r notes",
         "cat ../data/d ../data/e",
     ] {
-        let project = prepared("touch ../data/e", &[]);
+        let project = project_after("touch ../data/e", &[]);
         follow_hint(&project, &shell(&project, &format!("{line} 2> /dev/null")));
         shell(&project, line).ok();
     }
@@ -120,7 +122,7 @@ fn the_allow_line_of_a_refusal_makes_the_retry_work() {
 
 #[test]
 fn what_a_program_does_without_or_could_not_do_anyway_asks_nobody() {
-    let project = prepared("touch notes/a.md; echo 'x = 1' > module.py", &[]);
+    let project = project_after("touch notes/a.md; echo 'x = 1' > module.py", &[]);
     let quiet = shell(&project, "git status -s notes && git -C . diff && python3 -c 'import module' && mkdir -p notes");
     assert_eq!((quiet.ok(), quiet.stderr.as_str()), ("", ""));
     shell(&project, "cat ~/absent; rmdir notes; touch absent/a").fails(1, "No such file");

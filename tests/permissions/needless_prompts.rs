@@ -1,4 +1,4 @@
-//! Ordinary code is asked only about what it needs, and the advice that it gets works.
+//! Ordinary code is asked only about what it needs, and the commands that a refusal suggests work.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -83,7 +83,7 @@ fn a_file_with_a_new_name_each_time_asks_for_its_folder() {
     let body = "fs.writeFileSync(input.path, 'new'); fs.renameSync(input.path, 'out/state.json');";
     project.tool("t", FS, body).write("out/state.json", "old");
     project.run(&["call", "t", "--path", "out/state.json.2626964934"]).fails(3, "toolhost allow t --write out\n");
-    // The folder's grant would not cover this one.
+    // The folder's grant would not cover a name that starts with `.env`.
     project.run(&["call", "t", "--path", "out/.env.2626964934"]).fails(3, "--write out/.env.2626964934\n");
     assert_eq!(std::fs::read_dir(project.root.join("out")).unwrap().count(), 1);
     project.run(&["allow", "t", "--write", "out"]).ok();
@@ -128,7 +128,7 @@ fn a_computed_path_is_asked_about_when_it_is_written_and_by_its_folder() {
     project.run(&["call", "t", "--path", "src/a/one.ts"]).fails(3, "toolhost allow t --write src/a\n");
     assert_eq!(project.read("src/a/one.ts"), "old");
 
-    // The whole project is asked for only once a second file at its top shows that one is not enough.
+    // The whole project is asked for only once a second file at its top shows that one file is not enough.
     project.run(&["call", "t", "--path", "a.md"]).fails(3, "toolhost allow t --write a.md\n");
     project.run(&["allow", "t", "--write", "a.md"]).ok();
     project.run(&["call", "t", "--path", "b.md"]).fails(3, "toolhost allow t --write .\n");

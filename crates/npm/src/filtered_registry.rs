@@ -13,7 +13,7 @@ use crate::manifest::registry_request;
 use crate::registry::Registry;
 use crate::settings::Settings;
 
-pub(crate) struct Catalog<'a> {
+pub(crate) struct FilteredRegistry<'a> {
     registry: &'a Registry,
     settings: &'a Settings,
     /// Packages that do not come from the registry. They are removed from peer dependencies, and found at the top of
@@ -23,7 +23,7 @@ pub(crate) struct Catalog<'a> {
     absent: RefCell<Vec<(String, Option<VersionReq>)>>,
 }
 
-impl<'a> Catalog<'a> {
+impl<'a> FilteredRegistry<'a> {
     pub fn new(registry: &'a Registry, settings: &'a Settings, provided: BTreeSet<&'a str>) -> Self {
         Self { registry, settings, provided, absent: RefCell::default() }
     }
@@ -53,7 +53,7 @@ impl<'a> Catalog<'a> {
 }
 
 #[async_trait::async_trait(?Send)]
-impl NpmRegistryApi for Catalog<'_> {
+impl NpmRegistryApi for FilteredRegistry<'_> {
     async fn package_info(&self, name: &str) -> Result<Arc<NpmPackageInfo>, LoadError> {
         if let Some(file) = self.settings.withholds(name) {
             let why = format!("{} names the registry of {name}; run `toolhost trust` to use it", file.display());
