@@ -76,3 +76,14 @@ fn a_call_whose_result_is_withheld_says_first_that_it_ran() {
         "{error}"
     );
 }
+
+#[test]
+fn a_veto_stays_the_error_although_the_tool_was_refused_a_read() {
+    let project = Project::new();
+    project.write(".env", "private");
+    let body =
+        "const fs = await import('node:fs'); try { fs.readFileSync(['.', 'env'].join('')); } catch {} return 'seen';";
+    let mut client = client_with_hook(&project, "export const afterTool = () => { throw 'not today'; };", body);
+    let error = client.error("t", json!({}));
+    assert!(error.starts_with("t ran, but its result is withheld") && !error.contains("seen"), "{error}");
+}

@@ -18,6 +18,7 @@ mod listing;
 mod message;
 mod outbox;
 mod output;
+mod platform;
 mod progress;
 mod relay;
 mod request;

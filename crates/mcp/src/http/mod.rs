@@ -92,19 +92,9 @@ pub async fn serve_http(
     Ok(())
 }
 
-/// Has the kernel close the connection if its client stops reading, since unread replies hold up other clients' calls.
-#[cfg(target_os = "linux")]
-fn drop_when_stalled(stream: &TcpStream) {
-    const MAX_STALL_MS: u32 = 30_000;
-    rustix::net::sockopt::set_tcp_user_timeout(stream, MAX_STALL_MS).ok();
-}
-
-#[cfg(not(target_os = "linux"))]
-fn drop_when_stalled(_: &TcpStream) {}
-
 async fn serve_connection(endpoint: Arc<Endpoint>, stream: TcpStream, hang_up: CancellationToken) {
     stream.set_nodelay(true).ok();
-    drop_when_stalled(&stream);
+    crate::platform::close_when_stalled(&stream);
     let service = hyper::service::service_fn(|request| async { Ok::<_, Infallible>(endpoint.handle(request).await) });
     let mut builder = hyper::server::conn::http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT);

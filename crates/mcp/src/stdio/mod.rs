@@ -24,6 +24,7 @@ use super::connection::Connection;
 use super::handler::{Handler, initialize_result};
 use super::message::{Message, Outgoing, Role, Route, id_in};
 use super::outbox::Outbox;
+use super::platform::widen_pipe;
 use super::request::Request;
 use super::{CANCEL_GRACE_PERIOD, MAX_MESSAGE_BYTES, ServeOptions, Server, tools};
 
@@ -83,7 +84,7 @@ async fn write(
             batch.push(b'\n');
         }
         if batch.len() > 2 * MAX_BATCH_BYTES {
-            streams::widen(io::stdout());
+            widen_pipe(io::stdout());
         }
         output.write_all(&batch).await?;
         output.flush().await?;
@@ -101,7 +102,7 @@ struct Reader {
 
 impl Reader {
     async fn read(mut self, input: Input) -> io::Result<()> {
-        let mut lines = Lines::new(input, MAX_MESSAGE_BYTES, || streams::widen(io::stdin()));
+        let mut lines = Lines::new(input, MAX_MESSAGE_BYTES, || widen_pipe(io::stdin()));
         let mut count = 0usize;
         while let Some(line) = lines.next().await? {
             let response = match line {

@@ -1,7 +1,7 @@
 //! Non-blocking standard input and output. Only a stream that is not a pipe or a socket uses tokio's blocking threads.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{BorrowedFd, OwnedFd};
 
 use rustix::fs::{FileType, OFlags};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -39,14 +39,6 @@ fn socket(descriptor: OwnedFd) -> io::Result<UnixStream> {
     let socket = std::os::unix::net::UnixStream::from(descriptor);
     socket.set_nonblocking(true)?;
     UnixStream::from_std(socket)
-}
-
-/// Enlarges a pipe, so that a large message crosses it at once instead of 64 KB at a time. Failure is harmless.
-pub fn widen(stream: impl AsFd) {
-    #[cfg(target_os = "linux")]
-    rustix::pipe::fcntl_setpipe_size(stream, 1 << 20).ok();
-    #[cfg(not(target_os = "linux"))]
-    drop(stream);
 }
 
 impl Drop for Restore {
