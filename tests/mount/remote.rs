@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Listening, answer, configure, free_port, official, project_with, test_server, wait_for_tool};
-use crate::support::{Client, Mock, Project, eventually, text_of};
+use crate::support::{Client, Mock, Project, eventually, repository, text_of};
 
 fn everything_on(port: u16, transport: &str) -> Listening {
     let mut node = std::process::Command::new("node");

@@ -86,3 +86,20 @@ fn a_new_worktree_takes_one_question_that_names_its_protected_files_and_nothing_
         assert_eq!(project.read("../sibling/a.txt"), "mine");
     }
 }
+
+#[test]
+fn removing_a_worktree_that_the_person_made_takes_one_question() {
+    for place in ["../topic", ".trees/topic"] {
+        let project = git_project(&["--develop"]);
+        run_directly(&project, &format!("git worktree add -q {place}"));
+        let remove = json!({ "argv": ["git", "worktree", "remove", place] });
+
+        answering(&project, "deny", "run", remove.clone());
+        assert_eq!(run_directly(&project, &format!("git -C {place} status -sb")), "## topic");
+
+        let (result, questions) = answering(&project, "always", "run", remove);
+        assert!(result["isError"] != true && questions.len() == 1, "{questions:#?} {result}");
+        assert_eq!(run_directly(&project, "git worktree list | wc -l"), "1");
+        assert!(!project.root.join(place).exists());
+    }
+}

@@ -131,7 +131,9 @@ impl Access {
 
     fn request_for(&self, missing: &[Need], offers: &[Need]) -> PendingRequest {
         let topic = if self.callee().is_some() { Topic::ToolNeeds } else { Topic::HookNeeds };
-        let bullets = missing.iter().zip(offers).map(|(need, offer)| self.bullet_with_offer(need, offer));
+        let mut shown = Grants::default();
+        let pairs = missing.iter().zip(offers).filter(|(_, offer)| shown.insert((*offer).clone()));
+        let bullets = pairs.map(|(need, offer)| self.bullet_with_offer(need, offer));
         let lines = [format!("{} wants to:", self.who())].into_iter().chain(bullets).collect();
         self.request_with_anticipated(topic, lines, missing, offers)
     }

@@ -161,17 +161,20 @@ impl ProgramGate {
         needs: &[Need],
         check: impl Fn(&Capabilities, &RunningProgram, &Need) -> Verdict + Sync,
     ) -> Result<(), Refusal> {
-        let (capabilities, mut is_free) = (access.recent_capabilities(), true);
+        let (capabilities, mut is_free, mut following) = (access.recent_capabilities(), true, Vec::new());
         for need in needs {
             let verdict = check(&capabilities, &self.program, need);
             if !verdict.is_allowed() && capabilities.is_optional(&self.program, need) {
                 return Err(Refusal::Waived(String::new()));
             }
+            if verdict == Verdict::Ask && following.is_empty() {
+                following = capabilities.needs_to_remove_worktree(&self.program, need);
+            }
             is_free &= verdict == Verdict::Free;
         }
         match is_free {
             true => Ok(()),
-            false => self.decide(access, needs, &ForProgram(&self.program, check)),
+            false => self.decide(access, &[&following, needs].concat(), &ForProgram(&self.program, check)),
         }
     }
 

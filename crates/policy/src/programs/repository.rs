@@ -67,6 +67,13 @@ impl Repository {
         entries.find(|entry| is_named(entry) && !entry.join("gitdir").exists())
     }
 
+    /// The linked worktree that holds `path`, other than the project's own, and its entry in `worktrees`.
+    pub fn linked_worktree_holding(&self, path: &Path) -> Option<(PathBuf, PathBuf)> {
+        let mut folders = path.ancestors().take_while(|folder| !self.worktree.starts_with(folder));
+        let folder = folders.find(|folder| shared_folder(folder).is_some_and(|shared| shared == self.history))?;
+        Some((folder.into(), path_in(folder, ".git")?))
+    }
+
     fn index(&self) -> Option<Vec<u8>> {
         let own = path_in(&self.worktree, ".git").filter(|own| own.starts_with(&self.history));
         std::fs::read(own.as_ref().unwrap_or(&self.history).join("index")).ok()
