@@ -3,7 +3,8 @@
 CARGO ?= cargo
 EVERYTHING := --release --workspace
 # Unit tests compile our crates a second time, which is quick without optimisation. Dependencies stay as they are.
-UNOPTIMISED := --config profile.release.opt-level=0
+WITH_OWN_LEVEL := $(shell sed -n 's/^\(toolhost[a-z-]*\)\.opt-level.*/package.\1./p' Cargo.toml)
+UNOPTIMISED := --config profile.release.opt-level=0 $(WITH_OWN_LEVEL:%=--config profile.release.%opt-level=0)
 # This variable replaces the flags that scripts/configure writes.
 ifneq ($(origin RUSTFLAGS),undefined)
 override RUSTFLAGS += -Cembed-bitcode=yes

@@ -99,9 +99,7 @@ fn a_malformed_entry_is_reported_and_costs_only_itself() {
     }
     assert_eq!(project.call("docs_odd_name", json!({})).ok(), "odd");
     project.call("docs_bad", json!({})).fails(2, "inputSchema: invalid type");
-    for mistaken in ["docs_ecoh", "echo"] {
-        project.call(mistaken, json!({})).fails(2, "Did you mean `docs_echo`?");
-    }
+    project.call("docs_ecoh", json!({})).fails(2, "Did you mean `docs_echo`?");
     assert_eq!(Client::start(&project).request("prompts/list", json!({}))["prompts"], json!([{ "name": "greet" }]));
 }
 

@@ -185,10 +185,7 @@ impl State {
 
     pub fn unknown_tool(&self, name: &str) -> String {
         let problem = self.load_problem_for(name).or_else(|| self.server_problem_for(name));
-        let names = || self.catalog.visible().map(|tool| tool.name.as_str());
-        // A mounted tool's name starts with its server's, which is easy to leave out.
-        let mounted = || names().find(|known| known.strip_suffix(name).is_some_and(|server| server.ends_with('_')));
-        let hint = match (problem, mounted().or_else(|| nearest(name, names()))) {
+        let hint = match (problem, nearest(name, self.catalog.visible().map(|tool| tool.name.as_str()))) {
             (Some(problem), _) => problem,
             (None, Some(near)) => format!("Did you mean `{near}`?"),
             (None, None) => "`toolhost list` shows the tools, and the files that did not load.".into(),
