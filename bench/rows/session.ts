@@ -87,6 +87,8 @@ export const SESSION: Row[] = [
       const body = `return execFileSync("git", ["status", "--short", "--untracked-files=no"], { encoding: "utf8" }) || "clean";`;
       const status = toolFile("status", { imports: `import { execFileSync } from "node:child_process";`, body });
       const contender = new Contender(name, { ...statefulFiles(), ...status });
+      // Git rereads a file as new as its index, as it would not in a repository that has been in use.
+      contender.run(["sh", "-c", "touch -t 202001010000 .opencode/tools/*"]);
       contender.run(["sh", "-c", "git init -q && git add .opencode && git -c user.name=a -c user.email=a@a.test commit -qm a"]);
       contender.setUp("allow", "status", "--run", "git");
       return timeWarmCalls(contender, { tool: "status", input: {}, expected: "clean", count: 60 * scale });

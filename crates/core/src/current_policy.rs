@@ -1,7 +1,7 @@
 //! The policy in force, read again whenever one of its files changes.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -12,7 +12,11 @@ use toolhost_policy::{Policy, Project};
 const MAX_AGE: Duration = Duration::from_millis(100);
 
 /// A cached [`Policy`]. Its accessors differ in how many of the policy's files they check for changes.
-pub struct CurrentPolicy(Mutex<Loaded>);
+pub struct CurrentPolicy {
+    project: Arc<Project>,
+    /// Read at first use, so that a sandbox can start booting before that.
+    loaded: OnceLock<Mutex<Loaded>>,
+}
 
 struct Loaded {
     policy: Arc<Policy>,
@@ -24,7 +28,7 @@ struct Loaded {
 
 impl CurrentPolicy {
     pub fn new(project: &Arc<Project>) -> Self {
-        Self(Mutex::new(Loaded::new(project)))
+        Self { project: project.clone(), loaded: OnceLock::new() }
     }
 
     /// Checks every policy file for changes.
@@ -45,15 +49,19 @@ impl CurrentPolicy {
 
     /// The files that the policy depends on, whether or not they exist.
     pub fn files(&self) -> Vec<PathBuf> {
-        self.0.lock().files.iter().map(|file| file.path.clone()).collect()
+        self.loaded().lock().files.iter().map(|file| file.path.clone()).collect()
+    }
+
+    fn loaded(&self) -> &Mutex<Loaded> {
+        self.loaded.get_or_init(|| Mutex::new(Loaded::new(&self.project)))
     }
 
     fn get(&self, must_check: impl FnOnce(&Loaded) -> bool) -> Arc<Policy> {
-        let loaded = &mut *self.0.lock();
+        let loaded = &mut *self.loaded().lock();
         if must_check(loaded) || loaded.checked.elapsed() > MAX_AGE {
             loaded.checked = Instant::now();
             if !loaded.files.iter().chain([&loaded.answers]).all(Observation::is_current) {
-                *loaded = Loaded::new(loaded.policy.project());
+                *loaded = Loaded::new(&self.project);
             }
         }
         loaded.policy.clone()

@@ -81,8 +81,8 @@ impl Host {
             project,
         });
         let pool = Pool::new(&services);
-        let registry = Registry::new(&services, &pool, options.tools, !options.after_hooks.is_empty());
-        registry.start(options.expected_tool.as_deref());
+        let (has_after_hooks, expected_tool) = (!options.after_hooks.is_empty(), options.expected_tool.as_deref());
+        let registry = Registry::start(&services, &pool, options.tools, has_after_hooks, expected_tool);
         let pipeline = Pipeline::new(services, registry, pool, options.before_hooks, options.after_hooks);
         Ok(Self(Arc::new(Parts { pipeline, live: Arc::new(Live) })))
     }

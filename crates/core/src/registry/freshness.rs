@@ -7,8 +7,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use toolhost_files::{Fingerprint, Observation, content_hash, read_cached, sweep_cache, write_cached};
 use toolhost_policy::{Need, Policy, Project, Source};
+use toolhost_protocol::Flavor;
 
 use super::Registry;
+use super::loading::spare_flavor;
 use crate::unit::{FileDescription, Member, Unit};
 
 impl Registry {
@@ -84,11 +86,24 @@ impl<'a> Freshness<'a> {
 pub struct DescriptionCache {
     pub files: HashMap<PathBuf, Arc<FileDescription>>,
     pub slow: HashSet<PathBuf>,
+    /// The memory limit of sandboxes when this was written.
+    pub memory_mb: u64,
 }
 
 impl DescriptionCache {
     pub fn read(project: &Project) -> Self {
         read_cached(&Self::path(project)).unwrap_or_default()
+    }
+
+    /// The kind of sandbox that `tool` needs, if it is known.
+    pub fn flavor_of(&self, tool: Option<&str>) -> Option<Flavor> {
+        let mut manifests = self.files.values().map(|file| &file.manifest);
+        Some(manifests.find(|manifest| manifest.tools.iter().any(|known| Some(&*known.name) == tool))?.flavor)
+    }
+
+    /// `None` if no file is known.
+    pub fn spare_flavor(&self) -> Option<Flavor> {
+        (!self.files.is_empty()).then(|| spare_flavor(self.files.values().map(|file| file.manifest.flavor)))
     }
 
     pub fn write(&self, project: &Project) {

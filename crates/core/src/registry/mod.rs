@@ -92,15 +92,24 @@ pub enum WaitMode {
 }
 
 impl Registry {
-    pub fn new(
+    /// Finds the tools, and starts loading those that have no cached description.
+    pub fn start(
         services: &Arc<Services>,
         pool: &Arc<Pool>,
         native: Vec<ExternalTool>,
         has_own_after_hooks: bool,
+        expected_tool: Option<&str>,
     ) -> Arc<Self> {
+        let (began, saved) = (Instant::now(), DescriptionCache::read(&services.project));
+        // V8 boots while the policy and the files are read. If the memory limit has changed, the pool starts another.
+        if let Some(flavor) =
+            saved.flavor_of(expected_tool).or_else(|| saved.spare_flavor().filter(|_| services.is_long_lived))
+        {
+            pool.warm(flavor, saved.memory_mb);
+        }
         let policy = services.policy.recent();
         let (slots, folder_problems, servers) = Default::default();
-        Arc::new(Self {
+        let registry = Arc::new(Self {
             services: services.clone(),
             pool: pool.clone(),
             packages: Packages::new(services),
@@ -111,28 +120,20 @@ impl Registry {
             needs_rewatch: Notify::new(),
             watch_from: OnceLock::new(),
             stopped: CancellationToken::new(),
-        })
-    }
-
-    pub fn start(self: &Arc<Self>, expected_tool: Option<&str>) {
-        let (began, files) = (Instant::now(), &mut *self.files.lock());
-        let saved = DescriptionCache::read(&self.services.project);
-        let has_expected =
-            |file: &&Arc<FileDescription>| file.manifest.tools.iter().any(|tool| Some(&*tool.name) == expected_tool);
-        // V8 boots while the files are checked.
-        let expected = saved.files.values().find(has_expected).map(|file| file.manifest.flavor);
-        let spare = || loading::spare_flavor(saved.files.values().map(|file| file.manifest.flavor));
-        if let Some(flavor) = expected.or_else(|| self.services.is_long_lived.then(spare)) {
-            self.pool.warm(flavor, files.policy.config().limits.memory_mb);
+        });
+        {
+            let files = &mut *registry.files.lock();
+            files.scan(&registry, saved, None);
+            files.publish(&registry);
         }
-        files.scan(self, saved, None);
-        files.publish(self);
-        if self.services.is_long_lived {
+        if services.is_long_lived {
             // A project that took long to scan also takes long to list.
-            let from = *self.watch_from.get_or_init(|| Instant::now() + watcher::START_DELAY + began.elapsed());
-            tokio::spawn(self.stopped.clone().run_until_cancelled_owned(loading::keep_a_spare(self.clone())));
-            tokio::spawn(self.stopped.clone().run_until_cancelled_owned(watcher::watch(self.clone(), from)));
+            let from = *registry.watch_from.get_or_init(|| Instant::now() + watcher::START_DELAY + began.elapsed());
+            let stopped = || registry.stopped.clone();
+            tokio::spawn(stopped().run_until_cancelled_owned(loading::keep_a_spare(registry.clone())));
+            tokio::spawn(stopped().run_until_cancelled_owned(watcher::watch(registry.clone(), from)));
         }
+        registry
     }
 
     pub fn stop(&self) {
@@ -324,6 +325,7 @@ impl Files {
         let kept = described
             .filter(|(_, file)| !file.is_transient && (file.manifest.variables.is_empty() || !shows_secret(file)));
         let slow = self.slots.iter().filter(|(_, slot)| slot.is_slow).map(|(path, _)| path.clone()).collect();
-        DescriptionCache { files: kept.collect(), slow }.write(&registry.services.project);
+        let memory_mb = self.policy.config().limits.memory_mb;
+        DescriptionCache { files: kept.collect(), slow, memory_mb }.write(&registry.services.project);
     }
 }

@@ -137,7 +137,8 @@ impl Pool {
     /// Starts a process ahead of need, unless one is waiting.
     pub fn warm(&self, flavor: Flavor, memory_mb: u64) {
         let mut state = self.state.lock();
-        if !state.is_stopped && state.spare.as_ref().is_none_or(|spare| spare.options.flavor < flavor) {
+        let is_unfit = |spare: &Process| spare.options.flavor < flavor || spare.options.memory_mb != memory_mb;
+        if !state.is_stopped && state.spare.as_ref().is_none_or(is_unfit) {
             state.spare = state.launcher.start(&self.services, flavor, memory_mb, None).ok();
         }
     }

@@ -220,8 +220,9 @@ impl Capabilities {
         let caches = DATA.caches.iter().filter_map(|(name, place)| {
             let usual = place.expand(cwd, &self.project().dirs.home);
             let moved = temp.join(usual.file_name()?).to_string_lossy().into_owned();
-            let is_writable =
-                self.check_program(&RunningProgram::default(), &Need::Write(resolve_path(&usual))).is_allowed();
+            let is_writable = self
+                .check_program(&RunningProgram::default(), &Need::Write(self.project().resolve(&usual)))
+                .is_allowed();
             (!is_writable).then(|| (name.clone(), moved))
         });
         inherited.chain(set).chain(caches).collect()
