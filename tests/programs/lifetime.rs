@@ -162,3 +162,21 @@ fn a_sandbox_with_a_live_program_is_not_evicted_and_a_reload_that_ends_it_says_s
     let said = text_of(&client.call("starts", json!({})));
     assert!(said.contains("second") && said.contains("was loaded again, which ended sleep"), "{said}");
 }
+
+#[test]
+fn going_without_what_was_never_granted_leaves_a_program_running_and_losing_a_grant_does_not() {
+    let project = project(&["--run", "*", "--net", "a.invalid:443"]);
+    let body = "if (input.start) cp.spawn('sleep', ['1000'], { stdio: 'ignore' }); return 'done';";
+    project.write(".env", "private").tool("starts", IMPORTS, body);
+    let mut client = Client::start(&project);
+    client.text("starts", json!({ "start": true }));
+    let programs = sleepers(&client, 1);
+
+    project.run(&["deny", "starts", "--read", ".env", "--net", "b.invalid"]).ok();
+    assert_eq!(client.text("starts", json!({})), "done");
+    assert!(is_running(programs[0]));
+
+    project.run(&["deny", "starts", "--net", "a.invalid"]).ok();
+    client.call("starts", json!({}));
+    wait_until_ended(&programs);
+}

@@ -179,7 +179,16 @@ impl Capabilities {
     /// Whether these allow all that `earlier` allowed.
     pub fn includes(&self, earlier: &Capabilities) -> bool {
         earlier.grants.iter().all(|need| self.grants.contains(need) || self.check(need).is_allowed())
-            && self.waivers.iter().all(|need| earlier.waivers.contains(need))
+            && self.waivers.iter().all(|need| earlier.waivers.contains(need) || earlier.allows_none_of(need))
+    }
+
+    /// Whether all that `waiver` forbids is undecided here, so that it takes nothing away.
+    fn allows_none_of(&self, waiver: &Need) -> bool {
+        // A folder may hold files that are free.
+        let is_folder = matches!(waiver, Need::Read(path) | Need::Write(path) if path.is_dir());
+        !is_folder
+            && self.check_lookup(waiver) == Verdict::Ask
+            && !self.grants.iter().any(|grant| waiver.forbids(grant))
     }
 
     /// Whether these are the capabilities of a mounted server, which has package stores of its own.
