@@ -29,6 +29,18 @@ fn each_sandbox_draws_its_own_random_numbers() {
 }
 
 #[test]
+fn globals_that_node_lacks_are_absent_in_a_sandbox_and_in_its_workers() {
+    let project = Project::new();
+    let body = "const kinds = `[typeof caches, typeof OffscreenCanvas, typeof GPU, typeof Bun.file].join()`;
+        const worker = new Worker(`data:text/javascript,postMessage(${kinds})`);
+        const { data } = await new Promise((resolve) => (worker.onmessage = resolve));
+        worker.terminate();
+        return `${eval(kinds)} ${data}`;";
+    let expected = "undefined,undefined,undefined,function";
+    assert_eq!(client_for(project.tool("t", "", body)).text("t", json!({})), format!("{expected} {expected}"));
+}
+
+#[test]
 fn work_that_v8_would_give_to_other_threads_still_finishes() {
     let project = Project::new();
     let body = "const empty = new Uint8Array([0, 97, 115, 109, 1, 0, 0, 0]);

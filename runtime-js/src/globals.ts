@@ -31,26 +31,32 @@ function define(name: PropertyKey, value: unknown): void {
 /** Deno's globals whose code is not built in. Node and Bun lack them too, and packages test for them by name. */
 const ABSENT = /^(GPU|Cache|caches$|ImageBitmap|createImageBitmap$|OffscreenCanvas)/;
 
-export function installGlobals(): void {
+function removeAbsentGlobals(): void {
   for (const name of Object.getOwnPropertyNames(globalThis)) {
     if (ABSENT.test(name)) Reflect.deleteProperty(globalThis, name);
   }
-  define("console", console);
-  capturePrinting();
-  separateRandomNumbers();
-  define("fetch", (input: string | URL | Request, init?: RequestInit) => fetchThroughHost(0, undefined, input, init));
-  define(Symbol.for("toolhost.require"), requireFor);
-  define(Symbol.for("toolhost.meta"), extendMeta);
-  Object.defineProperty(globalThis, "Bun", {
-    get: bun,
-    set(value: unknown) {
-      define("Bun", value);
-    },
-    configurable: true,
-  });
-  define("Worker", asInBun(Reflect.get(globalThis, "Worker")));
+}
 
+// What is the same in every isolate is done once, as the snapshot is made.
+removeAbsentGlobals();
+capturePrinting();
+define("fetch", (input: string | URL | Request, init?: RequestInit) => fetchThroughHost(0, undefined, input, init));
+define(Symbol.for("toolhost.require"), requireFor);
+define(Symbol.for("toolhost.meta"), extendMeta);
+define("Worker", asInBun(Reflect.get(globalThis, "Worker")));
+Object.defineProperty(globalThis, "Bun", {
+  get: bun,
+  set(value: unknown) {
+    define("Bun", value);
+  },
+  configurable: true,
+});
+
+/** Runs after Deno's own start-up, which wraps the console that it finds and gives a worker more globals. */
+export function installGlobals(): void {
+  define("console", console);
+  separateRandomNumbers();
   // A worker's uncaught error goes to whoever started it.
-  if (!isMainThread) return;
-  listenForUncaught();
+  if (isMainThread) listenForUncaught();
+  else removeAbsentGlobals();
 }

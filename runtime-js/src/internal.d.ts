@@ -6,6 +6,7 @@ declare module "ext:core/mod.js" {
     decode(bytes: Uint8Array): string;
     getAsyncContext(): { toolhost?: number } | undefined;
     setAsyncContext(context: object | undefined): void;
+    runMicrotasks(): void;
     createLazyLoader<Module>(specifier: string): () => Module;
     loadExtScript<Exports>(specifier: string): Exports;
   };

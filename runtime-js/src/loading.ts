@@ -19,8 +19,8 @@ export function entriesOf(load: number): Entries | Promise<Entries> {
   return known.promise;
 }
 
-export function setEntries(load: number, entries: Entries): void {
-  loaded.set(load, entries);
+export function forgetLoad(load: number): void {
+  loaded.delete(load);
 }
 
 /** Kept out of the snapshots, since few sandboxes need it. */
@@ -32,11 +32,22 @@ async function findGuardEntries(exports: Exports, kind: string, url: string): Pr
   return ((await import(PI)) as typeof import("./formats/pi/extension.ts")).startExtension(exports);
 }
 
+interface LoadOptions {
+  url: string;
+  stem: string;
+  kind: string;
+  describe: boolean;
+}
+
 export function load(id: number, url: string, stem: string, kind: string, describe: boolean): void {
+  loadExports(id, () => import(url), { url, stem, kind, describe });
+}
+
+export function loadExports(id: number, importFile: () => Promise<Exports>, { url, stem, kind, describe }: LoadOptions): void {
   void runAs(id, async () => {
     const waiting = (): PromiseWithResolvers<Entries> => (loaded.get(id) as PromiseWithResolvers<Entries>) ?? Promise.withResolvers();
     try {
-      const exports = ownExports((await import(url)) as Exports);
+      const exports = ownExports(await importFile());
       const entries = kind === "tool" ? findTools(exports, stem) : await findGuardEntries(exports, kind, url);
       const tools = describe ? await describeTools(entries) : [];
       op_toolhost_described({ tools, hasBeforeHook: entries.has(BEFORE), hasAfterHook: entries.has(AFTER) });

@@ -89,6 +89,15 @@ fn a_server_that_does_not_start_says_why_and_harms_no_other() {
 }
 
 #[test]
+fn a_name_without_its_servers_prefix_is_answered_with_the_whole_name() {
+    let project = project_with(json!({ "docs": test_server(&[]) }));
+    let mut client = Client::start(&project);
+    let id = client.send("tools/call", json!({ "name": "echo" }));
+    let error = client.response(id)["error"]["message"].to_string();
+    assert!(error.contains("Did you mean `docs_echo`?"), "{error}");
+}
+
+#[test]
 fn a_malformed_entry_is_reported_and_costs_only_itself() {
     let project = project_with(json!({ "docs": test_server(&["--malformed"]) }));
     let listed = project.run(&["list", "--json"]).json();

@@ -74,7 +74,8 @@ impl Loaded {
         let (answers, usual) = (Observation::stamp(&project.dirs.grants_file()), project.policy_files());
         let mut files: Vec<_> = usual.iter().map(|file| Observation::stamp(file)).collect();
         let policy = Policy::load(project);
-        files.extend(policy.files().iter().filter(|file| !usual.contains(file)).map(|file| Observation::stamp(file)));
+        let is_new = |file: &&PathBuf| usual.iter().all(|known| known.as_os_str() != file.as_os_str());
+        files.extend(policy.other_files().iter().filter(is_new).map(|file| Observation::stamp(file)));
         Self { policy: Arc::new(policy), files, answers, checked: Instant::now() }
     }
 }

@@ -18,7 +18,7 @@ use crate::text::printable_line;
 use crate::trust::{Trust, TrustItem};
 use crate::worktrees::Worktrees;
 
-/// An immutable snapshot. Load it again when one of [`Policy::files`] changes.
+/// An immutable snapshot. Load it again when one of `Project::policy_files` or [`Policy::other_files`] changes.
 #[derive(Debug)]
 pub struct Policy {
     project: Arc<Project>,
@@ -64,12 +64,12 @@ impl Policy {
         &self.folders
     }
 
-    /// `Project::policy_files`, the scripts that command hooks run, and hooks that wait for trust.
-    pub fn files(&self) -> Vec<PathBuf> {
+    /// What it depends on besides `Project::policy_files`: configured folders, package settings, the scripts that
+    /// command hooks run, and hooks that wait for trust.
+    pub fn other_files(&self) -> Vec<PathBuf> {
         let named: Vec<_> = self.settings.tool_folders.iter().map(|folder| folder.path.clone()).collect();
         let of_packages = packages::settings_files(&self.project, &self.folders);
-        [&self.project.policy_files()[..], &named, &of_packages, &self.settings.scripts, &self.trust.waiting_code]
-            .concat()
+        [&named[..], &of_packages, &self.settings.scripts, &self.trust.waiting_code].concat()
     }
 
     /// What is wrong with the files.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use toolhost_files::{Observation, Vault};
 use toolhost_policy::{Need, ReadScope};
 
-use crate::{ActivityRequest, Answer, Manifest, Module};
+use crate::{ActivityRequest, Answer, Flavor, Manifest, Module};
 
 /// Identifies an activity, which is one call or one load, within a sandbox. Zero means that the activity is unknown.
 pub type ActivityId = u32;
@@ -82,8 +82,8 @@ pub struct Load {
     pub kind: String,
     /// Whether to work out the whole [`Manifest`]. A load for a call only reports an error.
     pub describe: bool,
-    /// Fail, before running anything, unless loading the file is sure to run none of its own code.
-    pub only_if_inert: bool,
+    /// Fail, before running anything, unless loading the file runs none of its own code and this flavor is enough.
+    pub only_if_inert: Option<Flavor>,
     /// Environment variables with dummy values, for a sandbox that only describes this file and then exits.
     pub placeholders: Vec<(String, String)>,
     /// Modules to take from the cache instead of the disk, so that a call runs the version that was listed.

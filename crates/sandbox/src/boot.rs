@@ -43,9 +43,10 @@ fn serve_as_fork(options: &LaunchOptions, assets: &'static RuntimeAssets) -> io:
     };
     let printing = copies_of(rustix::stdio::stderr())?;
 
-    let streams = template::serve(link::sockets()[0], |forks| {
-        // Warm up only after the first fork, because a caller may be waiting for that one.
-        if forks == 1 {
+    let mut is_warm = false;
+    let streams = template::serve(link::sockets()[0], |is_busy| {
+        // Warming up takes as long as many forks, so it waits until no caller does.
+        if !is_busy && !std::mem::replace(&mut is_warm, true) {
             driver.warm_up();
         }
         driver.advance_random_numbers();

@@ -13,7 +13,7 @@ use toolhost_protocol::{ActivityId, FromSandbox, Inbox, Load, ToSandbox};
 
 use crate::idle::IdleTimer;
 use crate::modules::Loader;
-use crate::{activity, checks, link, process_state, program};
+use crate::{activity, checks, link, platform, process_state, program};
 
 /// The JavaScript entry points, which `toolhostBoot` in `runtime-js/src/main.ts` returns.
 struct Entries {
@@ -54,10 +54,13 @@ impl Driver {
     /// Runs dummy calls so that V8 compiles the call path, and discards their results.
     pub fn warm_up(&mut self) {
         invoke(&mut self.worker.js_runtime, &self.entries.warm_up, []);
-        self.worker.js_runtime.v8_isolate().perform_microtask_checkpoint();
         link::discard_unsent();
         // Otherwise each fork would soon collect this garbage itself, and so copy the pages that it shares.
-        self.worker.js_runtime.v8_isolate().low_memory_notification();
+        let isolate = self.worker.js_runtime.v8_isolate();
+        isolate.low_memory_notification();
+        // The same goes for sweeping, which V8 puts off until it needs room or has to walk the heap, as it does here.
+        isolate.get_heap_code_and_metadata_statistics();
+        platform::release_free_memory();
     }
 
     /// Advances V8's random number generator, so that `node:vm` contexts in the next fork do not repeat the previous

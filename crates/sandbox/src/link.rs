@@ -16,7 +16,6 @@ use crate::{activity, workers};
 
 struct Link {
     main: OwnedFd,
-    outbox: Mutex<Vec<u8>>,
     blocking: OwnedFd,
     /// Stays locked for a whole request and answer on the blocking socket.
     answers: Mutex<Inbox>,
@@ -31,14 +30,16 @@ struct Waiting {
 }
 
 static LINK: OnceLock<Link> = OnceLock::new();
+/// Apart from the link, since the dummy calls that warm up a snapshot have no host.
+static OUTBOX: Mutex<Vec<u8>> = Mutex::new(Vec::new());
 
 fn link() -> &'static Link {
     LINK.get().expect("boot opens the link first")
 }
 
 pub fn open(main: OwnedFd, blocking: OwnedFd) {
-    let (outbox, answers, waiting) = Default::default();
-    LINK.get_or_init(|| Link { main, outbox, blocking, answers, waiting });
+    let (answers, waiting) = Default::default();
+    LINK.get_or_init(|| Link { main, blocking, answers, waiting });
 }
 
 /// The main socket, then the blocking one.
@@ -48,7 +49,7 @@ pub fn sockets() -> [BorrowedFd<'static>; 2] {
 
 /// Queues a message for the next [`flush`], so that one write carries a whole turn's results.
 pub fn try_send(message: &FromSandbox) -> Result<(), FrameError> {
-    encode(message, &mut link().outbox.lock())?;
+    encode(message, &mut OUTBOX.lock())?;
     // A worker flushes for itself, because the main thread may not run again until the worker is done.
     if workers::is_worker() {
         flush();
@@ -68,11 +69,11 @@ pub fn send_now(message: &FromSandbox) {
 }
 
 pub fn discard_unsent() {
-    link().outbox.lock().clear();
+    OUTBOX.lock().clear();
 }
 
 pub fn flush() {
-    let mut outbox = link().outbox.lock();
+    let mut outbox = OUTBOX.lock();
     if send_with_descriptors(&link().main, &outbox, &[]).is_err() {
         exit();
     }

@@ -54,8 +54,9 @@ pub fn start(options: &LaunchOptions, assets: &'static RuntimeAssets) -> (MainWo
         bundle_provider: None,
     };
     let heap = v8::CreateParams::default().heap_limits(0, shared.heap_bytes);
+    let defaults = WorkerOptions::default();
     let worker_options = WorkerOptions {
-        bootstrap: bootstrap_options(),
+        bootstrap: bootstrap_options(defaults.bootstrap),
         create_web_worker_cb: shared.worker_factory(),
         extensions: vec![ops::extension()],
         startup_snapshot: Some(snapshot),
@@ -63,7 +64,7 @@ pub fn start(options: &LaunchOptions, assets: &'static RuntimeAssets) -> (MainWo
         residual_lazy_esm_sources: assets.lazy_modules,
         skip_op_registration: true,
         create_params: Some(heap.set_code_range_size_in_bytes(CODE_RANGE_BYTES)),
-        ..Default::default()
+        ..defaults
     };
     let main_module = Url::parse("file:///toolhost").expect("a literal URL");
     let mut worker = MainWorker::bootstrap_from_options(&main_module, services, worker_options);
@@ -72,18 +73,16 @@ pub fn start(options: &LaunchOptions, assets: &'static RuntimeAssets) -> (MainWo
     (worker, loader)
 }
 
-pub fn bootstrap_options() -> BootstrapOptions {
+pub fn bootstrap_options(defaults: BootstrapOptions) -> BootstrapOptions {
     // Deno disables `__proto__`, which packages written for Node rely on.
     let unsafe_proto = deno_runtime::UNSTABLE_FEATURES.iter().filter(|feature| feature.name == "unsafe-proto");
     let unstable_features = unsafe_proto.map(|feature| feature.id).collect();
     // `is_standalone` stops the Node layer from treating this executable as the `deno` command.
-    BootstrapOptions { has_node_modules_dir: true, is_standalone: true, unstable_features, ..Default::default() }
+    BootstrapOptions { has_node_modules_dir: true, is_standalone: true, unstable_features, ..defaults }
 }
 
-/// Applies the op review, memory limit and socket protection that every isolate needs before it runs a tool's code.
+/// Applies the memory limit and socket protection that every isolate needs before it runs a tool's code.
 pub fn guard(runtime: &mut JsRuntime) {
-    // The build checked the snapshot's ops. A worker could add others.
-    ops::review::verdict().unwrap_or_else(|unreviewed| link::die(&unreviewed.to_string()));
     runtime.add_near_heap_limit_callback(|_, _| out_of_memory());
     runtime.v8_isolate().set_oom_error_handler(on_v8_out_of_memory);
     // Register the host's sockets, because a tool can take over any descriptor that this table does not list.

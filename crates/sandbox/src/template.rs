@@ -31,9 +31,8 @@ struct Fork {
 }
 
 /// Serves fork requests, and returns only in a fork. The template exits once the host has closed `requests` and every
-/// fork has ended. `after_fork` runs in the template, with the number of forks so far.
-pub fn serve(requests: BorrowedFd, mut after_fork: impl FnMut(u64)) -> io::Result<Streams> {
-    let mut forks = 0;
+/// fork has ended. `after_fork` runs in the template, and is told whether another request is waiting.
+pub fn serve(requests: BorrowedFd, mut after_fork: impl FnMut(bool)) -> io::Result<Streams> {
     let (mut live, mut killed, mut requests) = (Vec::<Fork>::new(), Vec::<Fork>::new(), Some(requests));
     while requests.is_some() || !live.is_empty() || !killed.is_empty() {
         let lifelines = live.iter().map(|fork| PollFd::new(&fork.lifeline, PollFlags::IN));
@@ -67,8 +66,7 @@ pub fn serve(requests: BorrowedFd, mut after_fork: impl FnMut(u64)) -> io::Resul
             )),
         }
         drop((main, blocking));
-        forks += 1;
-        after_fork(forks);
+        after_fork(rustix::io::ioctl_fionread(socket)? > 0);
     }
     link::exit()
 }

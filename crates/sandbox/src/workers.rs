@@ -23,7 +23,7 @@ use toolhost_protocol::ActivityId;
 
 use crate::modules::Loader;
 use crate::process_state::process_state;
-use crate::{RuntimeAssets, activity, checks, ops, runtime};
+use crate::{RuntimeAssets, activity, checks, link, ops, runtime};
 
 /// What a worker reserves for compiled code and its stack. The kernel counts it as memory although little of it is
 /// ever used, so the sandbox's limit rises by as much.
@@ -156,7 +156,11 @@ impl Shared {
             name: args.name,
             main_module: args.main_module,
             worker_id: args.worker_id,
-            bootstrap: BootstrapOptions { location, close_on_idle: args.close_on_idle, ..runtime::bootstrap_options() },
+            bootstrap: runtime::bootstrap_options(BootstrapOptions {
+                location,
+                close_on_idle: args.close_on_idle,
+                ..Default::default()
+            }),
             extensions: vec![ops::extension()],
             startup_snapshot: Some(self.snapshot),
             residual_lazy_js_sources: self.assets.lazy_scripts,
@@ -181,6 +185,8 @@ impl Shared {
             wait_for_page_wait_for_debugger: false,
         };
         let (mut worker, handle) = WebWorker::bootstrap_from_options(services, options);
+        // The build checked the ops of the snapshot, which are all that the main isolate has. A worker could add others.
+        ops::review::verdict().unwrap_or_else(|unreviewed| link::die(&unreviewed.to_string()));
         runtime::guard(&mut worker.js_runtime);
         let isolate = worker.js_runtime.v8_isolate().thread_safe_handle();
         if own_limit.is_some() {

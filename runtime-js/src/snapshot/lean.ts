@@ -3,15 +3,13 @@
 import "../main.ts";
 import "../node/sqlite.ts";
 import { z } from "zod";
-import { Call } from "../context.ts";
-import { SAMPLE, sampleTools } from "../warm-up.ts";
-import { encodeResult } from "../results.ts";
+import { forgetLoad } from "../loading.ts";
+import { NO_ID, runSampleTools } from "../warm-up.ts";
 
 // Generating a parser for each schema takes longer than hundreds of parses.
 z.config({ jitless: true });
 
-for (const entry of sampleTools().values()) {
-  void entry.input?.describe("input");
-  void entry.input?.parse(SAMPLE);
-  encodeResult(entry.run(SAMPLE, new Call(0, 0, "{}")));
-}
+runSampleTools();
+forgetLoad(NO_ID);
+// Every sandbox adds listeners as it boots.
+new EventTarget().addEventListener("error", () => {});

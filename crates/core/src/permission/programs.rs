@@ -172,9 +172,11 @@ impl ProgramGate {
             }
             is_free &= verdict == Verdict::Free;
         }
-        match is_free {
-            true => Ok(()),
-            false => self.decide(access, &[&following, needs].concat(), &ForProgram(&self.program, check)),
+        let rules = ForProgram(&self.program, check);
+        match (is_free, &following[..]) {
+            (true, _) => Ok(()),
+            (false, []) => self.decide(access, needs, &rules),
+            (false, following) => self.decide(access, &[following, needs].concat(), &rules),
         }
     }
 

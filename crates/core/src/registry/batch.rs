@@ -29,7 +29,13 @@ const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Batch {
     unit: Arc<Unit>,
     /// Started by the first file, and locked by each file in turn.
-    sandbox: Mutex<Option<Arc<Sandbox>>>,
+    describer: Mutex<Option<Describer>>,
+}
+
+/// A batch's sandbox, which is killed on drop.
+struct Describer {
+    sandbox: Arc<Sandbox>,
+    flavor: Flavor,
 }
 
 impl Batch {
@@ -44,32 +50,45 @@ impl Batch {
             let batch = (files.len() >= MIN_FILES).then(|| {
                 let unit =
                     Unit::new(services.session.id(), policy, members.collect(), Grants::default(), &Arc::default());
-                Arc::new(Self { unit: Arc::new(unit), sandbox: Mutex::default() })
+                Arc::new(Self { unit: Arc::new(unit), describer: Mutex::default() })
             });
             std::iter::repeat_n(batch, files.len())
         });
         batches.collect()
     }
 
+    /// Starts with a lean sandbox, and moves to a full one at the first file that it refuses. Booting that takes far
+    /// less than compiling Node's modules in the lean one.
     pub async fn describe(&self, registry: &Registry, path: &Path) -> Option<Manifest> {
-        let mut turn = self.sandbox.lock().await;
-        if turn.is_none() {
-            *turn = Some(registry.pool.start(&self.unit, Flavor::Lean, Arc::new(Live)).ok()?);
+        let mut turn = self.describer.lock().await;
+        for flavor in [Flavor::Lean, Flavor::Full] {
+            if turn.as_ref().is_none_or(|describer| describer.flavor < flavor) {
+                *turn =
+                    Some(Describer { sandbox: registry.pool.start(&self.unit, flavor, Arc::new(Live)).ok()?, flavor });
+            }
+            if let Some(describer) = turn.as_ref().filter(|describer| describer.flavor == flavor)
+                && let Some(manifest) = self.describe_in(describer, registry, path).await
+            {
+                return Some(manifest);
+            }
         }
-        let sandbox = turn.as_ref()?;
+        None
+    }
+
+    async fn describe_in(&self, describer: &Describer, registry: &Registry, path: &Path) -> Option<Manifest> {
+        let Describer { sandbox, flavor } = describer;
         let call_state = CallState::unattended(&registry.services, &registry.services.project.display_path(path));
         let access = Access::new(&call_state, &self.unit, &sandbox.instance, Mode::Loading, Grants::default());
-        let described =
-            tokio::time::timeout(DESCRIBE_TIMEOUT, sandbox.describe(path, FileKind::Tool, true, Vec::new(), access))
-                .await;
+        let described = sandbox.describe(path, FileKind::Tool, Some(*flavor), Vec::new(), access);
+        let described = tokio::time::timeout(DESCRIBE_TIMEOUT, described).await;
         let (_, manifest) = described.inspect_err(|_| sandbox.kill("a file took too long".into())).ok()?.ok()?;
         // A second link to a file finds it already loaded, and so reports no modules. That manifest is rejected.
         (manifest.error.is_none() && !manifest.modules.is_empty() && !call_state.has_denial()).then_some(manifest)
     }
 }
 
-impl Drop for Batch {
+impl Drop for Describer {
     fn drop(&mut self) {
-        self.sandbox.get_mut().iter().for_each(|sandbox| sandbox.kill("its files are described".into()));
+        self.sandbox.kill("its files are described".into());
     }
 }

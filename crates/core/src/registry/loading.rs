@@ -207,7 +207,7 @@ impl Job {
         let access = Access::new(&call_state, &unit, &sandbox.instance, Mode::Loading, Grants::default());
 
         let values = made_up.iter().map(|name| (name.clone(), placeholders::value_for(name).into())).collect();
-        let mut loaded = std::pin::pin!(sandbox.describe(&self.path, self.kind, false, values, access));
+        let mut loaded = std::pin::pin!(sandbox.describe(&self.path, self.kind, None, values, access));
         let outcome = match tokio::time::timeout(SLOW_AFTER, &mut loaded).await {
             Ok(outcome) => outcome,
             Err(_) => {

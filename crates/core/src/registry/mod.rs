@@ -15,7 +15,7 @@ mod watcher;
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures::Stream;
 use indexmap::IndexMap;
@@ -36,6 +36,9 @@ use crate::sandbox::Pool;
 use crate::services::Services;
 use crate::unit::FileDescription;
 
+/// For this long after the start, a listing relies on the first scan.
+const FIRST_SCAN_LIFETIME: Duration = Duration::from_millis(15);
+
 /// A mounted server's tools, why it has none, or `None` while it starts.
 type ServerStatus = Option<Result<ServerTools, String>>;
 
@@ -51,8 +54,8 @@ pub struct Registry {
     /// Loads that may run at once.
     load_permits: Semaphore,
     needs_rewatch: Notify,
-    /// When watching starts. Until then a listing relies on the first scan, and is not delayed by setting up watches.
-    watch_from: OnceLock<Instant>,
+    /// Set only where a watcher will report whatever the first scan missed.
+    first_scan_expires: OnceLock<Instant>,
     stopped: CancellationToken,
 }
 
@@ -118,7 +121,7 @@ impl Registry {
             files: Mutex::new(Files { policy, slots, folder_problems, native, servers }),
             load_permits: Semaphore::new(loading::MAX_CONCURRENT_LOADS),
             needs_rewatch: Notify::new(),
-            watch_from: OnceLock::new(),
+            first_scan_expires: OnceLock::new(),
             stopped: CancellationToken::new(),
         });
         {
@@ -128,10 +131,13 @@ impl Registry {
         }
         if services.is_long_lived {
             // A project that took long to scan also takes long to list.
-            let from = *registry.watch_from.get_or_init(|| Instant::now() + watcher::START_DELAY + began.elapsed());
+            let listed = Instant::now() + began.elapsed();
+            registry.first_scan_expires.get_or_init(|| listed + FIRST_SCAN_LIFETIME);
             let stopped = || registry.stopped.clone();
             tokio::spawn(stopped().run_until_cancelled_owned(loading::keep_a_spare(registry.clone())));
-            tokio::spawn(stopped().run_until_cancelled_owned(watcher::watch(registry.clone(), from)));
+            tokio::spawn(
+                stopped().run_until_cancelled_owned(watcher::watch(registry.clone(), listed + watcher::START_DELAY)),
+            );
         }
         registry
     }
@@ -178,7 +184,7 @@ impl Registry {
 
     pub async fn settled(self: &Arc<Self>, mode: WaitMode) -> Arc<State> {
         // A client's first listing comes moments after the start, and the watcher reports anything that it misses.
-        if self.watch_from.get().is_none_or(|from| *from <= Instant::now()) {
+        if self.first_scan_expires.get().is_none_or(|time| *time <= Instant::now()) {
             self.refresh(None);
         }
         self.wait_for(|state| state.is_settled(mode)).await

@@ -185,7 +185,10 @@ impl State {
 
     pub fn unknown_tool(&self, name: &str) -> String {
         let problem = self.load_problem_for(name).or_else(|| self.server_problem_for(name));
-        let hint = match (problem, nearest(name, self.catalog.visible().map(|tool| tool.name.as_str()))) {
+        let names = || self.catalog.visible().map(|tool| tool.name.as_str());
+        // A server's documentation, and a file's export, name a tool without its prefix.
+        let prefixed = names().find(|known| known.strip_suffix(name).is_some_and(|prefix| prefix.ends_with('_')));
+        let hint = match (problem, prefixed.or_else(|| nearest(name, names()))) {
             (Some(problem), _) => problem,
             (None, Some(near)) => format!("Did you mean `{near}`?"),
             (None, None) => "`toolhost list` shows the tools, and the files that did not load.".into(),

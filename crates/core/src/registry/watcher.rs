@@ -16,8 +16,8 @@ use toolhost_protocol::Level;
 
 use super::Registry;
 
-/// Watches are set up after this delay, so that a client's first listing is answered first.
-pub const START_DELAY: Duration = Duration::from_millis(15);
+/// Watches are set up after this delay, so that a client's first listing is answered and V8 has booted first.
+pub const START_DELAY: Duration = Duration::from_millis(50);
 /// How long to wait when a changed file is missing or empty, since editors save in several steps.
 const SAVE_GRACE: Duration = Duration::from_millis(25);
 /// How often files are polled if they cannot be watched, as when the kernel has no watches left.
@@ -123,7 +123,7 @@ async fn rewatch(
     let registry = registry.clone();
     let found = tokio::task::spawn_blocking(move || folders_to_watch(&registry)).await;
     let (wanted, interest) = found.map_err(std::io::Error::from)?;
-    // Until now, events for a new path were dropped even if its folder was watched.
+    // A new path counts as added even in a watched folder, since its earlier events were filtered out.
     let mut has_added = !interest.paths.is_subset(&shared.interest.lock().paths);
     *shared.interest.lock() = interest;
 

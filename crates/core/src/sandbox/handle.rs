@@ -10,7 +10,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 use toolhost_files::Observation;
 use toolhost_policy::FileKind;
-use toolhost_protocol::{ActivityId, Load, Manifest, Start, ToSandbox, encode};
+use toolhost_protocol::{ActivityId, Flavor, Load, Manifest, Start, ToSandbox, encode};
 
 use super::fetches::Fetches;
 use super::process::Process;
@@ -141,7 +141,7 @@ impl Sandbox {
         &self,
         file: &Path,
         kind: FileKind,
-        only_if_inert: bool,
+        only_if_inert: Option<Flavor>,
         placeholders: Vec<(String, String)>,
         access: Arc<Access>,
     ) -> Result<(ActivityId, Manifest), LoadFailure> {

@@ -91,7 +91,7 @@ fn a_command_hook_is_trusted_with_the_content_of_its_script() {
     assert_eq!(fixture.trusted().config().command_hooks.len(), 1);
     let policy = fixture.write("check.sh", "false").policy();
     assert!(policy.config().command_hooks.is_empty() && policy.refusal_reason("save").is_some());
-    assert!(policy.files().contains(&fixture.path("check.sh")));
+    assert!(policy.other_files().contains(&fixture.path("check.sh")));
 }
 
 #[test]

@@ -25,10 +25,16 @@ pub fn cannot_be_replaced(specifier: &str) -> bool {
     our_file(specifier).is_some() || deno_runtime::deno_node::is_builtin_node_module(specifier)
 }
 
+/// Whether `specifier` is one of Node's modules, or one of ours that is built on them.
+pub fn needs_node(specifier: &str) -> bool {
+    our_file(specifier).is_some_and(|file| file.starts_with("bun/"))
+        || deno_runtime::deno_node::is_builtin_node_module(specifier.trim_start_matches("node:"))
+}
+
 /// The URL of `specifier`, if it is one of toolhost's own modules.
 pub fn ours(specifier: &str) -> Option<Url> {
     let file = our_file(specifier)?;
-    if specifier.starts_with("bun") {
+    if needs_node(specifier) {
         process_state::note(|manifest| manifest.flavor = Flavor::Full);
     }
     Url::parse(&format!("node:/toolhost/{file}")).ok()

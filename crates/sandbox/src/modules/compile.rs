@@ -13,7 +13,7 @@ use toolhost_protocol::{Flavor, Hint};
 use super::deferred::Specifiers;
 use super::imported::{ImportedNames, imported_names};
 use super::transpile::{heeds_tsconfig, transpile};
-use super::{is_javascript, scan};
+use super::{builtin, is_javascript, scan};
 use crate::data::{Format, SyntaxError, Translation};
 
 /// For each of these names, the code that is prepended to a module which uses the name without declaring it.
@@ -69,8 +69,10 @@ pub fn compile(path: &Path, media: MediaType, transforms: &Transforms, text: Str
     let parsed = parse(&url, media, &text)?.into_with_scope_analysis();
     let scan::Findings { hints, globals, has_decorators, declares_react } = scan::scan(&parsed);
     let uses = |name: &str| globals.contains(name);
-    let flavor = if FULL_GLOBALS.into_iter().any(uses) { Flavor::Full } else { Flavor::Lean };
     let specifiers = Specifiers::of(&parsed);
+    let needs_node =
+        FULL_GLOBALS.into_iter().any(uses) || specifiers.at_once.iter().any(|name| builtin::needs_node(name));
+    let flavor = if needs_node { Flavor::Full } else { Flavor::Lean };
     let is_commonjs = parsed.compute_is_script() && (uses("module") || uses("exports") || media == MediaType::Cjs);
     if is_commonjs && !media.is_emittable() {
         return Ok(Compiled { code: text, is_commonjs, specifiers, hints, flavor, ..Compiled::default() });

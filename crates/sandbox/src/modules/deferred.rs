@@ -17,7 +17,7 @@ use super::{Loader, is_in_package, resolve};
 /// What a module imports or requires by a literal name.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Specifiers {
-    at_once: Vec<String>,
+    pub at_once: Vec<String>,
     deferred: Vec<String>,
 }
 

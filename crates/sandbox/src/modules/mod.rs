@@ -42,6 +42,7 @@ use toolhost_protocol::{Flavor, FromSandbox, Load, Module};
 use self::cache::Cache;
 use self::commonjs::{NodeServices, Packages};
 use self::compile::Compiled;
+pub use self::compile::parse;
 use self::imported::ImportedNames;
 use crate::{activity, checks, link, process_state};
 
@@ -70,8 +71,8 @@ struct State {
     /// The names that each local module imports, by the module's URL.
     imported: RefCell<HashMap<String, ImportedNames>>,
     commonjs: RefCell<HashMap<Url, bool>>,
-    /// When set, the only file that may load, and only if it is inert.
-    inert_entry: RefCell<Option<PathBuf>>,
+    /// When set, the only file that may load, and only if it is inert and needs no more than this flavor.
+    inert_entry: RefCell<Option<(PathBuf, Flavor)>>,
 }
 
 impl Loader {
@@ -105,7 +106,7 @@ impl Loader {
         self.0.pinned.borrow_mut().extend(pinned.iter().map(|module| (module.path.clone(), module.hash)));
         let real = toolhost_files::resolve(file, Follow::Yes).unwrap_or_else(|_| file.into());
         self.0.tool_folders.borrow_mut().extend(file.parent().map(Path::to_owned));
-        self.0.inert_entry.replace(only_if_inert.then(|| real.clone()));
+        self.0.inert_entry.replace(only_if_inert.map(|flavor| (real.clone(), flavor)));
         if real != *file {
             process_state::observe(Observation::target, file);
             self.0.listed_at.borrow_mut().insert(real.clone(), file.into());
@@ -161,7 +162,9 @@ impl Loader {
             true => Compiled { code: read_source(&path)?.0, ..Compiled::default() },
             false => self.local_module(&path, media)?,
         };
-        if self.0.inert_entry.borrow().as_ref().is_some_and(|entry| *entry != path || !compiled.is_inert) {
+        if let Some((entry, flavor)) = &*self.0.inert_entry.borrow()
+            && (*entry != path || !compiled.is_inert || compiled.flavor > *flavor)
+        {
             return Err(JsErrorBox::generic("it needs a sandbox of its own"));
         }
         let (kind, code) = match requested {

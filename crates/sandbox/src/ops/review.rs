@@ -4,12 +4,11 @@
 //! Invariant: an op that is neither ours, replaced, switched off nor in `reviewed.txt` fails the build.
 
 use std::collections::{BTreeSet, HashSet};
-use std::sync::{LazyLock, Mutex, PoisonError};
 
-static REVIEWED: LazyLock<HashSet<&str>> = LazyLock::new(|| {
-    include_str!("reviewed.txt").lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace).collect()
-});
-static UNREVIEWED: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+use parking_lot::Mutex;
+
+/// The ops that stay as they are, except those that a verdict has passed.
+static UNCHANGED: Mutex<Vec<&str>> = Mutex::new(Vec::new());
 
 /// The error that lists Deno's unreviewed ops.
 #[derive(Debug, thiserror::Error)]
@@ -22,9 +21,7 @@ pub struct Unreviewed(Vec<&'static str>);
 
 /// Notes that the op called `name` stays as it is, for [`verdict`] to judge.
 pub fn note_unchanged(name: &'static str) {
-    if !name.starts_with("op_toolhost_") && !REVIEWED.contains(name) {
-        UNREVIEWED.lock().unwrap_or_else(PoisonError::into_inner).insert(name);
-    }
+    UNCHANGED.lock().push(name);
 }
 
 /// The methods of Deno's classes are ops too, but no middleware sees them.
@@ -36,7 +33,11 @@ pub fn note_classes() {
 
 /// Fails if any op is unreviewed. Call it after a runtime is created, and before it runs any tool.
 pub fn verdict() -> Result<(), Unreviewed> {
-    let names = Vec::from_iter(UNREVIEWED.lock().unwrap_or_else(PoisonError::into_inner).iter().copied());
+    let lines = include_str!("reviewed.txt").lines().filter(|line| !line.starts_with('#'));
+    let reviewed: HashSet<&str> = lines.flat_map(str::split_whitespace).collect();
+    let unchanged = &mut *UNCHANGED.lock();
+    unchanged.retain(|name| !name.starts_with("op_toolhost_") && !reviewed.contains(name));
+    let names = Vec::from_iter(BTreeSet::from_iter(unchanged.iter().copied()));
     if names.is_empty() { Ok(()) } else { Err(Unreviewed(names)) }
 }
 

@@ -80,14 +80,14 @@ pub fn build(out: &Path, runtime_js: &Path) -> io::Result<()> {
     }
     deno_core::v8::V8::set_flags_from_string(crate::runtime::V8_FLAGS);
     if env::var_os(GRAPH_VARIABLE).is_some() {
-        snapshot(&out.join("trial.bin"), &ours, FULL_ENTRY, &[])?;
+        snapshot(out, "trial.bin", &ours, FULL_ENTRY, &[])?;
         std::process::exit(0);
     }
 
-    let lean = snapshot(&out.join("lean.bin"), &ours, LEAN_ENTRY, &[])?;
+    let lean = snapshot(out, "lean.bin", &ours, LEAN_ENTRY, &[])?;
     crate::ops::review::note_classes();
     crate::ops::review::verdict().map_err(|unreviewed| io::Error::other(unreviewed.to_string()))?;
-    snapshot(&out.join("full.bin"), &ours, FULL_ENTRY, &lazily_loaded(out, &ours)?)?;
+    snapshot(out, "full.bin", &ours, FULL_ENTRY, &lazily_loaded(out, &ours)?)?;
 
     let (mut scripts, mut modules) = (Sources::new(), Sources::new());
     for file in lean.lazy_extension_files.iter().filter(|file| !lean.consumed_lazy_specifiers.contains(&file.specifier))
@@ -142,36 +142,36 @@ fn collect(sources: &mut Sources, name: &str, folder: &Path, extensions: &[&str]
 }
 
 /// `entry` and the files of ours that it imports, directly or not, as JavaScript.
-fn reachable(ours: &Sources, entry: &str) -> io::Result<Sources> {
+fn reachable(out: &Path, ours: &Sources, entry: &str) -> io::Result<Sources> {
     let (mut found, mut queue) = (Sources::new(), vec![entry.to_owned()]);
     while let Some(specifier) = queue.pop() {
         let Some(code) = ours.get(&specifier).filter(|_| !found.contains_key(&specifier)) else { continue };
-        // Transpiling drops the imports of types. A debug build of Deno refuses a module that is never evaluated.
-        let code = source::transpile(&specifier, code)?;
+        // Compiling drops the imports of types. A debug build of Deno refuses a module that is never evaluated.
+        let code = source::compile_cached(out, &specifier, code)?;
         let base = deno_core::url::Url::parse(&specifier).expect("made by `collect`");
-        let imports = ["from \"", "import \""].into_iter().flat_map(|start| code.split(start).skip(1));
+        let imports = ["from\"", "import\""].into_iter().flat_map(|start| code.split(start).skip(1));
         queue.extend(imports.filter_map(|rest| Some(base.join(rest.split_once('"')?.0).ok()?.into())));
-        let code = source::minify(&specifier, code)?;
         found.insert(specifier, code);
     }
     Ok(found)
 }
 
 fn snapshot(
-    file: &Path,
+    out: &Path,
+    file: &str,
     ours: &Sources,
     entry: &'static str,
     also_import: &[String],
 ) -> io::Result<CreateRuntimeSnapshotOutput> {
     let mut extension = crate::ops::extension();
-    for (specifier, mut code) in reachable(ours, entry)? {
+    for (specifier, mut code) in reachable(out, ours, entry)? {
         if specifier == entry {
             code.extend(also_import.iter().map(|specifier| format!("\nimport {specifier:?};")));
         }
         extension.esm_files.to_mut().push(ExtensionFileSource::new_computed(specifier.leak(), code.into()));
     }
     extension.esm_entry_point = Some(entry);
-    Ok(create_runtime_snapshot(file.into(), Default::default(), vec![extension]))
+    Ok(create_runtime_snapshot(out.join(file), Default::default(), vec![extension]))
 }
 
 /// The modules that Node's own start-up loads lazily. deno_core drops their source from a snapshot unless they are also

@@ -9,7 +9,7 @@ use deno_ast::swc::atoms::Wtf8Atom;
 use deno_ast::swc::codegen::text_writer::JsWriter;
 use deno_ast::swc::codegen::{Emitter, Node};
 use deno_ast::swc::ecma_visit::{Visit, VisitWith};
-use deno_ast::{MediaType, ParseParams, ParsedSource, SourceMap};
+use deno_ast::{MediaType, ParsedSource, SourceMap};
 use deno_core::url::Url;
 use toolhost_files::content_hash;
 
@@ -23,14 +23,14 @@ pub fn compile_cached(out: &Path, specifier: &str, code: &str) -> io::Result<Str
     })
 }
 
-pub fn transpile(specifier: &str, code: &str) -> io::Result<String> {
+fn transpile(specifier: &str, code: &str) -> io::Result<String> {
     let transpiled =
         deno_runtime::transpile::maybe_transpile_source(specifier.to_owned().into(), code.to_owned().into());
     Ok(transpiled.map_err(|error| io::Error::other(format!("{specifier}: {error}")))?.0.to_string())
 }
 
 /// Drops comments and spacing, which are about half of the text. Names stay, since stack traces show them.
-pub fn minify(specifier: &str, code: String) -> io::Result<String> {
+fn minify(specifier: &str, code: String) -> io::Result<String> {
     let specifier = Url::parse(specifier).map_err(io::Error::other)?;
     let (source_map, parsed) = (SourceMap::single(specifier.clone(), code.clone()), parse(&specifier, &code)?);
     let (cm, mut minified) = (source_map.inner().clone(), Vec::new());
@@ -46,15 +46,7 @@ pub fn minify(specifier: &str, code: String) -> io::Result<String> {
 }
 
 fn parse(specifier: &Url, code: &str) -> io::Result<ParsedSource> {
-    let parsed = deno_ast::parse_program(ParseParams {
-        specifier: specifier.clone(),
-        text: code.into(),
-        media_type: MediaType::JavaScript,
-        capture_tokens: false,
-        scope_analysis: false,
-        maybe_syntax: None,
-    });
-    parsed.map_err(io::Error::other)
+    crate::modules::parse(specifier, MediaType::JavaScript, code).map_err(|error| io::Error::other(error.to_string()))
 }
 
 /// The value of each piece of each template literal in a module.
