@@ -41,6 +41,20 @@ fn globals_that_node_lacks_are_absent_in_a_sandbox_and_in_its_workers() {
 }
 
 #[test]
+fn a_sandbox_that_has_not_loaded_node_imports_any_built_in_module_on_demand() {
+    let project = Project::new();
+    let exports = [("bun", "file"), ("bun:sqlite", "Database"), ("fs", "cp"), ("node:fs/promises", "cp")];
+    let exports = [&exports[..], &[("child_process", "spawn"), ("node:worker_threads", "Worker")]].concat();
+    let body =
+        "const module = await import(input.from); return `${typeof module[input.name]} ${typeof module.default}`;";
+    project.tool("t", "", body);
+    for (from, name) in exports {
+        let kinds = project.call("t", json!({ "from": from, "name": name })).ok().to_owned();
+        assert!(kinds.starts_with("function ") && !kinds.ends_with("undefined"), "{from}: {kinds}");
+    }
+}
+
+#[test]
 fn work_that_v8_would_give_to_other_threads_still_finishes() {
     let project = Project::new();
     let body = "const empty = new Uint8Array([0, 97, 115, 109, 1, 0, 0, 0]);
@@ -53,6 +67,22 @@ fn work_that_v8_would_give_to_other_threads_still_finishes() {
         clearInterval(awake);
         return `${instance instanceof WebAssembly.Instance} ${outcome}`;";
     assert_eq!(client_for(project.tool("t", "", body)).text("t", json!({})), "true timed-out");
+}
+
+#[test]
+fn a_fork_may_start_threads_before_its_first_garbage_collection() {
+    let project = Project::new();
+    let body = "await Promise.all(Array.from({ length: 8 }, () => crypto.subtle.digest('SHA-256', new Uint8Array(1e6))));
+        const worker = new Worker('data:text/javascript,postMessage(Array.from({ length: 1e6 }, (_, n) => ({ n })).length)');
+        const { data } = await new Promise((resolve) => (worker.onmessage = resolve));
+        worker.terminate();
+        return `${data} ${process.ppid}`;";
+    let mut client = client_for(project.tool("t", "", body));
+    let text = client.text("t", json!({}));
+    let parent: u32 = text.strip_prefix("1000000 ").unwrap().parse().unwrap();
+    if parent != client.child.id() {
+        assert_eq!(process_status(parent, "Threads").unwrap(), "1");
+    }
 }
 
 #[test]
@@ -102,6 +132,47 @@ fn many_tools_keep_their_state_and_one_that_had_to_make_way_says_so() {
     names[30..].iter().for_each(|name| assert_eq!(client.text(name, json!({})), "1"));
     let again = client.text("t0", json!({}));
     assert!(again.starts_with("1\n") && again.contains("forgot what it kept in memory"), "{again}");
+}
+
+#[test]
+fn state_that_a_neighbour_cost_is_reported_once() {
+    let project = Project::new();
+    project.write(".toolhost/shared.ts", "export const same = (value) => value;");
+    let import = "import { same } from '../shared.ts';";
+    project.tool("counter", &format!("{import} let calls = 0;"), "return String(same(++calls));");
+    project.tool("quitter", import, "process.exit(same(1));");
+    let mut client = client_for(&project);
+    let count_again = |client: &mut Client| {
+        let first = client.text("counter", json!({}));
+        assert!(first.starts_with("1\n") && first.contains("forgot what it kept in memory"), "{first}");
+        assert_eq!(client.text("counter", json!({})), "2");
+    };
+    assert_eq!(client.text("counter", json!({})), "1");
+
+    client.error("quitter", json!({}));
+    count_again(&mut client);
+    project.tool("quitter", import, "return same('saved');");
+    assert_eq!(client.text("quitter", json!({})), "saved");
+    count_again(&mut client);
+
+    project.tool("counter", &format!("{import} let calls = 10;"), "return String(same(++calls));");
+    assert_eq!(client.text("counter", json!({})), "11");
+}
+
+#[test]
+fn a_listed_default_in_the_temp_folder_is_the_one_that_the_tool_has() {
+    let project = Project::new();
+    let source = "import { z } from 'zod'; import { tmpdir } from 'node:os';
+        export default { description: 'a', input: z.object({ to: z.string().default(tmpdir()) }), run: ({ input }) => input.to };";
+    for name in ["a", "b", "c", "d", "e"] {
+        project.write(format!(".toolhost/tools/{name}.ts"), source);
+    }
+    for _session in 0..2 {
+        let mut client = client_for(&project);
+        let listed =
+            client.request("tools/list", json!({}))["tools"][4]["inputSchema"]["properties"]["to"]["default"].clone();
+        assert_eq!(listed, client.text("e", json!({})));
+    }
 }
 
 #[test]

@@ -47,6 +47,11 @@ fn files_agree_with_bun() {
 }
 
 #[test]
+fn nodes_files_and_processes_agree_with_bun() {
+    agrees_with_bun("node");
+}
+
+#[test]
 fn sqlite_agrees_with_bun() {
     agrees_with_bun("sqlite");
 }

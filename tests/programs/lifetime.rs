@@ -154,7 +154,7 @@ fn a_sandbox_with_a_live_program_is_not_evicted_and_a_reload_that_ends_it_says_s
     others.iter().for_each(|name| assert_eq!(client.text(name, json!({})), "1"));
     assert_eq!(client.text("other1", json!({})), "2");
     let evicted = text_of(&client.call("other0", json!({})));
-    assert!(evicted.starts_with('1') && evicted.contains("stopped to make room"), "{evicted}");
+    assert!(evicted.starts_with('1') && evicted.contains("forgot what it kept in memory"), "{evicted}");
     assert!(is_running(programs[0]));
 
     project.tool("starts", IMPORTS, &body.replace("first", "second"));

@@ -15,13 +15,24 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use toolhost_files::Draft;
+use toolhost_protocol::Manifest;
 use walkdir::WalkDir;
 
 /// How every temp folder's name starts. Nothing else is ever removed.
 pub const PREFIX: &str = "toolhost-";
+/// How many hexadecimal digits follow the prefix.
+pub const NAME_DIGITS: usize = 16;
 const MEASURE_EVERY: Duration = Duration::from_millis(250);
 /// Even an empty file takes room.
 const MIN_ENTRY_BYTES: u64 = 4096;
+
+/// Whether a file's tools describe themselves with a temp folder's path. Such a description holds only for the unit and
+/// the host that it was made by.
+pub fn is_named_in(manifest: &Manifest) -> bool {
+    let is_name = |rest: &str| rest.bytes().take_while(u8::is_ascii_hexdigit).count() == NAME_DIGITS;
+    let mut texts = manifest.tools.iter().flat_map(|tool| [&tool.description, &tool.input_schema]);
+    texts.any(|text| text.split(PREFIX).skip(1).any(is_name))
+}
 
 /// The temp folders of one host.
 pub struct TempFolders {

@@ -41,6 +41,7 @@ fn serve_as_fork(options: &LaunchOptions, assets: &'static RuntimeAssets) -> io:
         let _context = v8_timers.enter();
         Driver::new(runtime::start(options, assets))?
     };
+    platform::end_v8_workers()?;
     let printing = copies_of(rustix::stdio::stderr())?;
 
     let mut is_warm = false;

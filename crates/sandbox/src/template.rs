@@ -56,7 +56,7 @@ pub fn serve(requests: BorrowedFd, mut after_fork: impl FnMut(bool)) -> io::Resu
         }
         let Ok([main, blocking, printed, lifeline]) = <[OwnedFd; 4]>::try_from(descriptors) else { continue };
         platform::share_memory_with_forks()?;
-        // SAFETY: the only other threads are V8's workers, which are never given work and so hold no lock.
+        // SAFETY: the template has no other thread.
         match unsafe { libc::fork() } {
             0 => return Ok(Streams { main, blocking, printed }),
             pid @ 1.. => live.extend(Pid::from_raw(pid).map(|pid| Fork { pid, lifeline })),

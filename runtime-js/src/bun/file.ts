@@ -55,6 +55,10 @@ export class BunFile {
     return file.#pathOrFd;
   }
 
+  static isSlice(file: BunFile): boolean {
+    return file.#start > 0 || file.#end < Infinity;
+  }
+
   static readSync(file: BunFile): Buffer {
     return fs.readFileSync(file.#pathOrFd).subarray(file.#start, file.#end);
   }

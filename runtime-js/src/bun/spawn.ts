@@ -1,9 +1,10 @@
 // `Bun.spawn` and `Bun.spawnSync`.
 
 import type { Buffer } from "node:buffer";
-import childProcess, { type ChildProcess } from "node:child_process";
+import type { ChildProcess } from "node:child_process";
 import fs from "node:fs";
 import { Readable } from "node:stream";
+import childProcess from "../node/child_process.ts";
 import { type Body, type ByteStream, chunksOf, isBinary, toBuffer, toByteStream } from "./bytes.ts";
 import { type Descriptor, type Environment, exitStatus, type Launch, startChild, startFailure } from "./child.ts";
 import { errorCode } from "./errors.ts";
@@ -63,6 +64,10 @@ function withPlan<T>(
     if (given === undefined) return fallback;
     if (given === null) return "ignore";
     if (typeof given === "number" || given === "pipe" || given === "ignore" || given === "inherit") return given;
+    if (given instanceof BunFile && index === 0 && BunFile.isSlice(given)) {
+      input = BunFile.readSync(given);
+      return "pipe";
+    }
     if (given instanceof BunFile) {
       const pathOrFd = BunFile.pathOrFdOf(given);
       if (typeof pathOrFd === "number") return pathOrFd;

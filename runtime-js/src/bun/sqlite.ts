@@ -49,34 +49,66 @@ function translating<T>(action: () => T): T {
   }
 }
 
+function isBindable(value: unknown): boolean {
+  return value === null || ArrayBuffer.isView(value) || !["object", "function", "symbol"].includes(typeof value);
+}
+
 /** Node binds every number as a float, which a TEXT column would store as "1.0". */
 function toSqlValue(value: unknown): SQLInputValue {
   if (typeof value === "boolean" || Number.isSafeInteger(value)) return BigInt(value as number | boolean);
+  if (!isBindable(value)) throw new TypeError("Binding expected string, TypedArray, boolean, number, bigint or null");
   return (value ?? null) as SQLInputValue;
 }
 
-/** Bun takes values one by one, as an array, or as an object of named ones. */
-function toBindings(given: unknown[]): SQLInputValue[] {
+/** A parameter, or else a string, a name or a comment, in which parameters do not count. */
+const SQL_TOKEN = /(\?\d*|[:@$][\p{L}\p{N}_]+)|'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--.*|\/\*[^]*?\*\/|[\p{L}_][\p{L}\p{N}_$]*/gu;
+
+/** Each parameter's name, if it has one, in SQLite's order. Node does not tell, and binds NULL for a value left out. */
+function parametersOf(sql: string): (string | undefined)[] {
+  const names: (string | undefined)[] = [];
+  for (const [, parameter] of sql.matchAll(SQL_TOKEN)) {
+    if (parameter === "?") names.push(undefined);
+    else if (parameter?.startsWith("?")) names.length = Math.max(names.length, Number(parameter.slice(1)));
+    else if (parameter !== undefined && !names.includes(parameter)) names.push(parameter);
+  }
+  return names;
+}
+
+/** Bun takes values one by one, as an array, or as an object of named ones. Node takes a named one only by its name. */
+function toBindings(given: unknown[], names: (string | undefined)[]): SQLInputValue[] {
   const [first] = given;
-  if (Array.isArray(first)) return first.map(toSqlValue);
-  if (typeof first !== "object" || first === null || ArrayBuffer.isView(first)) return given.map(toSqlValue);
-  return [Object.fromEntries(Object.entries(first).map(([name, value]) => [name, toSqlValue(value)])) as never];
+  const byName = (entries: [string, unknown][]) => Object.fromEntries(entries.map(([name, value]) => [name, toSqlValue(value)])) as never;
+  if (!Array.isArray(first) && !isBindable(first) && !(first instanceof Date)) return [byName(Object.entries(first as object))];
+  const values: unknown[] = Array.isArray(first) ? first : given;
+  if (values.length > 0 && values.length !== names.length) {
+    throw new Error(`SQLite query expected ${names.length} values, received ${values.length}`);
+  }
+  const unnamed = values.filter((_, index) => names[index] === undefined).map(toSqlValue);
+  if (unnamed.length === values.length) return unnamed;
+  return [byName(names.flatMap((name, index): [string, unknown][] => (name ? [[name, values[index]]] : []))), ...unnamed];
 }
 
 export class Statement {
-  readonly #native: StatementSync;
+  readonly #prepare: () => StatementSync;
+  readonly #parameters: (string | undefined)[];
+  #native: StatementSync;
   #bindings: SQLInputValue[];
   #safeIntegers: boolean;
   #rowPrototype: object = Object.prototype;
   isFinalized = false;
 
-  constructor(native: StatementSync, options: Options, bindings: unknown[]) {
-    this.#native = native;
-    this.#bindings = toBindings(bindings);
+  /** `prepare` gives the native statement for the schema as it is now. */
+  constructor(prepare: () => StatementSync, options: Options, bindings: unknown[]) {
+    this.#prepare = prepare;
+    this.#native = prepare();
+    this.#parameters = parametersOf(this.#native.sourceSQL);
+    this.#bindings = toBindings(bindings, this.#parameters);
     this.#safeIntegers = options.safeIntegers ?? false;
-    // Node refuses to round a large integer; Bun rounds it.
-    native.setReadBigInts(true);
-    native.setAllowUnknownNamedParameters(true);
+  }
+
+  /** The text that was compiled: the first statement of what was given. */
+  static sourceOf(statement: Statement): string {
+    return statement.#native.sourceSQL;
   }
 
   get columnNames(): string[] {
@@ -98,13 +130,15 @@ export class Statement {
   }
 
   values(...bindings: unknown[]): unknown[][] {
-    this.#native.setReturnArrays(true);
-    try {
-      const rows = this.#use(bindings, (values) => this.#native.all(...values)) as unknown as unknown[][];
-      return rows.map((row) => row.map((value) => this.#toValue(value)));
-    } finally {
-      this.#native.setReturnArrays(false);
-    }
+    const rows = this.#use(bindings, (values) => {
+      this.#native.setReturnArrays(true);
+      try {
+        return this.#native.all(...values) as unknown as unknown[][];
+      } finally {
+        this.#native.setReturnArrays(false);
+      }
+    });
+    return rows.map((row) => row.map((value) => this.#toValue(value)));
   }
 
   run(...bindings: unknown[]): Changes {
@@ -142,7 +176,8 @@ export class Statement {
   /** A call without values reuses the last ones. */
   #use<T>(given: unknown[], action: (values: SQLInputValue[]) => T): T {
     if (this.isFinalized) throw new Error("Statement has finalized");
-    if (given.length > 0) this.#bindings = toBindings(given);
+    if (given.length > 0) this.#bindings = toBindings(given, this.#parameters);
+    this.#native = this.#prepare();
     return translating(() => action(this.#bindings));
   }
 
@@ -163,6 +198,7 @@ export class Database {
   readonly #native: DatabaseSync;
   readonly #options: Options;
   readonly #queries = new Map<string, Statement>();
+  #readSchemaVersion: StatementSync | undefined;
 
   constructor(filename = ":memory:", given: Options | number = {}) {
     const options = this.#options = typeof given === "number"
@@ -203,7 +239,23 @@ export class Database {
   }
 
   prepare(sql: string, ...bindings: unknown[]): Statement {
-    return new Statement(translating(() => this.#native.prepare(sql)), this.#options, bindings);
+    let native: StatementSync | undefined;
+    let preparedFor: unknown;
+    const current = (): StatementSync => {
+      // Deno reads the columns' names before SQLite notices a new schema, and only `*` can then mean other columns.
+      const schema = sql.includes("*") ? this.#schemaVersion() : undefined;
+      if (native && schema === preparedFor) return native;
+      [native, preparedFor] = [this.#native.prepare(sql), schema];
+      // Node refuses to round a large integer; Bun rounds it.
+      native.setReadBigInts(true);
+      native.setAllowUnknownNamedParameters(true);
+      return native;
+    };
+    return new Statement(() => translating(current), this.#options, bindings);
+  }
+
+  #schemaVersion(): unknown {
+    return (this.#readSchemaVersion ??= this.#native.prepare("PRAGMA schema_version")).get()!["schema_version"];
   }
 
   query(sql: string): Statement {
@@ -214,12 +266,14 @@ export class Database {
     return statement;
   }
 
-  /** Without values, `sql` may hold several statements. */
+  /** `sql` may hold several statements. The values are for the first. */
   run(sql: string, ...bindings: unknown[]): Changes {
-    if (toBindings(bindings).length > 0 || /^\s*\w[^;]*;?\s*$/.test(sql)) return this.prepare(sql).run(...bindings);
+    if (/^\s*\w[^;]*;?\s*$/.test(sql)) return this.prepare(sql).run(...bindings);
     const totals = () => this.query("SELECT total_changes() AS changes, last_insert_rowid() AS lastInsertRowid").get()!;
     const before = Number(totals().changes);
-    translating(() => this.#native.exec(sql));
+    const first = bindings.flat().length > 0 ? this.prepare(sql) : undefined;
+    first?.run(...bindings);
+    translating(() => this.#native.exec(sql.slice(first && Statement.sourceOf(first).length)));
     const { changes, lastInsertRowid } = totals();
     return { changes: Number(changes) - before, lastInsertRowid: lastInsertRowid as number | bigint };
   }

@@ -3,6 +3,7 @@
 import Module from "node:module";
 import { parseData } from "../bun/data.ts";
 import { loadNow, loadOverNode } from "../lazy.ts";
+import "./child_process.ts";
 import fs from "./fs.ts";
 import "./workers.ts";
 

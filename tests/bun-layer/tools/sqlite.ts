@@ -56,6 +56,29 @@ export default cases({
     db.run("CREATE VIRTUAL TABLE pages USING fts5(body); INSERT INTO pages VALUES ('red fox'), ('blue jay')");
     return db.query("SELECT body FROM pages WHERE pages MATCH ?").all("fox");
   },
+  async "values that do not fit are refused"() {
+    const db = notes();
+    const failures = [
+      await thrown(() => db.run("UPDATE notes SET score = ?", [new Date(0) as never]), "name"),
+      await thrown(() => db.query("UPDATE notes SET score = $score").run({ $score: {} as never }), "name"),
+      await thrown(() => db.query("INSERT INTO notes (id, score) VALUES (?, ?)").run(5), "message"),
+      await thrown(() => db.query("UPDATE notes SET score = ?").run(new Date(0) as never), "name"),
+    ];
+    const counted = db.query("SELECT ?2 AS a$b, '?' AS \"?\", :x AS x, :x AS y, ? AS z /* ? */ -- ?").get(1, 2, 3, 4);
+    return [failures, counted, db.query("SELECT * FROM notes").all()];
+  },
+  "a query follows the schema"() {
+    const db = notes();
+    const read = () => [db.query("SELECT * FROM notes").all(), db.query("SELECT * FROM notes").values()];
+    const before = read();
+    db.run("ALTER TABLE notes ADD COLUMN more DEFAULT 7");
+    return [before, read()];
+  },
+  "several statements with values"() {
+    const db = notes();
+    db.run("UPDATE notes SET score = ?; INSERT INTO notes VALUES (2, 'two', 2)", [9]);
+    return db.query("SELECT * FROM notes").values();
+  },
   "bad SQL"() {
     try {
       return notes().query("SELECT * FROM absent").all();

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use serde_json::value::RawValue;
 use toolhost_policy::Grants;
+use toolhost_protocol::Level;
 
 use super::Run;
 use crate::call::{CallError, Output};
@@ -14,8 +15,8 @@ use crate::context::Context;
 use crate::external::Runner;
 use crate::permission::{Access, Mode};
 use crate::registry::{Implementation, Tool};
-use crate::sandbox::{Ended, Invocation, Live, Origin, Sandbox, StartError};
-use crate::unit::Unit;
+use crate::sandbox::{Ended, Invocation, Live, Loss, Origin, Sandbox, StartError};
+use crate::unit::{FileDescription, Unit};
 
 /// Who owns the sandbox that a call runs in.
 enum Lease {
@@ -64,7 +65,7 @@ impl Run<'_> {
         let (mut sandbox, mut lease) = self.lease(unit, mode, &once).map_err(failed)?;
         let mut access = Access::new(call_state, unit, &sandbox.instance, mode, once);
         if mode == Mode::Calling && sandbox.instance.has_undecided() && Box::pin(access.settle_undecided()).await {
-            sandbox.retire();
+            sandbox.retire_as_chosen();
             (sandbox, lease) = self.lease(unit, mode, &access.once()).map_err(failed)?;
             access = Access::new(call_state, unit, &sandbox.instance, mode, access.once());
         }
@@ -75,30 +76,30 @@ impl Run<'_> {
         match lease {
             Lease::Throwaway => sandbox.retire(),
             // This call may have waited while its code or grants were replaced, and later calls must not inherit them.
-            Lease::Shared(Origin::Started | Origin::Restarted) => self.pipeline.registry.reconcile_pool(),
+            Lease::Shared(Origin::Started) => self.pipeline.registry.reconcile_pool(),
             Lease::Shared(Origin::Running) | Lease::Borrowed => {}
         }
-        if matches!(lease, Lease::Shared(Origin::Restarted)) {
-            let file = &unit.members[0].label;
-            call_state.notice(format!(
-                "{file} had been stopped to make room for other tools, and forgot what it kept in memory"
-            ));
+        let is_shared = matches!(lease, Lease::Shared(_));
+        if is_shared && mode == Mode::Calling {
+            self.report_lost_state(call.file, &sandbox);
         }
         let ended = ended.await;
 
-        if matches!(lease, Lease::Shared(_)) {
+        if is_shared {
             // Code that was refused may have stored a wrong value. If the call has no result, restart the sandbox, as
             // if the call had never run.
             let has_no_result = call_state.is_stopped() || !matches!(ended, Ok(Ended::Returned(_)));
             let is_tainted = access.was_refused() && (has_no_result || access.was_denied_by_person());
-            if is_tainted && had_state {
-                call_state.notice(format!(
-                    "{} will be loaded again, and forgets what it kept in memory",
-                    unit.members[0].label
-                ));
-            }
             if is_tainted || access.may_keep_something_allowed_once() {
-                sandbox.retire();
+                sandbox.retire_as_chosen();
+            }
+            // A call that went wrong tells of the loss itself. Otherwise the file's next call does.
+            if (is_tainted || has_no_result) && call.file.manifest.keeps_state && !sandbox.is_usable() {
+                self.pipeline.pool.holders.forget(call.file);
+                if had_state {
+                    let file = call_state.services.project.display_path(&call.file.path);
+                    call_state.notice(format!("{file} will be loaded again, and forgets what it kept in memory"));
+                }
             }
         }
         match ended? {
@@ -107,6 +108,18 @@ impl Run<'_> {
                 Err(CallError::Invalid(format!("invalid arguments for {}: {problems}", call_state.name)))
             }
             Ended::Failed(error) => Err(CallError::Failed(tidy_error(&error, unit))),
+        }
+    }
+
+    /// A loss that a person brought about goes to the log. Any other goes in the result, since the caller may be relying
+    /// on that state.
+    fn report_lost_state(&self, file: &FileDescription, sandbox: &Sandbox) {
+        const MESSAGE: &str = "was loaded again since its last call, and forgot what it kept in memory";
+        let Some(loss) = self.pipeline.pool.holders.note_call(file, &sandbox.holder) else { return };
+        let (services, label) = (&self.pipeline.services, self.pipeline.services.project.display_path(&file.path));
+        match loss {
+            Loss::Expected => drop(services.log(Level::Info, &label, &format!("it {MESSAGE}"), "")),
+            Loss::Unexpected => self.call_state.notice(format!("{label} {MESSAGE}")),
         }
     }
 

@@ -15,6 +15,7 @@ use super::Registry;
 use crate::permission::{Access, CallState, Mode};
 use crate::sandbox::{Live, Sandbox};
 use crate::services::Services;
+use crate::temp;
 use crate::unit::{Member, Unit};
 
 /// For fewer, starting one more sandbox could cost more than it saves.
@@ -83,7 +84,8 @@ impl Batch {
         let described = tokio::time::timeout(DESCRIBE_TIMEOUT, described).await;
         let (_, manifest) = described.inspect_err(|_| sandbox.kill("a file took too long".into())).ok()?.ok()?;
         // A second link to a file finds it already loaded, and so reports no modules. That manifest is rejected.
-        (manifest.error.is_none() && !manifest.modules.is_empty() && !call_state.has_denial()).then_some(manifest)
+        let is_whole = manifest.error.is_none() && !manifest.modules.is_empty() && !call_state.has_denial();
+        (is_whole && !temp::is_named_in(&manifest)).then_some(manifest)
     }
 }
 

@@ -30,11 +30,11 @@ use self::freshness::{DescriptionCache, Freshness};
 pub use self::state::{Hook, Implementation, State, Tool};
 use crate::catalog::LoadProblem;
 use crate::external::{ExternalTool, ServerTools};
-use crate::json;
 use crate::packages::Packages;
 use crate::sandbox::Pool;
 use crate::services::Services;
 use crate::unit::FileDescription;
+use crate::{json, temp};
 
 /// For this long after the start, a listing relies on the first scan.
 const FIRST_SCAN_LIFETIME: Duration = Duration::from_millis(15);
@@ -329,7 +329,8 @@ impl Files {
         };
         let described = self.slots.iter().filter_map(|(path, slot)| Some((path.clone(), slot.latest.clone()?)));
         let kept = described
-            .filter(|(_, file)| !file.is_transient && (file.manifest.variables.is_empty() || !shows_secret(file)));
+            .filter(|(_, file)| !file.is_transient && !temp::is_named_in(&file.manifest))
+            .filter(|(_, file)| file.manifest.variables.is_empty() || !shows_secret(file));
         let slow = self.slots.iter().filter(|(_, slot)| slot.is_slow).map(|(path, _)| path.clone()).collect();
         let memory_mb = self.policy.config().limits.memory_mb;
         DescriptionCache { files: kept.collect(), slow, memory_mb }.write(&registry.services.project);

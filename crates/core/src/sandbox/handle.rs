@@ -13,6 +13,7 @@ use toolhost_policy::FileKind;
 use toolhost_protocol::{ActivityId, Flavor, Load, Manifest, Start, ToSandbox, encode};
 
 use super::fetches::Fetches;
+use super::module_state::Holder;
 use super::process::Process;
 use super::programs::Programs;
 use super::{Ended, Performer, Pool, inbound};
@@ -28,6 +29,7 @@ const GRACE: Duration = Duration::from_secs(1);
 
 /// A running sandbox process that serves one unit.
 pub struct Sandbox {
+    pub holder: Holder,
     pub(super) services: Arc<Services>,
     pub(super) pool: Weak<Pool>,
     pub instance: Arc<Instance>,
@@ -99,6 +101,7 @@ impl Sandbox {
         let mut start = start_message(&pool.services, unit);
         performer.prepare(&mut start);
         let sandbox = Arc::new(Self {
+            holder: Holder::default(),
             services: pool.services.clone(),
             pool: Arc::downgrade(pool),
             instance: Arc::default(),
@@ -249,6 +252,12 @@ impl Sandbox {
         let mut state = self.state.lock();
         state.is_retired = true;
         self.stop_if_done(&mut state);
+    }
+
+    /// [`retire`](Self::retire), as the result of something that a person chose.
+    pub fn retire_as_chosen(&self) {
+        self.holder.expect_loss();
+        self.retire();
     }
 
     pub(super) fn finish(&self, id: ActivityId) -> Option<Activity> {

@@ -25,6 +25,8 @@ use crate::temp::TempFolder;
 const MAX_LINES_PER_SECOND: u32 = 1000;
 const MAX_LINE_BYTES: u64 = 16 << 10;
 const MAX_IMPORTS: usize = 10_000;
+/// What V8, Rust and the sandbox itself print as the process dies.
+const CRASH_SIGNS: [&str; 5] = ["Fatal", "memory allocation", "overflowed", "panicked at", "the sandbox stopped"];
 /// How long effects outside any call are collected into one audit record.
 const BACKGROUND_PERIOD: Duration = Duration::from_millis(250);
 
@@ -138,7 +140,7 @@ async fn relay_printing(sandbox: Arc<Sandbox>, pipe: impl AsyncRead + Unpin) -> 
         (BufReader::new(pipe), RateLimiter::default(), Vec::new(), String::new());
     while (&mut pipe).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await.is_ok_and(|count| count > 0) {
         let text = String::from_utf8_lossy(&line);
-        if ["Fatal", "memory allocation", "the sandbox stopped", "overflowed"].iter().any(|sign| text.contains(sign)) {
+        if CRASH_SIGNS.iter().any(|sign| text.contains(sign)) {
             crash_message = text.trim_matches(['#', ' ', '\n']).into();
         }
         if rate.admits(&sandbox) {

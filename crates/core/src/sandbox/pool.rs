@@ -1,6 +1,6 @@
 //! The pool of live sandboxes: one for each unit in use, plus a spare. The least recently used is evicted first.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io;
 use std::sync::{Arc, Weak};
 
@@ -11,6 +11,7 @@ use toolhost_policy::{Grants, Policy};
 use toolhost_protocol::Flavor;
 
 use super::launcher::Launcher;
+use super::module_state::Holders;
 use super::process::Process;
 use super::{Live, Performer, Sandbox};
 use crate::platform;
@@ -29,6 +30,7 @@ pub struct Pool {
     pub has_new_import: Notify,
     /// By file label, a notice for the file's next call that names the programs which a reload ended.
     pub(super) notices: Mutex<HashMap<String, String>>,
+    pub holders: Holders,
 }
 
 #[derive(Default)]
@@ -36,8 +38,6 @@ struct PoolState {
     by_key: HashMap<u128, Entry>,
     /// Retired, but still finishing calls, which a revoke must reach too.
     draining: Vec<Weak<Sandbox>>,
-    /// The keys of units that lost module state when their sandbox was evicted.
-    evicted: HashSet<u128>,
     launcher: Launcher,
     spare: Option<Process>,
     uses: u64,
@@ -54,8 +54,6 @@ struct Entry {
 pub enum Origin {
     Running,
     Started,
-    /// Started in place of an evicted sandbox, whose module state was lost.
-    Restarted,
 }
 
 /// Why there is no sandbox.
@@ -69,8 +67,8 @@ pub enum StartError {
 
 impl Pool {
     pub fn new(services: &Arc<Services>) -> Arc<Self> {
-        let (state, needs_spare, has_new_import, notices) = Default::default();
-        Arc::new(Self { services: services.clone(), state, needs_spare, has_new_import, notices })
+        let (state, needs_spare, has_new_import, notices, holders) = Default::default();
+        Arc::new(Self { services: services.clone(), state, needs_spare, has_new_import, notices, holders })
     }
 
     /// The unit's sandbox, started if need be.
@@ -79,15 +77,14 @@ impl Pool {
             let state = &mut *self.state.lock();
             state.uses += 1;
             let is_stale = |entry: &&Entry| entry.sandbox.instance.has_stale_database(&self.services.undo);
-            state.by_key.get(&unit.key()).filter(is_stale).inspect(|entry| entry.sandbox.retire());
+            state.by_key.get(&unit.key()).filter(is_stale).inspect(|entry| entry.sandbox.retire_as_chosen());
             if let Some(entry) = state.by_key.get_mut(&unit.key()).filter(|entry| entry.sandbox.is_usable()) {
                 entry.last_use = state.uses;
                 return Ok((entry.sandbox.clone(), Origin::Running));
             }
         }
         let started = self.start(unit, unit.flavor(), Arc::new(Live))?;
-        let was_evicted = self.state.lock().evicted.remove(&unit.key());
-        Ok((self.keep(unit.key(), started), if was_evicted { Origin::Restarted } else { Origin::Started }))
+        Ok((self.keep(unit.key(), started), Origin::Started))
     }
 
     /// A sandbox that the pool does not hold. Retire it, or [`keep`](Self::keep) it.
@@ -115,7 +112,7 @@ impl Pool {
     /// Adds `sandbox` to the pool, and returns the one that serves `key`. That is the earlier one if two were started
     /// at once.
     pub fn keep(&self, key: u128, sandbox: Arc<Sandbox>) -> Arc<Sandbox> {
-        let PoolState { by_key, draining, evicted, uses, .. } = &mut *self.state.lock();
+        let PoolState { by_key, draining, uses, .. } = &mut *self.state.lock();
         draining.retain(|sandbox| sandbox.strong_count() > 0);
         let retired = by_key.extract_if(|_, entry| !entry.sandbox.is_usable());
         draining.extend(retired.map(|(_, entry)| Arc::downgrade(&entry.sandbox)));
@@ -126,8 +123,7 @@ impl Pool {
         while by_key.len() >= MAX_LIVE {
             let idle = by_key.iter().filter(|(_, entry)| entry.sandbox.is_idle());
             let ranked = idle.map(|(key, entry)| (entry.sandbox.unit().keeps_state(), entry.last_use, *key));
-            let Some((keeps_state, _, oldest)) = ranked.min() else { break };
-            evicted.extend(keeps_state.then_some(oldest));
+            let Some((_, _, oldest)) = ranked.min() else { break };
             by_key.remove(&oldest).inspect(|entry| entry.sandbox.retire());
         }
         by_key.insert(key, Entry { sandbox: sandbox.clone(), last_use: *uses });
@@ -156,8 +152,14 @@ impl Pool {
         let PoolState { by_key, draining, .. } = &mut *self.state.lock();
         let units: HashMap<u128, _> =
             usable.take_while(|_| !by_key.is_empty()).map(|unit| (unit.key(), unit)).collect();
-        let outdated =
-            by_key.extract_if(|key, entry| !units.get(key).is_some_and(|unit| entry.sandbox.update_policy(unit)));
+        let outdated = by_key.extract_if(|key, Entry { sandbox, .. }| {
+            let has_new_policy = !Arc::ptr_eq(&sandbox.unit().policy, policy);
+            let is_outdated = !units.get(key).is_some_and(|unit| sandbox.update_policy(unit));
+            if is_outdated && has_new_policy {
+                sandbox.holder.expect_loss();
+            }
+            is_outdated
+        });
         draining.extend(outdated.map(|(_, entry)| Arc::downgrade(&entry.sandbox)));
         for sandbox in draining.iter().filter_map(Weak::upgrade) {
             sandbox.retire();

@@ -15,6 +15,7 @@ pub use self::description::FileDescription;
 use self::hints::need_behind;
 pub use self::hints::without_redundant;
 use crate::secrets::Secrets;
+use crate::temp::{NAME_DIGITS, PREFIX};
 
 /// A longer prompt would not be read. The rest is asked when it happens.
 const MAX_ANTICIPATED_NEEDS: usize = 40;
@@ -113,7 +114,7 @@ impl Unit {
 
     pub fn temp(&self) -> PathBuf {
         let name = content_hash(format!("{}{}", self.salt, self.members[0].label).as_bytes()) as u64;
-        toolhost_policy::resolve_path(&std::env::temp_dir()).join(format!("{}{name:016x}", crate::temp::PREFIX))
+        toolhost_policy::resolve_path(&std::env::temp_dir()).join(format!("{PREFIX}{name:0NAME_DIGITS$x}"))
     }
 
     pub fn vault(&self) -> Option<Vault> {

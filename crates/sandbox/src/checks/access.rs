@@ -39,7 +39,8 @@ pub fn open_folder_if_free(path: &Path) -> Option<Dir> {
 }
 
 fn if_free(path: &Path) -> Option<PathBuf> {
-    let path: PathBuf = std::path::absolute(path).ok()?.components().collect();
+    let path = std::path::absolute(path).ok().filter(|_| !super::checked::names_a_folder(path))?;
+    let path: PathBuf = path.components().collect();
     let is_free = !process_state::is_describing()
         && process_state().record_replay.is_none()
         && matches!(process_state().readable.read().check(&path), Verdict::Free);
@@ -82,10 +83,15 @@ pub(super) fn check_change(change: Change) -> io::Result<()> {
         }
         // Fail here if the change cannot succeed. The host would fail too, but its error has no `errno`.
         _ => match change.certain_failure() {
-            Some((path, error)) if process_state().readable.read().check_inspect(path).is_allowed() => Err(error),
+            Some((path, error)) if may_inspect(path) => Err(error),
             _ => Ok(link::ask_blocking(Request::Change(change), &[]).map(drop)?),
         },
     }
+}
+
+/// Whether the tool may learn, with no question, what kind of thing is at `path`.
+pub(super) fn may_inspect(path: &Path) -> bool {
+    is_in_temp(path, false) || process_state().readable.read().check_inspect(path).is_allowed()
 }
 
 /// The tool's temp folder. It is created on each use, because the tool or an earlier sandbox's clean-up may have

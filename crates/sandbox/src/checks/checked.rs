@@ -6,40 +6,75 @@ use std::path::{Path, PathBuf};
 
 use deno_runtime::deno_permissions::CheckedPath;
 use rustix::fs::OFlags;
+use rustix::io::Errno;
 use toolhost_files::{
     Change, Follow, Guard, Observation, PathAccess, Pinned, metadata_resolved, open_resolved, resolve,
 };
 
-use super::access::{check_access, check_change};
+use super::access::{check_access, check_change, may_inspect};
 use crate::process_state;
 
 /// A resolved path that is allowed for the access which its constructor names.
 pub struct Checked(PathBuf);
 
+/// Whether `path` ends in a way that only a folder's name can.
+pub fn names_a_folder(path: &Path) -> bool {
+    [&b"/"[..], b"/."].iter().any(|end| path.as_os_str().as_encoded_bytes().ends_with(end))
+}
+
+fn require_folder(resolved: &Path) -> io::Result<()> {
+    if metadata_resolved(resolved)?.is_dir() { Ok(()) } else { Err(Errno::NOTDIR.into()) }
+}
+
+/// [`resolve`], but `..` fails after a name that is no folder, as it does for the kernel. A folder that the tool may
+/// not inspect is taken on trust, so that the error reveals nothing.
+fn locate(path: &Path, follow: Follow) -> io::Result<PathBuf> {
+    if path.as_os_str().is_empty() {
+        return Err(Errno::NOENT.into());
+    }
+    let left = path.ancestors().filter(|path| path.ends_with("..")).filter_map(Path::parent);
+    for folder in left.filter(|folder| folder.file_name().is_some()) {
+        Some(resolve(folder, Follow::Yes)?)
+            .filter(|folder| may_inspect(folder))
+            .as_deref()
+            .map(require_folder)
+            .transpose()?;
+    }
+    resolve(path, follow)
+}
+
 impl Checked {
     pub fn to_access(path_access: PathAccess, path: &Path, follow: Follow) -> io::Result<Self> {
-        let resolved = resolve(path, follow)?;
+        let resolved = locate(path, if names_a_folder(path) { Follow::Yes } else { follow })?;
         let checked = check_access(path_access, &resolved);
         if resolved != path {
             process_state::observe(Observation::target, &std::path::absolute(path)?);
         }
-        checked.map(|()| Self(resolved))
+        checked.and_then(|()| Self(resolved).if_folder_where(names_a_folder(path)))
     }
 
     /// Returns once the host has saved what the change will replace.
     pub fn to_change(change: impl FnOnce(PathBuf) -> Change, path: &Path, follow: Follow) -> io::Result<Self> {
-        let resolved = resolve(path, follow)?;
-        check_change(change(resolved.clone())).map(|()| Self(resolved))
+        let resolved = locate(path, follow)?;
+        check_change(change(resolved.clone()))?;
+        Self(resolved).if_folder_where(names_a_folder(path))
     }
 
     pub fn to_remove(path: &Path, recursive: bool) -> io::Result<Self> {
-        let resolved = resolve(path, Follow::No)?;
-        HostGuard.removal(&resolved, recursive).map(|()| Self(resolved))
+        let resolved = locate(path, Follow::No)?;
+        HostGuard.removal(&resolved, recursive)?;
+        Self(resolved).if_folder_where(names_a_folder(path))
     }
 
     pub fn to_rename(from: &Path, to: &Path) -> io::Result<(Self, Self)> {
-        let (from, to) = (resolve(from, Follow::No)?, resolve(to, Follow::No)?);
-        check_change(Change::Rename { from: from.clone(), to: to.clone() }).map(|()| (Self(from), Self(to)))
+        let moves_a_folder = names_a_folder(from) || names_a_folder(to);
+        let (from, to) = (locate(from, Follow::No)?, locate(to, Follow::No)?);
+        check_change(Change::Rename { from: from.clone(), to: to.clone() })?;
+        Ok((Self(from).if_folder_where(moves_a_folder)?, Self(to)))
+    }
+
+    fn if_folder_where(self, must_be_folder: bool) -> io::Result<Self> {
+        if must_be_folder { require_folder(&self.0).map(|()| self) } else { Ok(self) }
     }
 
     pub fn resolved(&self) -> &Path {
@@ -75,6 +110,10 @@ pub struct Handle(Pinned);
 impl Handle {
     pub fn path(&self) -> CheckedPath<'_> {
         CheckedPath::unsafe_new(self.0.path().into())
+    }
+
+    pub fn unlink(&self) -> io::Result<()> {
+        Ok(rustix::fs::unlink(self.0.path())?)
     }
 }
 

@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -15,11 +16,13 @@ use deno_runtime::deno_io::fs::{File, FsError, FsResult, FsStat, FsStatFs};
 use deno_runtime::deno_permissions::{CheckedPath, CheckedPathBuf};
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
+use rustix::io::Errno;
 use toolhost_files::{Change, Follow, Observation, PathAccess, read_whole, resolve};
 use toolhost_protocol::FileOp;
 
 use super::checked::{Checked, Handle};
 use super::open_if_free;
+use super::parser::as_written;
 use super::recording::{is_recording_or_replaying, recorded};
 use super::writable::WritableFile;
 use crate::process_state::{self, process_state};
@@ -50,14 +53,14 @@ fn writes(flags: OFlags) -> bool {
     flags.intersects(OFlags::ACCMODE | OFlags::CREATE | OFlags::TRUNC)
 }
 
-fn open(path: &Path, options: OpenOptions) -> FsResult<std::fs::File> {
+fn open(path: &CheckedPath, options: OpenOptions) -> FsResult<std::fs::File> {
     let (flags, mode) = (flags_of(options), options.mode.unwrap_or(0o666) & 0o777);
     let follow = if flags.intersects(OFlags::NOFOLLOW | OFlags::EXCL) { Follow::No } else { Follow::Yes };
     if !writes(flags) {
         return recorded(FileOp::Read, path).run(|| {
-            match (flags == OFlags::RDONLY).then(|| open_if_free(path)).flatten() {
+            match (flags == OFlags::RDONLY).then(|| open_if_free(as_written(path))).flatten() {
                 Some(file) => Ok(file),
-                None => Ok(Checked::to_access(PathAccess::Read, path, follow)?.open(flags, mode)?),
+                None => Ok(Checked::to_access(PathAccess::Read, as_written(path), follow)?.open(flags, mode)?),
             }
         });
     }
@@ -77,9 +80,9 @@ fn open(path: &Path, options: OpenOptions) -> FsResult<std::fs::File> {
     Ok(file)
 }
 
-fn stat(op: FileOp, path: &Path, follow: Follow) -> FsResult<FsStat> {
+fn stat(op: FileOp, path: &CheckedPath, follow: Follow) -> FsResult<FsStat> {
     recorded(op, path).run(|| {
-        let checked = Checked::to_access(PathAccess::Inspect, path, follow)?;
+        let checked = Checked::to_access(PathAccess::Inspect, as_written(path), follow)?;
         let found = checked.metadata()?;
         if found.is_file() && op != FileOp::Exists {
             process_state::observe(Observation::stamp, checked.resolved());
@@ -89,30 +92,44 @@ fn stat(op: FileOp, path: &Path, follow: Follow) -> FsResult<FsStat> {
 }
 
 /// Checks a write. A missing file that will not be created gives "not found", without asking for a write grant.
-fn to_write(change: fn(PathBuf) -> Change, path: &Path, follow: Follow, creates: bool) -> io::Result<Checked> {
+fn to_write(change: fn(PathBuf) -> Change, path: &CheckedPath, follow: Follow, creates: bool) -> io::Result<Checked> {
     if !creates && path.symlink_metadata().is_err() {
-        Checked::to_access(PathAccess::Inspect, path, follow)?.metadata()?;
+        Checked::to_access(PathAccess::Inspect, as_written(path), follow)?.metadata()?;
     }
-    Checked::to_change(change, path, follow)
+    Checked::to_change(change, as_written(path), follow)
 }
 
-fn to_set_attributes(path: &Path, follow: Follow) -> io::Result<Handle> {
-    let checked = Checked::to_change(Change::Attributes, path, follow)?;
+fn to_set_attributes(path: &CheckedPath, follow: Follow) -> io::Result<Handle> {
+    let checked = Checked::to_change(Change::Attributes, as_written(path), follow)?;
     if follow == Follow::Yes { checked.file() } else { checked.entry() }
 }
 
-fn copy_file(from: &Path, to: &Path) -> FsResult<()> {
+fn copy_file(from: &CheckedPath, to: &CheckedPath) -> FsResult<()> {
     let mut source = open(from, OpenOptions::read())?;
-    if resolve(from, Follow::Yes)? == resolve(to, Follow::Yes)? {
+    let found = source.metadata()?;
+    // Opening the target empties it, so whatever would fail or lose the source is ruled out first.
+    if found.is_dir() {
+        return Err(io::Error::from(Errno::ISDIR).into());
+    }
+    if as_written(to).metadata().is_ok_and(|target| (target.dev(), target.ino()) == (found.dev(), found.ino())) {
         return Ok(());
     }
-    let mode = std::os::unix::fs::MetadataExt::mode(&source.metadata()?);
+    let mode = found.mode() & 0o777;
     let mut target = open(to, OpenOptions::write(true, false, false, Some(mode)))?;
+    let keep_mode = |target: &std::fs::File| match target.metadata()? {
+        copy if copy.is_file() && copy.mode() & 0o777 != mode => {
+            RealFs.chmod_sync(&to_set_attributes(to, Follow::Yes)?.path(), mode)
+        }
+        _ => Ok(()),
+    };
     if !is_recording_or_replaying() {
-        return Ok(io::copy(&mut source, &mut target).map(drop)?);
+        io::copy(&mut source, &mut target)?;
+        return keep_mode(&target);
     }
     let bytes = read_whole(source)?;
-    recorded(FileOp::Write, to).with_bytes(&bytes).run(|| Ok(target.write_all(&bytes)?))
+    recorded(FileOp::Write, to)
+        .with_bytes(&bytes)
+        .run(|| target.write_all(&bytes).map_err(Into::into).and_then(|()| keep_mode(&target)))
 }
 
 #[derive(Debug)]
@@ -148,7 +165,7 @@ file_system! {
             Ok(process_state().temp.clone())
         }
         fn chdir(&self, path: &CheckedPath) -> FsResult<()> {
-            RealFs.chdir(&Checked::to_access(PathAccess::Read, path, Follow::Yes)?.file()?.path())
+            RealFs.chdir(&Checked::to_access(PathAccess::Read, as_written(path), Follow::Yes)?.file()?.path())
         }
         fn umask(&self, mask: Option<u32>) -> FsResult<u32> {
             RealFs.umask(mask)
@@ -168,16 +185,18 @@ file_system! {
             self.read_file_sync(&path.as_checked_path(), options)
         }
         fn mkdir_sync(&self, path: &CheckedPath, recursive: bool, mode: Option<u32>) -> FsResult<()> {
+            // A new folder's name may end in a slash.
+            let folder = as_written(path).components().as_path();
             if !recursive {
                 return recorded(FileOp::Mkdir, path).run(|| {
-                    RealFs.mkdir_sync(&Checked::to_change(Change::Create, path, Follow::No)?.entry()?.path(), false, mode)
+                    RealFs.mkdir_sync(&Checked::to_change(Change::Create, folder, Follow::No)?.entry()?.path(), false, mode)
                 });
             }
             // Tools often call this before every use of a folder. If the folder exists, that needs no write grant.
-            recorded(FileOp::EnsureFolder, path).run(|| match path.is_dir() {
-                true => Ok(Checked::to_access(PathAccess::Inspect, path, Follow::Yes).map(drop)?),
+            recorded(FileOp::EnsureFolder, path).run(|| match folder.is_dir() {
+                true => Ok(Checked::to_access(PathAccess::Inspect, folder, Follow::Yes).map(drop)?),
                 false => {
-                    let checked = Checked::to_change(Change::Create, path, Follow::Yes)?;
+                    let checked = Checked::to_change(Change::Create, &resolve(folder, Follow::Yes)?, Follow::Yes)?;
                     Ok(checked.create_folders(mode.unwrap_or(0o777) & 0o777)?)
                 }
             })
@@ -198,11 +217,14 @@ file_system! {
             recorded(FileOp::Chown, path).run(chown)
         }
         fn remove_sync(&self, path: &CheckedPath, recursive: bool) -> FsResult<()> {
-            let remove = || RealFs.remove_sync(&Checked::to_remove(path, recursive)?.entry()?.path(), recursive);
-            recorded(FileOp::Remove, path).run(remove)
+            recorded(FileOp::Remove, path).run(|| {
+                let entry = Checked::to_remove(as_written(path), recursive)?.entry()?;
+                // Deno would also remove an empty folder, which Node's `unlink` refuses.
+                if recursive { RealFs.remove_sync(&entry.path(), true) } else { Ok(entry.unlink()?) }
+            })
         }
         fn rmdir_sync(&self, path: &CheckedPath) -> FsResult<()> {
-            recorded(FileOp::Remove, path).run(|| RealFs.rmdir_sync(&Checked::to_remove(path, false)?.entry()?.path()))
+            recorded(FileOp::Remove, path).run(|| RealFs.rmdir_sync(&Checked::to_remove(as_written(path), false)?.entry()?.path()))
         }
         fn copy_file_sync(&self, from: &CheckedPath, to: &CheckedPath) -> FsResult<()> {
             copy_file(from, to)
@@ -227,17 +249,17 @@ file_system! {
             stat(FileOp::Lstat, path, Follow::No)
         }
         fn statfs_sync(&self, path: &CheckedPath, bigint: bool) -> FsResult<FsStatFs> {
-            RealFs.statfs_sync(&Checked::to_access(PathAccess::Inspect, path, Follow::Yes)?.file()?.path(), bigint)
+            RealFs.statfs_sync(&Checked::to_access(PathAccess::Inspect, as_written(path), Follow::Yes)?.file()?.path(), bigint)
         }
         fn exists_sync(&self, path: &CheckedPath) -> bool {
             stat(FileOp::Exists, path, Follow::Yes).is_ok()
         }
         fn realpath_sync(&self, path: &CheckedPath) -> FsResult<PathBuf> {
-            let real_path = || Ok(Checked::to_access(PathAccess::Inspect, path, Follow::Yes)?.resolved().canonicalize()?);
+            let real_path = || Ok(Checked::to_access(PathAccess::Inspect, as_written(path), Follow::Yes)?.resolved().canonicalize()?);
             recorded(FileOp::Realpath, path).run(real_path)
         }
         fn read_dir_sync(&self, path: &CheckedPath) -> FsResult<Vec<FsDirEntry>> {
-            let list = || RealFs.read_dir_sync(&Checked::to_access(PathAccess::Read, path, Follow::Yes)?.file()?.path());
+            let list = || RealFs.read_dir_sync(&Checked::to_access(PathAccess::Read, as_written(path), Follow::Yes)?.file()?.path());
             recorded(FileOp::List, path).run(list)
         }
         async fn read_dir_async(&self, path: CheckedPathBuf) -> FsResult<FsReadDirRc> {
@@ -248,7 +270,7 @@ file_system! {
         }
         fn rename_sync(&self, from: &CheckedPath, to: &CheckedPath) -> FsResult<()> {
             recorded(FileOp::Rename, from).to(to).run(|| {
-                let (from, to) = Checked::to_rename(from, to)?;
+                let (from, to) = Checked::to_rename(as_written(from), as_written(to))?;
                 RealFs.rename_sync(&from.entry()?.path(), &to.entry()?.path())
             })
         }
@@ -256,17 +278,17 @@ file_system! {
             recorded(FileOp::Link, from).to(to).run(|| {
                 // The file can be written through the new link, so the source needs a write grant too.
                 let from = to_write(Change::Write, from, Follow::No, false)?;
-                let to = Checked::to_change(Change::Create, to, Follow::No)?;
+                let to = Checked::to_change(Change::Create, as_written(to), Follow::No)?;
                 RealFs.link_sync(&from.entry()?.path(), &to.entry()?.path())
             })
         }
         fn symlink_sync(&self, target: &CheckedPath, link: &CheckedPath, kind: Option<FsFileType>) -> FsResult<()> {
             recorded(FileOp::Symlink, link).with(target.display()).run(|| {
-                RealFs.symlink_sync(target, &Checked::to_change(Change::Symlink, link, Follow::No)?.entry()?.path(), kind)
+                RealFs.symlink_sync(target, &Checked::to_change(Change::Symlink, as_written(link), Follow::No)?.entry()?.path(), kind)
             })
         }
         fn read_link_sync(&self, path: &CheckedPath) -> FsResult<PathBuf> {
-            let read = || RealFs.read_link_sync(&Checked::to_access(PathAccess::Inspect, path, Follow::No)?.entry()?.path());
+            let read = || RealFs.read_link_sync(&Checked::to_access(PathAccess::Inspect, as_written(path), Follow::No)?.entry()?.path());
             recorded(FileOp::Readlink, path).run(read)
         }
         fn truncate_sync(&self, path: &CheckedPath, length: u64) -> FsResult<()> {

@@ -1,13 +1,15 @@
-//! Deno's parser of permission descriptors, changed so that it does not resolve symlinks.
+//! Deno's parser of permission descriptors, changed so that it neither resolves symlinks nor loses a path's spelling.
 //!
 //! `CheckedFs` resolves each path itself, and must see the symlink to record it as a dependency of the manifest.
 
 use std::borrow::Cow;
-use std::path::Path;
+use std::path::{Component, Path};
 
 use deno_runtime::deno_permissions::*;
 use sys_traits::impls::RealSys;
 use toolhost_files::PathAccess;
+
+use super::checked::names_a_folder;
 
 #[derive(Debug)]
 pub struct KeepLinks(RuntimePermissionDescriptorParser<RealSys>);
@@ -16,6 +18,17 @@ impl KeepLinks {
     pub fn new() -> Self {
         Self(RuntimePermissionDescriptorParser::new(RealSys))
     }
+}
+
+/// The path as the tool wrote it, where that matters. Deno tidies every path as text, which changes where `link/..`
+/// leads and lets `folder/` name a file.
+pub fn as_written<'a>(path: &'a CheckedPath<'_>) -> &'a Path {
+    let PathWithRequested { requested, .. } = path.as_ref();
+    requested.as_deref().map(Path::new).filter(|written| depends_on_spelling(written)).unwrap_or(path)
+}
+
+fn depends_on_spelling(path: &Path) -> bool {
+    names_a_folder(path) || path.components().any(|part| part == Component::ParentDir)
 }
 
 macro_rules! as_deno_does {
@@ -40,7 +53,11 @@ impl PermissionDescriptorParser for KeepLinks {
             super::check_access(PathAccess::Read, &deno_path_util::normalize_path(path.clone()))
                 .map_err(PathResolveError::Canonicalize)?;
         }
-        self.0.parse_path_query(path)
+        if path.as_os_str().is_empty() {
+            return Err(PathResolveError::Canonicalize(rustix::io::Errno::NOENT.into()));
+        }
+        let written = depends_on_spelling(&path).then(|| path.to_string_lossy().into_owned());
+        Ok(written.into_iter().fold(self.0.parse_path_query(path)?, PathQueryDescriptor::with_requested))
     }
 
     fn parse_run_query<'a>(&self, program: &'a str) -> Result<RunQueryDescriptor<'a>, RunDescriptorParseError> {

@@ -40,7 +40,7 @@ pub fn ours(specifier: &str) -> Option<Url> {
     Url::parse(&format!("node:/toolhost/{file}")).ok()
 }
 
-/// The URL of `specifier`, if it is one of Node's modules. `for_tool` selects our wrapper with Bun's additions.
+/// The URL of `specifier`, if it is one of Node's modules. `for_tool` selects our wrapper, with its fixes and Bun's additions.
 pub fn node(specifier: &str, for_tool: bool) -> Option<Url> {
     let name = specifier.trim_start_matches("node:");
     if !deno_runtime::deno_node::is_builtin_node_module(name) {
@@ -48,12 +48,19 @@ pub fn node(specifier: &str, for_tool: bool) -> Option<Url> {
     }
     process_state::note(|manifest| manifest.flavor = Flavor::Full);
     let url = match name {
-        "fs" | "fs/promises" | "worker_threads" if for_tool => {
+        "child_process" | "fs" | "fs/promises" | "worker_threads" if for_tool => {
             format!("node:/toolhost/node/{}.ts", name.replace('/', "-"))
         }
         _ => format!("node:{name}"),
     };
     Url::parse(&url).ok()
+}
+
+/// For one of our files that is built on Node's, a module that only re-exports it. deno_core links a built-in module at
+/// once when `import()` names it, and aborts if that has to start one of Node's.
+pub fn through_static_import(url: Url) -> Url {
+    let view = format!("data:text/javascript,export * from '{url}'; export {{ default }} from '{url}';");
+    Url::parse(&view).ok().filter(|_| url.path().starts_with("/toolhost/")).unwrap_or(url)
 }
 
 /// The URL of the built-in zod, unless the `installed` zod is version 3 or newer than the built-in one.

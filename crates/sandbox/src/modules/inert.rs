@@ -12,7 +12,7 @@ use deno_ast::{ParsedSource, ProgramRef};
 
 use super::constants::{dotted_name, is_environment};
 
-const SCHEMA_MODULES: [&str; 5] =
+pub const SCHEMA_MODULES: [&str; 5] =
     ["zod", "toolhost", "@kition/tools", "@opencode-ai/plugin", "@opencode-ai/plugin/tool"];
 
 /// zod members that make a new schema and change no shared state. They cannot call user code, since `is_value` rejects
@@ -32,7 +32,7 @@ pub struct Names {
     /// Bound to plain data, a schema, or something that builds schemas.
     values: HashSet<Id>,
     /// Bound to something that code can change in place: an object, an array or a collection.
-    pub mutable: HashSet<Id>,
+    mutable: HashSet<Id>,
     /// `tool` and `defineTool`.
     helpers: HashSet<Id>,
     /// Each of [`STRING_FUNCTIONS`] that was imported, as a name and the member of it, if any, that is called.
@@ -57,6 +57,11 @@ pub fn top_level(parsed: &ParsedSource) -> Option<Names> {
 }
 
 impl Names {
+    /// The names whose values cannot be changed in place.
+    pub fn constants(&self) -> HashSet<Id> {
+        &self.values - &self.mutable
+    }
+
     /// Notes the imported names. Every import is accepted: the loader refuses to load other files for an inert module,
     /// and a Node module runs only Node's code.
     fn import(&mut self, import: &ImportDecl) -> bool {
@@ -97,9 +102,7 @@ impl Names {
                     self.mutable.extend(self.is_mutable(value).then(|| name.to_id()));
                     return self.values.insert(name.to_id()) && name.sym != "then";
                 }
-                let is_tool = is_exported && self.is_tool(value);
-                self.mutable.extend(is_tool.then(|| name.to_id()));
-                name.sym != "then" && (is_function(value) || is_tool)
+                name.sym != "then" && (is_function(value) || (is_exported && self.is_tool(value)))
             }),
             _ => false,
         }

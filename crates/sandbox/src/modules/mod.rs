@@ -266,8 +266,11 @@ fn read_source(path: &Path) -> Result<(String, u128), JsErrorBox> {
 }
 
 impl ModuleLoader for Loader {
-    fn resolve(&self, specifier: &str, referrer: &str, _: ResolutionKind) -> Result<Url, JsErrorBox> {
-        let resolved = self.import_meta_resolve(specifier, referrer);
+    fn resolve(&self, specifier: &str, referrer: &str, kind: ResolutionKind) -> Result<Url, JsErrorBox> {
+        let mut resolved = self.import_meta_resolve(specifier, referrer);
+        if kind == ResolutionKind::DynamicImport && builtin::needs_node(specifier) {
+            resolved = resolved.map(builtin::through_static_import);
+        }
         resolved.map(|url| self.as_seen_by(referrer, specifier, url)).or_else(|error| {
             let mut failures = self.0.failures.borrow_mut();
             let message = error.to_string();

@@ -1,6 +1,8 @@
 //! Decides whether a module can keep state between calls. An idle sandbox is stopped if none of its modules can.
 //!
-//! When in doubt the answer is yes, which only costs memory.
+//! The test is an allow-list. When in doubt the answer is yes, which only costs memory.
+
+use std::collections::HashSet;
 
 use deno_ast::ParsedSource;
 use deno_ast::swc::ast::*;
@@ -8,29 +10,43 @@ use deno_ast::swc::common::SyntaxContext;
 use deno_ast::swc::ecma_visit::{Visit, VisitWith};
 
 use super::constants::{dotted_name, is_environment};
-use super::inert::Names;
+use super::inert::{Names, SCHEMA_MODULES};
 
-/// Globals through which code can reach persistent state in ways that this analysis cannot follow.
-const OPAQUE_GLOBALS: &str = "Bun Deno Function Reflect eval global globalThis localStorage process require self \
-    sessionStorage window addEventListener";
-/// Members of [`OPAQUE_GLOBALS`] that keep no state.
-const HARMLESS_MEMBERS: &str = "Bun.$ Bun.Glob Bun.file Bun.sleep Bun.spawn Bun.spawnSync Bun.which Bun.write \
+/// Globals, and members of other globals, whose use leaves nothing behind.
+const STATELESS_GLOBALS: &str = "AbortController AbortSignal Array ArrayBuffer BigInt Blob Boolean Buffer Date Error \
+    FormData Headers Infinity Intl JSON Map Math NaN Number Object Promise RangeError RegExp Request Response Set String \
+    SyntaxError TextDecoder TextEncoder TypeError URL URLSearchParams Uint8Array __dirname __filename arguments atob btoa \
+    clearInterval clearTimeout console crypto decodeURI decodeURIComponent encodeURI encodeURIComponent fetch isFinite \
+    isNaN parseFloat parseInt setInterval setTimeout structuredClone undefined \
+    Bun.Glob Bun.file Bun.sleep Bun.spawn Bun.spawnSync Bun.which Bun.write performance.now \
     process.arch process.cwd process.pid process.platform process.stderr process.stdout";
-/// Members that read a collection without changing it or returning a reference into it.
-const LOOKUPS: [&str; 6] = ["has", "includes", "indexOf", "join", "length", "size"];
+const STATELESS_NODE_MODULES: &str = "buffer child_process crypto fs fs/promises os path url util zlib";
+/// Functions that leave something open which the event loop does not wait for.
+const LEAVES_OPEN: [&str; 3] = ["open", "openSync", "unref"];
+/// Methods that read a collection without changing it or returning a reference into it.
+const LOOKUPS: [&str; 4] = ["has", "includes", "indexOf", "join"];
 
 /// `top_level` is `None` for a module that runs code at load. That counts as state, since it can hide state in a
 /// closure.
 pub fn keeps_state(parsed: &ParsedSource, top_level: Option<&Names>) -> bool {
     let Some(names) = top_level else { return true };
     let persistent = [parsed.top_level_context(), parsed.unresolved_context()];
-    let mut finder = Finder { names, persistent, functions: 0, classes: 0, has_found: false };
+    let (harmless, own_names) = (names.constants(), HashSet::new());
+    let mut finder = Finder { harmless, own_names, persistent, functions: 0, classes: 0, has_found: false };
     parsed.program().visit_with(&mut finder);
     finder.has_found
 }
 
-struct Finder<'a> {
-    names: &'a Names,
+fn lists(list: &str, word: &str) -> bool {
+    list.split_whitespace().any(|listed| listed == word)
+}
+
+struct Finder {
+    /// The top-level names that a function may use freely. It may only call the others, since any object can hold
+    /// state.
+    harmless: HashSet<Id>,
+    /// The names by which top-level function expressions know themselves.
+    own_names: HashSet<Id>,
     /// The syntax contexts of the module's top-level names and of globals, in that order.
     persistent: [SyntaxContext; 2],
     /// How many functions, and how many classes, enclose the code being visited.
@@ -39,7 +55,7 @@ struct Finder<'a> {
     has_found: bool,
 }
 
-impl Finder<'_> {
+impl Finder {
     /// Whether `target` is a name that outlives a call, or a member of one.
     fn is_persistent(&self, target: &Expr) -> bool {
         match target {
@@ -53,6 +69,15 @@ impl Finder<'_> {
         }
     }
 
+    /// Calling a top-level function, or looking something up in a collection, hands out no reference to it.
+    fn visit_called(&mut self, callee: &Expr) {
+        let lookup = callee.as_member().filter(|member| LOOKUPS.iter().any(|name| member.prop.is_ident_with(name)));
+        let name = lookup.map_or(callee, |member| &member.obj).as_ident();
+        if name.is_none_or(|name| name.ctxt == self.persistent[1]) {
+            callee.visit_with(self);
+        }
+    }
+
     fn visit_inside(&mut self, depth: fn(&mut Self) -> &mut u32, node: &impl VisitWith<Self>) {
         *depth(self) += 1;
         node.visit_children_with(self);
@@ -60,7 +85,7 @@ impl Finder<'_> {
     }
 }
 
-impl Visit for Finder<'_> {
+impl Visit for Finder {
     fn visit_function(&mut self, function: &Function) {
         self.visit_inside(|finder| &mut finder.functions, function);
     }
@@ -75,27 +100,60 @@ impl Visit for Finder<'_> {
 
     fn visit_ts_type(&mut self, _: &TsType) {}
 
-    /// Another module can change what this one exports.
-    fn visit_export_decl(&mut self, export: &ExportDecl) {
-        let values = export.decl.as_var().into_iter().flat_map(|variables| &variables.decls);
-        let mut data = values.filter(|variable| !variable.init.as_ref().is_some_and(|value| value.is_call()));
-        self.has_found |= data
-            .any(|variable| variable.name.as_ident().is_some_and(|name| self.names.mutable.contains(&name.to_id())));
-        export.visit_children_with(self);
+    /// A local module is judged by itself, and so is a package.
+    fn visit_import_decl(&mut self, import: &ImportDecl) {
+        let source = import.src.value.to_string_lossy();
+        let is_stateless_node = lists(STATELESS_NODE_MODULES, source.trim_start_matches("node:"));
+        let may_be_called = source.starts_with('.') || source == "bun" || SCHEMA_MODULES.contains(&&*source);
+        self.has_found |= !(import.type_only || is_stateless_node || may_be_called);
+        for name in import.specifiers.iter().map(|specifier| specifier.local().to_id()) {
+            _ = if is_stateless_node { self.harmless.insert(name) } else { self.harmless.remove(&name) };
+        }
+        import.specifiers.visit_with(self);
+    }
+
+    fn visit_fn_expr(&mut self, function: &FnExpr) {
+        self.own_names.extend(function.ident.iter().filter(|_| self.functions == 0).map(Ident::to_id));
+        function.function.visit_with(self);
     }
 
     fn visit_ident(&mut self, name: &Ident) {
-        let is_opaque =
-            name.ctxt == self.persistent[1] && OPAQUE_GLOBALS.split_whitespace().any(|global| name.sym == global);
-        self.has_found |= self.functions > 0 && (is_opaque || self.names.mutable.contains(&name.to_id()));
+        let may_hold_state = match name.ctxt {
+            context if context == self.persistent[0] => !self.harmless.contains(&name.to_id()),
+            context if context == self.persistent[1] => !lists(STATELESS_GLOBALS, &name.sym),
+            _ => self.own_names.contains(&name.to_id()),
+        };
+        self.has_found |= (self.functions > 0 && may_hold_state) || LEAVES_OPEN.contains(&&*name.sym);
+    }
+
+    fn visit_ident_name(&mut self, name: &IdentName) {
+        self.has_found |= LEAVES_OPEN.contains(&&*name.sym);
     }
 
     fn visit_member_expr(&mut self, member: &MemberExpr) {
         let (owner, property) = (dotted_name(&member.obj), member.prop.as_ident().map_or("", |name| &name.sym));
         let is_harmless = is_environment(&owner)
-            || HARMLESS_MEMBERS.split_whitespace().any(|known| known.split_once('.') == Some((&owner, property)))
-            || (member.obj.is_ident() && LOOKUPS.contains(&property));
+            || lists(STATELESS_GLOBALS, &format!("{owner}.{property}"))
+            || (member.obj.is_meta_prop() && matches!(property, "dir" | "dirname" | "filename" | "path" | "url"));
         if is_harmless { member.prop.visit_with(self) } else { member.visit_children_with(self) }
+    }
+
+    fn visit_meta_prop_expr(&mut self, _: &MetaPropExpr) {
+        self.has_found |= self.functions > 0;
+    }
+
+    fn visit_callee(&mut self, callee: &Callee) {
+        match callee {
+            Callee::Expr(callee) => self.visit_called(callee),
+            _ => self.has_found |= callee.is_import(),
+        }
+    }
+
+    fn visit_tagged_tpl(&mut self, tagged: &TaggedTpl) {
+        if dotted_name(&tagged.tag) != "Bun.$" {
+            self.visit_called(&tagged.tag);
+        }
+        tagged.tpl.visit_with(self);
     }
 
     fn visit_spread_element(&mut self, spread: &SpreadElement) {
@@ -138,8 +196,7 @@ impl Visit for Finder<'_> {
     fn visit_call_expr(&mut self, call: &CallExpr) {
         let callee = call.callee.as_expr().map(|callee| dotted_name(callee)).unwrap_or_default();
         let changes_first = callee == "Object.assign" || callee.starts_with("Object.define");
-        self.has_found |= call.callee.is_import()
-            || (changes_first && call.args.first().is_some_and(|first| self.is_persistent(&first.expr)));
+        self.has_found |= changes_first && call.args.first().is_some_and(|first| self.is_persistent(&first.expr));
         call.visit_children_with(self);
     }
 }
@@ -162,11 +219,11 @@ mod tests {
 
     #[test]
     fn constants_and_a_calls_own_variables_are_no_state() {
-        let head =
-            "let limit = 5; const KINDS = ['a']; const WORD = /\\w+/; function help(text) { return WORD.test(text) }";
+        let head = "import fs from 'node:fs'; import { $ } from 'bun'; import { format } from './format.ts';
+            let limit = 5; const KINDS = ['a']; const WORD = /\\w+/; function help(text) { return WORD.test(text) }";
         let body =
             "let count = 0; const seen = []; seen.push(++count); args.n = limit; for (const x of seen) count += x;
-                    await Bun.$`ls`.env({ ...process.env }); return KINDS.includes(process.env.KIND) && help('a');";
+                    await $`ls ${format(fs.readdirSync(import.meta.dir))}`; await Bun.$`ls`.env({ ...process.env }); return KINDS.includes(process.env.KIND) && help('a');";
         assert!(!judge(head, body));
     }
 
@@ -184,7 +241,20 @@ mod tests {
             ("const WORD = /a/g;", "return WORD.test(args.text)"),
             ("function help() {}", "(help as any).calls = 1"),
             ("function help() {}", "Object.assign(help, args)"),
-            ("export const shared = {};", ""),
+            ("function help() {}", "const alias = help; alias.calls = 1"),
+            ("const help = function me() { me.calls = 1 };", "help()"),
+            ("const box = { size: [] };", "box.size.push(1)"),
+            ("import store from './store.ts';", "store.notes.push(1)"),
+            ("import { z } from 'zod';", "z.globalRegistry.add(args)"),
+            ("import { $ } from 'bun';", "$.cwd(args.folder)"),
+            ("import { chdir } from 'node:process';", "chdir('..')"),
+            ("import { createRequire } from 'module';", "createRequire(import.meta.url)('./a.cjs')"),
+            ("import fs from 'fs';", "return fs.openSync('a')"),
+            ("import { openSync as get } from 'fs';", "return get('a')"),
+            ("", "import.meta.require('./a.cjs')"),
+            ("", "Bun.$.cwd(args.folder)"),
+            ("", "performance.mark('a')"),
+            ("", "setTimeout(() => {}, 1e5).unref()"),
             ("const next = (() => { let n = 0; return () => n++ })();", "return next()"),
             ("", "this.calls = 1"),
             ("", "globalThis.calls = 1"),

@@ -16,3 +16,7 @@ pub fn release_free_memory() {}
 pub fn share_memory_with_forks() -> std::io::Result<()> {
     Err(std::io::ErrorKind::Unsupported.into())
 }
+
+pub fn end_v8_workers() -> std::io::Result<()> {
+    Err(std::io::ErrorKind::Unsupported.into())
+}

@@ -1,0 +1,112 @@
+// Cases for Node's file and process APIs, which must give the same results under toolhost and Bun.
+import { execFile, execFileSync, execSync, spawnSync } from "node:child_process";
+import fs, { appendFileSync } from "node:fs";
+import fsp from "node:fs/promises";
+import process from "node:process";
+import { promisify } from "node:util";
+import { type Case, cases, thrown } from "../cases.ts";
+
+const mode = (path: string) => (fs.statSync(path).mode & 0o777).toString(8);
+const text = (path: string) => fs.readFileSync(path, "utf8");
+const fails = async (action: () => unknown) => (await thrown(action)) !== "nothing was thrown";
+const tree = () => fs.readdirSync(".", { recursive: true }).sort();
+
+const inFolder: Record<string, Case> = {
+  async "appending keeps the mode"() {
+    fs.chmodSync("a.txt", 0o600);
+    appendFileSync("a.txt", "1");
+    fs.appendFileSync("a.txt", "32", "hex");
+    await promisify(fs.appendFile)("a.txt", "3");
+    await fsp.appendFile("a.txt", "4");
+    fs.appendFileSync("new", "x");
+    return [mode("a.txt"), text("a.txt"), mode("new") === mode("b.txt")];
+  },
+  async "a mode is for a new file"() {
+    const before = mode("a.txt");
+    fs.writeFileSync("a.txt", "1", { mode: 0o600 });
+    await promisify(fs.writeFile)("b.txt", "2", { mode: 0o600 });
+    fs.writeFileSync("new", "3", { mode: 0o400 });
+    await promisify(fs.writeFile)("newer", "4", { mode: 0o400 });
+    const bad = await fails(() => fs.writeFileSync("a.txt", 5 as never, { mode: 0o600 }));
+    return [mode("a.txt") === before, mode("b.txt") === before, mode("new"), mode("newer"), bad, text("a.txt")];
+  },
+  async "a final slash names a folder"() {
+    fs.symlinkSync("sub", "link");
+    const failures = [
+      await fails(() => fs.renameSync("a.txt", "archive/")),
+      await fails(() => fs.writeFileSync("new/", "x")),
+      await fails(() => fs.writeFileSync("a.txt/", "x")),
+      await fails(() => fs.copyFileSync("a.txt", "copies/")),
+      await fails(() => fs.unlinkSync("b.txt/")),
+      await fails(() => fs.unlinkSync("link/")),
+      await fails(() => text("a.txt/")),
+      await fails(() => Bun.$`mv a.txt archive/`.quiet()),
+    ];
+    const facts = [fs.lstatSync("link/").isDirectory(), fs.existsSync("a.txt/"), fs.readdirSync("sub/").sort()];
+    fs.unlinkSync("link");
+    fs.mkdirSync("made/");
+    fs.mkdirSync("made/more/deeply/", { recursive: true });
+    fs.renameSync("made/", "moved/");
+    fs.rmSync("sub/", { recursive: true });
+    return [failures, facts, tree(), text("a.txt")];
+  },
+  async "two dots leave the folder that a link leads to"(folder) {
+    fs.symlinkSync("sub/deep", "link");
+    fs.writeFileSync("link/../a.txt", "new");
+    fs.rmSync("typo/../sub", { recursive: true, force: true });
+    const failures = [await thrown(() => text("typo/../a.txt"), "code"), await thrown(() => text("a.txt/../a.txt"), "code")];
+    return [text("a.txt"), text("sub/a.txt"), text(`${folder}/link/../c.txt`), failures];
+  },
+  async "copying loses nothing and keeps the mode"() {
+    fs.linkSync("a.txt", "twin");
+    fs.copyFileSync("a.txt", "twin");
+    const fromFolder = await fails(() => fs.copyFileSync("sub", "b.txt"));
+    const exclusive = await thrown(() => fsp.copyFile("a.txt", "b.txt", fs.constants.COPYFILE_EXCL), "code");
+    fs.chmodSync("a.txt", 0o755);
+    fs.chmodSync("sub/c.txt", 0o600);
+    await promisify(fs.copyFile)("a.txt", "sub/c.txt");
+    return [text("a.txt"), fromFolder, exclusive, text("b.txt"), mode("sub/c.txt")];
+  },
+  async "copying to a bare name"() {
+    fs.cpSync("a.txt", "one.txt");
+    await fsp.cp("sub", "two", { recursive: true });
+    await promisify(fs.cp as (...args: unknown[]) => void)("sub", "three/four", { recursive: true });
+    return tree();
+  },
+  async removing() {
+    const unlinked = await thrown(() => fs.unlinkSync("sub/deep"), "code");
+    fs.rmSync("", { recursive: true, force: true });
+    const full = await fails(() => fsp.rmdir("sub"));
+    await promisify(fs.rmdir)("sub/deep");
+    fs.rmdirSync("sub", { recursive: true } as never);
+    return [unlinked, full, tree()];
+  },
+  async "opening a folder with options"() {
+    const names = [];
+    for await (const entry of await fsp.opendir("sub", { encoding: "utf8" })) names.push(entry.name);
+    return names.sort();
+  },
+  "an open file as a program's input"() {
+    fs.writeFileSync("lines", "b\na\n");
+    const input = () => fs.openSync("lines", "r");
+    execFileSync("sort", { stdio: [input(), fs.openSync("sorted", "w"), "pipe"] });
+    return [
+      text("sorted"),
+      execSync("wc -l", { stdio: [input(), "pipe", "pipe"], encoding: "utf8" }),
+      Bun.spawnSync(["cat"], { stdin: input() }).stdout.toString(),
+      Bun.spawnSync(["cat"], { stdin: Bun.file("lines") }).stdout.toString(),
+    ];
+  },
+  "a slice as a program's input": () => new Response(Bun.spawn(["cat"], { stdin: Bun.file("a.txt").slice(0, 4) }).stdout).text(),
+  async "a shell gets the arguments unquoted"() {
+    spawnSync("echo", ["hi", ">", "out"], { shell: true });
+    const globbed = await promisify(execFile)("echo", ["*.txt"], { shell: true });
+    const plain = await promisify(execFile)("echo", ["*.txt"]);
+    return [text("out"), globbed.stdout, plain.stdout, execFileSync("echo a", ["b"], { shell: true, encoding: "utf8" })];
+  },
+};
+
+export default cases(Object.fromEntries(Object.entries(inFolder).map(([name, run]) => [name, (folder: string) => {
+  process.chdir(folder);
+  return run(folder);
+}])));
