@@ -107,3 +107,32 @@ fn a_masked_result_that_a_client_would_reject_says_that_the_tool_ran() {
     let error = client.error("t", json!({}));
     assert!(error.starts_with("the tool ran") && error.contains(r#"{"n":"[masked]"}"#), "{error}");
 }
+
+#[test]
+fn a_file_of_secrets_that_is_moved_after_one_answer_stays_masked() {
+    let project = Project::new();
+    project.tool(
+        "move",
+        "import fs from 'node:fs';",
+        "fs.renameSync('.env', 'plain'); return fs.readFileSync('plain', 'utf8');",
+    );
+    project.write(".env", format!("API_TOKEN={TOKEN}\nOTHER_TOKEN: other_0123456789\n"));
+    project.run(&["allow", "move", "--write", "plain"]).ok();
+    let mut client = Client::start_with(&project, &[], json!({ "elicitation": {} }));
+    let id = client.send("tools/call", json!({ "name": "move", "arguments": {} }));
+    let asked = client.wait_for(|message| message["method"] == "elicitation/create");
+    client.write(json!({ "jsonrpc": "2.0", "id": asked["id"], "result": { "action": "accept", "content": { "choice": "once" } } }));
+    assert_eq!(client.response(id)["result"]["content"][0]["text"], "API_TOKEN=[masked]\nOTHER_TOKEN: [masked]\n");
+}
+
+#[test]
+fn an_undo_masks_a_secret_in_a_files_name() {
+    let mut project = Project::new();
+    project.set("TOOLHOST_SECRET_KEY", TOKEN);
+    project.tool("save", "", "await Bun.write(`out/${await ctx.secrets.get('key')}`, 'x'); return 1;");
+    project.run(&["allow", "save", "--write", "out", "--secret", "key"]).ok();
+    project.call("save", json!({})).ok();
+    let undone = project.run(&["undo"]);
+    let said = format!("{}{}{:?}", undone.ok(), undone.stderr, project.audit());
+    assert!(said.contains("out/[masked]") && !said.contains(TOKEN), "{said}");
+}

@@ -179,6 +179,15 @@ fn changes_to_files_replay_without_being_made() {
 }
 
 #[test]
+fn what_the_vault_wrote_can_be_read_as_a_file_in_a_replay() {
+    let project = Project::new();
+    project.tool("work", "", "await ctx.vault.writeFile('out/new', 'text'); return Bun.file('out/new').text();");
+    project.run(&["allow", "work", "--write", "out"]).ok();
+    assert_eq!(record(&project, json!({})).ok(), "text");
+    clone_of(&project).run(&["test"]).ok();
+}
+
+#[test]
 fn free_reads_stay_live_and_failures_are_cases_too() {
     let project = Project::new();
     let body = "throw new Error(await Bun.file('word').text());";

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{answer, configure, official};
-use crate::support::{Client, Project, text_of};
+use crate::support::{Client, Project, Run, text_of};
 
 const SECRET: &str = "TOKEN=swordfish-42";
 
@@ -131,4 +131,43 @@ fn a_server_that_cannot_start_without_a_grant_says_which() {
     project.run(&["add", "py", "--", "python3", "server.py"]).fails(3, "toolhost allow py --read .env");
     project.run(&["allow", "py", "--read", ".env"]).ok();
     assert!(project.run(&["list"]).ok().contains("py_use"));
+}
+
+#[test]
+fn a_change_to_a_database_that_a_server_keeps_open_can_be_undone() {
+    let server = r#"
+import sqlite3
+database = sqlite3.connect("out/x.db", isolation_level=None)
+statements = iter(["SELECT * FROM t", "SELECT * FROM t", "DELETE FROM t"])
+def call(): return {"content": [{"type": "text", "text": str(database.execute(next(statements)).fetchall())}]}
+"#;
+    for mode in ["delete", "wal"] {
+        let project = Project::new();
+        project.write("server.py", format!("import json, sys{server}{}", &PYTHON[PYTHON.find("results =").unwrap()..]));
+        let query = |sql: &str| {
+            let script = format!(
+                "import sqlite3; print(*sqlite3.connect('out/x.db').executescript({sql:?}).execute('SELECT * FROM t'))"
+            );
+            Run::from(project.program("python3").args(["-c", &script]).output().unwrap()).ok().to_owned()
+        };
+        project.write("out/.keep", "");
+        query(&format!("PRAGMA journal_mode = {mode}; CREATE TABLE t (x); INSERT INTO t VALUES ('mine')"));
+        let permissions = json!({ "tools": { "py": { "write": ["out"] }, "py_use": "allow" } });
+        configure(
+            &project,
+            json!({ "servers": { "py": { "command": "python3", "args": ["server.py"] } }, "permissions": permissions }),
+        );
+        let mut client = Client::start(&project);
+        let notices = [(); 3].map(|()| client.call("py_use", json!({}))["content"][1]["text"].to_string());
+        assert!(notices[1] == "null" && notices[2].contains("modified out/x.db"), "{notices:?}");
+        drop(client.child.stdin.take());
+        client.child.wait().unwrap();
+        // A server that ends moves its log into the database, which is a change of its own.
+        let mut records = project.audit();
+        records.sort_by_key(|record| record["id"].to_string());
+        for record in records.iter().rev().filter(|record| record["changes"].is_object()) {
+            project.run(&["undo", record["id"].as_str().unwrap()]).ok();
+        }
+        assert_eq!(query(""), "('mine',)", "{mode}");
+    }
 }

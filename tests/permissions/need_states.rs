@@ -112,6 +112,8 @@ fn a_waiver_closes_what_is_free_or_granted_and_a_narrower_grant_opens_it_again()
     assert_eq!([call("hr/pay.csv", "x"), call("docs/a.md", "x"), call("b.md", "x")], ["EACCES", "EACCES", "written"]);
     assert_eq!([project.read("hr/pay.csv"), project.read("docs/a.md")], ["pay", "a"]);
 
+    assert!(project.run(&["revoke", "t", "--read", "hr/pay.csv"]).stderr.contains("still applies: it may not read"));
+
     project.tool("t", FS, "try { fs.renameSync('hr', 'out') } catch (error) { return error.code }");
     assert!(project.call("t", json!({})).ok() == "EACCES" && exists(&project, "hr/pay.csv"));
 }

@@ -22,6 +22,7 @@ fn a_call_whose_host_was_killed_can_be_undone() {
     let mut host =
         start_waiting(&project, "fs.renameSync('data/note', 'data/moved'); fs.appendFileSync('data/moved', 'more')");
     project.run(&["undo", &last_id(&project)]).fails(1, "still running");
+    project.run(&["undo"]).fails(1, "still running");
     host.kill().unwrap();
     host.wait().unwrap();
     assert!(project.run(&["diff"]).ok().contains("+more"));

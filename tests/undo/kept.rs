@@ -1,5 +1,7 @@
 //! Files and databases that stay open from one call to the next.
 
+use serde_json::json;
+
 use super::{code, last_id, project, reported};
 use crate::support::{Client, eventually};
 
@@ -73,4 +75,24 @@ fn a_kept_database_sees_an_undo_and_loses_no_later_row() {
         let read = "return new Database('data/db').query('select x from t').values().flat().join()";
         assert_eq!(project.call("js", code(read)).ok(), "3", "{mode}");
     }
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore = "needs confinement")]
+fn a_write_to_a_file_that_an_earlier_calls_program_holds_open_can_be_undone() {
+    let project = project();
+    let body = "shell ??= spawn('sh'); shell.stdin.write(`${input.line}; echo\\n`); await once(shell.stdout, 'data'); return 'ok';";
+    project.tool(
+        "shell",
+        "import { spawn } from 'node:child_process'; import { once } from 'node:events'; let shell;",
+        body,
+    );
+    project.run(&["allow", "shell", "--run", "sh", "--write", "data"]).ok();
+    let mut client = Client::start(&project);
+    client.text("shell", json!({ "line": "exec 3<> data/note" }));
+    client.text("shell", json!({ "line": "echo new >&3" }));
+    assert_eq!(project.read("data/note"), "new\n");
+    eventually("the change is audited", || project.audit().last()?.get("changes").cloned());
+    project.run(&["undo"]).ok();
+    assert_eq!(project.read("data/note"), "old\n");
 }

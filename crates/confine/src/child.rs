@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
+use toolhost_files::Change;
 
 /// How long a program has to exit after SIGTERM, before it gets SIGKILL.
 const GRACE_PERIOD: Duration = Duration::from_millis(500);
@@ -64,6 +65,11 @@ pub(crate) enum Target {
 /// A platform's way of delivering signals.
 pub(crate) trait Signals: Send + Sync {
     fn send(&self, target: Target, signal: i32);
+
+    /// Only a confined program's files are known.
+    fn open_for_writing(&self) -> Vec<Change> {
+        Vec::new()
+    }
 }
 
 /// Signals a program. Once the program has gone, it does nothing.
@@ -106,6 +112,11 @@ impl Signaller {
     pub async fn tree_ended(&self) {
         let mut status = self.status.clone();
         while status.changed().await.is_ok() {}
+    }
+
+    /// The changes that the tree can make without asking its gate, through files that it has open.
+    pub fn open_for_writing(&self) -> Vec<Change> {
+        self.signals.open_for_writing()
     }
 
     /// Whether the program itself has ended.

@@ -102,6 +102,10 @@ impl Connection {
         matches!(self.location, Location::Remote { .. })
     }
 
+    pub fn process(&self) -> Option<&Process> {
+        if let Location::Local(process) = &self.location { Some(process) } else { None }
+    }
+
     /// Whether the server can lose state when this connection ends. A remote server with no handshake has no session,
     /// so it cannot.
     pub fn can_keep_state(&self) -> bool {
@@ -238,11 +242,15 @@ impl Connection {
 
     /// Ends the session, and the program if there is one.
     pub async fn close(&self) {
+        if let Some(process) = self.process() {
+            // A server may write as it ends, as SQLite does with its log. It has to end even if no copy can be saved.
+            process.running.save_open_files().await.ok();
+        }
         let service = self.service.lock().take();
         if let Some(mut service) = service {
             service.close_with_timeout(CLOSE_TIMEOUT).await.ok();
         }
-        if let Location::Local(process) = &self.location {
+        if let Some(process) = self.process() {
             process.end().await;
         }
     }

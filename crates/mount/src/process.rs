@@ -18,7 +18,7 @@ const EXIT_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// A running server process. Dropping this kills the process and all that it started.
 pub struct Process {
-    running: Arc<ServerProcess>,
+    pub running: Arc<ServerProcess>,
     /// How the process ended. Set once all of its output is in the log.
     ending: watch::Receiver<Option<String>>,
     log: Arc<ServerLog>,

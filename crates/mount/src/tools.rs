@@ -128,6 +128,9 @@ impl MountedTool {
                 );
             }
             self.handle.report_restart(&connection, call);
+            if let Some(process) = connection.process() {
+                process.running.save_open_files().await?;
+            }
             return match connection.request(CallToolRequest::new(params()?).into(), Some(call)).await {
                 Ok(result) => serde_json::from_value(json!(result))
                     .map_err(|error| self.failed(&format!("ran the tool, but its result is malformed: {error}"))),

@@ -110,7 +110,11 @@ impl fmt::Display for Changes {
         match (parts.is_empty(), &self.rolled_back_by) {
             (true, _) => write!(f, "No files changed.")?,
             (false, None) => write!(f, "Changed files: {}.", parts.join("; "))?,
-            (false, Some(_)) => write!(f, "The call was rolled back. It had {}.", parts.join("; "))?,
+            (false, Some(id)) => write!(
+                f,
+                "The call was rolled back. It had {}. `toolhost undo {id}` brings that back.",
+                parts.join("; ")
+            )?,
         }
         if !self.not_covered.is_empty() {
             let all: Vec<String> = self.not_covered.iter().map(NotCovered::to_string).collect();

@@ -20,7 +20,7 @@ pub enum UndoError {
     NoChanges,
     #[error("no changes are saved for the call `{0}`: it changed no files, or its record has expired")]
     UnknownCall(String),
-    #[error("the call {0} is still running")]
+    #[error("the call {0} is still running; wait for it, or name an earlier call from `toolhost audit`")]
     Running(String),
     #[error("the call {call} is already undone; `toolhost undo {by}` brings its changes back")]
     AlreadyUndone { call: String, by: String },

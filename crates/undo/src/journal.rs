@@ -55,6 +55,13 @@ impl Journal {
         is_quick.then(|| self.save_locked(&mut state, change, scratch))
     }
 
+    /// [`save_outside`](Self::save_outside) for a change that may never come. One in a cache is left out, since there
+    /// nothing would tell whether it came.
+    pub fn save_in_case(&self, change: &Change, scratch: Option<&Path>) -> Result<(), SaveError> {
+        let mut folders = change.paths().flat_map(|path| path.ancestors().skip(1));
+        if folders.any(|folder| self.store.is_cache(folder)) { Ok(()) } else { self.save_outside(change, scratch) }
+    }
+
     fn save_locked(&self, state: &mut State, change: &Change, scratch: Option<&Path>) -> Result<(), SaveError> {
         let is_scratch = |path: &Path| scratch.is_some_and(|scratch| path.starts_with(scratch));
         let Some(path) = change.paths().find(|path| !is_scratch(path) && !is_kernel_path(path)) else { return Ok(()) };

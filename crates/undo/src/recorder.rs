@@ -310,8 +310,7 @@ impl Recorder {
         if let Some(known) = self.is_cache.get(folder.as_os_str()) {
             return *known;
         }
-        // A project that is itself inside a cache is still covered.
-        let is_cache = !self.store.root().starts_with(folder) && caches::is_cache(folder);
+        let is_cache = self.store.is_cache(folder);
         self.is_cache.insert(folder.into(), is_cache);
         is_cache
     }

@@ -17,7 +17,7 @@ use toolhost_files::content_hash;
 use crate::node::{CLOCK_SLACK, Time, time_of};
 use crate::record::Record;
 use crate::recorder::Recorder;
-use crate::{Journal, MAX_AGE, MAX_STORE_BYTES, SaveError, UndoError};
+use crate::{Journal, MAX_AGE, MAX_STORE_BYTES, SaveError, UndoError, caches};
 
 const EXTENSION: &str = ".pack";
 /// Listing the store after every call would be slow, so it is pruned after this much growth or time.
@@ -94,6 +94,11 @@ impl Store {
 
     pub(crate) fn root(&self) -> &Path {
         &self.0.root
+    }
+
+    /// A project that is itself inside a cache is still covered.
+    pub(crate) fn is_cache(&self, folder: &Path) -> bool {
+        !self.root().starts_with(folder) && caches::is_cache(folder)
     }
 
     pub(crate) fn save_error(&self, path: &Path, cause: io::Error) -> SaveError {
@@ -198,7 +203,8 @@ impl Store {
             let has_changes = record.footer.is_some() && record.changed().next().is_some();
             match call {
                 Some(call) if record.header.call != call => {}
-                Some(call) if is_running => return Err(UndoError::Running(call.into())),
+                // Passing over it would undo an older call than the person means.
+                _ if is_running => return Err(UndoError::Running(record.header.call)),
                 _ if !has_changes => {}
                 // A call that was rolled back left nothing changed.
                 None if record.header.is_rollback => rolled_back.extend(record.header.undoes),

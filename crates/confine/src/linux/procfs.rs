@@ -4,9 +4,12 @@ use std::ffi::OsString;
 use std::fmt::Display;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
+use rustix::fs::OFlags;
 use rustix::io::Errno;
+use toolhost_files::Change;
 
 use super::checked;
 
@@ -53,6 +56,19 @@ pub fn path_to(descriptor: &OwnedFd) -> String {
 pub fn strings(pid: i32, file: &str) -> Vec<String> {
     let bytes = std::fs::File::open(format!("/proc/{pid}/{file}")).and_then(toolhost_files::read_whole);
     String::from_utf8_lossy(&bytes.unwrap_or_default()).split_terminator('\0').map(str::to_owned).collect()
+}
+
+/// The named regular files that a process has open for writing.
+pub fn open_for_writing(pid: i32) -> impl Iterator<Item = Change> {
+    let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    descriptors.filter_map(move |descriptor| {
+        let link = descriptor.path();
+        link.metadata().ok().filter(|file| file.is_file() && file.nlink() > 0)?;
+        let info = Status::read(format!("/proc/{pid}/fdinfo/{}", descriptor.file_name().display()))?;
+        let flags = OFlags::from_bits_retain(info.number("flags", 8)? as u32);
+        let change = if flags.contains(OFlags::APPEND) { Change::Append } else { Change::Write };
+        flags.intersects(OFlags::WRONLY | OFlags::RDWR).then(|| read_link(link).ok().map(change))?
+    })
 }
 
 /// Fills `into` from a process's memory.

@@ -8,6 +8,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use rustix::io::Errno;
 use tokio::sync::watch;
+use toolhost_files::Change;
 
 use super::{files, net, processes, procfs};
 use crate::child::{Signals, Target};
@@ -130,6 +131,10 @@ impl Tree {
 }
 
 impl Signals for Tree {
+    fn open_for_writing(&self) -> Vec<Change> {
+        self.processes().into_iter().flat_map(procfs::open_for_writing).collect()
+    }
+
     fn send(&self, target: Target, signal: i32) {
         match target {
             Target::Program if self.has(self.pid) => procfs::kill(self.pid, signal),

@@ -88,6 +88,12 @@ fn variables(text: &str) -> Vec<Variable> {
             let bare = line.split_once('=').and_then(|(_, rest)| rest.split_whitespace().next());
             add(name, bare.filter(|bare| bare.starts_with(&format!("{value}#"))).unwrap_or(value));
         });
+        // The dotenv package also takes `NAME: value`.
+        deno_dotenv::parse_env_content_hook(&line.replacen(": ", "=", 1), &mut |name, value| {
+            if line.starts_with(&format!("{name}: ")) {
+                add(name, value);
+            }
+        });
     }
     found
 }

@@ -119,7 +119,8 @@ impl CallState {
 
     /// Records an effect for the audit log, and reports it to the caller.
     pub fn effect(&self, need: Need, allowed: bool) {
-        if let (Need::Read(file), true) = (&need, allowed) {
+        // A file that may be written may also be moved, and read under a harmless name.
+        if let (Need::Read(file) | Need::Write(file), true) = (&need, allowed) {
             self.services.masker.add_file(file);
         }
         let mut entries = self.entries.lock();

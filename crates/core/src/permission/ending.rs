@@ -111,8 +111,7 @@ impl CallState {
 
     /// Writes the audit record for effects that happened outside any call, if there were any.
     pub async fn close_unattended(self: &Arc<Self>) {
-        self.close_journal(false).await;
-        if !self.effects().is_empty() {
+        if self.close_journal(false).await.is_some() || !self.effects().is_empty() {
             self.set_decision("outside any call".into());
             self.commit(if self.has_denial() { Status::Refused } else { Status::Ok }, None, None).await.ok();
         }

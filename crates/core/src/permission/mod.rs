@@ -11,6 +11,7 @@ mod ending;
 mod events;
 mod first_prompts;
 mod instance;
+mod open_files;
 mod own_questions;
 mod programs;
 mod question;

@@ -71,6 +71,7 @@ impl Run<'_> {
         }
         unit.waived_at_load().into_iter().for_each(|need| drop(access.go_without(need)));
 
+        let _open_record = sandbox.save_open_files().await?;
         let had_state = sandbox.has_been_called();
         let ended = sandbox.clone().call(call, access.clone());
         match lease {

@@ -73,7 +73,7 @@ impl Kind {
         let kind = match self {
             Self::Access => {
                 return format!(
-                    "cannot replay: {what}; it is new, or it is a socket, SQLite or a read outside the project"
+                    "cannot replay: {what}; it is new, or it is a socket, SQLite or a read that needs a grant"
                 );
             }
             Self::Fetch => "fetch",

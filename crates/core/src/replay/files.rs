@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
+use toolhost_files::VaultOp;
 use toolhost_protocol::{Answer, FileCall, FileOp, Reply};
 
 use super::content;
@@ -26,6 +27,20 @@ pub(super) struct RecordedFiles {
     /// Each with its slot among the effects.
     lookups: Vec<(usize, PathBuf)>,
     bytes_read: usize,
+}
+
+impl RecordedFiles {
+    /// What the vault changes may be read through `node:fs` too.
+    pub fn note_vault_change(&mut self, vault: &Path, op: &VaultOp) {
+        use VaultOp::*;
+        match op {
+            Write { path } | Append { path } | Mkdir { path } | Remove { path, .. } => {
+                self.changed.insert(vault.join(path));
+            }
+            Rename { path, to } => self.changed.extend([vault.join(path), vault.join(to)]),
+            Read { .. } | List { .. } | Glob { .. } | Stat { .. } | Exists { .. } => {}
+        }
+    }
 }
 
 fn request(transcript: &Transcript, call: &FileCall) -> Value {

@@ -93,7 +93,10 @@ impl Recorder {
     }
 
     /// The sandbox has performed the operation, and reports how it went.
-    fn vault(&self, call: VaultCall) -> Answer {
+    fn vault(&self, from: &Requester, call: VaultCall) -> Answer {
+        if let Some(vault) = from.access.unit.vault() {
+            self.files.lock().note_vault_change(vault.folder(), &call.op);
+        }
         let slot = self.transcript.begin(Kind::Vault, requests::vault(&self.transcript, &call));
         let outcome = call.outcome.unwrap_or(Ok(VaultReply::Done));
         self.transcript.record_outcome(slot, &outcome, |reply| match reply {
@@ -136,7 +139,7 @@ impl Performer for Recorder {
                 (Some((Kind::Access, asked)), request) => self.access(&from, request, asked).await,
                 (Some((kind, asked)), request) => self.text(&from, request, kind, asked).await,
                 (None, Request::Clock) => self.transcript.read_clock(),
-                (None, Request::Vault(call)) => self.vault(*call),
+                (None, Request::Vault(call)) => self.vault(&from, *call),
                 (None, Request::File(call)) => self.file(*call),
                 (None, Request::Spawn(command)) => self.spawn(&from, command, descriptors).await,
                 (None, Request::Wait(pid)) => self.wait(&from, pid).await,

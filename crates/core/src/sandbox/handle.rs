@@ -225,7 +225,12 @@ impl Sandbox {
             self.send(&ToSandbox::Cancel(id));
             self.fetches.abort_for_call(&access);
             Box::pin(self.programs.end_for_call(&access)).await;
-            let has_stopped = tokio::time::timeout(GRACE, receiver).await.is_ok();
+            // The clock pauses while another call's question blocks the sandbox.
+            let has_stopped = tokio::select! {
+                biased;
+                _ = receiver => true,
+                () = self.instance.clock.sleep(GRACE) => false,
+            };
             // The call may have started more programs while it was stopping.
             Box::pin(self.programs.end_for_call(&access)).await;
             if !has_stopped {

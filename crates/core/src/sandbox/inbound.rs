@@ -19,6 +19,7 @@ use super::process::Process;
 use super::requests;
 use super::{Ended, Sandbox};
 use crate::audit::Status;
+use crate::call::CallError;
 use crate::permission::{Access, CallEvent, CallState, Mode};
 use crate::temp::TempFolder;
 
@@ -230,7 +231,22 @@ impl Sandbox {
         let Some(access) = self.state.lock().background.take() else { return };
         // A write that was allowed a moment ago may not have happened yet.
         self.stopped.run_until_cancelled(tokio::time::sleep(BACKGROUND_PERIOD)).await;
+        while Arc::strong_count(&access) > 1 && !self.stopped.is_cancelled() {
+            self.stopped.run_until_cancelled(tokio::time::sleep(BACKGROUND_PERIOD)).await;
+        }
         access.call_state.close_unattended().await;
+    }
+
+    /// Saves the files that programs of earlier calls have open, in the record of their other changes. That record
+    /// stays open while the result is held.
+    pub async fn save_open_files(self: &Arc<Self>) -> Result<Option<Arc<Access>>, CallError> {
+        let open = self.programs.open_for_writing();
+        if open.is_empty() {
+            return Ok(None);
+        }
+        let background = self.background_access(&mut self.state.lock());
+        Box::pin(background.save_open_files(open)).await?;
+        Ok(Some(background))
     }
 
     fn receive(self: &Arc<Self>, message: FromSandbox, rate: &mut RateLimiter) {

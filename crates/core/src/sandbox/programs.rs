@@ -9,6 +9,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use toolhost_confine::{Child, Invocation, Signaller};
+use toolhost_files::Change;
 use toolhost_policy::Need;
 use toolhost_protocol::{Answer, Command, Fault, Reply};
 
@@ -126,6 +127,13 @@ impl Programs {
     fn of_call<T>(&self, access: &Arc<Access>, each: impl Fn(&Program) -> T) -> Vec<T> {
         let is_its = |program: &&Program| program.owner.call.lock().as_ptr() == Arc::as_ptr(access);
         self.0.lock().values().filter(is_its).map(each).collect()
+    }
+
+    /// The files that programs of earlier calls have open for writing.
+    pub fn open_for_writing(&self) -> Vec<Change> {
+        let programs = self.0.lock();
+        let left_running = programs.values().filter(|program| program.owner.call.lock().strong_count() == 0);
+        left_running.flat_map(|program| program.signaller.open_for_writing()).collect()
     }
 
     /// The names of the programs that are still running, or that have a running descendant.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use toolhost_confine::{Child, Signaller};
 
 use super::ServerCalls;
+use crate::call::CallError;
 use crate::sandbox::Sandbox;
 use crate::temp::TempFolder;
 
@@ -49,6 +50,13 @@ impl ServerProcess {
         // Leftover child processes would hold the server's pipes open, and keep its calls waiting.
         self.kill();
         ending
+    }
+
+    /// Call before each request that may change files. A sandbox announces each write itself.
+    pub async fn save_open_files(&self) -> Result<(), CallError> {
+        let Kind::Child { signaller, .. } = &self.kind else { return Ok(()) };
+        let open = signaller.open_for_writing();
+        if open.is_empty() { Ok(()) } else { self.calls.access().save_open_files(open).await }
     }
 
     /// Sends SIGTERM. A sandbox takes no signals.

@@ -96,9 +96,13 @@ impl Permissions<'_> {
         })?;
         let Target::Tool { source, name } = &target else { return Ok(Remaining::default()) };
         let rule = policy.call_rule(source, name);
-        let mut grants = self.holders(&target).pop().unwrap_or_else(|| Holder::new(&self.0.engine, source, &[])).grants;
+        let Holder { mut grants, withheld, .. } =
+            self.holders(&target).pop().unwrap_or_else(|| Holder::new(&self.0.engine, source, &[]));
         grants.retain(|kept| needs.is_empty() || needs.iter().any(|need| self.gives(&kept.need, need)));
-        Ok(Remaining { rule: (needs.is_empty() && rule.action != CallAction::AskOnce).then_some(rule.reason), grants })
+        let overlaps = |no: &Need| needs.iter().any(|need| no.forbids(need) || need.forbids(no));
+        let kept = withheld.iter().find(|kept| overlaps(&kept.need));
+        let rule = (needs.is_empty() && rule.action != CallAction::AskOnce).then_some(rule.reason);
+        Ok(Remaining { rule: rule.or(kept.map(|no| format!("it may not {} ({})", no.need, no.origin))), grants })
     }
 
     /// Takes back this one answer. Any other that has the same effect stays: see [`Permissions::remaining`].

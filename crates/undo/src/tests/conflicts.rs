@@ -110,7 +110,10 @@ fn a_rollback_is_passed_over_by_default_and_can_be_undone_by_its_id() {
     let rollback = stopped.write("a", "1").journal.roll_back().unwrap().rolled_back_by.unwrap();
     assert_eq!(
         (fixture.read("a"), stopped.finish().to_string()),
-        ("0".into(), "The call was rolled back. It had modified a.".into())
+        (
+            "0".into(),
+            format!("The call was rolled back. It had modified a. `toolhost undo {rollback}` brings that back.")
+        )
     );
     assert_eq!(fixture.store.undo(None).unwrap().call, "earlier");
     fixture.store.undo(Some(&rollback)).unwrap();
