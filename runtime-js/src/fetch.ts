@@ -37,13 +37,14 @@ export async function fetchThroughHost(
   input: string | URL | Request,
   init?: RequestInit,
 ): Promise<Response> {
-  const request = new Request(input, init);
+  const stream = streamOf(init?.body);
+  const request = new Request(input, stream ? { ...init, body: stream } : init);
   // A request makes its signal and headers on first use, which costs more than the rest of a plain fetch.
   const isBare = !(input instanceof Request) && init === undefined;
   const signal = isBare ? callSignal : callSignal ? AbortSignal.any([request.signal, callSignal]) : request.signal;
   const headers = isBare ? [] : [...request.headers];
   // A body of known size is sent whole, so that the host can repeat it after a redirect.
-  const isStreamed = request.body !== null && typeof init?.body === "object" && Symbol.asyncIterator in Object(init.body);
+  const isStreamed = stream !== undefined;
   const body = request.body === null || isStreamed ? undefined : new Uint8Array(await request.arrayBuffer());
   signal?.throwIfAborted();
   if (isLocal(request.url)) return fetchLocal(request);
@@ -51,14 +52,22 @@ export async function fetchThroughHost(
   const id = op_toolhost_fetch_id();
   const abort = (): void => op_toolhost_fetch_abort(id);
   const finish = (): void => signal?.removeEventListener("abort", abort);
+  let bodyError: unknown;
   const fail = (error: unknown): never => {
     finish();
-    throw signal?.aborted ? signal.reason : error;
+    throw signal?.aborted ? signal.reason : bodyError ?? error;
   };
   signal?.addEventListener("abort", abort);
-  const { method, url, redirect } = request;
+  const { url, redirect } = request;
+  // As in Bun. The standard leaves "patch" in lower case, which servers refuse.
+  const method = request.method.toUpperCase();
   const sent = op_toolhost_fetch(activity, { id, method, url, headers, body, isStreamed, redirect });
-  if (isStreamed && request.body) upload(id, request.body).catch(abort);
+  if (isStreamed && request.body) {
+    upload(id, request.body).catch((error) => {
+      bodyError = error;
+      abort();
+    });
+  }
   const head = await sent.catch(fail);
 
   const responses = core.loadExtScript<DenoResponses>("ext:deno_fetch/23_response.js");
@@ -78,9 +87,21 @@ export async function fetchThroughHost(
   return responses.fromInnerResponse(inner, "immutable");
 }
 
-async function upload(id: number, body: ReadableStream<Uint8Array>): Promise<void> {
-  for await (const chunk of body) await op_toolhost_fetch_upload(id, chunk);
-  await op_toolhost_fetch_upload(id, undefined);
+/** Bun takes any async iterable as a body, or a function that makes one, and its chunks may be text. */
+function streamOf(body: unknown): ReadableStream | undefined {
+  const source: AsyncIterable<unknown> = typeof body === "function" ? body() : body;
+  if (!(Symbol.asyncIterator in Object(source))) return undefined;
+  return source instanceof ReadableStream ? source : (ReadableStream as unknown as { from(source: unknown): ReadableStream }).from(source);
+}
+
+/** Rejects only with the body's own error. If the host takes no more, the response or its failure tells why. */
+async function upload(id: number, body: ReadableStream<Uint8Array | string>): Promise<void> {
+  const send = (bytes?: Uint8Array) => op_toolhost_fetch_upload(id, bytes).then(() => true, () => false);
+  for await (const chunk of body) {
+    if (typeof chunk !== "string" && !ArrayBuffer.isView(chunk)) throw new TypeError("a body's chunks must be text or bytes");
+    if (!await send(typeof chunk === "string" ? core.encode(chunk) : chunk)) return;
+  }
+  await send();
 }
 
 function download(id: number, first: Uint8Array, finish: () => void, fail: (error: unknown) => never): ReadableStream<Uint8Array> {

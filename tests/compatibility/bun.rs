@@ -52,6 +52,11 @@ fn nodes_files_and_processes_agree_with_bun() {
 }
 
 #[test]
+fn http_clients_agree_with_bun() {
+    agrees_with_bun("http");
+}
+
+#[test]
 fn sqlite_agrees_with_bun() {
     agrees_with_bun("sqlite");
 }

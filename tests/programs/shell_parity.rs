@@ -128,3 +128,12 @@ fn what_a_program_does_without_or_could_not_do_anyway_asks_nobody() {
     shell(&project, "cat ~/absent; rmdir notes; touch absent/a").fails(1, "No such file");
     shell(&project, "git commit --allow-empty -m status").fails(3, "--write .");
 }
+
+#[test]
+fn one_programs_output_can_be_anothers_input() {
+    let project = Project::new();
+    let body = "return new Response(spawn('wc', ['-l'], { stdio: [spawn('seq', ['99999']).stdout, 'pipe', 'pipe'] }).stdout).text();";
+    project.tool("count", "import { spawn } from 'node:child_process';", body);
+    project.run(&["allow", "count", "--run", "seq", "--run", "wc"]).ok();
+    assert_eq!(project.run(&["call", "count"]).ok().trim(), "99999");
+}

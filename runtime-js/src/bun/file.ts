@@ -48,7 +48,8 @@ export class BunFile {
         },
       });
     }
-    Object.setPrototypeOf(BunFile.prototype, Blob.prototype);
+    // A form keeps the name of a File, and calls any other Blob "blob".
+    Object.setPrototypeOf(BunFile.prototype, File.prototype);
   }
 
   static pathOrFdOf(file: BunFile): PathOrFd {

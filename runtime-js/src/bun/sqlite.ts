@@ -74,12 +74,21 @@ function parametersOf(sql: string): (string | undefined)[] {
   return names;
 }
 
+/** A strict database names parameters without their prefix, and wants them all. A nameless one goes by its position. */
+function inOrder(values: Row, names: (string | undefined)[], isStrict: boolean): unknown[] {
+  return Array.from(names, (name, index) => {
+    const key = name === undefined ? String(index) : isStrict || !(name in values) ? name.slice(1) : name;
+    if (isStrict && !(key in values)) throw new Error(`Missing parameter "${name === undefined ? index + 1 : key}"`);
+    return values[key];
+  });
+}
+
 /** Bun takes values one by one, as an array, or as an object of named ones. Node takes a named one only by its name. */
-function toBindings(given: unknown[], names: (string | undefined)[]): SQLInputValue[] {
+function toBindings(given: unknown[], names: (string | undefined)[], isStrict: boolean): SQLInputValue[] {
   const [first] = given;
   const byName = (entries: [string, unknown][]) => Object.fromEntries(entries.map(([name, value]) => [name, toSqlValue(value)])) as never;
-  if (!Array.isArray(first) && !isBindable(first) && !(first instanceof Date)) return [byName(Object.entries(first as object))];
-  const values: unknown[] = Array.isArray(first) ? first : given;
+  const isObject = !Array.isArray(first) && !isBindable(first) && !(first instanceof Date);
+  const values: unknown[] = isObject ? inOrder(first as Row, names, isStrict) : Array.isArray(first) ? first : given;
   if (values.length > 0 && values.length !== names.length) {
     throw new Error(`SQLite query expected ${names.length} values, received ${values.length}`);
   }
@@ -91,6 +100,8 @@ function toBindings(given: unknown[], names: (string | undefined)[]): SQLInputVa
 export class Statement {
   readonly #prepare: () => StatementSync;
   readonly #parameters: (string | undefined)[];
+  readonly #totalChanges: () => number;
+  readonly #isStrict: boolean;
   #native: StatementSync;
   #bindings: SQLInputValue[];
   #safeIntegers: boolean;
@@ -98,11 +109,13 @@ export class Statement {
   isFinalized = false;
 
   /** `prepare` gives the native statement for the schema as it is now. */
-  constructor(prepare: () => StatementSync, options: Options, bindings: unknown[]) {
+  constructor(prepare: () => StatementSync, totalChanges: () => number, options: Options, bindings: unknown[]) {
     this.#prepare = prepare;
+    this.#totalChanges = totalChanges;
+    this.#isStrict = options.strict ?? false;
     this.#native = prepare();
     this.#parameters = parametersOf(this.#native.sourceSQL);
-    this.#bindings = toBindings(bindings, this.#parameters);
+    this.#bindings = toBindings(bindings, this.#parameters, this.#isStrict);
     this.#safeIntegers = options.safeIntegers ?? false;
   }
 
@@ -113,6 +126,10 @@ export class Statement {
 
   get columnNames(): string[] {
     return this.#native.columns().map((column) => column.name);
+  }
+
+  get paramsCount(): number {
+    return this.#parameters.length;
   }
 
   all(...bindings: unknown[]): Row[] {
@@ -142,8 +159,10 @@ export class Statement {
   }
 
   run(...bindings: unknown[]): Changes {
-    const { changes, lastInsertRowid } = this.#use(bindings, (values) => this.#native.run(...values));
-    return { changes: Number(changes), lastInsertRowid: this.#toValue(lastInsertRowid) as number | bigint };
+    // Node's own count is that of the last statement that changed rows, which may be an earlier one.
+    const before = this.#totalChanges();
+    const { lastInsertRowid } = this.#use(bindings, (values) => this.#native.run(...values));
+    return { changes: this.#totalChanges() - before, lastInsertRowid: this.#toValue(lastInsertRowid) as number | bigint };
   }
 
   as(type: { prototype: object }): this {
@@ -176,7 +195,7 @@ export class Statement {
   /** A call without values reuses the last ones. */
   #use<T>(given: unknown[], action: (values: SQLInputValue[]) => T): T {
     if (this.isFinalized) throw new Error("Statement has finalized");
-    if (given.length > 0) this.#bindings = toBindings(given, this.#parameters);
+    if (given.length > 0) this.#bindings = toBindings(given, this.#parameters, this.#isStrict);
     this.#native = this.#prepare();
     return translating(() => action(this.#bindings));
   }
@@ -199,6 +218,7 @@ export class Database {
   readonly #options: Options;
   readonly #queries = new Map<string, Statement>();
   #readSchemaVersion: StatementSync | undefined;
+  #readTotalChanges: StatementSync | undefined;
 
   constructor(filename = ":memory:", given: Options | number = {}) {
     const options = this.#options = typeof given === "number"
@@ -251,11 +271,15 @@ export class Database {
       native.setAllowUnknownNamedParameters(true);
       return native;
     };
-    return new Statement(() => translating(current), this.#options, bindings);
+    return new Statement(() => translating(current), () => this.#totalChanges(), this.#options, bindings);
   }
 
   #schemaVersion(): unknown {
     return (this.#readSchemaVersion ??= this.#native.prepare("PRAGMA schema_version")).get()!["schema_version"];
+  }
+
+  #totalChanges(): number {
+    return (this.#readTotalChanges ??= this.#native.prepare("SELECT total_changes() AS total")).get()!["total"] as number;
   }
 
   query(sql: string): Statement {
@@ -269,13 +293,12 @@ export class Database {
   /** `sql` may hold several statements. The values are for the first. */
   run(sql: string, ...bindings: unknown[]): Changes {
     if (/^\s*\w[^;]*;?\s*$/.test(sql)) return this.prepare(sql).run(...bindings);
-    const totals = () => this.query("SELECT total_changes() AS changes, last_insert_rowid() AS lastInsertRowid").get()!;
-    const before = Number(totals().changes);
+    const before = this.#totalChanges();
     const first = bindings.flat().length > 0 ? this.prepare(sql) : undefined;
     first?.run(...bindings);
     translating(() => this.#native.exec(sql.slice(first && Statement.sourceOf(first).length)));
-    const { changes, lastInsertRowid } = totals();
-    return { changes: Number(changes) - before, lastInsertRowid: lastInsertRowid as number | bigint };
+    const { id } = this.query("SELECT last_insert_rowid() AS id").get()!;
+    return { changes: this.#totalChanges() - before, lastInsertRowid: id as number | bigint };
   }
 
   exec(sql: string, ...bindings: unknown[]): Changes {

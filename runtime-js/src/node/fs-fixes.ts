@@ -31,11 +31,15 @@ function asObject(options: unknown): WriteOptions {
   return typeof options === "string" ? { encoding: options as BufferEncoding } : { ...(options as WriteOptions) };
 }
 
+function isData(data: unknown): data is Data {
+  return typeof data === "string" || ArrayBuffer.isView(data);
+}
+
 /** A mode is for a new file, and the umask applies to it. Deno sets it on any file, as given. */
 export function writeFileSync(target: Target, data: Data, given?: fs.WriteFileOptions): void {
   const { mode, ...options } = asObject(given);
-  if (mode === undefined || typeof target === "number") return deno.writeFileSync(target, data, options);
-  // Bad data must fail before the file is emptied.
+  // Deno refuses bad data before it empties the file.
+  if (mode === undefined || typeof target === "number" || !isData(data)) return deno.writeFileSync(target, data, options);
   const bytes = ArrayBuffer.isView(data) ? data : Buffer.from(data, options.encoding ?? undefined);
   const fd = fs.openSync(target, options.flag ?? "w", mode);
   try {
@@ -54,7 +58,7 @@ export function appendFileSync(target: Target, data: Data, given?: fs.WriteFileO
 export function writeFile(target: Target, data: Data, ...rest: unknown[]): void {
   const callback = rest.pop() as fs.NoParamCallback;
   const options = asObject(rest[0]);
-  if (options.mode === undefined || typeof target === "number") return deno.writeFile(target, data, options, callback);
+  if (options.mode === undefined || typeof target === "number" || !isData(data)) return deno.writeFile(target, data, options, callback);
   callbackify(() => promises.writeFile(target, data, options))(callback);
 }
 
@@ -79,7 +83,7 @@ export function rmdirSync(path: fs.PathLike, options?: { recursive?: boolean }):
 /** Deno has no default buffer size beside other options, and would leave out the subfolders in silence. */
 export function opendirSync(path: fs.PathLike, given?: fs.OpenDirOptions): fs.Dir {
   if (given?.recursive) throw unsupported("The recursive option of opendir");
-  return deno.opendirSync(path, { bufferSize: 32, ...asObject(given) } as fs.OpenDirOptions);
+  return deno.opendirSync(path, { ...asObject(given), bufferSize: given?.bufferSize ?? 32 } as fs.OpenDirOptions);
 }
 
 /** Deno looks for the folder of a bare name at the empty path. */
@@ -95,11 +99,18 @@ function later<Args extends unknown[], Result>(run: (...args: Args) => Result): 
   return async (...args) => run(...args);
 }
 
+/** Deno empties the file before it looks at the data. */
+const writeFileLater: typeof promises.writeFile = async (target, data, options) => {
+  const isWritable = isData(data) || Symbol.iterator in Object(data) || Symbol.asyncIterator in Object(data);
+  return isWritable ? denoPromises.writeFile(target, data, options) : deno.writeFileSync(target as Target, data as never);
+};
+
 export const promised = {
   copyFile: later(copyFileSync),
   cp: (from: string | URL, to: string | URL, options?: fs.CopyOptions) => denoPromises.cp(from, withFolder(to), options),
   opendir: later(opendirSync),
   rmdir: later(rmdirSync),
+  writeFile: writeFileLater,
 };
 
 export const copyFile = callbackify(promised.copyFile);

@@ -8,7 +8,7 @@ import { readdir, readFile } from "./reading.ts";
 
 export * from "node:fs/promises";
 export { readdir, readFile };
-export const { copyFile, cp, opendir, rmdir } = promised;
+export const { copyFile, cp, opendir, rmdir, writeFile } = promised;
 
 export async function exists(path: fs.PathLike): Promise<boolean> {
   return unlessAbsent(() => fs.statSync(path)) !== undefined;

@@ -30,6 +30,23 @@ const inFolder: Record<string, Case> = {
     const bad = await fails(() => fs.writeFileSync("a.txt", 5 as never, { mode: 0o600 }));
     return [mode("a.txt") === before, mode("b.txt") === before, mode("new"), mode("newer"), bad, text("a.txt")];
   },
+  async "bad data leaves the file whole"() {
+    const failures = [
+      await fails(() => fs.writeFileSync("a.txt", ["a", "b"] as never, { mode: 0o600 })),
+      await fails(() => fsp.writeFile("a.txt", undefined as never)),
+      await fails(() => promisify(fs.writeFile)("a.txt", {} as never, { mode: 0o600 })),
+    ];
+    await fsp.writeFile("b.txt", ["a", "b"]);
+    return [failures, text("a.txt"), text("b.txt")];
+  },
+  "a given environment replaces the tool's"() {
+    process.env.REMOVED = "kept";
+    const { REMOVED: _, ...env } = process.env;
+    const print = (env?: NodeJS.ProcessEnv) => execSync("echo $REMOVED", { env, encoding: "utf8" });
+    const unset = { ...process.env, REMOVED: undefined };
+    return [print(process.env), print(env), print(unset), Bun.spawnSync(["printenv", "REMOVED"], { env }).stdout.toString()];
+  },
+  "the encoding of a program's input": () => spawnSync("cat", { input: "é", encoding: "latin1" }).stdout,
   async "a final slash names a folder"() {
     fs.symlinkSync("sub", "link");
     const failures = [

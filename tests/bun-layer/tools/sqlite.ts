@@ -67,6 +67,19 @@ export default cases({
     const counted = db.query("SELECT ?2 AS a$b, '?' AS \"?\", :x AS x, :x AS y, ? AS z /* ? */ -- ?").get(1, 2, 3, 4);
     return [failures, counted, db.query("SELECT * FROM notes").all()];
   },
+  async "a strict database wants every parameter"() {
+    const db = notes(":memory:", { strict: true });
+    const update = db.query("UPDATE notes SET title = $title, score = :score");
+    const missing = await thrown(() => update.run({ score: 1 }), "message");
+    const before = db.query("SELECT * FROM notes").values();
+    update.run({ title: "new", score: 2 });
+    return [missing, before, db.query("SELECT * FROM notes").values(), update.paramsCount];
+  },
+  "parameters by position in an object": () => notes().query("SELECT ? AS a, ? AS b").all({ 0: 1, 1: 2 }),
+  "a statement counts only its own changes"() {
+    const db = notes();
+    return [db.run("CREATE TABLE more (a)").changes, db.run("UPDATE notes SET score = 0").changes];
+  },
   "a query follows the schema"() {
     const db = notes();
     const read = () => [db.query("SELECT * FROM notes").all(), db.query("SELECT * FROM notes").values()];

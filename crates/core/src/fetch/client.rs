@@ -61,7 +61,9 @@ impl Clients {
             }
         };
         let tls = url.scheme() == "https" || proxy.is_some_and(|proxy| proxy.uri().scheme_str() == Some("https"));
-        let build = || async move { Ok(tokio::task::spawn_blocking(move || builder(mode, tls).build()).await??) };
+        // reqwest's own decoding would drop all but the first member of a gzip body.
+        let undecoding = move || builder(mode, tls).no_gzip().no_deflate().no_brotli().no_zstd().build();
+        let build = || async move { Ok(tokio::task::spawn_blocking(undecoding).await??) };
         self.clients[mode as usize][usize::from(tls)].get_or_try_init(build).await
     }
 }

@@ -5,6 +5,7 @@
 //! Invariant: a host that is granted by a wildcard is reached only at the public address that was checked.
 
 mod client;
+mod decode;
 mod echo;
 mod provider;
 mod redirect;
@@ -170,7 +171,7 @@ impl Fetcher {
             let mut headers = std::mem::take(response.headers_mut());
             route.hide_base_url(&mut headers);
             if !redirect::advance(&mut request, status, &headers, streamed)? {
-                let body = body_stream(response, route.timeout());
+                let body = decode::decode(&headers, body_stream(response, route.timeout()));
                 let response = Response {
                     status,
                     url: request.url,
@@ -204,14 +205,14 @@ impl Fetcher {
         loop {
             let attempt = client.request(request.method.clone(), route.target.clone()).headers(headers.clone());
             let attempt = match &mut request.body {
-                Body::Empty if matches!(request.method, Method::POST | Method::PUT | Method::PATCH) => {
-                    attempt.header(header::CONTENT_LENGTH, 0)
-                }
-                Body::Empty => attempt,
-                Body::Bytes(bytes) => attempt.body(bytes.clone()),
+                Body::Bytes(bytes) if !bytes.is_empty() => attempt.body(bytes.clone()),
                 Body::Stream(body) => {
                     attempt.body(reqwest::Body::wrap_stream(std::mem::replace(body, stream::empty().boxed())))
                 }
+                _ if matches!(request.method, Method::POST | Method::PUT | Method::PATCH) => {
+                    attempt.header(header::CONTENT_LENGTH, 0)
+                }
+                _ => attempt,
             };
             let (failure, outcome) = match within(route.timeout(), attempt.send()).await {
                 Ok(Ok(response)) => (Failure::of_response(&response), Ok(response)),
@@ -243,9 +244,9 @@ fn sanitize(request: &mut Request) -> Result<(), FetchError> {
         headers.remove(header::CONTENT_LENGTH);
     }
     // A range of compressed bytes cannot be decompressed.
-    if headers.contains_key(header::RANGE) {
-        headers.entry(header::ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
-    }
+    let accepted =
+        if headers.contains_key(header::RANGE) { HeaderValue::from_static("identity") } else { decode::ACCEPTED };
+    headers.entry(header::ACCEPT_ENCODING).or_insert(accepted);
     Ok(())
 }
 

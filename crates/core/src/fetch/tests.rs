@@ -173,3 +173,20 @@ async fn an_error_names_its_cause_and_not_the_query() {
         "fetch failed for https://tracker.test/api/a: provider tracker: timed out after 20 ms"
     );
 }
+
+#[tokio::test]
+async fn codings_are_undone_in_turn_and_a_body_cut_short_fails() {
+    use async_compression::tokio::bufread::{BrotliEncoder, GzipEncoder};
+    let mut packed = Vec::new();
+    tokio::io::copy(&mut BrotliEncoder::new(BufReader::new(GzipEncoder::new(&b"text"[..]))), &mut packed)
+        .await
+        .unwrap();
+    let read = async |codings, bytes: &[u8]| {
+        let headers = HeaderMap::from_iter([(header::CONTENT_ENCODING, HeaderValue::from_static(codings))]);
+        let chunks = decode::decode(&headers, stream::iter([Ok(Bytes::copy_from_slice(bytes))]).boxed());
+        chunks.try_collect::<Vec<_>>().await.map(|chunks| chunks.concat()).ok()
+    };
+    assert_eq!(read("gzip, br", &packed).await.unwrap(), b"text");
+    assert_eq!(read("gzip, br", &packed[..packed.len() - 6]).await, None);
+    assert_eq!(read("identity,identity,identity,identity,gzip,br", &packed).await, None);
+}

@@ -25,7 +25,6 @@ struct Spawn {
     argv0: Option<String>,
     cwd: Option<String>,
     #[serde(default)]
-    clear_env: bool,
     env: Vec<(String, String)>,
     stdin: Stdio,
     stdout: Stdio,
@@ -94,14 +93,12 @@ struct Started {
 fn start(state: &OpState, spawn: &Spawn) -> io::Result<Started> {
     // The child needs the temp folder, which this check creates.
     checks::check_access(PathAccess::Inspect, &process_state().temp)?;
-    let mut env = if spawn.clear_env { Default::default() } else { process_state().variables.lock().clone() };
-    env.extend(spawn.env.iter().cloned());
     let command = Command {
         program: spawn.cmd.clone(),
         args: spawn.args.clone(),
         argv0: spawn.argv0.clone(),
         cwd: std::env::current_dir()?.join(spawn.cwd.as_deref().unwrap_or_default()),
-        env: env.into_iter().collect(),
+        env: spawn.env.clone(),
     };
     let wanted: Vec<_> = [&spawn.stdin, &spawn.stdout, &spawn.stderr].into_iter().chain(&spawn.extra_stdio).collect();
     let (theirs, ours) = pipes::connect(state, &wanted)?;

@@ -69,6 +69,10 @@ const GRAPH_VARIABLE: &str = "DENO_SNAPSHOT_IMPORT_GRAPH";
 const LEAN_ENTRY: &str = "node:/toolhost/snapshot/lean.ts";
 const FULL_ENTRY: &str = "node:/toolhost/snapshot/full.ts";
 
+/// Deno sends a request again if its reused connection ends, even an aborted POST. Node never does. Packages reach this
+/// module without passing any of ours, so the fix is added to its source.
+const NO_HTTP_RETRIES: &str = "\nClientRequest.prototype._retrying = true;\n";
+
 type Sources = BTreeMap<String, String>;
 
 /// Writes `assets.rs` to `out`: an expression of type [`crate::RuntimeAssets`].
@@ -92,7 +96,11 @@ pub fn build(out: &Path, runtime_js: &Path) -> io::Result<()> {
     let (mut scripts, mut modules) = (Sources::new(), Sources::new());
     for file in lean.lazy_extension_files.iter().filter(|file| !lean.consumed_lazy_specifiers.contains(&file.specifier))
     {
-        let code = source::compile_cached(out, &file.specifier, &fs::read_to_string(&file.path)?)?;
+        let mut code = fs::read_to_string(&file.path)?;
+        if file.specifier == "node:_http_client" {
+            code += NO_HTTP_RETRIES;
+        }
+        let code = source::compile_cached(out, &file.specifier, &code)?;
         match file.kind {
             // WASI opens files by itself, past our checks.
             _ if file.specifier == "node:wasi" || file.specifier.contains("/wasi.") => None,
@@ -100,8 +108,11 @@ pub fn build(out: &Path, runtime_js: &Path) -> io::Result<()> {
             LazyExtensionFileKind::Esm => modules.insert(file.specifier.clone(), code),
         };
     }
+    let in_both_snapshots = reachable(out, &ours, LEAN_ENTRY)?;
     for (specifier, code) in ours {
-        let code = source::compile_cached(out, &specifier, &code)?;
+        // deno_core lazily loads only what is listed, but never reads the source of a module that it already has.
+        let is_loaded = in_both_snapshots.contains_key(&specifier);
+        let code = if is_loaded { String::new() } else { source::compile_cached(out, &specifier, &code)? };
         modules.insert(specifier, code);
     }
 
