@@ -91,9 +91,22 @@ fn a_tool_signals_its_own_children_and_nothing_else() {
         await new Promise((up) => child.stdout.once('data', up));
         process.kill(-child.pid, 'SIGTERM');
         const signal = await new Promise((done) => child.on('close', (_, signal) => done(signal)));
-        try { process.kill(process.ppid, 0); } catch (error) { return `${signal} ${error.code}`; }";
+        const send = (pid, signal) => { try { return process.kill(pid, signal) } catch (error) { return error.code } };
+        return [signal, send(input.pid, 'SIGKILL'), send(input.pid, 0), send(2 ** 30, 0)];";
     project.tool("signals", IMPORTS, body);
-    assert_eq!(project.call("signals", json!({})).ok(), "SIGTERM ESRCH");
+    let mut other = std::process::Command::new("sleep").arg("1000").spawn().unwrap();
+    let said = project.call("signals", json!({ "pid": other.id() })).json();
+    assert_eq!((said, other.try_wait().unwrap()), (json!(["SIGTERM", "EPERM", true, "ESRCH"]), None));
+    other.kill().unwrap();
+    other.wait().unwrap();
+}
+
+#[test]
+fn a_file_that_cannot_be_executed_is_an_error_and_has_no_status() {
+    let project = project(&["--run", "*"]);
+    let body = "const { status, error } = cp.spawnSync('./plain.sh'); return [status, error.code];";
+    project.tool("start", IMPORTS, body).write("plain.sh", "#!/bin/sh");
+    assert_eq!(project.call("start", json!({})).json(), json!([null, "EACCES"]));
 }
 
 #[test]

@@ -108,6 +108,11 @@ impl Signaller {
         }
     }
 
+    /// Waits until the program itself has ended.
+    pub async fn exited(&self) {
+        self.status.clone().wait_for(Option::is_some).await.ok();
+    }
+
     /// Waits until the program, and what it left in the background, have ended.
     pub async fn tree_ended(&self) {
         let mut status = self.status.clone();

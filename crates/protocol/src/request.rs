@@ -52,6 +52,8 @@ pub enum Request {
     Streams,
     /// `Exited`.
     Wait(u32),
+    /// `Done` when the program has exited, or a failure if it has not after this many milliseconds.
+    ExitWithin(u32, u64),
     /// `Done`. As for `kill`, a negative id means the process group.
     Signal(i32, i32),
     /// `Text` holding JSON. `method` is `ask`, `elicit`, `sample` or `roots`.

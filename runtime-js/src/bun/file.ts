@@ -89,7 +89,8 @@ export class BunFile {
   }
 
   async text(): Promise<string> {
-    return decodeText(await this.#read());
+    const bytes = await this.#read();
+    return bytes[0] === 0xff && bytes[1] === 0xfe ? new TextDecoder("utf-16le").decode(bytes) : decodeText(bytes);
   }
 
   async json(): Promise<unknown> {
@@ -111,7 +112,7 @@ export class BunFile {
   slice(start = 0, end = Infinity, type?: string): BunFile {
     const locate = (offset: number) =>
       Math.min(this.#end, this.#start + (offset < 0 ? Math.max(0, this.size + offset) : offset));
-    return new BunFile(this.#pathOrFd, type ?? this.#type, locate(start), locate(end));
+    return new BunFile(this.#pathOrFd, type ?? this.#type, locate(Math.trunc(start)), locate(Math.trunc(end)));
   }
 
   write(data: Body | BunFile): Promise<number> {

@@ -2,7 +2,7 @@
 
 import { core } from "ext:core/mod.js";
 import { Buffer } from "node:buffer";
-import childProcess, { type ChildProcess, type SpawnOptions, type SpawnSyncOptions } from "node:child_process";
+import childProcess, { type ChildProcess, type SpawnOptions, type SpawnSyncOptions, type SpawnSyncReturns } from "node:child_process";
 import fs from "node:fs";
 import { pipeline, Readable } from "node:stream";
 import { promisify } from "node:util";
@@ -41,18 +41,27 @@ export const execFile = Object.assign(joiningForShell(childProcess.execFile), {
 });
 export const execFileSync = joiningForShell(childProcess.execFileSync);
 
-// Every synchronous start ends here. Deno would give the program no input in place of an open file, and would ignore the
-// encoding of a text.
-type Internal = { default: { spawnSync(options: SpawnSyncOptions): unknown } };
+/** Deno would give a program no input in place of an open file, and would ignore the encoding of a text. */
+function withInputBytes(options: SpawnSyncOptions): SpawnSyncOptions {
+  const { input, encoding, stdio } = options;
+  if (typeof input === "string" && encoding && encoding !== "buffer") return { ...options, input: Buffer.from(input, encoding) };
+  const [stdin, ...others] = Array.isArray(stdio) ? stdio : [];
+  const fd: unknown = typeof stdin === "object" ? (stdin as { fd?: number } | null)?.fd : stdin;
+  const isFile = typeof fd === "number" && fd > 2 && input === undefined;
+  return isFile ? { ...options, input: fs.readFileSync(fd), stdio: ["pipe", ...others] } : options;
+}
+
+// Every synchronous start ends here.
+type Internal = { default: { spawnSync(options: SpawnSyncOptions & { file: string }): SpawnSyncReturns<unknown> } };
 const internal = core.loadExtScript<Internal>("ext:deno_node/internal/child_process.ts").default;
 const { spawnSync: run } = internal;
-internal.spawnSync = (options) => {
-  const [stdin, ...others] = Array.isArray(options.stdio) ? options.stdio : [];
-  const fd: unknown = typeof stdin === "object" ? (stdin as { fd?: number } | null)?.fd : stdin;
-  const isFile = typeof fd === "number" && fd > 2 && options.input === undefined;
-  if (isFile) return run({ ...options, input: fs.readFileSync(fd), stdio: ["pipe", ...others] });
-  const { input, encoding } = options;
-  return run(typeof input === "string" && encoding && encoding !== "buffer" ? { ...options, input: Buffer.from(input, encoding) } : options);
+internal.spawnSync = ({ file, ...options }) => {
+  const result = run({ file, ...withInputBytes(options) });
+  if (result.output) result.output[0] = null;
+  if (result.pid !== 0 || result.error) return result;
+  // A program that could not be started has no process id, and the reason as its standard error.
+  const error = new Error(`spawnSync ${file} EACCES: ${String(result.stderr).trim()}`);
+  return { ...result, status: null, error: Object.assign(error, { code: "EACCES", errno: -13, syscall: `spawnSync ${file}`, path: file }) };
 };
 
 export default Object.assign(childProcess, { spawn, spawnSync, execFile, execFileSync });

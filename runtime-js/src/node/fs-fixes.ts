@@ -3,7 +3,7 @@
 import { Buffer } from "node:buffer";
 import fs from "node:fs";
 import promises from "node:fs/promises";
-import { dirname, isAbsolute } from "node:path";
+import { dirname, isAbsolute, normalize } from "node:path";
 import { callbackify } from "node:util";
 import { unsupported } from "../bun/unsupported.ts";
 
@@ -87,12 +87,15 @@ export function opendirSync(path: fs.PathLike, given?: fs.OpenDirOptions): fs.Di
 }
 
 /** Deno looks for the folder of a bare name at the empty path. */
-function withFolder<Path>(path: Path): Path | string {
-  return typeof path === "string" && path !== "" && !isAbsolute(path) && !dirname(path).startsWith("..") ? `./${path}` : path;
+function withFolder<Options extends fs.CopyOptions>(to: string | URL, options?: Options): [string | URL, Options | undefined] {
+  if (typeof to !== "string" || to === "" || isAbsolute(to) || dirname(to).startsWith("..")) return [to, options];
+  const [given, filter] = [`./${to}`, options?.filter];
+  const asWritten = (source: string, target: string) => filter!(source, target === given ? to : normalize(target));
+  return [given, filter ? { ...options!, filter: asWritten } : options];
 }
 
 export function cpSync(from: string | URL, to: string | URL, options?: fs.CopySyncOptions): void {
-  deno.cpSync(from, withFolder(to), options);
+  deno.cpSync(from, ...withFolder(to, options));
 }
 
 function later<Args extends unknown[], Result>(run: (...args: Args) => Result): (...args: Args) => Promise<Result> {
@@ -107,7 +110,7 @@ const writeFileLater: typeof promises.writeFile = async (target, data, options) 
 
 export const promised = {
   copyFile: later(copyFileSync),
-  cp: (from: string | URL, to: string | URL, options?: fs.CopyOptions) => denoPromises.cp(from, withFolder(to), options),
+  cp: (from: string | URL, to: string | URL, options?: fs.CopyOptions) => denoPromises.cp(from, ...withFolder(to, options)),
   opendir: later(opendirSync),
   rmdir: later(rmdirSync),
   writeFile: writeFileLater,

@@ -32,24 +32,31 @@ export async function readFile(path: unknown, options?: unknown): Promise<unknow
   return isPlain ? readFileSync(path, options) : nodeReadFile(path, options);
 }
 
-/** A folder's names in order, each ending in a slash if it is a folder. */
+/** A folder's names in order, with one slash after a folder and two after a link. */
 function namesIn(folder: string): string[] {
-  const markedName = (entry: fs.Dirent): string => (entry.isDirectory() ? `${entry.name}/` : entry.name);
+  const markedName = (entry: fs.Dirent): string => entry.name + (entry.isDirectory() ? "/" : entry.isSymbolicLink() ? "//" : "");
   return op_toolhost_list_free_folder(folder) ?? (nodeReaddirSync(folder, { withFileTypes: true }) as fs.Dirent[]).map(markedName);
 }
 
 function isPlainListing(path: unknown, options: unknown): path is string {
-  return typeof path === "string" && (options === undefined || only("recursive", options) === true);
+  if (typeof path !== "string" || options === undefined) return typeof path === "string";
+  const { recursive, withFileTypes, encoding } = Object(options) as Record<string, unknown>;
+  return recursive === true && !withFileTypes && isUtf8(encoding ?? "utf8");
+}
+
+function leadsToFolder(link: string): boolean {
+  return fs.existsSync(link) && fs.statSync(link).isDirectory();
 }
 
 export function readdirSync(path: unknown, options?: unknown): unknown {
   if (!isPlainListing(path, options)) return nodeReaddirSync(path, options);
   const [found, prefixes]: [string[], string[]] = [[], [""]];
   for (const prefix of prefixes) {
-    for (const name of namesIn(prefix ? join(path, prefix.slice(0, -1)) : path)) {
-      const isFolder = name.endsWith("/");
-      if (isFolder && options) prefixes.push(prefix + name);
-      found.push(prefix + (isFolder ? name.slice(0, -1) : name));
+    for (const marked of namesIn(prefix ? join(path, prefix.slice(0, -1)) : path)) {
+      const marks = marked.endsWith("/") ? marked.length - marked.indexOf("/") : 0;
+      const name = prefix + (marks ? marked.slice(0, -marks) : marked);
+      if (options && (marks === 1 || (marks === 2 && leadsToFolder(join(path, name))))) prefixes.push(`${name}/`);
+      found.push(name);
     }
   }
   return found;

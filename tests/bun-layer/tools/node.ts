@@ -47,6 +47,25 @@ const inFolder: Record<string, Case> = {
     return [print(process.env), print(env), print(unset), Bun.spawnSync(["printenv", "REMOVED"], { env }).stdout.toString()];
   },
   "the encoding of a program's input": () => spawnSync("cat", { input: "é", encoding: "latin1" }).stdout,
+  "a timeout without pipes"() {
+    const late = spawnSync("sleep", ["60"], { timeout: 50, stdio: "ignore" });
+    const early = spawnSync("echo", { timeout: 60_000, stdio: "ignore" });
+    return [(late.error as NodeJS.ErrnoException).code, late.signal, late.output[0], early.status, early.error];
+  },
+  "a filter sees the target as it was written"() {
+    const targets: string[] = [];
+    fs.cpSync("sub", "out", { recursive: true, filter: (_, to) => targets.push(to) > 0 });
+    return targets.sort();
+  },
+  "a recursive listing follows links"() {
+    fs.symlinkSync("sub", "link");
+    fs.symlinkSync("absent", "dangling");
+    return [tree(), fs.readdirSync(".", { recursive: true, encoding: "utf8" }).sort(), fs.readdirSync(".").sort()];
+  },
+  async "a file's text and slice"() {
+    fs.writeFileSync("wide", Buffer.from("\ufeffaé", "utf16le"));
+    return [await Bun.file("wide").text(), await Bun.file("a.txt").slice(0, 4.5).text()];
+  },
   async "a final slash names a folder"() {
     fs.symlinkSync("sub", "link");
     const failures = [

@@ -7,6 +7,8 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 use tokio_util::sync::CancellationToken;
 use toolhost_confine::{Child, Invocation, Signaller};
 use toolhost_files::Change;
@@ -101,9 +103,18 @@ impl Programs {
         Ok(Reply::Exited { code: exit.code, signal: exit.signal })
     }
 
+    pub async fn exit_within(&self, pid: u32, limit_ms: u64) -> Answer {
+        let program = self.0.lock().get(&pid).ok_or_else(unknown)?.signaller.clone();
+        let exited = tokio::time::timeout(Duration::from_millis(limit_ms), program.exited()).await;
+        exited.map(|()| Reply::Done).map_err(|_| Fault::Failed("the program is still running".into()))
+    }
+
     /// A negative `pid` means the program's process group.
     pub fn signal(&self, pid: i32, signal: i32) -> Answer {
-        match &self.0.lock().get(&pid.unsigned_abs()).ok_or_else(unknown)?.signaller {
+        let Some(program) = self.0.lock().get(&pid.unsigned_abs()).map(|program| program.signaller.clone()) else {
+            return signal_other_process(pid, signal);
+        };
+        match program {
             program if pid < 0 => program.signal_group(signal),
             program if program.has_exited() => return Err(unknown()),
             program => program.signal(signal),
@@ -156,6 +167,16 @@ async fn end_if_stopped(stopped: CancellationToken, owner: Arc<ProgramOwner>, si
     let has_ended = stopped.run_until_cancelled(signaller.tree_ended()).await.is_some();
     if !has_ended && owner.call.lock().strong_count() > 0 {
         signaller.end_tree().await;
+    }
+}
+
+/// Sends nothing. Signal 0 only asks whether a process exists, which is how a tool tells a live lock from a stale one.
+fn signal_other_process(pid: i32, signal: i32) -> Answer {
+    let pid = Pid::from_raw(pid.max(0)).ok_or_else(unknown)?;
+    match (test_kill_process(pid), signal) {
+        (Err(Errno::SRCH), _) => Err(unknown()),
+        (Ok(()), 0) => Ok(Reply::Done),
+        _ => Err(Fault::Denied("the tool did not start that process".into())),
     }
 }
 

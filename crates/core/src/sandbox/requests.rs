@@ -45,6 +45,7 @@ impl Requester {
             Request::Spawn(command) => return Programs::start(sandbox, access, *command, descriptors).await,
             Request::Streams => return Err(Fault::Failed("this sandbox runs no program".into())),
             Request::Wait(pid) => return sandbox.programs.wait(pid).await,
+            Request::ExitWithin(pid, limit) => return sandbox.programs.exit_within(pid, limit).await,
             Request::Signal(pid, signal) => return sandbox.programs.signal(pid, signal),
             Request::Clock | Request::Vault(_) | Request::File(_) => {
                 return Err(Fault::Failed("this call is not being recorded".into()));

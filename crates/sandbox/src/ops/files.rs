@@ -24,7 +24,7 @@ pub fn op_toolhost_read_free_text<'a>(
     text.map_or_else(|| v8::undefined(scope).into(), Into::into)
 }
 
-/// The names in order, each ending in a slash if it is a folder.
+/// The names in order, with one slash after a folder and two after a link.
 #[op2]
 pub fn op_toolhost_list_free_folder<'a>(
     scope: &mut v8::PinScope<'a, '_>,
@@ -58,9 +58,14 @@ fn marked_names(folder: Dir) -> Option<Vec<String>> {
         let entry = entry.ok().filter(|entry| entry.file_type() != FileType::Unknown)?;
         let name = entry.file_name().to_str().ok()?;
         if !matches!(name, "." | "..") {
-            entries.push((name.to_owned(), entry.file_type() == FileType::Directory));
+            let mark = match entry.file_type() {
+                FileType::Directory => "/",
+                FileType::Symlink => "//",
+                _ => "",
+            };
+            entries.push((name.to_owned(), mark));
         }
     }
     entries.sort_unstable();
-    Some(entries.into_iter().map(|(name, is_folder)| if is_folder { name + "/" } else { name }).collect())
+    Some(entries.into_iter().map(|(name, mark)| name + mark).collect())
 }

@@ -8,7 +8,7 @@ use deno_core::{JsBuffer, OpState, ToJsBuffer, op2};
 use deno_error::JsErrorBox;
 use serde::{Deserialize, Serialize};
 use toolhost_files::PathAccess;
-use toolhost_protocol::{Answer, Command, Reply, Request};
+use toolhost_protocol::{Answer, Command, Fault, Reply, Request};
 
 use super::pipes::{self, Stdio, Stop};
 use crate::process_state::process_state;
@@ -163,7 +163,11 @@ pub fn op_run_program(state: &mut OpState, #[serde] mut spawn: Spawn) -> Result<
     let piped = [pipes[1].is_some(), pipes[2].is_some()];
     let deadline = spawn.timeout.map(|ms| Instant::now() + Duration::from_millis(ms));
     let input = spawn.input.as_deref().unwrap_or_default();
-    let ([stdout, stderr], stop) = pipes::pump(pipes, input, deadline, spawn.max_buffer.unwrap_or(usize::MAX))?;
+    let ([stdout, stderr], mut stop) = pipes::pump(pipes, input, deadline, spawn.max_buffer.unwrap_or(usize::MAX))?;
+    if let (Some(deadline), Stop::Closed) = (deadline, stop) {
+        let left = deadline.saturating_duration_since(Instant::now()).as_millis() as u64;
+        stop = link::ask_blocking(Request::ExitWithin(pid, left), &[]).map_or(Stop::TimedOut, |_| Stop::Closed);
+    }
     if stop != Stop::Closed {
         signal(pid.cast_signed(), spawn.kill_signal.map_or(Ok(libc::SIGTERM), |signal| signal.number())?).ok();
     }
@@ -189,7 +193,11 @@ pub fn op_signal_by_pid(#[smi] pid: i32, #[smi] number: i32) -> i32 {
     match (pid.unsigned_abs() == std::process::id(), number) {
         (true, 0) => 0,
         (true, _) => link::die(&format!("the tool sent itself signal {number}")),
-        (false, _) => signal(pid, number).map_or(libc::ESRCH, |()| 0),
+        (false, _) => match link::ask_blocking(Request::Signal(pid, number), &[]) {
+            Ok(_) => 0,
+            Err(Fault::Denied(_)) => libc::EPERM,
+            Err(_) => libc::ESRCH,
+        },
     }
 }
 
