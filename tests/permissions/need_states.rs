@@ -119,6 +119,17 @@ fn a_waiver_closes_what_is_free_or_granted_and_a_narrower_grant_opens_it_again()
 }
 
 #[test]
+fn a_listing_goes_on_without_a_link_that_leaves_the_project_and_says_so() {
+    let project = project_with("", "return fs.readdirSync('links', { recursive: true }).join();");
+    project.write("../other/hidden", "").write("links/a", "");
+    std::os::unix::fs::symlink("../../other", project.root.join("links/out")).unwrap();
+    let asked = project.call("t", json!({}));
+    assert!(asked.stdout.trim() == "a,out" && asked.stderr.contains("toolhost allow t --read"), "{asked:?}");
+    project.run(&["allow", "t", "--read", "../other"]).ok();
+    assert_eq!(project.call("t", json!({})).ok(), "a,out,out/hidden");
+}
+
+#[test]
 fn each_kind_of_no_lasts_as_long_as_it_says() {
     let project = project_with("", "const name = setting(); fs.writeFileSync(name, ''); return name;");
     let mut client = asking_client(&project);

@@ -2,12 +2,12 @@
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
-use toolhost_files::Change;
 
 /// How long a program has to exit after SIGTERM, before it gets SIGKILL.
 const GRACE_PERIOD: Duration = Duration::from_millis(500);
@@ -67,7 +67,7 @@ pub(crate) trait Signals: Send + Sync {
     fn send(&self, target: Target, signal: i32);
 
     /// Only a confined program's files are known.
-    fn open_for_writing(&self) -> Vec<Change> {
+    fn open_for_update(&self) -> Vec<PathBuf> {
         Vec::new()
     }
 }
@@ -119,9 +119,9 @@ impl Signaller {
         while status.changed().await.is_ok() {}
     }
 
-    /// The changes that the tree can make without asking its gate, through files that it has open.
-    pub fn open_for_writing(&self) -> Vec<Change> {
-        self.signals.open_for_writing()
+    /// The files that the tree has open for both reading and writing, and so can rewrite without asking its gate.
+    pub fn open_for_update(&self) -> Vec<PathBuf> {
+        self.signals.open_for_update()
     }
 
     /// Whether the program itself has ended.

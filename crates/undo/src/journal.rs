@@ -1,6 +1,6 @@
 //! The journal through which one call saves files to the undo store.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use toolhost_files::Change;
@@ -55,11 +55,12 @@ impl Journal {
         is_quick.then(|| self.save_locked(&mut state, change, scratch))
     }
 
-    /// [`save_outside`](Self::save_outside) for a change that may never come. One in a cache is left out, since there
-    /// nothing would tell whether it came.
-    pub fn save_in_case(&self, change: &Change, scratch: Option<&Path>) -> Result<(), SaveError> {
-        let mut folders = change.paths().flat_map(|path| path.ancestors().skip(1));
-        if folders.any(|folder| self.store.is_cache(folder)) { Ok(()) } else { self.save_outside(change, scratch) }
+    /// Saves a file that may never be written. One in a cache is left out, since there nothing would tell whether it was.
+    pub fn save_in_case(&self, file: PathBuf, scratch: &Path) -> Result<(), SaveError> {
+        if file.ancestors().skip(1).any(|folder| self.store.is_cache(folder)) {
+            return Ok(());
+        }
+        self.save_outside(&Change::Write(file), Some(scratch))
     }
 
     fn save_locked(&self, state: &mut State, change: &Change, scratch: Option<&Path>) -> Result<(), SaveError> {

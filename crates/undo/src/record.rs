@@ -156,6 +156,14 @@ impl Record {
         self.differing().filter(|(path, entry)| !self.is_sqlite_scratch(path.as_os_str(), entry))
     }
 
+    /// For an unfinished record: whether any path on disk is no longer as it was saved.
+    pub fn has_touched_files(&self) -> bool {
+        let stamp = |node: &Node| (node.stat.identity, node.stat.changed, node.stat.len);
+        self.entries.iter().filter(|(path, _)| !sqlite::is_shared_memory(path)).any(|(path, entry)| {
+            Node::inspect(path.as_ref()).ok().flatten().as_ref().map(stamp) != entry.before.as_ref().map(stamp)
+        })
+    }
+
     /// Whether `path` is a git object that an undo must keep. Later commits may share an object, so it stays unless the
     /// call created its whole repository.
     fn is_shared_git_object(&self, path: &Path, entry: &Entry) -> bool {

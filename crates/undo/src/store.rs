@@ -204,7 +204,9 @@ impl Store {
             match call {
                 Some(call) if record.header.call != call => {}
                 // Passing over it would undo an older call than the person means.
-                _ if is_running => return Err(UndoError::Running(record.header.call)),
+                _ if is_running && (call.is_some() || record.has_touched_files()) => {
+                    return Err(UndoError::Running(record.header.call));
+                }
                 _ if !has_changes => {}
                 // A call that was rolled back left nothing changed.
                 None if record.header.is_rollback => rolled_back.extend(record.header.undoes),

@@ -61,7 +61,7 @@ function toSqlValue(value: unknown): SQLInputValue {
 }
 
 /** A parameter, or else a string, a name or a comment, in which parameters do not count. */
-const SQL_TOKEN = /(\?\d*|[:@$][\p{L}\p{N}_]+)|'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--.*|\/\*[^]*?\*\/|[\p{L}_][\p{L}\p{N}_$]*/gu;
+const SQL_TOKEN = /(\?\d*|[:@$][\p{L}\p{N}_$]+)|'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--.*|\/\*[^]*?\*\/|[\p{L}_][\p{L}\p{N}_$]*/gu;
 
 /** Each parameter's name, if it has one, in SQLite's order. Node does not tell, and binds NULL for a value left out. */
 function parametersOf(sql: string): (string | undefined)[] {
@@ -74,12 +74,13 @@ function parametersOf(sql: string): (string | undefined)[] {
   return names;
 }
 
-/** A strict database names parameters without their prefix, and wants them all. A nameless one goes by its position. */
+/** A name's prefix may be left out, and a nameless parameter goes by its position. A strict database wants them all. */
 function inOrder(values: Row, names: (string | undefined)[], isStrict: boolean): unknown[] {
   return Array.from(names, (name, index) => {
-    const key = name === undefined ? String(index) : isStrict || !(name in values) ? name.slice(1) : name;
-    if (isStrict && !(key in values)) throw new Error(`Missing parameter "${name === undefined ? index + 1 : key}"`);
-    return values[key];
+    const full = name ?? `?${index + 1}`;
+    const key = [full, name?.slice(1) ?? String(index)].find((key) => key in values);
+    if (isStrict && key === undefined) throw new Error(`Missing parameter "${full.slice(1)}"`);
+    return key === undefined ? null : values[key];
   });
 }
 
@@ -161,8 +162,8 @@ export class Statement {
   run(...bindings: unknown[]): Changes {
     // Node's own count is that of the last statement that changed rows, which may be an earlier one.
     const before = this.#totalChanges();
-    const { lastInsertRowid } = this.#use(bindings, (values) => this.#native.run(...values));
-    return { changes: this.#totalChanges() - before, lastInsertRowid: this.#toValue(lastInsertRowid) as number | bigint };
+    const { changes, lastInsertRowid } = this.#use(bindings, (values) => this.#native.run(...values));
+    return { changes: this.#totalChanges() === before ? 0 : Number(changes), lastInsertRowid: this.#toValue(lastInsertRowid) as number | bigint };
   }
 
   as(type: { prototype: object }): this {

@@ -44,8 +44,13 @@ function isPlainListing(path: unknown, options: unknown): path is string {
   return recursive === true && !withFileTypes && isUtf8(encoding ?? "utf8");
 }
 
+/** A link that cannot be followed is only named. If a permission is the cause, the host reports that. */
 function leadsToFolder(link: string): boolean {
-  return fs.existsSync(link) && fs.statSync(link).isDirectory();
+  try {
+    return fs.statSync(link).isDirectory() && namesIn(link).length > 0;
+  } catch {
+    return false;
+  }
 }
 
 export function readdirSync(path: unknown, options?: unknown): unknown {

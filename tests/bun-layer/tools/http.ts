@@ -30,6 +30,7 @@ export default cases({
   "compressed responses"() {
     const bodies: [string, Uint8Array][] = [
       ["gzip", Buffer.concat([gzipSync("one "), gzipSync("two")])],
+      ["gzip", Buffer.concat([gzipSync("padded"), Buffer.from("\n")])],
       ["X-GZIP", gzipSync("old")],
       ["deflate", deflateSync("zlib")],
       ["br", brotliCompressSync("brotli")],

@@ -75,10 +75,16 @@ export default cases({
     update.run({ title: "new", score: 2 });
     return [missing, before, db.query("SELECT * FROM notes").values(), update.paramsCount];
   },
-  "parameters by position in an object": () => notes().query("SELECT ? AS a, ? AS b").all({ 0: 1, 1: 2 }),
+  "the keys of parameters": () => [
+    notes().query("SELECT ? AS a, ? AS b").all({ 0: 1, 1: 2 }),
+    notes().query("SELECT ?1 AS a, $a$b AS b").all({ "?1": 1, $a$b: 2 }),
+    notes(":memory:", { strict: true }).query("SELECT $a AS a").all({ $a: 1 }),
+  ],
   "a statement counts only its own changes"() {
     const db = notes();
-    return [db.run("CREATE TABLE more (a)").changes, db.run("UPDATE notes SET score = 0").changes];
+    const created = db.run("CREATE TABLE more (a)").changes;
+    db.run("CREATE TRIGGER copy AFTER UPDATE ON notes BEGIN INSERT INTO more VALUES (1); END");
+    return [created, db.query("UPDATE notes SET score = 0").run().changes];
   },
   "a query follows the schema"() {
     const db = notes();

@@ -9,7 +9,6 @@ use std::path::PathBuf;
 
 use rustix::fs::OFlags;
 use rustix::io::Errno;
-use toolhost_files::Change;
 
 use super::checked;
 
@@ -58,16 +57,15 @@ pub fn strings(pid: i32, file: &str) -> Vec<String> {
     String::from_utf8_lossy(&bytes.unwrap_or_default()).split_terminator('\0').map(str::to_owned).collect()
 }
 
-/// The named regular files that a process has open for writing.
-pub fn open_for_writing(pid: i32) -> impl Iterator<Item = Change> {
+/// The named regular files that a process has open for both reading and writing, and not just to append.
+pub fn open_for_update(pid: i32) -> impl Iterator<Item = PathBuf> {
     let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
     descriptors.filter_map(move |descriptor| {
         let link = descriptor.path();
         link.metadata().ok().filter(|file| file.is_file() && file.nlink() > 0)?;
         let info = Status::read(format!("/proc/{pid}/fdinfo/{}", descriptor.file_name().display()))?;
         let flags = OFlags::from_bits_retain(info.number("flags", 8)? as u32);
-        let change = if flags.contains(OFlags::APPEND) { Change::Append } else { Change::Write };
-        flags.intersects(OFlags::WRONLY | OFlags::RDWR).then(|| read_link(link).ok().map(change))?
+        (flags & (OFlags::RDWR | OFlags::APPEND) == OFlags::RDWR).then(|| read_link(link).ok())?
     })
 }
 

@@ -1,6 +1,7 @@
 //! The state of a process tree, which is a program and its descendants, and of all the trees of one tool.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
@@ -8,7 +9,6 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use rustix::io::Errno;
 use tokio::sync::watch;
-use toolhost_files::Change;
 
 use super::{files, net, processes, procfs};
 use crate::child::{Signals, Target};
@@ -131,8 +131,8 @@ impl Tree {
 }
 
 impl Signals for Tree {
-    fn open_for_writing(&self) -> Vec<Change> {
-        self.processes().into_iter().flat_map(procfs::open_for_writing).collect()
+    fn open_for_update(&self) -> Vec<PathBuf> {
+        self.processes().into_iter().flat_map(procfs::open_for_update).collect()
     }
 
     fn send(&self, target: Target, signal: i32) {

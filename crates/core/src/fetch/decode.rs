@@ -6,7 +6,7 @@ use async_compression::tokio::bufread::{BrotliDecoder, GzipDecoder, ZlibDecoder}
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use http::{HeaderMap, HeaderValue, header};
-use tokio::io::{AsyncBufReadExt, AsyncRead};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt};
 use tokio_util::io::{ReaderStream, StreamReader};
 
 type Body = BoxStream<'static, io::Result<Bytes>>;
@@ -39,16 +39,29 @@ pub fn decode(headers: &HeaderMap, body: Body) -> Body {
 
 fn decoder(coding: &[u8]) -> Option<fn(Reader) -> Body> {
     Some(match &coding.to_ascii_lowercase()[..] {
-        b"gzip" | b"x-gzip" => |reader| {
-            let mut gzip = GzipDecoder::new(reader);
-            gzip.multiple_members(true);
-            chunks(gzip)
-        },
+        b"gzip" | b"x-gzip" => gunzip,
         b"deflate" => |reader| chunks(ZlibDecoder::new(reader)),
         b"br" => |reader| chunks(BrotliDecoder::new(reader)),
         b"identity" => |reader| chunks(reader),
         _ => return None,
     })
+}
+
+/// Reads every member. Like other clients, it ignores whatever else follows one, such as a stray line break.
+fn gunzip(reader: Reader) -> Body {
+    const MEMBER_START: u8 = 0x1f;
+    let next = |mut member: GzipDecoder<Reader>| async move {
+        let mut chunk = Vec::with_capacity(CHUNK_BYTES);
+        while member.read_buf(&mut chunk).await? == 0 {
+            let mut rest = member.into_inner();
+            if rest.fill_buf().await?.first() != Some(&MEMBER_START) {
+                return Ok(None);
+            }
+            member = GzipDecoder::new(rest);
+        }
+        Ok(Some((chunk.into(), member)))
+    };
+    stream::try_unfold(GzipDecoder::new(reader), next).boxed()
 }
 
 fn chunks(reader: impl AsyncRead + Send + 'static) -> Body {

@@ -240,7 +240,7 @@ impl Sandbox {
     /// Saves the files that programs of earlier calls have open, in the record of their other changes. That record
     /// stays open while the result is held.
     pub async fn save_open_files(self: &Arc<Self>) -> Result<Option<Arc<Access>>, CallError> {
-        let open = self.programs.open_for_writing();
+        let open = self.programs.open_for_update();
         if open.is_empty() {
             return Ok(None);
         }

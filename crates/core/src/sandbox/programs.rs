@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -11,7 +12,6 @@ use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 use tokio_util::sync::CancellationToken;
 use toolhost_confine::{Child, Invocation, Signaller};
-use toolhost_files::Change;
 use toolhost_policy::Need;
 use toolhost_protocol::{Answer, Command, Fault, Reply};
 
@@ -140,11 +140,11 @@ impl Programs {
         self.0.lock().values().filter(is_its).map(each).collect()
     }
 
-    /// The files that programs of earlier calls have open for writing.
-    pub fn open_for_writing(&self) -> Vec<Change> {
+    /// The files that programs of earlier calls have open for update.
+    pub fn open_for_update(&self) -> Vec<PathBuf> {
         let programs = self.0.lock();
         let left_running = programs.values().filter(|program| program.owner.call.lock().strong_count() == 0);
-        left_running.flat_map(|program| program.signaller.open_for_writing()).collect()
+        left_running.flat_map(|program| program.signaller.open_for_update()).collect()
     }
 
     /// The names of the programs that are still running, or that have a running descendant.

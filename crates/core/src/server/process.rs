@@ -55,7 +55,7 @@ impl ServerProcess {
     /// Call before each request that may change files. A sandbox announces each write itself.
     pub async fn save_open_files(&self) -> Result<(), CallError> {
         let Kind::Child { signaller, .. } = &self.kind else { return Ok(()) };
-        let open = signaller.open_for_writing();
+        let open = signaller.open_for_update();
         if open.is_empty() { Ok(()) } else { self.calls.access().save_open_files(open).await }
     }
 

@@ -119,3 +119,15 @@ fn a_rollback_is_passed_over_by_default_and_can_be_undone_by_its_id() {
     fixture.store.undo(Some(&rollback)).unwrap();
     assert_eq!(fixture.read("a"), "1");
 }
+
+#[test]
+fn a_running_call_holds_up_a_plain_undo_only_once_it_has_changed_something() {
+    let fixture = Fixture::with(&[("a", "0")]);
+    fixture.call("earlier").write("b", "").finish();
+    let running = fixture.call("running");
+    running.journal.save_in_case(fixture.store.root().join("a"), "/absent".as_ref()).unwrap();
+    assert_eq!(fixture.store.find(None, &fixture.store.lock().unwrap()).unwrap().header.call, "earlier");
+    running.write("a", "12");
+    assert!(matches!(fixture.store.undo(None), Err(UndoError::Running(call)) if call == "running"));
+    assert_eq!([fixture.read("a"), fixture.read("b")], ["12", ""]);
+}
