@@ -21,6 +21,7 @@ async function fillsInAFormAndAnswersItsPrompt(it) {
   assert.equal(await it.page.getByRole("group", { name: "Permission request" }).getByRole("button").count(), 6);
   await it.press("No, this once: stop the call");
   await it.see("Denied", "Timeline");
+  await it.see("Refused", "Result");
   assert.ok(!it.exists("order.json"));
 
   await it.page.keyboard.press("Control+Enter");
