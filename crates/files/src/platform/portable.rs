@@ -32,7 +32,8 @@ pub fn metadata(path: &Path) -> io::Result<Metadata> {
 }
 
 pub fn is_free_of_links(path: &Path) -> bool {
-    metadata(path).is_ok_and(|found| !found.is_symlink())
+    // With a final slash, the system would follow a link and describe its target.
+    metadata(path.components().as_path()).is_ok_and(|found| !found.is_symlink())
 }
 
 pub fn pin(path: &Path) -> io::Result<(File, PathBuf)> {
