@@ -24,7 +24,6 @@ struct Spawn {
     args: Vec<String>,
     argv0: Option<String>,
     cwd: Option<String>,
-    #[serde(default)]
     env: Vec<(String, String)>,
     stdin: Stdio,
     stdout: Stdio,
