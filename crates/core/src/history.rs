@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use toolhost_policy::{Capabilities, Grants, Need, Project, SandboxInfo, Verdict};
-use toolhost_undo::{Changes, Diff, Redactor, Store, UndoError, Undone};
+use toolhost_undo::{Diff, Redactor, Store, UndoError, Undone};
 
 use crate::audit::Status;
 use crate::call::Call;
@@ -52,11 +52,8 @@ pub async fn diff(services: &Arc<Services>, call: Option<&str>) -> Result<Diff, 
 pub async fn undo(services: &Arc<Services>, call: Option<&str>) -> Result<Undone, UndoError> {
     let undone = with_store(services, call, |services, call| {
         let mut undone = services.undo.undo(call)?;
-        // A tool can put a secret in a file's name.
-        let (masker, Changes { files, not_covered, .. }) = (all_secrets(services), &mut undone.changes);
-        let names =
-            files.iter_mut().map(|file| &mut file.path).chain(not_covered.iter_mut().map(|left| &mut left.what));
-        names.for_each(|name| *name = masker.text(name).into_owned());
+        let masker = all_secrets(services);
+        undone.changes.mask_names(|name| masker.text(name).into_owned());
         Ok(undone)
     })
     .await?;

@@ -71,6 +71,12 @@ impl Changes {
         self.files.is_empty()
     }
 
+    /// Applies `mask` to every name, since a tool can put a secret in one.
+    pub fn mask_names(&mut self, mask: impl Fn(&str) -> String) {
+        let paths = self.files.iter_mut().map(|file| &mut file.path);
+        paths.chain(self.not_covered.iter_mut().map(|left| &mut left.what)).for_each(|name| *name = mask(name));
+    }
+
     /// Whether a file was changed that only its size or its mode kept from being saved.
     pub fn leaves_files_uncovered(&self) -> bool {
         self.not_covered

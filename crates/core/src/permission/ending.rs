@@ -7,7 +7,6 @@ use toolhost_undo::{Changes, Journal, Reason};
 use super::CallState;
 use crate::audit::Status;
 use crate::call::{CallError, Output};
-use crate::json;
 
 impl CallState {
     pub(super) fn journal(&self) -> &Journal {
@@ -126,9 +125,8 @@ impl CallState {
             let failure = rolls_back.then(|| call_state.journal().roll_back().err()).flatten();
             (failure, call_state.journal().finish())
         });
-        let (failure, changes) = closed.await.ok().filter(|(_, changes)| !changes.is_empty())?;
-        // A tool can put a secret in a file's name.
-        let changes: Changes = serde_json::from_str(&self.services.masker.json(json::raw(&changes).get())).ok()?;
+        let (failure, mut changes) = closed.await.ok().filter(|(_, changes)| !changes.is_empty())?;
+        changes.mask_names(|name| self.services.masker.text(name).into_owned());
         match failure {
             Some(error) => self.notice(format!("the call was stopped, but could not be rolled back: {error}")),
             None if is_stopped && !rolls_back => self.notice(
