@@ -66,6 +66,8 @@ pub fn serve(requests: BorrowedFd, mut after_fork: impl FnMut(bool)) -> io::Resu
             )),
         }
         drop((main, blocking));
+        // The kernel may queue the fork behind this process, and a call is waiting for it.
+        std::thread::yield_now();
         after_fork(rustix::io::ioctl_fionread(socket)? > 0);
     }
     link::exit()

@@ -72,13 +72,7 @@ impl Template {
         let (requests, theirs) = UnixStream::pair()?;
         let mut command = command(&options);
         command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::piped());
-        // Spawning waits for the new process to load this executable, which would hold up a client's first listing.
-        let spawning = tokio::task::spawn_blocking(move || command.spawn());
-        tokio::spawn(async move {
-            if let Err(error) = async { relay_errors(spawning.await??).await }.await {
-                eprintln!("cannot start a sandbox: {error}");
-            }
-        });
+        tokio::spawn(relay_errors(command.spawn()?));
         Ok(Self { options, requests })
     }
 
