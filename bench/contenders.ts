@@ -11,9 +11,10 @@ export const PACKAGES = resolve(import.meta.dir, "../tests/node_modules");
 export const scratch = realpathSync(mkdtempSync(join(tmpdir(), "toolhost-bench-")));
 export const HTTP_TOKEN = "benchmark-token-0123456789abcdef";
 
-const toolhost = resolve(process.env.TOOLHOST_BIN ?? join(import.meta.dir, "../target/release/toolhost"));
-// A copy, so that the rival's memory is not shared with this process, which runs on Bun too.
-const bun = join(scratch, "bun");
+// Both run from fresh copies. The way that a file was written changes how quickly the kernel maps it, and the rival's
+// memory must not be shared with this process, which runs on Bun too.
+const [toolhost, bun] = [join(scratch, "toolhost"), join(scratch, "bun")];
+cpSync(process.env.TOOLHOST_BIN ?? join(import.meta.dir, "../target/release/toolhost"), toolhost, { dereference: true });
 cpSync(process.execPath, bun);
 const RUNTIMES = { bun: [bun], deno: [join(PACKAGES, "deno/deno"), "run", "--allow-all", "--quiet"] };
 
