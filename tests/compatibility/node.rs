@@ -30,6 +30,13 @@ fn the_quick_ways_to_read_give_what_the_usual_ones_do() {
     let project = project_with(
         "import fs, { readdirSync } from 'fs'; import { readdir, readFile } from 'fs/promises'",
         "const outcome = async (read) => { try { return await read() } catch (error) { return error.code } };
+         const walk = (path) => {
+           const found = readdirSync(path, 'utf8');
+           for (const name of found) {
+             if (fs.statSync(`${path}/${name}`).isDirectory()) found.push(...readdirSync(`${path}/${name}`, 'utf8').map((inner) => `${name}/${inner}`));
+           }
+           return found;
+         };
          const quick = [], usual = [];
          for (const path of ['notes/marked', './notes/a/b/long', 'notes/broken', 'link', 'notes/a/../marked', 'notes', 'gone']) {
            quick.push(await outcome(() => fs.readFileSync(path, 'utf8')), await outcome(() => readFile(path, { encoding: 'utf-8' })));
@@ -37,7 +44,7 @@ fn the_quick_ways_to_read_give_what_the_usual_ones_do() {
          }
          for (const path of ['notes', './notes/', context.directory + '/notes', 'gone', '.', 'link', 'shelf', 'notes/a/..']) {
            quick.push(await outcome(() => readdirSync(path, { recursive: true })), await outcome(() => readdir(path, { recursive: true })));
-           usual.push(...Array(2).fill(await outcome(() => readdirSync(path, { recursive: true, encoding: 'utf8' }))));
+           usual.push(...Array(2).fill(await outcome(() => walk(path))));
            quick.push(await outcome(() => readdirSync(path)), await outcome(() => readdir(path)));
            usual.push(...Array(2).fill(await outcome(() => readdirSync(path, 'utf8'))));
          }
