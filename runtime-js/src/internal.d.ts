@@ -42,6 +42,14 @@ declare module "ext:core/ops" {
   export function op_toolhost_hash(algorithm: string, data: Uint8Array, seed: bigint): bigint;
   /** The body of a function that returns the document's value, and a module to load before it runs. */
   export function op_toolhost_translate_data(format: "toml" | "yaml", text: string): { code: string; needs: string | null };
+  export type Decoder = object;
+  export function op_toolhost_brotli_decoder(largeWindow: boolean): Decoder;
+  export function op_toolhost_zstd_decoder(windowLogMax: number): Decoder;
+  export function op_toolhost_decode(
+    decoder: Decoder,
+    input: Uint8Array,
+    output: Uint8Array,
+  ): { read: number; written: number; isComplete: boolean; error: [message: string, errno: number, code: string] | null };
   export function op_toolhost_recorded_clock(): number;
   /** Where a program is, searching `path` or else the sandbox's own PATH. Needs no read grant. */
   export function op_toolhost_which(name: string, path: string | null): string | null;

@@ -237,3 +237,8 @@ fn a_database_in_wal_mode_is_read_with_a_read_grant() {
 fn workers_agree_with_bun() {
     agrees_with_bun("workers");
 }
+
+#[test]
+fn decompression_agrees_with_bun() {
+    agrees_with_bun("zlib");
+}

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{copy_package, listing, load_error, opencode_tool};
+use super::{copy_package, listing, load_error, opencode_tool, project_with};
 use crate::support::Project;
 
 /// A project whose tool `t` returns its arguments.
@@ -64,4 +64,16 @@ fn json_schema_fragments_are_required_and_checked() {
     assert_eq!(schema(&project)["required"], json!(["q"]));
     assert_eq!(project.call("t", json!({ "q": "a" })).json(), json!({ "q": "a", "n": 2 }));
     project.call("t", json!({ "q": 1 })).fails(2, "q");
+}
+
+#[test]
+fn the_built_in_zod_has_its_locales() {
+    let project = project_with(
+        "import { z } from 'zod'; import { de } from 'zod/locales'; z.config(z.locales.fr())",
+        "const message = () => z.string().safeParse(1).error.issues[0].message.split(':')[0].trim();
+         const first = message();
+         z.config(de());
+         return [first, message(), Object.values(z.locales).every((locale) => typeof locale().localeError === 'function')]",
+    );
+    assert_eq!(project.run(&["call", "t"]).json(), json!(["Entrée invalide", "Ungültige Eingabe", true]));
 }

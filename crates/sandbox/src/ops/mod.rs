@@ -3,6 +3,7 @@
 mod attributes;
 mod calls;
 mod data;
+mod decompress;
 mod environment;
 mod fetch;
 mod files;
@@ -32,6 +33,9 @@ deno_core::extension!(
         calls::op_toolhost_uncaught,
         data::op_toolhost_hash,
         data::op_toolhost_translate_data,
+        decompress::op_toolhost_brotli_decoder,
+        decompress::op_toolhost_decode,
+        decompress::op_toolhost_zstd_decoder,
         fetch::op_toolhost_fetch,
         fetch::op_toolhost_fetch_abort,
         fetch::op_toolhost_fetch_download,

@@ -2,14 +2,19 @@
 
 #![expect(clippy::disallowed_methods, clippy::disallowed_types, reason = "this runs in the build, not in a sandbox")]
 
+mod patches;
 mod source;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::{env, fs, io};
 
-use deno_core::ExtensionFileSource;
-use deno_runtime::snapshot::{CreateRuntimeSnapshotOutput, LazyExtensionFileKind, create_runtime_snapshot};
+use deno_core::snapshot::{CreateSnapshotOptions, create_snapshot};
+use deno_core::{ExtensionFileSource, JsRuntimeForSnapshot, v8};
+use deno_error::JsErrorBox;
+use deno_runtime::deno_node::{self, ContextInitMode};
+use deno_runtime::snapshot_info::get_extensions_in_snapshot;
 use toolhost_files::content_hash;
 
 /// An npm package that is built in.
@@ -69,10 +74,6 @@ const GRAPH_VARIABLE: &str = "DENO_SNAPSHOT_IMPORT_GRAPH";
 const LEAN_ENTRY: &str = "node:/toolhost/snapshot/lean.ts";
 const FULL_ENTRY: &str = "node:/toolhost/snapshot/full.ts";
 
-/// Deno sends a request again if its reused connection ends, even an aborted POST. Node never does. Packages reach this
-/// module without passing any of ours, so the fix is added to its source.
-const NO_HTTP_RETRIES: &str = "\nClientRequest.prototype._retrying = true;\n";
-
 type Sources = BTreeMap<String, String>;
 
 /// Writes `assets.rs` to `out`: an expression of type [`crate::RuntimeAssets`].
@@ -82,31 +83,31 @@ pub fn build(out: &Path, runtime_js: &Path) -> io::Result<()> {
     for package in PACKAGES {
         collect(&mut ours, package.name, &package.folder(out).join(package.modules), &["js", "mjs"])?;
     }
-    deno_core::v8::V8::set_flags_from_string(crate::runtime::V8_FLAGS);
+    patches::defer_locales(&mut ours)?;
+    // `runtime-js/src/snapshot/node.ts` has V8 compile a few functions without running them.
+    v8::V8::set_flags_from_string(&format!("{} --allow-natives-syntax", crate::runtime::V8_FLAGS));
     if env::var_os(GRAPH_VARIABLE).is_some() {
         snapshot(out, "trial.bin", &ours, FULL_ENTRY, &[])?;
         std::process::exit(0);
     }
 
-    let lean = snapshot(out, "lean.bin", &ours, LEAN_ENTRY, &[])?;
+    let in_lean = snapshot(out, "lean.bin", &ours, LEAN_ENTRY, &[])?;
     crate::ops::review::note_classes();
     crate::ops::review::verdict().map_err(|unreviewed| io::Error::other(unreviewed.to_string()))?;
     snapshot(out, "full.bin", &ours, FULL_ENTRY, &lazily_loaded(out, &ours)?)?;
 
     let (mut scripts, mut modules) = (Sources::new(), Sources::new());
-    for file in lean.lazy_extension_files.iter().filter(|file| !lean.consumed_lazy_specifiers.contains(&file.specifier))
-    {
-        let mut code = fs::read_to_string(&file.path)?;
-        if file.specifier == "node:_http_client" {
-            code += NO_HTTP_RETRIES;
+    // WASI opens files by itself, past our checks.
+    let is_wanted = |file: &&ExtensionFileSource| file.specifier != "node:wasi" && !file.specifier.contains("/wasi.");
+    let is_missing = |file: &&ExtensionFileSource| !in_lean.iter().any(|loaded| loaded == file.specifier);
+    let compile = |file: &ExtensionFileSource| compile_denos(out, file.specifier, &file.load()?);
+    for extension in get_extensions_in_snapshot() {
+        for file in extension.lazy_loaded_js_files.iter().filter(is_wanted).filter(is_missing) {
+            scripts.insert(file.specifier.into(), deno_core::wrap_lazy_ext_script(&compile(file)?));
         }
-        let code = source::compile_cached(out, &file.specifier, &code)?;
-        match file.kind {
-            // WASI opens files by itself, past our checks.
-            _ if file.specifier == "node:wasi" || file.specifier.contains("/wasi.") => None,
-            LazyExtensionFileKind::Js => scripts.insert(file.specifier.clone(), deno_core::wrap_lazy_ext_script(&code)),
-            LazyExtensionFileKind::Esm => modules.insert(file.specifier.clone(), code),
-        };
+        for file in extension.lazy_loaded_esm_files.iter().filter(is_wanted).filter(is_missing) {
+            modules.insert(file.specifier.into(), compile(file)?);
+        }
     }
     let in_both_snapshots = reachable(out, &ours, LEAN_ENTRY)?;
     for (specifier, code) in ours {
@@ -167,13 +168,18 @@ fn reachable(out: &Path, ours: &Sources, entry: &str) -> io::Result<Sources> {
     Ok(found)
 }
 
+fn compile_denos(out: &Path, specifier: &str, code: &str) -> io::Result<String> {
+    source::compile_cached(out, specifier, &patches::apply(specifier, code.into())?)
+}
+
+/// Writes a snapshot to `file`, and returns which of Deno's lazily loaded sources it holds.
 fn snapshot(
     out: &Path,
     file: &str,
     ours: &Sources,
     entry: &'static str,
     also_import: &[String],
-) -> io::Result<CreateRuntimeSnapshotOutput> {
+) -> io::Result<Vec<String>> {
     let mut extension = crate::ops::extension();
     for (specifier, mut code) in reachable(out, ours, entry)? {
         if specifier == entry {
@@ -182,7 +188,29 @@ fn snapshot(
         extension.esm_files.to_mut().push(ExtensionFileSource::new_computed(specifier.leak(), code.into()));
     }
     extension.esm_entry_point = Some(entry);
-    Ok(create_runtime_snapshot(out.join(file), Default::default(), vec![extension]))
+    let cache = out.to_owned();
+    let options = CreateSnapshotOptions {
+        cargo_manifest_dir: env!("CARGO_MANIFEST_DIR"),
+        startup_snapshot: None,
+        skip_op_registration: false,
+        extensions: get_extensions_in_snapshot().into_iter().chain([extension]).collect(),
+        extension_transpiler: Some(Rc::new(move |specifier, code| match specifier.starts_with("node:/") {
+            true => Ok((code, None)),
+            false => Ok((compile_denos(&cache, &specifier, &code).map_err(JsErrorBox::from_err)?.into(), None)),
+        })),
+        with_runtime_cb: Some(Box::new(add_vm_context)),
+    };
+    let made = create_snapshot(options, None).map_err(|error| io::Error::other(error.to_string()))?;
+    fs::write(out.join(file), made.output)?;
+    Ok(made.consumed_lazy_specifiers)
+}
+
+/// `node:vm` makes each new context from one that it expects in the snapshot.
+fn add_vm_context(runtime: &mut JsRuntimeForSnapshot) {
+    v8::scope!(scope, runtime.v8_isolate());
+    let globals = deno_node::init_global_template(scope, ContextInitMode::ForSnapshot);
+    let context = deno_node::create_v8_context(scope, globals, ContextInitMode::ForSnapshot, std::ptr::null_mut());
+    assert_eq!(scope.add_context(context), deno_node::VM_CONTEXT_INDEX);
 }
 
 /// The modules that Node's own start-up loads lazily. deno_core drops their source from a snapshot unless they are also

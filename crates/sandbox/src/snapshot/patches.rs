@@ -1,0 +1,53 @@
+//! Changes to the built-in sources that are not ours.
+
+use std::io;
+
+use super::Sources;
+
+/// A fix to one of Deno's modules that packages reach without passing any of ours.
+struct Patch {
+    module: &'static str,
+    /// Text that the module holds once, and what to add after it.
+    after: &'static str,
+    addition: &'static str,
+}
+
+const PATCHES: [Patch; 2] = [
+    // Deno sends a request again if its reused connection ends, even an aborted POST. Node never does.
+    Patch {
+        module: "node:_http_client",
+        after: "ObjectSetPrototypeOf(ClientRequest, OutgoingMessage);",
+        addition: "ClientRequest.prototype._retrying = true;",
+    },
+    // See `ops/decompress.rs`.
+    Patch {
+        module: "ext:deno_node/zlib.js",
+        after: "const { crc32: crc32Native } = binding;",
+        addition: r#"Object.assign(binding, core.createLazyLoader("node:/toolhost/node/decoders.ts")());"#,
+    },
+];
+
+/// The source `code` of `module`, with its fixes. Fails if one no longer fits.
+pub fn apply(module: &str, code: String) -> io::Result<String> {
+    PATCHES.iter().filter(|patch| patch.module == module).try_fold(code, |code, Patch { after, addition, .. }| {
+        match code.matches(after).count() {
+            1 => Ok(code.replace(after, &format!("{after} {addition}"))),
+            _ => Err(io::Error::other(format!("{module} has changed; update its entry in `snapshot/patches.rs`"))),
+        }
+    })
+}
+
+/// Makes each of zod's sixty locales load when it is first asked for, so that no sandbox starts with them all.
+pub fn defer_locales(ours: &mut Sources) -> io::Result<()> {
+    const FOLDER: &str = "node:/zod/v4/locales";
+    let deferred = |line: &str| {
+        let (name, file) =
+            line.strip_prefix("export { default as ")?.strip_suffix("\";")?.split_once(" } from \"./")?;
+        Some(format!("export const {name} = () => loadNow(\"{FOLDER}/{file}\").default();\n"))
+    };
+    let changed = || io::Error::other("zod's list of locales has changed; update `defer_locales`");
+    let index = ours.get_mut(&format!("{FOLDER}/index.js")).ok_or_else(changed)?;
+    let exports: String = index.lines().map(deferred).collect::<Option<_>>().ok_or_else(changed)?;
+    *index = format!("import {{ loadNow }} from \"node:/toolhost/lazy.ts\";\n{exports}");
+    Ok(())
+}
