@@ -21,6 +21,7 @@ pub use frame::{
 pub use launch::{Flavor, LaunchOptions, SANDBOX_ARGUMENT};
 pub use manifest::{Hint, LoadError, Manifest, Module, Position, ShapeMismatch, ToolDefinition};
 pub use message::{ActivityId, Ending, FixedInputs, FromSandbox, Level, Load, Program, Start, ToSandbox};
+pub use platform::SEND_FLAGS;
 pub use request::{
     ActivityRequest, Answer, Chunk, Command, Fault, FetchHead, FetchStart, Reply, Request, UploadBody, VaultCall,
 };

@@ -1,14 +1,11 @@
 //! The task that owns a sandbox's process and sockets, from its start to its death.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, Interest};
-use tokio::net::UnixStream;
-use tokio::net::unix::{ReadHalf, WriteHalf};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use toolhost_policy::Need;
 use toolhost_protocol::{
     ActivityId, ActivityRequest, FromSandbox, Inbox, Level, ToSandbox, encode, receive_with_descriptors,
@@ -17,6 +14,7 @@ use toolhost_protocol::{
 use super::handle::{Activity, SandboxState, Waiter};
 use super::process::Process;
 use super::requests;
+use super::socket::Socket;
 use super::{Ended, Sandbox};
 use crate::audit::Status;
 use crate::call::CallError;
@@ -31,16 +29,13 @@ const CRASH_SIGNS: [&str; 5] = ["Fatal", "memory allocation", "overflowed", "pan
 /// How long effects outside any call are collected into one audit record.
 const BACKGROUND_PERIOD: Duration = Duration::from_millis(250);
 
-pub async fn supervise(sandbox: Arc<Sandbox>, mut process: Process, temp: TempFolder) {
-    // SAFETY: `process.main` stays open until this function ends.
-    let main = unsafe { BorrowedFd::borrow_raw(process.main.as_raw_fd()) };
-    let (reader, writer) = process.main.split();
+pub async fn supervise(sandbox: Arc<Sandbox>, process: Process, temp: TempFolder) {
     let printed = tokio::spawn(relay_printing(sandbox.clone(), process.printed));
     let ended = tokio::select! {
         biased;
-        ended = write_main(&sandbox, writer) => ended,
-        ended = read_main(&sandbox, reader) => ended,
-        ended = serve_blocking(&sandbox, &mut process.blocking, main) => ended,
+        ended = write_main(&sandbox, &process.main) => ended,
+        ended = read_main(&sandbox, &process.main) => ended,
+        ended = serve_blocking(&sandbox, &process.blocking, &process.main) => ended,
         () = sandbox.stopped.cancelled() => Ok(()),
         () = kill_past_quota(&sandbox, &temp) => Ok(()),
     };
@@ -86,21 +81,20 @@ fn explain_exit(status: io::Result<std::process::ExitStatus>, crash_message: &st
     }
 }
 
-/// Never returns while the sandbox lives, so that a failed write still lets its last frames be read.
-async fn write_main(sandbox: &Sandbox, mut socket: WriteHalf<'_>) -> io::Result<()> {
+async fn write_main(sandbox: &Sandbox, socket: &Socket) -> io::Result<()> {
     let mut batch = Vec::new();
     loop {
         sandbox.has_outgoing.notified().await;
         std::mem::swap(&mut batch, &mut sandbox.state.lock().outbox);
-        socket.write_all(&batch).await.ok();
+        socket.write_all(&batch).await?;
         batch.clear();
         batch.shrink_to(4 << 20);
     }
 }
 
-async fn read_main(sandbox: &Arc<Sandbox>, mut socket: ReadHalf<'_>) -> io::Result<()> {
+async fn read_main(sandbox: &Arc<Sandbox>, socket: &Socket) -> io::Result<()> {
     let (mut inbox, mut rate) = (Inbox::default(), RateLimiter::default());
-    while socket.read_buf(inbox.buffer()).await? > 0 {
+    while socket.read(inbox.buffer()).await? > 0 {
         while let Some(message) = inbox.take().map_err(malformed)? {
             sandbox.receive(message, &mut rate);
         }
@@ -108,13 +102,11 @@ async fn read_main(sandbox: &Arc<Sandbox>, mut socket: ReadHalf<'_>) -> io::Resu
     Ok(())
 }
 
-/// Answers the sandbox's synchronous requests. Like [`write_main`], it leaves detecting the sandbox's exit to
-/// [`read_main`].
-async fn serve_blocking(sandbox: &Arc<Sandbox>, socket: &mut UnixStream, main: BorrowedFd<'_>) -> io::Result<()> {
+/// Answers the sandbox's synchronous requests. It leaves detecting the sandbox's exit to [`read_main`].
+async fn serve_blocking(sandbox: &Arc<Sandbox>, socket: &Socket, main: &Socket) -> io::Result<()> {
     let (mut inbox, mut descriptors) = (Inbox::default(), Vec::new());
     loop {
-        let received =
-            socket.async_io(Interest::READABLE, || receive_with_descriptors(&*socket, &mut inbox, &mut descriptors));
+        let received = socket.read_with(|socket| receive_with_descriptors(socket, &mut inbox, &mut descriptors));
         if !received.await.is_ok_and(|count| count > 0) {
             return std::future::pending().await;
         }
@@ -126,7 +118,7 @@ async fn serve_blocking(sandbox: &Arc<Sandbox>, socket: &mut UnixStream, main: B
             let answer = requests::answer(sandbox, request, std::mem::take(&mut descriptors)).await;
             let mut frame = Vec::new();
             encode(&answer, &mut frame).map_err(malformed)?;
-            socket.write_all(&frame).await.ok();
+            socket.write_all(&frame).await?;
         }
     }
 }

@@ -9,7 +9,7 @@ use std::sync::{LazyLock, mpsc};
 use tokio::process::{Child, Command};
 use toolhost_protocol::{EXTRA_CA_CERTS_VARIABLE, Flavor, LaunchOptions, send_with_descriptors};
 
-use super::process::{Process, ProcessHandle, socket_pair};
+use super::process::{Process, ProcessHandle};
 use crate::platform;
 use crate::services::Services;
 
@@ -79,8 +79,9 @@ impl Template {
     /// Asks the template to fork, without waiting. The sockets buffer whatever is sent to the new process meanwhile.
     fn fork(&self) -> io::Result<Process> {
         Process::new(self.options.clone(), |[main, blocking, printed]| {
-            let (lifeline, theirs) = socket_pair()?;
-            send_with_descriptors(&self.requests, &[0], &[&main, &blocking, &printed, &theirs].map(AsFd::as_fd))?;
+            let (lifeline, theirs) = UnixStream::pair()?;
+            let descriptors = [main.as_fd(), blocking.as_fd(), printed.as_fd(), theirs.as_fd()];
+            send_with_descriptors(&self.requests, &[0], &descriptors)?;
             Ok(ProcessHandle::Fork(lifeline))
         })
     }

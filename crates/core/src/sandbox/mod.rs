@@ -12,6 +12,7 @@ mod pool;
 mod process;
 mod programs;
 mod requests;
+mod socket;
 
 pub use ended::Ended;
 pub use handle::{Invocation, Sandbox};

@@ -2,25 +2,23 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream as StdUnixStream;
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use rustix::net::RecvFlags;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::process::Child;
 use toolhost_protocol::LaunchOptions;
 
-/// Lets a large argument or result cross in a few writes.
-const SOCKET_BUFFER_BYTES: usize = 2 << 20;
+use super::socket::Socket;
 
 /// A sandbox process, booted or still booting, that has not been assigned a unit yet. Dropping it kills the process.
 pub struct Process {
     pub options: LaunchOptions,
-    pub main: UnixStream,
-    pub blocking: UnixStream,
+    pub main: Socket,
+    pub blocking: Socket,
     pub printed: pipe::Receiver,
     pub handle: ProcessHandle,
 }
@@ -38,7 +36,7 @@ impl Process {
         options: LaunchOptions,
         start: impl FnOnce([OwnedFd; 3]) -> io::Result<ProcessHandle>,
     ) -> io::Result<Self> {
-        let ((main, their_main), (blocking, their_blocking)) = (socket_pair()?, socket_pair()?);
+        let ((main, their_main), (blocking, their_blocking)) = (Socket::pair()?, Socket::pair()?);
         let (printed, their_printed) = io::pipe()?;
         let handle = start([their_main, their_blocking, their_printed.into()])?;
         Ok(Self { options, main, blocking, printed: pipe::Receiver::from_owned_fd(printed.into())?, handle })
@@ -59,20 +57,12 @@ impl ProcessHandle {
                 child.start_kill().ok();
                 child.wait().await
             }
-            Self::Fork(mut lifeline) => {
+            Self::Fork(lifeline) => {
+                lifeline.set_nonblocking(true)?;
+                let mut lifeline = tokio::net::UnixStream::from_std(lifeline)?;
                 lifeline.shutdown().await?;
                 Ok(ExitStatus::from_raw(lifeline.read_i32_le().await?))
             }
         }
     }
-}
-
-/// The host's end and the sandbox's end of a new socket.
-pub fn socket_pair() -> io::Result<(UnixStream, OwnedFd)> {
-    let (ours, theirs) = StdUnixStream::pair()?;
-    for socket in [&ours, &theirs] {
-        rustix::net::sockopt::set_socket_send_buffer_size(socket, SOCKET_BUFFER_BYTES)?;
-    }
-    ours.set_nonblocking(true)?;
-    Ok((UnixStream::from_std(ours)?, theirs.into()))
 }
