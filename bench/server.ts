@@ -5,13 +5,25 @@ import type { Contender } from "./contenders.ts";
 
 const watchdog = new Worker(new URL("watchdog.ts", import.meta.url));
 
+/** A file about a process, which is empty once the process has gone. */
+function readProc(path: string): string {
+  try {
+    return readFileSync(`/proc/${path}`, "utf8");
+  } catch {
+    return "";
+  }
+}
+
+function childrenOf(pid: number | string): string[] {
+  return readdirSync(`/proc/${pid}/task`).flatMap((task) => readProc(`${pid}/task/${task}/children`).match(/\d+/g) ?? []);
+}
+
+const isRunning = (pid: string): boolean => /^State:\s+[^ZX\s]/m.test(readProc(`${pid}/status`));
+
 /** The proportional set size of a process and all beneath it, in MB. */
 export function memoryOf(pid: number | string): number {
   const own = Number(/^Pss:\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/smaps_rollup`, "utf8"))?.[1] ?? 0) / 1024;
-  const children = readdirSync(`/proc/${pid}/task`).flatMap(
-    (task) => readFileSync(`/proc/${pid}/task/${task}/children`, "utf8").match(/\d+/g) ?? [],
-  );
-  return children.reduce((sum, child) => sum + memoryOf(child), own);
+  return childrenOf(pid).reduce((sum, child) => sum + memoryOf(child), own);
 }
 
 export class Server {
@@ -41,9 +53,12 @@ export class Server {
     return memoryOf(this.child.pid);
   }
 
+  /** Also waits for the server's children, which would otherwise take a core from the next sample. */
   async stop(): Promise<void> {
+    const children = this.running ? childrenOf(this.child.pid) : [];
     this.child.kill();
     await this.child.exited;
+    while (children.some(isRunning)) await Bun.sleep(1);
     watchdog.postMessage(null);
   }
 }

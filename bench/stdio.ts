@@ -42,8 +42,9 @@ export class Client {
     try {
       return await use(client);
     } finally {
+      const stopped = client.server.stop();
       closeSync(client.requests);
-      await client.server.stop();
+      await stopped;
       closeSync(client.replies);
     }
   }
