@@ -14,6 +14,8 @@ pub fn keep_freed() {
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20);
+        // Each call's one large allocation would stop to merge the small blocks that these lists keep apart.
+        libc::mallopt(libc::M_MXFAST, 0);
     }
 }
 
