@@ -135,6 +135,24 @@ fn secrets_are_masked_wherever_text_leaves() {
 }
 
 #[test]
+fn an_error_that_quotes_the_start_of_a_secret_is_masked() {
+    let project = Project::new();
+    let body = "const secret = await ctx.secrets.get('key');
+        const said = (action) => { try { action(secret) } catch (error) { return error.message } };
+        return [said(JSON.parse), said(Buffer.alloc), said(require('node:fs').closeSync)];";
+    project.tool("misuse", "", body).run(&["allow", "misuse", "--secret", "key"]).ok();
+    for start in ["sk-", "fals"] {
+        set(&project, "key", &format!("{start}{}", "9f8e7d6c5b4a".repeat(4)));
+        for message in project.call("misuse", json!({})).json().as_array().unwrap() {
+            assert!(
+                message.as_str().is_some_and(|text| text.contains("[masked]") && !text.contains("9f8")),
+                "{message}"
+            );
+        }
+    }
+}
+
+#[test]
 fn an_issue_is_filed_through_a_provider_with_a_token_from_the_keychain() {
     let mut project = Project::new();
     let _keychain = Keychain::start(&mut project);

@@ -81,6 +81,13 @@ fn base64_forms(value: &str) -> Vec<String> {
     forms
 }
 
+/// The starts of `value` that the runtime's errors quote. `JSON.parse` shows ten characters from where it stops, which
+/// may be partway through a word such as `false`. An argument of the wrong type shows 24.
+pub fn excerpts(value: &str) -> impl Iterator<Item = String> {
+    let cuts = (10..15).map(|length| (length, "\"...")).chain([(24, "...")]);
+    cuts.filter_map(|(length, ellipsis)| Some(format!("{}{ellipsis}", &value[..value.char_indices().nth(length)?.0])))
+}
+
 /// The parts of a compound secret that may appear separately: a key file's lines, or a JSON credential's fields.
 pub fn pieces(value: &str) -> Vec<String> {
     let fields = serde_json::from_str::<serde_json::Map<_, _>>(value).unwrap_or_default();

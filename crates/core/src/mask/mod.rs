@@ -20,7 +20,7 @@ use parking_lot::RwLock;
 
 pub(crate) use self::credentials::unmasked_by;
 use self::distinctive::is_distinctive;
-use self::forms::{encodings, pieces};
+use self::forms::{encodings, excerpts, pieces};
 pub(crate) use self::granted::GrantedSecrets;
 use self::json::mask_json;
 
@@ -84,6 +84,7 @@ impl Masker {
         known.values.insert(value.to_owned());
         known.forms.extend(encodings(value));
         known.forms.extend(encodings(value.trim()));
+        known.forms.extend(excerpts(value));
         known.forms.extend(pieces(value).into_iter().filter(|piece| is_secret_piece(piece)));
         known.searcher.take();
     }
