@@ -60,7 +60,10 @@ fn a_wildcard_does_not_reach_loopback() {
 
 #[test]
 fn a_provider_adds_a_secret_that_the_tool_never_holds() {
-    let mock = Mock::start(|request| Mock::response(200, &[], request.header("authorization").unwrap_or("none")));
+    let mock = Mock::start(|request| {
+        let header = request.header("authorization").unwrap_or("none");
+        Mock::response(200, &[], header).replacen("Mock", header, 1)
+    });
     let mut project = project(&[]);
     project.set("TOOLHOST_SECRET_API_TOKEN", "provider-token");
     configure(
@@ -85,9 +88,11 @@ fn a_provider_adds_a_secret_that_the_tool_never_holds() {
     );
 
     // The mock repeats the header. Had the tool been given it, spacing it out would get it past the result's masking.
-    project.tool("spell", "", "return [...await (await fetch('https://api.test/v1')).text()].join(' ');");
+    let body = "const response = await fetch('https://api.test/v1');
+        return [...response.statusText, ...await response.text()].join(' ');";
+    project.tool("spell", "", body);
     project.run(&["allow", "spell", "--net", "api.test"]).ok();
-    assert_eq!(project.call("spell", json!({})).ok().replace(' ', ""), "Bearer[masked]");
+    assert_eq!(project.call("spell", json!({})).ok().replace(' ', ""), "Bearer[masked]".repeat(2));
 
     project.variables.clear();
     project.call("get", input).fails(1, "toolhost secrets set api.token");
@@ -166,6 +171,20 @@ fn a_body_that_is_cut_short_is_never_taken_for_a_whole_one() {
         return [response.status, await response.text().catch((error) => error.name)];";
     project.tool("cut", "", body).run(&["allow", "cut", "--net", "127.0.0.1"]).ok();
     assert_eq!(project.call("cut", json!({ "url": server.url("/") })).json(), json!([200, "TypeError"]));
+}
+
+#[test]
+fn the_servers_reason_and_the_systems_code_reach_the_tool_and_its_replay() {
+    let (server, closed) = (Mock::saying("hello"), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
+    let project = Project::new();
+    let body = "const failed = await fetch(input.closed).catch((error) => error);
+        return [(await fetch(input.open)).statusText, failed.name, failed.code, failed.cause.code];";
+    project.tool("probe", "", body).run(&["allow", "probe", "--net", "127.0.0.1"]).ok();
+    let input = json!({ "open": server.url("/"), "closed": format!("http://{closed}") }).to_string();
+    let recorded = project.run(&["call", "probe", "--json", &input, "--record", "failure"]);
+    assert_eq!(recorded.json(), json!(["Mock", "TypeError", "ECONNREFUSED", "ECONNREFUSED"]));
+    project.run(&["test"]).ok();
+    assert_eq!(server.received().len(), 1);
 }
 
 #[test]

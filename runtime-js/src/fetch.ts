@@ -55,7 +55,7 @@ export async function fetchThroughHost(
   let bodyError: unknown;
   const fail = (error: unknown): never => {
     finish();
-    throw signal?.aborted ? signal.reason : bodyError ?? error;
+    throw signal?.aborted ? signal.reason : bodyError ?? withCause(error);
   };
   signal?.addEventListener("abort", abort);
   const { url, redirect } = request;
@@ -85,6 +85,13 @@ export async function fetchThroughHost(
   }
   if (isWhole || !hasBody) finish();
   return responses.fromInnerResponse(inner, "immutable");
+}
+
+/** Bun puts a network failure's `code` on the error, and Node on its `cause`. */
+function withCause(error: unknown): unknown {
+  if (!(error instanceof TypeError && "code" in error)) return error;
+  const cause = Object.assign(new Error(error.message), { code: error.code });
+  return Object.defineProperty(error, "cause", { value: cause, writable: true, configurable: true });
 }
 
 /** Bun takes any async iterable as a body, or a function that makes one, and its chunks may be text. */

@@ -102,11 +102,16 @@ fn a_tool_signals_its_own_children_and_nothing_else() {
 }
 
 #[test]
-fn a_file_that_cannot_be_executed_is_an_error_and_has_no_status() {
+fn a_failed_start_has_the_systems_code_and_no_status() {
     let project = project(&["--run", "*"]);
-    let body = "const { status, error } = cp.spawnSync('./plain.sh'); return [status, error.code];";
+    let body = "const start = async (file, ...args) => {
+          const { status, error } = cp.spawnSync(file, args);
+          return [status, error.code, await new Promise((resolve) => cp.execFile(file, args, (error) => resolve(error.code)))];
+        };
+        return [await start('./plain.sh'), await start('./gone.sh'), await start('echo', 'x'.repeat(3 << 20))];";
     project.tool("start", IMPORTS, body).write("plain.sh", "#!/bin/sh");
-    assert_eq!(project.call("start", json!({})).json(), json!([null, "EACCES"]));
+    let expected = ["EACCES", "ENOENT", "E2BIG"].map(|code| json!([null, code, code]));
+    assert_eq!(project.call("start", json!({})).json(), json!(expected));
 }
 
 #[test]

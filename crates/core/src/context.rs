@@ -42,7 +42,7 @@ impl From<Fault> for ContextError {
         match fault {
             Fault::Denied(message) => Self::Denied(message),
             Fault::NotFound(message) => Self::NotFound(message),
-            Fault::Failed(message) => Self::Failed(message),
+            Fault::Failed(message) | Fault::System { message, .. } => Self::Failed(message),
         }
     }
 }

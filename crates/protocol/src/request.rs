@@ -99,6 +99,20 @@ pub enum Fault {
     NotFound(String),
     #[error("{0}")]
     Failed(String),
+    /// The operating system's error. `code` is its name in Node, such as `ECONNREFUSED`.
+    #[error("{message}")]
+    System { code: String, message: String },
+}
+
+impl Fault {
+    /// A failure that says `message`, and keeps the code of its `cause`.
+    pub fn caused_by(cause: &io::Error, message: String) -> Self {
+        match deno_error::get_error_code(cause) {
+            Some("ENOENT") => Self::NotFound(message),
+            Some(code) => Self::System { code: code.into(), message },
+            None => Self::Failed(message),
+        }
+    }
 }
 
 /// Deno's Node layer turns the kind into the matching `code`.
@@ -107,7 +121,7 @@ impl From<Fault> for io::Error {
         let kind = match fault {
             Fault::Denied(_) => io::ErrorKind::PermissionDenied,
             Fault::NotFound(_) => io::ErrorKind::NotFound,
-            Fault::Failed(_) => io::ErrorKind::Other,
+            Fault::Failed(_) | Fault::System { .. } => io::ErrorKind::Other,
         };
         Self::new(kind, fault)
     }

@@ -200,8 +200,7 @@ export function spawnSync(command: string[] | Options, given?: Options): SyncSub
       input: inputNow(input),
     });
     const cause = errorCode(result.error);
-    // A program that was refused has no process id.
-    if (cause === "ENOENT" || result.pid === 0) throw startFailure(program, launch);
+    if (cause === "ENOENT" || cause === "EACCES") throw startFailure(program, launch);
     if (result.error && !["ETIMEDOUT", "ENOBUFS", "EPIPE"].includes(cause ?? "")) throw result.error;
     return {
       pid: result.pid,

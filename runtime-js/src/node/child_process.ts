@@ -4,6 +4,7 @@ import { core } from "ext:core/mod.js";
 import { Buffer } from "node:buffer";
 import childProcess, { type ChildProcess, type SpawnOptions, type SpawnSyncOptions, type SpawnSyncReturns } from "node:child_process";
 import fs from "node:fs";
+import os from "node:os";
 import { pipeline, Readable } from "node:stream";
 import { promisify } from "node:util";
 
@@ -58,10 +59,16 @@ const { spawnSync: run } = internal;
 internal.spawnSync = ({ file, ...options }) => {
   const result = run({ file, ...withInputBytes(options) });
   if (result.output) result.output[0] = null;
-  if (result.pid !== 0 || result.error) return result;
-  // A program that could not be started has no process id, and the reason as its standard error.
-  const error = new Error(`spawnSync ${file} EACCES: ${String(result.stderr).trim()}`);
-  return { ...result, status: null, error: Object.assign(error, { code: "EACCES", errno: -13, syscall: `spawnSync ${file}`, path: file }) };
+  return result.pid ? result : notStarted(file, result.error!);
 };
+
+function notStarted(file: string, error: NodeJS.ErrnoException): SpawnSyncReturns<unknown> {
+  const number = os.constants.errno[error.code as keyof typeof os.constants.errno];
+  if (number && !error.syscall) {
+    const syscall = `spawnSync ${file}`;
+    Object.assign(error, { message: `${syscall} ${error.code}: ${error.message}`, errno: -number, syscall, path: file });
+  }
+  return { error, pid: 0, status: null, signal: null, output: null!, stdout: null, stderr: null };
+}
 
 export default Object.assign(childProcess, { spawn, spawnSync, execFile, execFileSync });

@@ -46,6 +46,7 @@ const inFolder: Record<string, Case> = {
     const unset = { ...process.env, REMOVED: undefined };
     return [print(process.env), print(env), print(unset), Bun.spawnSync(["printenv", "REMOVED"], { env }).stdout.toString()];
   },
+  "an invalid URL has a code": () => thrown(() => new URL("no scheme"), "name", "code"),
   "the encoding of a program's input": () => spawnSync("cat", { input: "é", encoding: "latin1" }).stdout,
   "a timeout without pipes"() {
     const late = spawnSync("sleep", ["60"], { timeout: 50, stdio: "ignore" });

@@ -27,7 +27,8 @@ pub fn mask(mut response: Response, known: &Masker, added: &[u8]) -> Response {
     if let Cow::Owned(masked) = masker.text(response.url.as_str()) {
         response.url = masked.parse().unwrap_or(response.url);
     }
-    Response { body: masked_stream(masker, response.body), ..response }
+    let reason = masker.text(&response.reason).into_owned();
+    Response { reason, body: masked_stream(masker, response.body), ..response }
 }
 
 /// Masks a stream. Only a tail that may be the start of a secret is buffered, so that streamed events are not delayed.

@@ -88,6 +88,8 @@ pub enum Redirect {
 /// A response whose body is still arriving. Dropping the body ends the transfer.
 pub struct Response {
     pub status: StatusCode,
+    /// The server's own words after the status, or else the standard ones.
+    pub reason: String,
     /// The URL as the tool knows it, before any provider rewrote it.
     pub url: Url,
     pub redirected: bool,
@@ -103,7 +105,7 @@ pub enum FetchError {
     Denied(String),
     /// `url` lacks its query and password, which often hold secrets.
     #[error("fetch failed for {url}: {cause}")]
-    Failed { url: String, cause: String },
+    Failed { url: String, cause: String, code: Option<&'static str> },
 }
 
 impl FetchError {
@@ -113,7 +115,19 @@ impl FetchError {
     }
 
     pub(crate) fn into_fault(self) -> Fault {
-        if self.is_denial() { Fault::Denied(self.to_string()) } else { Fault::Failed(self.to_string()) }
+        match self {
+            Self::Denied(message) => Fault::Denied(message),
+            Self::Failed { code: Some(code), .. } => Fault::System { code: code.into(), message: self.to_string() },
+            Self::Failed { code: None, .. } => Fault::Failed(self.to_string()),
+        }
+    }
+
+    /// Takes the code of the operating system's error behind `error`, if there is one.
+    fn with_code_of(mut self, error: &(dyn Error + 'static)) -> Self {
+        if let Self::Failed { code, .. } = &mut self {
+            *code = causes(error).find_map(|cause| deno_error::get_error_code(cause.downcast_ref()?));
+        }
+        self
     }
 
     fn failed(url: &Url, cause: impl Into<String>) -> Self {
@@ -121,7 +135,7 @@ impl FetchError {
             true => format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPath]),
             false => format!("a {}: URL", url.scheme()),
         };
-        Self::Failed { url, cause: cause.into() }
+        Self::Failed { url, cause: cause.into(), code: None }
     }
 }
 
@@ -171,9 +185,11 @@ impl Fetcher {
             let mut headers = std::mem::take(response.headers_mut());
             route.hide_base_url(&mut headers);
             if !redirect::advance(&mut request, status, &headers, streamed)? {
+                let reason = reason_of(&response);
                 let body = decode::decode(&headers, body_stream(response, route.timeout()));
                 let response = Response {
                     status,
+                    reason,
                     url: request.url,
                     redirected: redirects > usize::from(refused_token.is_some()),
                     headers,
@@ -196,7 +212,7 @@ impl Fetcher {
     ) -> Result<reqwest::Response, FetchError> {
         let explain = |error: &(dyn Error + 'static)| match causes(error).any(|cause| cause.is::<PrivateAddress>()) {
             true => FetchError::Denied(gate.refuse_address(&Endpoint::from_url(&route.asked))),
-            false => route.failed(describe(error)),
+            false => route.failed(describe(error)).with_code_of(error),
         };
         // A base URL is named in trusted configuration, so it may be private.
         let reach = if route.is_rewritten() { Reach::Named } else { reach };
@@ -248,6 +264,13 @@ fn sanitize(request: &mut Request) -> Result<(), FetchError> {
         if headers.contains_key(header::RANGE) { HeaderValue::from_static("identity") } else { decode::ACCEPTED };
     headers.entry(header::ACCEPT_ENCODING).or_insert(accepted);
     Ok(())
+}
+
+fn reason_of(response: &reqwest::Response) -> String {
+    match response.extensions().get::<hyper::ext::ReasonPhrase>() {
+        Some(own) => String::from_utf8_lossy(own.as_bytes()).into(),
+        None => response.status().canonical_reason().unwrap_or_default().into(),
+    }
 }
 
 fn body_stream(response: reqwest::Response, timeout: Option<Duration>) -> BoxStream<'static, io::Result<Bytes>> {

@@ -21,8 +21,7 @@ impl From<Refusal> for Fault {
     fn from(refusal: Refusal) -> Self {
         match refusal {
             Refusal::Waived(message) | Refusal::Stopped(message) => Self::Denied(message),
-            Refusal::Failed(error) if error.kind() == io::ErrorKind::NotFound => Self::NotFound(error.to_string()),
-            Refusal::Failed(error) => Self::Failed(error.to_string()),
+            Refusal::Failed(error) => Self::caused_by(&error, error.to_string()),
         }
     }
 }

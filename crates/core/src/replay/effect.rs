@@ -41,6 +41,7 @@ pub(super) enum Failure {
     Denied(String),
     NotFound(String),
     Failed(String),
+    System { code: String, message: String },
 }
 
 impl Kind {
@@ -96,6 +97,15 @@ impl From<&Fault> for Failure {
             Fault::Denied(message) => Self::Denied(message),
             Fault::NotFound(message) => Self::NotFound(message),
             Fault::Failed(message) => Self::Failed(message),
+            Fault::System { code, message } => Self::System { code, message },
         }
+    }
+}
+
+impl Failure {
+    pub fn message_mut(&mut self) -> &mut String {
+        let (Self::Denied(message) | Self::NotFound(message) | Self::Failed(message) | Self::System { message, .. }) =
+            self;
+        message
     }
 }

@@ -4,7 +4,7 @@ use std::io;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use http::{HeaderMap, HeaderName, header};
+use http::{HeaderMap, HeaderName, StatusCode, header};
 use serde_json::{Value, json};
 use toolhost_protocol::Fault;
 
@@ -41,6 +41,9 @@ impl Recorder {
             "headers": describe_headers(&response.headers, |name| name == header::SET_COOKIE),
         });
         transcript.mask_in_case(scrub::cookies_in(&response.headers));
+        if response.status.canonical_reason().unwrap_or_default() != response.reason {
+            head["statusText"] = response.reason.as_str().into();
+        }
         if response.redirected {
             head["redirectedTo"] = response.url.as_str().into();
         }
@@ -127,8 +130,10 @@ fn to_response(recorded: &Value, mut request: Request) -> Option<Response> {
     request.url.set_fragment(None);
     let chunks = [Ok(content::decode(&recorded["body"])?.into())];
     let broken = recorded["brokeOff"].as_str().map(|cause| Err(io::Error::other(cause)));
+    let status = StatusCode::from_u16(recorded["status"].as_u64()?.try_into().ok()?).ok()?;
     Some(Response {
-        status: u16::try_from(recorded["status"].as_u64()?).ok()?.try_into().ok()?,
+        status,
+        reason: recorded["statusText"].as_str().or(status.canonical_reason()).unwrap_or_default().into(),
         url: redirected_to.and_then(|url| url.parse().ok()).unwrap_or(request.url),
         redirected: redirected_to.is_some(),
         headers,

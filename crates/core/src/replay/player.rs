@@ -76,6 +76,9 @@ impl Player {
             }
             Some(Failure::NotFound(message)) => Err(Fault::NotFound(restored(message))),
             Some(Failure::Failed(message)) => Err(Fault::Failed(restored(message))),
+            Some(Failure::System { code, message }) => {
+                Err(Fault::System { code: code.clone(), message: restored(message) })
+            }
             // The recorded call abandoned this request, and the replay will too.
             None if kind == Kind::Fetch && effect.response.is_null() => std::future::pending().await,
             None => Ok((slot, transcript.restored(effect.response.clone()))),

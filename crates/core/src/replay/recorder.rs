@@ -54,7 +54,7 @@ impl Recorder {
             if effect.response.get("standIn").is_none() {
                 transcript.scrub(&mut effect.response);
             }
-            if let Some(Failure::Denied(text) | Failure::NotFound(text) | Failure::Failed(text)) = &mut effect.error {
+            if let Some(text) = effect.error.as_mut().map(Failure::message_mut) {
                 let mut message = text.as_str().into();
                 transcript.scrub(&mut message);
                 *text = message.as_str().unwrap_or_default().into();

@@ -74,7 +74,7 @@ impl Fetches {
             let arrived = fetches.take_arrived(id, response.body.peekable())?;
             Ok(Reply::Head(FetchHead {
                 status: response.status.as_u16(),
-                status_text: response.status.canonical_reason().unwrap_or_default().into(),
+                status_text: response.reason,
                 url: response.url.into(),
                 redirected: response.redirected,
                 headers: response

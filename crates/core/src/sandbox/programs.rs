@@ -65,10 +65,7 @@ impl Programs {
             return Err(access.refuse(Need::Run(program), why).into());
         }
         let (name, programs) = (program.clone(), &sandbox.programs.0);
-        let failed = |error: io::Error| match error.kind() {
-            io::ErrorKind::NotFound => Fault::NotFound(format!("cannot run {name}: {error}")),
-            _ => Fault::Failed(format!("cannot run {name}: {error}")),
-        };
+        let failed = |error: io::Error| Fault::caused_by(&error, format!("cannot run {name}: {error}"));
         if stdio.len() < 3 {
             return Err(failed(io::Error::other("its standard streams are missing")));
         }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use toolhost_protocol::{Answer, Chunk, Fault, FetchStart, Reply, Request, UploadBody};
 
-use super::js_error;
+use super::{js_error, with_code};
 use crate::link;
 
 #[derive(Deserialize)]
@@ -45,6 +45,7 @@ fn to_js(chunk: Chunk) -> Download {
 fn failure(answer: Answer) -> JsErrorBox {
     match answer.err().unwrap_or_else(link::unexpected) {
         denial @ Fault::Denied(_) => js_error(denial),
+        Fault::System { code, message } => with_code(JsErrorBox::type_error(message), code),
         fault => JsErrorBox::type_error(fault.to_string()),
     }
 }

@@ -161,5 +161,22 @@ fn op_refuse_add_on(#[string] path: &str) -> Result<(), JsErrorBox> {
 }
 
 fn js_error(fault: Fault) -> JsErrorBox {
-    JsErrorBox::from_err(link::io_error(fault))
+    match fault {
+        Fault::System { code, message } => with_code(JsErrorBox::generic(message), code),
+        fault => JsErrorBox::from_err(link::io_error(fault)),
+    }
+}
+
+/// Gives `error` a `code`, as Node does for a failed system call.
+fn with_code(error: JsErrorBox, code: String) -> JsErrorBox {
+    #[derive(Debug, thiserror::Error, deno_error::JsError)]
+    #[class(inherit)]
+    #[property("code" = self.code.clone())]
+    #[error("{error}")]
+    struct Coded {
+        #[inherit]
+        error: JsErrorBox,
+        code: String,
+    }
+    JsErrorBox::from_err(Coded { error, code })
 }

@@ -10,12 +10,10 @@ use serde::{Deserialize, Serialize};
 use toolhost_files::PathAccess;
 use toolhost_protocol::{Answer, Command, Fault, Reply, Request};
 
+use super::js_error;
 use super::pipes::{self, Stdio, Stop};
 use crate::process_state::process_state;
 use crate::{checks, link};
-
-/// What a shell reports for a program that it may not run.
-const REFUSED_EXIT_CODE: i32 = 126;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -89,25 +87,25 @@ struct Started {
     extra: Vec<Option<OwnedFd>>,
 }
 
-fn start(state: &OpState, spawn: &Spawn) -> io::Result<Started> {
+fn start(state: &OpState, spawn: &Spawn) -> Result<Started, JsErrorBox> {
     // The child needs the temp folder, which this check creates.
-    checks::check_access(PathAccess::Inspect, &process_state().temp)?;
+    checks::check_access(PathAccess::Inspect, &process_state().temp).map_err(JsErrorBox::from_err)?;
     let command = Command {
         program: spawn.cmd.clone(),
         args: spawn.args.clone(),
         argv0: spawn.argv0.clone(),
-        cwd: std::env::current_dir()?.join(spawn.cwd.as_deref().unwrap_or_default()),
+        cwd: std::env::current_dir().map_err(JsErrorBox::from_err)?.join(spawn.cwd.as_deref().unwrap_or_default()),
         env: spawn.env.clone(),
     };
     let wanted: Vec<_> = [&spawn.stdin, &spawn.stdout, &spawn.stderr].into_iter().chain(&spawn.extra_stdio).collect();
-    let (theirs, ours) = pipes::connect(state, &wanted)?;
+    let (theirs, ours) = pipes::connect(state, &wanted).map_err(JsErrorBox::from_err)?;
     let mut ours = ours.into_iter();
     let descriptors: Vec<_> = theirs.iter().map(AsFd::as_fd).collect();
     match link::ask_blocking(Request::Spawn(Box::new(command)), &descriptors) {
         Ok(Reply::Started(pid)) => {
             Ok(Started { pid, standard: std::array::from_fn(|_| ours.next().flatten()), extra: ours.collect() })
         }
-        other => Err(link::io_error(other.err().unwrap_or_else(link::unexpected))),
+        other => Err(js_error(other.err().unwrap_or_else(link::unexpected))),
     }
 }
 
@@ -128,7 +126,7 @@ fn signal(pid: i32, signal: i32) -> io::Result<()> {
 
 #[op2]
 #[serde]
-pub fn op_start_program(state: &mut OpState, #[serde] spawn: Spawn) -> Result<Child, io::Error> {
+pub fn op_start_program(state: &mut OpState, #[serde] spawn: Spawn) -> Result<Child, JsErrorBox> {
     let Started { pid, standard, extra } = start(state, &spawn)?;
     let release = |pipe: Option<OwnedFd>| pipe.map(IntoRawFd::into_raw_fd);
     let [stdin_fd, stdout_fd, stderr_fd] = standard.map(release);
@@ -138,27 +136,16 @@ pub fn op_start_program(state: &mut OpState, #[serde] spawn: Spawn) -> Result<Ch
 
 #[op2]
 #[serde]
-pub fn op_run_program(state: &mut OpState, #[serde] mut spawn: Spawn) -> Result<Finished, io::Error> {
+pub fn op_run_program(state: &mut OpState, #[serde] mut spawn: Spawn) -> Result<Finished, JsErrorBox> {
     if spawn.input.is_some() {
         spawn.stdin = Stdio::Mode("piped".into());
     }
-    let finished = |pid, status, stdout, stderr, stop| Finished {
-        pid,
-        status,
-        stdout,
-        stderr,
-        killed_by_timeout: stop == Stop::TimedOut,
-        killed_by_max_buffer: stop == Stop::TooMuchOutput,
-    };
-    let Started { pid, standard: pipes, extra: _kept_open } = match start(state, &spawn) {
-        // Deno's `spawnSync` swallows every error but "not found", which would lose the reason.
-        Err(error) if error.kind() != io::ErrorKind::NotFound => {
-            let status = Status { success: false, code: REFUSED_EXIT_CODE, signal: None };
-            let reason = format!("{error}\n").into_bytes();
-            return Ok(finished(0, status, Some(Vec::new().into()), Some(reason.into()), Stop::Closed));
-        }
-        started => started?,
-    };
+    finish(start(state, &spawn)?, spawn).map_err(JsErrorBox::from_err)
+}
+
+/// Feeds a program its input, collects its output, and waits for it to end.
+fn finish(started: Started, spawn: Spawn) -> io::Result<Finished> {
+    let Started { pid, standard: pipes, extra: _kept_open } = started;
     let piped = [pipes[1].is_some(), pipes[2].is_some()];
     let deadline = spawn.timeout.map(|ms| Instant::now() + Duration::from_millis(ms));
     let input = spawn.input.as_deref().unwrap_or_default();
@@ -170,8 +157,14 @@ pub fn op_run_program(state: &mut OpState, #[serde] mut spawn: Spawn) -> Result<
     if stop != Stop::Closed {
         signal(pid.cast_signed(), spawn.kill_signal.map_or(Ok(libc::SIGTERM), |signal| signal.number())?).ok();
     }
-    let status = status(link::ask_blocking(Request::Wait(pid), &[]))?;
-    Ok(finished(pid, status, piped[0].then(|| stdout.into()), piped[1].then(|| stderr.into()), stop))
+    Ok(Finished {
+        pid,
+        status: status(link::ask_blocking(Request::Wait(pid), &[]))?,
+        stdout: piped[0].then(|| stdout.into()),
+        stderr: piped[1].then(|| stderr.into()),
+        killed_by_timeout: stop == Stop::TimedOut,
+        killed_by_max_buffer: stop == Stop::TooMuchOutput,
+    })
 }
 
 #[op2]

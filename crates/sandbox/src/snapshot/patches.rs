@@ -7,31 +7,43 @@ use super::Sources;
 /// A fix to one of Deno's modules that packages reach without passing any of ours.
 struct Patch {
     module: &'static str,
-    /// Text that the module holds once, and what to add after it.
-    after: &'static str,
-    addition: &'static str,
+    /// Text that the module holds once, and what replaces it. There, `$0` stands for that text.
+    old: &'static str,
+    new: &'static str,
 }
 
-const PATCHES: [Patch; 2] = [
+const PATCHES: [Patch; 4] = [
     // Deno sends a request again if its reused connection ends, even an aborted POST. Node never does.
     Patch {
         module: "node:_http_client",
-        after: "ObjectSetPrototypeOf(ClientRequest, OutgoingMessage);",
-        addition: "ClientRequest.prototype._retrying = true;",
+        old: "ObjectSetPrototypeOf(ClientRequest, OutgoingMessage);",
+        new: "$0 ClientRequest.prototype._retrying = true;",
+    },
+    // Deno's `spawnSync` swallows every error but "not found".
+    Patch {
+        module: "ext:deno_node/internal/child_process.ts",
+        old: "result.error = _createSpawnError(\"ENOENT\", command, args, true);\n    }",
+        new: "$0 else result.error = err;",
+    },
+    // Node and Bun both give an invalid URL's error a code.
+    Patch {
+        module: "ext:deno_web/00_url.js",
+        old: "throw new TypeError(\n      `Invalid URL: '${href}'` +\n        (maybeBase ? ` with base '${maybeBase}'` : \"\"),\n    );",
+        new: r#"try { $0 } catch (error) { error.code = "ERR_INVALID_URL"; throw error; }"#,
     },
     // See `ops/decompress.rs`.
     Patch {
         module: "ext:deno_node/zlib.js",
-        after: "const { crc32: crc32Native } = binding;",
-        addition: r#"Object.assign(binding, core.createLazyLoader("node:/toolhost/node/decoders.ts")());"#,
+        old: "const { crc32: crc32Native } = binding;",
+        new: r#"$0 Object.assign(binding, core.createLazyLoader("node:/toolhost/node/decoders.ts")());"#,
     },
 ];
 
 /// The source `code` of `module`, with its fixes. Fails if one no longer fits.
 pub fn apply(module: &str, code: String) -> io::Result<String> {
-    PATCHES.iter().filter(|patch| patch.module == module).try_fold(code, |code, Patch { after, addition, .. }| {
-        match code.matches(after).count() {
-            1 => Ok(code.replace(after, &format!("{after} {addition}"))),
+    PATCHES.iter().filter(|patch| patch.module == module).try_fold(code, |code, Patch { old, new, .. }| {
+        match code.matches(old).count() {
+            1 => Ok(code.replace(old, &new.replace("$0", old))),
             _ => Err(io::Error::other(format!("{module} has changed; update its entry in `snapshot/patches.rs`"))),
         }
     })
