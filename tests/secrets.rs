@@ -141,7 +141,7 @@ fn an_error_that_quotes_the_start_of_a_secret_is_masked() {
         const said = (action) => { try { action(secret) } catch (error) { return error.message } };
         return [said(JSON.parse), said(Buffer.alloc), said(require('node:fs').closeSync)];";
     project.tool("misuse", "", body).run(&["allow", "misuse", "--secret", "key"]).ok();
-    for start in ["sk-", "fals"] {
+    for start in ["sk-", "fals_"] {
         set(&project, "key", &format!("{start}{}", "9f8e7d6c5b4a".repeat(4)));
         for message in project.call("misuse", json!({})).json().as_array().unwrap() {
             assert!(
