@@ -13,17 +13,16 @@ endif
 TOOLHOST := target/release/toolhost
 NPM_BIN := runtime-js/node_modules/.bin
 
-.PHONY: build quick demo test conformance clients replicas soak fuzz lint cross portable bench dist packages configure
+.PHONY: build optimised demo test conformance clients replicas soak fuzz lint cross portable bench dist packages configure
 
-# Optimising the whole program at once halves its relocations and makes it an eighth smaller, but takes minutes.
 build: configure
-	$(CARGO) rustc --release --package toolhost-cli --bin toolhost -- -C lto=fat -C codegen-units=1
-
-# The same binary without that step, as the tests use it.
-quick: configure
 	$(CARGO) build $(EVERYTHING)
 
-demo: quick
+# The binary that is released. Optimising the whole program at once makes it smaller and a little faster, but takes minutes.
+optimised: configure
+	$(CARGO) rustc --release --package toolhost-cli --bin toolhost -- -C lto=fat -C codegen-units=1
+
+demo: build
 	@scripts/demo $(TOOLHOST)
 
 # ARGS goes to cargo, as in `make test ARGS="--test blackbox reload"`.
@@ -47,17 +46,17 @@ fuzz: configure
 	PROPTEST_CASES=$(FUZZ_CASES) $(CARGO) test $(EVERYTHING) $(UNOPTIMISED) --lib fuzz_
 
 # The official MCP conformance suite. ARGS names revisions, as in `make conformance ARGS=2026-07-28`.
-conformance: quick tests/node_modules
+conformance: build tests/node_modules
 	@tests/conformance/run $(TOOLHOST) $(ARGS)
 	@tests/conformance/run-client $(TOOLHOST)
 
 # The real Claude Code, Codex, opencode and Gemini CLI, against a scripted model. ARGS names some, as in ARGS=codex.
-clients: quick tests/node_modules tests/clients/node_modules
+clients: build tests/node_modules tests/clients/node_modules
 	@PATH=$$PATH:/usr/sbin scripts/require git unshare=util-linux script=bsdutils ip=iproute2
 	@tests/clients/run $(TOOLHOST) $(ARGS)
 
 # Two replicas behind nginx, each drained and restarted under load.
-replicas: quick tests/node_modules
+replicas: build tests/node_modules
 	@PATH=$$PATH:/usr/sbin scripts/require nginx=nginx-light
 	@node tests/replicas/run.mjs $(TOOLHOST)
 
@@ -72,21 +71,21 @@ lint: configure runtime-js/node_modules crates/console/node_modules
 
 # The black-box tests against the code that systems other than Linux use. The usual binary is put back afterwards.
 portable: configure tests/.venv tests/node_modules runtime-js/node_modules
-	$(CARGO) test $(EVERYTHING) $(UNOPTIMISED) --features portable --test blackbox; status=$$?; $(MAKE) quick; exit $$status
+	$(CARGO) test $(EVERYTHING) $(UNOPTIMISED) --features portable --test blackbox; status=$$?; $(MAKE) build; exit $$status
 
 # Type-checks the workspace for macOS, from Linux.
 cross: configure runtime-js/node_modules crates/console/node_modules
 	@scripts/cross
 
 # ARGS names rows, as in `make bench ARGS="--quick list pipelined"`. ARGS=--help lists them.
-bench: build tests/node_modules
+bench: optimised tests/node_modules
 	tests/node_modules/.bin/bun bench/main.ts $(ARGS)
 
-dist: build runtime-js/node_modules crates/console/node_modules tests/node_modules
+dist: optimised runtime-js/node_modules crates/console/node_modules tests/node_modules
 	@scripts/dist $(TOOLHOST)
 
 # The archive, wrapped for npm and PyPI. Both are then installed from those files and run.
-packages: build runtime-js/node_modules tests/node_modules
+packages: optimised runtime-js/node_modules tests/node_modules
 	@scripts/require python3
 	archive=$$(scripts/dist $(TOOLHOST)) && python3 packaging/build.py $$archive
 	packaging/check $$($(TOOLHOST) --version | cut -d ' ' -f 2)
