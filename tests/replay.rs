@@ -188,6 +188,27 @@ fn what_the_vault_wrote_can_be_read_as_a_file_in_a_replay() {
 }
 
 #[test]
+fn a_case_takes_the_oldest_format_that_holds_it_and_replays_in_any() {
+    let project = Project::new();
+    let body = "if (input.writes) await Bun.write('out/note', 'text');
+        if (input.url) await fetch(input.url).catch(() => {});
+        return ctx.vault.glob('*.md');";
+    project.tool("work", "", body).run(&["allow", "work", "--write", "out", "--net", "127.0.0.1"]).ok();
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    for (input, format) in
+        [(json!({}), 1), (json!({ "writes": true }), 2), (json!({ "url": format!("http://{closed}") }), 2)]
+    {
+        record(&project, input).ok();
+        let mut case: Value = serde_json::from_str(&project.read(CASE)).unwrap();
+        assert_eq!(case["version"], format, "{case:#}");
+        for version in [1, 2] {
+            case["version"] = version.into();
+            project.write(CASE, case.to_string()).run(&["test"]).ok();
+        }
+    }
+}
+
+#[test]
 fn free_reads_stay_live_and_failures_are_cases_too() {
     let project = Project::new();
     let body = "throw new Error(await Bun.file('word').text());";
@@ -246,7 +267,7 @@ fn bad_names_and_files_are_explained_and_do_not_stop_the_rest() {
     project.write(CASE, format!("\u{feff}// Edited on Windows.\n{case}").replace('\n', "\r\n"));
     project
         .write(".toolhost/tools/cases/broken.json", "{")
-        .write(".toolhost/tools/cases/newer.json", r#"{"version":2}"#);
+        .write(".toolhost/tools/cases/newer.json", r#"{"version":3}"#);
     project.write(".toolhost/tools/cases/gone.json", case.replace("\"work\"", "\"gone\""));
     let report = failure(&project, &[]);
     assert!(

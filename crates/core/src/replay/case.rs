@@ -13,7 +13,8 @@ use super::effect::Effect;
 use crate::audit::Status;
 use crate::numbers;
 
-pub(super) const VERSION: u32 = 1;
+/// The newest format. A case is stored in the oldest one that holds it, so that older releases can replay it.
+const VERSION: u32 = 2;
 const FOLDER: &str = "cases";
 
 /// One recorded call: its input, its effects with their responses, and its result.
@@ -141,6 +142,12 @@ impl Case {
             draft.publish(path)
         };
         write().map_err(|cause| CaseError::File { path: path.into(), cause })
+    }
+
+    /// Whether both hold the same call, whatever format each is stored in.
+    pub(super) fn is_same_call(&self, other: &Self) -> bool {
+        let Self { version: _, tool, input, effects, result, held } = self;
+        (tool, input, effects, result, held) == (&other.tool, &other.input, &other.effects, &other.result, &other.held)
     }
 
     /// A unified diff from this case to `other`.

@@ -44,6 +44,16 @@ pub(super) enum Failure {
     System { code: String, message: String },
 }
 
+impl Effect {
+    /// The first version of a case's format that can hold this effect.
+    pub fn oldest_format(&self) -> u32 {
+        match (self.kind, &self.error) {
+            (Kind::File, _) | (_, Some(Failure::System { .. })) => 2,
+            _ => 1,
+        }
+    }
+}
+
 impl Kind {
     /// Whether repeating the request gives the same answer, so that it is recorded only once.
     pub fn is_lookup(self) -> bool {

@@ -79,7 +79,7 @@ pub(crate) async fn replay(pipeline: &Pipeline, case: &Case) -> Result<Replayed,
     let (now, problems) = player.finish(case, outcome(&reply.result)).await;
     Ok(match now {
         _ if !problems.is_empty() => Replayed::Unplayable(problems),
-        now if now == *case => Replayed::Same,
+        now if now.is_same_call(case) => Replayed::Same,
         now => Replayed::Changed(now.into()),
     })
 }

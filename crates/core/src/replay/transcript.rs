@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio_util::task::TaskTracker;
 use toolhost_protocol::{Answer, Fault, FixedInputs, MAX_RECORDED_BYTES, Reply};
 
-use super::case::{Case, Environment, Outcome, VERSION};
+use super::case::{Case, Environment, Outcome};
 use super::clock::Clock;
 use super::content;
 use super::effect::{Effect, Kind};
@@ -185,7 +185,8 @@ impl Transcript {
             .into_iter()
             .chain(&mut result.attachments)
             .for_each(|value| self.scrub(value));
-        (Case { version: VERSION, tool, input, effects, result, held: self.environment.clone() }, problems)
+        let version = effects.iter().map(Effect::oldest_format).max().unwrap_or(1);
+        (Case { version, tool, input, effects, result, held: self.environment.clone() }, problems)
     }
 }
 
