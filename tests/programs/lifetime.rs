@@ -115,6 +115,20 @@ fn a_failed_start_has_the_systems_code_and_no_status() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_script_with_no_interpreter_line_runs_in_the_shell_under_the_same_grants() {
+    for (grant, is_confined) in [("--run", true), ("--run-unconfined", false)] {
+        let project = project(&[grant, "./bare"]);
+        project.write("bare", "printf '%s|' \"$@\"; if [ \"$1\" = leave ]; then echo out > ../outside; fi");
+        run_directly(&project, "chmod +x bare");
+        assert_eq!(run(&project, &["./bare", "a b", "$HOME"]).ok(), "a b|$HOME|");
+        let left = run(&project, &["./bare", "leave"]);
+        assert_eq!(left.code, if is_confined { 3 } else { 0 }, "{left:#?}");
+        assert_eq!(project.base.join("outside").exists(), !is_confined);
+    }
+}
+
+#[test]
 fn child_programs_are_bounded() {
     let project = project(&["--run", "sleep"]);
     let body = "for (let i = 0; i < 256; i++) cp.spawn('sleep', ['1000'], { stdio: 'ignore' });

@@ -1,6 +1,6 @@
 //! A command laid out so that a new process can execute it without allocating.
 
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -11,12 +11,15 @@ use super::checked;
 use crate::command::Command;
 
 const STACK_BYTES: usize = 64 << 10;
+const SHELL: &CStr = c"/bin/sh";
 
 /// The arguments of `execve` as C strings, with the working directory and streams to set up first.
 pub struct Image {
     file: CString,
     cwd: CString,
     args: Strings,
+    /// The arguments with which the shell runs `file`. They point into `file` and `args`.
+    shell_args: Vec<usize>,
     env: Strings,
     stdio: Vec<OwnedFd>,
 }
@@ -46,10 +49,14 @@ impl Image {
             *stream = rustix::io::fcntl_dupfd_cloexec(&*stream, count)?;
         }
         let invocation = &command.invocation;
+        let file = CString::new(command.file.as_os_str().as_bytes())?;
+        let args = Strings::new([command.argv0().to_owned()].into_iter().chain(invocation.args.iter().cloned()))?;
+        let shell_args = [&[SHELL.as_ptr() as usize, file.as_ptr() as usize], &args.pointers[1..]].concat();
         Ok(Self {
-            file: CString::new(command.file.as_os_str().as_bytes())?,
+            file,
             cwd: CString::new(invocation.cwd.as_os_str().as_bytes())?,
-            args: Strings::new([command.argv0().to_owned()].into_iter().chain(invocation.args.iter().cloned()))?,
+            args,
+            shell_args,
             env: Strings::new(invocation.env.iter().map(|(name, value)| format!("{name}={value}")))?,
             stdio,
         })
@@ -77,11 +84,16 @@ impl Image {
         Ok(())
     }
 
-    /// Returns only on failure.
+    /// Returns only on failure. A script with no `#!` line goes to the shell, as POSIX has it for `execvp`.
     pub fn execute(&self) -> Errno {
-        // SAFETY: the arrays are null-terminated, and their strings live as long as `self`.
-        let result = unsafe { libc::execve(self.file.as_ptr(), self.args.as_ptr(), self.env.as_ptr()) };
-        checked(result).err().unwrap_or(Errno::IO)
+        let execve = |file: &CStr, args| {
+            // SAFETY: the arrays are null-terminated, and their strings live as long as `self`.
+            checked(unsafe { libc::execve(file.as_ptr(), args, self.env.as_ptr()) }).err().unwrap_or(Errno::IO)
+        };
+        match execve(&self.file, self.args.as_ptr()) {
+            Errno::NOEXEC => execve(SHELL, self.shell_args.as_ptr().cast()),
+            errno => errno,
+        }
     }
 }
 
