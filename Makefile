@@ -10,6 +10,9 @@ ifneq ($(origin RUSTFLAGS),undefined)
 override RUSTFLAGS += -Cembed-bitcode=yes
 export RUSTFLAGS
 endif
+ifeq ($(shell uname -sm),Linux x86_64)
+ORDERING_LINKER := -C "linker=$(CURDIR)/packaging/order_functions.py"
+endif
 TOOLHOST := target/release/toolhost
 NPM_BIN := runtime-js/node_modules/.bin
 
@@ -18,9 +21,12 @@ NPM_BIN := runtime-js/node_modules/.bin
 build: configure
 	$(CARGO) build $(EVERYTHING)
 
-# The binary that is released. Optimising the whole program at once makes it smaller and a little faster, but takes minutes.
+# The binary that is released. Optimising the whole program at once makes it smaller and faster, but takes minutes.
 optimised: configure
-	$(CARGO) rustc --release --package toolhost-cli --bin toolhost -- -C lto=fat -C codegen-units=1
+ifdef ORDERING_LINKER
+	@scripts/require python3 readelf=binutils
+endif
+	$(CARGO) rustc --release --package toolhost-cli --bin toolhost -- -C lto=fat -C codegen-units=1 $(ORDERING_LINKER)
 
 demo: build
 	@scripts/demo $(TOOLHOST)
