@@ -14,6 +14,10 @@ fn main() {
     if linker_accepts(MERGE_IDENTICAL_CODE) == Some(true) {
         println!("cargo:rustc-link-arg-bins={MERGE_IDENTICAL_CODE}");
     }
+    // With the unwinder built in, a start has one library fewer to load.
+    if env::var("CARGO_CFG_TARGET_ENV").is_ok_and(|name| name == "gnu") {
+        println!("cargo:rustc-link-lib=static:-bundle=gcc_eh");
+    }
     // Every start reads the relocations, which take 6 MB unpacked.
     if env::var("HOST") == env::var("TARGET") && glibc_version().is_some_and(|version| version >= MIN_GLIBC) {
         println!("cargo:rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");

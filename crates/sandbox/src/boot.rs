@@ -44,14 +44,7 @@ fn serve_as_fork(options: &LaunchOptions, assets: &'static RuntimeAssets) -> io:
     platform::end_v8_workers()?;
     let printing = copies_of(rustix::stdio::stderr())?;
 
-    let mut is_warm = false;
-    let streams = template::serve(link::sockets()[0], |is_busy| {
-        // Warming up takes as long as many forks, so it waits until no caller does.
-        if !is_busy && !std::mem::replace(&mut is_warm, true) {
-            driver.warm_up();
-        }
-        driver.advance_random_numbers();
-    })?;
+    let streams = template::serve(link::sockets()[0], &mut driver)?;
 
     let sockets = link::sockets().map(|socket| socket.as_raw_fd());
     replace(&streams.main, &sockets[..1])?;

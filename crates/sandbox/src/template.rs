@@ -13,10 +13,15 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use toolhost_protocol::{Inbox, receive_with_descriptors};
 
+use crate::driver::Driver;
 use crate::{link, platform};
 
 /// How often to check whether a killed sandbox has exited.
 const REAP_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 500_000 };
+/// Warming up takes as long as many forks, and would slow a call that is starting, so it waits for a pause this long.
+const PAUSE_FOR_WARM_UP: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
+/// From this many forks on, more are likely to follow, so any pause is long enough.
+const FORKS_IN_A_BURST: usize = 3;
 
 /// A new sandbox's two sockets, and the pipe for its stdout and stderr.
 pub struct Streams {
@@ -31,14 +36,21 @@ struct Fork {
 }
 
 /// Serves fork requests, and returns only in a fork. The template exits once the host has closed `requests` and every
-/// fork has ended. `after_fork` runs in the template, and is told whether another request is waiting.
-pub fn serve(requests: BorrowedFd, mut after_fork: impl FnMut(bool)) -> io::Result<Streams> {
+/// fork has ended.
+pub fn serve(requests: BorrowedFd, driver: &mut Driver) -> io::Result<Streams> {
     let (mut live, mut killed, mut requests) = (Vec::<Fork>::new(), Vec::<Fork>::new(), Some(requests));
+    let (mut forks, mut is_warm) = (0, false);
     while requests.is_some() || !live.is_empty() || !killed.is_empty() {
         let lifelines = live.iter().map(|fork| PollFd::new(&fork.lifeline, PollFlags::IN));
         let mut waits: Vec<_> =
             lifelines.chain(requests.as_ref().map(|socket| PollFd::new(socket, PollFlags::IN))).collect();
-        rustix::io::retry_on_intr(|| poll(&mut waits, (!killed.is_empty()).then_some(&REAP_INTERVAL)))?;
+        let pause = if forks < FORKS_IN_A_BURST { PAUSE_FOR_WARM_UP } else { Timespec::default() };
+        let may_warm_up = !is_warm && killed.is_empty() && requests.is_some();
+        let timeout = if may_warm_up { Some(&pause) } else { (!killed.is_empty()).then_some(&REAP_INTERVAL) };
+        if rustix::io::retry_on_intr(|| poll(&mut waits, timeout))? == 0 && may_warm_up {
+            driver.warm_up();
+            is_warm = true;
+        }
         let ready: Vec<bool> = waits.iter().map(|wait| !wait.revents().is_empty()).collect();
 
         let mut ready = ready.into_iter();
@@ -68,7 +80,8 @@ pub fn serve(requests: BorrowedFd, mut after_fork: impl FnMut(bool)) -> io::Resu
         drop((main, blocking));
         // The kernel may queue the fork behind this process, and a call is waiting for it.
         std::thread::yield_now();
-        after_fork(rustix::io::ioctl_fionread(socket)? > 0);
+        driver.advance_random_numbers();
+        forks += 1;
     }
     link::exit()
 }

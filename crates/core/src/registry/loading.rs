@@ -27,6 +27,8 @@ const RETRY_AFTER: Duration = Duration::from_secs(30);
 /// Where a spare sandbox has to boot V8, it waits this long, so that the call that took the last spare gets the CPU
 /// first.
 const SPARE_DELAY: Duration = Duration::from_millis(if platform::CAN_FORK_SANDBOXES { 0 } else { 25 });
+/// For the same reason, a spare that is taken while the first V8 still boots is not replaced before this.
+const BOOT_TIME: Duration = Duration::from_millis(25);
 
 /// How often a long-lived host checks whether all its sandboxes have ended, so that it can stop the spare too.
 const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(45);
@@ -342,6 +344,7 @@ pub fn spare_flavor(needed: impl ExactSizeIterator<Item = Flavor>) -> Flavor {
 
 /// Keeps one sandbox process started, which makes a first call or a reload several times faster.
 pub async fn keep_a_spare(registry: Arc<Registry>) {
+    let booted = tokio::time::Instant::now() + BOOT_TIME;
     loop {
         let state = registry.state();
         let flavor = spare_flavor(state.units.iter().map(|unit| unit.flavor()));
@@ -350,6 +353,6 @@ pub async fn keep_a_spare(registry: Arc<Registry>) {
         while tokio::time::timeout(IDLE_CHECK_INTERVAL, registry.pool.needs_spare.notified()).await.is_err() {
             registry.pool.stop_if_idle();
         }
-        tokio::time::sleep(SPARE_DELAY).await;
+        tokio::time::sleep_until(booted.max(tokio::time::Instant::now() + SPARE_DELAY)).await;
     }
 }

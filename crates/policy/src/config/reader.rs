@@ -24,9 +24,11 @@ pub(super) type Result<T, E = JsoncError> = std::result::Result<T, E>;
 
 /// The text of a small file, in UTF-8 or in the UTF-16 that Windows tools write. `None` if there is no such file.
 pub(crate) fn read_text(path: &Path) -> io::Result<Option<String>> {
+    if fs::symlink_metadata(path).is_err_and(|error| is_absent(&error)) {
+        return Ok(None);
+    }
     // Opening a pipe would wait for ever.
     match fs::metadata(path) {
-        Err(error) if is_absent(&error) && !path.is_symlink() => return Ok(None),
         Err(error) if is_absent(&error) => return Err(io::Error::other("it is a link to a file that does not exist")),
         Ok(metadata) if !metadata.is_file() => return Err(io::Error::other("it is not a regular file")),
         metadata => metadata?,

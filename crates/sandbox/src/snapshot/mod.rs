@@ -84,8 +84,9 @@ pub fn build(out: &Path, runtime_js: &Path) -> io::Result<()> {
         collect(&mut ours, package.name, &package.folder(out).join(package.modules), &["js", "mjs"])?;
     }
     patches::defer_locales(&mut ours)?;
-    // `runtime-js/src/snapshot/node.ts` has V8 compile a few functions without running them.
-    v8::V8::set_flags_from_string(&format!("{} --allow-natives-syntax", crate::runtime::V8_FLAGS));
+    // `runtime-js/src/snapshot/precompile.ts` has V8 compile a few functions without running them. With Sparkplug on,
+    // the snapshot would mark what ran often here, and every process would compile that to machine code as it starts.
+    v8::V8::set_flags_from_string(&format!("{} --allow-natives-syntax --no-sparkplug", crate::runtime::V8_FLAGS));
     if env::var_os(GRAPH_VARIABLE).is_some() {
         snapshot(out, "trial.bin", &ours, FULL_ENTRY, &[])?;
         std::process::exit(0);

@@ -12,7 +12,7 @@ struct Patch {
     new: &'static str,
 }
 
-const PATCHES: [Patch; 4] = [
+const PATCHES: [Patch; 5] = [
     // Deno sends a request again if its reused connection ends, even an aborted POST. Node never does.
     Patch {
         module: "node:_http_client",
@@ -30,6 +30,12 @@ const PATCHES: [Patch; 4] = [
         module: "ext:deno_web/00_url.js",
         old: "throw new TypeError(\n      `Invalid URL: '${href}'` +\n        (maybeBase ? ` with base '${maybeBase}'` : \"\"),\n    );",
         new: r#"try { $0 } catch (error) { error.code = "ERR_INVALID_URL"; throw error; }"#,
+    },
+    // See `runtime-js/src/snapshot/node.ts`.
+    Patch {
+        module: "ext:deno_node/worker_threads.ts",
+        old: r#"const lazyProcess = core.createLazyLoader("node:process");"#,
+        new: "$0 internals.loadProcessForWorkers = lazyProcess;",
     },
     // See `ops/decompress.rs`.
     Patch {
