@@ -1,21 +1,21 @@
 //! How the executable is built.
 
-use std::io::Read;
+#![cfg(target_os = "linux")]
 
-#[test]
-#[cfg(target_os = "linux")]
-fn the_executable_is_position_independent() {
-    const ET_DYN: u16 = 3;
-    let mut header = [0; 18];
-    std::fs::File::open(env!("CARGO_BIN_EXE_toolhost")).unwrap().read_exact(&mut header).unwrap();
-    assert_eq!((&header[..4], u16::from_ne_bytes([header[16], header[17]])), (&b"\x7fELF"[..], ET_DYN));
+fn elf_headers() -> String {
+    let arguments = ["--wide", "--program-headers", "--dynamic", env!("CARGO_BIN_EXE_toolhost")];
+    let printed = std::process::Command::new("readelf").args(arguments).env("LC_ALL", "C").output().unwrap().stdout;
+    String::from_utf8(printed).unwrap()
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+fn the_executable_is_position_independent() {
+    let headers = elf_headers();
+    assert!(headers.contains("Elf file type is DYN"), "{headers}");
+}
+
+#[test]
 fn the_executables_relocations_are_read_only_before_it_runs() {
-    let arguments = ["--wide", "--program-headers", "--dynamic", env!("CARGO_BIN_EXE_toolhost")];
-    let headers = std::process::Command::new("readelf").args(arguments).output().unwrap().stdout;
-    let headers = String::from_utf8_lossy(&headers);
+    let headers = elf_headers();
     assert!(headers.contains("GNU_RELRO") && headers.contains("BIND_NOW"), "{headers}");
 }

@@ -85,6 +85,7 @@ impl Image {
     }
 
     /// Returns only on failure. A script with no `#!` line goes to the shell, as POSIX has it for `execvp`.
+    /// glibc's own `execvpe` copies the arguments to the stack for that, and a long list would overflow our [`Stack`].
     pub fn execute(&self) -> Errno {
         let execve = |file: &CStr, args| {
             // SAFETY: the arrays are null-terminated, and their strings live as long as `self`.
