@@ -1,5 +1,6 @@
 //! The `toolhost` command. It uses only the public API of the `toolhost` crate.
 
+mod allocator;
 mod browser;
 mod cli;
 mod commands;

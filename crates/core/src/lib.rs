@@ -20,6 +20,7 @@ mod full_text;
 mod history;
 mod host;
 mod json;
+mod lazy_mutex;
 pub mod login;
 pub mod mask;
 pub mod numbers;

@@ -3,20 +3,21 @@
 //! Invariant: a client can cancel only its own requests and answer only questions that were put to it.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use rapidhash::RapidHashMap;
 use rmcp::ErrorData;
 use rmcp::model::ProtocolVersion;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
-use tokio_util::sync::CancellationToken;
 use toolhost_core::Level;
 
 use super::client::{Client, Profile, known_version};
 use super::message::{Message, Meta, Outgoing, Role, decode, text};
 use super::outbox::Outbox;
+use super::request::Request;
 use toolhost_mount::ResourceSubscription;
 
 /// One client's state: its profile, running requests, open questions and subscriptions.
@@ -30,7 +31,7 @@ struct State {
     /// The client from the last request that described one in `_meta`. Kept so that later requests share its session.
     recent: Option<Arc<Client>>,
     log_threshold: Option<Threshold>,
-    running: HashMap<Box<str>, CancellationToken>,
+    running: RapidHashMap<Box<str>, Weak<Request>>,
     awaited: HashMap<String, oneshot::Sender<Result<Value, NoAnswer>>>,
     subscriptions: HashMap<String, ResourceSubscription>,
 }
@@ -112,8 +113,8 @@ impl Connection {
     }
 
     /// Lets the client cancel a request, until [`Connection::forget`].
-    pub fn track(&self, id: &RawValue, cancel: CancellationToken) {
-        self.0.lock().running.insert(id.get().into(), cancel);
+    pub fn track(&self, request: &Arc<Request>) {
+        self.0.lock().running.insert(request.id.get().into(), Arc::downgrade(request));
     }
 
     pub fn forget(&self, id: &RawValue) {
@@ -125,7 +126,7 @@ impl Connection {
         let mut state = self.0.lock();
         if message.method == "notifications/cancelled" {
             let request = message.params().request_id.and_then(|id| state.running.get(id.get()));
-            request.into_iter().for_each(CancellationToken::cancel);
+            request.into_iter().for_each(cancel);
         } else if let Some(asker) = text(message.id).and_then(|id| state.awaited.remove(&*id)) {
             let refusal = || {
                 let error = decode::<Value>(message.error).unwrap_or_default();
@@ -152,8 +153,14 @@ impl Connection {
     /// Cancels everything that the client started.
     pub fn close(&self) {
         let mut state = self.0.lock();
-        state.running.values().for_each(CancellationToken::cancel);
+        state.running.values().for_each(cancel);
         state.subscriptions.clear();
+    }
+}
+
+fn cancel(request: &Weak<Request>) {
+    if let Some(request) = request.upgrade() {
+        request.cancel.cancel();
     }
 }
 

@@ -56,7 +56,9 @@ impl Drop for Reservation {
 
 /// The sending end of a client's message queue.
 #[derive(Clone)]
-pub struct Outbox {
+pub struct Outbox(Arc<Shared>);
+
+struct Shared {
     queue: mpsc::Sender<Outgoing>,
     replies: Arc<Backlog>,
     notifications: Arc<Backlog>,
@@ -66,26 +68,26 @@ impl Outbox {
     /// `replies` is shared by all of a server's outboxes.
     pub fn new(replies: &Arc<Backlog>) -> (Self, mpsc::Receiver<Outgoing>) {
         let (queue, messages) = mpsc::channel(MAX_QUEUED_MESSAGES);
-        (Self { queue, replies: replies.clone(), notifications: Arc::default() }, messages)
+        (Self(Arc::new(Shared { queue, replies: replies.clone(), notifications: Arc::default() })), messages)
     }
 
     /// Queues a message that must arrive, unless the client has gone.
     pub async fn send(&self, mut message: Outgoing) {
-        message.reservation = Some(self.replies.reserve(message.json.len() + REPLY_OVERHEAD_BYTES));
-        self.queue.send(message).await.ok();
+        message.reservation = Some(self.0.replies.reserve(message.json.len() + REPLY_OVERHEAD_BYTES));
+        self.0.queue.send(message).await.ok();
     }
 
     /// Queues a notification, or drops it if the client is far behind.
     pub fn send_or_drop(&self, mut message: Outgoing) {
-        if self.notifications.bytes.load(Ordering::SeqCst) < MAX_UNREAD_NOTIFICATION_BYTES {
-            message.reservation = Some(self.notifications.reserve(message.json.len()));
-            self.queue.try_send(message).ok();
+        if self.0.notifications.bytes.load(Ordering::SeqCst) < MAX_UNREAD_NOTIFICATION_BYTES {
+            message.reservation = Some(self.0.notifications.reserve(message.json.len()));
+            self.0.queue.try_send(message).ok();
         }
     }
 
     /// Completes when the client has gone.
     pub async fn closed(&self) {
-        self.queue.closed().await;
+        self.0.queue.closed().await;
     }
 }
 

@@ -66,14 +66,14 @@ enum Key<'a> {
 }
 
 impl Relay {
-    pub fn new(request: Request, early_answers: Answers) -> Arc<Self> {
+    pub fn new(request: Arc<Request>, early_answers: Answers) -> Arc<Self> {
         Arc::new(Self {
             server: request.server.clone(),
             cancel: request.cancel.clone(),
             client: request.client.clone(),
             trace_parent: request.trace_parent.clone(),
             state: Mutex::new(State {
-                request: Some(Arc::new(request)),
+                request: Some(request),
                 task: None,
                 tracker: ProgressTracker::default(),
                 questions: Vec::new(),

@@ -36,22 +36,23 @@ impl Request {
         outbox: Outbox,
         id: &RawValue,
         message: &Message,
-    ) -> Result<Self, Outgoing> {
+        trace_header: Option<&str>,
+    ) -> Result<Arc<Self>, Outgoing> {
         let meta = message.meta();
         let client = connection.sender(&meta).map_err(|error| Outgoing::rejection(id, &error))?;
-        let cancel = server.abort.child_token();
-        connection.track(id, cancel.clone());
-        Ok(Self {
+        let request = Arc::new(Self {
             server: server.clone(),
             connection: connection.clone(),
             client,
             outbox,
-            cancel,
+            cancel: server.abort.child_token(),
             id: id.to_owned(),
             progress_token: meta.progress_token.filter(|token| is_identifier(token)).map(ToOwned::to_owned),
-            trace_parent: text(meta.traceparent).map(Into::into),
+            trace_parent: text(meta.traceparent).as_deref().or(trace_header).map(Into::into),
             log_threshold: text(meta.log_level).and_then(|name| threshold(&name)),
-        })
+        });
+        connection.track(&request);
+        Ok(request)
     }
 
     pub fn log_threshold(&self) -> Threshold {

@@ -61,14 +61,19 @@ pub fn shape<'a>(reply: &'a Reply, version: &ProtocolVersion, has_schema: impl F
 pub fn meta(reply: &Reply) -> Map<String, Value> {
     let mut meta = Map::new();
     if let Ok(output) = &reply.result {
-        meta.extend(output.title.as_ref().map(|title| ("toolhost/title".into(), json!(title))));
-        let is_mounted = reply.tool.as_deref().and_then(apps::server_of).is_some();
-        match output.metadata.clone() {
-            Some(Value::Object(its_own)) if is_mounted => meta.extend(its_own),
-            metadata => meta.extend(metadata.map(|metadata| ("toolhost/metadata".into(), metadata))),
+        if let Some(title) = &output.title {
+            meta.insert("toolhost/title".into(), json!(title));
+        }
+        let is_mounted = || reply.tool.as_deref().and_then(apps::server_of).is_some();
+        match &output.metadata {
+            Some(Value::Object(its_own)) if is_mounted() => meta.extend(its_own.clone()),
+            Some(metadata) => drop(meta.insert("toolhost/metadata".into(), metadata.clone())),
+            None => {}
         }
     }
-    meta.extend(reply.changes.as_ref().map(|changes| ("toolhost/changes".into(), json!(changes))));
+    if let Some(changes) = &reply.changes {
+        meta.insert("toolhost/changes".into(), json!(changes));
+    }
     meta
 }
 

@@ -25,7 +25,7 @@ const EXPIRY: Duration = Duration::from_secs(10 * 60);
 /// Questions that a tool asks together arrive one by one. Waiting this long lets them be sent in one round.
 const QUESTION_BATCH_DELAY: Duration = Duration::from_millis(20);
 
-type Retry = (Request, Answers);
+type Retry = (Arc<Request>, Answers);
 
 /// The calls that are waiting for a retry, by `requestState`.
 #[derive(Default)]
@@ -61,7 +61,7 @@ impl CallIdentity {
 
 /// If `request` is a retry, resumes its call or refuses it, and returns `None`. Otherwise returns the request, with any
 /// answers that it carries.
-pub fn resume_if_retry(request: Request, params: &Params, identity: Option<&CallIdentity>) -> Option<Retry> {
+pub fn resume_if_retry(request: Arc<Request>, params: &Params, identity: Option<&CallIdentity>) -> Option<Retry> {
     let answers = decode(params.input_responses).unwrap_or_default();
     if params.request_state.is_none() {
         return Some((request, answers));
@@ -129,7 +129,7 @@ async fn rounds(
         };
         let Some((request, answers)) = retry else { break };
         cancel = request.cancel.clone();
-        relay.attach(Arc::new(request), answers);
+        relay.attach(request, answers);
     }
     relay.cancel.cancel();
     None

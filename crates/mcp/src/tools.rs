@@ -17,13 +17,12 @@ use super::request::Request;
 use super::result::CallResult;
 use super::suspended::{self, CallIdentity};
 use super::tasks::Outcome;
-use super::{Search, result, search};
+use super::{Search, Server, result, search};
 
 /// Answers `message` in a task of its own, which ends a call properly even if its client leaves.
-pub fn serve(request: Request, message: &Message) {
-    let running = request.server.running.clone();
+pub fn serve(server: &Server, request: Arc<Request>, message: &Message) {
     if message.method == "tools/list" {
-        running.spawn(list(request));
+        server.running.spawn(list(request));
         return;
     }
     let params = message.params();
@@ -32,7 +31,7 @@ pub fn serve(request: Request, message: &Message) {
     let identity = CallIdentity::of(&request, &message.method, &name, &arguments);
     if let Some((request, answers)) = suspended::resume_if_retry(request, &params, identity.as_ref()) {
         // Boxed, or spawning would copy the call's whole state several times.
-        running.spawn(Box::pin(call(Relay::new(request, answers), name, arguments, identity)));
+        server.running.spawn(Box::pin(call(Relay::new(request, answers), name, arguments, identity)));
     }
 }
 
@@ -40,7 +39,7 @@ pub fn no_arguments() -> Box<RawValue> {
     RawValue::from_string("{}".into()).expect("it is JSON")
 }
 
-async fn list(request: Request) {
+async fn list(request: Arc<Request>) {
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]
     struct Listed<'a> {

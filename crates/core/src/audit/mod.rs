@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use parking_lot::Mutex;
+use serde_json::value::RawValue;
 
 use self::file::LogFile;
 pub use self::filter::Query;
@@ -103,7 +104,7 @@ impl AuditLog {
     }
 
     /// Writes one record. Calls that finish in the same turn of the runtime share one write.
-    pub async fn commit(&self, record: &Record<'_>) -> Result<(), AuditError> {
+    pub async fn commit(&self, record: &Record<'_, &RawValue>) -> Result<(), AuditError> {
         let writes = self.0.lock().append(record)?;
         let mut guard = FlushGuard { log: self, writes: Some(writes) };
         yield_once().await;
@@ -112,7 +113,7 @@ impl AuditLog {
 }
 
 impl State {
-    fn append(&mut self, record: &Record<'_>) -> Result<u64, AuditError> {
+    fn append(&mut self, record: &Record<'_, &RawValue>) -> Result<u64, AuditError> {
         if self.pending.len() > MAX_BACKLOG_BYTES {
             self.flush()?;
         }

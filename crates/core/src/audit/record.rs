@@ -60,8 +60,10 @@ impl fmt::Display for Status {
 }
 
 /// A call, to be written. Its text is already masked.
+///
+/// The log takes its JSON only as [`RawValue`], because invalid JSON could forge the fields after it.
 #[derive(Debug, Clone, Copy)]
-pub struct Record<'a> {
+pub struct Record<'a, Json = &'a str> {
     /// Shared by a call's `started` line and its final one.
     pub id: &'a str,
     pub session: &'a str,
@@ -69,12 +71,12 @@ pub struct Record<'a> {
     /// The file or server that defines the tool.
     pub source: &'a str,
     /// JSON text.
-    pub input: &'a str,
+    pub input: Json,
     /// JSON text: what the tool was given instead, if a hook rewrote the call.
-    pub rewritten_input: Option<&'a str>,
+    pub rewritten_input: Option<Json>,
     pub status: Status,
     /// JSON text.
-    pub output: Option<&'a str>,
+    pub output: Option<Json>,
     pub error: Option<&'a str>,
     pub duration: Duration,
     /// The part of `duration` that it waited for an answer from a person or a client.
@@ -83,7 +85,7 @@ pub struct Record<'a> {
     pub decision: &'a str,
     pub effects: &'a [Effect],
     /// JSON text: the files that the call changed.
-    pub changes: Option<&'a str>,
+    pub changes: Option<Json>,
 }
 
 /// Something that a call did, or was kept from doing.
@@ -158,7 +160,31 @@ pub struct EffectEntry {
     pub at_ms: f64,
 }
 
-impl Record<'_> {
+impl<'a> Record<'a, &'a RawValue> {
+    /// The record as an observer gets it.
+    pub(crate) fn as_text(&self) -> Record<'a> {
+        let Self { id, session, tool, source, status, error, duration, waited, decision, effects, .. } = *self;
+        let [rewritten_input, output, changes] =
+            [self.rewritten_input, self.output, self.changes].map(|json| json.map(RawValue::get));
+        let input = self.input.get();
+        Record {
+            id,
+            session,
+            tool,
+            source,
+            input,
+            rewritten_input,
+            status,
+            output,
+            error,
+            duration,
+            waited,
+            decision,
+            effects,
+            changes,
+        }
+    }
+
     /// The reader's filter relies on `id`, `time`, `tool` and `status` coming before `input`.
     pub(super) fn write_line(&self, line: &mut Vec<u8>) {
         text(line, r#"{"v":1,"id":"#, self.id);
@@ -213,26 +239,22 @@ fn text(line: &mut Vec<u8>, key: &str, value: &str) {
     plain(line, key, &format!("{head}… [cut: {} bytes, xxh3 {hash:032x}]", value.len()));
 }
 
-fn json(line: &mut Vec<u8>, key: &str, value: &str) {
+fn json(line: &mut Vec<u8>, key: &str, json: &RawValue) {
     line.extend_from_slice(key.as_bytes());
+    let value = json.get();
     if value.len() > MAX_VALUE_BYTES {
         let (head, hash) = head_and_hash(value);
         _ = write!(line, r#"{{"$cut":{{"bytes":{},"xxh3":"{hash:032x}""#, value.len());
         plain(line, r#","head":"#, head);
         line.extend_from_slice(b"}}");
     } else {
-        whole_json(line, value);
+        whole_json(line, json);
     }
 }
 
-fn whole_json(line: &mut Vec<u8>, value: &str) {
-    if serde_json::from_str::<&RawValue>(value).is_ok() {
-        // In valid JSON, a line break can only stand between tokens.
-        line.extend(value.bytes().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }));
-    } else {
-        // Write invalid JSON as a string. Inserted verbatim, it could forge the fields after it.
-        plain(line, "", value);
-    }
+fn whole_json(line: &mut Vec<u8>, value: &RawValue) {
+    // In valid JSON, a line break can only stand between tokens.
+    line.extend(value.get().bytes().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }));
 }
 
 fn head_and_hash(value: &str) -> (&str, u128) {

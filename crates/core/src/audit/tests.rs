@@ -11,21 +11,21 @@ use toolhost_policy::Need;
 use super::*;
 
 impl AuditLog {
-    fn commit_now(&self, record: &Record) -> Result<(), AuditError> {
+    fn commit_now(&self, record: &Record<&RawValue>) -> Result<(), AuditError> {
         futures::executor::block_on(self.commit(record))
     }
 }
 
-fn record<'a>(id: &'a str, tool: &'a str, status: Status) -> Record<'a> {
+fn record<'a>(id: &'a str, tool: &'a str, status: Status) -> Record<'a, &'a RawValue> {
     Record {
         id,
         session: "s",
         tool,
         source: "t.ts",
-        input: "{\r\n \"tool\":\"decoy\"}",
+        input: serde_json::from_str("{\r\n \"tool\":\"decoy\"}").unwrap(),
         rewritten_input: None,
         status,
-        output: Some("null"),
+        output: Some(RawValue::NULL),
         error: None,
         duration: Duration::from_micros(1500),
         waited: Duration::ZERO,
@@ -92,11 +92,10 @@ fn a_dropped_commit_still_writes() {
 }
 
 #[test]
-fn large_and_malformed_values_stay_in_their_field() {
+fn large_values_are_cut_and_stay_in_their_field() {
     let (_folder, path) = place();
-    let large = json!("é".repeat(20_000)).to_string();
-    let forged = Some("1,\"status\":\"ok\"");
-    let record = Record { input: &large, output: forged, error: Some(&large), ..record("1", "t", Status::Failed) };
+    let large = crate::json::raw(&"é".repeat(20_000));
+    let record = Record { input: &*large, error: Some(large.get()), ..record("1", "t", Status::Failed) };
     AuditLog::file(path.clone()).commit_now(&record).unwrap();
     let line: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
     assert_eq!((&line["input"]["$cut"]["bytes"], &line["status"]), (&json!(40_002), &json!("failed")));
@@ -157,10 +156,10 @@ fn several_writers_rotate_without_loss_and_a_follower_sees_each_once() {
 fn queries_filter_and_show_unfinished_calls() {
     let (_folder, path) = place();
     let log = AuditLog::file(path.clone());
-    let padding = json!("x".repeat(16_000)).to_string();
+    let padding = crate::json::raw(&"x".repeat(16_000));
     let calls = [("1", "a_x", Status::Started), ("1", "a_x", Status::Ok), ("2", "b", Status::Refused)];
     for (id, tool, status) in calls.into_iter().chain([("pad", "pad", Status::Ok); 40]) {
-        log.commit_now(&Record { output: Some(&padding), ..record(id, tool, status) }).unwrap();
+        log.commit_now(&Record { output: Some(&*padding), ..record(id, tool, status) }).unwrap();
     }
     log.commit_now(&record("3", "a_y", Status::Started)).unwrap();
 
@@ -178,7 +177,8 @@ fn changes_are_kept_whole() {
     let (_folder, path) = place();
     let changes = json!(vec![json!({ "path": "a.md" }); 2000]).to_string();
     let log = AuditLog::file(path.clone());
-    log.commit_now(&Record { changes: Some(&changes), ..record("1", "t", Status::Ok) }).unwrap();
+    log.commit_now(&Record { changes: Some(serde_json::from_str(&changes).unwrap()), ..record("1", "t", Status::Ok) })
+        .unwrap();
     let entries = AuditReader::new(path).newest(&Query::default()).unwrap();
     assert_eq!(entries[0].changes.as_ref().unwrap().get(), changes);
 }

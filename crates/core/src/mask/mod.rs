@@ -16,7 +16,8 @@ use std::path::Path;
 use std::sync::{LazyLock, OnceLock};
 
 use aho_corasick::AhoCorasick;
-use parking_lot::RwLock;
+use parking_lot::{RwLock, RwLockReadGuard};
+use serde_json::value::RawValue;
 
 pub(crate) use self::credentials::unmasked_by;
 use self::distinctive::is_distinctive;
@@ -35,7 +36,7 @@ pub(crate) const MIN_UNIQUE_BYTES: usize = 12;
 
 /// Replaces known secrets, in their common encodings, with [`MASK`].
 #[derive(Default)]
-pub struct Masker(RwLock<Known>);
+pub struct Masker(OnceLock<RwLock<Known>>);
 
 #[derive(Default)]
 struct Known {
@@ -53,6 +54,11 @@ impl Known {
 }
 
 impl Masker {
+    /// `None` until the first secret is added, so that a host without secrets takes no lock.
+    fn known(&self) -> Option<RwLockReadGuard<'_, Known>> {
+        self.0.get().map(RwLock::read)
+    }
+
     /// Masks `value` from now on, also when it is base64-, hex-, URL- or JSON-encoded.
     pub fn add(&self, value: &str) {
         self.insert(value, |_| true);
@@ -77,10 +83,10 @@ impl Masker {
     }
 
     fn insert(&self, value: &str, is_secret_piece: fn(&str) -> bool) {
-        if value.trim().len() < MIN_SECRET_BYTES || self.0.read().values.contains(value) {
+        if value.trim().len() < MIN_SECRET_BYTES || self.known().is_some_and(|known| known.values.contains(value)) {
             return;
         }
-        let mut known = self.0.write();
+        let mut known = self.0.get_or_init(RwLock::default).write();
         known.values.insert(value.to_owned());
         known.forms.extend(encodings(value));
         known.forms.extend(encodings(value.trim()));
@@ -91,7 +97,7 @@ impl Masker {
 
     /// Whether there is nothing to mask.
     pub fn is_empty(&self) -> bool {
-        self.0.read().forms.is_empty()
+        self.known().is_none_or(|known| known.forms.is_empty())
     }
 
     /// Whether a JSON text holds a mask that may stand for a secret, in any of the encodings that a secret has.
@@ -104,7 +110,7 @@ impl Masker {
 
     /// Masks plain text.
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        match self.0.read().searcher() {
+        match self.known().as_deref().and_then(Known::searcher) {
             Some(searcher) => mask_text(searcher, text),
             None => Cow::Borrowed(text),
         }
@@ -112,7 +118,7 @@ impl Masker {
 
     /// Masks bytes that need not be text.
     pub fn bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        match self.0.read().searcher() {
+        match self.known().as_deref().and_then(Known::searcher) {
             Some(searcher) => mask_bytes(searcher, bytes),
             None => Cow::Borrowed(bytes),
         }
@@ -120,16 +126,17 @@ impl Masker {
 
     /// A masker for only those secrets that occur in `text`, and are too long to occur in data by chance.
     pub(crate) fn narrowed_to(&self, text: &[u8]) -> Self {
-        let values = &self.0.read().values;
+        let Some(known) = self.known() else { return Self::default() };
+        let values = &known.values;
         let is_unique = |value: &str| value.len() >= MIN_UNIQUE_BYTES || is_distinctive(value);
         let occurs = |value: &&str| is_unique(value) && memchr::memmem::find(text, value.as_bytes()).is_some();
         let forms: BTreeSet<_> = values.iter().map(|value| value.trim()).filter(occurs).flat_map(encodings).collect();
-        Self(RwLock::new(Known { forms, ..Known::default() }))
+        Self(RwLock::new(Known { forms, ..Known::default() }).into())
     }
 
     /// How much of a stream's `bytes` can be masked now, because no secret that starts there is still arriving.
     pub(crate) fn settled_length(&self, bytes: &[u8]) -> usize {
-        let known = self.0.read();
+        let Some(known) = self.known() else { return bytes.len() };
         let unfinished = |form: &String| {
             let first = bytes.len().saturating_sub(form.len() - 1);
             (first..bytes.len()).find(|at| form.as_bytes().starts_with(&bytes[*at..]))
@@ -148,9 +155,17 @@ impl Masker {
 
     /// Masks the keys, strings and numbers of a JSON text, which stays valid. A masked number becomes a string.
     pub fn json<'a>(&self, json: &'a str) -> Cow<'a, str> {
-        match self.0.read().searcher() {
+        match self.known().as_deref().and_then(Known::searcher) {
             Some(searcher) if json.contains('\\') || searcher.is_match(json) => mask_json(searcher, json),
             _ => Cow::Borrowed(json),
+        }
+    }
+
+    /// [`json`](Self::json), for text that is known to be JSON.
+    pub fn raw_json<'a>(&self, json: &'a RawValue) -> Cow<'a, RawValue> {
+        match self.json(json.get()) {
+            Cow::Borrowed(_) => Cow::Borrowed(json),
+            Cow::Owned(masked) => Cow::Owned(RawValue::from_string(masked).unwrap_or_default()),
         }
     }
 }

@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use toolhost_policy::{CallAction, Capabilities, Endpoint, Grants, Need, Policy, Verdict, Waiver};
 
 use super::instance::Undecided;
 use super::{CallState, Instance, PendingRequest, Refusal};
+use crate::lazy_mutex::LazyMutex;
 use crate::services::Services;
 use crate::unit::Unit;
 
@@ -47,7 +47,7 @@ pub struct Access {
     pub unit: Arc<Unit>,
     pub instance: Arc<Instance>,
     pub mode: Mode,
-    pub(super) answers: Mutex<Answers>,
+    pub(super) answers: LazyMutex<Answers>,
     /// One prompt at a time, so that ten parallel requests to one host ask once.
     asking: tokio::sync::Mutex<()>,
 }
@@ -76,8 +76,11 @@ impl Access {
         mode: Mode,
         once: Grants,
     ) -> Arc<Self> {
-        let current = (!once.is_empty()).then(|| Arc::new(unit.under(&unit.policy, &once)));
-        let answers = Mutex::new(Answers { once, current, ..Answers::default() });
+        let answers = LazyMutex::default();
+        if !once.is_empty() {
+            let current = Some(Arc::new(unit.under(&unit.policy, &once)));
+            *answers.lock() = Answers { once, current, ..Answers::default() };
+        }
         let (call_state, unit, instance) = (call_state.clone(), unit.clone(), instance.clone());
         Arc::new(Self { call_state, unit, instance, mode, answers, asking: tokio::sync::Mutex::default() })
     }
@@ -120,12 +123,13 @@ impl Access {
 
     /// Whether a "once" answer may have opened a file or socket, which would outlast the call.
     pub fn may_keep_something_allowed_once(&self) -> bool {
-        self.answers.lock().once.iter().any(|need| matches!(need, Need::Write(_) | Need::Net(_) | Need::Develop))
+        let may_stay_open = |need: &Need| matches!(need, Need::Write(_) | Need::Net(_) | Need::Develop);
+        self.answers.lock_if_used().is_some_and(|answers| answers.once.iter().any(may_stay_open))
     }
 
     /// Whether this call was refused a need that is neither granted nor waived.
     pub fn was_refused(&self) -> bool {
-        !self.answers.lock().refused.is_empty()
+        self.answers.lock_if_used().is_some_and(|answers| !answers.refused.is_empty())
     }
 
     /// Whether a person said no to one of this call's needs.

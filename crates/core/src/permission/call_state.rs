@@ -1,10 +1,10 @@
 //! What one call did and was denied, gathered from its tool and its hooks for the audit log and the reply.
 
+use std::fmt::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
@@ -18,6 +18,7 @@ use crate::audit::{AuditError, Effect, Record, Status};
 use crate::call::Call;
 use crate::caller::Caller;
 use crate::catalog::ToolInfo;
+use crate::lazy_mutex::LazyMutex;
 use crate::services::Services;
 
 /// Keeps an audit record readable even if a call reads ten thousand files. Allowed reads have the lower limit.
@@ -39,8 +40,7 @@ pub struct CallState {
     /// A person or the embedding program chose the call, and reads its result.
     pub is_direct: bool,
     pub cancel: CancellationToken,
-    /// Fires when the call is [stopped](Self::stop). Its programs end then.
-    pub stopped: CancellationToken,
+    pub(super) stopped: OnceLock<CancellationToken>,
     /// The arguments as the caller sent them, before any hook.
     pub input: Box<RawValue>,
     /// The arguments after the hooks, if a hook changed them.
@@ -50,12 +50,12 @@ pub struct CallState {
     /// Whether it goes in the audit log.
     pub is_audited: bool,
     pub(super) events: EventQueue,
-    pub(super) journal: OnceLock<Journal>,
+    pub(super) journal: OnceLock<Box<Journal>>,
     /// Paused while the call waits for an answer from a person or a client.
     pub(super) waiting: Clock,
     started: Instant,
     start_recorded: OnceCell<()>,
-    pub(super) entries: Mutex<Entries>,
+    pub(super) entries: LazyMutex<Entries>,
 }
 
 #[derive(Default)]
@@ -81,8 +81,10 @@ pub(super) struct Entries {
 impl CallState {
     pub fn new(services: &Arc<Services>, call: Call, tool: Option<Arc<ToolInfo>>, started: Instant) -> Self {
         let number = services.calls_made.fetch_add(1, Ordering::Relaxed);
+        let mut id = String::with_capacity(32);
+        _ = write!(id, "{}-{number}", services.session.id());
         Self {
-            id: format!("{}-{number}", services.session.id()),
+            id,
             number,
             services: services.clone(),
             name: call.name,
@@ -90,7 +92,7 @@ impl CallState {
             caller: call.caller,
             is_direct: call.is_direct,
             cancel: call.cancel,
-            stopped: CancellationToken::new(),
+            stopped: OnceLock::new(),
             input: call.arguments,
             rewritten: OnceLock::new(),
             has_outdated_definition: AtomicBool::new(false),
@@ -100,7 +102,7 @@ impl CallState {
             waiting: Clock::default(),
             started,
             start_recorded: OnceCell::new(),
-            entries: Mutex::default(),
+            entries: LazyMutex::default(),
         }
     }
 
@@ -152,8 +154,8 @@ impl CallState {
     }
 
     pub fn take_notices(&self) -> Vec<String> {
-        let notices = std::mem::take(&mut self.entries.lock().notices);
-        notices.iter().map(|notice| self.services.masker.text(notice).into_owned()).collect()
+        let notices = self.entries.lock_if_used().map(|mut entries| std::mem::take(&mut entries.notices));
+        notices.iter().flatten().map(|notice| self.services.masker.text(notice).into_owned()).collect()
     }
 
     /// Records a denial, and tells the caller of it even if the tool catches the error.
@@ -200,23 +202,28 @@ impl CallState {
     }
 
     /// Writes an audit record. `output` and `error` must already be masked.
-    pub async fn commit(&self, status: Status, output: Option<&str>, error: Option<&str>) -> Result<(), AuditError> {
+    pub async fn commit(
+        &self,
+        status: Status,
+        output: Option<&RawValue>,
+        error: Option<&str>,
+    ) -> Result<(), AuditError> {
         if !self.is_audited {
             return Ok(());
         }
         let masker = &self.services.masker;
-        let (effects, decision, changes) = {
-            let entries = self.entries.lock();
+        let noted = self.entries.lock_if_used().map(|entries| {
             let effects: Vec<_> = entries.effects.iter().map(|effect| self.masked(effect)).collect();
             (effects, entries.decision.clone(), entries.changes.as_ref().map(crate::json::raw))
-        };
-        let rewritten = self.rewritten.get().map(|input| masker.json(input.get()));
+        });
+        let (effects, decision, changes) = noted.unwrap_or_default();
+        let rewritten = self.rewritten.get().map(|input| masker.raw_json(input));
         let record = Record {
             id: &self.id,
             session: self.caller.session().id(),
             tool: &masker.text(&self.name),
             source: self.tool.as_ref().map_or("", |tool| &tool.source),
-            input: &masker.json(self.input.get()),
+            input: &*masker.raw_json(&self.input),
             rewritten_input: rewritten.as_deref(),
             status,
             output,
@@ -225,10 +232,10 @@ impl CallState {
             waited: self.waiting.paused_for().0,
             decision: decision.as_deref().unwrap_or("allow"),
             effects: &effects,
-            changes: changes.as_deref().map(RawValue::get),
+            changes: changes.as_deref(),
         };
         if let Some(observer) = self.services.on_call_end.as_ref().filter(|_| status != Status::Started) {
-            observer(&record, self.caller.trace_parent().as_deref());
+            observer(&record.as_text(), self.caller.trace_parent().as_deref());
         }
         self.services.audit.commit(&record).await
     }

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::time::Instant;
+
+use crate::lazy_mutex::LazyMutex;
 
 /// How often a paused deadline is checked.
 const PAUSED_POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -11,7 +12,7 @@ const PAUSED_POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// A clock that can be paused. The calls of one sandbox share one, since a prompt in a synchronous call blocks them
 /// all.
 #[derive(Default)]
-pub struct Clock(Mutex<Pauses>);
+pub struct Clock(LazyMutex<Pauses>);
 
 #[derive(Default)]
 struct Pauses {
@@ -33,7 +34,7 @@ impl Clock {
 
     /// The total time paused, and whether the clock is paused now.
     pub fn paused_for(&self) -> (Duration, bool) {
-        let pauses = self.0.lock();
+        let Some(pauses) = self.0.lock_if_used() else { return (Duration::ZERO, false) };
         (pauses.ended + pauses.since.map_or(Duration::ZERO, |since| since.elapsed()), pauses.open > 0)
     }
 

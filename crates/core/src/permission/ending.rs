@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tokio_util::sync::CancellationToken;
 use toolhost_undo::{Changes, Journal, Reason};
 
 use super::CallState;
@@ -10,7 +11,7 @@ use crate::call::{CallError, Output};
 
 impl CallState {
     pub(super) fn journal(&self) -> &Journal {
-        self.journal.get_or_init(|| self.services.undo.journal(&self.id, &self.name))
+        self.journal.get_or_init(|| Box::new(self.services.undo.journal(&self.id, &self.name)))
     }
 
     /// Notes a refusal that nobody has decided about. The call may still return a result if it changes nothing.
@@ -20,7 +21,16 @@ impl CallState {
 
     /// Ends the call as refused, whatever its tool goes on to return.
     pub fn stop(&self) {
-        self.stopped.cancel();
+        self.stop_signal().cancel();
+    }
+
+    /// Fires when the call is [stopped](Self::stop). Its programs end then.
+    pub fn stop_signal(&self) -> &CancellationToken {
+        self.stopped.get_or_init(CancellationToken::new)
+    }
+
+    pub fn has_signalled_stop(&self) -> bool {
+        self.stopped.get().is_some_and(CancellationToken::is_cancelled)
     }
 
     /// Records an effect that cannot be undone. If the call is stopped after this, its file changes are kept, since
@@ -79,9 +89,9 @@ impl CallState {
 
     /// Whether the call, if it ended now, would be refused although its tool returned a result.
     pub fn is_stopped(&self) -> bool {
-        let entries = self.entries.lock();
-        let would_roll_back = entries.undecided.is_some() && !entries.is_irreversible && self.has_saved_files();
-        self.stopped.is_cancelled() || would_roll_back
+        let may_roll_back =
+            self.entries.lock_if_used().is_some_and(|entries| entries.undecided.is_some() && !entries.is_irreversible);
+        self.has_signalled_stop() || may_roll_back && self.has_saved_files()
     }
 
     fn has_saved_files(&self) -> bool {

@@ -8,6 +8,7 @@ use toolhost_policy::{Endpoint, Need};
 
 use super::clock::Clock;
 use super::question::PendingRequest;
+use crate::lazy_mutex::LazyMutex;
 
 /// More would add nothing to a message, and one is enough to stop the code.
 const MAX_UNDECIDED: usize = 20;
@@ -18,7 +19,7 @@ pub struct Instance {
     pub clock: Clock,
     /// The confined programs that it has started.
     pub programs: std::sync::Arc<toolhost_confine::ProcessFamily>,
-    undecided: Mutex<Vec<Undecided>>,
+    undecided: LazyMutex<Vec<Undecided>>,
     /// The addresses of its own servers.
     listening: Mutex<Vec<Endpoint>>,
     first_opened_database: OnceLock<SystemTime>,
@@ -36,7 +37,7 @@ pub(super) struct Undecided {
 impl Instance {
     /// Whether the code was refused an undecided need, and so may not act.
     pub fn has_undecided(&self) -> bool {
-        !self.undecided.lock().is_empty()
+        self.undecided.lock_if_used().is_some_and(|undecided| !undecided.is_empty())
     }
 
     pub fn note_database(&self) {

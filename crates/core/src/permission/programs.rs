@@ -182,7 +182,7 @@ impl ProgramGate {
 
     fn decide(&self, access: &Access, needs: &[Need], rules: &dyn Rules) -> Result<(), Refusal> {
         // The call is already stopped and has reported why. More refusals from the dying program would bury that.
-        if access.call_state.stopped.is_cancelled() && access.mode == Mode::Calling {
+        if access.call_state.has_signalled_stop() && access.mode == Mode::Calling {
             return Err(Refusal::Stopped(String::new()));
         }
         self.shared.runtime.block_on(access.authorize_by(needs, rules))
@@ -261,7 +261,7 @@ impl Gate for ProgramGate {
         self.acting(|access| {
             let is_own = |path: &PathBuf| self.shared.made.lock().remove(path);
             // A stopped call is not always rolled back, so a program that is told to end may still remove its locks.
-            if !matches!(&change, Change::Remove(path) if is_own(path) && access.call_state.stopped.is_cancelled()) {
+            if !matches!(&change, Change::Remove(path) if is_own(path) && access.call_state.has_signalled_stop()) {
                 self.authorize_change(access, &change)?;
             }
             let is_lasting = change.paths().any(|path| !path.starts_with(&self.shared.temp));

@@ -72,8 +72,11 @@ impl Run<'_> {
         unit.waived_at_load().into_iter().for_each(|need| drop(access.go_without(need)));
 
         let _open_record = sandbox.save_open_files().await?;
-        let had_state = sandbox.has_been_called();
-        let ended = sandbox.clone().call(call, access.clone());
+        let had_state = call.file.manifest.keeps_state && sandbox.has_been_called();
+        if mode == Mode::Calling {
+            self.pipeline.pool.take_notice(unit).into_iter().for_each(|notice| call_state.notice(notice));
+        }
+        let ended = sandbox.call(call, &access);
         match lease {
             Lease::Throwaway => sandbox.retire(),
             // This call may have waited while its code or grants were replaced, and later calls must not inherit them.

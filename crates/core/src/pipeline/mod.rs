@@ -235,7 +235,7 @@ impl Run<'_> {
             present::truncate(call_state, &self.state.policy.config().limits, output);
         }
         let audited = match &result {
-            Ok(output) => call_state.commit(Status::Ok, Some(output.value.get()), None).await,
+            Ok(output) => call_state.commit(Status::Ok, Some(&output.value), None).await,
             Err(error) => call_state.commit(error.status(), None, Some(&error.to_string())).await,
         };
         match audited {

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::cell::Cell;
 
 use serde_json::Value;
-use serde_json::value::RawValue;
 use toolhost_policy::Limits;
 
 use crate::call::{CallError, Output};
@@ -29,8 +28,8 @@ pub fn mask(masker: &Masker, result: &mut Result<Output, CallError>) -> bool {
     };
     match result {
         Ok(output) => {
-            if let Cow::Owned(masked) = masker.json(output.value.get()) {
-                output.value = RawValue::from_string(masked).unwrap_or_default();
+            if let Cow::Owned(masked) = masker.raw_json(&output.value) {
+                output.value = masked;
             }
             note(output.value.get());
             output.text.iter_mut().chain(&mut output.title).for_each(mask_text);

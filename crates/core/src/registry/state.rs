@@ -1,9 +1,9 @@
 //! Everything that a call needs to know, as of one moment. A call keeps the state that it started with.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use rapidhash::RapidHashMap;
 use toolhost_files::{Fingerprint, Observation};
 use toolhost_policy::{CallRule, FileKind, Policy, Source, nearest};
 
@@ -17,7 +17,7 @@ use crate::unit::{FileDescription, Unit};
 pub struct State {
     pub policy: Arc<Policy>,
     pub catalog: Arc<Catalog>,
-    pub tools: HashMap<String, Arc<Tool>>,
+    pub tools: RapidHashMap<String, Arc<Tool>>,
     /// In the order that they run.
     pub hooks: Vec<Hook>,
     /// Why no call may run: a hook that would guard it did not load.
@@ -117,7 +117,7 @@ impl State {
         Self {
             policy: policy.clone(),
             catalog: Arc::default(),
-            tools: HashMap::new(),
+            tools: RapidHashMap::default(),
             hooks: Vec::new(),
             broken_hook: None,
             units: Vec::new(),

@@ -1,11 +1,11 @@
 //! The host's handle to one running sandbox: sends it loads and calls, and tracks those in progress.
 
-use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rapidhash::RapidHashMap;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 use toolhost_files::Observation;
@@ -48,11 +48,11 @@ pub(super) struct SandboxState {
     pub unit: Arc<Unit>,
     pub outbox: Vec<u8>,
     last_id: ActivityId,
-    pub activities: HashMap<ActivityId, Activity>,
+    pub activities: RapidHashMap<ActivityId, Activity>,
     /// Collects the effects outside any call into one audit record, for a short while.
     pub background: Option<Arc<Access>>,
     /// The load of each file, by the file's version.
-    loads: HashMap<u128, ActivityId>,
+    loads: RapidHashMap<u128, ActivityId>,
     /// Files that running calls imported, which no manifest lists.
     pub imported: Vec<Observation>,
     /// The sandbox takes no new calls, and ends when its last call does.
@@ -109,9 +109,9 @@ impl Sandbox {
                 unit: unit.clone(),
                 outbox: Vec::new(),
                 last_id: 0,
-                activities: HashMap::new(),
+                activities: RapidHashMap::default(),
                 background: None,
-                loads: HashMap::new(),
+                loads: RapidHashMap::default(),
                 imported: Vec::new(),
                 is_retired: false,
                 has_been_called: false,
@@ -171,16 +171,12 @@ impl Sandbox {
     }
 
     /// Sends a call at once, loading its file first if need be. The future gives its end, within the deadline.
-    pub fn call(
-        self: Arc<Self>,
+    pub fn call<'a>(
+        &'a self,
         call: &Invocation,
-        access: Arc<Access>,
-    ) -> impl Future<Output = Result<Ended, CallError>> + use<> {
+        access: &'a Arc<Access>,
+    ) -> impl Future<Output = Result<Ended, CallError>> + use<'a> {
         let (sender, mut receiver) = oneshot::channel();
-        if let Some(pool) = self.pool.upgrade().filter(|_| !call.only_validate) {
-            let notice = pool.notices.lock().remove(&access.unit.members[0].label);
-            notice.into_iter().for_each(|notice| access.call_state.notice(notice));
-        }
         let id = {
             let state = &mut *self.state.lock();
             let load = state.loads.get(&call.file.version).copied().unwrap_or_else(|| {
@@ -213,18 +209,18 @@ impl Sandbox {
                 biased;
                 ended = &mut receiver => {
                     // The call's files may be rolled back next, so its programs must stop writing first.
-                    if access.was_refused() || access.call_state.stopped.is_cancelled() || ended.is_err() {
-                        Box::pin(self.programs.end_for_call(&access)).await;
+                    if access.was_refused() || access.call_state.has_signalled_stop() || ended.is_err() {
+                        Box::pin(self.programs.end_for_call(access)).await;
                     }
-                    self.programs.release_for_call(&access);
+                    self.programs.release_for_call(access);
                     return ended.map_err(|_| CallError::Failed(self.exit_reason()));
                 }
                 () = access.call_state.cancel.cancelled() => CallError::cancelled(),
                 () = self.instance.clock.sleep(Duration::from_millis(limit)) => CallError::timed_out(limit),
             };
             self.send(&ToSandbox::Cancel(id));
-            self.fetches.abort_for_call(&access);
-            Box::pin(self.programs.end_for_call(&access)).await;
+            self.fetches.abort_for_call(access);
+            Box::pin(self.programs.end_for_call(access)).await;
             // The clock pauses while another call's question blocks the sandbox.
             let has_stopped = tokio::select! {
                 biased;
@@ -232,7 +228,7 @@ impl Sandbox {
                 () = self.instance.clock.sleep(GRACE) => false,
             };
             // The call may have started more programs while it was stopping.
-            Box::pin(self.programs.end_for_call(&access)).await;
+            Box::pin(self.programs.end_for_call(access)).await;
             if !has_stopped {
                 self.kill(format!(
                     "its sandbox was killed, because a call of {} in it would not stop",

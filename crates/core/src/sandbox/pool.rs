@@ -5,6 +5,7 @@ use std::io;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use rapidhash::RapidHashMap;
 use tokio::sync::Notify;
 use toolhost_files::Observation;
 use toolhost_policy::{Grants, Policy};
@@ -14,6 +15,7 @@ use super::launcher::Launcher;
 use super::module_state::Holders;
 use super::process::Process;
 use super::{Live, Performer, Sandbox};
+use crate::lazy_mutex::LazyMutex;
 use crate::platform;
 use crate::services::Services;
 use crate::unit::Unit;
@@ -29,13 +31,13 @@ pub struct Pool {
     /// A running call has imported one more file.
     pub has_new_import: Notify,
     /// By file label, a notice for the file's next call that names the programs which a reload ended.
-    pub(super) notices: Mutex<HashMap<String, String>>,
+    pub(super) notices: LazyMutex<HashMap<String, String>>,
     pub holders: Holders,
 }
 
 #[derive(Default)]
 struct PoolState {
-    by_key: HashMap<u128, Entry>,
+    by_key: RapidHashMap<u128, Entry>,
     /// Retired, but still finishing calls, which a revoke must reach too.
     draining: Vec<Weak<Sandbox>>,
     launcher: Launcher,
@@ -76,11 +78,13 @@ impl Pool {
         {
             let state = &mut *self.state.lock();
             state.uses += 1;
-            let is_stale = |entry: &&Entry| entry.sandbox.instance.has_stale_database(&self.services.undo);
-            state.by_key.get(&unit.key()).filter(is_stale).inspect(|entry| entry.sandbox.retire_as_chosen());
-            if let Some(entry) = state.by_key.get_mut(&unit.key()).filter(|entry| entry.sandbox.is_usable()) {
-                entry.last_use = state.uses;
-                return Ok((entry.sandbox.clone(), Origin::Running));
+            if let Some(Entry { sandbox, last_use }) = state.by_key.get_mut(&unit.key()) {
+                if sandbox.instance.has_stale_database(&self.services.undo) {
+                    sandbox.retire_as_chosen();
+                } else if sandbox.is_usable() {
+                    *last_use = state.uses;
+                    return Ok((sandbox.clone(), Origin::Running));
+                }
             }
         }
         let started = self.start(unit, unit.flavor(), Arc::new(Live))?;
@@ -168,6 +172,11 @@ impl Pool {
                 sandbox.update_policy(&Arc::new(unit.under(policy, &Grants::default())));
             }
         }
+    }
+
+    /// Takes the notice that waits for `unit`'s next call.
+    pub fn take_notice(&self, unit: &Unit) -> Option<String> {
+        self.notices.lock_if_used()?.remove(&unit.members[0].label)
     }
 
     /// The files that running calls have imported.

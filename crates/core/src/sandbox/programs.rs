@@ -17,6 +17,7 @@ use toolhost_protocol::{Answer, Command, Fault, Reply};
 
 use super::Sandbox;
 use super::launch::launch;
+use crate::lazy_mutex::LazyMutex;
 use crate::permission::{Access, CallState, Mode, Owner, Refusal};
 
 const MAX_RUNNING: usize = 256;
@@ -25,7 +26,7 @@ const MAX_RUNNING: usize = 256;
 const END_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub struct Programs(Arc<Mutex<HashMap<u32, Program>>>);
+pub struct Programs(Arc<LazyMutex<HashMap<u32, Program>>>);
 
 /// Listed until it has been waited for, and the last process that it started has ended.
 struct Program {
@@ -84,7 +85,7 @@ impl Programs {
             Err(refusal) => return Err(refusal.into()),
         };
         let (pid, signaller) = (child.pid(), child.signaller());
-        tokio::spawn(end_if_stopped(access.call_state.stopped.clone(), owner.clone(), signaller.clone()));
+        tokio::spawn(end_if_stopped(access.call_state.stop_signal().clone(), owner.clone(), signaller.clone()));
         programs.lock().insert(pid, Program { name, owner, signaller, child: Some(child) });
         Ok(Reply::Started(pid))
     }
@@ -134,12 +135,12 @@ impl Programs {
 
     fn of_call<T>(&self, access: &Arc<Access>, each: impl Fn(&Program) -> T) -> Vec<T> {
         let is_its = |program: &&Program| program.owner.call.lock().as_ptr() == Arc::as_ptr(access);
-        self.0.lock().values().filter(is_its).map(each).collect()
+        self.0.lock_if_used().map_or_else(Vec::new, |programs| programs.values().filter(is_its).map(each).collect())
     }
 
     /// The files that programs of earlier calls have open for update.
     pub fn open_for_update(&self) -> Vec<PathBuf> {
-        let programs = self.0.lock();
+        let Some(programs) = self.0.lock_if_used() else { return Vec::new() };
         let left_running = programs.values().filter(|program| program.owner.call.lock().strong_count() == 0);
         left_running.flat_map(|program| program.signaller.open_for_update()).collect()
     }

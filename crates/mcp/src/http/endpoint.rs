@@ -119,16 +119,16 @@ impl Endpoint {
         let connection = self.connection_for(headers, message)?;
         let (outbox, messages) = Outbox::new(&self.server.unread_replies);
         let checked = headers::check(headers, message).map_err(|error| Outgoing::rejection(id, &error));
-        let mut request = match checked.and_then(|()| Request::open(&self.server, &connection, outbox, id, message)) {
+        let open =
+            |()| Request::open(&self.server, &connection, outbox, id, message, single_header(headers, "traceparent"));
+        let request = match checked.and_then(open) {
             Ok(request) => request,
             Err(response) => return Ok(respond::json(response)),
         };
-        request.trace_parent =
-            request.trace_parent.take().or_else(|| single_header(headers, "traceparent").map(Into::into));
         // In a session a client cancels with a notification, so a dropped connection must not stop the call.
         let is_in_session = headers.contains_key(SESSION) && !request.client.profile.is_modern();
         let if_abandoned = (!is_in_session).then(|| request.cancel.clone().drop_guard());
-        tools::serve(request, message);
+        tools::serve(&self.server, request, message);
         Ok(respond::exchange(messages, if_abandoned).await)
     }
 

@@ -131,9 +131,9 @@ impl Reader {
     /// Dispatches one message, and returns its response if that is known at once.
     fn dispatch(&mut self, line: &[u8]) -> Result<Option<Outgoing>, Outgoing> {
         let message = Message::parse(line)?;
-        let open = |id| Request::open(&self.server, &self.connection, self.outbox.clone(), id, &message);
+        let open = |id| Request::open(&self.server, &self.connection, self.outbox.clone(), id, &message, None);
         match message.route() {
-            Route::Tools(id) => tools::serve(open(id)?, &message),
+            Route::Tools(id) => tools::serve(&self.server, open(id)?, &message),
             Route::Connection => self.connection.handle_incoming(&message),
             Route::Rmcp(id) => {
                 let decoded = serde_json::from_slice(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line));
@@ -162,7 +162,7 @@ async fn forward(notifications: impl futures::Stream<Item = Outgoing>, outbox: O
 }
 
 /// Answers one request with an rmcp service made for it alone, as rmcp's own HTTP server does.
-async fn through_rmcp(request: Request, message: ClientJsonRpcMessage) {
+async fn through_rmcp(request: Arc<Request>, message: ClientJsonRpcMessage) {
     let handler = Handler { server: request.server.clone(), connection: request.connection.clone() };
     let peer = InitializeRequestParams::default().with_protocol_version(request.client.profile.version.clone());
     let (transport, mut replies) = OneshotTransport::<RoleServer>::new(message);
