@@ -64,6 +64,9 @@ def functions_in_use(binary: Path, scratch: Path) -> list[str]:
 def main() -> None:
     link = ["cc", *sys.argv[1:]]
     subprocess.run(link, check=True)
+    # GNU ld cannot order functions, and some distributions' Rust uses it.
+    if "-fuse-ld=lld" not in link:
+        return
     with tempfile.TemporaryDirectory() as folder:
         order = Path(folder, "order")
         order.write_text("\n".join(functions_in_use(Path(link[link.index("-o") + 1]), Path(folder))))

@@ -8,8 +8,10 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::ptr::null_mut;
 
-/// Sizes are rounded up to a multiple of this, which is also the alignment of `malloc`.
-const STEP_BYTES: usize = 16;
+/// Sizes are rounded up to a multiple of this. glibc's own steps are multiples of it, so that wastes nothing.
+const STEP_BYTES: usize = 8;
+/// What `malloc` gives every block, and the size of the smallest class.
+const ALIGNMENT: usize = 16;
 const MAX_BLOCK_BYTES: usize = 4 << 10;
 const MAX_CACHED_BYTES: usize = 1 << 20;
 
@@ -26,8 +28,8 @@ thread_local! {
 
 /// Empties this thread's cache, and lets it fill from now on. The cache is lost with its thread.
 pub fn reset_cache() {
-    for size in (STEP_BYTES..=MAX_BLOCK_BYTES).step_by(STEP_BYTES) {
-        let layout = Layout::from_size_align(size, STEP_BYTES).expect("a small size");
+    for size in (ALIGNMENT..=MAX_BLOCK_BYTES).step_by(STEP_BYTES) {
+        let layout = Layout::from_size_align(size, ALIGNMENT).expect("a small size");
         while let Some(block) = take(layout) {
             // SAFETY: the block came from the system with this layout.
             unsafe { System.dealloc(block, layout) };
@@ -38,8 +40,10 @@ pub fn reset_cache() {
 
 /// The layout that all blocks of `layout`'s size class have, if it is small enough to cache.
 fn class_of(layout: Layout) -> Option<Layout> {
-    let is_small = layout.size() <= MAX_BLOCK_BYTES && layout.align() <= STEP_BYTES;
-    Some(layout.align_to(STEP_BYTES).ok().filter(|_| is_small)?.pad_to_align())
+    if layout.size() > MAX_BLOCK_BYTES || layout.align() > ALIGNMENT {
+        return None;
+    }
+    Layout::from_size_align(layout.size().next_multiple_of(STEP_BYTES).max(ALIGNMENT), ALIGNMENT).ok()
 }
 
 fn take(class: Layout) -> Option<*mut u8> {
@@ -52,20 +56,24 @@ fn take(class: Layout) -> Option<*mut u8> {
     })
 }
 
+// The methods are not inlined, because copies in every caller would add a megabyte.
 // SAFETY: a small block is always got from and returned to the system with its class's layout, on whichever thread.
 // Every other request goes to the system unchanged.
 unsafe impl GlobalAlloc for Allocator {
+    #[inline(never)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let class = class_of(layout);
         // SAFETY: as above.
         class.and_then(take).unwrap_or_else(|| unsafe { System.alloc(class.unwrap_or(layout)) })
     }
 
+    #[inline(never)]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: as above.
         unsafe { System.alloc_zeroed(class_of(layout).unwrap_or(layout)) }
     }
 
+    #[inline(never)]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         match class_of(layout) {
             Some(class) if class.size() <= ROOM.get() => LISTS.with(|lists| {
@@ -79,6 +87,7 @@ unsafe impl GlobalAlloc for Allocator {
         }
     }
 
+    #[inline(never)]
     unsafe fn realloc(&self, block: *mut u8, old: Layout, size: usize) -> *mut u8 {
         // SAFETY: as above. The caller promises that `size` fits a layout.
         unsafe {
@@ -114,7 +123,7 @@ mod tests {
         drop(Vec::from_iter((0..1000).map(|_| vec![1u8; MAX_BLOCK_BYTES])));
         assert!(ROOM.get() < MAX_BLOCK_BYTES);
         reset_cache();
-        assert_eq!(take(Layout::from_size_align(MAX_BLOCK_BYTES, STEP_BYTES).unwrap()), None);
+        assert_eq!(take(Layout::from_size_align(MAX_BLOCK_BYTES, ALIGNMENT).unwrap()), None);
     }
 
     proptest! {

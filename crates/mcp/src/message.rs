@@ -18,8 +18,9 @@ pub struct Message<'a> {
     pub id: Option<&'a RawValue>,
     #[serde(borrow, default)]
     pub method: Cow<'a, str>,
+    /// Boxed, or parsing would copy it at every step.
     #[serde(borrow)]
-    params: Option<Params<'a>>,
+    params: Option<Box<Params<'a>>>,
     #[serde(borrow)]
     pub result: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -101,7 +102,7 @@ impl<'a> Message<'a> {
     }
 
     pub fn params(&self) -> Params<'a> {
-        self.params.unwrap_or_default()
+        self.params.as_deref().copied().unwrap_or_default()
     }
 
     pub fn meta(&self) -> Meta<'a> {

@@ -32,8 +32,9 @@ use super::{CANCEL_GRACE_PERIOD, MAX_MESSAGE_BYTES, ServeOptions, Server, tools}
 const BACKPRESSURE_THRESHOLD: usize = 512;
 /// If no request ends for this long, reading resumes, since the next message may be a cancellation or an answer.
 const MAX_BACKPRESSURE_WAIT: Duration = Duration::from_secs(2);
-/// The reader yields after this many requests, so that a sandbox works on them while the next are read.
-const REQUESTS_PER_YIELD: usize = 16;
+/// The reader yields after this many requests, so that a sandbox works on them while the next are read. If the number
+/// divides how many a client keeps in flight, host and sandbox fall into waiting for each other, so it is a prime.
+const REQUESTS_PER_YIELD: usize = 19;
 const MAX_BATCH_BYTES: usize = 64 << 10;
 
 /// Serves one client until its input ends and the calls that are running have been answered.
