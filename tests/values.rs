@@ -156,3 +156,20 @@ fn long_text_after_an_attachment_is_cut_too() {
     let text = Client::start(&project).text("t", json!({}));
     assert!(text.matches("line").count() <= 2000 && text.contains("[truncated"), "{text}");
 }
+
+#[test]
+fn large_arguments_do_not_mix_while_the_tool_is_busy() {
+    let body = "for (const until = Date.now() + 30; Date.now() < until;);
+        return `${input.text.length} ${[...new Set(input.text)].join('')}`;";
+    let project = project_with("text: z.string()", body);
+    let mut client = Client::start(&project);
+    let sizes = [("a", 300_000), ("b", 900_000), ("c", 5_000_000), ("d", 400_000)];
+    for _ in 0..2 {
+        let ids = sizes.map(|(letter, size)| {
+            client.send("tools/call", json!({ "name": "t", "arguments": { "text": letter.repeat(size) } }))
+        });
+        for (id, (letter, size)) in ids.into_iter().zip(sizes) {
+            assert_eq!(client.response(id)["result"]["content"][0]["text"], format!("{size} {letter}"));
+        }
+    }
+}
