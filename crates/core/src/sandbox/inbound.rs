@@ -50,12 +50,19 @@ pub async fn supervise(sandbox: Arc<Sandbox>, process: Process, temp: TempFolder
     }
     sandbox.programs.kill_all();
     sandbox.fetches.abort_all();
+    // A retired sandbox lets go before it is reaped. Otherwise its successor could fail first, and leave the folder.
+    let mut temp = Some(temp);
+    keep_if_retired(&sandbox, &mut temp);
     let status = process.handle.end().await;
     let crash_message = tokio::time::timeout(Duration::from_millis(200), printed).await.ok().and_then(Result::ok);
     sandbox.kill(explain_exit(status, &crash_message.unwrap_or_default(), process.options.memory_mb));
 
     sandbox.state.lock().activities.clear();
-    if sandbox.state.lock().is_retired {
+    keep_if_retired(&sandbox, &mut temp);
+}
+
+fn keep_if_retired(sandbox: &Sandbox, temp: &mut Option<TempFolder>) {
+    if let Some(temp) = temp.take_if(|_| sandbox.state.lock().is_retired) {
         temp.keep();
     }
 }
