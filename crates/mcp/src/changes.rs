@@ -19,7 +19,7 @@ pub enum Change {
 }
 
 /// Announces a new catalog only if clients would see a difference.
-pub async fn watch_tools(server: Arc<Server>) {
+async fn announce_tool_changes(server: Arc<Server>) {
     let mut catalogs = server.host.changes();
     let mut last = server.listing().await;
     while let Some(catalog) = catalogs.next().await {
@@ -32,6 +32,11 @@ pub async fn watch_tools(server: Arc<Server>) {
 }
 
 impl Server {
+    /// Builds the listing, and keeps it current until the server closes. Each transport calls this once.
+    pub fn watch_tools(self: &Arc<Self>) {
+        tokio::spawn(self.closing.clone().run_until_cancelled_owned(announce_tool_changes(self.clone())));
+    }
+
     /// Every change from now until the server closes.
     pub fn changes(&self) -> impl Stream<Item = Change> + Send + use<> {
         let tools = received(self.tools_changed.subscribe(), &[]).map(|()| Change::Tools);

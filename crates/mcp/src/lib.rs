@@ -94,7 +94,7 @@ impl Server {
     fn start(host: Host, mounts: Mounts, options: ServeOptions) -> Arc<Self> {
         mounts.start_all();
         let abort = CancellationToken::new();
-        let server = Arc::new(Self {
+        Arc::new(Self {
             mounts,
             host,
             options,
@@ -107,9 +107,7 @@ impl Server {
             call_ended: Notify::new(),
             closing: abort.child_token(),
             abort,
-        });
-        tokio::spawn(server.closing.clone().run_until_cancelled_owned(changes::watch_tools(server.clone())));
-        server
+        })
     }
 
     /// Waits for `arrivals` and then for running calls, until [`DRAIN_LIMIT`] or until `hurry` completes. Then cancels

@@ -18,10 +18,7 @@ use crate::{link, platform};
 
 /// How often to check whether a killed sandbox has exited.
 const REAP_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 500_000 };
-/// Warming up takes as long as many forks, and would slow a call that is starting, so it waits for a pause this long.
-const PAUSE_FOR_WARM_UP: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
-/// From this many forks on, more are likely to follow, so any pause is long enough.
-const FORKS_IN_A_BURST: usize = 3;
+const NO_WAIT: Timespec = Timespec { tv_sec: 0, tv_nsec: 0 };
 
 /// A new sandbox's two sockets, and the pipe for its stdout and stderr.
 pub struct Streams {
@@ -39,14 +36,14 @@ struct Fork {
 /// fork has ended.
 pub fn serve(requests: BorrowedFd, driver: &mut Driver) -> io::Result<Streams> {
     let (mut live, mut killed, mut requests) = (Vec::<Fork>::new(), Vec::<Fork>::new(), Some(requests));
-    let (mut forks, mut is_warm) = (0, false);
+    let mut is_warm = false;
     while requests.is_some() || !live.is_empty() || !killed.is_empty() {
         let lifelines = live.iter().map(|fork| PollFd::new(&fork.lifeline, PollFlags::IN));
         let mut waits: Vec<_> =
             lifelines.chain(requests.as_ref().map(|socket| PollFd::new(socket, PollFlags::IN))).collect();
-        let pause = if forks < FORKS_IN_A_BURST { PAUSE_FOR_WARM_UP } else { Timespec::default() };
+        // Warming up takes as long as many forks, so the requests that are waiting go first.
         let may_warm_up = !is_warm && killed.is_empty() && requests.is_some();
-        let timeout = if may_warm_up { Some(&pause) } else { (!killed.is_empty()).then_some(&REAP_INTERVAL) };
+        let timeout = if may_warm_up { Some(&NO_WAIT) } else { (!killed.is_empty()).then_some(&REAP_INTERVAL) };
         if rustix::io::retry_on_intr(|| poll(&mut waits, timeout))? == 0 && may_warm_up {
             driver.warm_up();
             is_warm = true;
@@ -81,7 +78,6 @@ pub fn serve(requests: BorrowedFd, driver: &mut Driver) -> io::Result<Streams> {
         // The kernel may queue the fork behind this process, and a call is waiting for it.
         std::thread::yield_now();
         driver.advance_random_numbers();
-        forks += 1;
     }
     link::exit()
 }

@@ -10,7 +10,6 @@ use toolhost_policy::{Need, Policy, Project, Source};
 use toolhost_protocol::Flavor;
 
 use super::Registry;
-use super::loading::spare_flavor;
 use crate::unit::{FileDescription, Member, Unit};
 
 impl Registry {
@@ -99,11 +98,6 @@ impl DescriptionCache {
     pub fn flavor_of(&self, tool: Option<&str>) -> Option<Flavor> {
         let mut manifests = self.files.values().map(|file| &file.manifest);
         Some(manifests.find(|manifest| manifest.tools.iter().any(|known| Some(&*known.name) == tool))?.flavor)
-    }
-
-    /// `None` if no file is known.
-    pub fn spare_flavor(&self) -> Option<Flavor> {
-        (!self.files.is_empty()).then(|| spare_flavor(self.files.values().map(|file| file.manifest.flavor)))
     }
 
     pub fn write(&self, project: &Project) {

@@ -12,10 +12,10 @@ use toolhost_protocol::{ActivityId, Flavor, Level, LoadError, Manifest};
 use super::batch::Batch;
 use super::freshness::{Freshness, variables_seen};
 use super::{Registry, Slot, diagnostics, placeholders};
+use crate::packages;
 use crate::permission::{Access, CallState, Mode};
 use crate::sandbox::{Live, Sandbox};
 use crate::unit::{FileDescription, Unit};
-use crate::{packages, platform};
 
 pub const MAX_CONCURRENT_LOADS: usize = 4;
 /// After this, listings and other tools go ahead without the file.
@@ -24,14 +24,6 @@ const SLOW_AFTER: Duration = Duration::from_secs(3);
 const MAX_ATTEMPTS: usize = 3;
 /// A failure that may pass, such as a registry being down, is tried again at the first listing or call after this.
 const RETRY_AFTER: Duration = Duration::from_secs(30);
-/// Where a spare sandbox has to boot V8, it waits this long, so that the call that took the last spare gets the CPU
-/// first.
-const SPARE_DELAY: Duration = Duration::from_millis(if platform::CAN_FORK_SANDBOXES { 0 } else { 25 });
-/// For the same reason, a spare that is taken while the first V8 still boots is not replaced before this.
-const BOOT_TIME: Duration = Duration::from_millis(25);
-
-/// How often a long-lived host checks whether all its sandboxes have ended, so that it can stop the spare too.
-const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(45);
 
 /// A load in progress. Dropping it cancels the load.
 pub struct Loading {
@@ -332,27 +324,5 @@ impl Job {
             sandbox.keep_load(file.version, load_sandbox.load);
             registry.pool.keep(unit.key(), sandbox);
         }
-    }
-}
-
-/// The flavor for a spare sandbox. A full one serves any file, but is worth its memory only if over a quarter of the
-/// files need one.
-pub fn spare_flavor(needed: impl ExactSizeIterator<Item = Flavor>) -> Flavor {
-    let count = needed.len();
-    if needed.filter(|flavor| *flavor == Flavor::Full).count() * 4 > count { Flavor::Full } else { Flavor::Lean }
-}
-
-/// Keeps one sandbox process started, which makes a first call or a reload several times faster.
-pub async fn keep_a_spare(registry: Arc<Registry>) {
-    let booted = tokio::time::Instant::now() + BOOT_TIME;
-    loop {
-        let state = registry.state();
-        let flavor = spare_flavor(state.units.iter().map(|unit| unit.flavor()));
-        registry.pool.warm(flavor, state.policy.config().limits.memory_mb);
-        drop(state);
-        while tokio::time::timeout(IDLE_CHECK_INTERVAL, registry.pool.needs_spare.notified()).await.is_err() {
-            registry.pool.stop_if_idle();
-        }
-        tokio::time::sleep_until(booted.max(tokio::time::Instant::now() + SPARE_DELAY)).await;
     }
 }

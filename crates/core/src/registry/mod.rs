@@ -9,6 +9,7 @@ mod freshness;
 mod lints;
 mod loading;
 mod placeholders;
+mod spare;
 mod state;
 mod watcher;
 
@@ -38,6 +39,8 @@ use crate::{json, temp};
 
 /// For this long after the start, a listing relies on the first scan.
 const FIRST_SCAN_LIFETIME: Duration = Duration::from_millis(15);
+/// The watcher and the spare sandbox start after this, so that a client's first listing is answered first.
+const BACKGROUND_DELAY: Duration = Duration::from_millis(50);
 
 /// A mounted server's tools, why it has none, or `None` while it starts.
 type ServerStatus = Option<Result<ServerTools, String>>;
@@ -105,9 +108,7 @@ impl Registry {
     ) -> Arc<Self> {
         let (began, saved) = (Instant::now(), DescriptionCache::read(&services.project));
         // V8 boots while the policy and the files are read. If the memory limit has changed, the pool starts another.
-        if let Some(flavor) =
-            saved.flavor_of(expected_tool).or_else(|| saved.spare_flavor().filter(|_| services.is_long_lived))
-        {
+        if let Some(flavor) = saved.flavor_of(expected_tool) {
             pool.warm(flavor, saved.memory_mb);
         }
         let policy = services.policy.recent();
@@ -133,11 +134,9 @@ impl Registry {
             // A project that took long to scan also takes long to list.
             let listed = Instant::now() + began.elapsed();
             registry.first_scan_expires.get_or_init(|| listed + FIRST_SCAN_LIFETIME);
-            let stopped = || registry.stopped.clone();
-            tokio::spawn(stopped().run_until_cancelled_owned(loading::keep_a_spare(registry.clone())));
-            tokio::spawn(
-                stopped().run_until_cancelled_owned(watcher::watch(registry.clone(), listed + watcher::START_DELAY)),
-            );
+            let (stopped, from) = (|| registry.stopped.clone(), listed + BACKGROUND_DELAY);
+            tokio::spawn(stopped().run_until_cancelled_owned(spare::keep_one(registry.clone(), from)));
+            tokio::spawn(stopped().run_until_cancelled_owned(watcher::watch(registry.clone(), from)));
         }
         registry
     }

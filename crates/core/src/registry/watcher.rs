@@ -16,8 +16,6 @@ use toolhost_protocol::Level;
 
 use super::Registry;
 
-/// Watches are set up after this delay, so that a client's first listing is answered and V8 has booted first.
-pub const START_DELAY: Duration = Duration::from_millis(50);
 /// How long to wait when a changed file is missing or empty, since editors save in several steps.
 const SAVE_GRACE: Duration = Duration::from_millis(25);
 /// How often files are polled if they cannot be watched, as when the kernel has no watches left.

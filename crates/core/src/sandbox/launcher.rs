@@ -20,7 +20,7 @@ const NATIVE_VARIABLES: [&str; 8] =
 #[derive(Default)]
 pub struct Launcher {
     templates: Vec<Template>,
-    has_started_one: bool,
+    expects_many: bool,
 }
 
 /// A process with V8 booted, from which sandboxes are forked. It exits once this is dropped and its forks have ended.
@@ -30,6 +30,11 @@ struct Template {
 }
 
 impl Launcher {
+    /// Makes even the first process a fork. One that runs alone is ready sooner without a template.
+    pub fn expect_many(&mut self) {
+        self.expects_many = true;
+    }
+
     /// Starts a process of `flavor` or a fuller one. `locale` replaces the host's.
     pub fn start(
         &mut self,
@@ -41,8 +46,8 @@ impl Launcher {
         let dirs = &services.project.dirs;
         let hidden = vec![dirs.data.clone(), dirs.state.clone()];
         let options = LaunchOptions { flavor, memory_mb, hidden, is_template: false };
-        // A command that needs one sandbox gains nothing from a template, and V8 takes its locale when it boots.
-        let is_one_of_many = std::mem::replace(&mut self.has_started_one, true) || services.is_long_lived;
+        let is_one_of_many = std::mem::replace(&mut self.expects_many, true);
+        // V8 takes its locale when it boots.
         if !(platform::CAN_FORK_SANDBOXES && is_one_of_many && locale.is_none()) {
             return Process::new(options.clone(), |[main, blocking, printed]| {
                 let mut command = command(&options);

@@ -87,12 +87,29 @@ impl Pool {
                 }
             }
         }
-        let started = self.start(unit, unit.flavor(), Arc::new(Live))?;
+        // A call is waiting, so it does not wait for a template too.
+        let started = self.launch(unit, unit.flavor(), Arc::new(Live))?;
         Ok((self.keep(unit.key(), started), Origin::Started))
     }
 
     /// A sandbox that the pool does not hold. Retire it, or [`keep`](Self::keep) it.
     pub fn start(
+        self: &Arc<Self>,
+        unit: &Arc<Unit>,
+        flavor: Flavor,
+        performer: Arc<dyn Performer>,
+    ) -> Result<Arc<Sandbox>, StartError> {
+        self.expect_many_if_long_lived();
+        self.launch(unit, flavor, performer)
+    }
+
+    fn expect_many_if_long_lived(&self) {
+        if self.services.is_long_lived {
+            self.state.lock().launcher.expect_many();
+        }
+    }
+
+    fn launch(
         self: &Arc<Self>,
         unit: &Arc<Unit>,
         flavor: Flavor,
@@ -136,6 +153,7 @@ impl Pool {
 
     /// Starts a process ahead of need, unless one is waiting.
     pub fn warm(&self, flavor: Flavor, memory_mb: u64) {
+        self.expect_many_if_long_lived();
         let mut state = self.state.lock();
         let is_unfit = |spare: &Process| spare.options.flavor < flavor || spare.options.memory_mb != memory_mb;
         if !state.is_stopped && state.spare.as_ref().is_none_or(is_unfit) {

@@ -59,6 +59,7 @@ pub async fn serve_http(
     http.token.iter().for_each(|token| host.masker().add(token));
     let guard = Guard::new(http, listener.local_addr()?.ip())?;
     let server = Server::start(host, mounts, options);
+    server.watch_tools();
     let endpoint = Arc::new(Endpoint { server: server.clone(), guard, sessions: Default::default() });
     let (connections, hang_up) = (TaskTracker::new(), CancellationToken::new());
     let _if_dropped = [&server.abort, &hang_up].map(|token| token.clone().drop_guard());

@@ -114,6 +114,10 @@ impl Reader {
             if let Some(response) = response {
                 self.outbox.send(response).await;
             }
+            // No sooner, so that the listing is built while the client reads the answer to its handshake.
+            if count == 0 {
+                self.server.watch_tools();
+            }
             self.server.unread_replies.wait_for_room().await;
             count += 1;
             if count.is_multiple_of(REQUESTS_PER_YIELD) {
