@@ -105,6 +105,17 @@ fn a_fork_holds_no_descriptor_of_another_and_outlives_its_death() {
 }
 
 #[test]
+fn a_call_that_arrives_as_the_server_starts_is_served_and_so_are_the_next() {
+    let project = Project::new();
+    let body = "return String(++calls);";
+    project.tool("a", "let calls = 0;", body).tool("b", "let calls = 10;", body);
+    // With every file described, the first call is also the first need for a sandbox.
+    project.run(&["list"]).ok();
+    let mut client = client_for(&project);
+    assert_eq!(["a", "b", "a", "b"].map(|name| client.text(name, json!({}))), ["1", "11", "2", "12"]);
+}
+
+#[test]
 fn a_killed_template_is_replaced() {
     let project = Project::new();
     let mut client = client_for(project.tool("t", "", "return String(process.pid);"));
@@ -172,6 +183,23 @@ fn a_listed_default_in_the_temp_folder_is_the_one_that_the_tool_has() {
         let listed =
             client.request("tools/list", json!({}))["tools"][4]["inputSchema"]["properties"]["to"]["default"].clone();
         assert_eq!(listed, client.text("e", json!({})));
+    }
+}
+
+#[test]
+#[ignore = "waits five seconds; `make soak` runs it"]
+fn soak_the_memory_of_a_large_argument_is_given_back() {
+    let project = Project::new();
+    let mut client = client_for(project.tool("t", "", "return String(input.text.length);"));
+    let descriptors = format!("/proc/{}/fd", client.child.id());
+    let holds_memory = || {
+        let mut targets = std::fs::read_dir(&descriptors).unwrap().flatten().flat_map(|fd| fd.path().read_link());
+        targets.any(|target| target.to_string_lossy().contains("memfd:staging"))
+    };
+    for _again in 0..2 {
+        assert_eq!(client.text("t", json!({ "text": "a".repeat(1 << 20) })), "1048576");
+        assert!(holds_memory());
+        eventually("it is given back", || (!holds_memory()).then_some(()));
     }
 }
 

@@ -344,7 +344,7 @@ impl<'a> Assembly<'a> {
 
     fn info_of(&self, tool: &ToolDefinition, source: &str, load_notices: &[String]) -> ToolInfo {
         let masker = &self.services.masker;
-        let raw = |text: &String| RawValue::from_string(masker.json(text).into_owned()).unwrap_or_default();
+        let raw = |text: &String| masker.raw_json(serde_json::from_str(text).unwrap_or(RawValue::NULL)).into_owned();
         let built_in = CLIENT_BUILT_INS.contains(&tool.name.as_str()).then(|| {
             format!(
                 "over MCP this cannot replace the client's own `{}`; deny that one in the client's settings",

@@ -1,7 +1,6 @@
 //! The task that owns a sandbox's process and sockets, from its start to its death.
 
 use std::io;
-use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,6 +12,7 @@ use toolhost_protocol::{
 };
 
 use super::handle::{Activity, SandboxState, Waiter};
+use super::outbound::write_main;
 use super::process::Process;
 use super::requests;
 use super::socket::Socket;
@@ -20,14 +20,11 @@ use super::{Ended, Sandbox};
 use crate::audit::Status;
 use crate::call::CallError;
 use crate::permission::{Access, CallEvent, CallState, Mode};
-use crate::platform::Staging;
 use crate::temp::TempFolder;
 
 const MAX_LINES_PER_SECOND: u32 = 1000;
 const MAX_LINE_BYTES: u64 = 16 << 10;
 const MAX_IMPORTS: usize = 10_000;
-/// Below this, the extra system calls of [`Staging`] cost more than it saves.
-const MIN_STAGED_BYTES: usize = 256 << 10;
 /// What V8, Rust and the sandbox itself print as the process dies.
 const CRASH_SIGNS: [&str; 5] = ["Fatal", "memory allocation", "overflowed", "panicked at", "the sandbox stopped"];
 /// How long effects outside any call are collected into one audit record.
@@ -89,19 +86,6 @@ fn explain_exit(status: io::Result<std::process::ExitStatus>, crash_message: &st
             format!("its sandbox was killed by signal {signal}. {crash_message}").trim_end().into()
         }
         _ => format!("its sandbox stopped unexpectedly. {crash_message}").trim_end().into(),
-    }
-}
-
-async fn write_main(sandbox: &Sandbox, socket: &Socket) -> io::Result<()> {
-    let (mut batch, mut staging) = (Vec::new(), Staging::default());
-    loop {
-        sandbox.has_outgoing.notified().await;
-        std::mem::swap(&mut batch, &mut sandbox.state.lock().outbox);
-        // Whatever staging leaves, or fails to send, is written plainly.
-        let sent = if batch.len() < MIN_STAGED_BYTES { 0 } else { staging.send(socket.as_fd(), &batch).unwrap_or(0) };
-        socket.write_all(&batch[sent..]).await?;
-        batch.clear();
-        batch.shrink_to(4 << 20);
     }
 }
 

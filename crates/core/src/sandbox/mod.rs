@@ -7,6 +7,7 @@ mod inbound;
 mod launch;
 mod launcher;
 mod module_state;
+mod outbound;
 mod performer;
 mod pool;
 mod process;
