@@ -1,5 +1,6 @@
 //! Finds the file that a command runs, and the names by which a grant can refer to that file.
 
+use std::fmt::Display;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
@@ -111,17 +112,24 @@ fn validate(invocation: &Invocation) -> io::Result<()> {
         let message = "a program's arguments and variables cannot hold NUL, nor a variable's name `=`";
         return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
     }
-    if !cwd.is_absolute() || !cwd.is_dir() {
-        return Err(io::Error::new(io::ErrorKind::NotFound, format!("there is no folder {}", cwd.display())));
-    }
-    Ok(())
+    // The dot makes the kernel enter the folder, and so give the error that starting the program there would.
+    let entered = if cwd.is_absolute() { cwd.join(".").metadata() } else { Err(io::ErrorKind::NotFound.into()) };
+    entered.map(drop).map_err(|cause| unreachable_path(&cause, "folder", cwd.display()))
 }
 
 fn not_found(Invocation { program, cwd, .. }: &Invocation) -> io::Error {
-    if program.contains('/') && cwd.join(program).exists() {
-        return io::Error::new(io::ErrorKind::PermissionDenied, format!("{program} is not executable"));
+    let found = if program.contains('/') { cwd.join(program).metadata() } else { Err(io::ErrorKind::NotFound.into()) };
+    match found {
+        Ok(_) => io::Error::new(io::ErrorKind::PermissionDenied, format!("{program} is not executable")),
+        Err(cause) => unreachable_path(&cause, "program", program),
     }
-    io::Error::new(io::ErrorKind::NotFound, format!("there is no program {program}"))
+}
+
+fn unreachable_path(cause: &io::Error, what: &str, path: impl Display) -> io::Error {
+    match cause.kind() {
+        kind @ io::ErrorKind::NotFound => io::Error::new(kind, format!("there is no {what} {path}")),
+        kind => io::Error::new(kind, format!("the {what} {path} cannot be reached: {kind}")),
+    }
 }
 
 #[cfg(test)]
@@ -163,6 +171,7 @@ mod tests {
         };
         assert_eq!(kind("no-such-program", ""), io::ErrorKind::NotFound);
         assert_eq!(kind("/etc/passwd", ""), io::ErrorKind::PermissionDenied);
+        assert_eq!(kind("/etc/passwd/cat", ""), io::ErrorKind::NotADirectory);
         assert_eq!(kind("cat", "a\0b"), io::ErrorKind::InvalidInput);
     }
 }

@@ -107,7 +107,9 @@ pub enum Fault {
 impl Fault {
     /// A failure that says `message`, and keeps the code of its `cause`.
     pub fn caused_by(cause: &io::Error, message: String) -> Self {
-        match deno_error::get_error_code(cause) {
+        // Deno has no code for this kind, unless the error is the kernel's own.
+        let not_a_folder = (cause.kind() == io::ErrorKind::NotADirectory).then_some("ENOTDIR");
+        match deno_error::get_error_code(cause).or(not_a_folder) {
             Some("ENOENT") => Self::NotFound(message),
             Some(code) => Self::System { code: code.into(), message },
             None => Self::Failed(message),

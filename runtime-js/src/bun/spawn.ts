@@ -199,8 +199,8 @@ export function spawnSync(command: string[] | Options, given?: Options): SyncSub
       maxBuffer,
       input: inputNow(input),
     });
+    if (!result.pid) throw startFailure(program, launch, result.error);
     const cause = errorCode(result.error);
-    if (cause === "ENOENT" || cause === "EACCES") throw startFailure(program, launch);
     if (result.error && !["ETIMEDOUT", "ENOBUFS", "EPIPE"].includes(cause ?? "")) throw result.error;
     return {
       pid: result.pid,

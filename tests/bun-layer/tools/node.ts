@@ -39,6 +39,22 @@ const inFolder: Record<string, Case> = {
     await fsp.writeFile("b.txt", ["a", "b"]);
     return [failures, text("a.txt"), text("b.txt")];
   },
+  async "an aborted signal leaves the file whole"() {
+    const options = { signal: AbortSignal.abort("the reason") };
+    const failures = [];
+    for (const read of [fsp.readFile, promisify(fs.readFile)]) {
+      failures.push(await thrown(() => read("a.txt", options), "name", "code", "cause"));
+    }
+    for (const write of [fsp.writeFile, fsp.appendFile, promisify(fs.writeFile), promisify(fs.appendFile)]) {
+      for (const file of ["a.txt", "new"]) failures.push(await thrown(() => write(file, "x", options), "name", "code", "cause"));
+    }
+    return [failures, text("a.txt"), fs.existsSync("new")];
+  },
+  "a start that fails has the kernel's code"() {
+    const inFolders = ["a.txt", "a.txt/below", "absent"].map((cwd) => spawnSync("echo", { cwd }));
+    const programs = ["./a.txt", "./a.txt/below", "./sub"].map((program) => spawnSync(program));
+    return [...inFolders, ...programs].map(({ error }) => (error as NodeJS.ErrnoException).code);
+  },
   "a given environment replaces the tool's"() {
     process.env.REMOVED = "kept";
     const { REMOVED: _, ...env } = process.env;

@@ -16,6 +16,8 @@ echo {a,b}{1,2} {1..3} {a} @{u} HEAD~1 main..topic ~x "~" a#b
 echo ~ ~/x | wc -w
 no-such-program x
 ./no-such-program
+./a.txt
+./a.txt/below
 no-such-program || echo fallback
 cd nowhere
 cd sub; pwd; cd -; pwd

@@ -10,6 +10,15 @@ export default cases({
     const before = [child.exitCode, child.killed, child.pid > 0, child.stdout instanceof ReadableStream];
     return [before, await new Response(child.stdout).text(), await child.stderr.text(), await ending(child)];
   },
+  async "a start that fails says why"(folder) {
+    const failures = [];
+    for (const start of [Bun.spawn, Bun.spawnSync]) {
+      for (const [program, cwd] of [["echo", "a.txt"], ["echo", "absent"], ["./a.txt", ""], ["./a.txt/below", ""], ["./sub", ""]]) {
+        failures.push(await thrown(() => start([program], { cwd: `${folder}/${cwd}` }), "code", "errno", "message"));
+      }
+    }
+    return failures;
+  },
   async "output waits for a late reader"() {
     const child = Bun.spawn(["head", "-c", "1000000", "/dev/zero"]);
     await child.exited;

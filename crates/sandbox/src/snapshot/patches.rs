@@ -7,12 +7,12 @@ use super::Sources;
 /// A fix to one of Deno's modules that packages reach without passing any of ours.
 struct Patch {
     module: &'static str,
-    /// Text that the module holds once, and what replaces it. There, `$0` stands for that text.
+    /// Text of the module, and what replaces it wherever it stands. There, `$0` stands for that text.
     old: &'static str,
     new: &'static str,
 }
 
-const PATCHES: [Patch; 5] = [
+const PATCHES: [Patch; 9] = [
     // Deno sends a request again if its reused connection ends, even an aborted POST. Node never does.
     Patch {
         module: "node:_http_client",
@@ -24,6 +24,29 @@ const PATCHES: [Patch; 5] = [
         module: "ext:deno_node/internal/child_process.ts",
         old: "result.error = _createSpawnError(\"ENOENT\", command, args, true);\n    }",
         new: "$0 else result.error = err;",
+    },
+    // See `runtime-js/src/bun/child.ts`.
+    Patch {
+        module: "ext:deno_node/internal/child_process.ts",
+        old: "this.#_handleError(e);",
+        new: "this._startError = e; $0",
+    },
+    // Deno empties the file before it looks at the signal.
+    Patch {
+        module: "ext:deno_node/fs.ts",
+        old: "const fd = await _writeFileGetRid(pathOrRid as string | number, flag);",
+        new: "readFileCheckAborted(signal); $0",
+    },
+    // Node and Bun wrap a signal's reason in an error with the code `ABORT_ERR`.
+    Patch {
+        module: "ext:deno_node/fs.ts",
+        old: "options.signal.throwIfAborted();",
+        new: "readFileCheckAborted(options.signal);",
+    },
+    Patch {
+        module: "ext:deno_node/internal/fs/promises.ts",
+        old: "opts.signal.throwIfAborted();",
+        new: r#"throw new (core.loadExtScript("ext:deno_node/internal/errors.ts").AbortError)(undefined, { cause: opts.signal.reason });"#,
     },
     // Node and Bun both give an invalid URL's error a code.
     Patch {
@@ -48,9 +71,9 @@ const PATCHES: [Patch; 5] = [
 /// The source `code` of `module`, with its fixes. Fails if one no longer fits.
 pub fn apply(module: &str, code: String) -> io::Result<String> {
     PATCHES.iter().filter(|patch| patch.module == module).try_fold(code, |code, Patch { old, new, .. }| {
-        match code.matches(old).count() {
-            1 => Ok(code.replace(old, &new.replace("$0", old))),
-            _ => Err(io::Error::other(format!("{module} has changed; update its entry in `snapshot/patches.rs`"))),
+        match code.contains(old) {
+            true => Ok(code.replace(old, &new.replace("$0", old))),
+            false => Err(io::Error::other(format!("{module} has changed; update its entry in `snapshot/patches.rs`"))),
         }
     })
 }

@@ -4,6 +4,7 @@ import type { ChildProcess } from "node:child_process";
 import type { Readable } from "node:stream";
 import { exitStatus, SAME_AS_STDOUT, startChild } from "../child.ts";
 import { errorCode } from "../errors.ts";
+import { which } from "../which.ts";
 import type { Io, Output } from "./io.ts";
 import { CommandFailure, type Scope } from "./scope.ts";
 
@@ -22,15 +23,17 @@ export async function runProgram(name: string, args: string[], io: Io, scope: Sc
   const source = typeof stdin === "object" ? stdin : undefined;
   // Two pipes would lose the order in which the program wrote.
   const errors = stderr === stdout ? SAME_AS_STDOUT : stderr.descriptor ?? "pipe";
+  const [cwd, env] = [scope.cwd, scope.environment()];
   let child: ChildProcess;
   try {
     child = startChild(name, args, {
-      cwd: scope.cwd,
-      env: scope.environment(),
+      cwd,
+      env,
       stdio: [typeof stdin === "object" ? "pipe" : stdin, stdout.descriptor ?? "pipe", errors],
     });
   } catch (error) {
-    throw errorCode(error) === "ENOENT" ? new CommandFailure(`bun: command not found: ${name}\n`) : error;
+    const isMissing = errorCode(error) === "ENOENT" || which(name, { PATH: env.PATH, cwd }) === null;
+    throw isMissing ? new CommandFailure(`bun: command not found: ${name}\n`) : error;
   }
 
   let inputFailure: unknown;
