@@ -31,6 +31,8 @@ export default defineTool({
 """,
 }
 INPUT = {"text": "note.txt"}
+# Sorting and listing take other paths once a project has a few dozen files.
+UNUSED_TOOLS = {f"unused_{number}": TOOLS["count"] for number in range(30)}
 
 
 def mcp_session() -> str:
@@ -48,7 +50,7 @@ def functions_in_use(binary: Path, scratch: Path) -> list[str]:
     (project / ".toolhost/tools").mkdir(parents=True)
     home.mkdir()
     (project / "note.txt").write_text("a note")
-    for name, code in TOOLS.items():
+    for name, code in (TOOLS | UNUSED_TOOLS).items():
         (project / f".toolhost/tools/{name}.ts").write_text(code)
     trace = FunctionTrace(binary, scratch / "toolhost", project, {"HOME": str(home), "PATH": "/usr/bin:/bin"})
 
