@@ -84,6 +84,19 @@ fn files_are_written_only_once_granted() {
 }
 
 #[test]
+fn a_path_that_ends_in_dots_is_neither_removed_nor_moved() {
+    let project = project_with(
+        "import fs from 'fs'; const code = (action) => { try { action() } catch (error) { return error.code } }",
+        "return ['notes/.', 'notes/./', 'notes/old/..'].flatMap((path) => [
+           code(() => fs.rmSync(path, { recursive: true, force: true })), code(() => fs.renameSync(path, 'moved'))]).join()",
+    );
+    project.write("notes/old/a", "kept").run(&["allow", "t", "--write", "."]).ok();
+    assert_eq!(project.run(&["call", "t"]).ok(), ["EINVAL,EBUSY"; 3].join(","));
+    assert_eq!(project.read("notes/old/a"), "kept");
+    assert!(!project.root.join("moved").exists());
+}
+
+#[test]
 fn errors_have_the_fields_that_tools_read() {
     let project = project_with(
         "import cp from 'child_process'; import fs from 'fs'; import { promisify } from 'util'

@@ -3,7 +3,7 @@
 import { Buffer } from "node:buffer";
 import fs from "node:fs";
 import promises from "node:fs/promises";
-import { dirname, isAbsolute, normalize } from "node:path";
+import { isAbsolute, join, relative } from "node:path";
 import { callbackify } from "node:util";
 import { unsupported } from "../bun/unsupported.ts";
 
@@ -55,7 +55,9 @@ export function appendFileSync(target: Target, data: Data, given?: fs.WriteFileO
   writeFileSync(target, data, { ...options, flag: options.flag || "a" });
 }
 
-export function writeFile(target: Target, data: Data, ...rest: unknown[]): void {
+/** Deno's own also takes no buffer for a path. */
+export function writeFile(given: Target, data: Data, ...rest: unknown[]): void {
+  const target = Buffer.isBuffer(given) ? given.toString() : given;
   const callback = rest.pop() as fs.NoParamCallback;
   const options = asObject(rest[0]);
   if (options.mode === undefined || typeof target === "number" || !isData(data)) return deno.writeFile(target, data, options, callback);
@@ -86,31 +88,47 @@ export function opendirSync(path: fs.PathLike, given?: fs.OpenDirOptions): fs.Di
   return deno.opendirSync(path, { ...asObject(given), bufferSize: given?.bufferSize ?? 32 } as fs.OpenDirOptions);
 }
 
-/** Deno looks for the folder of a bare name at the empty path. */
-function withFolder<Options extends fs.CopyOptions>(to: string | URL, options?: Options): [string | URL, Options | undefined] {
-  if (typeof to !== "string" || to === "" || isAbsolute(to) || dirname(to).startsWith("..")) return [to, options];
-  const [given, filter] = [`./${to}`, options?.filter];
-  const asWritten = (source: string, target: string) => filter!(source, target === given ? to : normalize(target));
-  return [given, filter ? { ...options!, filter: asWritten } : options];
+/** `path` from the root, and with no `..`, which only the file system can resolve. */
+function absolute(path: string | URL): string | URL {
+  if (typeof path !== "string" || path === "") return path;
+  const [, climbed, rest] = /^((?:.*\/)?\.\.)(\/.*)?$/s.exec(path) ?? [];
+  if (climbed) return fs.realpathSync(climbed) + (rest ?? "");
+  return isAbsolute(path) ? path : `${process.cwd()}/${path}`;
+}
+
+/**
+ * Deno's `cp` is right only for such paths. With others it finds no folder for a bare name, breaks relative links, and
+ * takes `../copy` for a folder inside `.`. A filter still sees the paths as they were written.
+ */
+function cpArguments<Options extends fs.CopyOptions>(from: string | URL, to: string | URL, options?: Options) {
+  const [source, target, filter] = [absolute(from), absolute(to), options?.filter];
+  const asWritten = (path: string, top: string | URL, written: string | URL): string => {
+    if (typeof top !== "string" || typeof written !== "string") return path;
+    return path === top ? written : join(written, relative(top, path));
+  };
+  const filtering = (one: string, other: string) => filter!(asWritten(one, source, from), asWritten(other, target, to));
+  return [source, target, typeof filter === "function" ? { ...options!, filter: filtering } : options] as const;
 }
 
 export function cpSync(from: string | URL, to: string | URL, options?: fs.CopySyncOptions): void {
-  deno.cpSync(from, ...withFolder(to, options));
+  deno.cpSync(...cpArguments(from, to, options));
 }
 
 function later<Args extends unknown[], Result>(run: (...args: Args) => Result): (...args: Args) => Promise<Result> {
   return async (...args) => run(...args);
 }
 
-/** Deno empties the file before it looks at the data. */
+/** Deno empties the file before it looks at the data and the options. Its synchronous function refuses them first. */
 const writeFileLater: typeof promises.writeFile = async (target, data, options) => {
   const isWritable = isData(data) || Symbol.iterator in Object(data) || Symbol.asyncIterator in Object(data);
-  return isWritable ? denoPromises.writeFile(target, data, options) : deno.writeFileSync(target as Target, data as never);
+  const { encoding, flush } = asObject(options);
+  const isValid = isWritable && Buffer.isEncoding(encoding || "utf8") && typeof (flush ?? false) === "boolean";
+  return isValid ? denoPromises.writeFile(target, data, options) : deno.writeFileSync(target as Target, data as never, asObject(options));
 };
 
 export const promised = {
   copyFile: later(copyFileSync),
-  cp: (from: string | URL, to: string | URL, options?: fs.CopyOptions) => denoPromises.cp(from, ...withFolder(to, options)),
+  cp: async (from: string | URL, to: string | URL, options?: fs.CopyOptions) => denoPromises.cp(...cpArguments(from, to, options)),
   opendir: later(opendirSync),
   rmdir: later(rmdirSync),
   writeFile: writeFileLater,

@@ -126,6 +126,58 @@ const inFolder: Record<string, Case> = {
     await promisify(fs.cp as (...args: unknown[]) => void)("sub", "three/four", { recursive: true });
     return tree();
   },
+  async "a copied link leads where the original does"() {
+    fs.symlinkSync("../c.txt", "sub/deep/link");
+    fs.cpSync("sub", "one", { recursive: true });
+    await fsp.cp("./sub/.", "two", { recursive: true });
+    return [text("one/deep/link"), text("two/deep/link")];
+  },
+  async "copying upward, through a filter"() {
+    process.chdir("sub");
+    const seen: string[] = [];
+    const filter = (from: string, to: string) => seen.push(`${from} ${to}`) > 0 && from !== "deep";
+    fs.cpSync(".", "../one", { recursive: true, filter });
+    await fsp.cp("../sub/", "deep/../../two", { recursive: true, filter });
+    process.chdir("..");
+    return [seen.sort(), tree()];
+  },
+  async "access follows a link"() {
+    fs.symlinkSync("absent", "dangling");
+    fs.symlinkSync("a.txt", "link");
+    return [
+      await thrown(() => fs.accessSync("dangling"), "code"),
+      await thrown(() => fsp.access("dangling"), "code"),
+      await thrown(() => fs.accessSync("link", fs.constants.X_OK), "code"),
+      await thrown(() => fsp.access("link", fs.constants.R_OK), "code"),
+    ];
+  },
+  async "any view of a buffer is its bytes"() {
+    const { buffer } = new TextEncoder().encode("01234567");
+    const [wide, view, read] = [new Uint16Array(buffer, 2, 2), new DataView(buffer, 5, 2), new Uint16Array(1)];
+    const file = await fsp.open("a.txt", "r+");
+    await file.write(wide as never, 0, 4, 3);
+    await file.read(read, 0, 2, 4);
+    await file.writev([view], 8);
+    fs.writevSync(file.fd, [wide, view], 10);
+    await file.close();
+    return [text("a.txt"), new TextDecoder().decode(read)];
+  },
+  async "bad options leave the file whole"() {
+    const failures = [
+      await fails(() => fsp.writeFile("a.txt", "x", "utf-9" as never)),
+      await fails(() => fsp.writeFile("a.txt", "x", { flush: "yes" as never })),
+      await fails(() => fs.writeFileSync("a.txt\0", "x")),
+    ];
+    await promisify(fs.writeFile)(Buffer.from("b.txt"), "x");
+    return [failures, text("a.txt"), text("b.txt")];
+  },
+  async "making folders passes no dangling link"() {
+    fs.symlinkSync("absent", "dangling");
+    const make = (path: string) => () => fs.mkdirSync(path, { recursive: true });
+    const failures = [await fails(make("dangling")), await fails(make("dangling/below")), await thrown(make("a.txt/below"), "code")];
+    make("one/two/../../three/../four")();
+    return [failures, fs.readdirSync(".").sort(), fs.readdirSync("one")];
+  },
   async removing() {
     const unlinked = await thrown(() => fs.unlinkSync("sub/deep"), "code");
     fs.rmSync("", { recursive: true, force: true });

@@ -22,6 +22,12 @@ pub fn names_a_folder(path: &Path) -> bool {
     [&b"/"[..], b"/."].iter().any(|end| path.as_os_str().as_encoded_bytes().ends_with(end))
 }
 
+/// Whether the last part of `path` is `.` or `..`. Those are no entries of a folder, so they cannot be removed or moved.
+fn ends_in_dots(path: &Path) -> bool {
+    let mut parts = path.as_os_str().as_encoded_bytes().rsplit(|byte| *byte == b'/');
+    matches!(parts.find(|part| !part.is_empty()), Some(b"." | b".."))
+}
+
 fn require_folder(resolved: &Path) -> io::Result<()> {
     if metadata_resolved(resolved)?.is_dir() { Ok(()) } else { Err(Errno::NOTDIR.into()) }
 }
@@ -31,6 +37,9 @@ fn require_folder(resolved: &Path) -> io::Result<()> {
 fn locate(path: &Path, follow: Follow) -> io::Result<PathBuf> {
     if path.as_os_str().is_empty() {
         return Err(Errno::NOENT.into());
+    }
+    if path.as_os_str().as_encoded_bytes().contains(&0) {
+        return Err(Errno::INVAL.into());
     }
     let left = path.ancestors().filter(|path| path.ends_with("..")).filter_map(Path::parent);
     for folder in left.filter(|folder| folder.file_name().is_some()) {
@@ -61,12 +70,18 @@ impl Checked {
     }
 
     pub fn to_remove(path: &Path, recursive: bool) -> io::Result<Self> {
+        if ends_in_dots(path) {
+            return Err(Errno::INVAL.into());
+        }
         let resolved = locate(path, Follow::No)?;
         HostGuard.removal(&resolved, recursive)?;
         Self(resolved).if_folder_where(names_a_folder(path))
     }
 
     pub fn to_rename(from: &Path, to: &Path) -> io::Result<(Self, Self)> {
+        if ends_in_dots(from) || ends_in_dots(to) {
+            return Err(Errno::BUSY.into());
+        }
         let moves_a_folder = names_a_folder(from) || names_a_folder(to);
         let (from, to) = (locate(from, Follow::No)?, locate(to, Follow::No)?);
         check_change(Change::Rename { from: from.clone(), to: to.clone() })?;

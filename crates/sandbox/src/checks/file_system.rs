@@ -104,6 +104,30 @@ fn to_set_attributes(path: &CheckedPath, follow: Follow) -> io::Result<Handle> {
     if follow == Follow::Yes { checked.file() } else { checked.entry() }
 }
 
+/// Does what `mkdir -p` does.
+fn ensure_folder(folder: &Path, mode: u32) -> io::Result<()> {
+    // Tools often call this before every use of a folder. If the folder exists, that needs no write grant.
+    if folder.is_dir() {
+        return Checked::to_access(PathAccess::Inspect, folder, Follow::Yes).map(drop);
+    }
+    // A path goes through each folder that `..` then leaves.
+    if let Some(left) = folder.ancestors().find(|path| path.ends_with("..")).filter(|path| !path.is_dir()) {
+        ensure_folder(left.parent().unwrap_or(left), mode)?;
+        return if folder.is_dir() { Ok(()) } else { create_folder(folder, mode) };
+    }
+    create_folder(folder, mode)
+}
+
+fn create_folder(folder: &Path, mode: u32) -> io::Result<()> {
+    // Resolving would pass a dangling link, and create what it points to.
+    let nearest = folder.ancestors().find(|path| path.symlink_metadata().is_ok());
+    if let Some(obstacle) = nearest.filter(|path| !path.is_dir()) {
+        Checked::to_access(PathAccess::Inspect, obstacle, Follow::No)?;
+        return Err(if obstacle != folder && obstacle.exists() { Errno::NOTDIR } else { Errno::EXIST }.into());
+    }
+    Checked::to_change(Change::Create, &resolve(folder, Follow::Yes)?, Follow::Yes)?.create_folders(mode)
+}
+
 fn copy_file(from: &CheckedPath, to: &CheckedPath) -> FsResult<()> {
     let mut source = open(from, OpenOptions::read())?;
     let found = source.metadata()?;
@@ -192,14 +216,7 @@ file_system! {
                     RealFs.mkdir_sync(&Checked::to_change(Change::Create, folder, Follow::No)?.entry()?.path(), false, mode)
                 });
             }
-            // Tools often call this before every use of a folder. If the folder exists, that needs no write grant.
-            recorded(FileOp::EnsureFolder, path).run(|| match folder.is_dir() {
-                true => Ok(Checked::to_access(PathAccess::Inspect, folder, Follow::Yes).map(drop)?),
-                false => {
-                    let checked = Checked::to_change(Change::Create, &resolve(folder, Follow::Yes)?, Follow::Yes)?;
-                    Ok(checked.create_folders(mode.unwrap_or(0o777) & 0o777)?)
-                }
-            })
+            recorded(FileOp::EnsureFolder, path).run(|| Ok(ensure_folder(folder, mode.unwrap_or(0o777) & 0o777)?))
         }
         fn chmod_sync(&self, path: &CheckedPath, mode: u32) -> FsResult<()> {
             let chmod = || RealFs.chmod_sync(&to_set_attributes(path, Follow::Yes)?.path(), mode & 0o777);

@@ -12,7 +12,7 @@ struct Patch {
     new: &'static str,
 }
 
-const PATCHES: [Patch; 9] = [
+const PATCHES: &[Patch] = &[
     // Deno sends a request again if its reused connection ends, even an aborted POST. Node never does.
     Patch {
         module: "node:_http_client",
@@ -48,6 +48,21 @@ const PATCHES: [Patch; 9] = [
         old: "opts.signal.throwIfAborted();",
         new: r#"throw new (core.loadExtScript("ext:deno_node/internal/errors.ts").AbortError)(undefined, { cause: opts.signal.reason });"#,
     },
+    // For any other view of a buffer, a `FileHandle` would read or write at the wrong position.
+    Patch {
+        module: "ext:deno_node/internal/fs/handle.ts",
+        old: "ObjectPrototypeIsPrototypeOf(Uint8ArrayPrototype, bufferOr",
+        new: "primordials.ArrayBufferIsView(bufferOr",
+    },
+    // `writev` would take each element of such a view for one byte.
+    Patch {
+        module: "ext:deno_node/fs.ts",
+        old: "Buffer.from(buffers[i])",
+        new: "Buffer.from(buffers[i].buffer, buffers[i].byteOffset, buffers[i].byteLength)",
+    },
+    // `access` and `accessSync` would judge a link by itself, and not by what it leads to.
+    Patch { module: "ext:deno_node/fs.ts", old: "Deno.lstat(path).then(", new: "Deno.stat(path).then(" },
+    Patch { module: "ext:deno_node/fs.ts", old: "Deno.lstatSync(path.toString())", new: "Deno.statSync(path)" },
     // Node and Bun both give an invalid URL's error a code.
     Patch {
         module: "ext:deno_web/00_url.js",
