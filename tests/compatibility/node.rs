@@ -97,6 +97,26 @@ fn a_path_that_ends_in_dots_is_neither_removed_nor_moved() {
 }
 
 #[test]
+fn each_folder_on_a_path_is_made_only_with_a_grant() {
+    let project = Project::new();
+    project.tool("t", "import fs from 'fs'", "fs.mkdirSync(input.path, { recursive: true }); return 'made'");
+    project.run(&["allow", "t", "--write", "."]).ok();
+    project.call("t", json!({ "path": "../outside/../project/new" })).fails(3, "may not write");
+    assert!(!project.base.join("outside").exists() && !project.root.join("new").exists());
+    assert_eq!(project.call("t", json!({ "path": "../home/../project/new" })).ok(), "made");
+    assert!(project.root.join("new").is_dir());
+}
+
+#[test]
+fn a_folder_is_copied_to_a_granted_place_beside_the_project() {
+    let project =
+        project_with("import fs from 'fs'", "fs.cpSync('notes', '../copy', { recursive: true }); return 'copied'");
+    project.write("notes/a", "kept").run(&["allow", "t", "--write", "../copy"]).ok();
+    assert_eq!(project.run(&["call", "t"]).ok(), "copied");
+    assert_eq!(project.read("../copy/a"), "kept");
+}
+
+#[test]
 fn errors_have_the_fields_that_tools_read() {
     let project = project_with(
         "import cp from 'child_process'; import fs from 'fs'; import { promisify } from 'util'

@@ -32,8 +32,19 @@ fn require_folder(resolved: &Path) -> io::Result<()> {
     if metadata_resolved(resolved)?.is_dir() { Ok(()) } else { Err(Errno::NOTDIR.into()) }
 }
 
-/// [`resolve`], but `..` fails after a name that is no folder, as it does for the kernel. A folder that the tool may
-/// not inspect is taken on trust, so that the error reveals nothing.
+/// The folders that `path` enters and then leaves by `..`, last first, each as written and resolved. One that the tool
+/// may not inspect is left out and so taken on trust, since an error about it would reveal something.
+pub fn folders_left(path: &Path) -> io::Result<Vec<(&Path, PathBuf)>> {
+    let left = path.ancestors().filter(|path| path.ends_with("..")).filter_map(Path::parent);
+    let mut folders = Vec::new();
+    for folder in left.filter(|folder| folder.file_name().is_some()) {
+        folders.push((folder, resolve(folder, Follow::Yes)?));
+    }
+    folders.retain(|(_, resolved)| may_inspect(resolved));
+    Ok(folders)
+}
+
+/// [`resolve`], but `..` fails after a name that is no folder, as it does for the kernel.
 fn locate(path: &Path, follow: Follow) -> io::Result<PathBuf> {
     if path.as_os_str().is_empty() {
         return Err(Errno::NOENT.into());
@@ -41,14 +52,7 @@ fn locate(path: &Path, follow: Follow) -> io::Result<PathBuf> {
     if path.as_os_str().as_encoded_bytes().contains(&0) {
         return Err(Errno::INVAL.into());
     }
-    let left = path.ancestors().filter(|path| path.ends_with("..")).filter_map(Path::parent);
-    for folder in left.filter(|folder| folder.file_name().is_some()) {
-        Some(resolve(folder, Follow::Yes)?)
-            .filter(|folder| may_inspect(folder))
-            .as_deref()
-            .map(require_folder)
-            .transpose()?;
-    }
+    folders_left(path)?.iter().try_for_each(|(_, resolved)| require_folder(resolved))?;
     resolve(path, follow)
 }
 

@@ -17,10 +17,11 @@ use deno_runtime::deno_permissions::{CheckedPath, CheckedPathBuf};
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
 use rustix::io::Errno;
-use toolhost_files::{Change, Follow, Observation, PathAccess, read_whole, resolve};
+use toolhost_files::{Change, Follow, Observation, PathAccess, read_whole};
 use toolhost_protocol::FileOp;
 
 use super::checked::{Checked, Handle};
+use super::folders::ensure_folder;
 use super::open_if_free;
 use super::parser::as_written;
 use super::recording::{is_recording_or_replaying, recorded};
@@ -102,30 +103,6 @@ fn to_write(change: fn(PathBuf) -> Change, path: &CheckedPath, follow: Follow, c
 fn to_set_attributes(path: &CheckedPath, follow: Follow) -> io::Result<Handle> {
     let checked = Checked::to_change(Change::Attributes, as_written(path), follow)?;
     if follow == Follow::Yes { checked.file() } else { checked.entry() }
-}
-
-/// Does what `mkdir -p` does.
-fn ensure_folder(folder: &Path, mode: u32) -> io::Result<()> {
-    // Tools often call this before every use of a folder. If the folder exists, that needs no write grant.
-    if folder.is_dir() {
-        return Checked::to_access(PathAccess::Inspect, folder, Follow::Yes).map(drop);
-    }
-    // A path goes through each folder that `..` then leaves.
-    if let Some(left) = folder.ancestors().find(|path| path.ends_with("..")).filter(|path| !path.is_dir()) {
-        ensure_folder(left.parent().unwrap_or(left), mode)?;
-        return if folder.is_dir() { Ok(()) } else { create_folder(folder, mode) };
-    }
-    create_folder(folder, mode)
-}
-
-fn create_folder(folder: &Path, mode: u32) -> io::Result<()> {
-    // Resolving would pass a dangling link, and create what it points to.
-    let nearest = folder.ancestors().find(|path| path.symlink_metadata().is_ok());
-    if let Some(obstacle) = nearest.filter(|path| !path.is_dir()) {
-        Checked::to_access(PathAccess::Inspect, obstacle, Follow::No)?;
-        return Err(if obstacle != folder && obstacle.exists() { Errno::NOTDIR } else { Errno::EXIST }.into());
-    }
-    Checked::to_change(Change::Create, &resolve(folder, Follow::Yes)?, Follow::Yes)?.create_folders(mode)
 }
 
 fn copy_file(from: &CheckedPath, to: &CheckedPath) -> FsResult<()> {

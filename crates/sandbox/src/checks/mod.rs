@@ -9,6 +9,7 @@
 mod access;
 mod checked;
 mod file_system;
+mod folders;
 mod network;
 mod parser;
 mod recording;
