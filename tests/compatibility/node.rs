@@ -85,13 +85,19 @@ fn files_are_written_only_once_granted() {
 
 #[test]
 fn a_path_that_ends_in_dots_is_neither_removed_nor_moved() {
-    let project = project_with(
-        "import fs from 'fs'; const code = (action) => { try { action() } catch (error) { return error.code } }",
-        "return ['notes/.', 'notes/./', 'notes/old/..'].flatMap((path) => [
-           code(() => fs.rmSync(path, { recursive: true, force: true })), code(() => fs.renameSync(path, 'moved'))]).join()",
-    );
+    let project = Project::new();
+    project.tool("t", "import fs from 'fs'", "await new Function('fs', 'ctx', `return ${input.code}`)(fs, ctx)");
     project.write("notes/old/a", "kept").run(&["allow", "t", "--write", "."]).ok();
-    assert_eq!(project.run(&["call", "t"]).ok(), ["EINVAL,EBUSY"; 3].join(","));
+    for path in ["notes/.", "notes/./", "notes/old/.."] {
+        for (code, error) in [
+            (format!("fs.rmSync('{path}', {{ recursive: true, force: true }})"), "EINVAL"),
+            (format!("fs.renameSync('{path}', 'moved')"), "EBUSY"),
+            (format!("ctx.vault.remove('{path}', {{ recursive: true }})"), "cannot be moved or removed"),
+            (format!("ctx.vault.rename('{path}', 'moved')"), "cannot be moved or removed"),
+        ] {
+            project.call("t", json!({ "code": code })).fails(1, error);
+        }
+    }
     assert_eq!(project.read("notes/old/a"), "kept");
     assert!(!project.root.join("moved").exists());
 }

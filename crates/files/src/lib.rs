@@ -19,7 +19,7 @@ pub use cache::{read_cached, sweep_cache, write_cached};
 pub use change::Change;
 pub use fingerprint::{Fingerprint, Observation, content_hash};
 pub use guard::{Guard, PathAccess};
-pub use pinned::{Follow, Pinned, metadata_resolved, open_resolved, read_whole, resolve};
+pub use pinned::{Follow, Pinned, ends_in_dots, metadata_resolved, open_resolved, read_whole, resolve};
 pub use platform::path_of;
 pub use sqlite::{sqlite_companions, sqlite_database_of};
 pub use toolhost_policy::Draft;

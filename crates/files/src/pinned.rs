@@ -28,6 +28,12 @@ pub fn resolve(path: &Path, follow: Follow) -> io::Result<PathBuf> {
     }
 }
 
+/// Whether the last part of `path` is `.` or `..`. Those are no entries of a folder, so they cannot be removed or moved.
+pub fn ends_in_dots(path: &Path) -> bool {
+    let mut parts = path.as_os_str().as_encoded_bytes().rsplit(|byte| *byte == b'/');
+    matches!(parts.find(|part| !part.is_empty()), Some(b"." | b".."))
+}
+
 /// Opens a resolved path, failing if any part of it has since become a link.
 pub fn open_resolved(path: &Path, flags: OFlags, mode: u32) -> io::Result<File> {
     let mode = if flags.contains(OFlags::CREATE) { Mode::from_raw_mode(mode as _) } else { Mode::empty() };

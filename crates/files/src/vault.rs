@@ -136,6 +136,11 @@ impl Vault {
         if !resolved.starts_with(&self.folder) || (follow == Follow::No && resolved == self.folder) {
             return Err(VaultError::Outside { path: path.into(), resolved });
         }
+        if follow == Follow::No && crate::ends_in_dots(Path::new(path)) {
+            let cause =
+                io::Error::new(io::ErrorKind::InvalidInput, "a path that ends in . or .. cannot be moved or removed");
+            return Err(VaultError::Io { path: path.into(), cause });
+        }
         Ok(resolved)
     }
 

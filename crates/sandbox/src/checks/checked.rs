@@ -8,7 +8,7 @@ use deno_runtime::deno_permissions::CheckedPath;
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 use toolhost_files::{
-    Change, Follow, Guard, Observation, PathAccess, Pinned, metadata_resolved, open_resolved, resolve,
+    Change, Follow, Guard, Observation, PathAccess, Pinned, ends_in_dots, metadata_resolved, open_resolved, resolve,
 };
 
 use super::access::{check_access, check_change, may_inspect};
@@ -20,12 +20,6 @@ pub struct Checked(PathBuf);
 /// Whether `path` ends in a way that only a folder's name can.
 pub fn names_a_folder(path: &Path) -> bool {
     [&b"/"[..], b"/."].iter().any(|end| path.as_os_str().as_encoded_bytes().ends_with(end))
-}
-
-/// Whether the last part of `path` is `.` or `..`. Those are no entries of a folder, so they cannot be removed or moved.
-fn ends_in_dots(path: &Path) -> bool {
-    let mut parts = path.as_os_str().as_encoded_bytes().rsplit(|byte| *byte == b'/');
-    matches!(parts.find(|part| !part.is_empty()), Some(b"." | b".."))
 }
 
 fn require_folder(resolved: &Path) -> io::Result<()> {
