@@ -15,8 +15,8 @@ pub const MAX_FRAME_BYTES: usize = 80 << 20;
 
 const PREFIX_BYTES: usize = 4;
 const READ_BYTES: usize = 64 << 10;
-/// A buffer that grew past this size for one large frame is shrunk afterwards.
-const KEPT_BYTES: usize = 4 << 20;
+/// An emptied buffer of frames keeps this much room, so that the next large one needs no new memory.
+pub const KEPT_BYTES: usize = 4 << 20;
 /// How many descriptors can go with one frame.
 pub const MAX_DESCRIPTORS: usize = 8;
 

@@ -16,7 +16,8 @@ mod request;
 
 pub use files::{FileCall, FileOp, FileOutcome, MAX_RECORDED_BYTES};
 pub use frame::{
-    FrameError, Inbox, MAX_DESCRIPTORS, MAX_FRAME_BYTES, encode, receive_with_descriptors, send_with_descriptors,
+    FrameError, Inbox, KEPT_BYTES, MAX_DESCRIPTORS, MAX_FRAME_BYTES, encode, receive_with_descriptors,
+    send_with_descriptors,
 };
 pub use launch::{Flavor, LaunchOptions, SANDBOX_ARGUMENT};
 pub use manifest::{Hint, LoadError, Manifest, Module, Position, ShapeMismatch, ToolDefinition};

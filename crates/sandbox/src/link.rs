@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use toolhost_protocol::{ActivityId, ActivityRequest, Answer, Fault, FrameError, FromSandbox, Inbox, Request};
-use toolhost_protocol::{encode, receive_with_descriptors, send_with_descriptors};
+use toolhost_protocol::{KEPT_BYTES, encode, receive_with_descriptors, send_with_descriptors};
 
 use crate::{activity, workers};
 
@@ -78,7 +78,7 @@ pub fn flush() {
         exit();
     }
     outbox.clear();
-    outbox.shrink_to(4 << 20);
+    outbox.shrink_to(KEPT_BYTES);
 }
 
 /// Asks the host and blocks the whole sandbox until it answers.

@@ -72,7 +72,8 @@ impl Run<'_> {
         unit.waived_at_load().into_iter().for_each(|need| drop(access.go_without(need)));
 
         let _open_record = sandbox.save_open_files().await?;
-        let had_served = sandbox.has_been_called();
+        // In this order, a call of a file without state takes no lock here.
+        let had_state = call.file.manifest.keeps_state && sandbox.has_been_called();
         if mode == Mode::Calling {
             self.pipeline.pool.take_notice(unit).into_iter().for_each(|notice| call_state.notice(notice));
         }
@@ -100,7 +101,7 @@ impl Run<'_> {
             // A call that went wrong tells of the loss itself. Otherwise the file's next call does.
             if (is_tainted || has_no_result) && call.file.manifest.keeps_state && !sandbox.is_usable() {
                 self.pipeline.pool.holders.forget(call.file);
-                if had_served {
+                if had_state {
                     let file = call_state.services.project.display_path(&call.file.path);
                     call_state.notice(format!("{file} will be loaded again, and forgets what it kept in memory"));
                 }

@@ -5,6 +5,7 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
+use toolhost_protocol::KEPT_BYTES;
 
 use super::Sandbox;
 use super::socket::Socket;
@@ -12,8 +13,7 @@ use crate::platform::Staging;
 
 /// Below this, the extra system calls of [`Staging`] cost more than it saves.
 const MIN_STAGED_BYTES: usize = 256 << 10;
-/// The memory that a large message took is kept for the next one, up to this size and for this long.
-const KEPT_BYTES: usize = 4 << 20;
+/// The memory that a large message took is kept for the next one this long.
 const KEPT_FOR: Duration = Duration::from_secs(5);
 
 pub async fn write_main(sandbox: &Sandbox, socket: &Socket) -> io::Result<()> {
